@@ -1,0 +1,11 @@
+import type * as z from 'zod';
+import type { Resource } from './kubernetes.ts';
+import type { bindingSpecSchema, bindingStatusSchema } from './schema/binding.ts';
+
+export type BindingSpec = z.infer<typeof bindingSpecSchema>;
+export type BindingStatus = z.infer<typeof bindingStatusSchema>;
+
+export interface VipBinding extends Resource {
+  spec: BindingSpec;
+  status?: BindingStatus;
+}

@@ -1,0 +1,45 @@
+import type * as z from 'zod';
+import type { Resource } from './kubernetes.ts';
+import { Label } from './names.ts';
+import type { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
+
+export type ClaimSpec = z.infer<typeof claimSpecSchema>;
+export type ClaimStatus = z.infer<typeof claimStatusSchema>;
+export type Listener = NonNullable<ClaimSpec['listeners']>[number];
+export type ActiveListener = NonNullable<ClaimStatus['listeners']>[number];
+export type GrantStatus = NonNullable<ClaimStatus['addresses']>[number];
+export type Backend = NonNullable<ClaimStatus['backends']>[number];
+export type Forwarding = NonNullable<ClaimStatus['forwarding']>;
+export type Protocol = Listener['protocol'];
+
+export interface LoadBalancerClaim extends Resource {
+  spec: ClaimSpec;
+  status?: ClaimStatus;
+}
+
+export type Source = 'service' | 'pod';
+
+/** What a claim was generated from, or nothing for one written by hand. A copied label alone does not count. */
+export function sourceOf({ metadata }: Resource): Source | undefined {
+  const source = metadata.labels?.[Label.source];
+  return (source === 'service' || source === 'pod') && metadata.ownerReferences?.length ? source : undefined;
+}
+
+export const wireProtocols = (protocol: Protocol): Exclude<Protocol, 'TCPUDP'>[] =>
+  protocol === 'TCPUDP' ? ['TCP', 'UDP'] : [protocol];
+
+export interface Socket {
+  protocol: Exclude<Protocol, 'TCPUDP'>;
+  port: number;
+  targetPort: number;
+}
+
+/** Every single port and protocol of a listener. */
+export function socketsOf({ protocol, port, targetPort = port, count = 1 }: ActiveListener): Socket[] {
+  return Array.from({ length: count }, (_, offset) =>
+    wireProtocols(protocol).map((wire) => ({ protocol: wire, port: port + offset, targetPort: targetPort + offset })),
+  ).flat();
+}
+
+export const formatListener = ({ port, count = 1, protocol }: ActiveListener): string =>
+  `${port}${count > 1 ? `-${port + count - 1}` : ''}/${protocol}`;

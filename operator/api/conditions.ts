@@ -1,0 +1,32 @@
+import type * as z from 'zod';
+import type { conditionSchema } from './schema/common.ts';
+import type { Finding } from './reasons.ts';
+
+export type Condition = z.infer<typeof conditionSchema>;
+
+/** A finding, and whether it makes its condition true. */
+export interface Verdict extends Finding {
+  ok: boolean;
+}
+
+export const findCondition = (conditions: readonly Condition[] | undefined, type: string): Condition | undefined =>
+  conditions?.find((condition) => condition.type === type);
+
+export const isTrue = (conditions: readonly Condition[] | undefined, type: string): boolean =>
+  findCondition(conditions, type)?.status === 'True';
+
+/** Sets conditions by type. One whose status stays keeps its time, so that the same verdict causes no write. */
+export function withConditions(
+  before: readonly Condition[] | undefined,
+  verdicts: Record<string, Verdict>,
+  now: Date,
+): Condition[] {
+  const updated = Object.entries(verdicts).map(([type, { ok, reason, message }]): Condition => {
+    const status = ok ? 'True' : 'False';
+    const old = findCondition(before, type);
+    const lastTransitionTime = old?.status === status ? old.lastTransitionTime : `${now.toISOString().slice(0, 19)}Z`;
+    return { type, status, reason, message, lastTransitionTime };
+  });
+  const kept = (before ?? []).filter(({ type }) => !(type in verdicts));
+  return [...kept, ...updated].sort((a, b) => a.type.localeCompare(b.type));
+}

@@ -1,0 +1,118 @@
+import * as z from 'zod';
+import { type Kind, Kinds } from './kinds.ts';
+import { bindingSpecSchema, bindingStatusSchema } from './schema/binding.ts';
+import { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
+import { poolSpecSchema, poolStatusSchema } from './schema/pool.ts';
+
+interface Definition {
+  kind: Kind;
+  scope: 'Cluster' | 'Namespaced';
+  shortNames: string[];
+  description: string;
+  spec: z.ZodType;
+  status: z.ZodType;
+  /** Column name to JSON path. */
+  columns: Record<string, string>;
+  wideColumns: Record<string, string>;
+}
+
+const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
+
+const DEFINITIONS: Definition[] = [
+  {
+    kind: Kinds.pool,
+    scope: 'Cluster',
+    shortNames: ['vipp'],
+    description: 'A VipPool lists the addresses that Berth may hand out.',
+    spec: poolSpecSchema,
+    status: poolStatusSchema,
+    columns: {
+      Addresses: '.spec.addresses',
+      'IPv4-Used': '.status.ipv4.used',
+      'IPv4-Free': '.status.ipv4.free',
+      'IPv6-Used': '.status.ipv6.used',
+      'IPv6-Free': '.status.ipv6.free',
+      Ready: ready('status'),
+    },
+    wideColumns: { Reason: ready('reason') },
+  },
+  {
+    kind: Kinds.claim,
+    scope: 'Namespaced',
+    shortNames: ['lbc'],
+    description: 'A LoadBalancerClaim asks for an address and ports. Berth generates one for each Service and pod.',
+    spec: claimSpecSchema,
+    status: claimStatusSchema,
+    columns: {
+      Address: '.status.summary.addresses',
+      Ports: '.status.summary.ports',
+      Pool: '.status.summary.pools',
+      Node: '.status.node',
+      Ready: ready('status'),
+      Reason: ready('reason'),
+    },
+    wideColumns: { Forwarding: '.status.forwarding.mode' },
+  },
+  {
+    kind: Kinds.binding,
+    scope: 'Cluster',
+    shortNames: ['vipb'],
+    description: 'A VipBinding puts one address on a node. The controller writes it, and the agents obey it.',
+    spec: bindingSpecSchema,
+    status: bindingStatusSchema,
+    columns: {
+      Address: '.spec.address',
+      Pool: '.spec.pool',
+      Node: '.status.node',
+      Interface: '.status.interface',
+      Ready: ready('status'),
+    },
+    wideColumns: {
+      Reason: ready('reason'),
+      Intended: '.spec.nodes',
+      Namespace: '.spec.owner.namespace',
+      Claim: '.spec.owner.name',
+    },
+  },
+];
+
+function toCrd({ kind, scope, shortNames, description, spec, status, columns, wideColumns }: Definition): object {
+  const root = z.object({ spec, status: status.optional() }).describe(description);
+  const openAPIV3Schema = z.toJSONSchema(root, {
+    target: 'openapi-3.0',
+    io: 'input',
+    unrepresentable: 'any',
+    override: ({ jsonSchema }) => {
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+    },
+  });
+  const additionalPrinterColumns = [
+    ...Object.entries(columns).map(([name, jsonPath]) => ({ name, type: 'string', jsonPath })),
+    ...Object.entries(wideColumns).map(([name, jsonPath]) => ({ name, type: 'string', jsonPath, priority: 1 })),
+    { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
+  ];
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${kind.plural}.${kind.group}` },
+    spec: {
+      group: kind.group,
+      scope,
+      names: { kind: kind.kind, plural: kind.plural, shortNames, categories: ['berth'] },
+      versions: [
+        {
+          name: kind.version,
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          additionalPrinterColumns,
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}
+
+/** The CustomResourceDefinitions, by plural name. */
+export const customResourceDefinitions = (): Map<string, object> =>
+  new Map(DEFINITIONS.map((definition) => [definition.kind.plural, toCrd(definition)]));

@@ -1,0 +1,38 @@
+import type { VipBinding } from './binding.ts';
+import type { LoadBalancerClaim } from './claim.ts';
+import type { EndpointSlice, Lease, Node, Pod, Resource, Service } from './kubernetes.ts';
+import { GROUP, VERSION } from './names.ts';
+import type { VipPool } from './pool.ts';
+
+/** Where the API server keeps objects of type `T`. */
+export interface Kind<T extends Resource = Resource> {
+  group: string;
+  version: string;
+  plural: string;
+  kind: string;
+  /** Never set: it only carries the type. */
+  type?: T;
+}
+
+const kind = <T extends Resource>(group: string, version: string, name: string): Kind<T> => ({
+  group,
+  version,
+  kind: name,
+  plural: `${name.toLowerCase()}s`,
+});
+
+export const Kinds = {
+  pool: kind<VipPool>(GROUP, VERSION, 'VipPool'),
+  claim: kind<LoadBalancerClaim>(GROUP, VERSION, 'LoadBalancerClaim'),
+  binding: kind<VipBinding>(GROUP, VERSION, 'VipBinding'),
+  service: kind<Service>('', 'v1', 'Service'),
+  node: kind<Node>('', 'v1', 'Node'),
+  pod: kind<Pod>('', 'v1', 'Pod'),
+  namespace: kind('', 'v1', 'Namespace'),
+  event: kind('', 'v1', 'Event'),
+  endpointSlice: kind<EndpointSlice>('discovery.k8s.io', 'v1', 'EndpointSlice'),
+  lease: kind<Lease>('coordination.k8s.io', 'v1', 'Lease'),
+  gameServerSet: kind('game.kruise.io', 'v1alpha1', 'GameServerSet'),
+};
+
+export const apiVersionOf = ({ group, version }: Kind): string => (group ? `${group}/${version}` : version);

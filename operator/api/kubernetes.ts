@@ -1,0 +1,97 @@
+/** The parts of Kubernetes' own objects that Berth reads, as they are on the wire. */
+import type { Family } from './address.ts';
+import type { Condition } from './conditions.ts';
+
+export type Labels = Record<string, string>;
+
+export interface OwnerReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  controller?: boolean;
+}
+
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid: string;
+  resourceVersion: string;
+  generation?: number;
+  creationTimestamp: string;
+  deletionTimestamp?: string;
+  labels?: Labels;
+  annotations?: Labels;
+  ownerReferences?: OwnerReference[];
+}
+
+export interface Resource {
+  metadata: Metadata;
+}
+
+export interface Named {
+  name: string;
+  namespace?: string;
+}
+
+export interface Ingress {
+  ip?: string;
+  hostname?: string;
+  ipMode?: 'VIP' | 'Proxy';
+  ports?: { port: number; protocol: string }[];
+}
+
+export interface ServicePort {
+  name?: string;
+  protocol: 'TCP' | 'UDP' | 'SCTP';
+  port: number;
+}
+
+export interface Service extends Resource {
+  spec: {
+    type?: string;
+    ports?: ServicePort[];
+    ipFamilies?: Family[];
+    ipFamilyPolicy?: 'SingleStack' | 'PreferDualStack' | 'RequireDualStack';
+    loadBalancerClass?: string;
+    loadBalancerIP?: string;
+    loadBalancerSourceRanges?: string[];
+    externalTrafficPolicy?: 'Cluster' | 'Local';
+  };
+  status?: { loadBalancer?: { ingress?: Ingress[] }; conditions?: Condition[] };
+}
+
+export interface EndpointSlice extends Resource {
+  addressType: string;
+  ports?: { name?: string; port?: number; protocol?: string }[] | null;
+  endpoints?:
+    | {
+        addresses: string[];
+        nodeName?: string;
+        conditions?: { ready?: boolean; serving?: boolean; terminating?: boolean };
+      }[]
+    | null;
+}
+
+export interface Node extends Resource {
+  status?: { addresses?: { type: string; address: string }[] };
+}
+
+export interface Pod extends Resource {
+  spec: { nodeName?: string; hostNetwork?: boolean };
+  status?: { phase?: string; podIPs?: { ip: string }[] };
+}
+
+export interface Lease extends Resource {
+  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+}
+
+export const keyOf = ({ namespace, name }: Named): string => (namespace ? `${namespace}/${name}` : name);
+
+export function namedBy(key: string): Named {
+  const slash = key.indexOf('/');
+  return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
+}
+
+/** Versions of one kind rise with every write, so they tell which of two views is newer. */
+export const versionOf = (object: Resource): bigint => BigInt(object.metadata.resourceVersion);

@@ -1,0 +1,80 @@
+/** Every public name of Berth, and the names of other projects that it reads. */
+
+export const GROUP = 'berth.dev';
+export const VERSION = 'v1alpha1';
+export const API_VERSION = `${GROUP}/${VERSION}`;
+export const LOAD_BALANCER_CLASS = 'berth.dev/berth';
+export const DEFAULT_NAMESPACE = 'berth-system';
+export const ELECTION_LEASE = 'berth-controller';
+export const AGENT_LEASE_PREFIX = 'berth-agent-';
+export const SERVED_CONDITION = 'berth.dev/Served';
+
+export const Label = {
+  source: 'berth.dev/source',
+  agent: 'berth.dev/agent',
+  expose: 'berth.dev/expose',
+  ready: 'berth.dev/ready',
+  excludeNode: 'node.kubernetes.io/exclude-from-external-load-balancers',
+  serviceName: 'kubernetes.io/service-name',
+} as const;
+
+/** What a user writes on a Service. */
+export const ServiceAnnotation = {
+  pools: 'berth.dev/pools',
+  addresses: 'berth.dev/addresses',
+  scheme: 'berth.dev/scheme',
+  sharingKey: 'berth.dev/sharing-key',
+  shareWith: 'berth.dev/share-with',
+  pinNode: 'berth.dev/pin-node',
+} as const;
+
+/** What Berth writes back to a Service. */
+export const ServiceResult = {
+  claim: 'berth.dev/claim',
+  vip: 'berth.dev/vip',
+  node: 'berth.dev/node',
+} as const;
+
+export const PodAnnotation = {
+  listeners: 'berth.dev/listeners',
+  pools: 'berth.dev/pools',
+  sourceRanges: 'berth.dev/source-ranges',
+  fixed: 'berth.dev/fixed',
+  disabled: 'berth.dev/disabled',
+  endpoints: 'berth.dev/endpoints',
+} as const;
+
+export const Annotation = {
+  /** On a VipBinding: asks for a planned move to the named node. */
+  moveTo: 'berth.dev/move-to',
+  /** On a generated claim: what could not be read from its Service or pod. */
+  problems: 'berth.dev/problems',
+  /** On an agent's Lease: the node's interfaces, and how far the agent has got. */
+  report: 'berth.dev/report',
+} as const;
+
+const metallb = (name: string): string[] => [`metallb.io/${name}`, `metallb.universe.tf/${name}`];
+
+/** Annotations of other load balancers, in order of precedence. */
+export const ForeignAnnotation = {
+  addresses: [...metallb('loadBalancerIPs'), 'kube-vip.io/loadbalancerIPs'],
+  pools: metallb('address-pool'),
+  sharingKey: metallb('allow-shared-ip'),
+  ignore: 'kube-vip.io/ignore',
+  sourceRanges: 'service.beta.kubernetes.io/load-balancer-source-ranges',
+} as const;
+
+/** OpenKruise Game's labels and annotations on a pod. */
+export const Game = {
+  ownerSet: 'game.kruise.io/owner-gss',
+  networkType: 'game.kruise.io/network-type',
+  networkConf: 'game.kruise.io/network-conf',
+  networkDisabled: 'game.kruise.io/network-disabled',
+  networkStatus: 'game.kruise.io/network-status',
+  updateBlocker: 'game.kruise.io/inplace-update-not-ready-blocker',
+  lifecycleState: 'lifecycle.apps.kruise.io/state',
+} as const;
+
+/** A Service's name has no dot, so it can never equal this. */
+export const podClaimName = (pod: string): string => `${pod}.pod`;
+export const podOfClaim = (claim: string): string | undefined => /^(.+)\.pod$/.exec(claim)?.[1];

@@ -1,0 +1,54 @@
+/** The reason of every condition and Event. */
+export type Reason =
+  // Pools
+  | 'Valid'
+  | 'InvalidPool'
+  | 'OverlappingPool'
+  // Allocation
+  | 'Allocated'
+  | 'OutsidePools'
+  | 'SingleFamily'
+  | 'UnknownPool'
+  | 'InvalidRequest'
+  | 'NoPool'
+  | 'PoolNotAllowed'
+  | 'PoolExhausted'
+  | 'PortsExhausted'
+  | 'AddressNotInPool'
+  | 'AddressReserved'
+  | 'AddressInUse'
+  | 'PrefixNotAllowed'
+  | 'SharingRefused'
+  | 'PortConflict'
+  // Readiness
+  | 'Serving'
+  | 'Reserved'
+  | 'NotAllocated'
+  | 'NoEligibleNode'
+  | 'Programming'
+  | 'NoEndpoints'
+  | 'NoLocalEndpoints'
+  | 'InvalidSourceRange'
+  | 'Disabled'
+  // Bindings
+  | 'Placed'
+  | 'AllNodesExcluded'
+  | 'PinUnavailable'
+  | 'Announced'
+  | 'ForeignMAC'
+  | 'HostError'
+  | 'HolderLost'
+  // Events
+  | 'Failover'
+  | 'MoveRequested'
+  | 'MoveRefused'
+  | 'NodeIneligible'
+  | 'IgnoredSetting'
+  | 'ClaimNameTaken'
+  | 'RivalController';
+
+/** An outcome that a user reads: the value, the cause and the way out. */
+export interface Finding {
+  reason: Reason;
+  message: string;
+}

@@ -1,0 +1,37 @@
+import * as z from 'zod';
+import { conditions, count, rules, text, texts } from './common.ts';
+
+export const bindingSpecSchema = z
+  .object({
+    address: text('The address. The VipBinding is named after it.').meta(
+      rules(['self == oldSelf', 'the address cannot change']),
+    ),
+    prefixLength: count('The prefix length on the interface.').min(1).max(128),
+    pool: text('The pool that the address was drawn from.'),
+    owner: z
+      .object({
+        namespace: text("The claim's namespace."),
+        name: text("The claim's name."),
+        uid: text("The claim's UID."),
+      })
+      .describe('The claim that decides who may share the address. An address that pods share has none.')
+      .optional(),
+    interface: text('The interface, if the pool names one.').optional(),
+    offSubnet: z
+      .boolean()
+      .describe("No node is on the address's subnet: use the default route's interface.")
+      .optional(),
+    nodes: texts(3, 'The intended holder, then up to two standbys.'),
+    epoch: count('Rises with each intended move, and authorises one takeover from a live holder.'),
+    failoverAfterMs: count("The pool's failoverAfter, if it sets one.").optional(),
+  })
+  .describe('Who should hold the address, written by the controller.');
+
+export const bindingStatusSchema = z
+  .object({
+    node: z.string().describe('The node that really holds the address.').optional(),
+    interface: z.string().describe('The interface that it is on.').optional(),
+    epoch: count('The epoch that the holder had seen.').optional(),
+    conditions: conditions('Placed, by the controller: a node is eligible. Ready, by an agent: it is announced.'),
+  })
+  .describe('Who really holds the address.');

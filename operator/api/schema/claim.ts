@@ -1,0 +1,117 @@
+import * as z from 'zod';
+import { LIMITS } from '../limits.ts';
+import { conditions, count, keyedBy, port, portRangeSchema, rules, schemeSchema, text, texts } from './common.ts';
+
+const protocol = z.enum(['TCP', 'UDP', 'TCPUDP', 'SCTP']).describe('TCPUDP is one port for both.');
+const consecutive = count('How many consecutive ports. Default: 1.').min(1).max(LIMITS.portsPerPod);
+
+const listenerSchema = z.object({
+  name: text('Unique in the claim.').min(1),
+  protocol,
+  port: port("The port on the address. A pod's listener may omit it, to have one allocated.").optional(),
+  targetPort: port("The pod's port, or the backend Service's port. Default: the same as port.").optional(),
+  count: consecutive.optional(),
+});
+
+export const claimSpecSchema = z
+  .object({
+    pools: texts(LIMITS.pools, 'The VipPools to draw from, tried in order. Default: those with autoAssign.').optional(),
+    scheme: schemeSchema.describe('Only addresses of this scheme. Default: Internal, unless named.').optional(),
+    addresses: texts(
+      LIMITS.addresses,
+      'The wanted address, at most one for each family. In CIDR form it also sets the prefix length.',
+    ).optional(),
+    ipFamilies: z
+      .array(z.enum(['IPv4', 'IPv6']))
+      .max(2)
+      .describe('The wanted families. Default: those of addresses, else IPv4.')
+      .optional(),
+    ipFamilyPolicy: z
+      .enum(['SingleStack', 'PreferDualStack', 'RequireDualStack'])
+      .describe('PreferDualStack takes what there is. RequireDualStack takes both families or neither.')
+      .optional(),
+    sharingKey: text('Claims with equal keys share an address, if their ports do not clash.').optional(),
+    shareWith: texts(LIMITS.namespaces, "Other namespaces that may join this claim's address by key.").optional(),
+    nodeName: text('Pins the address to this node. A pinned address does not fail over.').optional(),
+    sourceRanges: texts(LIMITS.sourceRanges, 'CIDRs of the clients that are admitted. Default: all.').optional(),
+    disabled: z.boolean().describe('Keeps the address and the ports, and cuts the traffic.').optional(),
+    listeners: z
+      .array(listenerSchema)
+      .max(LIMITS.listeners)
+      .meta({ description: 'The ports that answer. Everything else on the address is dropped.', ...keyedBy('name') })
+      .optional(),
+    portRange: portRangeSchema.describe("Narrows the pool's listener ports.").optional(),
+    backend: z
+      .object({
+        service: text("A Service in the claim's namespace.").optional(),
+        pod: text("A pod in the claim's namespace, labelled berth.dev/expose.").optional(),
+      })
+      .meta({
+        description: 'Where the traffic goes. With none, the claim only reserves its address.',
+        ...rules(['has(self.service) != has(self.pod)', 'set exactly one of service and pod']),
+      })
+      .optional(),
+  })
+  .meta({
+    description: 'The address and ports that are wanted, and what is behind them.',
+    ...rules([
+      '!has(self.backend) || !has(self.backend.pod) || !(has(self.sharingKey) || has(self.nodeName) || has(self.addresses))',
+      'pods share addresses that Berth picks: remove sharingKey, nodeName and addresses',
+    ]),
+  });
+
+const grantSchema = z.object({
+  address: z.string().describe('The address.'),
+  prefixLength: count('The prefix length, if the claim asked for one.').optional(),
+  pool: z.string().describe('The pool that it was drawn from.'),
+  scheme: schemeSchema.describe('The scheme that it was granted as.'),
+  sharingKey: z.string().describe('The key that it was granted under.').optional(),
+  publishAs: z.string().describe('What clients are told in its place.').optional(),
+});
+
+const activeListenerSchema = z.object({
+  name: z.string().describe("The listener's name."),
+  protocol,
+  port: port('The first port on the address.'),
+  targetPort: port("The pod's first port.").optional(),
+  count: consecutive.optional(),
+  unconfirmed: z.boolean().describe('The port is new, and not to be published yet.').optional(),
+});
+
+const backendSchema = z.object({
+  address: z.string().describe("The backend's address."),
+  node: z.string().describe('The node that it runs on.').optional(),
+  via: z.string().describe("Under direct forwarding, that node's address on the VIP's subnet.").optional(),
+  ports: z.record(z.string(), port('A port.')).describe("A Service backend's port for each listener.").optional(),
+});
+
+export const claimStatusSchema = z
+  .object({
+    observedGeneration: count('The generation that this status describes.').optional(),
+    addresses: z.array(grantSchema).describe('The addresses that the claim has.').optional(),
+    listeners: z.array(activeListenerSchema).describe('The listeners that have a port.').optional(),
+    sourceRanges: z
+      .array(z.string())
+      .describe('The admitted clients. Absent admits all, and empty admits none.')
+      .optional(),
+    backends: z.array(backendSchema).describe('Where Berth itself forwards to.').optional(),
+    forwarding: z
+      .object({
+        mode: z.enum(['KubeProxy', 'Direct', 'NAT']).describe('Who forwards, and how.'),
+        reason: z.string().describe('Why that mode is in effect.').optional(),
+        local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
+      })
+      .describe('The path that packets take.')
+      .optional(),
+    node: z.string().describe('The node that holds the first address. Not kept for pods.').optional(),
+    summary: z
+      .object({
+        addresses: z.string().describe('The addresses.'),
+        ports: z.string().describe('The ports.'),
+        pools: z.string().describe('The pools.'),
+      })
+      .describe('The lists above as text, for the columns of kubectl get.')
+      .optional(),
+    conditions: conditions('Allocated: the request is met. Ready: the address is guarded, announced and forwarded.'),
+  })
+  .describe('What is in effect, written by the controller. Agents read nothing else of a claim.');

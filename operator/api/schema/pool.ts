@@ -1,0 +1,78 @@
+import * as z from 'zod';
+import { LIMITS } from '../limits.ts';
+import { conditions, count, portRangeSchema, schemeSchema, selectorSchema, text, texts } from './common.ts';
+
+export const poolSpecSchema = z
+  .object({
+    addresses: texts(LIMITS.poolEntries, 'CIDRs, first-last ranges and single addresses, of either family.').min(1),
+    exclude: texts(
+      LIMITS.poolEntries,
+      'Addresses, CIDRs and ranges that get nothing new. Whoever is on one stays, so this also drains an address.',
+    ).optional(),
+    autoAssign: z.boolean().describe('Whether claims that name no pool draw from this one. Default: true.').optional(),
+    avoidBuggyIPs: z.boolean().describe('Skip IPv4 addresses that end in .0 or .255. Default: false.').optional(),
+    priority: count('Pools are tried from the lowest number up, then by name. Default: last.').optional(),
+    scheme: schemeSchema
+      .describe('A Public address goes only to a claim that asks for that scheme, pool or address. Default: Internal.')
+      .optional(),
+    namespaces: texts(LIMITS.namespaces, 'Namespaces that may use the pool. Default: all.').optional(),
+    namespaceSelector: selectorSchema.describe('Namespaces that may use the pool, besides those listed.').optional(),
+    claimSelector: selectorSchema
+      .describe("Claims that may use the pool. A Service's claim carries the Service's labels.")
+      .optional(),
+    nodeSelector: selectorSchema.describe('Nodes that may hold the addresses. Default: all.').optional(),
+    interface: z
+      .string()
+      .regex(/^[\w.@-]{1,15}$/)
+      .describe("The interface for the addresses. Default: the one on their subnet, else the default route's.")
+      .optional(),
+    failoverAfter: z
+      .string()
+      .regex(/^[1-9]\d{0,4}(ms|s)$/)
+      .describe('How much silence from its holder moves an address, from 50ms to 60s. Default: 100ms.')
+      .optional(),
+    prefixLength: z
+      .custom<number | 'Interface'>()
+      .meta({
+        description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6.",
+        'x-kubernetes-int-or-string': true,
+        'x-kubernetes-validations': [
+          {
+            rule: "type(self) == int ? self >= 1 && self <= 128 : self == 'Interface'",
+            message: 'must be a number from 1 to 128, or Interface',
+          },
+        ],
+      })
+      .optional(),
+    listenerPorts: portRangeSchema.describe('The ports that pods get. Default: 20000 to 29999.').optional(),
+    podsPerAddress: count('Pods on one address before the next is used. Exceeded only when none is free. Default: 250.')
+      .min(1)
+      .optional(),
+    podForwarding: z
+      .enum(['Auto', 'Direct', 'NAT'])
+      .describe("How the holder passes packets to a pod's node. Auto, the default, is Direct wherever that can work.")
+      .optional(),
+    publishAs: z
+      .record(z.string(), text('An address or a host name.'))
+      .describe("For each VIP, the address or name that a pod's clients are told in its place.")
+      .optional(),
+  })
+  .describe('What may be handed out, to whom, and where it goes.');
+
+const decimal = (description: string): z.ZodString => z.string().describe(`${description} A decimal number.`);
+
+const usageSchema = z.object({
+  used: decimal('Addresses in use.'),
+  free: decimal('Addresses that can still be handed out.'),
+  portsUsed: count("Ports in use on the pods' addresses."),
+  portsFree: count("Ports still free on the pods' addresses."),
+});
+
+export const poolStatusSchema = z
+  .object({
+    observedGeneration: count('The generation that this status describes.').optional(),
+    ipv4: usageSchema.describe('Usage of IPv4 addresses.').optional(),
+    ipv6: usageSchema.describe('Usage of IPv6 addresses.').optional(),
+    conditions: conditions('Ready: the pool is valid and overlaps no other.'),
+  })
+  .describe('Usage and validity, written by the controller.');

@@ -1,0 +1,83 @@
+/** Translates a Service into the spec of its claim. */
+import { type Address, parseAddresses, parsePrefixed } from './address.ts';
+import type { ClaimSpec } from './claim.ts';
+import type { Labels, Service } from './kubernetes.ts';
+import { LIMITS } from './limits.ts';
+import { ForeignAnnotation, LOAD_BALANCER_CLASS, ServiceAnnotation, ServiceResult } from './names.ts';
+import type { Scheme } from './pool.ts';
+import { Problems } from './problems.ts';
+import { parseBoolean, parseChoice, parseList, quote, tidy } from './text.ts';
+
+export function isServed({ metadata, spec }: Service, serveUnclassed: boolean): boolean {
+  if (spec.type !== 'LoadBalancer') return false;
+  if (spec.loadBalancerClass) return spec.loadBalancerClass === LOAD_BALANCER_CLASS;
+  return serveUnclassed && !parseBoolean(metadata.annotations?.[ForeignAnnotation.ignore] ?? '');
+}
+
+/** The addresses in a Service's status, whoever wrote them. */
+export const shownAddresses = (service: Service | undefined): Address[] =>
+  parseAddresses(service?.status?.loadBalancer?.ingress?.map(({ ip }) => ip) ?? []);
+
+/** The first of the annotations that has a value, as `[key, value]`. */
+function firstOf(annotations: Labels, keys: readonly string[]): [string, string] {
+  const key = keys.find((candidate) => annotations[candidate]?.trim()) ?? '';
+  return [key, annotations[key]?.trim() ?? ''];
+}
+
+function requestedAddresses({ metadata, spec }: Service, problems: Problems): string[] | undefined {
+  const [key, value] = firstOf(metadata.annotations ?? {}, [
+    ServiceAnnotation.addresses,
+    ...ForeignAnnotation.addresses,
+  ]);
+  const addresses = parseList(value || spec.loadBalancerIP);
+  const field = parsePrefixed(spec.loadBalancerIP ?? '')?.address.text;
+  if (key && field && !addresses.some((text) => parsePrefixed(text)?.address.text === field)) {
+    problems.warnings.push(`spec.loadBalancerIP ${field} is ignored, because the annotation ${key} asks for another`);
+  }
+  return problems.texts(key || 'spec.loadBalancerIP', addresses, LIMITS.addresses);
+}
+
+function requestedScheme(value: string | undefined, problems: Problems): Scheme | undefined {
+  if (!value?.trim()) return undefined;
+  const scheme = parseChoice<Scheme>(value, ['Internal', 'Public']);
+  if (!scheme) problems.errors.push(`${ServiceAnnotation.scheme}: ${quote(value)} is neither Internal nor Public`);
+  return scheme;
+}
+
+export function readService(service: Service): { spec: ClaimSpec; problems: Problems } {
+  const { metadata, spec } = service;
+  const annotations = metadata.annotations ?? {};
+  const problems = new Problems();
+  problems.warnOfUnknownKeys(annotations, Object.values(ServiceAnnotation), Object.values(ServiceResult));
+
+  const text = (...keys: string[]): string | undefined => problems.text(...firstOf(annotations, keys)) || undefined;
+  const list = (most: number, ...keys: string[]): string[] | undefined => {
+    const [key, value] = firstOf(annotations, keys);
+    return problems.texts(key, parseList(value), most);
+  };
+  const listeners = (spec.ports ?? []).map(({ name, protocol, port }) => ({
+    name: name || String(port),
+    protocol,
+    port,
+  }));
+  const ranges = tidy(spec.loadBalancerSourceRanges ?? []);
+
+  return {
+    problems,
+    spec: {
+      pools: list(LIMITS.pools, ServiceAnnotation.pools, ...ForeignAnnotation.pools),
+      scheme: requestedScheme(annotations[ServiceAnnotation.scheme], problems),
+      addresses: requestedAddresses(service, problems),
+      ipFamilies: spec.ipFamilies,
+      ipFamilyPolicy: spec.ipFamilyPolicy,
+      sharingKey: text(ServiceAnnotation.sharingKey, ...ForeignAnnotation.sharingKey),
+      shareWith: list(LIMITS.namespaces, ServiceAnnotation.shareWith),
+      nodeName: text(ServiceAnnotation.pinNode),
+      sourceRanges:
+        problems.texts('spec.loadBalancerSourceRanges', ranges, LIMITS.sourceRanges) ??
+        list(LIMITS.sourceRanges, ForeignAnnotation.sourceRanges),
+      listeners: problems.list('spec.ports', listeners, LIMITS.listeners),
+      backend: { service: metadata.name },
+    },
+  };
+}

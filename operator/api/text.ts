@@ -1,0 +1,29 @@
+/** Reads values as people type them. */
+
+/** Splits at commas and line ends, and drops spaces, blanks and repeats. */
+export const parseList = (text: string | undefined): string[] => tidy((text ?? '').split(/[,\n]/));
+
+export const tidy = (items: readonly string[]): string[] => [
+  ...new Set(items.map((item) => item.trim()).filter(Boolean)),
+];
+
+export function parseBoolean(text: string): boolean | undefined {
+  const word = text.trim().toLowerCase();
+  if (['1', 't', 'true', 'yes', 'on'].includes(word)) return true;
+  return ['0', 'f', 'false', 'no', 'off'].includes(word) ? false : undefined;
+}
+
+export const parseChoice = <T extends string>(text: string, choices: readonly T[]): T | undefined =>
+  choices.find((choice) => choice.toLowerCase() === text.trim().toLowerCase());
+
+export function parsePort(text: string): number | undefined {
+  const port = /^\d{1,5}$/.test(text.trim()) ? Number(text) : 0;
+  return port >= 1 && port <= 65535 ? port : undefined;
+}
+
+/** A user's value, made safe and short enough for a message. */
+export const quote = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}...` : text);
+
+/** The first few of a list, for a message. */
+export const someOf = (items: readonly string[], most = 5): string =>
+  items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
