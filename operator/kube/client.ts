@@ -1,0 +1,124 @@
+import type { IncomingMessage } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { apiVersionOf, type Kind } from '../api/kinds.ts';
+import type { Metadata, Named, Resource } from '../api/kubernetes.ts';
+import type { Request, Transport } from './transport.ts';
+import { sleep } from './waiting.ts';
+
+const REQUEST_TIMEOUT_MS = 15_000;
+/** After this many refusals with Retry-After, the caller's own backoff takes over. */
+const THROTTLED_ATTEMPTS = 5;
+
+export class ApiError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(`${status}: ${message}`);
+    this.status = status;
+  }
+}
+
+export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
+  error instanceof ApiError && statuses.includes(error.status);
+
+/** An object to be written. */
+export interface Draft {
+  metadata: Partial<Metadata> & Named;
+  [field: string]: unknown;
+}
+
+export interface ClientOptions {
+  signal?: AbortSignal;
+  timeoutMs?: number;
+  /** Asked just before each write leaves; it throws to stop it. */
+  beforeWrite?: () => void;
+}
+
+export function pathOf(kind: Kind, { namespace, name }: Partial<Named>, subresource?: string): string {
+  const scope = namespace ? ['namespaces', namespace] : [];
+  const rest = [...scope, kind.plural, name, subresource].flatMap((part) => (part ? encodeURIComponent(part) : []));
+  return `/${kind.group ? 'apis' : 'api'}/${apiVersionOf(kind)}/${rest.join('/')}`;
+}
+
+function retryAfterMs({ statusCode = 0, headers }: IncomingMessage): number | undefined {
+  const header = headers['retry-after'];
+  if (statusCode !== 429 && !(statusCode >= 500 && header)) return undefined;
+  const ms = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
+  return ms > 0 ? ms : 1000;
+}
+
+function errorOf(status: number, body: string): ApiError {
+  try {
+    return new ApiError(status, (JSON.parse(body) as { message?: string }).message ?? body);
+  } catch {
+    return new ApiError(status, body.slice(0, 200));
+  }
+}
+
+/** The Kubernetes API, as plain JSON. Every failure throws. */
+export class Client {
+  readonly #transport: Transport;
+  readonly #options: ClientOptions;
+
+  constructor(transport: Transport, options: ClientOptions = {}) {
+    this.#transport = transport;
+    this.#options = options;
+  }
+
+  /** Sends a request, waiting whenever the server asks for that, and returns a successful response unread. */
+  async open(request: Omit<Request, 'timeoutMs'> & { timeoutMs?: number }): Promise<IncomingMessage> {
+    const { signal, timeoutMs = REQUEST_TIMEOUT_MS, beforeWrite } = this.#options;
+    for (let attempt = 1; ; attempt++) {
+      if (request.method !== 'GET') beforeWrite?.();
+      const response = await this.#transport.send({ signal, timeoutMs, ...request });
+      const status = response.statusCode ?? 0;
+      if (status >= 200 && status < 300) return response;
+      const error = errorOf(status, await text(response));
+      const wait = retryAfterMs(response);
+      if (wait !== undefined) await sleep(wait, signal);
+      if (wait === undefined || attempt === THROTTLED_ATTEMPTS) throw error;
+    }
+  }
+
+  async json<T>(request: Omit<Request, 'timeoutMs'>): Promise<T> {
+    return JSON.parse(await text(await this.open(request))) as T;
+  }
+
+  /** Reads an object past every cache. One that does not exist is `undefined`. */
+  get<T extends Resource>(kind: Kind<T>, name: Named): Promise<T | undefined> {
+    return unlessMissing(this.json<T>({ method: 'GET', path: pathOf(kind, name) }));
+  }
+
+  create<T extends Resource>(kind: Kind<T>, draft: Draft): Promise<T> {
+    const path = pathOf(kind, { namespace: draft.metadata.namespace });
+    return this.json({ method: 'POST', path, body: typed(kind, draft) });
+  }
+
+  /** Replaces an object or its status, if the draft's resourceVersion is still current. */
+  replace<T extends Resource>(kind: Kind<T>, draft: Draft, subresource?: 'status'): Promise<T> {
+    return this.json({ method: 'PUT', path: pathOf(kind, draft.metadata, subresource), body: typed(kind, draft) });
+  }
+
+  /** Sends a JSON merge patch. */
+  patch<T extends Resource>(kind: Kind<T>, name: Named, body: object, subresource?: 'status'): Promise<T> {
+    const contentType = 'application/merge-patch+json';
+    return this.json({ method: 'PATCH', path: pathOf(kind, name, subresource), body, contentType });
+  }
+
+  /** Deletes exactly this version of this object. */
+  async delete(kind: Kind, { metadata }: Resource): Promise<void> {
+    const body = { preconditions: { uid: metadata.uid, resourceVersion: metadata.resourceVersion } };
+    await unlessMissing(this.json({ method: 'DELETE', path: pathOf(kind, metadata), body }));
+  }
+}
+
+const typed = (kind: Kind, draft: Draft): object => ({ ...draft, apiVersion: apiVersionOf(kind), kind: kind.kind });
+
+async function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (hasStatus(error, 404)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,95 @@
+import type { Kind } from '../api/kinds.ts';
+import { keyOf, type Resource, versionOf } from '../api/kubernetes.ts';
+import { SetMap } from '../api/set-map.ts';
+
+export type Listener<T> = (key: string, now: T | undefined, before: T | undefined) => void;
+
+/** The cached objects of one kind. A watch fills it, and a process's own writes show in it at once. */
+export class Store<T extends Resource> {
+  readonly kind: Kind<T>;
+  /** Resolves once the first complete list is in. */
+  readonly listed: Promise<void>;
+  /** Every change up to this version is in the store. Zero until the first complete list. */
+  version = 0n;
+  readonly #objects = new Map<string, T>();
+  readonly #listeners: Listener<T>[] = [];
+  readonly #keep: (object: T) => T;
+  #markListed!: () => void;
+
+  /** `keep` cuts an object down to the fields in use. */
+  constructor(kind: Kind<T>, keep: (object: T) => T = (object) => object) {
+    this.kind = kind;
+    this.#keep = keep;
+    this.listed = new Promise((resolve) => (this.#markListed = resolve));
+  }
+
+  get(key: string): T | undefined {
+    return this.#objects.get(key);
+  }
+
+  values(): T[] {
+    return [...this.#objects.values()];
+  }
+
+  keys(): string[] {
+    return [...this.#objects.keys()];
+  }
+
+  onChange(listener: Listener<T>): void {
+    this.#listeners.push(listener);
+  }
+
+  /** Adds an index, and returns its lookup. Call it before the store fills. */
+  index(termOf: (object: T) => string | undefined): (term: string) => T[] {
+    const keys = new SetMap<string, string>();
+    this.onChange((key, now, before) => {
+      const [oldTerm, term] = [before && termOf(before), now && termOf(now)];
+      if (oldTerm !== undefined) keys.delete(oldTerm, key);
+      if (term !== undefined) keys.add(term, key);
+    });
+    return (term) => keys.get(term).flatMap((key) => this.get(key) ?? []);
+  }
+
+  /** Takes the reply to a read or a write, unless the watch has passed it: the object may be deleted by now. */
+  learn(object: T): void {
+    if (versionOf(object) > this.version) this.#put(this.trim(object));
+  }
+
+  trim(object: T): T {
+    delete (object.metadata as { managedFields?: unknown }).managedFields;
+    return this.#keep(object);
+  }
+
+  /** Takes a watch event. */
+  apply(object: T, deleted: boolean): void {
+    this.version = versionOf(object);
+    if (deleted) this.#remove(keyOf(object.metadata), this.version);
+    else this.#put(this.trim(object));
+  }
+
+  /** Takes a complete list of trimmed objects. Whatever is missing from it was deleted while nobody watched. */
+  replace(objects: T[], version: bigint): void {
+    // A lower version means that etcd was restored from a backup, and nothing cached is newer than the list.
+    const rewound = version < this.version;
+    this.version = version;
+    const listed = new Set(objects.map(({ metadata }) => keyOf(metadata)));
+    for (const key of this.keys()) if (!listed.has(key)) this.#remove(key, rewound ? undefined : version);
+    for (const object of objects) this.#put(object, rewound);
+    this.#markListed();
+  }
+
+  #put(object: T, evenIfOlder = false): void {
+    const key = keyOf(object.metadata);
+    const before = this.#objects.get(key);
+    if (before && !evenIfOlder && versionOf(before) >= versionOf(object)) return;
+    this.#objects.set(key, object);
+    for (const listener of this.#listeners) listener(key, object, before);
+  }
+
+  #remove(key: string, upTo: bigint | undefined): void {
+    const before = this.#objects.get(key);
+    if (!before || (upTo !== undefined && versionOf(before) > upTo)) return;
+    this.#objects.delete(key);
+    for (const listener of this.#listeners) listener(key, undefined, before);
+  }
+}

@@ -1,0 +1,77 @@
+import http from 'node:http';
+import https from 'node:https';
+import type { KubeConfig } from '@kubernetes/client-node';
+
+/** Tokens and certificates rotate on disk, so they are read again this often. */
+const CREDENTIALS_MS = 30_000;
+/** An idle connection may have been dropped in silence; a new one costs less than finding out. */
+const IDLE_CONNECTION_MS = 30_000;
+
+export interface Request {
+  method: string;
+  path: string;
+  body?: unknown;
+  contentType?: string;
+  accept?: string;
+  signal?: AbortSignal;
+  /** How long the connection may be silent, at any stage. */
+  timeoutMs: number;
+}
+
+/** HTTP to the API server, over a pool of keep-alive connections. */
+export class Transport {
+  readonly #config: KubeConfig;
+  readonly #server: URL;
+  readonly #module: typeof http | typeof https;
+  readonly #agent: http.Agent;
+  #credentials?: { options: Promise<https.RequestOptions>; readAt: number };
+
+  constructor(config: KubeConfig) {
+    const server = config.getCurrentCluster()?.server;
+    if (!server) throw new Error('the kubeconfig has no current cluster; set --kubeconfig or KUBECONFIG');
+    this.#config = config;
+    this.#server = new URL(server);
+    this.#module = this.#server.protocol === 'http:' ? http : https;
+    this.#agent = new this.#module.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+  }
+
+  async send({ method, path, body, contentType, accept, signal, timeoutMs }: Request): Promise<http.IncomingMessage> {
+    const credentials = await this.#readCredentials();
+    const headers = {
+      ...(credentials.headers as http.OutgoingHttpHeaders),
+      accept: accept ?? 'application/json',
+      'content-type': contentType ?? 'application/json',
+      'user-agent': 'berth',
+    };
+    const url = this.#server.href.replace(/\/$/, '') + path;
+    const agent = this.#config.getCurrentCluster()?.proxyUrl ? credentials.agent : this.#agent;
+    return new Promise((resolve, reject) => {
+      const options = { ...credentials, method, headers, agent, signal, timeout: timeoutMs };
+      const request = this.#module.request(url, options, (response) => {
+        if (response.statusCode === 401) this.#credentials = undefined;
+        resolve(response);
+      });
+      request.on('timeout', () => {
+        request.destroy(new Error(`the API server was silent for ${timeoutMs} ms`));
+        // The idle connections took the same path, and would each time out in turn.
+        for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+      });
+      request.on('error', reject);
+      request.end(body === undefined ? undefined : JSON.stringify(body));
+    });
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  #readCredentials(): Promise<https.RequestOptions> {
+    if (!this.#credentials || performance.now() - this.#credentials.readAt > CREDENTIALS_MS) {
+      const options: https.RequestOptions = { headers: {} };
+      const read = this.#config.applyToHTTPSOptions(options).then(() => options);
+      read.catch(() => (this.#credentials = undefined));
+      this.#credentials = { options: read, readAt: performance.now() };
+    }
+    return this.#credentials.options;
+  }
+}
