@@ -1,0 +1,49 @@
+import { FAMILIES, type Family, parsePrefixed, type Prefixed } from '../api/address.ts';
+import { formatListener } from '../api/claim.ts';
+import { quote } from '../api/text.ts';
+import { clash, wantedListeners } from './sharing.ts';
+import type { Tenant } from './tenant.ts';
+
+/** What a claim other than a pod's asks for, parsed. */
+export interface AddressRequest {
+  families: Family[];
+  addresses: Partial<Record<Family, Prefixed>>;
+  errors: string[];
+}
+
+function listenerErrors(tenant: Tenant): string[] {
+  const portless = (tenant.spec.backend ? (tenant.spec.listeners ?? []) : []).filter(({ port }) => !port);
+  const listeners = wantedListeners(tenant);
+  return [
+    ...portless.map(({ name }) => `listener ${quote(name)} needs a port; only a pod's are allocated`),
+    ...listeners.filter(({ count = 1 }) => count > 1).map(({ name }) => `listener ${quote(name)}: count is for pods`),
+    ...listeners
+      .filter((listener, index) => listeners.slice(0, index).some((earlier) => clash(earlier, listener)))
+      .map((listener) => `${formatListener(listener)} is listed twice`),
+  ];
+}
+
+export function readRequest(tenant: Tenant): AddressRequest {
+  const { spec } = tenant;
+  const errors = listenerErrors(tenant);
+  const addresses: AddressRequest['addresses'] = {};
+  for (const text of spec.addresses ?? []) {
+    const wanted = parsePrefixed(text);
+    if (!wanted) errors.push(`${quote(text)} is not an address; write it like 192.0.2.10 or 2001:db8::10`);
+    else if (addresses[wanted.address.family])
+      errors.push(`${quote(text)} is a second ${wanted.address.family} address; ask for one`);
+    else addresses[wanted.address.family] = wanted;
+  }
+  const asked = FAMILIES.filter((family) => addresses[family]);
+  const listed = spec.ipFamilies?.length ? spec.ipFamilies : asked;
+  // A Service's families are already all that its cluster can route.
+  const dual = !tenant.ownsService && spec.ipFamilyPolicy?.endsWith('DualStack');
+  const families = [...new Set<Family>([...listed, ...(dual ? FAMILIES : [])])];
+  if (families.length === 0) families.push('IPv4');
+  for (const family of asked.filter((candidate) => !families.includes(candidate))) {
+    errors.push(
+      `${addresses[family]?.address.text} is ${family}, which is not in ipFamilies; set ipFamilyPolicy or remove it`,
+    );
+  }
+  return { families, addresses, errors };
+}

@@ -1,0 +1,80 @@
+/** Which nodes may hold an address. */
+import type { Address } from '../api/address.ts';
+import type { Link } from '../api/agent-report.ts';
+import type { Labels } from '../api/kubernetes.ts';
+import { Label } from '../api/names.ts';
+import type { Selector } from '../api/pool.ts';
+import { type Attachment, chooseLink } from './links.ts';
+import { matches } from './selector.ts';
+
+/** `presumed` is a Lease that a new leader has not yet seen renewed: its node keeps its roles, and gets no new ones. */
+export type Liveness = 'live' | 'presumed' | 'gone';
+
+export interface Candidate {
+  name: string;
+  labels: Labels;
+  agent: Liveness;
+  links: Link[];
+}
+
+/** The nodes that run the endpoints of a Service with `externalTrafficPolicy: Local`. */
+export interface LocalEndpoints {
+  ready: string[];
+  terminating: string[];
+  /** From another namespace than the address's owner: it is suited where possible, but never moves the address. */
+  guest: boolean;
+}
+
+export interface Needs extends Attachment {
+  address: Address;
+  nodeSelector?: Selector;
+  pin?: string;
+  /** One for each sharer that has the policy, the owner first. */
+  local: LocalEndpoints[];
+}
+
+export type Flaw = 'selector' | 'agent' | 'interface' | 'carrier' | 'pin' | 'excluded' | 'endpoints';
+
+export const FLAWS: Record<Flaw, string> = {
+  selector: "does not match the pool's nodeSelector",
+  agent: 'has no live agent',
+  interface: 'has no interface for the address',
+  carrier: 'has no carrier on the interface',
+  pin: 'is not the pinned node',
+  excluded: `has the label ${Label.excludeNode}`,
+  endpoints: 'runs no ready endpoint of the Service',
+};
+
+const isExcluded = ({ labels }: Candidate): boolean => Label.excludeNode in labels;
+
+export const allExcluded = (nodes: readonly Candidate[]): boolean => nodes.length > 0 && nodes.every(isExcluded);
+
+/** Every node's flaw, or `undefined` for an eligible one. `listed` are the nodes that have a role now, the holder first. */
+export function judgeNodes(
+  nodes: readonly Candidate[],
+  needs: Needs,
+  listed: readonly string[],
+): Map<string, Flaw | undefined> {
+  const honourLabel = !allExcluded(nodes);
+  const flawOf = (node: Candidate): Flaw | undefined => {
+    if (!matches(needs.nodeSelector, node.labels)) return 'selector';
+    if (node.agent === 'gone' || (node.agent === 'presumed' && !listed.includes(node.name))) return 'agent';
+    const link = chooseLink(node.links, needs.address, needs);
+    if (!link?.carrier) return link ? 'carrier' : 'interface';
+    if (needs.pin && needs.pin !== node.name) return 'pin';
+    return honourLabel && isExcluded(node) ? 'excluded' : undefined;
+  };
+  const flaws = new Map(nodes.map((node) => [node.name, flawOf(node)]));
+
+  // A sharer that cannot be suited together with its seniors is passed over, and its own status says so.
+  for (const { ready, terminating, guest } of needs.local) {
+    const eligible = [...flaws].flatMap(([name, flaw]) => (flaw ? [] : name));
+    const suited = [ready, terminating]
+      .map((names) => eligible.filter((name) => names.includes(name)))
+      .find((names) => names[0]);
+    for (const name of suited ? eligible : []) {
+      if (!suited?.includes(name) && !(guest && name === listed[0])) flaws.set(name, 'endpoints');
+    }
+  }
+  return flaws;
+}

@@ -1,0 +1,131 @@
+import type { Address, Family } from '../api/address.ts';
+import { SetMap } from '../api/set-map.ts';
+import { IntervalSet } from './intervals.ts';
+import { PortBook } from './port-book.ts';
+import { byAge, isPod, type Tenant } from './tenant.ts';
+
+/** What a VipBinding says of its address. One that pods share has no owner. */
+export interface Deed {
+  pool: string;
+  owner?: { key: string; uid: string };
+}
+
+interface Entry {
+  address: Address;
+  tenants: Set<Tenant>;
+  shownBy: Set<string>;
+  deed?: Deed;
+}
+
+/** Who uses which address: claims, VipBindings, and the status of every Service, ours or not. */
+export class Ledger {
+  /** Every address that anybody uses. */
+  readonly taken: Record<Family, IntervalSet> = { IPv4: new IntervalSet(), IPv6: new IntervalSet() };
+  readonly #entries = new Map<string, Entry>();
+  readonly #tenants = { stored: new Map<string, Tenant>(), pending: new Map<string, Tenant>() };
+  readonly #shown = new Map<string, Address[]>();
+  readonly #deedsByOwner = new SetMap<string, string>();
+  readonly #byKey = new SetMap<string, Tenant>();
+  readonly #podAddresses = new Map<string, Address>();
+  /** Kept after an address is released, so that its freed ports are still reused last. */
+  readonly #books = new Map<string, PortBook>();
+
+  /** Records what a claim's status holds, or, as `pending`, what is being written to it. */
+  setTenant(key: string, tenant: Tenant | undefined, state: 'stored' | 'pending' = 'stored'): void {
+    const before = this.#tenants[state].get(key);
+    if (tenant) this.#tenants[state].set(key, tenant);
+    else this.#tenants[state].delete(key);
+    for (const { address, sharingKey } of tenant?.grants ?? []) {
+      if (sharingKey) this.#byKey.add(sharingKey, tenant!);
+      if (isPod(tenant!)) this.portsOn(address).enter(tenant!);
+      this.#edit(address, ({ tenants }) => tenants.add(tenant!));
+    }
+    for (const { address, sharingKey } of before?.grants ?? []) {
+      if (sharingKey) this.#byKey.delete(sharingKey, before!);
+      if (isPod(before!)) this.portsOn(address).strike(before!);
+      this.#edit(address, ({ tenants }) => tenants.delete(before!));
+    }
+  }
+
+  setDeed(address: Address, deed: Deed | undefined): void {
+    this.#edit(address, (entry) => {
+      if (entry.deed?.owner) this.#deedsByOwner.delete(entry.deed.owner.uid, address.text);
+      if (deed?.owner) this.#deedsByOwner.add(deed.owner.uid, address.text);
+      entry.deed = deed;
+    });
+  }
+
+  setShown(service: string, addresses: Address[]): void {
+    for (const address of this.shownBy(service)) this.#edit(address, ({ shownBy }) => shownBy.delete(service));
+    for (const address of addresses) this.#edit(address, ({ shownBy }) => shownBy.add(service));
+    if (addresses.length > 0) this.#shown.set(service, addresses);
+    else this.#shown.delete(service);
+  }
+
+  tenant(key: string, state: 'stored' | 'pending' = 'stored'): Tenant | undefined {
+    return this.#tenants[state].get(key);
+  }
+
+  isTaken(address: Address): boolean {
+    return this.#entries.has(address.text);
+  }
+
+  /** The claims on an address: its owner first, then by age. */
+  tenantsOf(address: Address): Tenant[] {
+    const entry = this.#entries.get(address.text);
+    const owns = ({ key }: Tenant): number => Number(key === entry?.deed?.owner?.key);
+    return [...(entry?.tenants ?? [])].sort((a, b) => owns(b) - owns(a) || byAge(a, b));
+  }
+
+  deedOf(address: Address): Deed | undefined {
+    return this.#entries.get(address.text)?.deed;
+  }
+
+  deededTo(uid: string): Address[] {
+    return this.#deedsByOwner.get(uid).flatMap((text) => this.#entries.get(text)?.address ?? []);
+  }
+
+  /** The addresses in a Service's status. */
+  shownBy(service: string): Address[] {
+    return this.#shown.get(service) ?? [];
+  }
+
+  /** The Services whose status shows an address. */
+  showing(address: Address): string[] {
+    return [...(this.#entries.get(address.text)?.shownBy ?? [])];
+  }
+
+  grantedUnder(sharingKey: string): Tenant[] {
+    return this.#byKey.get(sharingKey);
+  }
+
+  /** The addresses that pods share. */
+  podAddresses(): Address[] {
+    return [...this.#podAddresses.values()];
+  }
+
+  isForPods(address: Address): boolean {
+    return this.#podAddresses.has(address.text);
+  }
+
+  portsOn(address: Address): PortBook {
+    const book = this.#books.get(address.text) ?? new PortBook();
+    this.#books.set(address.text, book);
+    return book;
+  }
+
+  #edit(address: Address, change: (entry: Entry) => void): void {
+    const entry = this.#entries.get(address.text) ?? { address, tenants: new Set(), shownBy: new Set() };
+    change(entry);
+    if (entry.deed || entry.tenants.size > 0 || entry.shownBy.size > 0) {
+      if (!this.#entries.has(address.text)) this.taken[address.family].add(address.value);
+      this.#entries.set(address.text, entry);
+    } else {
+      this.#entries.delete(address.text);
+      this.taken[address.family].delete(address.value);
+    }
+    const forPods = entry.deed ? !entry.deed.owner : !!this.#books.get(address.text)?.pods;
+    if (forPods) this.#podAddresses.set(address.text, address);
+    else this.#podAddresses.delete(address.text);
+  }
+}

@@ -1,0 +1,67 @@
+import {
+  type Address,
+  addressOf,
+  contains,
+  hostLength,
+  parsePrefixed,
+  type Prefixed,
+  subnetOf,
+} from '../api/address.ts';
+import type { Link } from '../api/agent-report.ts';
+
+/** What a node shows of the network: its addresses in the API, and its links if its agent has reported. */
+export interface NodeNetwork {
+  name: string;
+  addresses: Address[];
+  links: Link[];
+}
+
+/** The addresses that the network itself needs, and that no pool may hand out. */
+export class Network {
+  readonly #reserved = new Map<string, { address: Address; why: string }>();
+  readonly #subnets: Prefixed[];
+
+  /** `poolEntries` help to guess the subnets while no agent has reported them. */
+  constructor(nodes: readonly NodeNetwork[], poolEntries: readonly string[] = []) {
+    // A host-length address that Kubernetes does not list is most likely a VIP of the previous load balancer.
+    const onLinks = ({ links }: NodeNetwork): Prefixed[] =>
+      links.flatMap(({ addresses }) => addresses).filter((own) => own.prefixLength !== hostLength(own.address.family));
+    this.#subnets = nodes.flatMap(onLinks);
+    const listed = nodes.flatMap(({ addresses }) => addresses);
+    for (const subnet of this.#subnets.length > 0 ? this.#subnets : likelySubnets(listed, poolEntries)) {
+      const { family, first, last } = subnetOf(subnet);
+      if (last - first < 2n) continue;
+      this.#reserve(addressOf(family, first), "the subnet's network address");
+      if (family === 'IPv4') this.#reserve(addressOf(family, last), "the subnet's broadcast address");
+    }
+    for (const node of nodes) {
+      const own = [...node.addresses, ...onLinks(node).map(({ address }) => address)];
+      for (const address of own) this.#reserve(address, `an address of node ${node.name}`);
+    }
+  }
+
+  get reserved(): Address[] {
+    return [...this.#reserved.values()].map(({ address }) => address);
+  }
+
+  whyReserved(address: Address): string | undefined {
+    return this.#reserved.get(address.text)?.why;
+  }
+
+  /** The mask of the nodes' interfaces on the address's subnet. */
+  prefixLengthAt(address: Address): number | undefined {
+    return this.#subnets.find((subnet) => contains(subnetOf(subnet), address))?.prefixLength;
+  }
+
+  #reserve(address: Address, why: string): void {
+    this.#reserved.set(address.text, { address, why });
+  }
+}
+
+function likelySubnets(nodeAddresses: Address[], poolEntries: readonly string[]): Prefixed[] {
+  const usual = nodeAddresses.map((address) => ({ address, prefixLength: address.family === 'IPv4' ? 24 : 64 }));
+  const aroundNodes = poolEntries
+    .flatMap((entry) => parsePrefixed(entry) ?? [])
+    .filter((cidr) => nodeAddresses.some((address) => contains(subnetOf(cidr), address)));
+  return [...usual, ...aroundNodes];
+}

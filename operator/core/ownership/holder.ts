@@ -1,0 +1,191 @@
+import { BEATS, PROBES, WAITS_MS } from '../timings.ts';
+import type { Context } from './segment-context.ts';
+import type { Assignment, Frame, Role } from './types.ts';
+
+export interface Held {
+  assignment: Assignment;
+  /** The epoch that this node has acted on. */
+  epoch: number;
+  /** When the kernel confirmed the address. Absent while it is being added. */
+  since?: number;
+  /** The node that it was taken from. */
+  previous?: string;
+  /** Until then, another holder is the expected remains of a planned move, and is not yielded to. */
+  insistUntil: number;
+  /** Until then, a successor is expected, and is yielded to at once. */
+  leavingUntil: number;
+  announcements: number[];
+  /** Probes still to be sent in search of a second holder. */
+  search?: { left: number; to?: string };
+  conflict?: { mac: string; decideAt: number; probes: number; planned: boolean };
+}
+
+/** Announces the addresses that this node holds, looks for second holders, and settles who keeps an address. */
+export class Holder {
+  readonly #context: Context;
+  readonly #yieldTo: (held: Held, mac: string, now: number) => void;
+  readonly #held = new Map<string, Held>();
+  readonly #active = new Set<Held>();
+  /** For each other node, the addresses that it may come to hold as well. */
+  #contenders?: Map<string, Held[]>;
+  #beats = 0;
+
+  constructor(context: Context, yieldTo: (held: Held, mac: string, now: number) => void) {
+    this.#context = context;
+    this.#yieldTo = yieldTo;
+  }
+
+  get busy(): boolean {
+    return this.#active.size > 0;
+  }
+
+  get hasContenders(): boolean {
+    return this.#getContenders().size > 0;
+  }
+
+  get(key: string): Held | undefined {
+    return this.#held.get(key);
+  }
+
+  hold(assignment: Assignment, terms: Pick<Held, 'epoch'> & Partial<Held>): Held {
+    const held: Held = { assignment, insistUntil: 0, leavingUntil: 0, announcements: [], ...terms };
+    this.#held.set(assignment.address.text, held);
+    this.#contenders = undefined;
+    if (held.search) this.#active.add(held);
+    return held;
+  }
+
+  forget(key: string): void {
+    const held = this.#held.get(key);
+    if (!held) return;
+    this.#held.delete(key);
+    this.#active.delete(held);
+    this.#contenders = undefined;
+  }
+
+  /** The kernel has the address: announce it. */
+  confirm(held: Held, now: number): void {
+    held.since = now;
+    const to = this.#context.company.neighbours.macByNode.get(held.previous ?? '');
+    if (to) held.search = { left: PROBES.confirm, to };
+    this.#announce(held, now);
+  }
+
+  update(held: Held, assignment: Assignment, now: number): void {
+    if (held.assignment.id !== assignment.id) held.epoch = assignment.epoch;
+    held.assignment = assignment;
+    this.#contenders = undefined;
+    if (assignment.epoch <= held.epoch) return;
+    held.epoch = assignment.epoch;
+    const stays = assignment.nodes[0] === this.#context.node;
+    held.insistUntil = stays ? now + WAITS_MS.takeover : 0;
+    held.leavingUntil = stays ? 0 : now + WAITS_MS.handover;
+    if (held.conflict) held.conflict = { ...held.conflict, decideAt: stays ? held.insistUntil : now, probes: 0 };
+    if (!stays) held.announcements = [];
+    this.#search(held);
+  }
+
+  /** A node that was out of reach may have taken anything. */
+  peerReturned(peer: string, mac: string): void {
+    for (const held of this.#getContenders().get(peer) ?? []) this.#search(held, mac);
+  }
+
+  hear({ mac, kind, address }: Frame, now: number): void {
+    const held = address && kind !== 'question' ? this.#held.get(address.text) : undefined;
+    if (held?.since === undefined || !this.#context.company.peerAt(mac)) return;
+    if (!held.conflict) this.#dispute(held, mac, now);
+    // Only an answer to a fresh probe counts: an announcement may be old, or the other side's farewell.
+    else if (kind === 'answer' && held.conflict.probes > 0) this.#yieldTo(held, mac, now);
+  }
+
+  /** Asks each contender that has gone quiet whether it has one of our addresses. */
+  beat(): void {
+    const { company } = this.#context;
+    const audit = ++this.#beats % BEATS.audit === 0;
+    for (const [peer, addresses] of this.#getContenders()) {
+      const missed = company.beatsWithout(peer) > BEATS.missed;
+      const to = company.neighbours.macByNode.get(peer);
+      const turn = missed ? this.#beats : this.#beats / BEATS.audit;
+      if (to && (missed || audit)) this.#send('probe', addresses[turn % addresses.length]!, to);
+    }
+  }
+
+  round(now: number): void {
+    for (const held of this.#active) {
+      if (held.since === undefined) continue;
+      if (held.announcements.length > 0 && held.announcements[0]! <= now) {
+        held.announcements.shift();
+        this.#send('announce', held);
+      }
+      if (held.search) this.#send('probe', held, held.search.to);
+      if (held.search && --held.search.left === 0) held.search = undefined;
+      if (held.conflict && now >= held.conflict.decideAt) {
+        if (held.conflict.probes++ < PROBES.conflict) this.#send('probe', held, held.conflict.mac);
+        else this.#announce(held, now);
+      }
+      if (held.announcements.length === 0 && !held.search && !held.conflict) this.#active.delete(held);
+    }
+  }
+
+  roleOf(held: Held, now: number): Role {
+    const { link, company } = this.#context;
+    if (held.since === undefined) return { is: 'none' };
+    const sure = now >= held.leavingUntil && (held.conflict?.planned ?? true);
+    return {
+      is: 'holder',
+      link,
+      epoch: held.epoch,
+      sure,
+      vouched: company.heardAt > held.since && !company.wasAlone(now),
+    };
+  }
+
+  #dispute(held: Held, mac: string, now: number): void {
+    const { company, timings } = this.#context;
+    const planned = now < held.insistUntil;
+    const alone = company.wasAlone(now);
+    const yieldsFirst = company.neighbours.mac > mac;
+    let wait = yieldsFirst ? timings.yieldMs : timings.insistMs;
+    // Two nodes with no gateway were both alone, and must still not let go at the same moment.
+    if (alone) wait = yieldsFirst ? 0 : timings.yieldMs / 2;
+    if (now < held.leavingUntil) wait = 0;
+    held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), probes: 0, planned };
+    held.search = undefined;
+    if (!planned) held.announcements = [];
+    this.#active.add(held);
+    // Sent to the other holder alone, so that clients stay where they are until it is settled.
+    if (planned || (!alone && wait > 0)) this.#send('announce', held, mac);
+  }
+
+  #announce(held: Held, now: number): void {
+    held.conflict = undefined;
+    held.announcements = WAITS_MS.announcements.slice(1).map((delay) => now + delay);
+    this.#active.add(held);
+    this.#send('announce', held);
+    this.#context.emit({ do: 'report', link: this.#context.link, address: held.assignment.address });
+  }
+
+  #search(held: Held, to?: string): void {
+    if (held.conflict) return;
+    const alreadyElsewhere = held.search && held.search.to !== to;
+    held.search = { left: PROBES.confirm, to: alreadyElsewhere ? undefined : to };
+    this.#active.add(held);
+  }
+
+  #getContenders(): Map<string, Held[]> {
+    if (this.#contenders) return this.#contenders;
+    const contenders = (this.#contenders = new Map<string, Held[]>());
+    for (const held of this.#held.values()) {
+      for (const peer of new Set([...held.assignment.nodes, held.previous])) {
+        if (!peer || peer === this.#context.node) continue;
+        if (!contenders.has(peer)) contenders.set(peer, []);
+        contenders.get(peer)?.push(held);
+      }
+    }
+    return contenders;
+  }
+
+  #send(kind: 'probe' | 'announce', { assignment: { address } }: Held, to?: string): void {
+    this.#context.emit({ do: kind, link: this.#context.link, address, to });
+  }
+}

@@ -1,0 +1,104 @@
+import type { Address } from '../../api/address.ts';
+import type { Timings } from '../timings.ts';
+import { Company } from './company.ts';
+import { type Obeyed, Segment } from './segment.ts';
+import type { Action, Assignment, Frame, Neighbours, Role } from './types.ts';
+
+export interface View {
+  assignments: Assignment[];
+  /** By link name. */
+  neighbours: Map<string, Neighbours>;
+  /** Whether an address of ours is on the link already. Asked only of one that is new to the link. */
+  isPresent: (address: Address, link: string) => boolean;
+}
+
+/**
+ * Decides which addresses one node holds. It is driven by views, frames and ticks, answers with actions, and does no
+ * I/O, so that a simulation can run it. docs/failover.md describes the protocol.
+ */
+export class Ownership {
+  readonly obeyed: Obeyed;
+  readonly #node: string;
+  readonly #timings: Timings;
+  readonly #segments = new Map<string, Segment>();
+  #assignments = new Map<string, Assignment>();
+  #actions: Action[] = [];
+  #roundAt = 0;
+  #beatAt = 0;
+
+  constructor(node: string, timings: Timings, obeyed: Obeyed = new Map()) {
+    this.#node = node;
+    this.#timings = timings;
+    this.obeyed = obeyed;
+  }
+
+  configure({ assignments, neighbours, isPresent }: View, now: number): void {
+    const before = this.#assignments;
+    this.#assignments = new Map(assignments.map((assignment) => [assignment.address.text, assignment]));
+    for (const [key, old] of before) {
+      if (this.#assignments.get(key)?.link !== old.link) this.#segments.get(old.link ?? '')?.unassign(old);
+    }
+    for (const link of this.#segments.keys()) if (!neighbours.has(link)) this.#segments.delete(link);
+    for (const [link, onLink] of neighbours) this.#segmentFor(link, onLink).context.company.neighbours = onLink;
+
+    const ids = new Set(assignments.map(({ id }) => id));
+    for (const id of this.obeyed.keys()) if (!ids.has(id)) this.obeyed.delete(id);
+    for (const assignment of assignments) {
+      const { address, link = '' } = assignment;
+      const isNew = before.get(address.text)?.link !== link;
+      if (isNew && link && isPresent(address, link)) this.#segments.get(link)?.adopt(assignment, now);
+      else this.#segments.get(link)?.assign(assignment, now);
+    }
+  }
+
+  hear(frame: Frame, now: number): void {
+    this.#segments.get(frame.link)?.hear(frame, now);
+  }
+
+  /** Does what is due. Hand over every frame that has arrived first, or its answer counts as a miss. */
+  tick(now: number): void {
+    // Timers may fire a millisecond early.
+    if (now + 1 < this.#roundAt) return;
+    this.#roundAt = now + this.#timings.retryMs;
+    for (const segment of this.#segments.values()) segment.round(now);
+    if (now + 1 < this.#beatAt) return;
+    this.#beatAt = now + this.#timings.probeMs;
+    for (const segment of this.#segments.values()) segment.beat(now);
+  }
+
+  /** When the next tick is needed. */
+  get dueAt(): number {
+    return [...this.#segments.values()].some(({ busy }) => busy)
+      ? this.#roundAt
+      : Math.max(this.#roundAt, this.#beatAt);
+  }
+
+  /** The kernel has carried out an `add`. */
+  added(address: Address, link: string, now: number): void {
+    this.#segments.get(link)?.added(address.text, now);
+  }
+
+  /** The kernel refused an `add`, or something else removed the address. */
+  missing(address: Address, link: string, cause: 'refused' | 'removed', now: number): void {
+    this.#segments.get(link)?.missing(address.text, cause, now);
+  }
+
+  roleOf(key: string, now: number): Role {
+    return this.#segments.get(this.#assignments.get(key)?.link ?? '')?.roleOf(key, now) ?? { is: 'none' };
+  }
+
+  /** The actions since the last call, in order. */
+  takeActions(): Action[] {
+    return this.#actions.splice(0);
+  }
+
+  #segmentFor(link: string, neighbours: Neighbours): Segment {
+    const known = this.#segments.get(link);
+    if (known) return known;
+    const emit = (action: Action): void => void this.#actions.push(action);
+    const context = { node: this.#node, link, timings: this.#timings, company: new Company(neighbours), emit };
+    const segment = new Segment(context, this.obeyed);
+    this.#segments.set(link, segment);
+    return segment;
+  }
+}

@@ -1,0 +1,92 @@
+/** Decides who should hold an address. Nothing moves without a cause, and nothing moves back. */
+import type { Verdict } from '../api/conditions.ts';
+import type { Finding } from '../api/reasons.ts';
+import { quote, someOf } from '../api/text.ts';
+import { allExcluded, type Candidate, type Flaw, FLAWS, judgeNodes, type Needs } from './eligibility.ts';
+
+const STANDBYS = 2;
+
+export interface Standing {
+  nodes: string[];
+  epoch: number;
+  /** What the real holder last reported. */
+  reported?: { node: string; epoch: number };
+  /** A planned move that somebody asked for. */
+  moveTo?: string;
+}
+
+export interface Placement {
+  nodes: string[];
+  epoch: number;
+  verdict: Verdict;
+  /** Moves and refused moves, to be recorded as Events. */
+  news: Finding[];
+}
+
+type Flaws = Map<string, Flaw | undefined>;
+
+const explain = (node: string, flaws: Flaws): string =>
+  flaws.has(node) ? `${node} ${FLAWS[flaws.get(node)!]}` : `${quote(node)} is not a node`;
+
+/** The nodes after the holder, by name: all addresses of a holder share their standbys, so one probe serves them all. */
+function withStandbys(holder: string, eligible: string[]): string[] {
+  const ring = [...eligible.filter((name) => name > holder), ...eligible.filter((name) => name < holder)];
+  return [holder, ...ring.slice(0, STANDBYS)];
+}
+
+/** With no eligible node an address stays where it is, unless its pool forbids that. */
+function stranded(needs: Needs, holder: string | undefined, standing: Standing, flaws: Flaws): Omit<Placement, 'news'> {
+  const stays = holder !== undefined && flaws.has(holder) && flaws.get(holder) !== 'selector';
+  const failed = stays && !needs.pin && ['agent', 'carrier'].includes(flaws.get(holder) ?? '');
+  // If it is the API that lost the agents, the standbys are all still there.
+  const standbys = failed ? standing.nodes.filter((name) => name !== holder).slice(0, STANDBYS) : [];
+  const causes = needs.pin ? explain(needs.pin, flaws) : someOf([...flaws.keys()].map((name) => explain(name, flaws)));
+  const message = `no node may hold ${needs.address.text}: ${causes || 'the cluster has no nodes'}`;
+  return {
+    nodes: stays ? [holder, ...standbys] : [],
+    epoch: standing.epoch,
+    verdict: { ok: false, reason: needs.pin ? 'PinUnavailable' : 'NoEligibleNode', message },
+  };
+}
+
+/** `load` is the number of addresses that a node is meant to hold. */
+export function place(
+  needs: Needs,
+  standing: Standing,
+  nodes: readonly Candidate[],
+  load: (node: string) => number,
+): Placement {
+  const { reported, moveTo } = standing;
+  const [intended] = standing.nodes;
+  const holder = reported && reported.epoch >= standing.epoch && intended ? reported.node : intended;
+  const flaws = judgeNodes(nodes, needs, holder ? [holder, ...standing.nodes] : []);
+  const eligible = [...flaws].flatMap(([name, flaw]) => (flaw ? [] : name)).sort();
+  const address = needs.address.text;
+
+  const news: Finding[] = [];
+  if (holder !== intended) {
+    news.push({ reason: 'Failover', message: `${address} is on ${holder}, as ${intended} did not answer for it` });
+  }
+  if (moveTo !== undefined && !eligible.includes(moveTo)) {
+    news.push({ reason: 'MoveRefused', message: `${address} does not move: ${explain(moveTo, flaws)}` });
+  }
+  if (eligible.length === 0) return { ...stranded(needs, holder, standing, flaws), news };
+
+  let next = [moveTo, holder].find((name) => name !== undefined && eligible.includes(name));
+  // The first standby may have taken over from a failed holder already, and any other choice would be a second move.
+  if (holder && ['agent', 'carrier', 'interface'].includes(flaws.get(holder) ?? '')) {
+    next ??= standing.nodes.find((name) => eligible.includes(name));
+  }
+  next ??= eligible.reduce((best, name) => (load(name) < load(best) ? name : best));
+
+  const moves = holder !== undefined && next !== holder;
+  if (moves) {
+    const why = next === moveTo ? 'it was asked to' : explain(holder, flaws);
+    const message = `${address} moves from ${holder} to ${next}, as ${why}`;
+    news.push({ reason: next === moveTo ? 'MoveRequested' : 'NodeIneligible', message });
+  }
+  const verdict: Verdict = allExcluded(nodes)
+    ? { ok: true, reason: 'AllNodesExcluded', message: `every node ${FLAWS.excluded}, so the label is ignored` }
+    : { ok: true, reason: 'Placed', message: 'an eligible node is assigned' };
+  return { nodes: withStandbys(next, eligible), epoch: standing.epoch + Number(moves), verdict, news };
+}

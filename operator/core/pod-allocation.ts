@@ -1,0 +1,173 @@
+/** Gives a pod its ports, all on one shared address for each family. */
+import { type Address, FAMILIES, type Family } from '../api/address.ts';
+import type { ActiveListener } from '../api/claim.ts';
+import { LIMITS } from '../api/limits.ts';
+import type { Finding } from '../api/reasons.ts';
+import { quote, someOf } from '../api/text.ts';
+import { type Allocation, invalidRequest, metVerdict } from './allocation.ts';
+import { firstFree, isFinding, refreshed, stillWanted, usablePools, whyWithheld, type World } from './pool-access.ts';
+import type { Pool } from './pool.ts';
+import { portsOf } from './port-book.ts';
+import { allows, findPorts } from './ports.ts';
+import type { Grant, Tenant } from './tenant.ts';
+
+const PODS_PER_ADDRESS = 250;
+
+export interface PodFacts {
+  /** The families of the pod's addresses; none while it has no address. */
+  families: Family[];
+  /** What could not be read from the pod. */
+  errors: string[];
+  /** What the pod's clients were last told, to be granted again if the claim was deleted and it is still free. */
+  published: { addresses: Address[]; ports: Map<string, number> };
+}
+
+function requestErrors({ spec: { listeners = [] } }: Tenant): string[] {
+  const total = listeners.reduce((sum, { count = 1 }) => sum + count, 0);
+  return [
+    ...(total === 0 ? ['the pod has no listeners'] : []),
+    ...(total > LIMITS.portsPerPod ? [`the pod asks for ${total} ports; the limit is ${LIMITS.portsPerPod}`] : []),
+    ...listeners
+      .filter(({ port, targetPort = port, count = 1 }) => !targetPort || targetPort + count > 65536)
+      .map(({ name }) => `listener ${quote(name)} needs a targetPort that leaves room for its count`),
+  ];
+}
+
+/** The listeners that keep their port: those that are still asked for and, if new, that nobody else has got too. */
+function keptListeners(tenant: Tenant, { ledger }: World): ActiveListener[] {
+  const { listeners = [], portRange = {} } = tenant.spec;
+  const contested = (port: number): boolean =>
+    tenant.grants.some(({ address }) =>
+      ledger
+        .portsOn(address)
+        .usersOf(port)
+        .some(({ uid }) => uid !== tenant.uid),
+    );
+  return tenant.listeners.flatMap((held) => {
+    const wanted = listeners.find(({ name }) => name === held.name);
+    if (!wanted || (wanted.count ?? 1) !== (held.count ?? 1) || (wanted.port ?? held.port) !== held.port) return [];
+    const lost = portsOf(held).some((port) => !allows(portRange, port) || (held.unconfirmed && contested(port)));
+    return lost ? [] : { ...wanted, port: held.port, unconfirmed: held.unconfirmed };
+  });
+}
+
+/** Addresses to try, in order. One that has its share of pods comes last. */
+function offers(pools: Pool[], family: Family, preferred: Address[], world: World): Grant[] {
+  const { ledger } = world;
+  const pods = ({ address }: Grant): number => ledger.portsOn(address).pods;
+  const roomy: Grant[] = [];
+  const crowded: Grant[] = [];
+  const shared = ledger.podAddresses().filter((address) => ledger.showing(address).length === 0);
+  for (const pool of pools) {
+    const free = [...preferred.filter((address) => !ledger.isTaken(address)), firstFree(pool, family, ledger)];
+    for (const address of [...shared, ...free]) {
+      if (address?.family !== family || whyWithheld(address, pool, world)) continue;
+      const grant = { address, pool: pool.name, scheme: pool.scheme };
+      if (preferred.some(({ text }) => text === address.text)) roomy.unshift(grant);
+      else (pods(grant) < (pool.spec.podsPerAddress ?? PODS_PER_ADDRESS) ? roomy : crowded).push(grant);
+    }
+  }
+  return [...roomy, ...crowded.sort((a, b) => pods(a) - pods(b))];
+}
+
+function exhausted(tenant: Tenant, grants: Grant[], { pools }: World): Finding {
+  const names = [...new Set(grants.map(({ pool }) => pool))];
+  const ranges = names.flatMap((name) => {
+    const ports = pools.named(name)?.ports;
+    return ports ? `pool ${name} (ports ${ports.min} to ${ports.max})` : [];
+  });
+  const { min = 1, max = 65535 } = tenant.spec.portRange ?? {};
+  const within = tenant.spec.portRange ? ` between ${min} and ${max}` : '';
+  const message = `no address of ${someOf(ranges) || 'its pool'} has room for all of the pod's ports${within}; add addresses or widen listenerPorts`;
+  return { reason: 'PortsExhausted', message };
+}
+
+/** Every way to pick one item from each list. */
+function* combinations<T>([list, ...rest]: T[][]): Generator<T[]> {
+  if (!list) return yield [];
+  for (const item of list) for (const others of combinations(rest)) yield [item, ...others];
+}
+
+/** Finds addresses of all the given families with room for every listener. */
+function fit(tenant: Tenant, families: Family[], facts: PodFacts, world: World): Omit<Allocation, 'verdict'> | Finding {
+  const staying = tenant.grants.filter(
+    (grant) => stillWanted(grant, tenant, world) && world.ledger.isForPods(grant.address),
+  );
+  const lists: Grant[][] = [];
+  for (const family of families) {
+    const held = staying.find(({ address }) => address.family === family);
+    const pools = held ? [] : usablePools(tenant, family, world);
+    if (isFinding(pools)) return pools;
+    const list = held ? [refreshed(held, tenant, world)] : offers(pools, family, facts.published.addresses, world);
+    const names = someOf(pools.map(({ name }) => name));
+    if (list.length === 0)
+      return { reason: 'PoolExhausted', message: `no ${family} address is free in pool ${names}; widen it` };
+    lists.push(list);
+  }
+
+  const kept = staying.some(({ address }) => families.includes(address.family)) ? keptListeners(tenant, world) : [];
+  for (const grants of combinations(lists)) {
+    const joined = grants.filter(({ address }) => !staying.some((held) => held.address.text === address.text));
+    const keptPorts = kept.flatMap(portsOf);
+    const inTheWay = joined.some(({ address }) =>
+      keptPorts.some((port) =>
+        world.ledger
+          .portsOn(address)
+          .usersOf(port)
+          .some(({ uid }) => uid !== tenant.uid),
+      ),
+    );
+    if (inTheWay) continue;
+    const listeners = findPorts(tenant.spec.listeners ?? [], {
+      uid: tenant.uid,
+      books: grants.map(({ address }) => world.ledger.portsOn(address)),
+      ranges: [
+        tenant.spec.portRange ?? {},
+        ...grants.flatMap(({ address }) => world.pools.listing(address)?.ports ?? []),
+      ],
+      kept,
+      preferred: tenant.grants.length > 0 ? new Map() : facts.published.ports,
+    });
+    if (listeners) return { grants, listeners };
+  }
+  return exhausted(tenant, lists.flat(), world);
+}
+
+/** The sets of families to try, best first. A family that the pod has an address in is never given up. */
+function attempts({ spec, grants }: Tenant, facts: PodFacts): Family[][] {
+  const held = grants.map(({ address }) => address.family);
+  const allowed = spec.ipFamilies?.length ? spec.ipFamilies : FAMILIES;
+  if (spec.ipFamilyPolicy === 'RequireDualStack') return [[...FAMILIES]];
+  const known = (facts.families.length > 0 ? facts.families : held).filter((family) => allowed.includes(family));
+  const singles = (known.length > 0 ? known : allowed).map((family) => [family]);
+  const keeping = singles.filter((single) =>
+    known.every((family) => !held.includes(family) || single.includes(family)),
+  );
+  const both = known.length === 2 && spec.ipFamilyPolicy !== 'SingleStack' ? [[...FAMILIES]] : [];
+  return both.length > 0 || keeping.length > 0 ? [...both, ...keeping] : singles;
+}
+
+export function allocatePod(tenant: Tenant, facts: PodFacts, world: World): Allocation {
+  const publish = (grants: Grant[]): Grant[] =>
+    grants.map((grant) => {
+      const pool = world.pools.containing(grant.address);
+      return pool ? { ...grant, publishAs: pool.publishAs.get(grant.address.text) } : grant;
+    });
+  const invalid = invalidRequest(facts.errors.length > 0 ? facts.errors : requestErrors(tenant));
+  if (invalid)
+    return { grants: publish(tenant.grants), listeners: tenant.listeners, verdict: { ok: false, ...invalid } };
+
+  const refusals: Finding[] = [];
+  for (const families of attempts(tenant, facts)) {
+    const outcome = fit(tenant, families, facts, world);
+    if (!isFinding(outcome))
+      return { ...outcome, grants: publish(outcome.grants), verdict: metVerdict(tenant, outcome.grants, world) };
+    refusals.push(outcome);
+  }
+  const refusal = refusals.find(({ reason }) => reason !== 'NoPool') ?? refusals[0]!;
+  const stillAsked = tenant.listeners.filter(
+    ({ name, unconfirmed }) => !unconfirmed && tenant.spec.listeners?.some((listener) => listener.name === name),
+  );
+  const grants = stillAsked.length > 0 ? publish(tenant.grants) : [];
+  return { grants, listeners: stillAsked, verdict: { ok: false, ...refusal } };
+}

@@ -1,0 +1,65 @@
+/** Chooses how packets get from the holder of an address to a pod. */
+import { type Address, parseAddresses } from '../api/address.ts';
+import type { Backend, Forwarding } from '../api/claim.ts';
+import type { Pod } from '../api/kubernetes.ts';
+import type { Candidate } from './eligibility.ts';
+import { chooseLink } from './links.ts';
+import type { Pool } from './pool.ts';
+
+export interface Route {
+  backends: Backend[];
+  forwarding?: Forwarding;
+}
+
+export interface Front {
+  address: Address;
+  pool?: Pool;
+  offSubnet?: boolean;
+}
+
+/** A finished pod has no address: its IP may be another pod's by now. */
+export const liveAddresses = (pod: Pod | undefined): Address[] =>
+  ['Succeeded', 'Failed'].includes(pod?.status?.phase ?? '')
+    ? []
+    : parseAddresses(pod?.status?.podIPs?.map(({ ip }) => ip) ?? []);
+
+/** The node's address for direct forwarding, or why there is none. */
+function nextHop(
+  { address, pool, offSubnet }: Front,
+  node: Candidate | undefined,
+  wasDirect: boolean,
+): Address | string {
+  const mode = pool?.spec.podForwarding ?? 'Auto';
+  if (mode === 'NAT') return `pool ${pool?.name} has podForwarding: NAT`;
+  if (node?.agent !== 'live' && !(node?.agent === 'presumed' && wasDirect)) return "the pod's node has no live agent";
+  const link = chooseLink(node.links, address, { interface: pool?.spec.interface, offSubnet });
+  const own = link?.addresses.find((each) => each.address.family === address.family);
+  if (!link || !own) return `node ${node.name} is not on the segment of ${address.text}`;
+  if (mode === 'Direct') return own.address;
+  if (offSubnet) return `${address.text} is on no node's subnet, so the nodes may not share a segment`;
+  return link.noDirect ? `node ${node.name} ${link.noDirect}` : own.address;
+}
+
+export function routeToPod(
+  pod: Pod | undefined,
+  fronts: Front[],
+  node: Candidate | undefined,
+  before?: Forwarding,
+): Route {
+  const pairs = fronts.flatMap((front) => {
+    const own = liveAddresses(pod).find(({ family }) => family === front.address.family);
+    return own ? { own, hop: nextHop(front, node, before?.mode === 'Direct') } : [];
+  });
+  if (pairs.length === 0) return { backends: [] };
+  const obstacle = pairs.map(({ hop }) => hop).find((hop) => typeof hop === 'string');
+  return {
+    backends: pairs.map(({ own, hop }) => ({
+      address: own.text,
+      node: pod?.spec.nodeName,
+      via: obstacle || typeof hop === 'string' ? undefined : hop.text,
+    })),
+    forwarding: obstacle
+      ? { mode: 'NAT', reason: obstacle }
+      : { mode: 'Direct', reason: "the pod's node is on the address's segment" },
+  };
+}

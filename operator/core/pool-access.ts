@@ -1,0 +1,115 @@
+/** Which pools a claim may draw from, and what they have left. */
+import { type Address, addressOf, type Family } from '../api/address.ts';
+import type { Labels } from '../api/kubernetes.ts';
+import type { PoolStatus } from '../api/pool.ts';
+import type { Finding } from '../api/reasons.ts';
+import { quote, someOf } from '../api/text.ts';
+import { includes, intersect, size, subtract } from './intervals.ts';
+import type { Ledger } from './ledger.ts';
+import type { Network } from './network.ts';
+import { isBuggy, type Pool } from './pool.ts';
+import type { Pools } from './pools.ts';
+import { matches } from './selector.ts';
+import type { Grant, Tenant } from './tenant.ts';
+
+/** Everything that an allocation depends on, besides the claim. */
+export interface World {
+  pools: Pools;
+  network: Network;
+  ledger: Ledger;
+  namespaceLabels: (namespace: string) => Labels | undefined;
+}
+
+export const isFinding = (value: object): value is Finding => 'reason' in value;
+
+/** Why a pool gives this claim nothing. `named` is whether the claim asked for the pool or for an address in it. */
+export function whyClosed(pool: Pool, tenant: Tenant, world: World, named: boolean): Finding | undefined {
+  const { namespaces = [], namespaceSelector, claimSelector } = pool.spec;
+  const closed = (why: string): Finding => ({ reason: 'PoolNotAllowed', message: `pool ${pool.name} ${why}` });
+  if (pool.fault) return { reason: 'NoPool', message: `pool ${pool.name} is disabled (${pool.fault.message})` };
+  const selected = !!namespaceSelector && matches(namespaceSelector, world.namespaceLabels(tenant.namespace));
+  if ((namespaces.length > 0 || namespaceSelector) && !selected && !namespaces.includes(tenant.namespace)) {
+    return closed(`is closed to namespace ${tenant.namespace}; see its namespaces and namespaceSelector`);
+  }
+  if (!matches(claimSelector, tenant.labels)) return closed('has a claimSelector that these labels do not match');
+  if (pool.scheme !== (tenant.spec.scheme ?? (named ? pool.scheme : 'Internal'))) {
+    return closed(`is ${pool.scheme}; ask for that scheme to use it`);
+  }
+  return undefined;
+}
+
+/** Why an address of a pool gets nothing new. */
+export function whyWithheld(address: Address, pool: Pool, { network }: World): Finding | undefined {
+  if (includes(pool.open[address.family], address.value) && !isBuggy(pool, address.family, address.value)) return;
+  const why = network.whyReserved(address) ?? `withheld by pool ${pool.name} (exclude or avoidBuggyIPs)`;
+  return { reason: 'AddressReserved', message: `${address.text} is ${why}; ask for another address` };
+}
+
+/** The pools that a claim may draw an address of this family from, in order, or why there is none. */
+export function usablePools(tenant: Tenant, family: Family, world: World): Pool[] | Finding {
+  const names = tenant.spec.pools ?? [];
+  const usable: Pool[] = [];
+  const passedOver: Finding[] = [];
+  for (const name of names.length > 0 ? names : world.pools.all.map((pool) => pool.name)) {
+    const pool = world.pools.named(name);
+    const lacks = (message: string): Finding => ({ reason: 'NoPool', message });
+    let why = pool ? whyClosed(pool, tenant, world, names.length > 0) : lacks(`there is no pool ${quote(name)}`);
+    if (pool && !pool.fault && pool.ranges[family].length === 0) why = lacks(`pool ${name} has no ${family} addresses`);
+    if (names.length === 0 && pool?.spec.autoAssign === false) why ??= lacks(`pool ${name} must be asked for by name`);
+    if (why) passedOver.push(why);
+    else if (pool) usable.push(pool);
+  }
+  if (usable.length > 0) return usable;
+  const reason = passedOver.some((why) => why.reason === 'PoolNotAllowed') ? 'PoolNotAllowed' : 'NoPool';
+  const causes = someOf(passedOver.map(({ message }) => message)) || 'there is no VipPool';
+  return { reason, message: `no pool offers an ${family} address: ${causes}; add a pool or ask for another` };
+}
+
+/** Whether a claim's pools and scheme still allow what it was granted. A pool's edit never makes this false. */
+export function stillWanted(grant: Grant, { spec }: Tenant, { pools }: World): boolean {
+  const now = pools.containing(grant.address);
+  const inPools = !spec.pools?.length || spec.pools.some((name) => name === grant.pool || name === now?.name);
+  return inPools && (!spec.scheme || spec.scheme === grant.scheme || spec.scheme === now?.scheme);
+}
+
+/** A kept grant, under the name of the pool that holds it today, where that changes nothing for `stillWanted`. */
+export function refreshed(grant: Grant, { spec }: Tenant, { pools }: World): Grant {
+  const now = pools.containing(grant.address);
+  if (!now) return grant;
+  const pool = !spec.pools?.length || spec.pools.includes(now.name) ? now.name : grant.pool;
+  return { ...grant, pool, scheme: spec.scheme === grant.scheme ? grant.scheme : now.scheme };
+}
+
+export function firstFree(pool: Pool, family: Family, ledger: Ledger): Address | undefined {
+  const taken = ledger.taken[family];
+  for (const { first, last } of pool.open[family]) {
+    for (let value = taken.nextOutside(first); value <= last; value = taken.nextOutside(value + 1n)) {
+      if (!isBuggy(pool, family, value)) return addressOf(family, value);
+    }
+  }
+  return undefined;
+}
+
+export function usageOf(pool: Pool, family: Family, ledger: Ledger): PoolStatus['ipv4'] {
+  if (pool.ranges[family].length === 0) return undefined;
+  const taken = ledger.taken[family].intervals;
+  const free = pool.fault ? [] : subtract(pool.open[family], taken);
+  const buggyBelow = (end: bigint): bigint => end / 256n + (end + 255n) / 256n;
+  const buggy = free.reduce((sum, { first, last }) => sum + buggyBelow(last + 1n) - buggyBelow(first), 0n);
+
+  const { min, max, blocked } = pool.ports;
+  const offered = (port: number): boolean => port >= min && port <= max;
+  const books = ledger
+    .podAddresses()
+    .filter((address) => address.family === family && includes(pool.ranges[family], address.value))
+    .map((address) => ledger.portsOn(address).used);
+  return {
+    used: String(size(intersect(pool.ranges[family], taken))),
+    free: String(size(free) - (isBuggy(pool, family, 0n) ? buggy : 0n)),
+    portsUsed: books.reduce((sum, used) => sum + used.length, 0),
+    portsFree: books.reduce(
+      (sum, used) => sum + max - min + 1 - new Set([...used, ...blocked].filter(offered)).size,
+      0,
+    ),
+  };
+}

@@ -1,0 +1,99 @@
+/** Reads one VipPool. */
+import { type Family, formatRange, parseAddress, parsePrefixed, parseRange, type Range } from '../api/address.ts';
+import type { PoolSpec, Scheme } from '../api/pool.ts';
+import type { Finding } from '../api/reasons.ts';
+import { quote, someOf } from '../api/text.ts';
+import { type Interval, merge, subtract } from './intervals.ts';
+import type { Network } from './network.ts';
+
+export type ByFamily = Record<Family, Interval[]>;
+
+export interface Pool {
+  name: string;
+  spec: PoolSpec;
+  scheme: Scheme;
+  ranges: ByFamily;
+  /** What may be handed out: the ranges without `exclude` and without what the network needs. */
+  open: ByFamily;
+  ports: { min: number; max: number; blocked: number[] };
+  failoverAfterMs?: number;
+  publishAs: Map<string, string>;
+  /** Why the pool is disabled. */
+  fault?: Finding;
+}
+
+/** Unspecified, loopback, multicast, IPv4-mapped and IPv6 link-local addresses. */
+const UNUSABLE = ['0.0.0.0/8', '127.0.0.0/8', '224.0.0.0/3', '::/80', 'fe80::/10', 'ff00::/8'].flatMap(
+  (text) => parseRange(text) ?? [],
+);
+const HOST_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i;
+
+const byFamily = (ranges: Range[]): ByFamily => ({
+  IPv4: merge(ranges.filter(({ family }) => family === 'IPv4')),
+  IPv6: merge(ranges.filter(({ family }) => family === 'IPv6')),
+});
+
+function readRanges(field: 'addresses' | 'exclude', spec: PoolSpec, errors: string[]): Range[] {
+  return (spec[field] ?? []).flatMap((entry) => {
+    const range = parseRange(entry);
+    const host = parsePrefixed(entry)?.address;
+    const unusable = ({ family, first, last }: Range): boolean =>
+      family === range?.family && first <= range.last && range.first <= last;
+    if (!range) errors.push(`${field}: ${quote(entry)} is not an address, a CIDR or a range from low to high`);
+    else if (host && host.value !== range.first) {
+      errors.push(`${field}: ${quote(entry)} has host bits set; write ${formatRange(range)} or ${host.text}`);
+    } else if (field === 'addresses' && UNUSABLE.some(unusable)) {
+      errors.push(`${field}: ${quote(entry)} includes loopback, multicast or other addresses that no host may have`);
+    }
+    return range ?? [];
+  });
+}
+
+function readPublishAs(spec: PoolSpec, errors: string[]): Map<string, string> {
+  const names = new Map<string, string>();
+  for (const [key, value] of Object.entries(spec.publishAs ?? {})) {
+    const vip = parseAddress(key);
+    const name = parseAddress(value)?.text ?? (HOST_NAME.test(value.trim()) ? value.trim().toLowerCase() : undefined);
+    if (vip && name) names.set(vip.text, name);
+    else errors.push(`publishAs: ${quote(key)}: ${quote(value)} must map an address to an address or a host name`);
+  }
+  return names;
+}
+
+function readFailover({ failoverAfter }: PoolSpec, errors: string[]): number | undefined {
+  if (!failoverAfter) return undefined;
+  const ms = parseInt(failoverAfter) * (failoverAfter.endsWith('ms') ? 1 : 1000);
+  if (ms < 50 || ms > 60_000) errors.push(`failoverAfter: ${failoverAfter} is not between 50ms and 60s`);
+  return ms;
+}
+
+export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
+  const errors: string[] = [];
+  const ranges = byFamily(readRanges('addresses', spec, errors));
+  const reserved = network.reserved.map(({ family, value }) => ({ family, first: value, last: value }));
+  const closed = byFamily([...readRanges('exclude', spec, errors), ...reserved]);
+  const ports = { min: 20000, max: 29999, blocked: [], ...spec.listenerPorts };
+  if (ports.min > ports.max) errors.push(`listenerPorts: min ${ports.min} exceeds max ${ports.max}; set both`);
+  if (typeof spec.prefixLength === 'number' && spec.prefixLength > 32 && ranges.IPv6.length === 0) {
+    errors.push(`prefixLength: ${spec.prefixLength} is too long for IPv4`);
+  }
+  return {
+    name,
+    spec,
+    scheme: spec.scheme ?? 'Internal',
+    ranges,
+    open: { IPv4: subtract(ranges.IPv4, closed.IPv4), IPv6: subtract(ranges.IPv6, closed.IPv6) },
+    ports,
+    failoverAfterMs: readFailover(spec, errors),
+    publishAs: readPublishAs(spec, errors),
+    fault: errors.length > 0 ? { reason: 'InvalidPool', message: someOf(errors) } : undefined,
+  };
+}
+
+/** The pool's number, for the family that it can be meant for: up to 32 is IPv4's, and above is IPv6's. */
+export function poolPrefixLength({ spec: { prefixLength } }: Pool, family: Family): number | undefined {
+  return typeof prefixLength === 'number' && prefixLength <= 32 === (family === 'IPv4') ? prefixLength : undefined;
+}
+
+export const isBuggy = ({ spec }: Pool, family: Family, value: bigint): boolean =>
+  !!spec.avoidBuggyIPs && family === 'IPv4' && (value + 1n) % 256n < 2n;

@@ -1,0 +1,51 @@
+import { type Address, parseAddress } from '../api/address.ts';
+import {
+  type ActiveListener,
+  type ClaimSpec,
+  type GrantStatus,
+  type LoadBalancerClaim,
+  sourceOf,
+} from '../api/claim.ts';
+import { keyOf, type Labels } from '../api/kubernetes.ts';
+
+/** An address that a claim has, with the terms that it was granted on. */
+export interface Grant extends Omit<GrantStatus, 'address'> {
+  address: Address;
+}
+
+/** A claim, as the allocator sees it: what it asks for and what it has. */
+export interface Tenant {
+  key: string;
+  uid: string;
+  namespace: string;
+  labels: Labels;
+  createdAt: string;
+  /** Generated from the Service with the same key, whose status it therefore owns. */
+  ownsService: boolean;
+  spec: ClaimSpec;
+  grants: Grant[];
+  listeners: ActiveListener[];
+}
+
+export const isPod = ({ spec }: Pick<Tenant, 'spec'>): boolean => !!spec.backend?.pod;
+
+export function tenantOf(claim: LoadBalancerClaim): Tenant {
+  const { metadata, spec, status } = claim;
+  return {
+    key: keyOf(metadata),
+    uid: metadata.uid,
+    namespace: metadata.namespace ?? '',
+    labels: metadata.labels ?? {},
+    createdAt: metadata.creationTimestamp,
+    ownsService: sourceOf(claim) === 'service',
+    spec,
+    grants: (status?.addresses ?? []).flatMap((grant) => {
+      const address = parseAddress(grant.address);
+      return address ? { ...grant, address } : [];
+    }),
+    listeners: status?.listeners ?? [],
+  };
+}
+
+export const byAge = (a: Tenant, b: Tenant): number =>
+  a.createdAt.localeCompare(b.createdAt) || a.key.localeCompare(b.key);

@@ -1,0 +1,73 @@
+/** The timings that an administrator may set. */
+export interface Timings {
+  probeMs: number;
+  retryMs: number;
+  failoverMs: number;
+  yieldMs: number;
+  insistMs: number;
+  lifetimeSeconds: number;
+}
+
+export const DEFAULT_TIMINGS: Timings = {
+  // Half of this is added to every failover, and 20 frames a second cost nothing.
+  probeMs: 50,
+  // Far above a LAN's round trip, so that a missing answer means something.
+  retryMs: 10,
+  // Ten probes: with 5% of frames lost each way, ten misses in a row happen about once in 20 years.
+  failoverMs: 100,
+  // Long enough for a holder that was alone to give way first.
+  yieldMs: 200,
+  // Long enough for the other holder to wait, probe and let go.
+  insistMs: 500,
+  // Renewed every third of this, so an agent may be away for 20 s without losing an address.
+  lifetimeSeconds: 30,
+};
+
+export const renewMs = ({ lifetimeSeconds }: Timings): number => (lifetimeSeconds * 1000) / 3;
+
+/** Rules outlive the addresses that they guard, and are still gone a minute after an uninstall. */
+export const guardSeconds = ({ lifetimeSeconds }: Timings): number => Math.ceil(lifetimeSeconds * 1.5);
+
+/** Counts of probes, at `retryMs` each. */
+export const PROBES = {
+  /** The least evidence on which an address is added: a holder's own repair, or the rest of a silent holder's. */
+  confirm: 3,
+  /** What each later standby waits more, at least: time for the one before it to add a thousand addresses. */
+  perRank: 30,
+  /** A stranger may answer from a process rather than a kernel, so its silence must last this many times longer. */
+  strangerFactor: 3,
+  /** Unanswered probes that end a conflict. */
+  conflict: 5,
+} as const;
+
+/** Counts of beats, at `probeMs` each. */
+export const BEATS = {
+  /** A standby probes at every beat, so a holder that has missed it for this long asks after it. */
+  missed: 2,
+  /** Silence that counts as a separation. It is no longer than a failover takes. */
+  parted: 3,
+  /** How often a holder asks each standby whether it too has an address, with no cause for doubt. */
+  audit: 20,
+} as const;
+
+export const WAITS_MS = {
+  /** An announcement is repeated, as frames get lost. */
+  announcements: [0, 50, 200, 1000],
+  /** Standbys leave a new address to its intended holder, whose agent may be a little behind theirs. */
+  newAddress: 2000,
+  /** After a planned takeover the previous holder still answers, until it learns of the move or loses the conflict. */
+  takeover: 2000,
+  /** How long a holder waits for its successor before it reports that it still has the address. */
+  handover: 5000,
+  /** Conflicts surface just after a partition heals, so a node still counts as alone for this long. */
+  alone: 1000,
+  /** The pause after the kernel refused an address. */
+  failedAdd: 1000,
+} as const;
+
+export function timingProblem(timings: Timings): string | undefined {
+  if (timings.retryMs > timings.probeMs) return '--retry-ms must not exceed --probe-ms';
+  if (timings.failoverMs < 5 * timings.retryMs) return '--failover-ms must be at least five times --retry-ms';
+  if (timings.insistMs < 2 * timings.yieldMs) return '--insist-ms must be at least twice --yield-ms';
+  return timings.lifetimeSeconds < 6 ? '--lifetime-seconds must be at least 6' : undefined;
+}
