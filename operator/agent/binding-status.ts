@@ -1,0 +1,88 @@
+import { addressOfBinding } from '../api/address.ts';
+import type { BindingStatus, VipBinding } from '../api/binding.ts';
+import { type Verdict, withConditions } from '../api/conditions.ts';
+import { Kinds } from '../api/kinds.ts';
+import type { Client } from '../kube/client.ts';
+import type { Outcome } from '../kube/queue.ts';
+import { same } from '../kube/same.ts';
+import type { Store } from '../kube/store.ts';
+import type { NodeLoop, Standing } from './node-loop.ts';
+
+/** A successor reports well within this time, and the status then goes from one holder straight to the next. */
+const SUCCESSOR_MS = 2000;
+/** Two holders that reach the API server but not each other take turns no faster than this. */
+const CONTRADICT_MS = 5000;
+const LOOK_AGAIN = { againInMs: 100 };
+
+/** Reports in each VipBinding's status whether this node holds it, or why it cannot. */
+export class BindingReporter {
+  readonly #node: string;
+  readonly #bindings: Store<VipBinding>;
+  readonly #client: Client;
+  readonly #loop: NodeLoop;
+  readonly #lostAt = new Map<string, number>();
+  readonly #contradictedAt = new Map<string, number>();
+
+  constructor(node: string, bindings: Store<VipBinding>, client: Client, loop: NodeLoop) {
+    this.#node = node;
+    this.#bindings = bindings;
+    this.#client = client;
+    this.#loop = loop;
+  }
+
+  async reconcile(name: string): Promise<Outcome> {
+    const binding = this.#bindings.get(name);
+    const address = addressOfBinding(name);
+    const standing = binding && address && this.#loop.standingOf(address);
+    if (standing?.is !== 'holder') this.#contradictedAt.delete(name);
+    if (standing?.is === 'holder' || binding?.status?.node !== this.#node) this.#lostAt.delete(name);
+    if (!binding || !standing) return;
+    return standing.is === 'holder' ? this.#reportHeld(binding, standing) : this.#reportNotHeld(binding, standing);
+  }
+
+  async #reportHeld(
+    binding: VipBinding,
+    { link, epoch, sure, vouched }: Extract<Standing, { is: 'holder' }>,
+  ): Promise<Outcome> {
+    const { metadata, spec, status } = binding;
+    const report = { node: this.#node, interface: link, epoch };
+    const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };
+    if (status?.node === this.#node && status.epoch === epoch) return this.#write(binding, report, Ready);
+    if (!sure || epoch < spec.epoch) return LOOK_AGAIN;
+    if (status?.node && status.node !== this.#node && (status.epoch ?? 0) >= epoch) {
+      // A standby that is cut off takes everything, and must not say so while the real holder serves.
+      const recently = performance.now() - (this.#contradictedAt.get(metadata.name) ?? -Infinity) < CONTRADICT_MS;
+      if (!vouched || recently) return LOOK_AGAIN;
+      await this.#write(binding, report, Ready);
+      return void this.#contradictedAt.set(metadata.name, performance.now());
+    }
+    return this.#write(binding, report, Ready);
+  }
+
+  async #reportNotHeld(binding: VipBinding, standing: Standing): Promise<Outcome> {
+    const { metadata, spec, status } = binding;
+    const wasMine = status?.node === this.#node;
+    if (wasMine) {
+      const lostAt = this.#lostAt.get(metadata.name) ?? performance.now();
+      this.#lostAt.set(metadata.name, lostAt);
+      const wait = lostAt + SUCCESSOR_MS - performance.now();
+      if (wait > 0) return { againInMs: wait };
+    } else if (status?.node || spec.nodes[0] !== this.#node || standing.is === 'none') return;
+    return this.#write(binding, { epoch: status?.epoch }, this.#whyNotHeld(spec.address, standing));
+  }
+
+  #whyNotHeld(address: string, standing: Standing): Verdict {
+    if (standing.is === 'failed')
+      return { ok: false, reason: 'HostError', message: `on ${this.#node}, ${standing.error}` };
+    if (standing.is !== 'blocked')
+      return { ok: false, reason: 'HolderLost', message: `${this.#node} no longer holds ${address}` };
+    const message = `${standing.mac} already answers for ${address}; Berth takes it once that stops, or ask for another address`;
+    return { ok: false, reason: 'ForeignMAC', message };
+  }
+
+  async #write(binding: VipBinding, report: BindingStatus, Ready: Verdict): Promise<void> {
+    const status = { ...report, conditions: withConditions(binding.status?.conditions, { Ready }, new Date()) };
+    if (!same(status, binding.status))
+      this.#bindings.learn(await this.#client.replace(Kinds.binding, { ...binding, status }, 'status'));
+  }
+}

@@ -1,0 +1,96 @@
+import { getSystemErrorName } from 'node:util';
+import koffi from 'koffi';
+
+const SOCK_RAW_NONBLOCK_CLOEXEC = 3 | 0o4000 | 0o2000000;
+const SOL_SOCKET = 1;
+const SO_ATTACH_FILTER = 26;
+const SO_RCVBUFFORCE = 33;
+const SO_SNDBUFFORCE = 32;
+/** Room for the frames of several thousand addresses that move at once. */
+const BUFFER_BYTES = 4 << 20;
+
+const library = koffi.load('libc.so.6');
+const filterProgram = koffi.struct({ length: 'uint16_t', instructions: 'void *' });
+const libc = {
+  socket: library.func('int socket(int, int, int)') as (domain: number, type: number, protocol: number) => number,
+  bind: library.func('int bind(int, void *, uint32_t)') as (fd: number, address: Buffer, length: number) => number,
+  send: library.func('long send(int, void *, size_t, int)') as (
+    fd: number,
+    data: Buffer,
+    length: number,
+    flags: number,
+  ) => number,
+  recv: library.func('long recv(int, void *, size_t, int)') as (
+    fd: number,
+    into: Buffer,
+    length: number,
+    flags: number,
+  ) => number,
+  close: library.func('int close(int)') as (fd: number) => number,
+  setOption: library.func('int setsockopt(int, int, int, void *, uint32_t)') as (...args: unknown[]) => number,
+  setFilter: library.func('setsockopt', 'int', ['int', 'int', 'int', koffi.pointer(filterProgram), 'uint32_t']) as (
+    ...args: unknown[]
+  ) => number,
+};
+
+/** A classic BPF instruction: code, jump if true, jump if false, constant. */
+export type Instruction = [number, number, number, number];
+
+function checked(call: string, result: number): number {
+  if (result < 0) throw new Error(`${call} failed: ${getSystemErrorName(-koffi.errno())}`);
+  return result;
+}
+
+/** A non-blocking raw socket, of a kind that Node.js has no module for. */
+export class RawSocket {
+  readonly #fd: number;
+  readonly #inbox: Buffer;
+
+  constructor(domain: number, protocol: number, longestMessage: number) {
+    this.#fd = checked(
+      'opening a raw socket (it needs NET_RAW and NET_ADMIN)',
+      libc.socket(domain, SOCK_RAW_NONBLOCK_CLOEXEC, protocol),
+    );
+    this.#inbox = Buffer.alloc(longestMessage);
+    for (const option of [SO_RCVBUFFORCE, SO_SNDBUFFORCE])
+      libc.setOption(this.#fd, SOL_SOCKET, option, Int32Array.of(BUFFER_BYTES), 4);
+  }
+
+  filter(program: Instruction[]): void {
+    const instructions = Buffer.alloc(program.length * 8);
+    program.forEach(([code, ifTrue, ifFalse, constant], index) => {
+      instructions.writeUInt16LE(code, index * 8);
+      instructions.set([ifTrue, ifFalse], index * 8 + 2);
+      instructions.writeInt32LE(constant, index * 8 + 4);
+    });
+    const value = { length: program.length, instructions };
+    checked(
+      'attaching a filter',
+      libc.setFilter(this.#fd, SOL_SOCKET, SO_ATTACH_FILTER, value, koffi.sizeof(filterProgram)),
+    );
+  }
+
+  bind(address: Buffer): void {
+    checked('bind', libc.bind(this.#fd, address, address.length));
+  }
+
+  /** Returns whether the kernel took the message. */
+  send(message: Buffer): boolean {
+    return libc.send(this.#fd, message, message.length, 0) >= 0;
+  }
+
+  /** Whether the last `receive` found that messages had been dropped. */
+  get overflowed(): boolean {
+    return koffi.errno() === koffi.os.errno.ENOBUFS;
+  }
+
+  /** The next waiting message, valid until the next call. */
+  receive(): Buffer | undefined {
+    const length = libc.recv(this.#fd, this.#inbox, this.#inbox.length, 0);
+    return length < 0 ? undefined : this.#inbox.subarray(0, length);
+  }
+
+  close(): void {
+    libc.close(this.#fd);
+  }
+}

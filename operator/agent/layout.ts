@@ -1,0 +1,67 @@
+/** Works out where each address would go on this node, and who else is on those links. */
+import { type Address, addressOfBinding } from '../api/address.ts';
+import { nodeOfLease, reportOf } from '../api/agent-report.ts';
+import type { VipBinding } from '../api/binding.ts';
+import { chooseLink, facingLink } from '../core/links.ts';
+import type { Neighbours } from '../core/ownership/types.ts';
+import type { HostLink } from './host/inventory.ts';
+import type { ClusterView } from './view.ts';
+
+export interface Spot {
+  address: Address;
+  binding: VipBinding;
+  link?: HostLink;
+  /** This node has the address by other means, so Berth leaves it alone. */
+  foreignAt?: HostLink;
+}
+
+export interface Layout {
+  /** By address. */
+  spots: Map<string, Spot>;
+  /** The links that some address would go on. */
+  links: HostLink[];
+  neighbours: Map<string, Neighbours>;
+  peerMacs: string[];
+}
+
+const parsed = new WeakMap<VipBinding, Address | undefined>();
+
+function addressOf(binding: VipBinding): Address | undefined {
+  if (!parsed.has(binding)) parsed.set(binding, addressOfBinding(binding.metadata.name));
+  return parsed.get(binding);
+}
+
+export function layOut({ bindings, leases }: ClusterView, hostLinks: HostLink[], node: string): Layout {
+  const own = new Map(hostLinks.flatMap((link) => link.addresses.map(({ address }) => [address.text, link])));
+  const spots = new Map<string, Spot>();
+  for (const binding of bindings) {
+    const address = addressOf(binding);
+    if (address)
+      spots.set(address.text, {
+        address,
+        binding,
+        link: chooseLink(hostLinks, address, binding.spec),
+        foreignAt: own.get(address.text),
+      });
+  }
+  const links = [...new Set([...spots.values()].flatMap(({ link }) => link ?? []))];
+
+  const peers = leases
+    .map((lease) => ({ name: nodeOfLease(lease), links: reportOf(lease).links }))
+    .filter(({ name }) => name !== node);
+  const nodeByMac = new Map(peers.flatMap((peer) => peer.links.map(({ mac }) => [mac, peer.name])));
+  const neighboursOn = (link: HostLink): Neighbours => ({
+    mac: link.mac,
+    gateway: link.gateways[0],
+    nodeByMac,
+    macByNode: new Map(
+      peers.flatMap((peer) => [facingLink(link, peer.links) ?? []].flat().map(({ mac }) => [peer.name, mac])),
+    ),
+  });
+  return {
+    spots,
+    links,
+    neighbours: new Map(links.map((link) => [link.name, neighboursOn(link)])),
+    peerMacs: [...nodeByMac.keys()],
+  };
+}

@@ -1,0 +1,210 @@
+import type { Address } from '../api/address.ts';
+import type { AgentReport, Link } from '../api/agent-report.ts';
+import type { Role } from '../core/ownership/types.ts';
+import { guardSeconds, renewMs, type Timings } from '../core/timings.ts';
+import { type Logger, messageOf } from '../kube/log.ts';
+import { Queue } from '../kube/queue.ts';
+import { same } from '../kube/same.ts';
+import { deleteStaleFlows, type UdpListeners } from './host/conntrack.ts';
+import { Firewall } from './host/firewall.ts';
+import { type HostLink, readLinks } from './host/inventory.ts';
+import { LinkMonitor } from './host/netlink.ts';
+import { Keeper } from './keeper.ts';
+import { type Layout, layOut } from './layout.ts';
+import { NodeRules } from './node-rules.ts';
+import type { ClusterView, SavedState } from './view.ts';
+
+/** How long a flushed ruleset can go unnoticed. */
+const RULESET_CHECK_MS = 100;
+
+export interface NodeSettings {
+  nodeName: string;
+  timings: Timings;
+}
+
+export interface NodeHooks {
+  /** The newest complete view, and the version of the claims in it. */
+  view: () => { view: ClusterView; version: bigint } | undefined;
+  /** The links or the applied version have changed. */
+  onProgress: () => void;
+  onRoleChange: (address: Address) => void;
+}
+
+/** Where an address stands on this node. */
+export type Standing = Role | { is: 'failed'; error: string };
+
+/** Makes the node match a view, in the order guard, forwarding, address. It never needs the API server. */
+export class NodeLoop {
+  /** Why the node does not match the view. */
+  problem: string | undefined = 'no view of the cluster has been applied yet';
+  readonly #settings: NodeSettings;
+  readonly #hooks: NodeHooks;
+  readonly #state: SavedState;
+  readonly #log: Logger;
+  readonly #queue: Queue;
+  readonly #keeper: Keeper;
+  readonly #firewall: Firewall;
+  readonly #rules = new NodeRules();
+  readonly #linkMonitor = new LinkMonitor();
+  readonly #obeyed: Map<string, number>;
+  #links: HostLink[] = [];
+  #layout?: Layout;
+  #last?: { view: ClusterView; udp?: UdpListeners };
+  #applied = 0n;
+  #renewalDue = false;
+  #rulesetCheckedAt = 0;
+
+  constructor(settings: NodeSettings, state: SavedState, hooks: NodeHooks, log: Logger) {
+    this.#settings = settings;
+    this.#hooks = hooks;
+    this.#state = state;
+    this.#log = log;
+    this.#queue = new Queue('node', 2, log);
+    this.#firewall = new Firewall(guardSeconds(settings.timings));
+    this.#obeyed = state.loadEpochs();
+    const onRoleChange = (address: Address): void => {
+      hooks.onRoleChange(address);
+      this.#queue.addLater('epochs', 10);
+    };
+    const onRemoved = (): void => this.viewChanged();
+    this.#keeper = new Keeper(
+      settings,
+      this.#obeyed,
+      { onTick: () => this.#watchHost(), onRoleChange, onRemoved },
+      log,
+    );
+  }
+
+  async start(signal: AbortSignal): Promise<void> {
+    this.#links = await readLinks();
+    this.#keeper.start(this.#links);
+    const jobs: Record<string, () => Promise<void>> = {
+      rules: () => this.#sync(),
+      links: () => this.#inspect(),
+      epochs: async () => this.#state.saveEpochs(this.#obeyed),
+    };
+    this.#queue.start((job) => jobs[job]!(), signal);
+    const renew = (): void => {
+      this.#renewalDue = true;
+      this.#queue.add('rules');
+    };
+    const timer = setInterval(renew, renewMs(this.#settings.timings));
+    signal.addEventListener('abort', () => (clearInterval(timer), this.#keeper.stop()));
+    renew();
+  }
+
+  /** The links that a VIP could go on. Those of pods have no address, and are left out unless a pool names one. */
+  get #reportedLinks(): Link[] {
+    const named = new Set([...(this.#layout?.spots.values() ?? [])].map(({ binding }) => binding.spec.interface));
+    return this.#links
+      .filter(({ name, addresses }) => addresses.length > 0 || named.has(name))
+      .map(({ name, mac, carrier, addresses, gateways, noDirect }) => ({
+        name,
+        mac,
+        carrier,
+        addresses,
+        gateways,
+        noDirect,
+      }));
+  }
+
+  /** Whether an earlier agent left addresses here, which lapse unless this one renews them. */
+  get hasLeftovers(): boolean {
+    return this.#links.some(({ marked }) => marked.size > 0);
+  }
+
+  report(): AgentReport {
+    return { links: this.#reportedLinks, applied: this.#applied };
+  }
+
+  viewChanged(): void {
+    this.#queue.add('rules');
+  }
+
+  standingOf(address: Address): Standing {
+    const role = this.#keeper.roleOf(address);
+    const spot = this.#layout?.spots.get(address.text);
+    if (role.is !== 'none' || !spot) return role;
+    if (spot.foreignAt) return { is: 'blocked', mac: spot.foreignAt.mac };
+    const error = this.#keeper.refusals.get(address.text) ?? (this.#isGuarded(address) ? undefined : this.problem);
+    return error ? { is: 'failed', error } : role;
+  }
+
+  #watchHost(): void {
+    if (this.#linkMonitor.changed()) this.#queue.add('links');
+    if (performance.now() - this.#rulesetCheckedAt < RULESET_CHECK_MS) return;
+    this.#rulesetCheckedAt = performance.now();
+    if (!this.#firewall.isDamaged()) return;
+    this.#log.warn('the nftables rules were changed from outside, and are being restored');
+    this.#queue.add('rules');
+  }
+
+  async #inspect(): Promise<void> {
+    const readAt = performance.now();
+    const links = await readLinks();
+    this.#keeper.checkDrift(links, readAt);
+    const before = this.#reportedLinks;
+    this.#links = links;
+    if (same(this.#reportedLinks, before)) return;
+    this.#hooks.onProgress();
+    this.#queue.add('rules');
+  }
+
+  #isGuarded(address: Address, seconds = 0): boolean {
+    return this.#firewall.guards(address.family, address.text, seconds);
+  }
+
+  async #sync(): Promise<void> {
+    const current = this.#hooks.view();
+    if (!current) return;
+    const { view, version } = current;
+    const links = this.#links;
+    const renew = this.#renewalDue;
+    const layout = layOut(view, links, this.#settings.nodeName);
+    this.#save(view);
+
+    const { tables, udp } = this.#rules.render(view.claims, {
+      node: this.#settings.nodeName,
+      addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
+      vips: [...[...layout.spots.values()].map(({ address }) => address), ...this.#keeper.holdings.addresses],
+      linkIndexes: layout.links.map(({ index }) => index),
+      peerMacs: layout.peerMacs,
+    });
+    try {
+      await this.#firewall.apply(tables, renew);
+      this.problem = undefined;
+    } catch (error) {
+      this.problem = `the guard could not be installed: ${messageOf(error)}`;
+      for (const { address } of layout.spots.values()) this.#hooks.onRoleChange(address);
+      throw error;
+    } finally {
+      this.#layout = layout;
+      this.#keeper.configure(layout, links, (address) => this.#isGuarded(address));
+      for (const { address, foreignAt } of layout.spots.values()) if (foreignAt) this.#hooks.onRoleChange(address);
+    }
+
+    if (renew) await this.#renewAddresses();
+    await deleteStaleFlows(this.#last?.udp, udp).catch((error: unknown) => {
+      this.#log.warn('could not delete stale UDP flows', { error: messageOf(error) });
+    });
+    this.#last = { view, udp };
+    this.#applied = version;
+    this.#hooks.onProgress();
+  }
+
+  async #renewAddresses(): Promise<void> {
+    this.#renewalDue = false;
+    await this.#inspect();
+    this.#keeper.holdings.renew((address) => this.#isGuarded(address, this.#settings.timings.lifetimeSeconds));
+  }
+
+  /** Before any address of the view is added, so that a restarted agent knows all that it finds. */
+  #save(view: ClusterView): void {
+    if (view === this.#last?.view) return;
+    try {
+      this.#state.saveView(view);
+    } catch (error) {
+      this.#log.warn('could not save the view; a restart will need the API server', { error: messageOf(error) });
+    }
+  }
+}

@@ -1,0 +1,84 @@
+/** What an agent knows of the cluster, and how it keeps that across a restart. */
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { VipBinding } from '../api/binding.ts';
+import type { LoadBalancerClaim } from '../api/claim.ts';
+import { findCondition } from '../api/conditions.ts';
+import type { Lease } from '../api/kubernetes.ts';
+
+const FORMAT = 1;
+
+export interface ClusterView {
+  bindings: VipBinding[];
+  claims: LoadBalancerClaim[];
+  leases: Lease[];
+}
+
+/** Keeps only what the controller wrote, and of that only what becomes a rule. A claim's spec is its tenant's word. */
+export function trimClaim({ metadata, status }: LoadBalancerClaim): LoadBalancerClaim {
+  const { name, namespace, resourceVersion } = metadata;
+  const { addresses, listeners, sourceRanges, backends, forwarding } = status ?? {};
+  const ready = findCondition(status?.conditions, 'Ready');
+  return {
+    metadata: { name, namespace, resourceVersion, uid: '', creationTimestamp: '' },
+    spec: {},
+    status: {
+      addresses,
+      listeners,
+      sourceRanges,
+      backends,
+      forwarding: forwarding && { mode: forwarding.mode, local: forwarding.local },
+      conditions: ready?.reason === 'Programming' ? [{ ...ready, message: '' }] : undefined,
+    },
+  };
+}
+
+/** Whether the controller is waiting to hear that the nodes have applied a trimmed claim. */
+export const isAwaited = (claim: LoadBalancerClaim | undefined): boolean => !!claim?.status?.conditions;
+
+/** Files under the host's /run, which outlive the agent and not the node. */
+export class SavedState {
+  readonly #directory: string;
+
+  constructor(directory: string) {
+    this.#directory = directory;
+  }
+
+  /** Nothing if the file is missing, damaged or of another format: the agent then waits for the API server. */
+  loadView(): ClusterView | undefined {
+    const view = this.#load('view') as Partial<ClusterView> | undefined;
+    return [view?.bindings, view?.claims, view?.leases].every(Array.isArray) ? (view as ClusterView) : undefined;
+  }
+
+  saveView(view: ClusterView): void {
+    this.#save('view', view);
+  }
+
+  loadEpochs(): Map<string, number> {
+    return new Map(Object.entries((this.#load('epochs') ?? {}) as Record<string, number>));
+  }
+
+  /** Epoch 0 authorises nothing, so it need not be remembered. */
+  saveEpochs(obeyed: Map<string, number>): void {
+    this.#save('epochs', Object.fromEntries([...obeyed].filter(([, epoch]) => epoch > 0)));
+  }
+
+  #load(name: string): unknown {
+    try {
+      const { format, data } = JSON.parse(readFileSync(join(this.#directory, `${name}.json`), 'utf8')) as Record<
+        string,
+        unknown
+      >;
+      return format === FORMAT ? data : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  #save(name: string, data: unknown): void {
+    const path = join(this.#directory, `${name}.json`);
+    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    writeFileSync(`${path}.new`, JSON.stringify({ format: FORMAT, data }));
+    renameSync(`${path}.new`, path);
+  }
+}

@@ -1,0 +1,97 @@
+/** Works out what an address's VipBinding should say. */
+import { type Address, hostLength } from '../api/address.ts';
+import type { BindingSpec, VipBinding } from '../api/binding.ts';
+import { namedBy } from '../api/kubernetes.ts';
+import { Annotation } from '../api/names.ts';
+import type { LocalEndpoints } from '../core/eligibility.ts';
+import { endpointNodes } from '../core/endpoints.ts';
+import { place, type Placement } from '../core/placement.ts';
+import { type Pool, poolPrefixLength } from '../core/pool.ts';
+import { isPod, type Tenant } from '../core/tenant.ts';
+import type { Cluster } from './cluster.ts';
+
+export interface Plan extends Pick<Placement, 'verdict' | 'news'> {
+  spec: BindingSpec;
+}
+
+type Settings = Pick<BindingSpec, 'prefixLength' | 'interface' | 'failoverAfterMs'>;
+
+function settingsOf(address: Address, pool: Pool, { world }: Cluster): Settings {
+  const { prefixLength } = pool.spec;
+  const length =
+    prefixLength === 'Interface' ? world.network.prefixLengthAt(address) : poolPrefixLength(pool, address.family);
+  return {
+    prefixLength: length ?? hostLength(address.family),
+    interface: pool.spec.interface,
+    failoverAfterMs: pool.failoverAfterMs,
+  };
+}
+
+function localEndpoints(address: Address, tenants: Tenant[], cluster: Cluster): LocalEndpoints[] {
+  return tenants.flatMap(({ namespace, spec }) => {
+    const key = `${namespace}/${spec.backend?.service}`;
+    if (!spec.backend?.service || cluster.services.get(key)?.spec.externalTrafficPolicy !== 'Local') return [];
+    const slices = cluster.slicesOf(key).filter(({ addressType }) => addressType === address.family);
+    return { ...endpointNodes(slices), guest: namespace !== tenants[0]?.namespace };
+  });
+}
+
+/** `tenants` is not empty, and starts with the owner. `last` is the binding, or the one that was deleted by hand. */
+export function planBinding(
+  address: Address,
+  tenants: Tenant[],
+  last: VipBinding | undefined,
+  view: { cluster: Cluster; load: (node: string) => number },
+): Plan {
+  const { cluster, load } = view;
+  const { pools, network } = cluster.world;
+  const first = tenants[0]!;
+  const grant = first.grants.find((each) => each.address.text === address.text);
+  const pool = pools.containing(address);
+  // An address whose pool is gone or disabled keeps its settings and its nodes.
+  const settings: Settings = pool
+    ? settingsOf(address, pool, cluster)
+    : (last?.spec ?? { prefixLength: hostLength(address.family) });
+  const { members } = cluster.roster;
+  const candidates =
+    !pool && last?.spec.nodes[0] ? members.filter(({ name }) => last.spec.nodes.includes(name)) : members;
+  const anyLinks = members.some(({ links }) => links.length > 0);
+  const offSubnet = (!settings.interface && anyLinks && network.prefixLengthAt(address) === undefined) || undefined;
+
+  const { node, epoch = 0 } = last?.status ?? {};
+  const {
+    nodes,
+    epoch: nextEpoch,
+    verdict,
+    news,
+  } = place(
+    {
+      address,
+      interface: settings.interface,
+      offSubnet,
+      nodeSelector: pools.listing(address)?.spec.nodeSelector,
+      pin: first.spec.nodeName,
+      local: localEndpoints(address, tenants, cluster),
+    },
+    {
+      nodes: last?.spec.nodes ?? [],
+      epoch: last?.spec.epoch ?? 0,
+      reported: node ? { node, epoch } : undefined,
+      moveTo: last?.metadata.annotations?.[Annotation.moveTo]?.trim(),
+    },
+    candidates,
+    load,
+  );
+  const spec: BindingSpec = {
+    address: address.text,
+    prefixLength: grant?.prefixLength ?? settings.prefixLength,
+    pool: isPod(first) ? (pool?.name ?? last?.spec.pool ?? grant?.pool ?? '') : (grant?.pool ?? ''),
+    owner: isPod(first) ? undefined : { namespace: first.namespace, name: namedBy(first.key).name, uid: first.uid },
+    interface: settings.interface,
+    offSubnet,
+    nodes,
+    epoch: nextEpoch,
+    failoverAfterMs: settings.failoverAfterMs,
+  };
+  return { spec, verdict, news };
+}

@@ -1,0 +1,110 @@
+import { addressOfBinding } from '../api/address.ts';
+import { Kinds } from '../api/kinds.ts';
+import { keyOf, type Pod, versionOf } from '../api/kubernetes.ts';
+import { Game, Label } from '../api/names.ts';
+import { shownAddresses } from '../api/service-request.ts';
+import { isTrue } from '../api/conditions.ts';
+import { Ledger } from '../core/ledger.ts';
+import { Network } from '../core/network.ts';
+import type { World } from '../core/pool-access.ts';
+import { Pools } from '../core/pools.ts';
+import { tenantOf } from '../core/tenant.ts';
+import type { Follow } from '../kube/operator.ts';
+import { type Listener, Store } from '../kube/store.ts';
+import { Roster } from './roster.ts';
+import { trimNamespace, trimNode, trimPod, trimService, trimSlice } from './trim.ts';
+
+/** The controller's caches, and the indexes that are kept in step with them. */
+export class Cluster {
+  readonly pools = new Store(Kinds.pool);
+  readonly claims = new Store(Kinds.claim);
+  readonly bindings = new Store(Kinds.binding);
+  readonly services = new Store(Kinds.service, trimService);
+  readonly slices = new Store(Kinds.endpointSlice, trimSlice);
+  readonly namespaces = new Store(Kinds.namespace, trimNamespace);
+  readonly nodes = new Store(Kinds.node, trimNode);
+  readonly leases = new Store(Kinds.lease);
+  readonly roster = new Roster(this.nodes, this.leases);
+  readonly ledger = new Ledger();
+  /** By the key of their Service. */
+  readonly slicesOf = this.slices.index(
+    ({ metadata }) => `${metadata.namespace}/${metadata.labels?.[Label.serviceName]}`,
+  );
+  readonly claimsOnService = this.claims.index(
+    ({ metadata, spec }) => spec.backend?.service && `${metadata.namespace}/${spec.backend.service}`,
+  );
+  readonly claimsOnPod = this.claims.index(
+    ({ metadata, spec }) => spec.backend?.pod && `${metadata.namespace}/${spec.backend.pod}`,
+  );
+  // A label selector cannot say "or", so pods come from two watches.
+  readonly #podsByLabel = new Map([Label.expose, Game.ownerSet].map((label) => [label, new Store(Kinds.pod, trimPod)]));
+  readonly #worldListeners: (() => void)[] = [];
+  #world?: World;
+
+  constructor() {
+    this.claims.onChange((key, claim) => this.ledger.setTenant(key, claim && tenantOf(claim)));
+    this.services.onChange((key, service) => this.ledger.setShown(key, shownAddresses(service)));
+    this.bindings.onChange((name, binding) => {
+      const address = addressOfBinding(name);
+      const owner = binding?.spec.owner;
+      const deed = binding && { pool: binding.spec.pool, owner: owner && { key: keyOf(owner), uid: owner.uid } };
+      if (address) this.ledger.setDeed(address, deed);
+    });
+    this.roster.onChange(() => this.#worldChanged());
+    this.pools.onChange((_, now, before) => {
+      const edited =
+        now?.metadata.uid !== before?.metadata.uid || now?.metadata.generation !== before?.metadata.generation;
+      if (edited || isTrue(now?.status?.conditions, 'Ready') !== isTrue(before?.status?.conditions, 'Ready'))
+        this.#worldChanged();
+    });
+  }
+
+  /** Resolves once every list is complete. */
+  async follow(follow: Follow, namespace: string): Promise<void> {
+    await Promise.all([
+      follow(this.pools),
+      follow(this.claims),
+      follow(this.bindings),
+      follow(this.services),
+      follow(this.slices),
+      follow(this.namespaces),
+      follow(this.nodes),
+      follow(this.leases, { namespace, labelSelector: Label.agent }),
+      ...[...this.#podsByLabel].map(([labelSelector, store]) => follow(store, { labelSelector })),
+    ]);
+  }
+
+  get world(): World {
+    if (this.#world) return this.#world;
+    const resources = this.pools.values();
+    const network = new Network(
+      this.roster.members,
+      resources.flatMap(({ spec }) => spec.addresses ?? []),
+    );
+    const namespaceLabels: World['namespaceLabels'] = (name) => this.namespaces.get(name)?.metadata.labels;
+    return (this.#world = { network, pools: new Pools(resources, network), ledger: this.ledger, namespaceLabels });
+  }
+
+  /** Called when a pool's spec or a node changes. */
+  onWorldChange(listener: () => void): void {
+    this.#worldListeners.push(listener);
+  }
+
+  pod(key: string): Pod | undefined {
+    const copies = [...this.#podsByLabel.values()].flatMap((store) => store.get(key) ?? []);
+    return copies.sort((a, b) => Number(versionOf(b) - versionOf(a)))[0];
+  }
+
+  learnPod(pod: Pod): void {
+    for (const [label, store] of this.#podsByLabel) if (pod.metadata.labels?.[label] !== undefined) store.learn(pod);
+  }
+
+  onPodChange(listener: Listener<Pod>): void {
+    for (const store of this.#podsByLabel.values()) store.onChange(listener);
+  }
+
+  #worldChanged(): void {
+    this.#world = undefined;
+    for (const listener of this.#worldListeners) listener();
+  }
+}

@@ -1,0 +1,21 @@
+import type { Client } from '../kube/client.ts';
+import type { Events } from '../kube/events.ts';
+import type { OperatorSettings } from '../kube/operator.ts';
+import type { Queue } from '../kube/queue.ts';
+import type { Cluster } from './cluster.ts';
+
+export interface ControllerSettings extends OperatorSettings {
+  serveUnclassed: boolean;
+  serveTencentClb: boolean;
+  electionNamespace: string;
+  electionSeconds: number;
+}
+
+/** What the reconcilers of one term share. Each marks its own queue's keys dirty, in its constructor. */
+export interface Context {
+  settings: ControllerSettings;
+  client: Client;
+  cluster: Cluster;
+  events: Events;
+  queues: Record<'services' | 'pods' | 'claims' | 'bindings' | 'pools' | 'leases', Queue>;
+}

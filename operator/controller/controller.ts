@@ -1,0 +1,81 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { ELECTION_LEASE } from '../api/names.ts';
+import { Election, type Term } from '../kube/election.ts';
+import { Events } from '../kube/events.ts';
+import type { Logger } from '../kube/log.ts';
+import { BerthOperator } from '../kube/operator.ts';
+import { Queue } from '../kube/queue.ts';
+import { BindingReconciler } from './bindings.ts';
+import { ClaimReconciler } from './claims.ts';
+import { Cluster } from './cluster.ts';
+import type { Context, ControllerSettings } from './context.ts';
+import { LeaseReconciler } from './leases.ts';
+import { PodReconciler } from './pods.ts';
+import { PoolReconciler } from './pools.ts';
+import { ServiceReconciler } from './services.ts';
+
+/** Requests in flight for each kind: enough to hide the API server's latency, and few enough not to crowd it. */
+const WORKERS = 8;
+
+/** Stands for election. Each term starts from complete lists, and leaves nothing to the next. */
+export class Controller extends BerthOperator {
+  readonly #settings: ControllerSettings;
+  readonly #election: Election;
+  #listing?: Term;
+
+  constructor(settings: ControllerSettings, log: Logger) {
+    super(settings, log);
+    this.#settings = settings;
+    const lease = { namespace: settings.electionNamespace, name: ELECTION_LEASE };
+    const identity = `${hostname()}_${randomUUID()}`;
+    this.#election = new Election(this.leaseClient, { lease, identity, leaseSeconds: settings.electionSeconds }, log);
+  }
+
+  protected init(): Promise<void> {
+    this.inBackground(this.#election.run((term) => void this.#lead(term), this.signal));
+    return Promise.resolve();
+  }
+
+  protected whyNotReady(): string | undefined {
+    if (!this.#election.contacted) return 'the election Lease has not been read yet';
+    return this.#listing?.signal.aborted === false ? 'the first lists are not complete' : undefined;
+  }
+
+  async #lead(term: Term): Promise<void> {
+    const { log } = this;
+    const { client, follow } = this.connect({ signal: term.signal, beforeWrite: term.assertCurrent });
+    const queue = (name: string): Queue => new Queue(name, WORKERS, log);
+    const context: Context = {
+      settings: this.#settings,
+      client,
+      cluster: new Cluster(),
+      events: new Events(client, 'berth-controller', log),
+      queues: {
+        services: queue('services'),
+        pods: queue('pods'),
+        claims: queue('claims'),
+        bindings: queue('bindings'),
+        pools: queue('pools'),
+        leases: queue('leases'),
+      },
+    };
+    const bindings = new BindingReconciler(context);
+    const reconcilers = {
+      leases: new LeaseReconciler(context),
+      claims: new ClaimReconciler(context, bindings),
+      services: new ServiceReconciler(context),
+      pods: new PodReconciler(context),
+      pools: new PoolReconciler(context),
+      bindings,
+    };
+
+    this.#listing = term;
+    await context.cluster.follow(follow, this.#settings.namespace);
+    this.#listing = undefined;
+    log.info('the lists are complete; reconciling');
+    for (const name of Object.keys(reconcilers) as (keyof typeof reconcilers)[]) {
+      context.queues[name].start((key) => reconcilers[name].reconcile(key), term.signal);
+    }
+  }
+}

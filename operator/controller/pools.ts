@@ -1,0 +1,48 @@
+import { withConditions } from '../api/conditions.ts';
+import { Kinds } from '../api/kinds.ts';
+import type { PoolStatus } from '../api/pool.ts';
+import { usageOf } from '../core/pool-access.ts';
+import { same } from '../kube/same.ts';
+import type { Context } from './context.ts';
+
+/** Usage is for people, so a burst of allocations is reported in one write. */
+const USAGE_DELAY_MS = 1000;
+
+/** Writes each pool's validity and usage. */
+export class PoolReconciler {
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+    const { cluster, queues } = context;
+    const recount = (): void => cluster.pools.keys().forEach((name) => queues.pools.addLater(name, USAGE_DELAY_MS));
+    cluster.onWorldChange(() => queues.pools.addAll(cluster.pools.keys()));
+    cluster.claims.onChange(recount);
+    cluster.bindings.onChange(recount);
+    cluster.services.onChange(recount);
+    cluster.pools.onChange(recount);
+  }
+
+  async reconcile(name: string): Promise<void> {
+    const { cluster, client, events } = this.#context;
+    const resource = cluster.pools.get(name);
+    const pool = cluster.world.pools.named(name);
+    if (!resource || !pool) return;
+
+    const { metadata } = resource;
+    const Ready = pool.fault
+      ? { ok: false, ...pool.fault }
+      : { ok: true, reason: 'Valid' as const, message: 'the pool is in use' };
+    const status: PoolStatus = {
+      observedGeneration: metadata.generation,
+      ipv4: usageOf(pool, 'IPv4', cluster.ledger),
+      ipv6: usageOf(pool, 'IPv6', cluster.ledger),
+      conditions: withConditions(resource.status?.conditions, { Ready }, new Date()),
+    };
+    if (same(status, resource.status)) return;
+    cluster.pools.learn(await client.replace(Kinds.pool, { ...resource, status }, 'status'));
+    if (pool.fault && !same(status.conditions, resource.status?.conditions)) {
+      events.record('Warning', { kind: Kinds.pool, metadata }, pool.fault);
+    }
+  }
+}

@@ -1,0 +1,97 @@
+import { parseAddresses } from '../api/address.ts';
+import { type AgentReport, nodeOfLease, reportOf } from '../api/agent-report.ts';
+import type { Lease, Node } from '../api/kubernetes.ts';
+import type { Candidate, Liveness } from '../core/eligibility.ts';
+import type { NodeNetwork } from '../core/network.ts';
+import { DEFAULT_TIMINGS } from '../core/timings.ts';
+import { same } from '../kube/same.ts';
+import type { Store } from '../kube/store.ts';
+
+interface Agent {
+  report: AgentReport;
+  liveness: Liveness;
+  /** When this process saw the last renewal, by its own clock. A new term thus starts with a full grace period. */
+  seenAt: number;
+  leaseMs: number;
+}
+
+export type Member = Candidate & NodeNetwork;
+
+/** The nodes, each with what its agent has reported. */
+export class Roster {
+  readonly #nodes: Store<Node>;
+  readonly #agents = new Map<string, Agent>();
+  readonly #members = new Map<string, Member>();
+  readonly #listeners: ((node: string) => void)[] = [];
+  #sorted?: Member[];
+
+  constructor(nodes: Store<Node>, leases: Store<Lease>) {
+    this.#nodes = nodes;
+    nodes.onChange((name) => this.#update(name));
+    leases.onChange((_, lease, before) => {
+      const name = nodeOfLease((lease ?? before)!);
+      if (!lease) this.#agents.delete(name);
+      else if (!before || lease.spec?.renewTime !== before.spec?.renewTime)
+        this.#agents.set(name, agentOf(lease, !!before));
+      this.#update(name);
+    });
+  }
+
+  /** Called when a node's labels, addresses, links or liveness change, and not at a mere renewal. */
+  onChange(listener: (node: string) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  get members(): Member[] {
+    return (this.#sorted ??= [...this.#members.values()].sort((a, b) => a.name.localeCompare(b.name)));
+  }
+
+  member(node: string | undefined): Member | undefined {
+    return this.#members.get(node ?? '');
+  }
+
+  applied(node: string): bigint {
+    return this.#agents.get(node)?.report.applied ?? 0n;
+  }
+
+  /** How long until an agent's Lease lapses; nothing if it has none or is gone already. */
+  msLeft(node: string): number | undefined {
+    const agent = this.#agents.get(node);
+    return agent && agent.liveness !== 'gone' ? agent.seenAt + agent.leaseMs - performance.now() : undefined;
+  }
+
+  markGone(node: string): void {
+    const agent = this.#agents.get(node);
+    if (agent) agent.liveness = 'gone';
+    this.#update(node);
+  }
+
+  #update(name: string): void {
+    const node = this.#nodes.get(name);
+    const agent = this.#agents.get(name);
+    const member: Member | undefined = node && {
+      name,
+      labels: node.metadata.labels ?? {},
+      addresses: parseAddresses(node.status?.addresses?.map(({ address }) => address) ?? []),
+      agent: agent?.liveness ?? 'gone',
+      links: agent?.report.links ?? [],
+    };
+    if (same(member, this.#members.get(name))) return;
+    if (member) this.#members.set(name, member);
+    else this.#members.delete(name);
+    this.#sorted = undefined;
+    for (const listener of this.#listeners) listener(name);
+  }
+}
+
+function agentOf(lease: Lease, renewed: boolean): Agent {
+  const leaseMs = (lease.spec?.leaseDurationSeconds ?? DEFAULT_TIMINGS.lifetimeSeconds) * 1000;
+  // The node's clock may only make its agent count sooner; it never makes a Lease lapse.
+  const looksFresh = Math.abs(Date.now() - Date.parse(lease.spec?.renewTime ?? '')) < leaseMs;
+  return {
+    report: reportOf(lease),
+    liveness: renewed || looksFresh ? 'live' : 'presumed',
+    seenAt: performance.now(),
+    leaseMs,
+  };
+}

@@ -1,0 +1,118 @@
+#!/usr/bin/env node
+import { hostname } from 'node:os';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import manifest from '../package.json' with { type: 'json' };
+import { DEFAULT_NAMESPACE } from './api/names.ts';
+import { parseBoolean, parsePort } from './api/text.ts';
+import { DEFAULT_TIMINGS, timingProblem } from './core/timings.ts';
+import type { HealthAddress } from './kube/health.ts';
+import { createLogger, type Logger, messageOf } from './kube/log.ts';
+import type { BerthOperator, OperatorSettings } from './kube/operator.ts';
+
+/** Kubernetes allows 30 s before it kills a pod, but nothing here needs more than one request. */
+const SHUTDOWN_MS = 5000;
+
+interface CommonFlags {
+  kubeconfig?: string;
+  namespace: string;
+  healthHost?: string;
+  healthPort?: number;
+  logLevel: string;
+}
+
+function parser<T>(parse: (text: string) => T | undefined, wanted: string): (text: string) => T {
+  return (text) => {
+    const value = parse(text);
+    if (value === undefined) throw new InvalidArgumentError(`It must be ${wanted}.`);
+    return value;
+  };
+}
+
+const port = parser(parsePort, 'a port from 1 to 65535');
+const flag = parser(parseBoolean, 'true or false');
+const positive = parser((text) => (/^[1-9]\d{0,6}$/.test(text) ? Number(text) : undefined), 'a positive whole number');
+
+const program = new Command('berth').description(manifest.description).version(manifest.version).showHelpAfterError();
+
+function daemon(name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .option('--kubeconfig <file>', 'default: KUBECONFIG, then ~/.kube/config, then the service account')
+    .addOption(
+      new Option('-n, --namespace <name>', 'the namespace that Berth is installed in')
+        .env('POD_NAMESPACE')
+        .default(DEFAULT_NAMESPACE),
+    )
+    .option('--health-port <port>', 'serve /healthz and /readyz on this port', port)
+    .option('--health-host <address>', 'the address for that port (default: all)')
+    .addOption(new Option('--log-level <level>').choices(['debug', 'info', 'warn', 'error']).default('info'));
+}
+
+async function run(
+  name: string,
+  flags: CommonFlags,
+  create: (settings: OperatorSettings, log: Logger) => BerthOperator,
+): Promise<void> {
+  if (flags.kubeconfig) process.env.KUBECONFIG = flags.kubeconfig;
+  const log = createLogger(name, flags.logLevel);
+  const health: HealthAddress | undefined = flags.healthPort
+    ? { host: flags.healthHost, port: flags.healthPort }
+    : undefined;
+  const operator = create({ namespace: flags.namespace, health }, log);
+  const stop = (signal: string): void => {
+    log.info('stopping', { signal });
+    setTimeout(() => process.exit(0), SHUTDOWN_MS).unref();
+    void operator.shutDown().then(() => process.exit(0));
+  };
+  process.once('SIGTERM', stop).once('SIGINT', stop);
+  await operator.start();
+  log.info('started', { version: manifest.version });
+}
+
+daemon('controller', 'allocate addresses and ports, and decide which nodes hold them')
+  .option('--serve-unclassed <boolean>', 'serve Services that have no loadBalancerClass', flag, true)
+  .option('--serve-tencent-clb <boolean>', 'serve game servers whose networkType is TencentCloud-CLB', flag, true)
+  .option('--election-namespace <name>', 'where the election Lease is; agents must have no rights there', 'kube-system')
+  .option('--election-seconds <n>', 'how long a silent leader is waited for', positive, 15)
+  .action(
+    async (
+      flags: CommonFlags & {
+        serveUnclassed: boolean;
+        serveTencentClb: boolean;
+        electionNamespace: string;
+        electionSeconds: number;
+      },
+    ) => {
+      const { Controller } = await import('./controller/controller.ts');
+      await run('controller', flags, (settings, log) => new Controller({ ...flags, ...settings }, log));
+    },
+  );
+
+const timing = (name: string, description: string, value: number): Option =>
+  new Option(`--${name} <n>`, description).argParser(positive).default(value);
+
+daemon('agent', "guard, hold and announce this node's addresses")
+  .addOption(new Option('--node-name <name>', "this node's name").env('NODE_NAME').default(hostname(), 'the host name'))
+  .option('--state-dir <path>', 'where the last complete view is saved', '/run/berth')
+  .addOption(timing('probe-ms', 'how often a standby probes a holder', DEFAULT_TIMINGS.probeMs))
+  .addOption(timing('retry-ms', 'how often it probes from the first miss', DEFAULT_TIMINGS.retryMs))
+  .addOption(
+    timing('failover-ms', 'the silence that moves an address, unless its pool says', DEFAULT_TIMINGS.failoverMs),
+  )
+  .addOption(timing('yield-ms', 'how long the higher MAC of two holders waits', DEFAULT_TIMINGS.yieldMs))
+  .addOption(timing('insist-ms', 'how long the lower MAC of two holders waits', DEFAULT_TIMINGS.insistMs))
+  .addOption(
+    timing('lifetime-seconds', 'how long addresses and the Lease outlive the agent', DEFAULT_TIMINGS.lifetimeSeconds),
+  )
+  .action(async (flags: CommonFlags & typeof DEFAULT_TIMINGS & { nodeName: string; stateDir: string }) => {
+    const problem = timingProblem(flags);
+    if (problem) throw new Error(problem);
+    const { Agent } = await import('./agent/agent.ts');
+    await run('agent', flags, (settings, log) => new Agent({ ...flags, ...settings, timings: flags }, log));
+  });
+
+program.parseAsync().catch((error: unknown) => {
+  console.error(`berth: ${messageOf(error)}`);
+  process.exit(1);
+});

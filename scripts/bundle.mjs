@@ -1,0 +1,36 @@
+// Builds dist/berth.cjs. Everything but koffi is bundled, because the override that gives the operator framework a
+// current Kubernetes client applies to this checkout only, and not to whoever installs the package.
+import { build } from 'esbuild';
+
+// Berth uses the client's kubeconfig reader alone. Its generated API classes would cost each process 20 MiB.
+const kubeconfigOnly = {
+  name: 'kubeconfig-only',
+  setup(bundle) {
+    const client = './node_modules/@kubernetes/client-node/dist';
+    const modules = {
+      '@kubernetes/client-node': `export { KubeConfig } from '${client}/config.js'; export class CoreV1Api {}`,
+      './gen/index.js': `export { ServerConfiguration } from '${client}/gen/servers.js';
+        export { createConfiguration } from '${client}/gen/configuration.js';`,
+    };
+    bundle.onResolve({ filter: /^(@kubernetes\/client-node|\.\/gen\/index\.js)$/ }, ({ path }) => ({
+      path,
+      namespace: 'slim',
+    }));
+    bundle.onLoad({ filter: /./, namespace: 'slim' }, ({ path }) => ({ contents: modules[path], resolveDir: '.' }));
+  },
+};
+
+await build({
+  entryPoints: ['operator/main.ts'],
+  outfile: 'dist/berth.cjs',
+  bundle: true,
+  platform: 'node',
+  target: 'node20.19',
+  format: 'cjs',
+  external: ['koffi'],
+  supported: { 'dynamic-import': false },
+  minifyWhitespace: true,
+  minifySyntax: true,
+  plugins: [kubeconfigOnly],
+  logLevel: 'warning',
+});
