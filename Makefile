@@ -1,0 +1,60 @@
+IMAGE ?= berth:$(shell node -p "require('./package.json').version")
+BIN := node_modules/.bin
+# The local cluster, its packages and the image builders need root.
+ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
+LAB := $(ROOT) $(BIN)/tsx test/lab/main.ts
+
+.NOTPARALLEL:
+.PHONY: build image generate format lint test test-unit test-integration test-e2e bench demo down notice
+
+build: node_modules/.installed
+	node scripts/bundle.mjs
+
+node_modules/.installed: package.json package-lock.json
+	npm ci --ignore-scripts
+	@touch $@
+
+image: build
+	$(LAB) image '$(IMAGE)'
+
+# Rewrites crds/, the chart's copy of them and config/install.yaml.
+generate: node_modules/.installed
+	$(LAB) tools
+	$(BIN)/tsx scripts/generate.ts
+
+format: node_modules/.installed
+	$(BIN)/prettier --log-level warn --write .
+
+lint: node_modules/.installed
+	$(BIN)/prettier --log-level warn --check .
+	$(BIN)/oxlint --type-aware --deny-warnings
+	$(BIN)/tsc
+
+test: lint test-unit test-generated test-integration test-e2e
+
+.PHONY: test-generated
+test-generated: node_modules/.installed
+	$(LAB) tools
+	$(BIN)/tsx scripts/generate.ts --check
+
+test-unit: node_modules/.installed
+	$(BIN)/mocha 'test/unit/*.test.ts' $(MOCHA)
+
+test-integration: build
+	$(LAB) test integration $(MOCHA)
+
+test-e2e: build
+	$(LAB) test e2e $(MOCHA)
+	$(if $(MOCHA),,$(LAB) test e2e-iptables)
+
+bench: build
+	$(LAB) bench $(SCENARIOS)
+
+demo: notice build
+	$(LAB) demo
+
+notice:
+	@cat test/lab/notice.txt
+
+down: node_modules/.installed
+	$(LAB) down

@@ -1,0 +1,180 @@
+# Generated from operator/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vipbindings.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: VipBinding
+    plural: vipbindings
+    shortNames:
+      - vipb
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Address
+          type: string
+          jsonPath: .spec.address
+        - name: Pool
+          type: string
+          jsonPath: .spec.pool
+        - name: Node
+          type: string
+          jsonPath: .status.node
+        - name: Interface
+          type: string
+          jsonPath: .status.interface
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          priority: 1
+        - name: Intended
+          type: string
+          jsonPath: .spec.nodes
+          priority: 1
+        - name: Namespace
+          type: string
+          jsonPath: .spec.owner.namespace
+          priority: 1
+        - name: Claim
+          type: string
+          jsonPath: .spec.owner.name
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                address:
+                  type: string
+                  maxLength: 253
+                  description: The address. The VipBinding is named after it.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: the address cannot change
+                prefixLength:
+                  type: integer
+                  minimum: 1
+                  maximum: 128
+                  description: The prefix length on the interface.
+                pool:
+                  type: string
+                  maxLength: 253
+                  description: The pool that the address was drawn from.
+                owner:
+                  type: object
+                  properties:
+                    namespace:
+                      type: string
+                      maxLength: 253
+                      description: The claim's namespace.
+                    name:
+                      type: string
+                      maxLength: 253
+                      description: The claim's name.
+                    uid:
+                      type: string
+                      maxLength: 253
+                      description: The claim's UID.
+                  required:
+                    - namespace
+                    - name
+                    - uid
+                  description: The claim that decides who may share the address. An address that pods share has none.
+                interface:
+                  type: string
+                  maxLength: 253
+                  description: The interface, if the pool names one.
+                offSubnet:
+                  type: boolean
+                  description: "No node is on the address's subnet: use the default route's interface."
+                nodes:
+                  maxItems: 3
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: The intended holder, then up to two standbys.
+                epoch:
+                  type: integer
+                  minimum: 0
+                  description: Rises with each intended move, and authorises one takeover from a live holder.
+                failoverAfterMs:
+                  type: integer
+                  minimum: 0
+                  description: The pool's failoverAfter, if it sets one.
+              required:
+                - address
+                - prefixLength
+                - pool
+                - nodes
+                - epoch
+              description: Who should hold the address, written by the controller.
+            status:
+              type: object
+              properties:
+                node:
+                  type: string
+                  description: The node that really holds the address.
+                interface:
+                  type: string
+                  description: The interface that it is on.
+                epoch:
+                  type: integer
+                  minimum: 0
+                  description: The epoch that the holder had seen.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and the way out.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When the status last changed.
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                  description: "Placed, by the controller: a node is eligible. Ready, by an agent: it is announced."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+              description: Who really holds the address.
+          required:
+            - spec
+          description: A VipBinding puts one address on a node. The controller writes it, and the agents obey it.

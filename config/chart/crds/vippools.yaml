@@ -1,0 +1,347 @@
+# Generated from operator/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vippools.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: VipPool
+    plural: vippools
+    shortNames:
+      - vipp
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Addresses
+          type: string
+          jsonPath: .spec.addresses
+        - name: IPv4-Used
+          type: string
+          jsonPath: .status.ipv4.used
+        - name: IPv4-Free
+          type: string
+          jsonPath: .status.ipv4.free
+        - name: IPv6-Used
+          type: string
+          jsonPath: .status.ipv6.used
+        - name: IPv6-Free
+          type: string
+          jsonPath: .status.ipv6.free
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                addresses:
+                  minItems: 1
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs, first-last ranges and single addresses, of either family.
+                exclude:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: Addresses, CIDRs and ranges that get nothing new. Whoever is on one stays, so this also drains an address.
+                autoAssign:
+                  type: boolean
+                  description: "Whether claims that name no pool draw from this one. Default: true."
+                avoidBuggyIPs:
+                  type: boolean
+                  description: "Skip IPv4 addresses that end in .0 or .255. Default: false."
+                priority:
+                  type: integer
+                  minimum: 0
+                  description: "Pools are tried from the lowest number up, then by name. Default: last."
+                scheme:
+                  type: string
+                  enum:
+                    - Internal
+                    - Public
+                  description: "A Public address goes only to a claim that asks for that scheme, pool or address. Default: Internal."
+                namespaces:
+                  maxItems: 1024
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "Namespaces that may use the pool. Default: all."
+                namespaceSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is tested.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                      description: Tests that must all pass.
+                  description: Namespaces that may use the pool, besides those listed.
+                claimSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is tested.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                      description: Tests that must all pass.
+                  description: Claims that may use the pool. A Service's claim carries the Service's labels.
+                nodeSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is tested.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                      description: Tests that must all pass.
+                  description: "Nodes that may hold the addresses. Default: all."
+                interface:
+                  type: string
+                  pattern: ^[\w.@-]{1,15}$
+                  description: "The interface for the addresses. Default: the one on their subnet, else the default route's."
+                failoverAfter:
+                  type: string
+                  pattern: ^[1-9]\d{0,4}(ms|s)$
+                  description: "How much silence from its holder moves an address, from 50ms to 60s. Default: 100ms."
+                prefixLength:
+                  description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6."
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self >= 1 && self <= 128 : self == 'Interface'"
+                      message: must be a number from 1 to 128, or Interface
+                listenerPorts:
+                  type: object
+                  properties:
+                    min:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: The lowest port.
+                    max:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: The highest port, inclusive.
+                    blocked:
+                      maxItems: 4096
+                      type: array
+                      items:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: A port.
+                      description: Ports that are never handed out.
+                  x-kubernetes-validations:
+                    - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                      message: min must not exceed max
+                  description: "The ports that pods get. Default: 20000 to 29999."
+                podsPerAddress:
+                  type: integer
+                  minimum: 1
+                  description: "Pods on one address before the next is used. Exceeded only when none is free. Default: 250."
+                podForwarding:
+                  type: string
+                  enum:
+                    - Auto
+                    - Direct
+                    - NAT
+                  description: How the holder passes packets to a pod's node. Auto, the default, is Direct wherever that can work.
+                publishAs:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    maxLength: 253
+                    description: An address or a host name.
+                  description: For each VIP, the address or name that a pod's clients are told in its place.
+              required:
+                - addresses
+              description: What may be handed out, to whom, and where it goes.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  minimum: 0
+                  description: The generation that this status describes.
+                ipv4:
+                  type: object
+                  properties:
+                    used:
+                      type: string
+                      description: Addresses in use. A decimal number.
+                    free:
+                      type: string
+                      description: Addresses that can still be handed out. A decimal number.
+                    portsUsed:
+                      type: integer
+                      minimum: 0
+                      description: Ports in use on the pods' addresses.
+                    portsFree:
+                      type: integer
+                      minimum: 0
+                      description: Ports still free on the pods' addresses.
+                  required:
+                    - used
+                    - free
+                    - portsUsed
+                    - portsFree
+                  description: Usage of IPv4 addresses.
+                ipv6:
+                  type: object
+                  properties:
+                    used:
+                      type: string
+                      description: Addresses in use. A decimal number.
+                    free:
+                      type: string
+                      description: Addresses that can still be handed out. A decimal number.
+                    portsUsed:
+                      type: integer
+                      minimum: 0
+                      description: Ports in use on the pods' addresses.
+                    portsFree:
+                      type: integer
+                      minimum: 0
+                      description: Ports still free on the pods' addresses.
+                  required:
+                    - used
+                    - free
+                    - portsUsed
+                    - portsFree
+                  description: Usage of IPv6 addresses.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and the way out.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When the status last changed.
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                  description: "Ready: the pool is valid and overlaps no other."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+              description: Usage and validity, written by the controller.
+          required:
+            - spec
+          description: A VipPool lists the addresses that Berth may hand out.

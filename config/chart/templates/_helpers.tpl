@@ -1,0 +1,32 @@
+{{/* Takes the component's name. */}}
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "berth.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* Takes the root context and the component's values. */}}
+{{- define "berth.scheduling" -}}
+{{- $values := index . 1 -}}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toJson }}
+tolerations: {{ toJson $values.tolerations }}
+imagePullSecrets: {{ toJson (index . 0).Values.image.pullSecrets }}
+{{- end }}
+
+{{/* Takes the kind of role, its name, its namespace, the service account and that account's namespace. */}}
+{{- define "berth.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 0 }}Binding
+metadata:
+  name: {{ index . 1 }}
+  {{- with index . 2 }}
+  namespace: {{ . }}
+  {{- end }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ index . 0 }}, name: {{ index . 1 }} }
+subjects:
+  - { kind: ServiceAccount, name: {{ index . 3 }}, namespace: {{ index . 4 }} }
+{{- end }}

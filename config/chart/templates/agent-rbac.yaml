@@ -1,0 +1,49 @@
+{{- $namespace := .Release.Namespace }}
+{{- if eq $namespace .Values.controller.electionNamespace }}
+{{- fail "controller.electionNamespace must differ from the release's namespace, where the agents may write Leases" }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: berth-agent, namespace: {{ $namespace }} }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: berth-agent }
+rules:
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [vipbindings/status], verbs: [update] }
+---
+{{ include "berth.binding" (list "ClusterRole" "berth-agent" "" "berth-agent" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-agent, namespace: {{ $namespace }} }
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch] }
+---
+{{ include "berth.binding" (list "Role" "berth-agent" $namespace "berth-agent" $namespace) }}
+{{- if and .Values.agent.ownLeaseOnly (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: { name: berth-agent-lease }
+spec:
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: { kubernetes.io/metadata.name: {{ $namespace }} }
+    resourceRules:
+      - { apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE] }
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $namespace }}:berth-agent'
+  validations:
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        .exists(node, object.metadata.name == 'berth-agent-' + node)
+      message: an agent may write only the Lease of its own node
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: { name: berth-agent-lease }
+spec: { policyName: berth-agent-lease, validationActions: [Deny] }
+{{- end }}

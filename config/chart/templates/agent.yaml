@@ -1,0 +1,55 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: berth-agent
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.selector" "agent" | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "berth.selector" "agent" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "berth.selector" "agent" | nindent 8 }}
+    spec:
+      serviceAccountName: berth-agent
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      terminationGracePeriodSeconds: 5
+      {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
+      containers:
+        - name: agent
+          {{- include "berth.image" . | nindent 10 }}
+          args:
+            - agent
+            - --namespace={{ .Release.Namespace }}
+            - --log-level={{ .Values.logLevel }}
+            - --health-host=127.0.0.1
+            - --health-port={{ .Values.agent.healthPort }}
+            {{- range $name, $value := .Values.agent.timings }}
+            - --{{ kebabcase $name }}={{ int $value }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+          # Neither probe depends on the API server.
+          livenessProbe:
+            httpGet: { host: 127.0.0.1, path: /healthz, port: {{ .Values.agent.healthPort }} }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { host: 127.0.0.1, path: /readyz, port: {{ .Values.agent.healthPort }} }
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.agent.resources }}
+          securityContext:
+            # Kubernetes grants added capabilities to root alone.
+            runAsUser: 0
+            runAsGroup: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: { type: RuntimeDefault }
+            capabilities: { drop: [ALL], add: [NET_ADMIN, NET_RAW] }
+          volumeMounts:
+            - { name: state, mountPath: /run/berth }
+      volumes:
+        - name: state
+          hostPath: { path: /run/berth, type: DirectoryOrCreate }

@@ -1,0 +1,37 @@
+{{- $namespace := .Release.Namespace }}
+{{- $election := .Values.controller.electionNamespace }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: berth-controller, namespace: {{ $namespace }} }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: berth-controller }
+rules:
+  - { apiGroups: [""], resources: [services, pods], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [services/status, pods/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [events], verbs: [create] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+  - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
+  - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status], verbs: [update] }
+---
+{{ include "berth.binding" (list "ClusterRole" "berth-controller" "" "berth-controller" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-controller, namespace: {{ $namespace }} }
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
+---
+{{ include "berth.binding" (list "Role" "berth-controller" $namespace "berth-controller" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-election, namespace: {{ $election }} }
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-controller], verbs: [get, create, update] }
+---
+{{ include "berth.binding" (list "Role" "berth-election" $election "berth-controller" $namespace) }}

@@ -1,0 +1,1160 @@
+# Generated from config/chart by `make generate`.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-system
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vippools.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: VipPool
+    plural: vippools
+    shortNames:
+      - vipp
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Addresses
+          type: string
+          jsonPath: .spec.addresses
+        - name: IPv4-Used
+          type: string
+          jsonPath: .status.ipv4.used
+        - name: IPv4-Free
+          type: string
+          jsonPath: .status.ipv4.free
+        - name: IPv6-Used
+          type: string
+          jsonPath: .status.ipv6.used
+        - name: IPv6-Free
+          type: string
+          jsonPath: .status.ipv6.free
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                addresses:
+                  minItems: 1
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs, first-last ranges and single addresses, of either family.
+                exclude:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: Addresses, CIDRs and ranges that get nothing new. Whoever is on one stays, so this also drains an address.
+                autoAssign:
+                  type: boolean
+                  description: "Whether claims that name no pool draw from this one. Default: true."
+                avoidBuggyIPs:
+                  type: boolean
+                  description: "Skip IPv4 addresses that end in .0 or .255. Default: false."
+                priority:
+                  type: integer
+                  minimum: 0
+                  description: "Pools are tried from the lowest number up, then by name. Default: last."
+                scheme:
+                  type: string
+                  enum:
+                    - Internal
+                    - Public
+                  description: "A Public address goes only to a claim that asks for that scheme, pool or address. Default: Internal."
+                namespaces:
+                  maxItems: 1024
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "Namespaces that may use the pool. Default: all."
+                namespaceSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is tested.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                      description: Tests that must all pass.
+                  description: Namespaces that may use the pool, besides those listed.
+                claimSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is tested.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                      description: Tests that must all pass.
+                  description: Claims that may use the pool. A Service's claim carries the Service's labels.
+                nodeSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that must all be present.
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            description: How the label is tested.
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: The values for In and NotIn.
+                        required:
+                          - key
+                          - operator
+                      description: Tests that must all pass.
+                  description: "Nodes that may hold the addresses. Default: all."
+                interface:
+                  type: string
+                  pattern: ^[\w.@-]{1,15}$
+                  description: "The interface for the addresses. Default: the one on their subnet, else the default route's."
+                failoverAfter:
+                  type: string
+                  pattern: ^[1-9]\d{0,4}(ms|s)$
+                  description: "How much silence from its holder moves an address, from 50ms to 60s. Default: 100ms."
+                prefixLength:
+                  description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6."
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                    - rule: "type(self) == int ? self >= 1 && self <= 128 : self == 'Interface'"
+                      message: must be a number from 1 to 128, or Interface
+                listenerPorts:
+                  type: object
+                  properties:
+                    min:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: The lowest port.
+                    max:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: The highest port, inclusive.
+                    blocked:
+                      maxItems: 4096
+                      type: array
+                      items:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: A port.
+                      description: Ports that are never handed out.
+                  x-kubernetes-validations:
+                    - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                      message: min must not exceed max
+                  description: "The ports that pods get. Default: 20000 to 29999."
+                podsPerAddress:
+                  type: integer
+                  minimum: 1
+                  description: "Pods on one address before the next is used. Exceeded only when none is free. Default: 250."
+                podForwarding:
+                  type: string
+                  enum:
+                    - Auto
+                    - Direct
+                    - NAT
+                  description: How the holder passes packets to a pod's node. Auto, the default, is Direct wherever that can work.
+                publishAs:
+                  type: object
+                  additionalProperties:
+                    type: string
+                    maxLength: 253
+                    description: An address or a host name.
+                  description: For each VIP, the address or name that a pod's clients are told in its place.
+              required:
+                - addresses
+              description: What may be handed out, to whom, and where it goes.
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  minimum: 0
+                  description: The generation that this status describes.
+                ipv4:
+                  type: object
+                  properties:
+                    used:
+                      type: string
+                      description: Addresses in use. A decimal number.
+                    free:
+                      type: string
+                      description: Addresses that can still be handed out. A decimal number.
+                    portsUsed:
+                      type: integer
+                      minimum: 0
+                      description: Ports in use on the pods' addresses.
+                    portsFree:
+                      type: integer
+                      minimum: 0
+                      description: Ports still free on the pods' addresses.
+                  required:
+                    - used
+                    - free
+                    - portsUsed
+                    - portsFree
+                  description: Usage of IPv4 addresses.
+                ipv6:
+                  type: object
+                  properties:
+                    used:
+                      type: string
+                      description: Addresses in use. A decimal number.
+                    free:
+                      type: string
+                      description: Addresses that can still be handed out. A decimal number.
+                    portsUsed:
+                      type: integer
+                      minimum: 0
+                      description: Ports in use on the pods' addresses.
+                    portsFree:
+                      type: integer
+                      minimum: 0
+                      description: Ports still free on the pods' addresses.
+                  required:
+                    - used
+                    - free
+                    - portsUsed
+                    - portsFree
+                  description: Usage of IPv6 addresses.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and the way out.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When the status last changed.
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                  description: "Ready: the pool is valid and overlaps no other."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+              description: Usage and validity, written by the controller.
+          required:
+            - spec
+          description: A VipPool lists the addresses that Berth may hand out.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: loadbalancerclaims.berth.dev
+spec:
+  group: berth.dev
+  scope: Namespaced
+  names:
+    kind: LoadBalancerClaim
+    plural: loadbalancerclaims
+    shortNames:
+      - lbc
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Address
+          type: string
+          jsonPath: .status.summary.addresses
+        - name: Ports
+          type: string
+          jsonPath: .status.summary.ports
+        - name: Pool
+          type: string
+          jsonPath: .status.summary.pools
+        - name: Node
+          type: string
+          jsonPath: .status.node
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Forwarding
+          type: string
+          jsonPath: .status.forwarding.mode
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                pools:
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "The VipPools to draw from, tried in order. Default: those with autoAssign."
+                scheme:
+                  type: string
+                  enum:
+                    - Internal
+                    - Public
+                  description: "Only addresses of this scheme. Default: Internal, unless named."
+                addresses:
+                  maxItems: 2
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: The wanted address, at most one for each family. In CIDR form it also sets the prefix length.
+                ipFamilies:
+                  maxItems: 2
+                  type: array
+                  items:
+                    type: string
+                    enum:
+                      - IPv4
+                      - IPv6
+                  description: "The wanted families. Default: those of addresses, else IPv4."
+                ipFamilyPolicy:
+                  type: string
+                  enum:
+                    - SingleStack
+                    - PreferDualStack
+                    - RequireDualStack
+                  description: PreferDualStack takes what there is. RequireDualStack takes both families or neither.
+                sharingKey:
+                  type: string
+                  maxLength: 253
+                  description: Claims with equal keys share an address, if their ports do not clash.
+                shareWith:
+                  maxItems: 1024
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: Other namespaces that may join this claim's address by key.
+                nodeName:
+                  type: string
+                  maxLength: 253
+                  description: Pins the address to this node. A pinned address does not fail over.
+                sourceRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "CIDRs of the clients that are admitted. Default: all."
+                disabled:
+                  type: boolean
+                  description: Keeps the address and the ports, and cuts the traffic.
+                listeners:
+                  maxItems: 2048
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: Unique in the claim.
+                      protocol:
+                        type: string
+                        enum:
+                          - TCP
+                          - UDP
+                          - TCPUDP
+                          - SCTP
+                        description: TCPUDP is one port for both.
+                      port:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The port on the address. A pod's listener may omit it, to have one allocated.
+                      targetPort:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: "The pod's port, or the backend Service's port. Default: the same as port."
+                      count:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
+                        description: "How many consecutive ports. Default: 1."
+                    required:
+                      - name
+                      - protocol
+                  description: The ports that answer. Everything else on the address is dropped.
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - name
+                portRange:
+                  type: object
+                  properties:
+                    min:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: The lowest port.
+                    max:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: The highest port, inclusive.
+                    blocked:
+                      maxItems: 4096
+                      type: array
+                      items:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: A port.
+                      description: Ports that are never handed out.
+                  x-kubernetes-validations:
+                    - rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                      message: min must not exceed max
+                  description: Narrows the pool's listener ports.
+                backend:
+                  type: object
+                  properties:
+                    service:
+                      type: string
+                      maxLength: 253
+                      description: A Service in the claim's namespace.
+                    pod:
+                      type: string
+                      maxLength: 253
+                      description: A pod in the claim's namespace, labelled berth.dev/expose.
+                  description: Where the traffic goes. With none, the claim only reserves its address.
+                  x-kubernetes-validations:
+                    - rule: has(self.service) != has(self.pod)
+                      message: set exactly one of service and pod
+              description: The address and ports that are wanted, and what is behind them.
+              x-kubernetes-validations:
+                - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.sharingKey) || has(self.nodeName) ||
+                    has(self.addresses))"
+                  message: "pods share addresses that Berth picks: remove sharingKey, nodeName and addresses"
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  minimum: 0
+                  description: The generation that this status describes.
+                addresses:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                        description: The address.
+                      prefixLength:
+                        type: integer
+                        minimum: 0
+                        description: The prefix length, if the claim asked for one.
+                      pool:
+                        type: string
+                        description: The pool that it was drawn from.
+                      scheme:
+                        type: string
+                        enum:
+                          - Internal
+                          - Public
+                        description: The scheme that it was granted as.
+                      sharingKey:
+                        type: string
+                        description: The key that it was granted under.
+                      publishAs:
+                        type: string
+                        description: What clients are told in its place.
+                    required:
+                      - address
+                      - pool
+                      - scheme
+                  description: The addresses that the claim has.
+                listeners:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The listener's name.
+                      protocol:
+                        type: string
+                        enum:
+                          - TCP
+                          - UDP
+                          - TCPUDP
+                          - SCTP
+                        description: TCPUDP is one port for both.
+                      port:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The first port on the address.
+                      targetPort:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The pod's first port.
+                      count:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
+                        description: "How many consecutive ports. Default: 1."
+                      unconfirmed:
+                        type: boolean
+                        description: The port is new, and not to be published yet.
+                    required:
+                      - name
+                      - protocol
+                      - port
+                  description: The listeners that have a port.
+                sourceRanges:
+                  type: array
+                  items:
+                    type: string
+                  description: The admitted clients. Absent admits all, and empty admits none.
+                backends:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                        description: The backend's address.
+                      node:
+                        type: string
+                        description: The node that it runs on.
+                      via:
+                        type: string
+                        description: Under direct forwarding, that node's address on the VIP's subnet.
+                      ports:
+                        type: object
+                        additionalProperties:
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                          description: A port.
+                        description: A Service backend's port for each listener.
+                    required:
+                      - address
+                  description: Where Berth itself forwards to.
+                forwarding:
+                  type: object
+                  properties:
+                    mode:
+                      type: string
+                      enum:
+                        - KubeProxy
+                        - Direct
+                        - NAT
+                      description: Who forwards, and how.
+                    reason:
+                      type: string
+                      description: Why that mode is in effect.
+                    local:
+                      type: boolean
+                      description: A node uses only its own backends, as the Service's policy is Local.
+                  required:
+                    - mode
+                  description: The path that packets take.
+                node:
+                  type: string
+                  description: The node that holds the first address. Not kept for pods.
+                summary:
+                  type: object
+                  properties:
+                    addresses:
+                      type: string
+                      description: The addresses.
+                    ports:
+                      type: string
+                      description: The ports.
+                    pools:
+                      type: string
+                      description: The pools.
+                  required:
+                    - addresses
+                    - ports
+                    - pools
+                  description: The lists above as text, for the columns of kubectl get.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and the way out.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When the status last changed.
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                  description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+              description: What is in effect, written by the controller. Agents read nothing else of a claim.
+          required:
+            - spec
+          description: A LoadBalancerClaim asks for an address and ports. Berth generates one for each Service and pod.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vipbindings.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: VipBinding
+    plural: vipbindings
+    shortNames:
+      - vipb
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Address
+          type: string
+          jsonPath: .spec.address
+        - name: Pool
+          type: string
+          jsonPath: .spec.pool
+        - name: Node
+          type: string
+          jsonPath: .status.node
+        - name: Interface
+          type: string
+          jsonPath: .status.interface
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          priority: 1
+        - name: Intended
+          type: string
+          jsonPath: .spec.nodes
+          priority: 1
+        - name: Namespace
+          type: string
+          jsonPath: .spec.owner.namespace
+          priority: 1
+        - name: Claim
+          type: string
+          jsonPath: .spec.owner.name
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                address:
+                  type: string
+                  maxLength: 253
+                  description: The address. The VipBinding is named after it.
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: the address cannot change
+                prefixLength:
+                  type: integer
+                  minimum: 1
+                  maximum: 128
+                  description: The prefix length on the interface.
+                pool:
+                  type: string
+                  maxLength: 253
+                  description: The pool that the address was drawn from.
+                owner:
+                  type: object
+                  properties:
+                    namespace:
+                      type: string
+                      maxLength: 253
+                      description: The claim's namespace.
+                    name:
+                      type: string
+                      maxLength: 253
+                      description: The claim's name.
+                    uid:
+                      type: string
+                      maxLength: 253
+                      description: The claim's UID.
+                  required:
+                    - namespace
+                    - name
+                    - uid
+                  description: The claim that decides who may share the address. An address that pods share has none.
+                interface:
+                  type: string
+                  maxLength: 253
+                  description: The interface, if the pool names one.
+                offSubnet:
+                  type: boolean
+                  description: "No node is on the address's subnet: use the default route's interface."
+                nodes:
+                  maxItems: 3
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: The intended holder, then up to two standbys.
+                epoch:
+                  type: integer
+                  minimum: 0
+                  description: Rises with each intended move, and authorises one takeover from a live holder.
+                failoverAfterMs:
+                  type: integer
+                  minimum: 0
+                  description: The pool's failoverAfter, if it sets one.
+              required:
+                - address
+                - prefixLength
+                - pool
+                - nodes
+                - epoch
+              description: Who should hold the address, written by the controller.
+            status:
+              type: object
+              properties:
+                node:
+                  type: string
+                  description: The node that really holds the address.
+                interface:
+                  type: string
+                  description: The interface that it is on.
+                epoch:
+                  type: integer
+                  minimum: 0
+                  description: The epoch that the holder had seen.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and the way out.
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                        description: When the status last changed.
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                  description: "Placed, by the controller: a node is eligible. Ready, by an agent: it is announced."
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+              description: Who really holds the address.
+          required:
+            - spec
+          description: A VipBinding puts one address on a node. The controller writes it, and the agents obey it.
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: berth-agent, namespace: berth-system }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: berth-controller, namespace: berth-system }
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: berth-agent }
+rules:
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [vipbindings/status], verbs: [update] }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: berth-controller }
+rules:
+  - { apiGroups: [""], resources: [services, pods], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [services/status, pods/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [events], verbs: [create] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+  - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
+  - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status], verbs: [update] }
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-agent
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-agent }
+subjects:
+  - { kind: ServiceAccount, name: berth-agent, namespace: berth-system }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-controller
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-controller }
+subjects:
+  - { kind: ServiceAccount, name: berth-controller, namespace: berth-system }
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-agent, namespace: berth-system }
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch] }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-controller, namespace: berth-system }
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-election, namespace: kube-system }
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-controller], verbs: [get, create, update] }
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-agent
+  namespace: berth-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-agent }
+subjects:
+  - { kind: ServiceAccount, name: berth-agent, namespace: berth-system }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-controller
+  namespace: berth-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-controller }
+subjects:
+  - { kind: ServiceAccount, name: berth-controller, namespace: berth-system }
+---
+# Source: berth/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-election
+  namespace: kube-system
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-election }
+subjects:
+  - { kind: ServiceAccount, name: berth-controller, namespace: berth-system }
+---
+# Source: berth/templates/agent.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: berth-agent
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: agent
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/component: agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/component: agent
+    spec:
+      serviceAccountName: berth-agent
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      terminationGracePeriodSeconds: 5
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"operator":"Exists"}]
+      imagePullSecrets: []
+      containers:
+        - name: agent
+          image: "berth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - agent
+            - --namespace=berth-system
+            - --log-level=info
+            - --health-host=127.0.0.1
+            - --health-port=9642
+            - --failover-ms=100
+            - --insist-ms=500
+            - --lifetime-seconds=30
+            - --probe-ms=50
+            - --retry-ms=10
+            - --yield-ms=200
+          env:
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+          # Neither probe depends on the API server.
+          livenessProbe:
+            httpGet: { host: 127.0.0.1, path: /healthz, port: 9642 }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { host: 127.0.0.1, path: /readyz, port: 9642 }
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources: {"requests":{"cpu":"100m","memory":"96Mi"}}
+          securityContext:
+            # Kubernetes grants added capabilities to root alone.
+            runAsUser: 0
+            runAsGroup: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: { type: RuntimeDefault }
+            capabilities: { drop: [ALL], add: [NET_ADMIN, NET_RAW] }
+          volumeMounts:
+            - { name: state, mountPath: /run/berth }
+      volumes:
+        - name: state
+          hostPath: { path: /run/berth, type: DirectoryOrCreate }
+---
+# Source: berth/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth-controller
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: berth-controller
+      priorityClassName: system-cluster-critical
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"effect":"NoSchedule","key":"node-role.kubernetes.io/control-plane","operator":"Exists"}]
+      imagePullSecrets: []
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: berth
+                    app.kubernetes.io/component: controller
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: controller
+          image: "berth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - controller
+            - --namespace=berth-system
+            - --log-level=info
+            - --health-port=8081
+            - --serve-unclassed=true
+            - --serve-tencent-clb=true
+            - --election-namespace=kube-system
+            - --election-seconds=15
+          livenessProbe:
+            httpGet: { path: /healthz, port: 8081 }
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: 8081 }
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }

@@ -1,0 +1,68 @@
+/** Boots a lab, and installs Berth on it as a user would. */
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { DEFAULT_NAMESPACE } from '../../operator/api/names.ts';
+import { packBusybox } from './archives.ts';
+import { startControllers, startStore } from './control-plane.ts';
+import { buildImage, IMAGE_ARCHIVE } from './image.ts';
+import type { Lab } from './lab.ts';
+import { buildNetwork, NODES } from './network.ts';
+import { loadImage, type ProxyMode, startNode } from './node.ts';
+import { step, until } from './shell.ts';
+
+const REPOSITORY = 'localhost/berth';
+const TAG = 'lab';
+export const BERTH_IMAGE = `${REPOSITORY}:${TAG}`;
+
+/** etcd and an API server, with nothing else. */
+export async function bootBareApi(lab: Lab, nodes: string[] = [], apiProgram?: string): Promise<void> {
+  await lab.down();
+  mkdirSync(lab.folder, { recursive: true, mode: 0o755 });
+  await buildNetwork(lab, nodes);
+  await startStore(lab, apiProgram);
+}
+
+export async function bootControlPlane(lab: Lab, nodes: string[] = []): Promise<void> {
+  await bootBareApi(lab, nodes);
+  // The garbage collector looks for new kinds only every 30 s, so they come first.
+  if (nodes.length === 0) await lab.kubectl('apply', '-f', 'crds/');
+  startControllers(lab);
+  await until('the controller manager', () => lab.kubectl('get', 'serviceaccount', 'default'));
+}
+
+export function helm(lab: Lab, ...args: string[]): Promise<string> {
+  const env = Object.fromEntries(
+    ['CACHE', 'CONFIG', 'DATA'].map((kind) => [`HELM_${kind}_HOME`, join(lab.folder, 'helm')]),
+  );
+  return lab.on('client', ['helm', ...args, '--namespace', DEFAULT_NAMESPACE], {
+    env: { ...env, KUBECACHEDIR: join(lab.folder, 'kubectl') },
+  });
+}
+
+export async function installBerth(lab: Lab): Promise<void> {
+  const image = ['--set', `image.repository=${REPOSITORY}`, '--set', `image.tag=${TAG}`];
+  await helm(lab, 'install', 'berth', 'config/chart', '--create-namespace', ...image);
+  await awaitRollout(lab);
+}
+
+export async function awaitRollout(lab: Lab): Promise<void> {
+  for (const workload of ['daemonset/berth-agent', 'deployment/berth-controller']) {
+    await lab.kubectl('rollout', 'status', workload, `--namespace=${DEFAULT_NAMESPACE}`, '--timeout=180s');
+  }
+}
+
+/** Three real nodes, running the real image through the real chart. */
+export async function bootCluster(lab: Lab, proxyMode: ProxyMode = 'nftables'): Promise<void> {
+  await buildImage(BERTH_IMAGE);
+  await step('Starting etcd, the API server, the controller manager and the scheduler', () =>
+    bootControlPlane(lab, NODES),
+  );
+  await step(`Starting ${NODES.length} nodes with containerd, the kubelet and kube-proxy (${proxyMode})`, async () => {
+    await packBusybox(join(lab.folder, 'busybox.tar'));
+    for (const node of NODES) startNode(lab, node, proxyMode);
+    const ready = ['wait', '--for=condition=Ready', '--timeout=5s', ...NODES.map((node) => `node/${node}`)];
+    await until(`the nodes (see ${lab.folder}/n1/kubelet.log)`, () => lab.kubectl(...ready), 120_000);
+    await Promise.all(NODES.map((node) => loadImage(lab, node, IMAGE_ARCHIVE)));
+  });
+  await step('Installing the Helm chart', () => installBerth(lab));
+}

@@ -1,0 +1,86 @@
+/** etcd, the API server, the controller manager and the scheduler, on the host `cp`. */
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Lab } from './lab.ts';
+import { ipv4Of } from './network.ts';
+import { until } from './shell.ts';
+
+export const API_PORT = 6443;
+const ETCD = 'http://127.0.0.1:2379';
+
+export function kubeconfigFor(lab: Lab, token: string, server = `https://${ipv4Of('cp')}:${API_PORT}`): string {
+  return JSON.stringify({
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [{ name: 'lab', cluster: { server, 'certificate-authority': join(lab.folder, 'certs/apiserver.crt') } }],
+    users: [{ name: 'lab', user: { token } }],
+    contexts: [{ name: 'lab', context: { cluster: 'lab', user: 'lab' } }],
+    'current-context': 'lab',
+  });
+}
+
+export async function startApi(lab: Lab, program = 'kube-apiserver'): Promise<void> {
+  lab.start('api', 'cp', [
+    program,
+    `--etcd-servers=${ETCD}`,
+    `--advertise-address=${ipv4Of('cp')}`,
+    '--cert-dir=certs',
+    '--token-auth-file=tokens.csv',
+    '--authorization-mode=RBAC',
+    '--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112',
+    '--service-account-key-file=accounts.key',
+    '--service-account-signing-key-file=accounts.key',
+    '--service-account-issuer=https://kubernetes.default.svc',
+    '--kubelet-preferred-address-types=InternalIP',
+    '--enable-aggregator-routing',
+    '--allow-privileged',
+  ]);
+  await until(
+    `the API server (see ${lab.folder}/api.log)`,
+    () => lab.kubectl('get', '--raw=/readyz', '--request-timeout=2s'),
+    120_000,
+  );
+}
+
+export async function killApi(lab: Lab): Promise<void> {
+  const pid = lab.pidOf('api');
+  process.kill(pid, 'SIGKILL');
+  await until('the API server to end', async () => !(await lab.pidsOn('cp')).includes(pid));
+}
+
+export async function startStore(lab: Lab, apiProgram?: string): Promise<void> {
+  const token = randomBytes(16).toString('hex');
+  const key = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs1', format: 'pem' });
+  for (const [name, content] of [
+    ['accounts.key', key],
+    ['tokens.csv', `${token},admin,admin,system:masters\n`],
+    ['kubeconfig', kubeconfigFor(lab, token)],
+  ] as const) {
+    if (!existsSync(join(lab.folder, name))) writeFileSync(join(lab.folder, name), content, { mode: 0o600 });
+  }
+  // With etcd 3.4, the API server's caches learn that they are current only from progress notices.
+  const notices = '--experimental-watch-progress-notify-interval=250ms';
+  lab.start('etcd', 'cp', [
+    'etcd',
+    '--data-dir=etcd',
+    `--listen-client-urls=${ETCD}`,
+    `--advertise-client-urls=${ETCD}`,
+    notices,
+  ]);
+  await startApi(lab, apiProgram);
+}
+
+export function startControllers(lab: Lab): void {
+  const common = ['--kubeconfig=kubeconfig', '--leader-elect=false', '--secure-port=0'];
+  lab.start('controller-manager', 'cp', [
+    'kube-controller-manager',
+    ...common,
+    '--root-ca-file=certs/apiserver.crt',
+    '--service-account-private-key-file=accounts.key',
+    '--flex-volume-plugin-dir=flex',
+    '--kube-api-qps=500',
+    '--kube-api-burst=1000',
+  ]);
+  lab.start('scheduler', 'cp', ['kube-scheduler', ...common]);
+}

@@ -1,0 +1,85 @@
+/** Finds or installs the programs that the cluster is made of. */
+import { existsSync, rmSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { download, releaseOf } from './downloads.ts';
+import { run, step, succeeds } from './shell.ts';
+
+export const CACHE = '/var/cache/berth-lab';
+const KUBERNETES = '1.34.3';
+const PREFIX = join(CACHE, KUBERNETES);
+const PROGRAMS = [
+  'etcd',
+  'helm',
+  'kubectl',
+  'kube-apiserver',
+  'kube-controller-manager',
+  'kube-scheduler',
+  'kubelet',
+  'kube-proxy',
+];
+
+/** Debian's packages, each by a file that shows it to be there, perhaps from another source such as Docker's. */
+const PACKAGES = {
+  iproute2: 'ip',
+  nftables: 'nft',
+  iptables: 'iptables',
+  conntrack: 'conntrack',
+  containerd: 'containerd',
+  runc: 'runc',
+  procps: 'pgrep',
+  openssl: 'openssl',
+  'containernetworking-plugins': '/usr/lib/cni/bridge',
+  'busybox-static': '/usr/share/doc/busybox-static',
+};
+
+export const toolPath = (): string => [process.env.PATH, '/usr/sbin', '/sbin', join(PREFIX, 'bin')].join(delimiter);
+
+export const isInstalled = (file: string): boolean =>
+  file.startsWith('/')
+    ? existsSync(file)
+    : toolPath()
+        .split(delimiter)
+        .some((folder) => existsSync(join(folder, file)));
+
+export async function installPackages(packages: Record<string, string>): Promise<void> {
+  const missing = Object.keys(packages).filter((name) => !isInstalled(packages[name]!));
+  if (missing.length === 0) return;
+  await step(`Installing ${missing.join(', ')}`, async () => {
+    // One broken third-party source should not stop an install from the others.
+    await succeeds(run(['apt-get', 'update']));
+    await run(['apt-get', 'install', '--yes', '--no-install-recommends', ...missing], {
+      env: { DEBIAN_FRONTEND: 'noninteractive' },
+    });
+  });
+}
+
+async function fromConda(prefix: string, packages: string[]): Promise<void> {
+  rmSync(prefix, { recursive: true, force: true });
+  await run(['micromamba', 'create', '--yes', '--quiet', '--prefix', prefix, '--channel', 'conda-forge', ...packages]);
+}
+
+export async function installTools(): Promise<void> {
+  process.env.PATH = toolPath();
+  await installPackages(PACKAGES);
+  const missing = PROGRAMS.filter((program) => !isInstalled(program));
+  if (missing.length === 0) return;
+  await step(`Installing ${missing.join(', ')} into ${PREFIX}`, async () => {
+    const kubernetes = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=${KUBERNETES}`);
+    if (isInstalled('micromamba')) return fromConda(PREFIX, [...kubernetes, 'etcd', 'kubernetes-helm']);
+    for (const program of missing) await download(program, releaseOf(program, KUBERNETES), join(PREFIX, 'bin'));
+  });
+}
+
+/** The API servers that stand for the oldest supported release. conda-forge has no 1.28, so there two enclose it. */
+export async function installOldServers(): Promise<Map<string, string>> {
+  const conda = isInstalled('micromamba');
+  const servers = new Map<string, string>();
+  for (const version of conda ? ['1.25.3', '1.29.4'] : ['1.28.15']) {
+    const folder = join(CACHE, version, 'bin');
+    servers.set(version, join(folder, 'kube-apiserver'));
+    if (existsSync(join(folder, 'kube-apiserver'))) continue;
+    if (conda) await fromConda(join(CACHE, version), [`kubernetes-server=${version}`]);
+    else await download('kube-apiserver', releaseOf('kube-apiserver', version), folder);
+  }
+  return servers;
+}
