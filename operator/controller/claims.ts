@@ -49,7 +49,7 @@ export class ClaimReconciler {
     const dirty = (claims: LoadBalancerClaim[]): void =>
       queues.claims.addAll(claims.map(({ metadata }) => keyOf(metadata)));
     // The more claims wait, the more changes are gathered before they are all tried again.
-    const retryUnmet = (): void => void (this.#unmet.size > 0 && queues.claims.addLater(UNMET, 20 + this.#unmet.size));
+    const retryUnmet = (): void => queues.claims.addLater(UNMET, 20 + this.#unmet.size);
 
     cluster.claims.onChange((key) => queues.claims.add(key));
     cluster.services.onChange((key) => dirty(cluster.claimsOnService(key)));

@@ -47,7 +47,8 @@ export class Election {
         if ((await this.#acquire()) && !signal.aborted) this.#extendTerm(started + (leaseMs * 2) / 3, lead);
         else this.#endTerm();
       } catch (error) {
-        const level = hasStatus(error, 409) ? 'debug' : 'warn';
+        // Another candidate was first, to update the Lease or to create it.
+const level = hasStatus(error, 409, 422) ? 'debug' : 'warn';
         this.#log.log(level, 'could not renew or take the election Lease', { error: messageOf(error) });
       }
       await sleep(leaseMs / 7, signal);

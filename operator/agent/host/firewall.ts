@@ -29,11 +29,9 @@ export class Firewall {
   isDamaged(): boolean {
     const installed = this.#installed;
     if (this.#applying || !installed || !this.#monitor.changed()) return false;
-    const expected = FAMILIES.reduce(
-      (sum, family) => sum + (installed[family] ? countRules(family, installed[family]) : 0),
-      0,
-    );
-    if (this.#monitor.countRules(TABLE) === expected) return false;
+    const intact = (family: Family): boolean =>
+      !installed[family] || this.#monitor.countRules(family, TABLE) === countRules(family, installed[family]);
+    if (FAMILIES.every(intact)) return false;
     this.#installed = undefined;
     return true;
   }

@@ -1,4 +1,5 @@
 /** Two cheap questions to the kernel, asked far too often to start a program for each. */
+import type { Family } from '../../api/address.ts';
 import { RawSocket } from './socket.ts';
 
 const AF_NETLINK = 16;
@@ -8,6 +9,7 @@ const LINK_AND_ADDRESS_GROUPS = 0x1 | 0x10 | 0x100;
 const RTM_NEWADDR = 20;
 const IFA_F_DEPRECATED = 0x20;
 const NFT = { newRule: 0xa06, getRule: 0xa07, getGeneration: 0xa10 };
+const NFPROTO = { IPv4: 2, IPv6: 10 };
 const REQUEST = 0x1;
 const DUMP = 0x300;
 const HEADER = 16;
@@ -55,23 +57,23 @@ export class RulesetMonitor {
     return this.#generation !== before;
   }
 
-  /** The number of rules in the tables of this name, in all families. */
-  countRules(table: string): number {
+  countRules(family: Family, table: string): number {
     const attribute = Buffer.alloc((table.length + 8) & ~3);
     attribute.writeUInt16LE(table.length + 5, 0);
     attribute.writeUInt16LE(1, 2);
     attribute.write(table, 4);
-    this.#request(NFT.getRule, REQUEST | DUMP, attribute);
+    this.#request(NFT.getRule, REQUEST | DUMP, attribute, NFPROTO[family]);
     let count = 0;
     for (const { type } of messagesOf(this.#socket)) count += Number(type === NFT.newRule);
     return count;
   }
 
-  #request(type: number, flags: number, attributes: Buffer): void {
+  #request(type: number, flags: number, attributes: Buffer, family = 0): void {
     const message = Buffer.concat([Buffer.alloc(HEADER + 4), attributes]);
     message.writeUInt32LE(message.length, 0);
     message.writeUInt16LE(type, 4);
     message.writeUInt16LE(flags, 6);
+message[HEADER] = family;
     this.#socket.send(message);
   }
 }

@@ -56,7 +56,7 @@ export const DIALECT = {
 const listenerOf = (ip: string): string => `${ip} daddr . meta l4proto . th dport`;
 
 function setsOf(family: Family, guardSeconds: number): string[] {
-  const { ip, type } = DIALECT[family];
+  const { ip, type, quotedPort } = DIALECT[family];
   const listener = `${type} . inet_proto . inet_service`;
   return [
     `set vips { type ${type}; flags timeout; timeout ${guardSeconds}s; }`,
@@ -65,7 +65,8 @@ function setsOf(family: Family, guardSeconds: number): string[] {
     `set forwarded { type ${listener}; }`,
     `map targets { type ${listener} : ${type} . inet_service; }`,
     `map spreads { type ${listener} : verdict; }`,
-    `map hops { typeof ${ip} daddr . @th,16,16 : ${ip} daddr; }`,
+    // The port is a raw number, so that a packet and the one that an ICMP error quotes are looked up alike.
+`map hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
     `set local_backends { type ${type}; }`,
     'set links { type iface_index; }',
     'set bounces { type iface_index . iface_index; }',

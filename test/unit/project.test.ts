@@ -1,0 +1,62 @@
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { expect } from 'chai';
+import { parse } from 'yaml';
+import { DEFAULT_TIMINGS } from '../../operator/core/timings.ts';
+import { download } from '../lab/downloads.ts';
+
+const read = (path) => readFileSync(path, 'utf8');
+
+describe('the project', () => {
+  it('has imports that run one way, and no I/O in api or core', () => {
+    const allowed = { api: [], core: ['api'], kube: ['api'], controller: ['api', 'core', 'kube'], agent: ['api', 'core', 'kube'] };
+    const files = readdirSync('operator', { recursive: true }).filter((file) => file.includes('/') && file.endsWith('.ts'));
+    const wrong = files.flatMap((file) => {
+      const layer = file.split('/')[0];
+      const targets = [...read(join('operator', file)).matchAll(/from '([^']+)'/g)].map(([, target]) => target);
+      const isWrong = (target) =>
+        target.startsWith('.')
+          ? ![layer, ...allowed[layer]].includes(join(dirname(file), target).split('/')[0])
+          : ['api', 'core'].includes(layer) && !['zod', 'ip-num'].includes(target);
+      return targets.filter(isWrong).map((target) => `${file} imports ${target}`);
+    });
+    expect(files).not.to.have.length(0);
+    expect(wrong).to.deep.equal([]);
+  });
+
+  it("gives the chart the package's version and the agent's default timings", () => {
+    const { version } = JSON.parse(read('package.json'));
+    expect(parse(read('config/chart/Chart.yaml'))).to.include({ version, appVersion: version });
+    expect(parse(read('config/chart/values.yaml')).agent.timings).to.deep.equal(DEFAULT_TIMINGS);
+  });
+});
+
+describe("the lab's downloads", () => {
+  let folder, server, url, sums;
+  before(async () => {
+    folder = mkdtempSync(join(tmpdir(), 'berth-'));
+    writeFileSync(join(folder, 'tool'), 'the program');
+    const archive = execFileSync('tar', ['-cz', 'tool'], { cwd: folder });
+    sums = `${'0'.repeat(64)}  other.tar.gz\n${createHash('sha256').update(archive).digest('hex')}  tool.tar.gz\n`;
+    server = createServer((request, response) => response.end(request.url === '/sums' ? sums : archive));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    url = `http://127.0.0.1:${server.address().port}`;
+  });
+  after(() => {
+    server.close();
+    rmSync(folder, { recursive: true });
+  });
+
+  it('install a program only if its checksum is right', async () => {
+    const bin = join(folder, 'bin');
+    await download('good', { url: `${url}/tool.tar.gz`, sums: `${url}/sums`, member: 'tool' }, bin);
+    const error = await download('bad', { url: `${url}/other.tar.gz`, sums: `${url}/sums`, member: 'tool' }, bin).catch((cause) => cause);
+    expect(error.message).to.contain('checksum');
+    expect([readdirSync(bin), read(join(bin, 'good'))]).to.deep.equal([['good'], 'the program']);
+  });
+});
