@@ -1,13 +1,31 @@
 /** etcd, the API server, the controller manager and the scheduler, on the host `cp`. */
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { existsSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { DEFAULT_NAMESPACE } from '../../operator/api/names.ts';
 import type { Lab } from './lab.ts';
 import { ipv4Of } from './network.ts';
 import { until } from './shell.ts';
 
 export const API_PORT = 6443;
 const ETCD = 'http://127.0.0.1:2379';
+
+const AUDIT_POLICY = {
+  apiVersion: 'audit.k8s.io/v1',
+  kind: 'Policy',
+  omitStages: ['RequestReceived', 'ResponseStarted'],
+  rules: [{ level: 'Metadata', userGroups: [`system:serviceaccounts:${DEFAULT_NAMESPACE}`] }],
+};
+
+/** Every write that Berth has sent so far, as `verb resource[/subresource] name`, by the API server's own record. */
+export function writesOfBerth(lab: Lab): string[] {
+  const entries = readFileSync(join(lab.folder, 'audit.log'), 'utf8').split('\n').slice(0, -1);
+  return entries.flatMap((line) => {
+    const { verb, objectRef } = JSON.parse(line) as { verb: string; objectRef?: Record<string, string> };
+    const resource = [objectRef?.resource, objectRef?.subresource].filter(Boolean).join('/');
+    return ['get', 'list', 'watch'].includes(verb) ? [] : `${verb} ${resource} ${objectRef?.name}`;
+  });
+}
 
 export function kubeconfigFor(lab: Lab, token: string, server = `https://${ipv4Of('cp')}:${API_PORT}`): string {
   return JSON.stringify({
@@ -35,6 +53,9 @@ export async function startApi(lab: Lab, program = 'kube-apiserver'): Promise<vo
     '--kubelet-preferred-address-types=InternalIP',
     '--enable-aggregator-routing',
     '--allow-privileged',
+'--audit-policy-file=audit.json',
+'--audit-log-path=audit.log',
+'--audit-log-maxsize=0',
   ]);
   await until(
     `the API server (see ${lab.folder}/api.log)`,
@@ -52,13 +73,13 @@ export async function killApi(lab: Lab): Promise<void> {
 export async function startStore(lab: Lab, apiProgram?: string): Promise<void> {
   const token = randomBytes(16).toString('hex');
   const key = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs1', format: 'pem' });
-  for (const [name, content] of [
-    ['accounts.key', key],
-    ['tokens.csv', `${token},admin,admin,system:masters\n`],
-    ['kubeconfig', kubeconfigFor(lab, token)],
-  ] as const) {
-    if (!existsSync(join(lab.folder, name))) writeFileSync(join(lab.folder, name), content, { mode: 0o600 });
-  }
+  const files = {
+    'accounts.key': key,
+    'tokens.csv': `${token},admin,admin,system:masters\n`,
+    'audit.json': JSON.stringify(AUDIT_POLICY),
+    kubeconfig: kubeconfigFor(lab, token),
+  };
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(lab.folder, name), content, { mode: 0o600 });
   // With etcd 3.4, the API server's caches learn that they are current only from progress notices.
   const notices = '--experimental-watch-progress-notify-interval=250ms';
   lab.start('etcd', 'cp', [

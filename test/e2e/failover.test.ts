@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { awaitRollout } from '../lab/cluster.ts';
+import { addBridge, cut, holdersOf, loseFrames, macOf, mend, NODES, plug } from '../lab/network.ts';
+import { until } from '../lab/shell.ts';
+import { ask, cachedMac, Flow, keepForgetting } from '../lab/traffic.ts';
+import { afterwards, api, BEHIND_N3, expectOn, lab, onlyOn, recordMoves, serve, signalAgent, useCluster } from './fixture.ts';
+
+async function expectServedBy(vips, node) {
+  const mac = await macOf(lab, node);
+  for (const vip of vips) {
+    await until(`the client to have the MAC of ${node}`, async () => (await cachedMac(lab, vip)) === mac);
+    expect((await ask('tcp', vip, 80)).pod).to.equal('echo-n3');
+  }
+}
+
+/** Runs a disturbance under steady traffic from a client that keeps forgetting the MAC. */
+async function expectUnnoticed(vips, disturb) {
+  const moves = await recordMoves(vips);
+  afterwards(keepForgetting(lab, vips));
+  const flows = vips.map((vip) => new Flow('udp', vip, 80).stream());
+  await disturb();
+  expect(await Promise.all(flows.map((flow) => flow.stop())), 'lost packets').to.deep.equal([0, 0]);
+  expect(moves()).to.deep.equal([]);
+}
+
+describe('the holder of an address', () => {
+  useCluster();
+  const serveOnN1 = () => serve('web', {}, BEHIND_N3, 'n1');
+
+  it('[basic] is replaced by the first standby when it is cut off, and gives way when it returns', async () => {
+    const vips = await serveOnN1();
+    await cut(lab, 'n1');
+    await expectServedBy(vips, 'n2');
+    await sleep(1000);
+    await mend(lab, 'n1');
+    await onlyOn(vips, 'n2');
+    for (const vip of vips) await api.heldBy(vip, 'n2');
+    await expectServedBy(vips, 'n2');
+    expect(await lab.on('n2', ['ip', 'address'])).not.to.match(/tentative|dadfailed/);
+    expect(await lab.kubectl('get', 'vipbinding', vips[0])).to.match(/ n2 +eth0 +True/);
+    expect(await api.eventOn(await api.get('service', 'web'), 'Failover')).to.contain('n1 did not answer');
+  });
+
+  it('keeps it when a standby is cut off and returns, and clients notice nothing', async () => {
+    const vips = await serveOnN1();
+    const flows = vips.map((vip) => new Flow('udp', vip, 80).stream());
+    await cut(lab, 'n2');
+    await onlyOn(vips, 'n1', 'n2');
+    await sleep(1500);
+    await mend(lab, 'n2');
+    await onlyOn(vips, 'n1');
+    await sleep(1000);
+    expect(await Promise.all(flows.map((flow) => flow.stop()))).to.deep.equal([0, 0]);
+    await expectServedBy(vips, 'n1');
+    expect((await api.get('binding', vips[0])).status.node).to.equal('n1');
+  });
+
+  it('[basic] lets go in a planned move only after the new one answers', async () => {
+    const vips = await serveOnN1();
+    afterwards(keepForgetting(lab, vips));
+    const flows = vips.map((vip) => new Flow('udp', vip, 80).stream(5));
+    for (const node of ['n2', 'n3', 'n1']) {
+      for (const vip of vips) await api.move(vip, node);
+      await onlyOn(vips, node);
+    }
+    expect(await Promise.all(flows.map((flow) => flow.stop()))).to.deep.equal([0, 0]);
+    expect(await api.eventOn(await api.get('binding', vips[0]), 'MoveRequested')).to.contain('it was asked to');
+  });
+
+  it('puts it back when it is deleted by hand, and announces it', async () => {
+    const vips = await serveOnN1();
+    await lab.ip('client', ...vips.map((vip) => `neighbour replace ${vip} lladdr 02:00:00:00:00:99 dev eth0 nud stale`));
+    await lab.ip('n1', `address delete ${vips[0]}/32 dev eth0`, `address delete ${vips[1]}/128 dev eth0`);
+    for (const vip of vips) {
+      // On a busy machine a standby may notice first, which serves the client as well.
+      const holder = await until('one holder', async () => {
+        const nodes = await holdersOf(lab, vip);
+        return nodes.length === 1 && (await cachedMac(lab, vip)) === (await macOf(lab, nodes[0])) && nodes[0];
+      });
+      await api.heldBy(vip, holder);
+    }
+  });
+
+  it('keeps it while 5% of frames are lost', async () => {
+    const vips = await serveOnN1();
+    const moves = await recordMoves(vips);
+    await loseFrames(lab, 5);
+    await sleep(15_000);
+    expect(moves()).to.deep.equal([]);
+  });
+
+  it('loses no packet while its agent is killed, stalled and upgraded', async () => {
+    const vips = await serveOnN1();
+    await expectUnnoticed(vips, async () => {
+      const killed = await signalAgent('n1', 'SIGKILL');
+      await until('a new agent', async () => (await signalAgent('n1', 0)) !== killed);
+      await sleep(2000);
+      const stalled = await signalAgent('n1', 'SIGSTOP');
+      await sleep(10_000);
+      process.kill(stalled, 'SIGCONT');
+      await lab.kubectl('rollout', 'restart', 'daemonset/berth-agent', '--namespace=berth-system');
+      await awaitRollout(lab);
+    });
+  });
+
+  it('is replaced once its agent is gone for good, and does not take the address back', async () => {
+    const vips = await serveOnN1();
+    const affinity = (value) => lab.kubectl('patch', 'daemonset/berth-agent', '--namespace=berth-system', '--type=merge', '--patch', JSON.stringify({ spec: value }));
+    const notN1 = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchFields: [{ key: 'metadata.name', operator: 'NotIn', values: ['n1'] }] }] } } };
+    const restore = () => affinity({ template: { spec: { affinity: null } }, updateStrategy: { type: 'RollingUpdate' } });
+    afterwards(restore);
+    await affinity({ template: { spec: { affinity: notN1 } }, updateStrategy: { type: 'OnDelete' } });
+    await onlyOn(vips, 'n2');
+    await expectServedBy(vips, 'n2');
+    await until("n1's rules to be inert", async () => !(await lab.on('n1', ['nft', 'list', 'set', 'ip', 'berth', 'vips'])).includes('elements'));
+
+    const moves = await recordMoves(vips);
+    await restore();
+    await awaitRollout(lab);
+    await sleep(3000);
+    expect(moves()).to.deep.equal([]);
+  });
+
+  it('gives it up when a second interface loses its carrier', async () => {
+    await addBridge(lab, 'second');
+    for (const [index, host] of ['client', ...NODES].entries()) await plug(lab, host, 'eth1', 'second', [`203.0.113.${index + 1}/24`]);
+    afterwards(() => lab.ip('switch', ...['client', ...NODES].map((host) => `link delete ${host}-eth1`), 'link delete second'));
+    await until('the agents to report it', async () => (await api.list('lease', 'berth.dev/agent')).every((lease) => JSON.stringify(lease).includes('203.0.113')));
+    await api.create('pool', 'second', { spec: { addresses: ['203.0.113.100'], autoAssign: false } });
+    const vips = await serve('web', { pools: 'second' }, { selector: BEHIND_N3.selector }, 'n1');
+    expect((await api.get('binding', vips[0])).status.interface).to.equal('eth1');
+    await lab.ip('switch', 'link set n1-eth1 down');
+    await api.heldBy(vips[0], 'n2');
+    await onlyOn(vips, 'n2');
+    expect((await ask('tcp', vips[0], 80)).pod).to.equal('echo-n3');
+    await lab.ip('switch', 'link set n1-eth1 up');
+    await sleep(2000);
+    await expectOn(vips, 'n2');
+  });
+});

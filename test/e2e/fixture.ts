@@ -1,0 +1,120 @@
+// What every end-to-end test starts from: a pool of both families, and an echo server on each node.
+import { expect } from 'chai';
+import { Api } from '../lab/api.ts';
+import { Lab } from '../lab/lab.ts';
+import { holdersOf, mend, NODES, setSwitchRules } from '../lab/network.ts';
+import { agentPid } from '../lab/node.ts';
+import { echoPod, service } from '../lab/objects.ts';
+import { until } from '../lab/shell.ts';
+import { ask } from '../lab/traffic.ts';
+
+export const lab = Lab.current();
+export const api = new Api(lab.kubeconfig);
+export const POOL = ['192.0.2.100-192.0.2.149', '2001:db8::100-2001:db8::149'];
+export const BOTH = { ipFamilyPolicy: 'RequireDualStack' };
+/** Keeps the backend off the nodes that tests cut off, or endpoint updates would be tested too. */
+export const BEHIND_N3 = { ...BOTH, selector: { app: 'echo', node: 'n3' } };
+
+const undoing = [];
+
+/** Registers a step that puts the cluster back, whether or not the test passes. */
+export const afterwards = (undo) => undoing.push(undo);
+
+export function useCluster() {
+  before(async () => {
+    for (const node of NODES) {
+      if (await api.get('pod', `echo-${node}`)) continue;
+      await api.create('pod', `echo-${node}`, echoPod(node, { labels: { app: 'echo', node, test: 'fixture' } }));
+    }
+    for (const node of NODES) await until('an echo server', async () => ask('udp', (await api.get('pod', `echo-${node}`)).status.podIP, 7777, 'up?', 200));
+  });
+  beforeEach(() => api.create('pool', 'lan', { spec: { addresses: POOL } }));
+  afterEach(async () => {
+    for (const node of NODES) await mend(lab, node);
+    await setSwitchRules(lab);
+    for (const undo of undoing.splice(0).reverse()) await undo();
+    if (!(await lab.kubectl('get', 'crds', '--output=name'))) return;
+    await api.clear();
+    await lab.ip('client', 'neighbour flush all');
+  });
+}
+
+/** Creates a Service, waits until it answers on all its addresses, and returns them. */
+export async function serve(name, annotations = {}, spec = BOTH, holder = undefined) {
+  await api.create('service', name, service(annotations, spec));
+  const claim = await api.claimWith(name, 'Ready', 'Serving');
+  const vips = claim.status.addresses.map(({ address }) => address);
+  if (holder) await settleOn(vips, holder);
+  const { port } = claim.status.listeners[0];
+  // kube-proxy is on its own clock, on each node.
+  for (const node of NODES) await until(`kube-proxy on ${node}`, () => knows(node, vips));
+  for (const vip of vips) await until(`an answer from ${vip}`, () => ask('tcp', vip, port, 'up?', 300));
+  return vips;
+}
+
+async function knows(node, vips) {
+  const commands = [['nft', 'list', 'table', 'ip', 'kube-proxy'], ['nft', 'list', 'table', 'ip6', 'kube-proxy'], ['iptables-save'], ['ip6tables-save']];
+  const rules = (await Promise.all(commands.map((command) => lab.on(node, command).catch(() => '')))).join();
+  return vips.every((vip) => rules.includes(vip));
+}
+
+export async function settleOn(vips, node) {
+  for (const vip of vips) await api.move(vip, node);
+  await onlyOn(vips, node);
+  // A node insists on an address for two seconds after a planned move.
+  await new Promise((resolve) => setTimeout(resolve, 2200));
+}
+
+/** Waits until the kernels agree that exactly these nodes have the addresses. */
+export async function onlyOn(vips, ...nodes) {
+  for (const vip of vips) await until(`${vip} to be on [${nodes.join()}]`, async () => expect(await holdersOf(lab, vip), vip).to.deep.equal(nodes));
+}
+
+export async function expectOn(vips, ...nodes) {
+  for (const vip of vips) expect(await holdersOf(lab, vip), vip).to.deep.equal(nodes);
+}
+
+/** Records every addition and removal of these addresses on any node. The returned function ends that, and lists them. */
+export async function recordMoves(vips) {
+  const name = (node) => `monitor-${node}-${Date.now()}`;
+  const before = Object.fromEntries(await Promise.all(vips.map(async (vip) => [vip, await holdersOf(lab, vip)])));
+  const monitors = NODES.map((node) => ({ node, name: name(node) })).map((each) => ({
+    ...each,
+    pid: lab.start(each.name, each.node, ['ip', '-oneline', 'monitor', 'address']),
+  }));
+  afterwards(() => monitors.forEach(({ pid }) => process.kill(pid)));
+  return () =>
+    monitors.flatMap(({ node, name: log }) =>
+      lab.logOf(log).split('\n').flatMap((line) => {
+        const vip = vips.find((each) => line.includes(` ${each}/`));
+        if (vip && line.startsWith('Deleted')) return `${node} lost ${vip}`;
+        return vip && !before[vip].includes(node) ? `${node} got ${vip}` : [];
+      }),
+    );
+}
+
+export async function signalAgent(node, signal) {
+  const pid = await until(`the agent of ${node}`, () => agentPid(lab, node));
+  process.kill(pid, signal);
+  return pid;
+}
+
+export async function agentPodOf(node) {
+  const pods = await api.list('pod', 'app.kubernetes.io/component=agent');
+  return pods.find(({ spec, metadata }) => spec.nodeName === node && !metadata.deletionTimestamp)?.metadata.name;
+}
+
+/** Replaces a node's agent pod, which also clears the kubelet's backoff from earlier kills. */
+export async function freshAgent(node) {
+  const old = await agentPodOf(node);
+  if (old) await api.delete('pod', `berth-system/${old}`);
+  await until(`a new agent on ${node}`, async () => {
+    const name = await agentPodOf(node);
+    return name !== old && (await api.get('pod', `berth-system/${name}`)).status.containerStatuses[0].ready;
+  });
+}
+
+export async function label(node, labels) {
+  await api.patch('node', node, { metadata: { labels } });
+  afterwards(() => api.patch('node', node, { metadata: { labels: Object.fromEntries(Object.keys(labels).map((key) => [key, null])) } }));
+}

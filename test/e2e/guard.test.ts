@@ -1,0 +1,116 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { Api } from '../lab/api.ts';
+import { kubeconfigFor } from '../lab/control-plane.ts';
+import { ipv4Of, NODES } from '../lab/network.ts';
+import { ports, service } from '../lab/objects.ts';
+import { run, succeeds, until } from '../lab/shell.ts';
+import { accepts, ask, askFrom, echoCommand } from '../lab/traffic.ts';
+import { afterwards, api, BEHIND_N3, BOTH, expectOn, lab, serve, signalAgent, useCluster } from './fixture.ts';
+
+const KUBELET = 10250;
+
+async function listenOnHost(node) {
+  const pid = lab.start('host-listener', node, echoCommand('serve'));
+  afterwards(() => process.kill(pid));
+  await until('the host listener', () => accepts(ipv4Of(node), 7777));
+}
+
+describe('the guard', () => {
+  useCluster();
+
+  it("[basic] hides the kubelet, a host listener and a NodePort, and admits the Service from everywhere", async () => {
+    await listenOnHost('n1');
+    const vips = await serve('web', {}, { ...BEHIND_N3, allocateLoadBalancerNodePorts: true }, 'n1');
+    const hidden = [KUBELET, 7777, (await api.get('service', 'web')).spec.ports[0].nodePort];
+    for (const port of hidden) expect(await accepts(ipv4Of('n1'), port, 5000), `${port} on the node's address`).to.equal(true);
+    for (const vip of vips) {
+      expect(await Promise.all(hidden.map((port) => accepts(vip, port)))).to.deep.equal([false, false, false]);
+      expect(await succeeds(ask('udp', vip, 7777, 'hello', 500))).to.equal(false);
+      for (const where of ['n1', 'pod/echo-n1', 'n2']) expect(await succeeds(askFrom(lab, where, ['tcp', vip, 7777], 500)), where).to.equal(false);
+      for (const where of ['far', ...NODES, ...NODES.map((node) => `pod/echo-${node}`)]) {
+        expect((await askFrom(lab, where, ['tcp', vip, 80])).pod, where).to.equal('echo-n3');
+      }
+    }
+  });
+
+  it('does not expose a host listener on a declared port that kube-proxy leaves alone', async () => {
+    await listenOnHost('n1');
+    const unproxied = service({ 'pin-node': 'n1' }, { ports: ports(7777) });
+    unproxied.metadata.labels = { 'service.kubernetes.io/service-proxy-name': 'other' };
+    await api.create('service', 'web', unproxied);
+    const { status } = await api.claimWith('web', 'Ready', 'Serving');
+    expect(await accepts(status.addresses[0].address, 7777)).to.equal(false);
+  });
+
+  it("[basic] holds one sharer's source ranges on its ports alone, at all times while rules change", async () => {
+    const vips = await serve('open', { 'sharing-key': 'k' });
+    const ranges = ['198.51.100.0/24', ' 2001:db8:1::/64 '];
+    await api.create('service', 'closed', service({ 'sharing-key': 'k' }, { ...BOTH, ports: ports(81), loadBalancerSourceRanges: ranges }));
+    const probes = [];
+    const timer = setInterval(() => probes.length < 4000 && probes.push(...vips.map((vip) => accepts(vip, 81))), 20);
+    afterwards(() => clearInterval(timer));
+    for (let round = 0; round < 6; round++) {
+      await api.patch('service', 'closed', { spec: { loadBalancerSourceRanges: [...ranges, `10.${round}.0.0/16`] } });
+      await api.patch('service', 'open', { spec: { ports: ports(80, 90 + round) } });
+      await sleep(300);
+    }
+    for (const vip of vips) {
+      await until('an admitted client', () => askFrom(lab, 'far', ['tcp', vip, 81], 500));
+      expect(await accepts(vip, 80, 5000)).to.equal(true);
+    }
+    clearInterval(timer);
+    expect(await Promise.all(probes)).to.have.length.above(50).and.not.to.include(true);
+  });
+
+  it('closes on a bad range, and for a family that no range names', async () => {
+    const annotation = 'service.beta.kubernetes.io/load-balancer-source-ranges';
+    const vips = await serve('web');
+    await api.annotate('service', 'web', { [annotation]: '192.0.2.2/32' });
+    await until('IPv6 to close', async () => !(await accepts(vips[1], 80)));
+    expect(await accepts(vips[0], 80, 5000)).to.equal(true);
+
+    const listeners = [{ name: 'main', protocol: 'TCP', port: 80 }];
+    await api.create('claim', 'typo', { spec: { listeners, backend: { service: 'web' }, sourceRanges: ['192.0.2.2/33'] } });
+    const { status } = await api.claimWith('typo', 'Ready', 'InvalidSourceRange');
+    expect(await accepts(status.addresses[0].address, 80)).to.equal(false);
+  });
+
+  it('is restored when somebody flushes it', async () => {
+    const vips = await serve('web', { 'pin-node': 'n1' });
+    for (const damage of ['delete table ip berth; delete table ip6 berth', 'flush table ip berth; flush table ip6 berth']) {
+      await lab.on('n1', ['nft', damage]);
+      for (const vip of vips) await until('the kubelet to be hidden again', async () => !(await accepts(vip, KUBELET)), 5000);
+      for (const vip of vips) expect(await accepts(vip, 80, 5000)).to.equal(true);
+    }
+  });
+
+  it('comes first: a node that cannot install it does not take the address, and says why', async () => {
+    const pid = await signalAgent('n1', 0);
+    const broken = `/proc/${pid}/root/run/berth/broken`;
+    const inAgent = (...command) => run(['nsenter', `--target=${pid}`, '--mount', '--pid', ...command]);
+    writeFileSync(broken, '');
+    await inAgent('mount', '--bind', '/run/berth/broken', '/usr/sbin/nft');
+    afterwards(() => succeeds(inAgent('umount', '/usr/sbin/nft')));
+
+    await api.create('service', 'web', service({ 'pin-node': 'n1' }));
+    const { status } = await api.claimWith('web', 'Ready', 'HostError');
+    expect(status.conditions[1].message).to.contain('the guard could not be installed');
+    await expectOn([status.addresses[0].address]);
+    await inAgent('umount', '/usr/sbin/nft');
+    await api.claimWith('web', 'Ready', 'Serving');
+  });
+
+  it('runs in an agent with two capabilities that may write only its own Lease', async () => {
+    const pid = await signalAgent('n1', 0);
+    expect(readFileSync(`/proc/${pid}/status`, 'utf8')).to.contain('CapEff:\t0000000000003000');
+    const token = readFileSync(`/proc/${pid}/root/run/secrets/kubernetes.io/serviceaccount/token`, 'utf8');
+    const kubeconfig = join(lab.folder, 'agent.kubeconfig');
+    writeFileSync(kubeconfig, kubeconfigFor(lab, token));
+    const touch = (lease) => succeeds(new Api(kubeconfig).annotate('lease', lease, { touched: 'yes' }));
+    const leases = ['berth-system/berth-agent-n1', 'berth-system/berth-agent-n2', 'kube-system/berth-controller'];
+    expect(await Promise.all(leases.map(touch))).to.deep.equal([true, false, false]);
+  });
+});

@@ -1,0 +1,85 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { awaitRollout } from '../lab/cluster.ts';
+import { API_PORT, killApi, startApi } from '../lab/control-plane.ts';
+import { cut, mend, NODES } from '../lab/network.ts';
+import { agentPid } from '../lab/node.ts';
+import { succeeds, until } from '../lab/shell.ts';
+import { ask, Flow, keepForgetting } from '../lab/traffic.ts';
+import { afterwards, api, BEHIND_N3, freshAgent, lab, onlyOn, recordMoves, serve, signalAgent, useCluster } from './fixture.ts';
+
+async function restarts() {
+  const pods = await api.list('pod', 'app.kubernetes.io/name=berth');
+  return pods.map(({ spec, status, metadata }) => `${metadata.name} on ${spec.nodeName}: ${status.containerStatuses[0].restartCount}`);
+}
+
+describe('without the API server', function () {
+  this.timeout(240_000);
+  useCluster();
+
+  async function stopApi() {
+    await killApi(lab);
+    afterwards(async () => (await succeeds(lab.kubectl('get', '--raw=/readyz'))) || startApi(lab));
+  }
+
+  it("nothing is withdrawn, even across an agent's restart; failover works; and nothing moves afterwards", async () => {
+    await freshAgent('n2');
+    const steady = await serve('steady', {}, BEHIND_N3, 'n2');
+    const moving = await serve('moving', {}, BEHIND_N3, 'n1');
+    const others = async () => (await restarts()).filter((line) => !/agent.* on n2/.test(line));
+    const before = await others();
+    afterwards(keepForgetting(lab, steady));
+    const flows = steady.map((vip) => new Flow('udp', vip, 80).stream());
+
+    // A slow server first: it accepts connections and answers none.
+    process.kill(lab.pidOf('api'), 'SIGSTOP');
+    await sleep(6000);
+    await stopApi();
+    const killed = await signalAgent('n2', 'SIGKILL');
+    await until('the kubelet to restart the agent', async () => (await signalAgent('n2', 0)) !== killed);
+    await sleep(3000);
+    await cut(lab, 'n1');
+    await onlyOn(moving, 'n1', 'n2');
+    for (const vip of moving) await until('an answer', () => ask('tcp', vip, 80, 'up?', 300));
+    await sleep(1500);
+    await mend(lab, 'n1');
+    await onlyOn([...moving, ...steady], 'n2');
+
+    const moves = await recordMoves([...steady, ...moving]);
+    // Past the lifetime of an address and of a Lease.
+    await sleep(33_000);
+    await startApi(lab);
+    for (const vip of moving) await api.heldBy(vip, 'n2');
+    await serve('new');
+    await sleep(5000);
+    expect(await Promise.all(flows.map((flow) => flow.stop())), 'lost packets').to.deep.equal([0, 0]);
+    expect([moves(), await others()]).to.deep.equal([[], before]);
+    await awaitRollout(lab);
+  });
+
+  it('controllers and agents whose connections are black-holed make new ones, and catch up', async () => {
+    const gone = await serve('gone');
+    const before = await restarts();
+    const peers = [];
+    for (const node of NODES) {
+      const sockets = (await lab.on(node, ['ss', '-Htnp'])).split('\n');
+      const pid = await agentPid(lab, node);
+      peers.push(...sockets.filter((line) => line.includes(`pid=${pid},`)).map((line) => line.split(/\s+/)[3]));
+    }
+    const pods = (await api.list('pod', 'app.kubernetes.io/component=controller')).map(({ status }) => status.podIP);
+    const onServer = (await lab.on('cp', ['ss', '-Htn', 'sport', `:${API_PORT}`])).replace(/\[::ffff:|]/g, '').split('\n');
+    peers.push(...onServer.map((line) => line.split(/\s+/)[4]).filter((peer) => pods.includes(peer.split(':')[0])));
+    expect(peers.length).to.be.above(15);
+
+    const elements = peers.map((peer) => peer.replace(':', ' . ')).join(', ');
+    const chain = (hook, rule) => `chain ${hook} { type filter hook ${hook} priority 0; ${rule} { ${elements} } drop; }`;
+    const input = `table ip hole {\n${chain('input', 'ip saddr . tcp sport')}\n${chain('output', 'ip daddr . tcp dport')}\n}\n`;
+    await lab.on('cp', ['nft', '-f', '-'], { input });
+    afterwards(() => lab.on('cp', ['nft', 'delete', 'table', 'ip', 'hole']));
+
+    await api.delete('service', 'gone');
+    await serve('new', { addresses: '192.0.2.140, 2001:db8::140' });
+    await onlyOn(gone);
+    expect(await restarts()).to.deep.equal(before);
+  });
+});

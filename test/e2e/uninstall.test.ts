@@ -1,0 +1,25 @@
+import { expect } from 'chai';
+import { helm } from '../lab/cluster.ts';
+import { addressesOn, NODES } from '../lab/network.ts';
+import { until } from '../lab/shell.ts';
+import { lab, serve, useCluster } from './fixture.ts';
+
+// This file sorts last, as it leaves the cluster without Berth.
+describe('uninstalling', () => {
+  useCluster();
+
+  it('leaves nothing that hangs, no address and no active rule, even when the chart goes first', async () => {
+    const vips = await serve('web');
+    await helm(lab, 'uninstall', 'berth');
+    await lab.kubectl('delete', 'service/web', 'vippools/lan', '--timeout=30s');
+    await lab.kubectl('delete', '-f', 'crds/', '--timeout=30s');
+    await lab.kubectl('delete', 'namespace', 'berth-system', '--timeout=60s');
+    for (const node of NODES) {
+      await until(`${node} to be clean`, async () => {
+        expect((await addressesOn(lab, node)).filter((address) => vips.includes(address))).to.deep.equal([]);
+        for (const family of ['ip', 'ip6']) expect(await lab.on(node, ['nft', 'list', 'set', family, 'berth', 'vips'])).not.to.contain('elements');
+        return true;
+      });
+    }
+  });
+});

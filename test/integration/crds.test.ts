@@ -1,0 +1,74 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { expect } from 'chai';
+import { bootBareApi } from '../lab/cluster.ts';
+import { Lab } from '../lab/lab.ts';
+import { installOldServers } from '../lab/tools.ts';
+import { api, lab, useController } from './fixture.ts';
+
+const messageOf = (attempt) => attempt.then(() => 'accepted', ({ message }) => message);
+
+describe('the CRDs', () => {
+  it('apply to bare API servers of the oldest supported release and of the current one', async function () {
+    this.timeout(300_000);
+    const bare = new Lab('bare');
+    try {
+      for (const [version, program] of [...(await installOldServers()), ['1.', 'kube-apiserver']]) {
+        await bootBareApi(bare, [], program);
+        expect(JSON.parse(await bare.kubectl('get', '--raw=/version')).gitVersion).to.contain(version);
+        await bare.kubectl('apply', '-f', 'crds/');
+        await bare.kubectl('wait', '--for=condition=Established', 'crds', '--all');
+        await bare.kubectl('apply', '-f', 'config/install.yaml', '-f', 'config/samples/pool.yaml');
+        expect(await bare.kubectl('get', 'berth')).to.contain('lan');
+        expect(await messageOf(bare.kubectl('patch', 'vippool/lan', '--type=merge', '-p', '{"spec":{"prefixLength":"x"}}'))).to.contain('or Interface');
+      }
+    } finally {
+      await bare.down();
+    }
+  });
+
+  describe('on the current server', () => {
+    useController([]);
+
+    for (const [kind, spec, message] of [
+      ['pool', {}, 'addresses: Required'],
+      ['pool', { addresses: ['a'], prefixLength: 200 }, 'from 1 to 128'],
+      ['pool', { addresses: ['a'], interface: 'eth0; reboot' }, 'should match'],
+      ['pool', { addresses: ['a'], listenerPorts: { min: 2, max: 1 } }, 'min must not exceed max'],
+      ['claim', { backend: { service: 'a', pod: 'b' } }, 'exactly one'],
+      ['claim', { backend: { pod: 'b' }, nodeName: 'n1' }, 'pods share addresses'],
+      ['claim', { listeners: [1, 2].map((port) => ({ name: 'a', protocol: 'TCP', port })) }, 'Duplicate'],
+      ['claim', { pools: Array.from({ length: 65 }, () => 'a') }, 'at most 64'],
+    ]) {
+      it(`refuse a ${kind} with "${message}"`, async () => expect(await messageOf(api.create(kind, 'bad', { spec }))).to.contain(message));
+    }
+
+    it('describe their fields', async () => {
+      expect(await lab.kubectl('explain', 'vippool.spec.failoverAfter')).to.contain('How much silence');
+    });
+
+    it("accept every sample, and every manifest in the docs, but for other projects' kinds", async () => {
+      const samples = readdirSync('config/samples').map((name) => readFileSync(`config/samples/${name}`, 'utf8'));
+      const pages = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)].map((path) => readFileSync(path, 'utf8'));
+      const blocks = pages.flatMap((page) => [...page.matchAll(/```yaml\n([^]*?)```/g)].map(([, block]) => block));
+      const manifests = [...samples, ...blocks].filter((text) => text.includes('apiVersion:') && !text.includes('game.kruise.io/v1alpha1'));
+      expect(manifests.length).to.be.above(5);
+      for (const input of manifests) await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '--validate=strict', '-f', '-'], { input });
+    });
+
+    it("give Berth's accounts no more than they need", async () => {
+      const may = async ([role, ...request]) =>
+        (await messageOf(lab.kubectl('auth', 'can-i', ...request, `--as=system:serviceaccount:berth-system:berth-${role}`))) === 'accepted';
+      const denied = [
+        ['controller', 'patch', 'services'],
+        ['controller', 'update', 'pods'],
+        ['controller', 'get', 'secrets'],
+        ['controller', 'update', 'leases/kube-scheduler', '--namespace=kube-system'],
+        ['agent', 'update', 'vipbindings'],
+        ['agent', 'update', 'loadbalancerclaims', '--subresource=status'],
+        ['agent', 'get', 'leases/berth-controller', '--namespace=kube-system'],
+      ];
+      expect(await may(['controller', 'patch', 'services', '--subresource=status'])).to.equal(true);
+      for (const request of denied) expect(await may(request), request.join(' ')).to.equal(false);
+    });
+  });
+});
