@@ -48,7 +48,7 @@ export class Election {
         else this.#endTerm();
       } catch (error) {
         // Another candidate was first, to update the Lease or to create it.
-const level = hasStatus(error, 409, 422) ? 'debug' : 'warn';
+        const level = hasStatus(error, 409, 422) ? 'debug' : 'warn';
         this.#log.log(level, 'could not renew or take the election Lease', { error: messageOf(error) });
       }
       await sleep(leaseMs / 7, signal);

@@ -4,7 +4,18 @@ import { awaitRollout } from '../lab/cluster.ts';
 import { addBridge, cut, holdersOf, loseFrames, macOf, mend, NODES, plug } from '../lab/network.ts';
 import { until } from '../lab/shell.ts';
 import { ask, cachedMac, Flow, keepForgetting } from '../lab/traffic.ts';
-import { afterwards, api, BEHIND_N3, expectOn, lab, onlyOn, recordMoves, serve, signalAgent, useCluster } from './fixture.ts';
+import {
+  afterwards,
+  api,
+  BEHIND_N3,
+  expectOn,
+  lab,
+  onlyOn,
+  recordMoves,
+  serve,
+  signalAgent,
+  useCluster,
+} from './fixture.ts';
 
 async function expectServedBy(vips, node) {
   const mac = await macOf(lab, node);
@@ -70,7 +81,10 @@ describe('the holder of an address', () => {
 
   it('puts it back when it is deleted by hand, and announces it', async () => {
     const vips = await serveOnN1();
-    await lab.ip('client', ...vips.map((vip) => `neighbour replace ${vip} lladdr 02:00:00:00:00:99 dev eth0 nud stale`));
+    await lab.ip(
+      'client',
+      ...vips.map((vip) => `neighbour replace ${vip} lladdr 02:00:00:00:00:99 dev eth0 nud stale`),
+    );
     await lab.ip('n1', `address delete ${vips[0]}/32 dev eth0`, `address delete ${vips[1]}/128 dev eth0`);
     for (const vip of vips) {
       // On a busy machine a standby may notice first, which serves the client as well.
@@ -106,14 +120,32 @@ describe('the holder of an address', () => {
 
   it('is replaced once its agent is gone for good, and does not take the address back', async () => {
     const vips = await serveOnN1();
-    const affinity = (value) => lab.kubectl('patch', 'daemonset/berth-agent', '--namespace=berth-system', '--type=merge', '--patch', JSON.stringify({ spec: value }));
-    const notN1 = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchFields: [{ key: 'metadata.name', operator: 'NotIn', values: ['n1'] }] }] } } };
-    const restore = () => affinity({ template: { spec: { affinity: null } }, updateStrategy: { type: 'RollingUpdate' } });
+    const affinity = (value) =>
+      lab.kubectl(
+        'patch',
+        'daemonset/berth-agent',
+        '--namespace=berth-system',
+        '--type=merge',
+        '--patch',
+        JSON.stringify({ spec: value }),
+      );
+    const notN1 = {
+      nodeAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: {
+          nodeSelectorTerms: [{ matchFields: [{ key: 'metadata.name', operator: 'NotIn', values: ['n1'] }] }],
+        },
+      },
+    };
+    const restore = () =>
+      affinity({ template: { spec: { affinity: null } }, updateStrategy: { type: 'RollingUpdate' } });
     afterwards(restore);
     await affinity({ template: { spec: { affinity: notN1 } }, updateStrategy: { type: 'OnDelete' } });
     await onlyOn(vips, 'n2');
     await expectServedBy(vips, 'n2');
-    await until("n1's rules to be inert", async () => !(await lab.on('n1', ['nft', 'list', 'set', 'ip', 'berth', 'vips'])).includes('elements'));
+    await until(
+      "n1's rules to be inert",
+      async () => !(await lab.on('n1', ['nft', 'list', 'set', 'ip', 'berth', 'vips'])).includes('elements'),
+    );
 
     const moves = await recordMoves(vips);
     await restore();
@@ -124,9 +156,14 @@ describe('the holder of an address', () => {
 
   it('gives it up when a second interface loses its carrier', async () => {
     await addBridge(lab, 'second');
-    for (const [index, host] of ['client', ...NODES].entries()) await plug(lab, host, 'eth1', 'second', [`203.0.113.${index + 1}/24`]);
-    afterwards(() => lab.ip('switch', ...['client', ...NODES].map((host) => `link delete ${host}-eth1`), 'link delete second'));
-    await until('the agents to report it', async () => (await api.list('lease', 'berth.dev/agent')).every((lease) => JSON.stringify(lease).includes('203.0.113')));
+    for (const [index, host] of ['client', ...NODES].entries())
+      await plug(lab, host, 'eth1', 'second', [`203.0.113.${index + 1}/24`]);
+    afterwards(() =>
+      lab.ip('switch', ...['client', ...NODES].map((host) => `link delete ${host}-eth1`), 'link delete second'),
+    );
+    await until('the agents to report it', async () =>
+      (await api.list('lease', 'berth.dev/agent')).every((lease) => JSON.stringify(lease).includes('203.0.113')),
+    );
     await api.create('pool', 'second', { spec: { addresses: ['203.0.113.100'], autoAssign: false } });
     const vips = await serve('web', { pools: 'second' }, { selector: BEHIND_N3.selector }, 'n1');
     expect((await api.get('binding', vips[0])).status.interface).to.equal('eth1');

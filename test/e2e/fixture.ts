@@ -26,7 +26,10 @@ export function useCluster() {
       if (await api.get('pod', `echo-${node}`)) continue;
       await api.create('pod', `echo-${node}`, echoPod(node, { labels: { app: 'echo', node, test: 'fixture' } }));
     }
-    for (const node of NODES) await until('an echo server', async () => ask('udp', (await api.get('pod', `echo-${node}`)).status.podIP, 7777, 'up?', 200));
+    for (const node of NODES)
+      await until('an echo server', async () =>
+        ask('udp', (await api.get('pod', `echo-${node}`)).status.podIP, 7777, 'up?', 200),
+      );
   });
   beforeEach(() => api.create('pool', 'lan', { spec: { addresses: POOL } }));
   afterEach(async () => {
@@ -53,7 +56,12 @@ export async function serve(name, annotations = {}, spec = BOTH, holder = undefi
 }
 
 async function knows(node, vips) {
-  const commands = [['nft', 'list', 'table', 'ip', 'kube-proxy'], ['nft', 'list', 'table', 'ip6', 'kube-proxy'], ['iptables-save'], ['ip6tables-save']];
+  const commands = [
+    ['nft', 'list', 'table', 'ip', 'kube-proxy'],
+    ['nft', 'list', 'table', 'ip6', 'kube-proxy'],
+    ['iptables-save'],
+    ['ip6tables-save'],
+  ];
   const rules = (await Promise.all(commands.map((command) => lab.on(node, command).catch(() => '')))).join();
   return vips.every((vip) => rules.includes(vip));
 }
@@ -67,7 +75,10 @@ export async function settleOn(vips, node) {
 
 /** Waits until the kernels agree that exactly these nodes have the addresses. */
 export async function onlyOn(vips, ...nodes) {
-  for (const vip of vips) await until(`${vip} to be on [${nodes.join()}]`, async () => expect(await holdersOf(lab, vip), vip).to.deep.equal(nodes));
+  for (const vip of vips)
+    await until(`${vip} to be on [${nodes.join()}]`, async () =>
+      expect(await holdersOf(lab, vip), vip).to.deep.equal(nodes),
+    );
 }
 
 export async function expectOn(vips, ...nodes) {
@@ -85,11 +96,14 @@ export async function recordMoves(vips) {
   afterwards(() => monitors.forEach(({ pid }) => process.kill(pid)));
   return () =>
     monitors.flatMap(({ node, name: log }) =>
-      lab.logOf(log).split('\n').flatMap((line) => {
-        const vip = vips.find((each) => line.includes(` ${each}/`));
-        if (vip && line.startsWith('Deleted')) return `${node} lost ${vip}`;
-        return vip && !before[vip].includes(node) ? `${node} got ${vip}` : [];
-      }),
+      lab
+        .logOf(log)
+        .split('\n')
+        .flatMap((line) => {
+          const vip = vips.find((each) => line.includes(` ${each}/`));
+          if (vip && line.startsWith('Deleted')) return `${node} lost ${vip}`;
+          return vip && !before[vip].includes(node) ? `${node} got ${vip}` : [];
+        }),
     );
 }
 
@@ -116,5 +130,9 @@ export async function freshAgent(node) {
 
 export async function label(node, labels) {
   await api.patch('node', node, { metadata: { labels } });
-  afterwards(() => api.patch('node', node, { metadata: { labels: Object.fromEntries(Object.keys(labels).map((key) => [key, null])) } }));
+  afterwards(() =>
+    api.patch('node', node, {
+      metadata: { labels: Object.fromEntries(Object.keys(labels).map((key) => [key, null])) },
+    }),
+  );
 }

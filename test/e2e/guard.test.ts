@@ -21,15 +21,17 @@ async function listenOnHost(node) {
 describe('the guard', () => {
   useCluster();
 
-  it("[basic] hides the kubelet, a host listener and a NodePort, and admits the Service from everywhere", async () => {
+  it('[basic] hides the kubelet, a host listener and a NodePort, and admits the Service from everywhere', async () => {
     await listenOnHost('n1');
     const vips = await serve('web', {}, { ...BEHIND_N3, allocateLoadBalancerNodePorts: true }, 'n1');
     const hidden = [KUBELET, 7777, (await api.get('service', 'web')).spec.ports[0].nodePort];
-    for (const port of hidden) expect(await accepts(ipv4Of('n1'), port, 5000), `${port} on the node's address`).to.equal(true);
+    for (const port of hidden)
+      expect(await accepts(ipv4Of('n1'), port, 5000), `${port} on the node's address`).to.equal(true);
     for (const vip of vips) {
       expect(await Promise.all(hidden.map((port) => accepts(vip, port)))).to.deep.equal([false, false, false]);
       expect(await succeeds(ask('udp', vip, 7777, 'hello', 500))).to.equal(false);
-      for (const where of ['n1', 'pod/echo-n1', 'n2']) expect(await succeeds(askFrom(lab, where, ['tcp', vip, 7777], 500)), where).to.equal(false);
+      for (const where of ['n1', 'pod/echo-n1', 'n2'])
+        expect(await succeeds(askFrom(lab, where, ['tcp', vip, 7777], 500)), where).to.equal(false);
       for (const where of ['far', ...NODES, ...NODES.map((node) => `pod/echo-${node}`)]) {
         expect((await askFrom(lab, where, ['tcp', vip, 80])).pod, where).to.equal('echo-n3');
       }
@@ -48,7 +50,11 @@ describe('the guard', () => {
   it("[basic] holds one sharer's source ranges on its ports alone, at all times while rules change", async () => {
     const vips = await serve('open', { 'sharing-key': 'k' });
     const ranges = ['198.51.100.0/24', ' 2001:db8:1::/64 '];
-    await api.create('service', 'closed', service({ 'sharing-key': 'k' }, { ...BOTH, ports: ports(81), loadBalancerSourceRanges: ranges }));
+    await api.create(
+      'service',
+      'closed',
+      service({ 'sharing-key': 'k' }, { ...BOTH, ports: ports(81), loadBalancerSourceRanges: ranges }),
+    );
     const probes = [];
     const timer = setInterval(() => probes.length < 4000 && probes.push(...vips.map((vip) => accepts(vip, 81))), 20);
     afterwards(() => clearInterval(timer));
@@ -62,7 +68,9 @@ describe('the guard', () => {
       expect(await accepts(vip, 80, 5000)).to.equal(true);
     }
     clearInterval(timer);
-    expect(await Promise.all(probes)).to.have.length.above(50).and.not.to.include(true);
+    expect(await Promise.all(probes))
+      .to.have.length.above(50)
+      .and.not.to.include(true);
   });
 
   it('closes on a bad range, and for a family that no range names', async () => {
@@ -73,16 +81,22 @@ describe('the guard', () => {
     expect(await accepts(vips[0], 80, 5000)).to.equal(true);
 
     const listeners = [{ name: 'main', protocol: 'TCP', port: 80 }];
-    await api.create('claim', 'typo', { spec: { listeners, backend: { service: 'web' }, sourceRanges: ['192.0.2.2/33'] } });
+    await api.create('claim', 'typo', {
+      spec: { listeners, backend: { service: 'web' }, sourceRanges: ['192.0.2.2/33'] },
+    });
     const { status } = await api.claimWith('typo', 'Ready', 'InvalidSourceRange');
     expect(await accepts(status.addresses[0].address, 80)).to.equal(false);
   });
 
   it('is restored when somebody flushes it', async () => {
     const vips = await serve('web', { 'pin-node': 'n1' });
-    for (const damage of ['delete table ip berth; delete table ip6 berth', 'flush table ip berth; flush table ip6 berth']) {
+    for (const damage of [
+      'delete table ip berth; delete table ip6 berth',
+      'flush table ip berth; flush table ip6 berth',
+    ]) {
       await lab.on('n1', ['nft', damage]);
-      for (const vip of vips) await until('the kubelet to be hidden again', async () => !(await accepts(vip, KUBELET)), 5000);
+      for (const vip of vips)
+        await until('the kubelet to be hidden again', async () => !(await accepts(vip, KUBELET)), 5000);
       for (const vip of vips) expect(await accepts(vip, 80, 5000)).to.equal(true);
     }
   });

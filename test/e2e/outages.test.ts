@@ -6,11 +6,24 @@ import { cut, mend, NODES } from '../lab/network.ts';
 import { agentPid } from '../lab/node.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { ask, Flow, keepForgetting } from '../lab/traffic.ts';
-import { afterwards, api, BEHIND_N3, freshAgent, lab, onlyOn, recordMoves, serve, signalAgent, useCluster } from './fixture.ts';
+import {
+  afterwards,
+  api,
+  BEHIND_N3,
+  freshAgent,
+  lab,
+  onlyOn,
+  recordMoves,
+  serve,
+  signalAgent,
+  useCluster,
+} from './fixture.ts';
 
 async function restarts() {
   const pods = await api.list('pod', 'app.kubernetes.io/name=berth');
-  return pods.map(({ spec, status, metadata }) => `${metadata.name} on ${spec.nodeName}: ${status.containerStatuses[0].restartCount}`);
+  return pods.map(
+    ({ spec, status, metadata }) => `${metadata.name} on ${spec.nodeName}: ${status.containerStatuses[0].restartCount}`,
+  );
 }
 
 describe('without the API server', function () {
@@ -67,12 +80,15 @@ describe('without the API server', function () {
       peers.push(...sockets.filter((line) => line.includes(`pid=${pid},`)).map((line) => line.split(/\s+/)[3]));
     }
     const pods = (await api.list('pod', 'app.kubernetes.io/component=controller')).map(({ status }) => status.podIP);
-    const onServer = (await lab.on('cp', ['ss', '-Htn', 'sport', `:${API_PORT}`])).replace(/\[::ffff:|]/g, '').split('\n');
+    const onServer = (await lab.on('cp', ['ss', '-Htn', 'sport', `:${API_PORT}`]))
+      .replace(/\[::ffff:|]/g, '')
+      .split('\n');
     peers.push(...onServer.map((line) => line.split(/\s+/)[4]).filter((peer) => pods.includes(peer.split(':')[0])));
     expect(peers.length).to.be.above(15);
 
     const elements = peers.map((peer) => peer.replace(':', ' . ')).join(', ');
-    const chain = (hook, rule) => `chain ${hook} { type filter hook ${hook} priority 0; ${rule} { ${elements} } drop; }`;
+    const chain = (hook, rule) =>
+      `chain ${hook} { type filter hook ${hook} priority 0; ${rule} { ${elements} } drop; }`;
     const input = `table ip hole {\n${chain('input', 'ip saddr . tcp sport')}\n${chain('output', 'ip daddr . tcp dport')}\n}\n`;
     await lab.on('cp', ['nft', '-f', '-'], { input });
     afterwards(() => lab.on('cp', ['nft', 'delete', 'table', 'ip', 'hole']));

@@ -14,7 +14,9 @@ describe('placement', () => {
 
   it('spreads addresses evenly', async () => {
     await inParallel(12, (index) => api.create('service', `web${index}`, service()));
-    const claims = await Promise.all(Array.from({ length: 12 }, (_, index) => api.claimWith(`web${index}`, 'Ready', 'Serving')));
+    const claims = await Promise.all(
+      Array.from({ length: 12 }, (_, index) => api.claimWith(`web${index}`, 'Ready', 'Serving')),
+    );
     expect(NODES.map((node) => claims.filter(({ status }) => status.node === node).length)).to.deep.equal([4, 4, 4]);
   });
 
@@ -26,7 +28,10 @@ describe('placement', () => {
     const moves = await recordMoves(cluster);
     for (const name of ['cluster', 'local']) await api.patch('service', name, { spec: behind('n2') });
     await onlyOn(local, 'n2');
-    expect(await until('an answer', () => ask('tcp', local[0], 80, 'up?', 300))).to.include({ pod: 'echo-n2', from: '192.0.2.2' });
+    expect(await until('an answer', () => ask('tcp', local[0], 80, 'up?', 300))).to.include({
+      pod: 'echo-n2',
+      from: '192.0.2.2',
+    });
     expect(moves()).to.deep.equal([]);
   });
 

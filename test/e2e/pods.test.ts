@@ -10,12 +10,17 @@ import { accepts, ask, askFrom, Flow } from '../lab/traffic.ts';
 import { afterwards, api, lab, onlyOn, settleOn, signalAgent, useCluster } from './fixture.ts';
 
 const CLIENT = (address) => (address.includes(':') ? ipv6Of('client') : ipv4Of('client'));
-const endpointsOf = ({ metadata }) => JSON.parse(metadata.annotations['berth.dev/endpoints']).map((each) => ({ ...each, protocol: each.protocol.toLowerCase() }));
+const endpointsOf = ({ metadata }) =>
+  JSON.parse(metadata.annotations['berth.dev/endpoints']).map((each) => ({
+    ...each,
+    protocol: each.protocol.toLowerCase(),
+  }));
 const vipsOf = (endpoints) => [...new Set(endpoints.map(({ address }) => address))];
-const marked = (name, ready) => until(`${name} to be marked ${ready}`, async () => {
-  const pod = await api.get('pod', name);
-  return pod.metadata.labels['berth.dev/ready'] === String(ready) && pod;
-});
+const marked = (name, ready) =>
+  until(`${name} to be marked ${ready}`, async () => {
+    const pod = await api.get('pod', name);
+    return pod.metadata.labels['berth.dev/ready'] === String(ready) && pod;
+  });
 
 /** Starts an echo server, and returns its published endpoints. */
 async function play(name, node, metadata = exposed('7777/TCPUDP'), spec = {}) {
@@ -27,7 +32,10 @@ async function play(name, node, metadata = exposed('7777/TCPUDP'), spec = {}) {
 
 /** Makes the client send an address's packets straight to a node, as the holder does. */
 async function aimAt(vips, node) {
-  await lab.ip('client', ...vips.map((vip) => `route add ${vip} via ${vip.includes(':') ? ipv6Of(node) : ipv4Of(node)}`));
+  await lab.ip(
+    'client',
+    ...vips.map((vip) => `route add ${vip} via ${vip.includes(':') ? ipv6Of(node) : ipv4Of(node)}`),
+  );
   afterwards(() => lab.ip('client', ...vips.map((vip) => `route delete ${vip}`)));
 }
 
@@ -35,7 +43,11 @@ describe("a pod's own ports", () => {
   useCluster();
 
   it("[basic] lead to that pod on each node, over TCP and UDP, with the client's address and large messages", async () => {
-    const servers = await Promise.all(NODES.map((node) => play(`game-${node}`, node, gameServer('game', { ClbIds: 'lan', PortProtocols: '7777/TCPUDP,7778-7779/UDP' }))));
+    const servers = await Promise.all(
+      NODES.map((node) =>
+        play(`game-${node}`, node, gameServer('game', { ClbIds: 'lan', PortProtocols: '7777/TCPUDP,7778-7779/UDP' })),
+      ),
+    );
     const vips = vipsOf(servers.flat());
     expect(vips).to.deep.equal(['192.0.2.100', '2001:db8::100']);
     await settleOn(vips, 'n1');
@@ -45,11 +57,21 @@ describe("a pod's own ports", () => {
       expect(network.currentNetworkState).to.equal('Ready');
       expect((await api.get('claim', `${pod}.pod`)).status.forwarding.mode).to.equal('Direct');
       for (const { ip, ports } of network.externalAddresses) {
-        expect(ports.map(({ name, protocol }) => `${name}/${protocol}`)).to.deep.equal(['7777/TCP', '7777/UDP', '7778/UDP', '7779/UDP']);
-        for (const { protocol, port } of ports) expect(await ask(protocol.toLowerCase(), ip, port)).to.include({ pod, from: CLIENT(ip) });
+        expect(ports.map(({ name, protocol }) => `${name}/${protocol}`)).to.deep.equal([
+          '7777/TCP',
+          '7777/UDP',
+          '7778/UDP',
+          '7779/UDP',
+        ]);
+        for (const { protocol, port } of ports)
+          expect(await ask(protocol.toLowerCase(), ip, port)).to.include({ pod, from: CLIENT(ip) });
         expect(await ask('udp', ip, ports[0].port, 'x'.repeat(4000))).to.include({ pod, length: 4000 });
         const far = await askFrom(lab, 'far', ['tcp', ip, ports[0].port, 'large']);
-        expect([far.pod, far.from, far.padding.length]).to.deep.equal([pod, ip.includes(':') ? FAR.IPv6 : FAR.IPv4, 300_000]);
+        expect([far.pod, far.from, far.padding.length]).to.deep.equal([
+          pod,
+          ip.includes(':') ? FAR.IPv6 : FAR.IPv4,
+          300_000,
+        ]);
         expect(await accepts(ip, ports[2].port), 'TCP on a UDP port').to.equal(false);
       }
     }
@@ -60,8 +82,13 @@ describe("a pod's own ports", () => {
     const endpoints = await play('game', 'n2');
     await settleOn(vipsOf(endpoints), 'n1');
     for (const where of [...NODES, 'pod/echo-n1', 'pod/echo-n2', 'pod/echo-n3', 'pod/game']) {
-      const replies = await Promise.all(endpoints.map(({ protocol, address, port }) => askFrom(lab, where, [protocol, address, port])));
-      expect(replies.map(({ pod }) => pod), where).to.deep.equal(['game', 'game', 'game', 'game']);
+      const replies = await Promise.all(
+        endpoints.map(({ protocol, address, port }) => askFrom(lab, where, [protocol, address, port])),
+      );
+      expect(
+        replies.map(({ pod }) => pod),
+        where,
+      ).to.deep.equal(['game', 'game', 'game', 'game']);
     }
   });
 
@@ -75,24 +102,37 @@ describe("a pod's own ports", () => {
     const writes = writesOfBerth(lab).length;
 
     await cut(lab, 'n1');
-    const carryOn = () => Promise.all(flows.map((flow) => until('the flow to carry on', () => flow.ask('again', 500), 20_000)));
-    expect((await carryOn()).map(({ pod, from }) => [pod, from])).to.deep.equal(endpoints.map(({ address }) => ['game', CLIENT(address)]));
+    const carryOn = () =>
+      Promise.all(flows.map((flow) => until('the flow to carry on', () => flow.ask('again', 500), 20_000)));
+    expect((await carryOn()).map(({ pod, from }) => [pod, from])).to.deep.equal(
+      endpoints.map(({ address }) => ['game', CLIENT(address)]),
+    );
     await sleep(1000);
     await mend(lab, 'n1');
     for (const vip of vips) await api.heldBy(vip, 'n2');
     await settleOn(vips, 'n3');
     await carryOn();
     expect(flows.map(({ error }) => error)).to.deep.equal(flows.map(() => undefined));
-    expect(writesOfBerth(lab).slice(writes).filter((write) => /pods|loadbalancerclaims/.test(write))).to.deep.equal([]);
+    expect(
+      writesOfBerth(lab)
+        .slice(writes)
+        .filter((write) => /pods|loadbalancerclaims/.test(write)),
+    ).to.deep.equal([]);
   });
 
   it('go through NAT where the pool says so', async () => {
     await api.patch('pool', 'lan', { spec: { podForwarding: 'NAT' } });
     const endpoints = await play('game', 'n2');
     await settleOn(vipsOf(endpoints), 'n1');
-    expect((await api.get('claim', 'game.pod')).status.forwarding).to.deep.equal({ mode: 'NAT', reason: 'pool lan has podForwarding: NAT' });
+    expect((await api.get('claim', 'game.pod')).status.forwarding).to.deep.equal({
+      mode: 'NAT',
+      reason: 'pool lan has podForwarding: NAT',
+    });
     for (const { protocol, address, port } of endpoints) {
-      expect(await ask(protocol, address, port)).to.include({ pod: 'game', from: address.includes(':') ? ipv6Of('n1') : ipv4Of('n1') });
+      expect(await ask(protocol, address, port)).to.include({
+        pod: 'game',
+        from: address.includes(':') ? ipv6Of('n1') : ipv4Of('n1'),
+      });
     }
   });
 
@@ -105,15 +145,22 @@ describe("a pod's own ports", () => {
     pods.onChange((_, pod) => {
       if (pod?.metadata.labels['berth.dev/ready'] !== 'true' || outcomes.has(pod.metadata.name)) return;
       // The kernel repeats a SYN only after a second, so this is the first packet's fate.
-      outcomes.set(pod.metadata.name, Promise.all(endpointsOf(pod).map(({ address, port }) => accepts(address, port, 950))));
+      outcomes.set(
+        pod.metadata.name,
+        Promise.all(endpointsOf(pod).map(({ address, port }) => accepts(address, port, 950))),
+      );
     });
     const containers = [{ name: 'web', image: BUSYBOX_IMAGE, command: ['httpd', '-f', '-p', '8080'] }];
-    await inParallel(100, async (index) => {
-      await api.create('pod', `quick-${index}`, echoPod(NODES[index % 3], exposed('8080'), { containers }));
-      await until('Ready', () => outcomes.has(`quick-${index}`));
-      await outcomes.get(`quick-${index}`);
-      await api.delete('pod', `quick-${index}`);
-    }, 6);
+    await inParallel(
+      100,
+      async (index) => {
+        await api.create('pod', `quick-${index}`, echoPod(NODES[index % 3], exposed('8080'), { containers }));
+        await until('Ready', () => outcomes.has(`quick-${index}`));
+        await outcomes.get(`quick-${index}`);
+        await api.delete('pod', `quick-${index}`);
+      },
+      6,
+    );
     expect((await Promise.all(outcomes.values())).filter(([ipv4, ipv6]) => ipv4 && ipv6)).to.have.length(100);
   });
 
@@ -122,7 +169,10 @@ describe("a pod's own ports", () => {
       const endpoints = await play('game', 'n2');
       await settleOn(vipsOf(endpoints), 'n1');
       if (place !== 'the holder') await aimAt(vipsOf(endpoints), 'n2');
-      for (const annotation of [{ 'berth.dev/disabled': 'True' }, { 'berth.dev/source-ranges': '198.51.100.0/24, 2001:db8:1::/64' }]) {
+      for (const annotation of [
+        { 'berth.dev/disabled': 'True' },
+        { 'berth.dev/source-ranges': '198.51.100.0/24, 2001:db8:1::/64' },
+      ]) {
         const flows = endpoints.map(({ protocol, address, port }) => new Flow(protocol, address, port));
         for (const flow of flows) await until('an answer', () => flow.ask('up?', 300));
         await api.annotate('pod', 'game', annotation);
@@ -130,7 +180,10 @@ describe("a pod's own ports", () => {
         await until('the cut', async () => !(await answered()).includes(true));
         const disabled = 'berth.dev/disabled' in annotation;
         expect(endpointsOf(await marked('game', !disabled))).to.deep.equal(endpoints);
-        for (const { protocol, address, port } of endpoints) expect(await succeeds(askFrom(lab, 'far', [protocol, address, port], disabled ? 500 : 5000))).to.equal(!disabled);
+        for (const { protocol, address, port } of endpoints)
+          expect(await succeeds(askFrom(lab, 'far', [protocol, address, port], disabled ? 500 : 5000))).to.equal(
+            !disabled,
+          );
         flows.forEach((flow) => flow.close());
         await api.annotate('pod', 'game', { [Object.keys(annotation)[0]]: null });
       }
@@ -138,10 +191,21 @@ describe("a pod's own ports", () => {
   }
 
   it('stay fixed when a StatefulSet recreates the pod, and a steady UDP sender reaches each new one', async () => {
-    const template = (node) => echoPod(node, { ...exposed('7777/UDP', { fixed: 'true' }), labels: { 'berth.dev/expose': 'true', app: 'fixed' } });
+    const template = (node) =>
+      echoPod(node, {
+        ...exposed('7777/UDP', { fixed: 'true' }),
+        labels: { 'berth.dev/expose': 'true', app: 'fixed' },
+      });
     const apply = (node, replicas = 1) => {
-      const spec = { replicas, serviceName: 'fixed', selector: { matchLabels: { app: 'fixed' } }, template: template(node) };
-      return lab.on('client', ['kubectl', 'apply', '-f', '-'], { input: JSON.stringify({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'fixed' }, spec }) });
+      const spec = {
+        replicas,
+        serviceName: 'fixed',
+        selector: { matchLabels: { app: 'fixed' } },
+        template: template(node),
+      };
+      return lab.on('client', ['kubectl', 'apply', '-f', '-'], {
+        input: JSON.stringify({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'fixed' }, spec }),
+      });
     };
     afterwards(() => lab.kubectl('delete', 'statefulset', 'fixed'));
     await apply('n2');
@@ -155,7 +219,9 @@ describe("a pod's own ports", () => {
       await apply(node);
       expect(endpointsOf(await marked('fixed-0', true))).to.deep.equal(endpoints);
       const since = performance.now();
-      await until(`the flows to reach the pod on ${node}`, () => flows.every(({ replies }) => replies.at(-1)?.at > since));
+      await until(`the flows to reach the pod on ${node}`, () =>
+        flows.every(({ replies }) => replies.at(-1)?.at > since),
+      );
     }
   });
 
@@ -176,9 +242,13 @@ describe("a pod's own ports", () => {
     afterwards(() => process.kill(stalled, 'SIGCONT'));
     await api.delete('pod', 'game');
     const [{ port }] = endpoints;
-    await until('n2 to know', async () => !(await lab.on('n2', ['nft', 'list', 'set', 'ip6', 'berth', 'listeners'])).includes(`udp . ${port}`));
+    await until(
+      'n2 to know',
+      async () => !(await lab.on('n2', ['nft', 'list', 'set', 'ip6', 'berth', 'listeners'])).includes(`udp . ${port}`),
+    );
     await setSwitchRules(lab, `udp dport ${port} counter`);
-    for (const { address } of endpoints) expect(await succeeds(ask('udp', address, port, 'hello', 500))).to.equal(false);
+    for (const { address } of endpoints)
+      expect(await succeeds(ask('udp', address, port, 'hello', 500))).to.equal(false);
     // For each family: from the client to the holder, and from the holder to n2.
     expect(await lab.on('switch', ['nft', 'list', 'ruleset'])).to.contain('packets 4 ');
   });

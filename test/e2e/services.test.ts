@@ -19,7 +19,11 @@ describe('a Service', () => {
     }
     const [holder] = await holdersOf(lab, vips[0]);
     const { metadata, status } = await api.get('service', 'web');
-    expect(metadata.annotations).to.deep.equal({ 'berth.dev/claim': 'web', 'berth.dev/vip': '192.0.2.100/32,2001:db8::100/128', 'berth.dev/node': holder });
+    expect(metadata.annotations).to.deep.equal({
+      'berth.dev/claim': 'web',
+      'berth.dev/vip': '192.0.2.100/32,2001:db8::100/128',
+      'berth.dev/node': holder,
+    });
     const shown = ['TCP', 'UDP'].map((protocol) => ({ port: 80, protocol }));
     expect(status.loadBalancer.ingress).to.deep.equal(vips.map((ip) => ({ ip, ipMode: 'VIP', ports: shown })));
     const [head, row] = (await lab.kubectl('get', 'loadbalancerclaims')).split('\n').map((line) => line.split(/\s+/));
@@ -33,10 +37,19 @@ describe('a Service', () => {
   it('causes no write but Lease renewals and no change of rules once it has converged', async () => {
     await serve('web');
     await sleep(1500);
-    const handles = () => Promise.all(NODES.map(async (node) => (await lab.on(node, ['nft', '--handle', 'list', 'table', 'ip6', 'berth'])).split('\n')[0]));
+    const handles = () =>
+      Promise.all(
+        NODES.map(
+          async (node) => (await lab.on(node, ['nft', '--handle', 'list', 'table', 'ip6', 'berth'])).split('\n')[0],
+        ),
+      );
     const [writes, tables] = [writesOfBerth(lab).length, await handles()];
     await sleep(11_000);
-    expect(writesOfBerth(lab).slice(writes).filter((write) => !write.includes(' leases '))).to.deep.equal([]);
+    expect(
+      writesOfBerth(lab)
+        .slice(writes)
+        .filter((write) => !write.includes(' leases ')),
+    ).to.deep.equal([]);
     expect(await handles()).to.deep.equal(tables);
   });
 
@@ -45,7 +58,9 @@ describe('a Service', () => {
     const before = await routes('n1');
     const vips = await serve('web', { addresses: '192.0.2.120/24, 2001:DB8::120/64', 'pin-node': 'n1' });
     expect(await api.vipsOf('web')).to.deep.equal(['192.0.2.120', '2001:db8::120']);
-    expect(await lab.on('n1', ['ip', 'address', 'show', 'eth0'])).to.contain('192.0.2.120/24').and.to.contain('2001:db8::120/64');
+    expect(await lab.on('n1', ['ip', 'address', 'show', 'eth0']))
+      .to.contain('192.0.2.120/24')
+      .and.to.contain('2001:db8::120/64');
     expect(await routes('n1')).to.deep.equal(before);
     expect(await lab.on('n1', ['ip', 'route', 'get', '192.0.2.2'])).to.contain('src 192.0.2.11');
     expect(await lab.on('n1', ['ip', 'route', 'get', '2001:db8::121'])).to.contain('src 2001:db8::11');
@@ -56,7 +71,9 @@ describe('a Service', () => {
   });
 
   it("may lie on no node's subnet, and removing one such address removes no other", async () => {
-    await api.create('pool', 'far', { spec: { addresses: ['203.0.113.1-203.0.113.2'], prefixLength: 24, autoAssign: false } });
+    await api.create('pool', 'far', {
+      spec: { addresses: ['203.0.113.1-203.0.113.2'], prefixLength: 24, autoAssign: false },
+    });
     await lab.ip('client', 'route add 203.0.113.0/24 dev eth0');
     afterwards(() => lab.ip('client', 'route delete 203.0.113.0/24'));
     const wish = { pools: 'far', 'pin-node': 'n2' };
@@ -90,13 +107,20 @@ describe('a Service', () => {
   });
 
   it('of any type is served through a hand-written claim', async () => {
-    await api.create('service', 'inner', service({}, { ...BOTH, type: 'ClusterIP', allocateLoadBalancerNodePorts: undefined }));
+    await api.create(
+      'service',
+      'inner',
+      service({}, { ...BOTH, type: 'ClusterIP', allocateLoadBalancerNodePorts: undefined }),
+    );
     const listeners = [{ name: 'main', protocol: 'TCPUDP', port: 8080, targetPort: 80 }];
     await api.create('claim', 'outer', { spec: { ...BOTH, listeners, backend: { service: 'inner' } } });
     for (const { address } of (await api.claimWith('outer', 'Ready', 'Serving')).status.addresses) {
       for (const protocol of ['tcp', 'udp']) {
         const pods = new Set();
-        await until('every backend to answer', async () => pods.add((await ask(protocol, address, 8080)).pod).size === 3);
+        await until(
+          'every backend to answer',
+          async () => pods.add((await ask(protocol, address, 8080)).pod).size === 3,
+        );
       }
     }
   });

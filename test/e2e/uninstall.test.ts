@@ -17,7 +17,8 @@ describe('uninstalling', () => {
     for (const node of NODES) {
       await until(`${node} to be clean`, async () => {
         expect((await addressesOn(lab, node)).filter((address) => vips.includes(address))).to.deep.equal([]);
-        for (const family of ['ip', 'ip6']) expect(await lab.on(node, ['nft', 'list', 'set', family, 'berth', 'vips'])).not.to.contain('elements');
+        for (const family of ['ip', 'ip6'])
+          expect(await lab.on(node, ['nft', 'list', 'set', family, 'berth', 'vips'])).not.to.contain('elements');
         return true;
       });
     }

@@ -22,9 +22,14 @@ describe('the operator base', () => {
     });
     await once(gate.on('connection', () => connections++).listen(0, '127.0.0.1'), 'listening');
     const config = new KubeConfig();
-    config.loadFromClusterAndUser({ name: 'gate', server: `http://127.0.0.1:${gate.address().port}`, skipTLSVerify: true }, { name: 'none' });
+    config.loadFromClusterAndUser(
+      { name: 'gate', server: `http://127.0.0.1:${gate.address().port}`, skipTLSVerify: true },
+      { name: 'none' },
+    );
 
-    expect((await new Client(new Transport(config)).get(Kinds.namespace, { name: 'default' })).metadata.name).to.equal('default');
+    expect((await new Client(new Transport(config)).get(Kinds.namespace, { name: 'default' })).metadata.name).to.equal(
+      'default',
+    );
     expect([arrivals[1] - arrivals[0], arrivals[2] - arrivals[1]].every((ms) => ms >= 990)).to.equal(true);
     expect(connections).to.equal(1);
     gate.close();

@@ -5,7 +5,11 @@ import { Lab } from '../lab/lab.ts';
 import { installOldServers } from '../lab/tools.ts';
 import { api, lab, useController } from './fixture.ts';
 
-const messageOf = (attempt) => attempt.then(() => 'accepted', ({ message }) => message);
+const messageOf = (attempt) =>
+  attempt.then(
+    () => 'accepted',
+    ({ message }) => message,
+  );
 
 describe('the CRDs', () => {
   it('apply to bare API servers of the oldest supported release and of the current one', async function () {
@@ -19,7 +23,9 @@ describe('the CRDs', () => {
         await bare.kubectl('wait', '--for=condition=Established', 'crds', '--all');
         await bare.kubectl('apply', '-f', 'config/install.yaml', '-f', 'config/samples/pool.yaml');
         expect(await bare.kubectl('get', 'berth')).to.contain('lan');
-        expect(await messageOf(bare.kubectl('patch', 'vippool/lan', '--type=merge', '-p', '{"spec":{"prefixLength":"x"}}'))).to.contain('or Interface');
+        expect(
+          await messageOf(bare.kubectl('patch', 'vippool/lan', '--type=merge', '-p', '{"spec":{"prefixLength":"x"}}')),
+        ).to.contain('or Interface');
       }
     } finally {
       await bare.down();
@@ -39,7 +45,8 @@ describe('the CRDs', () => {
       ['claim', { listeners: [1, 2].map((port) => ({ name: 'a', protocol: 'TCP', port })) }, 'Duplicate'],
       ['claim', { pools: Array.from({ length: 65 }, () => 'a') }, 'at most 64'],
     ]) {
-      it(`refuse a ${kind} with "${message}"`, async () => expect(await messageOf(api.create(kind, 'bad', { spec }))).to.contain(message));
+      it(`refuse a ${kind} with "${message}"`, async () =>
+        expect(await messageOf(api.create(kind, 'bad', { spec }))).to.contain(message));
     }
 
     it('describe their fields', async () => {
@@ -48,16 +55,23 @@ describe('the CRDs', () => {
 
     it("accept every sample, and every manifest in the docs, but for other projects' kinds", async () => {
       const samples = readdirSync('config/samples').map((name) => readFileSync(`config/samples/${name}`, 'utf8'));
-      const pages = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)].map((path) => readFileSync(path, 'utf8'));
+      const pages = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)].map((path) =>
+        readFileSync(path, 'utf8'),
+      );
       const blocks = pages.flatMap((page) => [...page.matchAll(/```yaml\n([^]*?)```/g)].map(([, block]) => block));
-      const manifests = [...samples, ...blocks].filter((text) => text.includes('apiVersion:') && !text.includes('game.kruise.io/v1alpha1'));
+      const manifests = [...samples, ...blocks].filter(
+        (text) => text.includes('apiVersion:') && !text.includes('game.kruise.io/v1alpha1'),
+      );
       expect(manifests.length).to.be.above(5);
-      for (const input of manifests) await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '--validate=strict', '-f', '-'], { input });
+      for (const input of manifests)
+        await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '--validate=strict', '-f', '-'], { input });
     });
 
     it("give Berth's accounts no more than they need", async () => {
       const may = async ([role, ...request]) =>
-        (await messageOf(lab.kubectl('auth', 'can-i', ...request, `--as=system:serviceaccount:berth-system:berth-${role}`))) === 'accepted';
+        (await messageOf(
+          lab.kubectl('auth', 'can-i', ...request, `--as=system:serviceaccount:berth-system:berth-${role}`),
+        )) === 'accepted';
       const denied = [
         ['controller', 'patch', 'services'],
         ['controller', 'update', 'pods'],

@@ -10,7 +10,10 @@ import { until } from '../lab/shell.ts';
 
 export const lab = Lab.current();
 export const api = new Api(lab.kubeconfig);
-export const apply = (...items) => lab.on('client', ['kubectl', 'apply', '-f', '-'], { input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }) });
+export const apply = (...items) =>
+  lab.on('client', ['kubectl', 'apply', '-f', '-'], {
+    input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
+  });
 
 let installed;
 
@@ -29,12 +32,21 @@ const running = new Map();
 /** Starts a controller, and returns a handle on its process. */
 export function startController(...flags) {
   const name = `controller-${process.hrtime.bigint()}`;
-  const command = ['node', resolve('dist/berth.cjs'), 'controller', '--kubeconfig=controller.kubeconfig', '--election-seconds=3', ...flags];
+  const command = [
+    'node',
+    resolve('dist/berth.cjs'),
+    'controller',
+    '--kubeconfig=controller.kubeconfig',
+    '--election-seconds=3',
+    ...flags,
+  ];
   const pid = lab.start(name, 'client', command);
   const handle = {
     pid,
     log: () => lab.logOf(name),
-    leads: () => /(lists are complete|stopped leading)(?![^]*(lists are complete|stopped leading))/.exec(handle.log())?.[1] === 'lists are complete',
+    leads: () =>
+      /(lists are complete|stopped leading)(?![^]*(lists are complete|stopped leading))/.exec(handle.log())?.[1] ===
+      'lists are complete',
     async stop(signal = 'SIGTERM') {
       running.delete(pid);
       for (const each of ['SIGCONT', signal]) process.kill(pid, each);
@@ -82,13 +94,14 @@ export async function serviceAt(name, vip, annotations = {}, spec = {}) {
 }
 
 /** Writes a status as another load balancer would. */
-export const setIngress = (name, ...ips) => api.patch('service', name, { status: { loadBalancer: { ingress: ips.map((ip) => ({ ip })) } } }, 'status');
+export const setIngress = (name, ...ips) =>
+  api.patch('service', name, { status: { loadBalancer: { ingress: ips.map((ip) => ({ ip })) } } }, 'status');
 
 const writes = () => writesOfBerth(lab).filter((write) => !write.includes(' leases '));
 
 /** Waits until Berth has stopped writing. The returned function lists the writes since then. */
 export async function converge() {
-  for (let count = -1; count !== writes().length; ) {
+  for (let count = -1; count !== writes().length;) {
     count = writes().length;
     await new Promise((done) => setTimeout(done, 1500));
   }

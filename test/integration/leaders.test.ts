@@ -66,10 +66,14 @@ describe('while leaders are killed and paused', function () {
     });
     await until('200 endpoints', () => seen.size === 200);
     await converge();
-    const sockets = [...seen.values()].flatMap((each) => [...each].flatMap((text) => JSON.parse(text).map(({ address, port }) => `${address}:${port}`)));
+    const sockets = [...seen.values()].flatMap((each) =>
+      [...each].flatMap((text) => JSON.parse(text).map(({ address, port }) => `${address}:${port}`)),
+    );
     expect([sockets.length, new Set(sockets).size]).to.deep.equal([400, 400]);
 
     await api.clear(['pod']);
-    await until('an empty pool', async () => expect((await api.get('pool', 'lan')).status.ipv4).to.include({ used: '0', portsUsed: 0 }));
+    await until('an empty pool', async () =>
+      expect((await api.get('pool', 'lan')).status.ipv4).to.include({ used: '0', portsUsed: 0 }),
+    );
   });
 });

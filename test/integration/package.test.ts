@@ -15,10 +15,13 @@ describe('the package, installed outside the checkout', function () {
   const pids = [];
 
   before(async () => {
-    const files = (await run(['git', '-c', 'safe.directory=*', 'ls-files', '--cached', '--others', '--exclude-standard'])).split('\n');
+    const files = (
+      await run(['git', '-c', 'safe.directory=*', 'ls-files', '--cached', '--others', '--exclude-standard'])
+    ).split('\n');
     for (const file of files) cpSync(file, join(source, file));
     const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com'];
-    for (const args of [['init'], ['add', '.'], ['commit', '--message=copy']]) await run(['git', ...identity, ...args], { cwd: source });
+    for (const args of [['init'], ['add', '.'], ['commit', '--message=copy']])
+      await run(['git', ...identity, ...args], { cwd: source });
   });
   after(() => pids.forEach((pid) => process.kill(pid, 'SIGKILL')));
 
@@ -40,8 +43,20 @@ describe('the package, installed outside the checkout', function () {
       await stopControllers();
       await api.create('node', 'cp');
       const berth = join(folder, 'node_modules/.bin/berth');
-      const agentFlags = ['--kubeconfig=agent.kubeconfig', '--node-name=cp', `--state-dir=${folder}/state`, '--health-port=8082'];
-      pids.push(lab.start(`packed-controller-${index}`, 'cp', [berth, 'controller', '--kubeconfig=controller.kubeconfig', '--health-port=8081']));
+      const agentFlags = [
+        '--kubeconfig=agent.kubeconfig',
+        '--node-name=cp',
+        `--state-dir=${folder}/state`,
+        '--health-port=8082',
+      ];
+      pids.push(
+        lab.start(`packed-controller-${index}`, 'cp', [
+          berth,
+          'controller',
+          '--kubeconfig=controller.kubeconfig',
+          '--health-port=8081',
+        ]),
+      );
       pids.push(lab.start(`packed-agent-${index}`, 'cp', [berth, 'agent', ...agentFlags]));
       await serviceAt('web', '192.0.2.100');
       await api.heldBy('192.0.2.100', 'cp');
@@ -54,7 +69,11 @@ describe('the package, installed outside the checkout', function () {
       pids.length = 0;
       expect((await api.get('lease', 'kube-system/berth-controller')).spec.holderIdentity).to.equal(undefined);
       for (const role of ['controller', 'agent']) {
-        const last = lab.logOf(`packed-${role}-${index}`).trim().split('\n').map((line) => JSON.parse(line));
+        const last = lab
+          .logOf(`packed-${role}-${index}`)
+          .trim()
+          .split('\n')
+          .map((line) => JSON.parse(line));
         expect(last.map(({ message }) => message)).to.include('stopping');
       }
       await api.delete('lease', 'berth-system/berth-agent-cp');

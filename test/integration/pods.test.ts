@@ -15,7 +15,8 @@ const claimOf = (name, check = () => true) =>
     return claim.status.observedGeneration === claim.metadata.generation && check(claim.status, claim) && claim;
   });
 const portsOf = async (name, check) => (await claimOf(name, check)).status.listeners.map(({ port }) => port);
-const networkOf = async (name) => JSON.parse((await api.get('pod', name)).metadata.annotations['game.kruise.io/network-status']);
+const networkOf = async (name) =>
+  JSON.parse((await api.get('pod', name)).metadata.annotations['game.kruise.io/network-status']);
 const confOf = (conf) => gameServer('game', conf).annotations;
 const gone = (name) => until(`the claim of ${name} to go`, async () => !(await api.get('claim', `${name}.pod`)));
 
@@ -24,7 +25,10 @@ describe('pods', () => {
 
   it("get one claim with their set's label, and a prompt status before they have an address", async () => {
     await api.create('pod', 'game-0', echoPod('', gameServer('game', { PortProtocols: '7777/UDP' }, 'Berth')));
-    expect((await claimOf('game-0')).metadata.labels).to.deep.equal({ 'berth.dev/source': 'pod', 'game.kruise.io/owner-gss': 'game' });
+    expect((await claimOf('game-0')).metadata.labels).to.deep.equal({
+      'berth.dev/source': 'pod',
+      'game.kruise.io/owner-gss': 'game',
+    });
     expect((await until('a status', () => networkOf('game-0'))).currentNetworkState).not.to.equal('Ready');
   });
 
@@ -33,19 +37,32 @@ describe('pods', () => {
     metadata.labels['game.kruise.io/network-disabled'] = 'true';
     await api.patch('pool', 'lan', { spec: { publishAs: { '192.0.2.10': '203.0.113.7' } } });
     await start('game-0', metadata);
-    const network = await until('the addresses', async () => (await networkOf('game-0')).externalAddresses && networkOf('game-0'));
-    expect(network).to.deep.include({ currentNetworkState: 'NotReady', externalAddresses: [{ ip: '203.0.113.7', ports: [{ name: '7777', protocol: 'UDP', port: 20000 }] }] });
+    const network = await until(
+      'the addresses',
+      async () => (await networkOf('game-0')).externalAddresses && networkOf('game-0'),
+    );
+    expect(network).to.deep.include({
+      currentNetworkState: 'NotReady',
+      externalAddresses: [{ ip: '203.0.113.7', ports: [{ name: '7777', protocol: 'UDP', port: 20000 }] }],
+    });
   });
 
   it('change only what their config changes, and keep ports and ranges through a bad one', async () => {
     const pod = await start('game-0', gameServer('game', { PortProtocols: '1,2', SourceRanges: '10.0.0.0/8' }));
     expect(await portsOf('game-0')).to.deep.equal([20000, 20001]);
-    await api.annotate('pod', 'game-0', confOf({ PortProtocols: '2,3', SourceRanges: '10.0.0.0/8', ClbIds: 'lam,lan' }));
+    await api.annotate(
+      'pod',
+      'game-0',
+      confOf({ PortProtocols: '2,3', SourceRanges: '10.0.0.0/8', ClbIds: 'lam,lan' }),
+    );
     expect(await api.eventOn(pod, 'UnknownPool')).to.contain('no pool "lam"');
     expect(await portsOf('game-0')).to.deep.equal([20001, 20002]);
     await api.annotate('pod', 'game-0', { 'game.kruise.io/network-conf': '[{"name":' });
     const { status } = await api.claimWith('game-0.pod', 'Allocated', 'InvalidRequest');
-    expect([status.listeners.map(({ port }) => port), status.sourceRanges]).to.deep.equal([[20001, 20002], ['10.0.0.0/8']]);
+    expect([status.listeners.map(({ port }) => port), status.sourceRanges]).to.deep.equal([
+      [20001, 20002],
+      ['10.0.0.0/8'],
+    ]);
   });
 
   it('are refused if no pool of theirs exists', async () => {
@@ -69,30 +86,47 @@ describe('pods', () => {
     await claimOf('game');
     await api.delete('pod', 'game');
     const { metadata } = await start('game', exposed('7777'));
-    expect(await portsOf('game', (_, claim) => claim.metadata.ownerReferences[0].uid === metadata.uid)).to.deep.equal([20002]);
+    expect(await portsOf('game', (_, claim) => claim.metadata.ownerReferences[0].uid === metadata.uid)).to.deep.equal([
+      20002,
+    ]);
     expect(await portsOf('game2')).to.deep.equal([20000]);
   });
 
   it('get the same port back when their claim is deleted by hand, and are cleaned when they opt out', async () => {
     await start('game', exposed('7777', { disabled: 'true' }));
-    await until('the endpoints', async () => (await api.get('pod', 'game')).metadata.annotations['berth.dev/endpoints']);
+    await until(
+      'the endpoints',
+      async () => (await api.get('pod', 'game')).metadata.annotations['berth.dev/endpoints'],
+    );
     await api.delete('claim', 'game.pod');
     expect(await portsOf('game')).to.deep.equal([20000]);
     await api.patch('pod', 'game', { metadata: { labels: { 'berth.dev/expose': null } } });
     await gone('game');
     const { metadata } = await api.get('pod', 'game');
-    expect(Object.keys({ ...metadata.labels, ...metadata.annotations })).not.to.include.members(['berth.dev/ready']).and.not.to.include('berth.dev/endpoints');
+    expect(Object.keys({ ...metadata.labels, ...metadata.annotations }))
+      .not.to.include.members(['berth.dev/ready'])
+      .and.not.to.include('berth.dev/endpoints');
   });
 
   it('keep a Fixed port while their set lives, and lose it with the set', async () => {
     const names = { kind: 'GameServerSet', plural: 'gameserversets' };
-    const versions = [{ name: 'v1alpha1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } }];
+    const versions = [
+      { name: 'v1alpha1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } },
+    ];
     const spec = { group: 'game.kruise.io', scope: 'Namespaced', names, versions };
-    await apply({ apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', metadata: { name: 'gameserversets.game.kruise.io' }, spec });
+    await apply({
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: 'gameserversets.game.kruise.io' },
+      spec,
+    });
     const set = await until('the kind', () => api.create('gameServerSet', 'game'));
     const metadata = gameServer('game', { PortProtocols: '7777', Fixed: 'true' });
     await start('game-3', metadata);
-    expect((await claimOf('game-3')).metadata.ownerReferences[0]).to.include({ kind: 'GameServerSet', uid: set.metadata.uid });
+    expect((await claimOf('game-3')).metadata.ownerReferences[0]).to.include({
+      kind: 'GameServerSet',
+      uid: set.metadata.uid,
+    });
 
     await api.delete('pod', 'game-3');
     await claimOf('game-3', ({ backends }) => !backends);
@@ -106,10 +140,18 @@ describe('pods', () => {
   });
 
   it("drive kruise-game's update hook", async () => {
-    const blocker = (value) => until(`the blocker to be ${value}`, async () => (await api.get('pod', 'game-0')).metadata.labels['game.kruise.io/inplace-update-not-ready-blocker'] === value);
+    const blocker = (value) =>
+      until(
+        `the blocker to be ${value}`,
+        async () =>
+          (await api.get('pod', 'game-0')).metadata.labels['game.kruise.io/inplace-update-not-ready-blocker'] === value,
+      );
     await start('game-0', gameServer('game', { PortProtocols: '7777', AllowNotReadyContainers: 'game' }));
     await blocker('true');
-    for (const [state, value] of [['PreparingUpdate', 'false'], ['Updated', 'true']]) {
+    for (const [state, value] of [
+      ['PreparingUpdate', 'false'],
+      ['Updated', 'true'],
+    ]) {
       await api.patch('pod', 'game-0', { metadata: { labels: { 'lifecycle.apps.kruise.io/state': state } } });
       await blocker(value);
     }

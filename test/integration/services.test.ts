@@ -2,7 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { ports, service } from '../lab/objects.ts';
 import { until } from '../lab/shell.ts';
-import { api, converge, lab, restartController, serviceAt, setIngress, shows, stopControllers, useController } from './fixture.ts';
+import {
+  api,
+  converge,
+  lab,
+  restartController,
+  serviceAt,
+  setIngress,
+  shows,
+  stopControllers,
+  useController,
+} from './fixture.ts';
 
 const released = (vip) => until(`${vip} to be released`, async () => !(await api.get('binding', vip)));
 
@@ -42,7 +52,11 @@ describe('Services', () => {
   it('show in the usage of their pool, which an overlapping or edited pool does not disturb', async () => {
     await api.create('pool', 'other', { spec: { addresses: ['192.0.2.30', '2001:db8::/64'] } });
     await serviceAt('web', '192.0.2.10');
-    await until('the usage', async () => expect(await lab.kubectl('get', 'vippools')).to.match(/lan .* 1 +9 +True[^]*other .* 0 +1 +0 +18446744073709551616 +True/));
+    await until('the usage', async () =>
+      expect(await lab.kubectl('get', 'vippools')).to.match(
+        /lan .* 1 +9 +True[^]*other .* 0 +1 +0 +18446744073709551616 +True/,
+      ),
+    );
     const edited = await api.patch('pool', 'lan', { spec: { addresses: ['192.0.2.10-192.0.2.30'] } });
     expect(await api.eventOn(edited, 'OverlappingPool')).to.contain('192.0.2.30 is also in pool other');
     await serviceAt('new', '192.0.2.30');
@@ -56,17 +70,30 @@ describe('Services', () => {
     await serviceAt('web', '192.0.2.11');
     await api.delete('service', 'first');
     await released('192.0.2.10');
-    await api.patch('claim', 'web', { metadata: { labels: { 'berth.dev/source': null } }, spec: { addresses: ['192.0.2.15'] } });
+    await api.patch('claim', 'web', {
+      metadata: { labels: { 'berth.dev/source': null } },
+      spec: { addresses: ['192.0.2.15'] },
+    });
     await until('the edit to be undone', async () => !(await api.get('claim', 'web')).spec.addresses);
 
-    const deletions = [[['claim', 'web']], [['binding', '192.0.2.11']], [['claim', 'web'], ['binding', '192.0.2.11']]];
+    const deletions = [
+      [['claim', 'web']],
+      [['binding', '192.0.2.11']],
+      [
+        ['claim', 'web'],
+        ['binding', '192.0.2.11'],
+      ],
+    ];
     for (const [index, objects] of deletions.entries()) {
       if (index === 2) await stopControllers();
       for (const object of objects) await api.delete(...object);
       if (index === 2) await restartController();
       const claim = await api.claimWith('web', 'Allocated', 'Allocated');
       expect(claim.status.summary.addresses).to.equal('192.0.2.11');
-      await until('its VipBinding', async () => (await api.get('binding', '192.0.2.11')).spec.owner.uid === claim.metadata.uid);
+      await until(
+        'its VipBinding',
+        async () => (await api.get('binding', '192.0.2.11')).spec.owner.uid === claim.metadata.uid,
+      );
     }
   });
 
@@ -102,9 +129,16 @@ describe('Services', () => {
     const theirs = { addresses: '192.0.2.10', 'sharing-key': 'k', 'share-with': 'blue,red' };
     await api.create('service', 'red/join', service({ ...theirs, 'pin-node': 'n1' }, { ports: ports(81) }));
     await api.create('service', 'red/route', service({ addresses: '192.0.2.15/8' }));
-    await api.create('claim', 'red/take', { spec: { addresses: ['192.0.2.10'] }, status: { addresses: [{ address: '192.0.2.10', pool: 'lan', scheme: 'Internal' }] } });
+    await api.create('claim', 'red/take', {
+      spec: { addresses: ['192.0.2.10'] },
+      status: { addresses: [{ address: '192.0.2.10', pool: 'lan', scheme: 'Internal' }] },
+    });
     await serviceAt('red/forged', '192.0.2.11', { vip: '192.0.2.10/32', claim: 'web', 'sharing-key': 'k' });
-    for (const [name, reason] of [['join', 'AddressInUse'], ['take', 'AddressInUse'], ['route', 'PrefixNotAllowed']]) {
+    for (const [name, reason] of [
+      ['join', 'AddressInUse'],
+      ['take', 'AddressInUse'],
+      ['route', 'PrefixNotAllowed'],
+    ]) {
       expect((await api.claimWith(`red/${name}`, 'Allocated', reason)).status.addresses).to.equal(undefined);
     }
     expect(await api.get('binding', '192.0.2.10')).to.deep.equal(before);
@@ -150,7 +184,11 @@ describe('Services', () => {
     await shows('new', '192.0.2.11');
     await converge();
     for (const [name, vip] of moved) await shows(name, vip);
-    expect((await api.list('binding')).map(({ spec }) => spec.address)).to.deep.equal(['192.0.2.10', '192.0.2.11', '192.0.2.14']);
+    expect((await api.list('binding')).map(({ spec }) => spec.address)).to.deep.equal([
+      '192.0.2.10',
+      '192.0.2.11',
+      '192.0.2.14',
+    ]);
     await api.create('pool', 'later', { spec: { addresses: ['192.0.2.40'] } });
     await shows('k3s', '192.0.2.40');
   });

@@ -23,7 +23,9 @@ const CLUSTER_SCOPED: KindName[] = ['pool', 'binding', 'node', 'namespace'];
 /** A name is `name` or `namespace/name`, and a VipBinding goes by its address. */
 function locate(kind: KindName, name: string): Named {
   const address = kind === 'binding' ? parseAddress(name) : undefined;
-  return CLUSTER_SCOPED.includes(kind) ? { name: address ? bindingName(address) : name } : { namespace: 'default', ...namedBy(name) };
+  return CLUSTER_SCOPED.includes(kind)
+    ? { name: address ? bindingName(address) : name }
+    : { namespace: 'default', ...namedBy(name) };
 }
 
 export class Api {
@@ -47,9 +49,16 @@ export class Api {
   }
 
   /** Everything that is made here is labelled `test`, for `clear`. */
-  create(kind: KindName, name: string, { metadata, ...rest }: { metadata?: Partial<Metadata> } = {}): Promise<Resource> {
+  create(
+    kind: KindName,
+    name: string,
+    { metadata, ...rest }: { metadata?: Partial<Metadata> } = {},
+  ): Promise<Resource> {
     const labels = { test: 'true', ...metadata?.labels };
-    return this.client.create(Kinds[kind] as Kind, { ...rest, metadata: { ...metadata, ...locate(kind, name), labels } });
+    return this.client.create(Kinds[kind] as Kind, {
+      ...rest,
+      metadata: { ...metadata, ...locate(kind, name), labels },
+    });
   }
 
   patch(kind: KindName, name: string, body: object, subresource?: 'status'): Promise<Resource> {
@@ -68,7 +77,10 @@ export class Api {
   async clear(kinds: KindName[] = ['service', 'pod', 'claim', 'pool']): Promise<void> {
     for (const kind of kinds) {
       for (const namespace of new Set((await this.list(kind, 'test=true')).map(({ metadata }) => metadata.namespace))) {
-        await this.client.json({ method: 'DELETE', path: `${pathOf(Kinds[kind], { namespace })}?labelSelector=test%3Dtrue` });
+        await this.client.json({
+          method: 'DELETE',
+          path: `${pathOf(Kinds[kind], { namespace })}?labelSelector=test%3Dtrue`,
+        });
       }
     }
     await until('every VipBinding to go', async () => (await this.list('binding')).length === 0, 300_000);
@@ -91,7 +103,8 @@ export class Api {
     return until(`claim ${name} to be ${reason}`, async () => {
       const claim = await this.get('claim', name);
       const condition = findCondition(claim?.status?.conditions, type);
-      if (condition?.reason === reason && claim?.status?.observedGeneration === claim?.metadata.generation) return claim;
+      if (condition?.reason === reason && claim?.status?.observedGeneration === claim?.metadata.generation)
+        return claim;
       throw new Error(`it is ${condition?.reason} (${condition?.message})`);
     });
   }
@@ -100,7 +113,12 @@ export class Api {
   heldBy(address: string, node: string): Promise<VipBinding> {
     return until(`${node} to report ${address}`, async () => {
       const binding = await this.get('binding', address);
-      if (binding?.status?.node === node && binding.spec.nodes[0] === node && binding.status.epoch === binding.spec.epoch) return binding;
+      if (
+        binding?.status?.node === node &&
+        binding.spec.nodes[0] === node &&
+        binding.status.epoch === binding.spec.epoch
+      )
+        return binding;
       throw new Error(JSON.stringify([binding?.spec, binding?.status]));
     });
   }

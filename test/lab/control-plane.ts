@@ -53,9 +53,9 @@ export async function startApi(lab: Lab, program = 'kube-apiserver'): Promise<vo
     '--kubelet-preferred-address-types=InternalIP',
     '--enable-aggregator-routing',
     '--allow-privileged',
-'--audit-policy-file=audit.json',
-'--audit-log-path=audit.log',
-'--audit-log-maxsize=0',
+    '--audit-policy-file=audit.json',
+    '--audit-log-path=audit.log',
+    '--audit-log-maxsize=0',
   ]);
   await until(
     `the API server (see ${lab.folder}/api.log)`,

@@ -7,7 +7,13 @@ const [mode, host, port, text = 'hello'] = process.argv.slice(1);
 
 function answer(from, message) {
   const padding = message === 'large' ? 'x'.repeat(300_000) : undefined;
-  const reply = { pod: os.hostname(), from: from.replace('::ffff:', ''), length: message.length, text: message.slice(0, 20), padding };
+  const reply = {
+    pod: os.hostname(),
+    from: from.replace('::ffff:', ''),
+    length: message.length,
+    text: message.slice(0, 20),
+    padding,
+  };
   return `${JSON.stringify(reply)}\n`;
 }
 
@@ -30,7 +36,11 @@ function ask() {
     if (reply.endsWith('\n')) process.stdout.write(reply, () => process.exit(0));
   };
   if (mode === 'tcp') net.connect(Number(port), host).on('data', take).write(`${text}\n`);
-  else dgram.createSocket(net.isIPv6(host) ? 'udp6' : 'udp4').on('message', take).send(text, Number(port), host);
+  else
+    dgram
+      .createSocket(net.isIPv6(host) ? 'udp6' : 'udp4')
+      .on('message', take)
+      .send(text, Number(port), host);
   setTimeout(() => process.exit(1), Number(process.env.WAIT_MS ?? 5000));
 }
 

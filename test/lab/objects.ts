@@ -4,16 +4,26 @@ import { BERTH_IMAGE } from './cluster.ts';
 import { echoCommand } from './traffic.ts';
 
 const prefixed = (settings: Labels): Labels =>
-  Object.fromEntries(Object.entries(settings).map(([key, value]) => [key.includes('/') ? key : `berth.dev/${key}`, value]));
+  Object.fromEntries(
+    Object.entries(settings).map(([key, value]) => [key.includes('/') ? key : `berth.dev/${key}`, value]),
+  );
 
 /** A Service on port 80, for TCP and UDP. Annotations with no prefix are Berth's. */
 export const service = (annotations: Labels = {}, spec: object = {}): object => ({
   metadata: { annotations: prefixed(annotations) },
-  spec: { type: 'LoadBalancer', allocateLoadBalancerNodePorts: false, selector: { app: 'echo' }, ports: ports(80), ...spec },
+  spec: {
+    type: 'LoadBalancer',
+    allocateLoadBalancerNodePorts: false,
+    selector: { app: 'echo' },
+    ports: ports(80),
+    ...spec,
+  },
 });
 
 export const ports = (...numbers: number[]): object[] =>
-  numbers.flatMap((port) => ['TCP', 'UDP'].map((protocol) => ({ name: `${protocol.toLowerCase()}-${port}`, protocol, port, targetPort: 7777 })));
+  numbers.flatMap((port) =>
+    ['TCP', 'UDP'].map((protocol) => ({ name: `${protocol.toLowerCase()}-${port}`, protocol, port, targetPort: 7777 })),
+  );
 
 /** A pod that runs the echo server. Berth's own image brings the Node.js for it. */
 export const echoPod = (nodeName: string, metadata: object = {}, spec: object = {}): object => ({
@@ -35,7 +45,11 @@ export const exposed = (listeners: string, annotations: Labels = {}): object => 
 });
 
 /** The metadata that kruise-game gives the pods of a GameServerSet. */
-export const gameServer = (set: string, conf: Labels, type = 'TencentCloud-CLB'): { labels: Labels; annotations: Labels } => ({
+export const gameServer = (
+  set: string,
+  conf: Labels,
+  type = 'TencentCloud-CLB',
+): { labels: Labels; annotations: Labels } => ({
   labels: { 'game.kruise.io/owner-gss': set, 'game.kruise.io/network-disabled': 'false' },
   annotations: {
     'game.kruise.io/network-type': type,

@@ -71,7 +71,10 @@ export class Flow {
 
   /** Sends numbered messages until `stop`. */
   stream(everyMs = 20): this {
-    this.#timer = setInterval(() => (this.sent * everyMs < LONGEST_STREAM_MS ? this.#send(String(this.sent++)) : this.close()), everyMs);
+    this.#timer = setInterval(
+      () => (this.sent * everyMs < LONGEST_STREAM_MS ? this.#send(String(this.sent++)) : this.close()),
+      everyMs,
+    );
     return this;
   }
 
@@ -90,7 +93,13 @@ export class Flow {
   }
 }
 
-export async function ask(protocol: Protocol, host: string, port: number, text?: string, timeoutMs?: number): Promise<Reply & { at: number }> {
+export async function ask(
+  protocol: Protocol,
+  host: string,
+  port: number,
+  text?: string,
+  timeoutMs?: number,
+): Promise<Reply & { at: number }> {
   const flow = new Flow(protocol, host, port);
   return flow.ask(text, timeoutMs).finally(() => flow.close());
 }
@@ -108,19 +117,28 @@ export function accepts(host: string, port: number, timeoutMs = 500): Promise<bo
 }
 
 /** Asks from another host of the lab, or from a pod, written `pod/<name>`. */
-export async function askFrom(lab: Lab, where: string, question: [Protocol, string, number, string?], waitMs = 5000): Promise<Reply> {
+export async function askFrom(
+  lab: Lab,
+  where: string,
+  question: [Protocol, string, number, string?],
+  waitMs = 5000,
+): Promise<Reply> {
   const command = ['env', `WAIT_MS=${waitMs}`, ...echoCommand(...question.map((part) => part ?? 'hello'))];
-  return JSON.parse(await (where.startsWith('pod/') ? lab.kubectl('exec', where, '--', ...command) : lab.on(where, command))) as Reply;
+  return JSON.parse(
+    await (where.startsWith('pod/') ? lab.kubectl('exec', where, '--', ...command) : lab.on(where, command)),
+  ) as Reply;
 }
 
 /** A client with a cached MAC is served by kube-proxy even when nobody holds the address, so this makes it ask again. */
 export function keepForgetting(lab: Lab, addresses: string[]): () => void {
-  const forget = (): void => void succeeds(lab.ip('client', ...addresses.map((address) => `neighbour flush to ${address}`)));
+  const forget = (): void =>
+    void succeeds(lab.ip('client', ...addresses.map((address) => `neighbour flush to ${address}`)));
   const timer = setInterval(forget, 500).unref();
   return () => clearInterval(timer);
 }
 
 /** The MAC that the client has for an address. */
 export async function cachedMac(lab: Lab, address: string): Promise<string | undefined> {
-  return (JSON.parse(await lab.on('client', ['ip', '-json', 'neighbour', 'show', address])) as { lladdr?: string }[])[0]?.lladdr;
+  return (JSON.parse(await lab.on('client', ['ip', '-json', 'neighbour', 'show', address])) as { lladdr?: string }[])[0]
+    ?.lladdr;
 }

@@ -13,7 +13,9 @@ const podName = fc.constantFrom('x/g.pod', 'x/h.pod', 'y/g.pod', 'y/h.pod', 'y/i
 const pools = maybe(poolName.map((pool) => [pool]));
 
 const poolSpec = fc.record({
-  addresses: fc.tuple(host, fc.nat(3), fc.boolean()).map(([first, more, six]) => [`192.0.2.${first}-192.0.2.${first + more}`, ...(six ? [`2001:db8::${first}`] : [])]),
+  addresses: fc
+    .tuple(host, fc.nat(3), fc.boolean())
+    .map(([first, more, six]) => [`192.0.2.${first}-192.0.2.${first + more}`, ...(six ? [`2001:db8::${first}`] : [])]),
   exclude: maybe(host.map((last) => [`192.0.2.${last}`])),
   listenerPorts: fc.nat(3).map((more) => ({ min: 20000, max: 20001 + more })),
   podsPerAddress: fc.integer({ min: 1, max: 3 }),
@@ -30,7 +32,13 @@ const serviceSpec = fc
   .map((spec) => ({ ...spec, ipFamilies: spec.ipFamilyPolicy === 'SingleStack' ? ['IPv4'] : ['IPv4', 'IPv6'] }));
 const podSpec = fc.record({
   pools,
-  listeners: fc.subarray([{ name: '1', protocol: 'UDP', targetPort: 1 }, { name: '2', protocol: 'TCPUDP', targetPort: 2, count: 2 }], { minLength: 1 }),
+  listeners: fc.subarray(
+    [
+      { name: '1', protocol: 'UDP', targetPort: 1 },
+      { name: '2', protocol: 'TCPUDP', targetPort: 2, count: 2 },
+    ],
+    { minLength: 1 },
+  ),
 });
 const history = fc.array(
   fc.oneof(
@@ -69,7 +77,9 @@ describe('allocation, over random histories', () => {
           const others = model.ledger.tenantsOf(address).filter(({ key }) => key !== tenant.key);
           expect(others.filter((other) => isPod(other) !== isPod(tenant))).to.have.length(0);
           const joined = !texts(before.tenants.get(tenant.key) ?? { grants: [] }).includes(address.text);
-          const seniors = others.filter(({ key }) => texts(before.tenants.get(key) ?? { grants: [] }).includes(address.text));
+          const seniors = others.filter(({ key }) =>
+            texts(before.tenants.get(key) ?? { grants: [] }).includes(address.text),
+          );
           if (!joined || isPod(tenant) || seniors.length === 0) continue;
           const invites = (other) =>
             other.grants.some(({ sharingKey }) => sharingKey && sharingKey === tenant.spec.sharingKey) &&
@@ -84,7 +94,9 @@ describe('allocation, over random histories', () => {
     'never gives one port of an address twice',
     always((model) => {
       const sockets = [...model.tenants.values()].flatMap((tenant) =>
-        texts(tenant).flatMap((text) => tenant.listeners.flatMap(socketsOf).map(({ protocol, port }) => `${text} ${protocol} ${port}`)),
+        texts(tenant).flatMap((text) =>
+          tenant.listeners.flatMap(socketsOf).map(({ protocol, port }) => `${text} ${protocol} ${port}`),
+        ),
       );
       expect(new Set(sockets).size).to.equal(sockets.length);
     }),
@@ -106,7 +118,9 @@ describe('allocation, over random histories', () => {
     always((model) => {
       const granted = new Set([...model.tenants.values()].flatMap(texts));
       const taken = Object.entries(model.ledger.taken).flatMap(([family, { intervals }]) =>
-        intervals.flatMap(({ first, last }) => Array.from({ length: Number(last - first) + 1 }, (_, step) => addressOf(family, first + BigInt(step)).text)),
+        intervals.flatMap(({ first, last }) =>
+          Array.from({ length: Number(last - first) + 1 }, (_, step) => addressOf(family, first + BigInt(step)).text),
+        ),
       );
       expect(taken).to.have.members([...granted]);
       expect(taken).not.to.include('192.0.2.5');
@@ -121,13 +135,18 @@ describe('allocation, over random histories', () => {
       for (const { key, spec, grants } of model.tenants.values()) {
         if (grants.length > 0 || spec.sharingKey || spec.ipFamilyPolicy === 'RequireDualStack') continue;
         const ports = spec.backend.pod ? spec.listeners.reduce((sum, { count = 1 }) => sum + count, 0) : 0;
-        const fitting = valid.filter((pool) => (spec.pools?.includes(pool.name) ?? true) && pool.ports.max - pool.ports.min + 1 >= ports);
+        const fitting = valid.filter(
+          (pool) => (spec.pools?.includes(pool.name) ?? true) && pool.ports.max - pool.ports.min + 1 >= ports,
+        );
         const free = fitting.flatMap((pool) => {
           const [first, last] = pool.spec.addresses[0].split('-').map((text) => Number(text.split('.')[3]));
           const all = Array.from({ length: last - first + 1 }, (_, step) => `192.0.2.${first + step}`);
           return all.filter((text) => text !== '192.0.2.5' && !used.has(text) && !pool.spec.exclude?.includes(text));
         });
-        expect(free.filter((text) => spec.addresses?.includes(text) ?? true), key).to.deep.equal([]);
+        expect(
+          free.filter((text) => spec.addresses?.includes(text) ?? true),
+          key,
+        ).to.deep.equal([]);
       }
     }),
   );

@@ -13,14 +13,20 @@ describe('pools', () => {
   });
 
   it('moves nobody when a pool is widened, split or given another scheme', () => {
-    const model = new Model({ p: ['192.0.2.20-192.0.2.27'] }).service('a').service('b', { pools: ['p'], scheme: 'Internal' });
+    const model = new Model({ p: ['192.0.2.20-192.0.2.27'] })
+      .service('a')
+      .service('b', { pools: ['p'], scheme: 'Internal' });
     model.pool('p', ['192.0.2.17-192.0.2.27']).pool('p', ['192.0.2.17-192.0.2.19']);
     model.pool('q', { addresses: ['192.0.2.20-192.0.2.27'], scheme: 'Public' }).restart();
     expect([model.outcome('a'), model.outcome('b')]).to.deep.equal(['192.0.2.20 Allocated', '192.0.2.21 Allocated']);
   });
 
   it('keeps an address whose pool is deleted, and says so', () => {
-    const model = new Model({ p: ['192.0.2.10'] }).service('a').pool('p', undefined).pool('q', ['192.0.2.11']).service('b');
+    const model = new Model({ p: ['192.0.2.10'] })
+      .service('a')
+      .pool('p', undefined)
+      .pool('q', ['192.0.2.11'])
+      .service('b');
     expect([model.outcome('a'), model.outcome('b')]).to.deep.equal(['192.0.2.10 OutsidePools', '192.0.2.11 Allocated']);
   });
 
@@ -56,7 +62,10 @@ describe('pools', () => {
     [{ addresses: ['192.0.2.16/29'] }, '192.0.2.16-192.0.2.19 is also in pool lan'],
   ]) {
     it(`disables only the pool ${JSON.stringify(spec)}`, () => {
-      const model = lan().pool('bad', spec).service('a').service('b', { pools: ['bad'] });
+      const model = lan()
+        .pool('bad', spec)
+        .service('a')
+        .service('b', { pools: ['bad'] });
       expect(model.outcome('a')).to.equal('192.0.2.10 Allocated');
       expect(model.verdict('b').message).to.contain(cause);
     });
@@ -76,17 +85,33 @@ describe('pools', () => {
   });
 
   it('admits namespaces by name or by selector, and claims by selector', () => {
-    const model = new Model({ p: { addresses: ['10.0.0.0/29'], namespaces: ['x'], namespaceSelector: { matchLabels: { team: 'y' } } } });
-    model.service('x/a').service('y/a').service('z/a').service('z/b', { addresses: ['10.0.0.7'] });
-    expect(['x/a', 'y/a', 'z/a', 'z/b'].map((name) => model.verdict(name).reason)).to.deep.equal(['Allocated', 'Allocated', 'PoolNotAllowed', 'PoolNotAllowed']);
-    model.pool('p', { addresses: ['10.0.0.0/29'], claimSelector: { matchExpressions: [{ key: 'tier', operator: 'Exists' }] } });
+    const model = new Model({
+      p: { addresses: ['10.0.0.0/29'], namespaces: ['x'], namespaceSelector: { matchLabels: { team: 'y' } } },
+    });
+    model
+      .service('x/a')
+      .service('y/a')
+      .service('z/a')
+      .service('z/b', { addresses: ['10.0.0.7'] });
+    expect(['x/a', 'y/a', 'z/a', 'z/b'].map((name) => model.verdict(name).reason)).to.deep.equal([
+      'Allocated',
+      'Allocated',
+      'PoolNotAllowed',
+      'PoolNotAllowed',
+    ]);
+    model.pool('p', {
+      addresses: ['10.0.0.0/29'],
+      claimSelector: { matchExpressions: [{ key: 'tier', operator: 'Exists' }] },
+    });
     expect(model.verdict('z/a').message).to.contain('claimSelector');
   });
 });
 
 describe('requests', () => {
   it('moves on request, and stays when the request cannot be met', () => {
-    const model = lan().service('other', { addresses: ['192.0.2.12'] }).service('a', { addresses: ['192.0.2.10'] });
+    const model = lan()
+      .service('other', { addresses: ['192.0.2.12'] })
+      .service('a', { addresses: ['192.0.2.10'] });
     expect(model.service('a', { addresses: ['192.0.2.11'] }).outcome('a')).to.equal('192.0.2.11 Allocated');
     expect(model.deeds).not.to.have.key('192.0.2.10');
     expect(model.service('a', { addresses: ['192.0.2.12'] }).outcome('a')).to.equal('192.0.2.11 AddressInUse');
@@ -103,7 +128,8 @@ describe('requests', () => {
     [['192.0.2.12/8'], 'PrefixNotAllowed'],
     [['192.0.2.12/0'], 'PrefixNotAllowed'],
   ]) {
-    it(`answers ${addresses.join()} with ${outcome}`, () => expect(lan().service('a', { addresses }).outcome('a')).to.equal(outcome));
+    it(`answers ${addresses.join()} with ${outcome}`, () =>
+      expect(lan().service('a', { addresses }).outcome('a')).to.equal(outcome));
   }
 
   it('adds IPv6 to PreferDualStack later, and gives RequireDualStack both or neither', () => {
@@ -116,13 +142,19 @@ describe('requests', () => {
   });
 
   it("treats an address in a foreign Service's status as taken", () => {
-    const model = lan().show('foreign', '192.0.2.10').service('a').service('b', { addresses: ['192.0.2.10'] });
+    const model = lan()
+      .show('foreign', '192.0.2.10')
+      .service('a')
+      .service('b', { addresses: ['192.0.2.10'] });
     expect([model.outcome('a'), model.outcome('b')]).to.deep.equal(['192.0.2.11 Allocated', 'AddressInUse']);
   });
 });
 
 describe('sharing', () => {
-  const pair = () => lan().service('a', { sharingKey: 'k' }).service('b', { sharingKey: 'k', ports: [443] });
+  const pair = () =>
+    lan()
+      .service('a', { sharingKey: 'k' })
+      .service('b', { sharingKey: 'k', ports: [443] });
 
   it('keeps sharers together across a restart, and the one that is left', () => {
     const model = pair().restart();
@@ -133,12 +165,17 @@ describe('sharing', () => {
   it('refuses only the newcomer to a port, but lets TCP, UDP and SCTP have one number', () => {
     const model = pair().service('c', { sharingKey: 'k' });
     expect([model.outcome('a'), model.outcome('c')]).to.deep.equal(['192.0.2.10 Allocated', 'PortConflict']);
-    for (const protocol of ['UDP', 'SCTP']) expect(model.service(protocol, { sharingKey: 'k', protocol }).addresses(protocol)).to.deep.equal(['192.0.2.10']);
+    for (const protocol of ['UDP', 'SCTP'])
+      expect(model.service(protocol, { sharingKey: 'k', protocol }).addresses(protocol)).to.deep.equal(['192.0.2.10']);
   });
 
   it('keeps the working ports of a sharer that adds a taken one', () => {
     const model = pair().service('a', { sharingKey: 'k', ports: [80, 443] });
-    expect([model.outcome('a'), model.ports('a'), model.ports('b')]).to.deep.equal(['192.0.2.10 PortConflict', [80], [443]]);
+    expect([model.outcome('a'), model.ports('a'), model.ports('b')]).to.deep.equal([
+      '192.0.2.10 PortConflict',
+      [80],
+      [443],
+    ]);
   });
 
   it("lets another namespace join only on the owner's word, and never pin", () => {
@@ -147,19 +184,32 @@ describe('sharing', () => {
     const wish = { sharingKey: 'k', ports: [2], addresses: ['192.0.2.10'] };
     expect(model.service('y/d', wish).outcome('y/d')).to.equal('AddressInUse');
     expect(model.verdict('y/d').message).not.to.contain('default/a');
-    expect(model.service('b', { sharingKey: 'k', ports: [443], shareWith: ['y'] }).outcome('y/d')).to.equal('AddressInUse');
+    expect(model.service('b', { sharingKey: 'k', ports: [443], shareWith: ['y'] }).outcome('y/d')).to.equal(
+      'AddressInUse',
+    );
     expect(model.service('a', { sharingKey: 'k', shareWith: ['y'] }).outcome('y/d')).to.equal('192.0.2.10 Allocated');
-    expect(model.service('y/e', { sharingKey: 'k', ports: [3], nodeName: 'n1' }).outcome('y/e')).to.equal('SharingRefused');
+    expect(model.service('y/e', { sharingKey: 'k', ports: [3], nodeName: 'n1' }).outcome('y/e')).to.equal(
+      'SharingRefused',
+    );
   });
 
   it('keeps a reserved address while Services come and go', () => {
-    const model = lan().claim('reserved', { sharingKey: 'k', addresses: ['192.0.2.15'] }).service('a', { sharingKey: 'k' });
+    const model = lan()
+      .claim('reserved', { sharingKey: 'k', addresses: ['192.0.2.15'] })
+      .service('a', { sharingKey: 'k' });
     expect(model.addresses('a')).to.deep.equal(['192.0.2.15']);
-    expect(model.delete('a').service('b', { addresses: ['192.0.2.15'] }).outcome('b')).to.equal('AddressInUse');
+    expect(
+      model
+        .delete('a')
+        .service('b', { addresses: ['192.0.2.15'] })
+        .outcome('b'),
+    ).to.equal('AddressInUse');
   });
 
   it('renumbers nobody when all sharers rename their key, and moves one that drops it', () => {
-    const model = pair().service('b', { sharingKey: 'new', ports: [443] }).service('a', { sharingKey: 'new' });
+    const model = pair()
+      .service('b', { sharingKey: 'new', ports: [443] })
+      .service('a', { sharingKey: 'new' });
     expect([...model.addresses('a'), ...model.addresses('b')]).to.deep.equal(['192.0.2.10', '192.0.2.10']);
     expect(model.service('b', { ports: [443] }).addresses('b')).to.deep.equal(['192.0.2.11']);
   });
@@ -168,8 +218,15 @@ describe('sharing', () => {
 describe('moving in', () => {
   it('keeps shown addresses, shared ones too, and holds a newcomer to the rules', () => {
     const model = lan().show('x/a', '192.0.2.10').show('y/b', '192.0.2.10').service('new');
-    model.service('x/a', { pools: ['their-name'] }).service('y/b', { ports: [443] }).restart();
-    expect(['x/a', 'y/b', 'new'].flatMap((name) => model.addresses(name))).to.deep.equal(['192.0.2.10', '192.0.2.10', '192.0.2.11']);
+    model
+      .service('x/a', { pools: ['their-name'] })
+      .service('y/b', { ports: [443] })
+      .restart();
+    expect(['x/a', 'y/b', 'new'].flatMap((name) => model.addresses(name))).to.deep.equal([
+      '192.0.2.10',
+      '192.0.2.10',
+      '192.0.2.11',
+    ]);
     expect(model.service('x/c', { addresses: ['192.0.2.10'], ports: [1] }).outcome('x/c')).to.equal('AddressInUse');
   });
 

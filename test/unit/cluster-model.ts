@@ -12,7 +12,8 @@ const NODE = {
   links: [{ name: 'eth0', addresses: ['192.0.2.5/24', '2001:db8::5/64'].map(parsePrefixed), gateways: [] }],
 };
 
-const digest = ({ grants, listeners }) => JSON.stringify([grants.map((grant) => ({ ...grant, address: grant.address.text })), listeners]);
+const digest = ({ grants, listeners }) =>
+  JSON.stringify([grants.map((grant) => ({ ...grant, address: grant.address.text })), listeners]);
 
 export class Model {
   pools = new Map();
@@ -53,13 +54,26 @@ export class Model {
   }
 
   pod(name, spec = {}) {
-    return this.claim(name, { listeners: [{ name: '7777', protocol: 'UDP', targetPort: 7777 }], backend: { pod: name }, ...spec });
+    return this.claim(name, {
+      listeners: [{ name: '7777', protocol: 'UDP', targetPort: 7777 }],
+      backend: { pod: name },
+      ...spec,
+    });
   }
 
   claim(name, spec, ownsService = false) {
     const key = keyOf(name);
     const stamp = this.#stamp();
-    const fresh = { key, uid: stamp, namespace: key.split('/')[0], labels: {}, createdAt: stamp, ownsService, grants: [], listeners: [] };
+    const fresh = {
+      key,
+      uid: stamp,
+      namespace: key.split('/')[0],
+      labels: {},
+      createdAt: stamp,
+      ownsService,
+      grants: [],
+      listeners: [],
+    };
     this.#store({ ...(this.tenants.get(key) ?? fresh), spec });
     return this.settle();
   }
@@ -107,8 +121,14 @@ export class Model {
       let changed = this.#sweep();
       for (const tenant of this.tenants.values()) {
         const facts = { families: this.podFamilies, errors: [], published: { addresses: [], ports: new Map() } };
-        const { grants, listeners, verdict } = tenant.spec.backend?.pod ? allocatePod(tenant, facts, world) : allocate(tenant, [], world);
-        const next = { ...tenant, grants, listeners: listeners.map((listener) => ({ ...listener, unconfirmed: undefined })) };
+        const { grants, listeners, verdict } = tenant.spec.backend?.pod
+          ? allocatePod(tenant, facts, world)
+          : allocate(tenant, [], world);
+        const next = {
+          ...tenant,
+          grants,
+          listeners: listeners.map((listener) => ({ ...listener, unconfirmed: undefined })),
+        };
         this.verdicts.set(tenant.key, verdict);
         if (digest(next) === digest(tenant)) continue;
         this.#store(next);

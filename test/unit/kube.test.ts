@@ -20,7 +20,10 @@ describe('the work queue', () => {
     });
     queue.addAll(['bad', 'good']);
     await until('the retries', () => runs.length === 4 && !queue.isBusyWith('bad'));
-    expect([runs, logged]).to.deep.equal([['bad', 'good', 'bad', 'bad'], ['warn bad', 'warn bad']]);
+    expect([runs, logged]).to.deep.equal([
+      ['bad', 'good', 'bad', 'bad'],
+      ['warn bad', 'warn bad'],
+    ]);
   });
 
   it('runs a key once more, and not at the same time, if it is marked while it runs', async () => {

@@ -28,14 +28,17 @@ function expectOneHolder(lan) {
 }
 
 function expectClientsRight(lan) {
-  for (const binding of lan.bindings) expect(lan.client.get(binding.address.text).name).to.equal(lan.holdersOf(binding)[0].name);
+  for (const binding of lan.bindings)
+    expect(lan.client.get(binding.address.text).name).to.equal(lan.holdersOf(binding)[0].name);
 }
 
 describe('ownership, simulated', () => {
   for (const apiUp of [true, false]) {
     it(`moves every address of a cut-off holder to its first standby within 200 ms, with the API ${apiUp ? 'up' : 'down'}`, () =>
       onEverySeed((lan, _, holder) => {
-        const its = lan.bindings.filter(({ nodes }) => nodes[0] === holder.name).map(({ address, nodes }) => [address.text, nodes[1]]);
+        const its = lan.bindings
+          .filter(({ nodes }) => nodes[0] === holder.name)
+          .map(({ address, nodes }) => [address.text, nodes[1]]);
         lan.apiUp = apiUp;
         holder.side = 1;
         lan.run(200);
@@ -208,6 +211,7 @@ describe('ownership, simulated', () => {
 
 function expectClientsStay(lan, serving) {
   lan.bindings.forEach(({ address }, index) => {
-    if (lan.client.get(address.text).name !== serving[index][0]) throw new Error(`clients of ${address.text} were drawn away`);
+    if (lan.client.get(address.text).name !== serving[index][0])
+      throw new Error(`clients of ${address.text} were drawn away`);
   });
 }

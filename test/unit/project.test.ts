@@ -14,8 +14,16 @@ const read = (path) => readFileSync(path, 'utf8');
 
 describe('the project', () => {
   it('has imports that run one way, and no I/O in api or core', () => {
-    const allowed = { api: [], core: ['api'], kube: ['api'], controller: ['api', 'core', 'kube'], agent: ['api', 'core', 'kube'] };
-    const files = readdirSync('operator', { recursive: true }).filter((file) => file.includes('/') && file.endsWith('.ts'));
+    const allowed = {
+      api: [],
+      core: ['api'],
+      kube: ['api'],
+      controller: ['api', 'core', 'kube'],
+      agent: ['api', 'core', 'kube'],
+    };
+    const files = readdirSync('operator', { recursive: true }).filter(
+      (file) => file.includes('/') && file.endsWith('.ts'),
+    );
     const wrong = files.flatMap((file) => {
       const layer = file.split('/')[0];
       const targets = [...read(join('operator', file)).matchAll(/from '([^']+)'/g)].map(([, target]) => target);
@@ -55,7 +63,9 @@ describe("the lab's downloads", () => {
   it('install a program only if its checksum is right', async () => {
     const bin = join(folder, 'bin');
     await download('good', { url: `${url}/tool.tar.gz`, sums: `${url}/sums`, member: 'tool' }, bin);
-    const error = await download('bad', { url: `${url}/other.tar.gz`, sums: `${url}/sums`, member: 'tool' }, bin).catch((cause) => cause);
+    const error = await download('bad', { url: `${url}/other.tar.gz`, sums: `${url}/sums`, member: 'tool' }, bin).catch(
+      (cause) => cause,
+    );
     expect(error.message).to.contain('checksum');
     expect([readdirSync(bin), read(join(bin, 'good'))]).to.deep.equal([['good'], 'the program']);
   });

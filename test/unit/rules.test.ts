@@ -5,7 +5,11 @@ import { NodeRules } from '../../operator/agent/node-rules.ts';
 
 const AROUND = { node: 'n1', addresses: [], vips: [], linkIndexes: [2], peerMacs: [] };
 const OPTIONS = { renew: false, guardSeconds: 45 };
-const tableOf = (...statuses) => new NodeRules().render(statuses.map((status) => ({ status })), AROUND).tables.IPv4;
+const tableOf = (...statuses) =>
+  new NodeRules().render(
+    statuses.map((status) => ({ status })),
+    AROUND,
+  ).tables.IPv4;
 const podStatus = (port, more = {}) => ({
   addresses: [{ address: '192.0.2.100' }],
   listeners: [{ name: 'game', protocol: 'UDP', port, targetPort: 7777 }],
@@ -25,16 +29,22 @@ describe('nftables rules', () => {
   });
 
   it('closes a listener whose ranges name only the other family', () => {
-    expect([...tableOf(podStatus(1, { sourceRanges: ['2001:db8::/64'] })).sets.sources.values()]).to.deep.equal(['drop']);
+    expect([...tableOf(podStatus(1, { sourceRanges: ['2001:db8::/64'] })).sets.sources.values()]).to.deep.equal([
+      'drop',
+    ]);
   });
 
   it('prefers the published claim when two have one port', () => {
-    const twin = podStatus(1, { listeners: [{ name: 'game', protocol: 'UDP', port: 1, targetPort: 9, unconfirmed: true }] });
+    const twin = podStatus(1, {
+      listeners: [{ name: 'game', protocol: 'UDP', port: 1, targetPort: 9, unconfirmed: true }],
+    });
     expect([...tableOf(twin, podStatus(1)).sets.targets.values()]).to.deep.equal(['10.244.1.5 . 7777']);
   });
 
-  it("lets no text of a claim into the script", () => {
-    const hostile = fc.string({ unit: fc.constantFrom('}', '{', ';', '\n', '"', '#', ' ', '$', '1', '.', 'flush ruleset') }).map((text) => `${text};`);
+  it('lets no text of a claim into the script', () => {
+    const hostile = fc
+      .string({ unit: fc.constantFrom('}', '{', ';', '\n', '"', '#', ' ', '$', '1', '.', 'flush ruleset') })
+      .map((text) => `${text};`);
     const scriptWith = (text) => {
       const status = podStatus(1, {
         addresses: [{ address: '192.0.2.100', pool: text }, { address: text }],
@@ -44,6 +54,9 @@ describe('nftables rules', () => {
       });
       return changeScript('IPv4', undefined, tableOf(status), OPTIONS).join('\n');
     };
-    fc.assert(fc.property(hostile, (text) => scriptWith(text) === scriptWith('harmless')), { seed: 1 });
+    fc.assert(
+      fc.property(hostile, (text) => scriptWith(text) === scriptWith('harmless')),
+      { seed: 1 },
+    );
   });
 });

@@ -33,7 +33,9 @@ export class Simulation {
 
   constructor({ seed, nodes, vips, gateway = true }) {
     this.random = seeded(seed);
-    this.gateway = gateway ? { mac: '02:00:00:00:00:fe', side: 0, kernel: new Map([[GATEWAY.text, Infinity]]) } : undefined;
+    this.gateway = gateway
+      ? { mac: '02:00:00:00:00:fe', side: 0, kernel: new Map([[GATEWAY.text, Infinity]]) }
+      : undefined;
     this.strangers = [];
     this.nodes = Array.from({ length: nodes }, (_, index) => ({
       name: `n${index}`,
@@ -47,7 +49,10 @@ export class Simulation {
       staleUntil: 0,
     }));
     this.bindings = Array.from({ length: vips }, (_, index) => ({
-      address: index % 3 === 2 ? addressOf('IPv6', (0x20010db8n << 96n) + BigInt(index)) : addressOf('IPv4', 0x0a000000n + BigInt(index)),
+      address:
+        index % 3 === 2
+          ? addressOf('IPv6', (0x20010db8n << 96n) + BigInt(index))
+          : addressOf('IPv4', 0x0a000000n + BigInt(index)),
       nodes: [],
       epoch: 0,
     }));
@@ -106,7 +111,8 @@ export class Simulation {
     const { machine } = node;
     for (const action of machine.takeActions()) {
       const { address } = action;
-      if (action.do === 'probe' || action.do === 'announce') this.#send(node, action.do === 'probe' ? 'question' : 'announcement', address, action.to);
+      if (action.do === 'probe' || action.do === 'announce')
+        this.#send(node, action.do === 'probe' ? 'question' : 'announcement', address, action.to);
       if (action.do !== 'add' && action.do !== 'remove') continue;
       if (action.do === 'remove') node.held.delete(address.text);
       // Changes reach the kernel in order, a few milliseconds later.
@@ -135,7 +141,8 @@ export class Simulation {
     for (const host of [...this.nodes, ...this.strangers, ...(this.gateway ? [this.gateway] : [])]) {
       if (host === from || (to && to !== host.mac) || !arrives(host.side)) continue;
       this.#later(1 + this.random.below(this.mostDelayMs), () => {
-        if (host.machine) host.inbox.push({ link: 'eth0', mac: from.mac, kind, address: kind === 'question' ? undefined : address });
+        if (host.machine)
+          host.inbox.push({ link: 'eth0', mac: from.mac, kind, address: kind === 'question' ? undefined : address });
         // The kernel answers, whatever the agent is doing.
         if (kind === 'question' && this.#has(host, address.text)) this.#send(host, 'answer', address, from.mac);
       });
@@ -150,14 +157,20 @@ export class Simulation {
       nodeByMac: new Map(others.map(({ mac, name }) => [mac, name])),
       macByNode: new Map(others.map(({ mac, name }) => [name, mac])),
     };
-    const isPresent = (address) => node.leftovers.delete(address.text) && this.#has(node, address.text) && !!node.held.set(address.text, address);
-    node.machine.configure({ assignments: node.view, neighbours: new Map([['eth0', neighbours]]), isPresent }, this.now);
+    const isPresent = (address) =>
+      node.leftovers.delete(address.text) && this.#has(node, address.text) && !!node.held.set(address.text, address);
+    node.machine.configure(
+      { assignments: node.view, neighbours: new Map([['eth0', neighbours]]), isPresent },
+      this.now,
+    );
     this.#act(node);
   }
 
   /** One turn of the API: holders report, the controller places, and agents that are in touch get the result. */
   #control() {
-    const inTouch = this.nodes.filter((node) => node.machine && node.side === 0 && this.now >= Math.max(node.pausedUntil, node.staleUntil));
+    const inTouch = this.nodes.filter(
+      (node) => node.machine && node.side === 0 && this.now >= Math.max(node.pausedUntil, node.staleUntil),
+    );
     const links = [{ name: 'eth0', carrier: true, addresses: [], gateways: [] }];
     const candidates = this.nodes.map(({ name }) => ({ name, labels: {}, agent: 'live', links }));
     const load = (name) => this.bindings.filter(({ nodes }) => nodes[0] === name).length;
@@ -165,12 +178,25 @@ export class Simulation {
       for (const { name, machine } of inTouch) {
         const role = machine.roleOf(binding.address.text, this.now);
         const unopposed = !binding.reported || binding.reported.node === name || binding.reported.epoch < role.epoch;
-        if (role.sure && role.epoch === binding.epoch && (unopposed || role.vouched)) binding.reported = { node: name, epoch: role.epoch };
+        if (role.sure && role.epoch === binding.epoch && (unopposed || role.vouched))
+          binding.reported = { node: name, epoch: role.epoch };
       }
-      const { nodes, epoch } = place({ address: binding.address, interface: 'eth0', local: [] }, binding, candidates, load);
+      const { nodes, epoch } = place(
+        { address: binding.address, interface: 'eth0', local: [] },
+        binding,
+        candidates,
+        load,
+      );
       Object.assign(binding, { nodes, epoch, moveTo: undefined });
     }
-    const view = this.bindings.map(({ address, nodes, epoch, reported }) => ({ address, id: address.text, link: 'eth0', nodes, epoch, reportedEpoch: reported?.epoch }));
+    const view = this.bindings.map(({ address, nodes, epoch, reported }) => ({
+      address,
+      id: address.text,
+      link: 'eth0',
+      nodes,
+      epoch,
+      reportedEpoch: reported?.epoch,
+    }));
     const digest = view.map(({ nodes, epoch, reportedEpoch }) => [nodes, epoch, reportedEpoch]).join();
     for (const node of inTouch.filter((each) => each.digest !== digest)) {
       Object.assign(node, { view, digest });

@@ -73,7 +73,7 @@ export class RulesetMonitor {
     message.writeUInt32LE(message.length, 0);
     message.writeUInt16LE(type, 4);
     message.writeUInt16LE(flags, 6);
-message[HEADER] = family;
+    message[HEADER] = family;
     this.#socket.send(message);
   }
 }

@@ -66,7 +66,7 @@ function setsOf(family: Family, guardSeconds: number): string[] {
     `map targets { type ${listener} : ${type} . inet_service; }`,
     `map spreads { type ${listener} : verdict; }`,
     // The port is a raw number, so that a packet and the one that an ICMP error quotes are looked up alike.
-`map hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
+    `map hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
     `set local_backends { type ${type}; }`,
     'set links { type iface_index; }',
     'set bounces { type iface_index . iface_index; }',
