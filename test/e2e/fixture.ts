@@ -20,30 +20,32 @@ const undoing = [];
 /** Registers a step that puts the cluster back, whether or not the test passes. */
 export const afterwards = (undo) => undoing.push(undo);
 
+export async function startEcho(name, node, labels) {
+  if (!(await api.get('pod', name))) await api.create('pod', name, echoPod(node, { labels }));
+  await until('an echo server', async () => ask('udp', (await api.get('pod', name)).status.podIP, 7779, 'up?', 200));
+}
+
+export async function setUp() {
+  await Promise.all(NODES.map((node) => startEcho(`echo-${node}`, node, { app: 'echo', node, test: 'fixture' })));
+  await api.create('pool', 'lan', { spec: { addresses: POOL } });
+}
+
+export async function tearDown() {
+  for (const node of NODES) await mend(lab, node);
+  await setSwitchRules(lab);
+  for (const undo of undoing.splice(0).reverse()) await undo();
+  if (!(await lab.kubectl('get', 'crds', '--output=name'))) return;
+  await api.clear();
+  await lab.ip('client', 'neighbour flush all');
+}
+
 export function useCluster() {
-  before(async () => {
-    for (const node of NODES) {
-      if (await api.get('pod', `echo-${node}`)) continue;
-      await api.create('pod', `echo-${node}`, echoPod(node, { labels: { app: 'echo', node, test: 'fixture' } }));
-    }
-    for (const node of NODES)
-      await until('an echo server', async () =>
-        ask('udp', (await api.get('pod', `echo-${node}`)).status.podIP, 7777, 'up?', 200),
-      );
-  });
-  beforeEach(() => api.create('pool', 'lan', { spec: { addresses: POOL } }));
-  afterEach(async () => {
-    for (const node of NODES) await mend(lab, node);
-    await setSwitchRules(lab);
-    for (const undo of undoing.splice(0).reverse()) await undo();
-    if (!(await lab.kubectl('get', 'crds', '--output=name'))) return;
-    await api.clear();
-    await lab.ip('client', 'neighbour flush all');
-  });
+  beforeEach(setUp);
+  afterEach(tearDown);
 }
 
 /** Creates a Service, waits until it answers on all its addresses, and returns them. */
-export async function serve(name, annotations = {}, spec = BOTH, holder = undefined) {
+export async function serve(name, annotations = {}, spec = BOTH, holder) {
   await api.create('service', name, service(annotations, spec));
   const claim = await api.claimWith(name, 'Ready', 'Serving');
   const vips = claim.status.addresses.map(({ address }) => address);

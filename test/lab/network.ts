@@ -49,19 +49,15 @@ export async function buildNetwork(lab: Lab, nodes: string[]): Promise<void> {
   for (const host of ['client', 'cp', ...nodes]) {
     await addNamespace(lab, host);
     await plug(lab, host, 'eth0', 'lan', [`${ipv4Of(host)}/24`, `${ipv6Of(host)}/64`]);
-    if (host === 'client') continue;
+
     const routes = nodes
       .filter((node) => node !== host)
       .flatMap((node) => {
         const [ipv4, ipv6] = podSubnetsOf(node);
         return [`route add ${ipv4} via ${ipv4Of(node)}`, `route add ${ipv6} via ${ipv6Of(node)}`];
       });
-    await lab.ip(
-      host,
-      `route add default via ${ipv4Of('client')}`,
-      `route add default via ${ipv6Of('client')}`,
-      ...routes,
-    );
+    const gateways = host === 'client' ? [] : [ipv4Of('client'), ipv6Of('client')];
+    await lab.ip(host, ...gateways.map((gateway) => `route add default via ${gateway}`), ...routes);
   }
   await addNamespace(lab, 'far');
   await lab.ip(

@@ -1,0 +1,30 @@
+// Many Services, on a second subnet of the LAN.
+import { afterwards, api, BEHIND_N3, lab } from '../e2e/fixture.ts';
+import { inParallel } from '../lab/api.ts';
+import { NODES } from '../lab/network.ts';
+import { ports, service } from '../lab/objects.ts';
+import { until } from '../lab/shell.ts';
+
+export async function addWidePool() {
+  for (const [index, host] of ['client', ...NODES].entries()) {
+    await lab.ip(host, `address add 198.18.0.${index + 1}/16 dev eth0`);
+    afterwards(() => lab.ip(host, `address delete 198.18.0.${index + 1}/16 dev eth0`));
+  }
+  const reported = (lease) => JSON.stringify(lease).includes('198.18.0.');
+  await until('the agents to report the subnet', async () =>
+    (await api.list('lease', 'berth.dev/agent')).every(reported),
+  );
+  await api.create('pool', 'wide', { spec: { addresses: ['198.18.128.0/17'], priority: 0 } });
+}
+
+/** Creates the Services with numbers from `from` up to `to`, and returns the addresses of all, once they are Ready. */
+export async function serveMany(from, to) {
+  const stop = new AbortController();
+  const claims = await api.follow('claim', stop.signal);
+  const spec = { selector: BEHIND_N3.selector, ports: ports(80).slice(0, 1) };
+  await inParallel(to - from, (index) => api.create('service', `many-${from + index}`, service({}, spec)));
+  const ready = () => claims.values().filter(({ status }) => status?.conditions[1].status === 'True');
+  await until('every Service to be Ready', () => ready().length === to, 900_000);
+  stop.abort();
+  return ready().map(({ status }) => status.addresses[0].address);
+}

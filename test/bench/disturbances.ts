@@ -1,0 +1,52 @@
+// What must go unnoticed.
+import { availableParallelism } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterwards, BEHIND_N3, lab, recordMoves, serve, signalAgent } from '../e2e/fixture.ts';
+import { awaitRollout } from '../lab/cluster.ts';
+import { loseFrames } from '../lab/network.ts';
+import { until } from '../lab/shell.ts';
+import { Flow, keepForgetting } from '../lab/traffic.ts';
+import { table } from './report.ts';
+
+const DISTURBANCES = {
+  'rolling upgrade of the agents': async () => {
+    await lab.kubectl('rollout', 'restart', 'daemonset/berth-agent', '--namespace=berth-system');
+    await awaitRollout(lab);
+  },
+  "kill -9 of the holder's agent": async () => {
+    const killed = await signalAgent('n1', 'SIGKILL');
+    await until('a new agent', async () => (await signalAgent('n1', 0)) !== killed);
+  },
+  "the holder's agent stopped for 10 s": async () => {
+    const pid = await signalAgent('n1', 'SIGSTOP');
+    await sleep(10_000);
+    process.kill(pid, 'SIGCONT');
+  },
+};
+
+export async function upgrade() {
+  const row = table('from a client that keeps forgetting the MAC', 'requests', 'lost', 'moves');
+  const vips = await serve('web', {}, BEHIND_N3, 'n1');
+  afterwards(keepForgetting(lab, vips));
+  for (const [title, disturb] of Object.entries(DISTURBANCES)) {
+    const moves = await recordMoves(vips);
+    const flows = vips.map((vip) => new Flow('udp', vip, 80).stream(10));
+    await disturb();
+    await sleep(3000);
+    const lost = await Promise.all(flows.map((flow) => flow.stop()));
+    row(title, flows[0].sent + flows[1].sent, lost[0] + lost[1], moves().length);
+  }
+}
+
+export async function calm() {
+  const minutes = 10;
+  const vips = [];
+  for (const node of ['n1', 'n2', 'n3']) vips.push(...(await serve(`web-${node}`, {}, BEHIND_N3, node)));
+  const moves = await recordMoves(vips);
+  await loseFrames(lab, 5);
+  for (let core = 0; core < availableParallelism(); core++) {
+    lab.start(`busy-${core}`, 'client', ['timeout', `${minutes}m`, 'sh', '-c', 'while :; do :; done']);
+  }
+  await sleep(minutes * 60_000);
+  table('every core busy, 5% of frames lost', 'VIPs', 'moves')(`${minutes} minutes`, vips.length, moves().length);
+}

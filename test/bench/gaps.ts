@@ -1,0 +1,55 @@
+// How long a client goes without an answer.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { lab } from '../e2e/fixture.ts';
+import { cut, holdersOf, mend } from '../lab/network.ts';
+import { until } from '../lab/shell.ts';
+import { accepts } from '../lab/traffic.ts';
+
+const EVERY_MS = 10;
+const LONGEST_MS = 120_000;
+
+/**
+ * Makes a new attempt every 10 ms, since the kernel repeats a lost SYN only after a second. Returns, for each kind of
+ * attempt, the longest time between two successes from just before the fault until `afterMs` after it.
+ */
+export async function gapsAround(attempts, fault, afterMs = 1000) {
+  const successes = attempts.map(() => []);
+  const started = performance.now();
+  const timer = setInterval(() => {
+    if (performance.now() - started > LONGEST_MS) return clearInterval(timer);
+    attempts.forEach((attempt, index) => attempt().then((ok) => ok && successes[index].push(performance.now())));
+  }, EVERY_MS);
+  const allSince = (time) => until('an answer', () => successes.every((times) => times.at(-1) > time), 40_000);
+  try {
+    // At a random phase of the probes and adverts.
+    await allSince(started + 200 + Math.random() * 1000);
+    for (const times of successes) times.splice(0, times.length - 1);
+    await fault();
+    await allSince(performance.now() + afterMs);
+  } finally {
+    clearInterval(timer);
+  }
+  return successes.map((times) => Math.max(...times.slice(1).map((time, index) => time - times[index])));
+}
+
+export const connecting = (vips, port = 80) => vips.map((vip) => () => accepts(vip, port, 300));
+
+export const soleHolder = (vips) =>
+  until('one holder', async () => {
+    const nodes = new Set((await Promise.all(vips.map((vip) => holdersOf(lab, vip)))).flat());
+    return nodes.size === 1 && [...nodes][0];
+  });
+
+/** Cuts the holder off, again and again. Returns the gaps, for each kind of attempt. */
+export async function cutRepeatedly(times, vips, attempts, prepare = async () => {}) {
+  const rounds = [];
+  while (rounds.length < times) {
+    await prepare();
+    const holder = await soleHolder(vips);
+    rounds.push(await gapsAround(attempts, () => cut(lab, holder)));
+    await mend(lab, holder);
+    await soleHolder(vips);
+    await sleep(1500);
+  }
+  return attempts.map((_, index) => rounds.map((gaps) => gaps[index]));
+}
