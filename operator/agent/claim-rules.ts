@@ -109,7 +109,8 @@ function socketRules(
   if (second) jump('spreads', spreadOf(targets, vip.family));
   else rules.elements.push(['targets', key, `${first.address} . ${first.port}`]);
   for (const { address, local } of targets) if (local) rules.elements.push(['local_backends', address, '']);
-  if (first.via && !first.local) rules.elements.push(['hops', `${vip.text} . ${socket.port}`, first.via]);
+  if (!first.via || first.local) return rules;
+for (const set of ['hops', 'error_hops'] as const) rules.elements.push([set, `${vip.text} . ${socket.port}`, first.via]);
   return rules;
 }
 

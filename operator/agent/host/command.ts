@@ -13,15 +13,15 @@ export class CommandError extends Error {
 }
 
 /** Runs a program with no shell, and returns what it printed. */
-export function run(command: string, args: string[], input?: string): Promise<string> {
+export function run(command: string, args: string[], input?: string, name = command): Promise<string> {
   return new Promise((resolve, reject) => {
     const child = spawn(command, args, { timeout: TIMEOUT_MS });
     let [stdout, stderr] = ['', ''];
     child.stdout.setEncoding('utf8').on('data', (chunk: string) => (stdout += chunk));
     child.stderr.setEncoding('utf8').on('data', (chunk: string) => (stderr += chunk));
-    child.on('error', (error) => reject(new CommandError(command, error.message)));
+    child.on('error', (error) => reject(new CommandError(name,  error.message)));
     child.on('close', (code, signal) =>
-      code === 0 ? resolve(stdout) : reject(new CommandError(command, stderr || `${signal ?? code}`)),
+      code === 0 ? resolve(stdout) : reject(new CommandError(name,  stderr || `${signal ?? code}`)),
     );
     // A program that exits early says why on stderr, which is more use than the broken pipe.
     child.stdin.on('error', () => undefined).end(input);
@@ -30,4 +30,4 @@ export function run(command: string, args: string[], input?: string): Promise<st
 
 /** For programs that read only regular files and pipes: Node.js gives a child a socket as its input. */
 export const runPiped = (command: string, args: string[], input: string): Promise<string> =>
-  run('sh', ['-c', 'cat | exec "$0" "$@"', command, ...args], input);
+  run('sh', ['-c', 'cat | exec "$0" "$@"', command, ...args], input, command);

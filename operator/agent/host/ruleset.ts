@@ -11,7 +11,8 @@ export const SETS = [
   'targets',
   'spreads',
   'hops',
-  'local_backends',
+'error_hops',
+'local_backends',
   'links',
   'bounces',
   'handover',
@@ -65,8 +66,9 @@ function setsOf(family: Family, guardSeconds: number): string[] {
     `set forwarded { type ${listener}; }`,
     `map targets { type ${listener} : ${type} . inet_service; }`,
     `map spreads { type ${listener} : verdict; }`,
-    // The port is a raw number, so that a packet and the one that an ICMP error quotes are looked up alike.
-    `map hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
+    `map hops { type ${type} . inet_service : ${type}; }`,
+// The same again, as nft gives the port that an ICMP error quotes a type of its own.
+`map error_hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
     `set local_backends { type ${type}; }`,
     'set links { type iface_index; }',
     'set bounces { type iface_index . iface_index; }',
@@ -126,8 +128,8 @@ export function handoverRules(family: Family): string[] {
   const { ip, hopLimit, errors, quotedPort } = DIALECT[family];
   return [
     'ether saddr @peers return',
-    `${hopLimit} > 1 ${listenerOf(ip)} @forwarded dup to ${ip} daddr . @th,16,16 map @hops drop`,
-    `${hopLimit} > 1 ${errors} dup to ${ip} daddr . ${quotedPort} map @hops drop`,
+    `${hopLimit} > 1 ${listenerOf(ip)} @forwarded dup to ${ip} daddr . th dport map @hops drop`,
+    `${hopLimit} > 1 ${errors} dup to ${ip} daddr . ${quotedPort} map @error_hops drop`,
   ];
 }
 
