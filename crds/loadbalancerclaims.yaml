@@ -147,6 +147,10 @@ spec:
                         minimum: 1
                         maximum: 1024
                         description: "How many consecutive ports. Default: 1."
+                      appProtocol:
+                        type: string
+                        maxLength: 253
+                        description: Cookies apply only where this is http.
                     required:
                       - name
                       - protocol
@@ -191,15 +195,138 @@ spec:
                       type: string
                       maxLength: 253
                       description: A pod in the claim's namespace, labelled berth.dev/expose.
+                    nodes:
+                      type: object
+                      properties:
+                        selector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all be present.
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    type: string
+                                    description: The label.
+                                  operator:
+                                    type: string
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                    description: How the label is tested.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: The values for In and NotIn.
+                                required:
+                                  - key
+                                  - operator
+                              description: Tests that must all pass.
+                          description: The nodes, by label.
+                        prefer:
+                          type: string
+                          enum:
+                            - ExternalIP
+                            - InternalIP
+                          description: "Which of a selected node's addresses is tried first. Default: ExternalIP."
+                        addresses:
+                          minItems: 1
+                          maxItems: 256
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 253
+                          description: The nodes' addresses, in place of a selector.
+                      description: Nodes. Honoured only in Berth's namespace and in kube-system.
+                      x-kubernetes-validations:
+                        - rule: has(self.selector) != has(self.addresses)
+                          message: set exactly one of selector and addresses
                   description: Where the traffic goes. With none, the claim only reserves its address.
                   x-kubernetes-validations:
-                    - rule: has(self.service) != has(self.pod)
-                      message: set exactly one of service and pod
+                    - rule: "[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)"
+                      message: set exactly one of service, pod and nodes
+                hostname:
+                  type: string
+                  maxLength: 1024
+                  description: Shown in the Service's status in place of the addresses. Berth then forwards every port itself.
+                stickiness:
+                  type: object
+                  properties:
+                    method:
+                      type: string
+                      maxLength: 1024
+                      description: SourceBased or LbCookie.
+                    params:
+                      type: string
+                      maxLength: 1024
+                      description: LbCookie's key=value,... of cookie-name, mode, domain, nocache, indirect and postonly.
+                  description: Keeps a client on one backend.
+                proxyProtocol:
+                  type: string
+                  maxLength: 1024
+                  description: "v1 or v2: backends get a PROXY header on each TCP connection."
+                healthCheck:
+                  type: object
+                  properties:
+                    protocol:
+                      type: string
+                      enum:
+                        - TCP
+                        - HTTP
+                        - HTTPS
+                      description: "HTTPS verifies no certificate. Default: TCP."
+                    port:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: "Default: the first TCP listener's target port."
+                    path:
+                      type: string
+                      maxLength: 253
+                      pattern: ^\/[\w./?=&%:@+,~-]*$
+                      description: "What is fetched. Default: /."
+                    expectedStatuses:
+                      maxItems: 32
+                      type: array
+                      items:
+                        type: integer
+                        minimum: 100
+                        maximum: 599
+                      description: "The HTTP statuses that pass. Default: 200 to 399."
+                    interval:
+                      type: string
+                      pattern: ^([1-9]\d{2,4}ms|[1-9]\d{0,2}s)$
+                      description: "How often a node is checked, and how long an answer may take; at least 100ms. Default: 1s."
+                    healthyThreshold:
+                      type: integer
+                      minimum: 1
+                      maximum: 100
+                      description: "Passes in a row that bring a node back. Default: 2."
+                    unhealthyThreshold:
+                      type: integer
+                      minimum: 1
+                      maximum: 100
+                      description: "Failures in a row that take a node out. Default: 2."
+                  description: How node backends are checked.
               description: The address and ports that are wanted, and what is behind them.
               x-kubernetes-validations:
                 - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.sharingKey) || has(self.nodeName) ||
                     has(self.addresses))"
                   message: "pods share addresses that Berth picks: remove sharingKey, nodeName and addresses"
+                - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) ||
+                    has(self.proxyProtocol))"
+                  message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
+                - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
+                  message: healthCheck is for backend.nodes; pods have readiness probes
             status:
               type: object
               properties:
@@ -270,6 +397,10 @@ spec:
                         minimum: 1
                         maximum: 1024
                         description: "How many consecutive ports. Default: 1."
+                      appProtocol:
+                        type: string
+                        maxLength: 253
+                        description: Cookies apply only where this is http.
                       unconfirmed:
                         type: boolean
                         description: The port is new, and not to be published yet.
@@ -305,6 +436,15 @@ spec:
                           maximum: 65535
                           description: A port.
                         description: A Service backend's port for each listener.
+                      id:
+                        type: string
+                        description: What cookies and hashes know it by. It reveals no address.
+                      healthy:
+                        type: boolean
+                        description: Whether a node passes the holder's health check.
+                      failure:
+                        type: string
+                        description: Why it does not.
                     required:
                       - address
                   description: Where Berth itself forwards to.
@@ -317,6 +457,7 @@ spec:
                         - KubeProxy
                         - Direct
                         - NAT
+                        - Proxy
                       description: Who forwards, and how.
                     reason:
                       type: string
@@ -327,6 +468,182 @@ spec:
                   required:
                     - mode
                   description: The path that packets take.
+                policy:
+                  type: object
+                  properties:
+                    hostname:
+                      type: string
+                      description: The name in the Service's status.
+                    sourceBased:
+                      type: boolean
+                      description: A hash of the client's address picks the backend.
+                    cookie:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The cookie's name.
+                        mode:
+                          type: string
+                          enum:
+                            - insert
+                            - rewrite
+                            - prefix
+                          description: How the backend is written into it.
+                        domain:
+                          type: string
+                          description: The cookie's domain.
+                        nocache:
+                          type: boolean
+                          description: Replies that set it are marked private.
+                        indirect:
+                          type: boolean
+                          description: The backend does not see it.
+                        postonly:
+                          type: boolean
+                          description: Only replies to POST set it.
+                      required:
+                        - name
+                        - mode
+                      description: A cookie picks the backend, on HTTP listeners.
+                    proxyProtocol:
+                      type: string
+                      enum:
+                        - v1
+                        - v2
+                      description: The PROXY header that backends get.
+                    healthCheck:
+                      type: object
+                      properties:
+                        protocol:
+                          type: string
+                          enum:
+                            - TCP
+                            - HTTP
+                            - HTTPS
+                          description: "HTTPS verifies no certificate. Default: TCP."
+                        port:
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                          description: "Default: the first TCP listener's target port."
+                        path:
+                          type: string
+                          maxLength: 253
+                          pattern: ^\/[\w./?=&%:@+,~-]*$
+                          description: "What is fetched. Default: /."
+                        expectedStatuses:
+                          maxItems: 32
+                          type: array
+                          items:
+                            type: integer
+                            minimum: 100
+                            maximum: 599
+                          description: "The HTTP statuses that pass. Default: 200 to 399."
+                        interval:
+                          type: string
+                          pattern: ^([1-9]\d{2,4}ms|[1-9]\d{0,2}s)$
+                          description: "How often a node is checked, and how long an answer may take; at least 100ms. Default: 1s."
+                        healthyThreshold:
+                          type: integer
+                          minimum: 1
+                          maximum: 100
+                          description: "Passes in a row that bring a node back. Default: 2."
+                        unhealthyThreshold:
+                          type: integer
+                          minimum: 1
+                          maximum: 100
+                          description: "Failures in a row that take a node out. Default: 2."
+                      description: How node backends are checked.
+                  description: The last proxy settings that passed the checks of the controller.
+                previousPolicy:
+                  type: object
+                  properties:
+                    hostname:
+                      type: string
+                      description: The name in the Service's status.
+                    sourceBased:
+                      type: boolean
+                      description: A hash of the client's address picks the backend.
+                    cookie:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: The cookie's name.
+                        mode:
+                          type: string
+                          enum:
+                            - insert
+                            - rewrite
+                            - prefix
+                          description: How the backend is written into it.
+                        domain:
+                          type: string
+                          description: The cookie's domain.
+                        nocache:
+                          type: boolean
+                          description: Replies that set it are marked private.
+                        indirect:
+                          type: boolean
+                          description: The backend does not see it.
+                        postonly:
+                          type: boolean
+                          description: Only replies to POST set it.
+                      required:
+                        - name
+                        - mode
+                      description: A cookie picks the backend, on HTTP listeners.
+                    proxyProtocol:
+                      type: string
+                      enum:
+                        - v1
+                        - v2
+                      description: The PROXY header that backends get.
+                    healthCheck:
+                      type: object
+                      properties:
+                        protocol:
+                          type: string
+                          enum:
+                            - TCP
+                            - HTTP
+                            - HTTPS
+                          description: "HTTPS verifies no certificate. Default: TCP."
+                        port:
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                          description: "Default: the first TCP listener's target port."
+                        path:
+                          type: string
+                          maxLength: 253
+                          pattern: ^\/[\w./?=&%:@+,~-]*$
+                          description: "What is fetched. Default: /."
+                        expectedStatuses:
+                          maxItems: 32
+                          type: array
+                          items:
+                            type: integer
+                            minimum: 100
+                            maximum: 599
+                          description: "The HTTP statuses that pass. Default: 200 to 399."
+                        interval:
+                          type: string
+                          pattern: ^([1-9]\d{2,4}ms|[1-9]\d{0,2}s)$
+                          description: "How often a node is checked, and how long an answer may take; at least 100ms. Default: 1s."
+                        healthyThreshold:
+                          type: integer
+                          minimum: 1
+                          maximum: 100
+                          description: "Passes in a row that bring a node back. Default: 2."
+                        unhealthyThreshold:
+                          type: integer
+                          minimum: 1
+                          maximum: 100
+                          description: "Failures in a row that take a node out. Default: 2."
+                      description: How node backends are checked.
+                  description: What stays in force if HAProxy refuses those. Absent once it has taken them.
                 node:
                   type: string
                   description: The node that holds the first address. Not kept for pods.
@@ -378,7 +695,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded."
+                  description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply,
+                    PolicyAccepted and BackendsHealthy."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

@@ -139,6 +139,28 @@ spec:
                   type: integer
                   minimum: 0
                   description: The epoch that the holder had seen.
+                backends:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      claim:
+                        type: string
+                        description: The claim, as namespace/name.
+                      address:
+                        type: string
+                        description: The backend's address.
+                      healthy:
+                        type: boolean
+                        description: Whether it passes the health check.
+                      failure:
+                        type: string
+                        description: Why it does not.
+                    required:
+                      - claim
+                      - address
+                      - healthy
+                  description: The health of node backends, as the holder sees it.
                 conditions:
                   type: array
                   items:

@@ -2,8 +2,9 @@
 import { hostname } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { DEFAULT_NAMESPACE } from './api/names.ts';
-import { parseBoolean, parsePort } from './api/text.ts';
+import { DEFAULT_NAMESPACE, STATIC_SEED_VARIABLE } from './api/names.ts';
+import { parseBoolean, parseList, parsePort } from './api/text.ts';
+import type { ManifestFlags } from './cli/manifest.ts';
 import { DEFAULT_TIMINGS, timingProblem } from './core/timings.ts';
 import type { HealthAddress } from './kube/health.ts';
 import { createLogger, type Logger, messageOf } from './kube/log.ts';
@@ -30,6 +31,7 @@ function parser<T>(parse: (text: string) => T | undefined, wanted: string): (tex
 
 const port = parser(parsePort, 'a port from 1 to 65535');
 const flag = parser(parseBoolean, 'true or false');
+const list = parser((text) => (parseList(text).length > 0 ? parseList(text) : undefined), 'a comma list');
 const positive = parser((text) => (/^[1-9]\d{0,6}$/.test(text) ? Number(text) : undefined), 'a positive whole number');
 
 const program = new Command('berth').description(manifest.description).version(manifest.version).showHelpAfterError();
@@ -52,7 +54,7 @@ function daemon(name: string, description: string): Command {
 async function run(
   name: string,
   flags: CommonFlags,
-  create: (settings: OperatorSettings, log: Logger) => BerthOperator,
+  create: (settings: OperatorSettings, log: Logger) => Pick<BerthOperator, 'start' | 'shutDown'>,
 ): Promise<void> {
   if (flags.kubeconfig) process.env.KUBECONFIG = flags.kubeconfig;
   const log = createLogger(name, flags.logLevel);
@@ -94,7 +96,11 @@ const timing = (name: string, description: string, value: number): Option =>
 
 daemon('agent', "guard, hold and announce this node's addresses")
   .addOption(new Option('--node-name <name>', "this node's name").env('NODE_NAME').default(hostname(), 'the host name'))
-  .option('--state-dir <path>', 'where the last complete view is saved', '/run/berth')
+  .option(
+    '--state-dir <path>',
+    'for the last complete view and for HAProxy (default: /run/berth, or /run/berth-static)',
+  )
+  .option('--static <file>', 'serve the LoadBalancerClaims in this file, with no API server')
   .addOption(timing('probe-ms', 'how often a standby probes a holder', DEFAULT_TIMINGS.probeMs))
   .addOption(timing('retry-ms', 'how often it probes from the first miss', DEFAULT_TIMINGS.retryMs))
   .addOption(
@@ -105,11 +111,35 @@ daemon('agent', "guard, hold and announce this node's addresses")
   .addOption(
     timing('lifetime-seconds', 'how long addresses and the Lease outlive the agent', DEFAULT_TIMINGS.lifetimeSeconds),
   )
-  .action(async (flags: CommonFlags & typeof DEFAULT_TIMINGS & { nodeName: string; stateDir: string }) => {
-    const problem = timingProblem(flags);
-    if (problem) throw new Error(problem);
-    const { Agent } = await import('./agent/agent.ts');
-    await run('agent', flags, (settings, log) => new Agent({ ...flags, ...settings, timings: flags }, log));
+  .action(
+    async (flags: CommonFlags & typeof DEFAULT_TIMINGS & { nodeName: string; stateDir?: string; static?: string }) => {
+      const problem = timingProblem(flags);
+      if (problem) throw new Error(problem);
+      const { static: file, stateDir = file ? '/run/berth-static' : '/run/berth' } = flags;
+      if (file) {
+        const { StaticAgent } = await import('./agent/static/static-agent.ts');
+        const own = { file, seed: process.env[STATIC_SEED_VARIABLE], stateDir, timings: flags };
+        return run('agent', flags, (settings, log) => new StaticAgent({ ...settings, ...own }, log));
+      }
+      const { Agent } = await import('./agent/agent.ts');
+      const own = { nodeName: flags.nodeName, stateDir, timings: flags, table: 'berth' };
+      await run('agent', flags, (settings, log) => new Agent({ ...settings, ...own }, log));
+    },
+  );
+
+program
+  .command('manifest')
+  .description('print a manifest')
+  .command('control-plane')
+  .description("print the static pod for kubeadm's controlPlaneEndpoint")
+  .requiredOption('--address <addresses>', 'the VIP, or one for each family', list)
+  .requiredOption('--peers <addresses>', "the control-plane nodes' own addresses on the VIP's link", list)
+  .option('--ports <ports>', "each a port or port:targetPort; the first is the API server's", list, ['6443'])
+  .option('--source-ranges <cidrs>', 'the admitted clients, nodes and pods included (default: all)', list)
+  .option('--image <image>', "Berth's image", `berth:${manifest.version}`)
+  .action(async (flags: ManifestFlags) => {
+    const { controlPlaneManifest } = await import('./cli/manifest.ts');
+    process.stdout.write(controlPlaneManifest(flags));
   });
 
 program.parseAsync().catch((error: unknown) => {

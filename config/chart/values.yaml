@@ -43,3 +43,8 @@ agent:
   nodeSelector: {}
   tolerations:
     - operator: Exists
+
+# HAProxy, which runs wherever an agent does.
+proxy:
+  resources:
+    requests: { cpu: 10m, memory: 32Mi }

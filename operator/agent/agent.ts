@@ -67,7 +67,8 @@ export class Agent extends BerthOperator {
         this.#viewChanged();
     });
     this.#leases.onChange((_, now, before) => {
-      if (!same(now && reportOf(now).links, before && reportOf(before).links)) this.#viewChanged();
+      const [fresh, old] = [now, before].map((lease) => lease && [reportOf(lease).links, reportOf(lease).proxy]);
+      if (!same(fresh, old)) this.#viewChanged();
     });
     void this.#heartbeat.run(this.log, this.signal);
     void this.#resume();
@@ -110,8 +111,9 @@ export class Agent extends BerthOperator {
   }
 
   #reportIfNews(): void {
-    const { links, applied } = this.#loop.report();
+    const { applied, ...facts } = this.#loop.report();
     const told = this.#reported?.applied ?? 0n;
-    if (!same(links, this.#reported?.links) || (told < this.#awaited && applied > told)) this.#heartbeat.hurry();
+    if (!same(facts, { ...this.#reported, applied: undefined }) || (told < this.#awaited && applied > told))
+      this.#heartbeat.hurry();
   }
 }

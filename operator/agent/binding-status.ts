@@ -45,7 +45,8 @@ export class BindingReporter {
     { link, epoch, sure, vouched }: Extract<Standing, { is: 'holder' }>,
   ): Promise<Outcome> {
     const { metadata, spec, status } = binding;
-    const report = { node: this.#node, interface: link, epoch };
+    const backends = this.#loop.healthOn(addressOfBinding(metadata.name)!);
+    const report = { node: this.#node, interface: link, epoch, backends: backends.length > 0 ? backends : undefined };
     const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };
     if (status?.node === this.#node && status.epoch === epoch) return this.#write(binding, report, Ready);
     if (!sure || epoch < spec.epoch) return LOOK_AGAIN;

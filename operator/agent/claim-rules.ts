@@ -1,17 +1,10 @@
 /** Turns one claim's status into nftables elements. Only parsed addresses and numbers get into them, never its text. */
 import { createHash } from 'node:crypto';
-import {
-  type Address,
-  contains,
-  type Family,
-  formatRange,
-  parseAddress,
-  parseAddresses,
-  parseRange,
-} from '../api/address.ts';
-import { type ActiveListener, type ClaimStatus, type Socket, socketsOf } from '../api/claim.ts';
+import { type Address, contains, type Family, formatRange, parseAddresses, parseRange } from '../api/address.ts';
+import { type ClaimStatus, type Socket, socketsOf } from '../api/claim.ts';
 import { merge } from '../core/intervals.ts';
 import { DIALECT, type SetName } from './host/ruleset.ts';
+import { preferring, type Target, targetsOf } from './targets.ts';
 
 /** The node that the rules are for. */
 export interface Self {
@@ -27,13 +20,6 @@ export interface SocketRules {
   elements: [set: SetName, key: string, value: string][];
   chains: [name: string, rules: string[]][];
   udp?: [listener: string, backends: string[] | 'kube-proxy'];
-}
-
-interface Target {
-  address: string;
-  port: number;
-  local: boolean;
-  via?: string;
 }
 
 type Chain = [name: string, rules: string[]];
@@ -66,23 +52,6 @@ function spreadOf(targets: Target[], family: Family): Chain {
   return chainOf('to', [`meta l4proto { tcp, udp, sctp } dnat ${ip} to ${hash} map { ${choices} }`]);
 }
 
-function targetsOf(status: ClaimStatus, vip: Address, listener: ActiveListener, socket: Socket, self: Self): Target[] {
-  const targets = (status.backends ?? []).flatMap((backend): Target | [] => {
-    const address = parseAddress(backend.address);
-    const port = backend.ports ? backend.ports[listener.name] : socket.targetPort;
-    if (address?.family !== vip.family || typeof port !== 'number') return [];
-    return {
-      address: address.text,
-      port,
-      local: backend.node === self.node,
-      via: parseAddress(backend.via ?? '')?.text,
-    };
-  });
-  // A node with no backend of its own is not the holder, and its clients are inside the cluster.
-  const own = status.forwarding?.local ? targets.filter(({ local }) => local) : [];
-  return own.length > 0 ? own : targets;
-}
-
 function socketRules(
   vip: Address,
   socket: Socket,
@@ -110,7 +79,8 @@ function socketRules(
   else rules.elements.push(['targets', key, `${first.address} . ${first.port}`]);
   for (const { address, local } of targets) if (local) rules.elements.push(['local_backends', address, '']);
   if (!first.via || first.local) return rules;
-for (const set of ['hops', 'error_hops'] as const) rules.elements.push([set, `${vip.text} . ${socket.port}`, first.via]);
+  for (const set of ['hops', 'error_hops'] as const)
+    rules.elements.push([set, `${vip.text} . ${socket.port}`, first.via]);
   return rules;
 }
 
@@ -119,8 +89,11 @@ export function claimRules(status: ClaimStatus, self: Self): SocketRules[] {
     const gate = status.sourceRanges && gateOf(status.sourceRanges, vip.family, self);
     return (status.listeners ?? []).flatMap((listener) =>
       socketsOf(listener).map((socket) => {
-        const targets =
-          status.forwarding?.mode === 'KubeProxy' ? undefined : targetsOf(status, vip, listener, socket, self);
+        const mode = status.forwarding?.mode;
+        const byOthers = mode === 'KubeProxy' || (mode === 'Proxy' && socket.protocol === 'TCP');
+        const targets = byOthers
+          ? undefined
+          : preferring(targetsOf(status, vip, { ...listener, ...socket }, self.node), 'healthy');
         return { ...socketRules(vip, socket, gate, targets), unconfirmed: !!listener.unconfirmed };
       }),
     );

@@ -58,12 +58,8 @@ export class Keeper {
     return this.#ownership.roleOf(address.text, performance.now());
   }
 
-  /** `isGuarded` decides whether an address may be held at all. */
-  configure(
-    { spots, links, neighbours }: Layout,
-    hostLinks: HostLink[],
-    isGuarded: (address: Address) => boolean,
-  ): void {
+  /** `mayHold` decides whether an address may be held at all. */
+  configure({ spots, links, neighbours }: Layout, hostLinks: HostLink[], mayHold: (address: Address) => boolean): void {
     const addresses = [...spots.values()].map(({ address }) => address);
     this.#wire.configure(
       links,
@@ -77,7 +73,7 @@ export class Keeper {
       ({ address, binding: { metadata, spec, status }, link, foreignAt }): Assignment => ({
         address,
         id: metadata.uid,
-        link: link?.carrier && !foreignAt && isGuarded(address) ? link.name : undefined,
+        link: link?.carrier && !foreignAt && mayHold(address) ? link.name : undefined,
         nodes: spec.nodes,
         epoch: spec.epoch,
         reportedEpoch: status?.epoch,

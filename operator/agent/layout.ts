@@ -22,6 +22,8 @@ export interface Layout {
   links: HostLink[];
   neighbours: Map<string, Neighbours>;
   peerMacs: string[];
+  /** The other nodes whose HAProxy runs. */
+  proxies: string[];
 }
 
 const parsed = new WeakMap<VipBinding, Address | undefined>();
@@ -47,7 +49,7 @@ export function layOut({ bindings, leases }: ClusterView, hostLinks: HostLink[],
   const links = [...new Set([...spots.values()].flatMap(({ link }) => link ?? []))];
 
   const peers = leases
-    .map((lease) => ({ name: nodeOfLease(lease), links: reportOf(lease).links }))
+    .map((lease) => ({ name: nodeOfLease(lease), ...reportOf(lease) }))
     .filter(({ name }) => name !== node);
   const nodeByMac = new Map(peers.flatMap((peer) => peer.links.map(({ mac }) => [mac, peer.name])));
   const neighboursOn = (link: HostLink): Neighbours => ({
@@ -63,5 +65,6 @@ export function layOut({ bindings, leases }: ClusterView, hostLinks: HostLink[],
     links,
     neighbours: new Map(links.map((link) => [link.name, neighboursOn(link)])),
     peerMacs: [...nodeByMac.keys()],
+    proxies: peers.filter(({ proxy }) => proxy).map(({ name }) => name),
   };
 }

@@ -1,5 +1,6 @@
 import type { Address } from '../api/address.ts';
 import type { AgentReport, Link } from '../api/agent-report.ts';
+import type { BackendHealth } from '../api/binding.ts';
 import type { Role } from '../core/ownership/types.ts';
 import { guardSeconds, renewMs, type Timings } from '../core/timings.ts';
 import { type Logger, messageOf } from '../kube/log.ts';
@@ -12,6 +13,8 @@ import { LinkMonitor } from './host/netlink.ts';
 import { Keeper } from './keeper.ts';
 import { type Layout, layOut } from './layout.ts';
 import { NodeRules } from './node-rules.ts';
+import { frontsOf } from './proxy/fronts.ts';
+import { Proxy } from './proxy/proxy.ts';
 import type { ClusterView, SavedState } from './view.ts';
 
 /** How long a flushed ruleset can go unnoticed. */
@@ -20,13 +23,16 @@ const RULESET_CHECK_MS = 100;
 export interface NodeSettings {
   nodeName: string;
   timings: Timings;
+  /** The name of this agent's nftables tables. */
+  table: string;
 }
 
 export interface NodeHooks {
   /** The newest complete view, and the version of the claims in it. */
   view: () => { view: ClusterView; version: bigint } | undefined;
-  /** The links or the applied version have changed. */
+  /** The report has changed. */
   onProgress: () => void;
+  /** The address's standing, or the health of its backends, has changed. */
   onRoleChange: (address: Address) => void;
 }
 
@@ -44,6 +50,7 @@ export class NodeLoop {
   readonly #queue: Queue;
   readonly #keeper: Keeper;
   readonly #firewall: Firewall;
+  readonly #proxy: Proxy;
   readonly #rules = new NodeRules();
   readonly #linkMonitor = new LinkMonitor();
   readonly #obeyed: Map<string, number>;
@@ -60,7 +67,9 @@ export class NodeLoop {
     this.#state = state;
     this.#log = log;
     this.#queue = new Queue('node', 2, log);
-    this.#firewall = new Firewall(guardSeconds(settings.timings));
+    this.#firewall = new Firewall(settings.table, guardSeconds(settings.timings));
+    const onStateChange = (): void => (this.viewChanged(), hooks.onProgress());
+    this.#proxy = new Proxy(state, { onStateChange, onHealthChange: hooks.onRoleChange }, log);
     this.#obeyed = state.loadEpochs();
     const onRoleChange = (address: Address): void => {
       hooks.onRoleChange(address);
@@ -77,6 +86,7 @@ export class NodeLoop {
 
   async start(signal: AbortSignal): Promise<void> {
     this.#links = await readLinks();
+    await this.#proxy.start(signal);
     this.#keeper.start(this.#links);
     const jobs: Record<string, () => Promise<void>> = {
       rules: () => this.#sync(),
@@ -114,7 +124,20 @@ export class NodeLoop {
   }
 
   report(): AgentReport {
-    return { links: this.#reportedLinks, applied: this.#applied };
+    return {
+      links: this.#reportedLinks,
+      applied: this.#applied,
+      proxy: this.#proxy.up,
+      refusals: this.#proxy.refusals,
+    };
+  }
+
+  get links(): HostLink[] {
+    return this.#links;
+  }
+
+  healthOn(address: Address): BackendHealth[] {
+    return this.#proxy.healthOn(address);
   }
 
   viewChanged(): void {
@@ -154,6 +177,13 @@ export class NodeLoop {
     return this.#firewall.guards(address.family, address.text, seconds);
   }
 
+  /** A proxied address is given up while HAProxy is down, unless no other node would do better. */
+  #mayHold(address: Address, { spots, proxies }: Layout): boolean {
+    if (!this.#isGuarded(address)) return false;
+    if (this.#proxy.up || !this.#proxy.serves(address)) return true;
+    return !spots.get(address.text)?.binding.spec.nodes.some((node) => proxies.includes(node));
+  }
+
   async #sync(): Promise<void> {
     const current = this.#hooks.view();
     if (!current) return;
@@ -163,12 +193,18 @@ export class NodeLoop {
     const layout = layOut(view, links, this.#settings.nodeName);
     this.#save(view);
 
+    const { nodeName } = this.#settings;
+    const present = new Set(this.#keeper.holdings.addresses.map(({ text }) => text));
+    const hasRole = ({ text }: Address): boolean =>
+      present.has(text) || !!layout.spots.get(text)?.binding.spec.nodes.includes(nodeName);
+    const redirects = await this.#proxy.apply(frontsOf(view.claims, nodeName, hasRole));
     const { tables, udp } = this.#rules.render(view.claims, {
-      node: this.#settings.nodeName,
+      node: nodeName,
       addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
       vips: [...[...layout.spots.values()].map(({ address }) => address), ...this.#keeper.holdings.addresses],
       linkIndexes: layout.links.map(({ index }) => index),
       peerMacs: layout.peerMacs,
+      redirects,
     });
     try {
       await this.#firewall.apply(tables, renew);
@@ -179,7 +215,7 @@ export class NodeLoop {
       throw error;
     } finally {
       this.#layout = layout;
-      this.#keeper.configure(layout, links, (address) => this.#isGuarded(address));
+      this.#keeper.configure(layout, links, (address) => this.#mayHold(address, layout));
       for (const { address, foreignAt } of layout.spots.values()) if (foreignAt) this.#hooks.onRoleChange(address);
     }
 

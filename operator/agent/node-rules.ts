@@ -5,6 +5,7 @@ import { claimRules, type Self, type SocketRules } from './claim-rules.ts';
 import type { UdpListeners } from './host/conntrack.ts';
 import type { Tables } from './host/firewall.ts';
 import { emptyTable, handoverRules, type Table } from './host/ruleset.ts';
+import type { Redirect } from './proxy/private-ports.ts';
 
 export interface Surroundings extends Self {
   /** Every address to guard, besides those that claims list. */
@@ -12,6 +13,7 @@ export interface Surroundings extends Self {
   /** The indexes of the interfaces that VIPs are on, or would be. */
   linkIndexes: number[];
   peerMacs: string[];
+  redirects: Redirect[];
 }
 
 /** Renders everything that a node should have in nftables. Every node has every listener, as any of them may forward it. */
@@ -45,6 +47,9 @@ export class NodeRules {
       for (const chain of rules.chains) chains.set(...chain);
       if (rules.udp) udp[rules.vip.family].set(...rules.udp);
     }
+
+    for (const { vip, port, to } of around.redirects)
+      guard(vip).sets.proxied.set(`${vip.text} . tcp . ${port}`, `${vip.text} . ${to}`);
 
     for (const family of FAMILIES) {
       const table = tables[family];

@@ -5,6 +5,7 @@ import type { VipBinding } from '../api/binding.ts';
 import type { LoadBalancerClaim } from '../api/claim.ts';
 import { findCondition } from '../api/conditions.ts';
 import type { Lease } from '../api/kubernetes.ts';
+import type { PrivatePorts } from './proxy/private-ports.ts';
 
 const FORMAT = 1;
 
@@ -17,7 +18,7 @@ export interface ClusterView {
 /** Keeps only what the controller wrote, and of that only what becomes a rule. A claim's spec is its tenant's word. */
 export function trimClaim({ metadata, status }: LoadBalancerClaim): LoadBalancerClaim {
   const { name, namespace, resourceVersion } = metadata;
-  const { addresses, listeners, sourceRanges, backends, forwarding } = status ?? {};
+  const { addresses, listeners, sourceRanges, backends, forwarding, policy, previousPolicy } = status ?? {};
   const ready = findCondition(status?.conditions, 'Ready');
   return {
     metadata: { name, namespace, resourceVersion, uid: '', creationTimestamp: '' },
@@ -27,6 +28,8 @@ export function trimClaim({ metadata, status }: LoadBalancerClaim): LoadBalancer
       listeners,
       sourceRanges,
       backends,
+      policy,
+      previousPolicy,
       forwarding: forwarding && { mode: forwarding.mode, local: forwarding.local },
       conditions: ready?.reason === 'Programming' ? [{ ...ready, message: '' }] : undefined,
     },
@@ -61,6 +64,27 @@ export class SavedState {
   /** Epoch 0 authorises nothing, so it need not be remembered. */
   saveEpochs(obeyed: Map<string, number>): void {
     this.#save('epochs', Object.fromEntries([...obeyed].filter(([, epoch]) => epoch > 0)));
+  }
+
+  get proxyFolder(): string {
+    return join(this.#directory, 'proxy');
+  }
+
+  loadPorts(): PrivatePorts {
+    return (this.#load('ports') ?? {}) as PrivatePorts;
+  }
+
+  savePorts(ports: PrivatePorts): void {
+    this.#save('ports', ports);
+  }
+
+  /** The last valid text of a static agent's file. */
+  loadStatic(): string | undefined {
+    return this.#load('static') as string | undefined;
+  }
+
+  saveStatic(text: string): void {
+    this.#save('static', text);
   }
 
   #load(name: string): unknown {

@@ -1,4 +1,5 @@
 import { type Address, parseAddresses, parsePrefixed, type Prefixed } from './address.ts';
+import type { Policy } from './claim.ts';
 import type { Lease } from './kubernetes.ts';
 import { AGENT_LEASE_PREFIX, Annotation } from './names.ts';
 
@@ -15,17 +16,32 @@ export interface Link {
   noDirect?: string;
 }
 
+/** A claim's policy that `haproxy -c` does not accept. */
+export interface Refusal {
+  claim: string;
+  policy: Policy;
+  message: string;
+}
+
+/** A Lease has room for this many. A full list may be incomplete. */
+export const MOST_REFUSALS = 100;
+
 /** What an agent publishes in its Lease. */
 export interface AgentReport {
   links: Link[];
   /** The version of the claims up to which the node's rules are complete. */
   applied: bigint;
+  /** Whether the node's HAProxy runs. */
+  proxy: boolean;
+  refusals: Refusal[];
 }
 
 type WireLink = Omit<Link, 'addresses' | 'gateways'> & { addresses: string[]; gateways: string[] };
 
-export const encodeReport = ({ links, applied }: AgentReport): string =>
+export const encodeReport = ({ links, applied, proxy, refusals }: AgentReport): string =>
   JSON.stringify({
+    proxy,
+    refusals: refusals.slice(0, MOST_REFUSALS),
     applied: String(applied),
     links: links.map((link) => ({
       ...link,
@@ -40,6 +56,8 @@ export function reportOf(lease: Lease): AgentReport {
     const wire = JSON.parse(lease.metadata.annotations?.[Annotation.report] ?? '') as {
       links: WireLink[];
       applied: string;
+      proxy?: boolean;
+      refusals?: Refusal[];
     };
     const links = wire.links
       .filter(({ mac }) => /^([\da-f]{2}:){5}[\da-f]{2}$/.test(mac))
@@ -48,9 +66,9 @@ export function reportOf(lease: Lease): AgentReport {
         addresses: link.addresses.flatMap((text) => parsePrefixed(text) ?? []),
         gateways: parseAddresses(link.gateways),
       }));
-    return { links, applied: BigInt(wire.applied) };
+    return { links, applied: BigInt(wire.applied), proxy: !!wire.proxy, refusals: [...(wire.refusals ?? [])] };
   } catch {
-    return { links: [], applied: 0n };
+    return { links: [], applied: 0n, proxy: false, refusals: [] };
   }
 }
 

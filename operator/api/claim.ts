@@ -10,6 +10,8 @@ export type ActiveListener = NonNullable<ClaimStatus['listeners']>[number];
 export type GrantStatus = NonNullable<ClaimStatus['addresses']>[number];
 export type Backend = NonNullable<ClaimStatus['backends']>[number];
 export type Forwarding = NonNullable<ClaimStatus['forwarding']>;
+export type Policy = NonNullable<ClaimStatus['policy']>;
+export type NodeBackend = NonNullable<NonNullable<ClaimSpec['backend']>['nodes']>;
 export type Protocol = Listener['protocol'];
 
 export interface LoadBalancerClaim extends Resource {
@@ -43,3 +45,7 @@ export function socketsOf({ protocol, port, targetPort = port, count = 1 }: Acti
 
 export const formatListener = ({ port, count = 1, protocol }: ActiveListener): string =>
   `${port}${count > 1 ? `-${port + count - 1}` : ''}/${protocol}`;
+
+/** Whether some listener of a claim goes through HAProxy. */
+export const needsProxy = (status: ClaimStatus | undefined): boolean =>
+  status?.forwarding?.mode === 'Proxy' && !!status.listeners?.some(({ protocol }) => protocol.includes('TCP'));

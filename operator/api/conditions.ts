@@ -15,13 +15,15 @@ export const findCondition = (conditions: readonly Condition[] | undefined, type
 export const isTrue = (conditions: readonly Condition[] | undefined, type: string): boolean =>
   findCondition(conditions, type)?.status === 'True';
 
-/** Sets conditions by type. One whose status stays keeps its time, so that the same verdict causes no write. */
+/** Sets or removes conditions by type. One whose status stays keeps its time, so that the same verdict causes no write. */
 export function withConditions(
   before: readonly Condition[] | undefined,
-  verdicts: Record<string, Verdict>,
+  verdicts: Record<string, Verdict | undefined>,
   now: Date,
 ): Condition[] {
-  const updated = Object.entries(verdicts).map(([type, { ok, reason, message }]): Condition => {
+  const updated = Object.entries(verdicts).flatMap(([type, verdict]): Condition | [] => {
+    if (!verdict) return [];
+    const { ok, reason, message } = verdict;
     const status = ok ? 'True' : 'False';
     const old = findCondition(before, type);
     const lastTransitionTime = old?.status === status ? old.lastTransitionTime : `${now.toISOString().slice(0, 19)}Z`;

@@ -44,6 +44,7 @@ export interface Ingress {
 export interface ServicePort {
   name?: string;
   protocol: 'TCP' | 'UDP' | 'SCTP';
+  appProtocol?: string;
   port: number;
 }
 
@@ -68,6 +69,7 @@ export interface EndpointSlice extends Resource {
     | {
         addresses: string[];
         nodeName?: string;
+        targetRef?: { uid?: string };
         conditions?: { ready?: boolean; serving?: boolean; terminating?: boolean };
       }[]
     | null;

@@ -7,5 +7,7 @@ export const LIMITS = {
   listeners: 2048,
   sourceRanges: 4096,
   portsPerPod: 1024,
+  nodes: 256,
   text: 253,
+  setting: 1024,
 } as const;

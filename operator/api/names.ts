@@ -5,13 +5,17 @@ export const VERSION = 'v1alpha1';
 export const API_VERSION = `${GROUP}/${VERSION}`;
 export const LOAD_BALANCER_CLASS = 'berth.dev/berth';
 export const DEFAULT_NAMESPACE = 'berth-system';
+export const SYSTEM_NAMESPACE = 'kube-system';
 export const ELECTION_LEASE = 'berth-controller';
 export const AGENT_LEASE_PREFIX = 'berth-agent-';
+/** Carries the first text of a static agent's file. */
+export const STATIC_SEED_VARIABLE = 'BERTH_STATIC_SEED';
 export const SERVED_CONDITION = 'berth.dev/Served';
 
 export const Label = {
   source: 'berth.dev/source',
   agent: 'berth.dev/agent',
+  static: 'berth.dev/static',
   expose: 'berth.dev/expose',
   ready: 'berth.dev/ready',
   excludeNode: 'node.kubernetes.io/exclude-from-external-load-balancers',
@@ -26,6 +30,10 @@ export const ServiceAnnotation = {
   sharingKey: 'berth.dev/sharing-key',
   shareWith: 'berth.dev/share-with',
   pinNode: 'berth.dev/pin-node',
+  hostname: 'berth.dev/hostname',
+  stickinessMethod: 'berth.dev/stickiness-method',
+  stickinessParams: 'berth.dev/stickiness-params',
+  proxyProtocol: 'berth.dev/proxy-protocol',
 } as const;
 
 /** What Berth writes back to a Service. */
@@ -51,6 +59,8 @@ export const Annotation = {
   problems: 'berth.dev/problems',
   /** On an agent's Lease: the node's interfaces, and how far the agent has got. */
   report: 'berth.dev/report',
+  /** On a static agent's pod: its addresses, which no pool then hands out. */
+  staticAddresses: 'berth.dev/static-addresses',
 } as const;
 
 const metallb = (name: string): string[] => [`metallb.io/${name}`, `metallb.universe.tf/${name}`];

@@ -30,6 +30,15 @@ export type Reason =
   | 'NoLocalEndpoints'
   | 'InvalidSourceRange'
   | 'Disabled'
+  | 'ProxyDown'
+  // Proxying
+  | 'PolicyAccepted'
+  | 'InvalidPolicy'
+  | 'RefusedByHAProxy'
+  | 'Healthy'
+  | 'SomeUnhealthy'
+  | 'AllUnhealthy'
+  | 'NodeWithoutAddress'
   // Bindings
   | 'Placed'
   | 'AllNodesExcluded'

@@ -55,11 +55,14 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
     const [key, value] = firstOf(annotations, keys);
     return problems.texts(key, parseList(value), most);
   };
-  const listeners = (spec.ports ?? []).map(({ name, protocol, port }) => ({
+  const listeners = (spec.ports ?? []).map(({ name, protocol, port, appProtocol }) => ({
     name: name || String(port),
     protocol,
     port,
+    appProtocol: appProtocol?.slice(0, LIMITS.text),
   }));
+  const setting = (key: string): string | undefined => annotations[key]?.trim().slice(0, LIMITS.setting);
+  const [method, params] = [ServiceAnnotation.stickinessMethod, ServiceAnnotation.stickinessParams].map(setting);
   const ranges = tidy(spec.loadBalancerSourceRanges ?? []);
 
   return {
@@ -78,6 +81,9 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
         list(LIMITS.sourceRanges, ForeignAnnotation.sourceRanges),
       listeners: problems.list('spec.ports', listeners, LIMITS.listeners),
       backend: { service: metadata.name },
+      hostname: setting(ServiceAnnotation.hostname),
+      stickiness: (method ?? params) === undefined ? undefined : { method, params },
+      proxyProtocol: setting(ServiceAnnotation.proxyProtocol),
     },
   };
 }

@@ -16,6 +16,16 @@ export function parseBoolean(text: string): boolean | undefined {
 export const parseChoice = <T extends string>(text: string, choices: readonly T[]): T | undefined =>
   choices.find((choice) => choice.toLowerCase() === text.trim().toLowerCase());
 
+const LABEL = /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/;
+
+/** A DNS name, in lower case and without a final dot. */
+export function parseHostname(text: string): string | undefined {
+  const name = text.trim().toLowerCase().replace(/\.$/, '');
+  return name.length <= 253 && name.split('.').every((label) => LABEL.test(label)) && !/^[\d.]+$/.test(name)
+    ? name
+    : undefined;
+}
+
 export function parsePort(text: string): number | undefined {
   const port = /^\d{1,5}$/.test(text.trim()) ? Number(text) : 0;
   return port >= 1 && port <= 65535 ? port : undefined;

@@ -1,6 +1,7 @@
 /** Works out what an address's VipBinding should say. */
 import { type Address, hostLength } from '../api/address.ts';
 import type { BindingSpec, VipBinding } from '../api/binding.ts';
+import { needsProxy } from '../api/claim.ts';
 import { namedBy } from '../api/kubernetes.ts';
 import { Annotation } from '../api/names.ts';
 import type { LocalEndpoints } from '../core/eligibility.ts';
@@ -71,6 +72,7 @@ export function planBinding(
       offSubnet,
       nodeSelector: pools.listing(address)?.spec.nodeSelector,
       pin: first.spec.nodeName,
+      proxied: !isPod(first) && tenants.some(({ key }) => needsProxy(cluster.claims.get(key)?.status)),
       local: localEndpoints(address, tenants, cluster),
     },
     {

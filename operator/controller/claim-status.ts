@@ -1,64 +1,20 @@
 /** Works out a claim's status from its allocation and the caches. */
 import { bindingName } from '../api/address.ts';
-import { type ClaimStatus, formatListener, type LoadBalancerClaim, sourceOf } from '../api/claim.ts';
+import { type ClaimStatus, formatListener, type LoadBalancerClaim, needsProxy } from '../api/claim.ts';
 import { findCondition, withConditions } from '../api/conditions.ts';
-import { keyOf, versionOf } from '../api/kubernetes.ts';
+import { versionOf } from '../api/kubernetes.ts';
 import { Problems } from '../api/problems.ts';
 import { someOf, tidy } from '../api/text.ts';
 import type { Allocation } from '../core/allocation.ts';
-import { endpointNodes, serviceBackends } from '../core/endpoints.ts';
-import { type Route, routeToPod } from '../core/pod-forwarding.ts';
+
 import { APPLIED_REASONS, readiness } from '../core/readiness.ts';
 import { readSourceRanges } from '../core/source-ranges.ts';
 import { same } from '../kube/same.ts';
-import type { Cluster } from './cluster.ts';
-
-type Path = Route & { endpointNodes: string[]; localPolicy: boolean };
+import { pathOf } from './claim-path.ts';
+import { policyOf } from './claim-policy.ts';
+import type { Context } from './context.ts';
 
 const orAbsent = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
-
-function pathToPod(key: string, claim: LoadBalancerClaim, { grants }: Allocation, cluster: Cluster): Path {
-  const pod = cluster.pod(key);
-  const fronts = grants.map(({ address }) => ({
-    address,
-    pool: cluster.world.pools.listing(address),
-    offSubnet: cluster.bindings.get(bindingName(address))?.spec.offSubnet,
-  }));
-  const route = routeToPod(pod, fronts, cluster.roster.member(pod?.spec.nodeName), claim.status?.forwarding);
-  return { ...route, endpointNodes: route.backends.map(({ node = '' }) => node), localPolicy: false };
-}
-
-function pathToService(
-  key: string,
-  claim: LoadBalancerClaim,
-  { grants, listeners, verdict }: Allocation,
-  cluster: Cluster,
-): Path {
-  const service = cluster.services.get(key);
-  const slices = cluster
-    .slicesOf(key)
-    .filter(({ addressType }) => grants.some(({ address }) => address.family === addressType));
-  const localPolicy = service?.spec.externalTrafficPolicy === 'Local';
-  const generated = sourceOf(claim) === 'service';
-  if (generated && (verdict.reason !== 'PortConflict' || listeners.length === claim.spec.listeners?.length)) {
-    const { ready, terminating } = endpointNodes(slices);
-    return { backends: [], forwarding: { mode: 'KubeProxy' }, endpointNodes: [...ready, ...terminating], localPolicy };
-  }
-  const backends = service ? serviceBackends(service, slices, listeners) : [];
-  const reason = generated
-    ? "kube-proxy would also take the port that belongs to the address's other user"
-    : "kube-proxy knows only the addresses in a Service's status";
-  const forwarding = { mode: 'NAT' as const, reason, local: localPolicy || undefined };
-  return { backends, forwarding, endpointNodes: backends.map(({ node = '' }) => node), localPolicy };
-}
-
-function pathOf(claim: LoadBalancerClaim, allocation: Allocation, cluster: Cluster): Path {
-  const { pod, service } = claim.spec.backend ?? {};
-  const key = keyOf({ namespace: claim.metadata.namespace, name: pod ?? service ?? '' });
-  if (allocation.grants.length === 0 || !(pod ?? service))
-    return { backends: [], endpointNodes: [], localPolicy: false };
-  return (pod ? pathToPod : pathToService)(key, claim, allocation, cluster);
-}
 
 /** The part of a status that the nodes must apply before the claim is Ready. */
 const programOf = (status: ClaimStatus = {}, ofPod: boolean): unknown[] => [
@@ -66,14 +22,22 @@ const programOf = (status: ClaimStatus = {}, ofPod: boolean): unknown[] => [
   status.listeners?.map((listener) => ({ ...listener, unconfirmed: undefined })),
   status.sourceRanges,
   status.forwarding?.mode,
+  status.policy,
   ofPod ? status.backends : !status.backends,
 ];
 
-export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, cluster: Cluster): ClaimStatus {
+export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, context: Context): ClaimStatus {
+  const { cluster } = context;
   const { spec, status: before } = claim;
   const { grants } = allocation;
   const ofPod = !!spec.backend?.pod;
-  const path = pathOf(claim, allocation, cluster);
+  const bindings = grants.map(({ address }) => cluster.bindings.get(bindingName(address)));
+  const proxy = policyOf(
+    claim,
+    bindings.flatMap((binding) => binding?.spec.nodes ?? []),
+    cluster.roster,
+  );
+  const path = pathOf(claim, { ...allocation, proxied: !!proxy.policy }, context);
   const ranges = readSourceRanges(spec.sourceRanges);
   // Ranges that vanish along with an unreadable request were not removed on purpose.
   const unreadable = ofPod && Problems.of(claim).errors.length > 0;
@@ -84,6 +48,7 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, clust
     sourceRanges: spec.disabled ? [] : (ranges.admitted ?? (unreadable ? before?.sourceRanges : undefined)),
     backends: orAbsent(path.backends),
     forwarding: path.forwarding,
+    policy: proxy.policy,
     summary: {
       addresses: grants.map(({ address }) => address.text).join(),
       ports: someOf(allocation.listeners.map(formatListener)).replaceAll(', ', ','),
@@ -96,7 +61,7 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, clust
   const unconfirmed = allocation.listeners.some((listener) => listener.unconfirmed);
   // Once the watch has passed this version, every earlier write of a deposed leader has been checked for a clash.
   const watched = unchanged && cluster.claims.version >= versionOf(claim);
-  const bindings = grants.map(({ address }) => cluster.bindings.get(bindingName(address)));
+
   const Ready = readiness({
     spec,
     bindings,
@@ -108,6 +73,7 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, clust
     endpointNodes: path.endpointNodes,
     localPolicy: path.localPolicy,
     invalidRanges: ranges.invalid,
+    lacksProxy: (node) => needsProxy(status) && !cluster.roster.member(node)?.proxy,
   });
 
   // Neither of these is worth a write of its own while the one for Ready is still to come.
@@ -116,6 +82,13 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, clust
     status.listeners = allocation.listeners.map((listener) => ({ ...listener, unconfirmed: undefined }));
   }
   if (!ofPod) status.node = programming ? before?.node : bindings[0]?.status?.node;
-  status.conditions = withConditions(before?.conditions, { Allocated: allocation.verdict, Ready }, new Date());
+  if (!proxy.unopposed || !APPLIED_REASONS.includes(Ready.reason)) status.previousPolicy = proxy.previousPolicy;
+  const verdicts = {
+    Allocated: allocation.verdict,
+    Ready,
+    PolicyAccepted: proxy.verdict,
+    BackendsHealthy: path.health,
+  };
+  status.conditions = withConditions(before?.conditions, verdicts, new Date());
   return status;
 }

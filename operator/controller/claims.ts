@@ -14,6 +14,7 @@ import { byAge, isPod, type Tenant } from '../core/tenant.ts';
 import type { Outcome } from '../kube/queue.ts';
 import { same } from '../kube/same.ts';
 import type { BindingReconciler } from './bindings.ts';
+import { backendErrors } from './claim-path.ts';
 import { statusOf } from './claim-status.ts';
 import type { Context } from './context.ts';
 import { isOutdated, subjectOf } from './generated-claims.ts';
@@ -32,6 +33,8 @@ const QUIET_REASONS: readonly string[] = [
   'NoEndpoints',
   'NoLocalEndpoints',
   'Disabled',
+  'PolicyAccepted',
+  'Healthy',
 ] satisfies Reason[];
 
 /** Allocates addresses and ports, and writes each claim's status. */
@@ -85,7 +88,7 @@ export class ClaimReconciler {
     const allocation = this.#allocate(claim, tenant);
     const { grants, listeners, verdict } = allocation;
     if (!verdict.ok || verdict.reason === 'SingleFamily' || verdict.reason === 'UnknownPool') this.#unmet.add(key);
-    const status = statusOf(claim, allocation, cluster);
+    const status = statusOf(claim, allocation, this.#context);
     if (findCondition(status.conditions, 'Ready')?.reason === 'Programming') this.#programming.add(key);
     if (same(status, claim.status)) {
       const awaitsWatch = listeners.some(({ unconfirmed }) => unconfirmed) && cluster.claims.version < versionOf(claim);
@@ -101,7 +104,7 @@ export class ClaimReconciler {
 
   #allocate(claim: LoadBalancerClaim, tenant: Tenant): Allocation {
     const { cluster } = this.#context;
-    const { errors } = Problems.of(claim);
+    const errors = [...Problems.of(claim).errors, ...backendErrors(claim, this.#context)];
     if (!isPod(tenant)) return allocate(tenant, errors, cluster.world);
     const pod = cluster.pod(`${tenant.namespace}/${tenant.spec.backend?.pod}`);
     const endpoints = pod && !claim.status && sourceOf(claim) ? publishedEndpoints(pod) : [];

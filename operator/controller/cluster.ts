@@ -1,8 +1,9 @@
-import { addressOfBinding } from '../api/address.ts';
+import { addressOfBinding, parseAddresses } from '../api/address.ts';
 import { Kinds } from '../api/kinds.ts';
 import { keyOf, type Pod, versionOf } from '../api/kubernetes.ts';
-import { Game, Label } from '../api/names.ts';
+import { Annotation, Game, Label, SYSTEM_NAMESPACE } from '../api/names.ts';
 import { shownAddresses } from '../api/service-request.ts';
+import { parseList } from '../api/text.ts';
 import { isTrue } from '../api/conditions.ts';
 import { Ledger } from '../core/ledger.ts';
 import { Network } from '../core/network.ts';
@@ -10,6 +11,7 @@ import type { World } from '../core/pool-access.ts';
 import { Pools } from '../core/pools.ts';
 import { tenantOf } from '../core/tenant.ts';
 import type { Follow } from '../kube/operator.ts';
+import { same } from '../kube/same.ts';
 import { type Listener, Store } from '../kube/store.ts';
 import { Roster } from './roster.ts';
 import { trimNamespace, trimNode, trimPod, trimService, trimSlice } from './trim.ts';
@@ -38,6 +40,8 @@ export class Cluster {
   );
   // A label selector cannot say "or", so pods come from two watches.
   readonly #podsByLabel = new Map([Label.expose, Game.ownerSet].map((label) => [label, new Store(Kinds.pod, trimPod)]));
+  /** The mirror pods of static agents. */
+  readonly #staticPods = new Store(Kinds.pod, trimPod);
   readonly #worldListeners: (() => void)[] = [];
   #world?: World;
 
@@ -51,6 +55,9 @@ export class Cluster {
       if (address) this.ledger.setDeed(address, deed);
     });
     this.roster.onChange(() => this.#worldChanged());
+    this.#staticPods.onChange(
+      (_, now, before) => !same(now?.metadata.annotations, before?.metadata.annotations) && this.#worldChanged(),
+    );
     this.pools.onChange((_, now, before) => {
       const edited =
         now?.metadata.uid !== before?.metadata.uid || now?.metadata.generation !== before?.metadata.generation;
@@ -69,6 +76,7 @@ export class Cluster {
       follow(this.slices),
       follow(this.namespaces),
       follow(this.nodes),
+      follow(this.#staticPods, { namespace: SYSTEM_NAMESPACE, labelSelector: Label.static }),
       follow(this.leases, { namespace, labelSelector: Label.agent }),
       ...[...this.#podsByLabel].map(([labelSelector, store]) => follow(store, { labelSelector })),
     ]);
@@ -80,6 +88,11 @@ export class Cluster {
     const network = new Network(
       this.roster.members,
       resources.flatMap(({ spec }) => spec.addresses ?? []),
+      parseAddresses(
+        this.#staticPods
+          .values()
+          .flatMap(({ metadata }) => parseList(metadata.annotations?.[Annotation.staticAddresses])),
+      ),
     );
     const namespaceLabels: World['namespaceLabels'] = (name) => this.namespaces.get(name)?.metadata.labels;
     return (this.#world = { network, pools: new Pools(resources, network), ledger: this.ledger, namespaceLabels });

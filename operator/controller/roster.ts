@@ -1,5 +1,5 @@
 import { parseAddresses } from '../api/address.ts';
-import { type AgentReport, nodeOfLease, reportOf } from '../api/agent-report.ts';
+import { type AgentReport, nodeOfLease, type Refusal, reportOf } from '../api/agent-report.ts';
 import type { Lease, Node } from '../api/kubernetes.ts';
 import type { Candidate, Liveness } from '../core/eligibility.ts';
 import type { NodeNetwork } from '../core/network.ts';
@@ -54,6 +54,10 @@ export class Roster {
     return this.#agents.get(node)?.report.applied ?? 0n;
   }
 
+  refusals(node: string): Refusal[] {
+    return this.#agents.get(node)?.report.refusals ?? [];
+  }
+
   /** How long until an agent's Lease lapses; nothing if it has none or is gone already. */
   msLeft(node: string): number | undefined {
     const agent = this.#agents.get(node);
@@ -75,6 +79,7 @@ export class Roster {
       addresses: parseAddresses(node.status?.addresses?.map(({ address }) => address) ?? []),
       agent: agent?.liveness ?? 'gone',
       links: agent?.report.links ?? [],
+      proxy: agent?.report.proxy,
     };
     if (same(member, this.#members.get(name))) return;
     if (member) this.#members.set(name, member);

@@ -9,6 +9,8 @@ import type { Cluster } from './cluster.ts';
 
 export function ingressOf({ status }: LoadBalancerClaim): Ingress[] {
   const ports = (status?.listeners ?? []).flatMap(socketsOf).map(({ port, protocol }) => ({ port, protocol }));
+  const hostname = status?.policy?.hostname;
+  if (hostname) return [{ hostname, ports: ports.length > 0 ? ports : undefined }];
   const ipMode = status?.forwarding?.mode === 'KubeProxy' ? 'VIP' : 'Proxy';
   return (status?.addresses ?? []).map(({ address }) => ({
     ip: address,

@@ -23,7 +23,7 @@ export const trimNode = (node: Node): Node => ({
 export function trimService({ metadata, spec, status }: Service): Service {
   const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy } = spec;
   const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges } = spec;
-  const ports = spec.ports?.map(({ name, protocol, port }) => ({ name, protocol, port }));
+  const ports = spec.ports?.map(({ name, protocol, port, appProtocol }) => ({ name, protocol, port, appProtocol }));
   const labels = type === 'LoadBalancer' ? metadata.labels : undefined;
   return {
     metadata: { ...identity(metadata), labels, annotations: ofInterest(metadata.annotations) },
@@ -45,7 +45,12 @@ export const trimSlice = ({ metadata, addressType, ports, endpoints }: EndpointS
   metadata: { ...identity(metadata), labels: { [Label.serviceName]: metadata.labels?.[Label.serviceName] ?? '' } },
   addressType,
   ports,
-  endpoints: endpoints?.map(({ addresses, nodeName, conditions }) => ({ addresses, nodeName, conditions })),
+  endpoints: endpoints?.map(({ addresses, nodeName, conditions, targetRef }) => ({
+    addresses,
+    nodeName,
+    conditions,
+    targetRef: { uid: targetRef?.uid },
+  })),
 });
 
 export const trimPod = ({ metadata, spec, status }: Pod): Pod => ({

@@ -34,7 +34,9 @@ interface Choice {
 function heldGrant(tenant: Tenant, family: Family, { ledger, pools, network }: World): Grant | undefined {
   const stored = tenant.grants.find(({ address }) => address.family === family);
   if (stored && !ledger.isForPods(stored.address)) return stored;
-  const shown = tenant.ownsService ? ledger.shownBy(tenant.key) : [];
+  // A status with a hostname shows no address, which leaves the VipBinding as the only record of a deleted claim's.
+  const hidden = tenant.spec.hostname && tenant.grants.length === 0 ? ledger.deededTo(tenant.key) : [];
+  const shown = tenant.ownsService ? [...ledger.shownBy(tenant.key), ...hidden] : [];
   for (const address of shown.filter((candidate) => candidate.family === family && !ledger.isForPods(candidate))) {
     const listing = network.whyReserved(address) ? undefined : pools.listing(address);
     const pool = ledger.deedOf(address)?.pool ?? listing?.name;

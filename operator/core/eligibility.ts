@@ -15,6 +15,8 @@ export interface Candidate {
   labels: Labels;
   agent: Liveness;
   links: Link[];
+  /** Whether its HAProxy runs. */
+  proxy?: boolean;
 }
 
 /** The nodes that run the endpoints of a Service with `externalTrafficPolicy: Local`. */
@@ -29,11 +31,12 @@ export interface Needs extends Attachment {
   address: Address;
   nodeSelector?: Selector;
   pin?: string;
+  proxied?: boolean;
   /** One for each sharer that has the policy, the owner first. */
   local: LocalEndpoints[];
 }
 
-export type Flaw = 'selector' | 'agent' | 'interface' | 'carrier' | 'pin' | 'excluded' | 'endpoints';
+export type Flaw = 'selector' | 'agent' | 'interface' | 'carrier' | 'pin' | 'excluded' | 'proxy' | 'endpoints';
 
 export const FLAWS: Record<Flaw, string> = {
   selector: "does not match the pool's nodeSelector",
@@ -42,6 +45,7 @@ export const FLAWS: Record<Flaw, string> = {
   carrier: 'has no carrier on the interface',
   pin: 'is not the pinned node',
   excluded: `has the label ${Label.excludeNode}`,
+  proxy: 'has no working HAProxy',
   endpoints: 'runs no ready endpoint of the Service',
 };
 
@@ -65,6 +69,12 @@ export function judgeNodes(
     return honourLabel && isExcluded(node) ? 'excluded' : undefined;
   };
   const flaws = new Map(nodes.map((node) => [node.name, flawOf(node)]));
+
+  // With HAProxy down everywhere, the address still serves whatever needs none.
+  const standing = nodes.filter(({ name }) => !flaws.get(name));
+  if (needs.proxied && standing.some(({ proxy }) => proxy)) {
+    for (const { name, proxy } of standing) if (!proxy) flaws.set(name, 'proxy');
+  }
 
   // A sharer that cannot be suited together with its seniors is passed over, and its own status says so.
   for (const { ready, terminating, guest } of needs.local) {

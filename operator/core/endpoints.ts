@@ -1,4 +1,5 @@
 /** Reads a Service's EndpointSlices. */
+import { createHash } from 'node:crypto';
 import { parseAddress } from '../api/address.ts';
 import type { ActiveListener, Backend } from '../api/claim.ts';
 import type { EndpointSlice, Service } from '../api/kubernetes.ts';
@@ -35,10 +36,15 @@ export function serviceBackends(
     );
   const those = (test: (endpoint: Endpoint) => boolean): Backend[] =>
     slices.flatMap((slice) =>
-      (slice.endpoints ?? []).filter(test).flatMap(({ addresses: [first = ''], nodeName }) => {
+      (slice.endpoints ?? []).filter(test).flatMap(({ addresses: [first = ''], nodeName, targetRef }) => {
         const address = parseAddress(first)?.text;
         const ports = portsIn(slice);
-        return address && Object.keys(ports).length > 0 ? { address, node: nodeName, ports } : [];
+        // No client knows either UID, so nobody can try addresses until one fits a cookie.
+        const id = createHash('sha256')
+          .update(targetRef?.uid ?? `${service.metadata.uid} ${address}`)
+          .digest('hex')
+          .slice(0, 16);
+        return address && Object.keys(ports).length > 0 ? { address, node: nodeName, ports, id } : [];
       }),
     );
   const ready = those(isReady);

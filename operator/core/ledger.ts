@@ -49,8 +49,8 @@ export class Ledger {
 
   setDeed(address: Address, deed: Deed | undefined): void {
     this.#edit(address, (entry) => {
-      if (entry.deed?.owner) this.#deedsByOwner.delete(entry.deed.owner.uid, address.text);
-      if (deed?.owner) this.#deedsByOwner.add(deed.owner.uid, address.text);
+      for (const name of Object.values(entry.deed?.owner ?? {})) this.#deedsByOwner.delete(name, address.text);
+      for (const name of Object.values(deed?.owner ?? {})) this.#deedsByOwner.add(name, address.text);
       entry.deed = deed;
     });
   }
@@ -81,8 +81,9 @@ export class Ledger {
     return this.#entries.get(address.text)?.deed;
   }
 
-  deededTo(uid: string): Address[] {
-    return this.#deedsByOwner.get(uid).flatMap((text) => this.#entries.get(text)?.address ?? []);
+  /** By the owner's UID or key. */
+  deededTo(owner: string): Address[] {
+    return this.#deedsByOwner.get(owner).flatMap((text) => this.#entries.get(text)?.address ?? []);
   }
 
   /** The addresses in a Service's status. */

@@ -22,7 +22,7 @@ export class Network {
   readonly #subnets: Prefixed[];
 
   /** `poolEntries` help to guess the subnets while no agent has reported them. */
-  constructor(nodes: readonly NodeNetwork[], poolEntries: readonly string[] = []) {
+  constructor(nodes: readonly NodeNetwork[], poolEntries: readonly string[] = [], staticVips: readonly Address[] = []) {
     // A host-length address that Kubernetes does not list is most likely a VIP of the previous load balancer.
     const onLinks = ({ links }: NodeNetwork): Prefixed[] =>
       links.flatMap(({ addresses }) => addresses).filter((own) => own.prefixLength !== hostLength(own.address.family));
@@ -34,6 +34,7 @@ export class Network {
       this.#reserve(addressOf(family, first), "the subnet's network address");
       if (family === 'IPv4') this.#reserve(addressOf(family, last), "the subnet's broadcast address");
     }
+    for (const address of staticVips) this.#reserve(address, "the control plane's address");
     for (const node of nodes) {
       const own = [...node.addresses, ...onLinks(node).map(({ address }) => address)];
       for (const address of own) this.#reserve(address, `an address of node ${node.name}`);

@@ -74,7 +74,7 @@ export function place(
 
   let next = [moveTo, holder].find((name) => name !== undefined && eligible.includes(name));
   // The first standby may have taken over from a failed holder already, and any other choice would be a second move.
-  if (holder && ['agent', 'carrier', 'interface'].includes(flaws.get(holder) ?? '')) {
+  if (holder && ['agent', 'carrier', 'interface', 'proxy'].includes(flaws.get(holder) ?? '')) {
     next ??= standing.nodes.find((name) => eligible.includes(name));
   }
   next ??= eligible.reduce((best, name) => (load(name) < load(best) ? name : best));

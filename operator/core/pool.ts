@@ -2,7 +2,7 @@
 import { type Family, formatRange, parseAddress, parsePrefixed, parseRange, type Range } from '../api/address.ts';
 import type { PoolSpec, Scheme } from '../api/pool.ts';
 import type { Finding } from '../api/reasons.ts';
-import { quote, someOf } from '../api/text.ts';
+import { parseHostname, quote, someOf } from '../api/text.ts';
 import { type Interval, merge, subtract } from './intervals.ts';
 import type { Network } from './network.ts';
 
@@ -26,7 +26,6 @@ export interface Pool {
 const UNUSABLE = ['0.0.0.0/8', '127.0.0.0/8', '224.0.0.0/3', '::/80', 'fe80::/10', 'ff00::/8'].flatMap(
   (text) => parseRange(text) ?? [],
 );
-const HOST_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i;
 
 const byFamily = (ranges: Range[]): ByFamily => ({
   IPv4: merge(ranges.filter(({ family }) => family === 'IPv4')),
@@ -53,7 +52,7 @@ function readPublishAs(spec: PoolSpec, errors: string[]): Map<string, string> {
   const names = new Map<string, string>();
   for (const [key, value] of Object.entries(spec.publishAs ?? {})) {
     const vip = parseAddress(key);
-    const name = parseAddress(value)?.text ?? (HOST_NAME.test(value.trim()) ? value.trim().toLowerCase() : undefined);
+    const name = parseAddress(value)?.text ?? parseHostname(value);
     if (vip && name) names.set(vip.text, name);
     else errors.push(`publishAs: ${quote(key)}: ${quote(value)} must map an address to an address or a host name`);
   }

@@ -17,6 +17,8 @@ export interface Evidence {
   endpointNodes: string[];
   localPolicy: boolean;
   invalidRanges: string[];
+  /** Whether a node lacks the HAProxy that the claim needs. */
+  lacksProxy: (node: string) => boolean;
 }
 
 /** The reasons that are given only once the nodes have applied the claim. */
@@ -26,6 +28,7 @@ export const APPLIED_REASONS: readonly string[] = [
   'NoEndpoints',
   'NoLocalEndpoints',
   'InvalidSourceRange',
+  'ProxyDown',
 ] satisfies Reason[];
 
 const no = (reason: Reason, message: string): Verdict => ({ ok: false, reason, message });
@@ -41,7 +44,7 @@ function whyNotHeld(binding: VipBinding | undefined): Finding | undefined {
 
 export function readiness(evidence: Evidence): Verdict {
   const { spec, bindings, endpointNodes, invalidRanges } = evidence;
-  const { pod, service } = spec.backend ?? {};
+  const { pod, service, nodes } = spec.backend ?? {};
   if (bindings.length === 0) return no('NotAllocated', 'the claim has no address; the condition Allocated says why');
   if (spec.disabled) return no('Disabled', 'the traffic is cut on request; the address and the ports are kept');
   if (pod && endpointNodes.length === 0)
@@ -58,6 +61,10 @@ export function readiness(evidence: Evidence): Verdict {
       `${someOf(invalidRanges.map(quote))} is not a CIDR and admits nobody; correct or remove it`,
     );
   }
+  const unproxied = holders.find(evidence.lacksProxy);
+  if (unproxied) return no('ProxyDown', `HAProxy does not run on the holder ${unproxied}; look at its berth-proxy pod`);
+  if (nodes && endpointNodes.length === 0)
+    return no('NoEndpoints', 'backend.nodes yields no node with a usable address');
   if (endpointNodes.length === 0)
     return no('NoEndpoints', `Service ${service} has no ready endpoint; check its selector and its pods`);
   const lacking = evidence.localPolicy && holders.find((node) => !endpointNodes.includes(node));

@@ -37,10 +37,13 @@ export class Transport {
 
   async send({ method, path, body, contentType, accept, signal, timeoutMs }: Request): Promise<http.IncomingMessage> {
     const credentials = await this.#readCredentials();
+    const payload = body === undefined ? '' : JSON.stringify(body);
     const headers = {
       ...(credentials.headers as http.OutgoingHttpHeaders),
       accept: accept ?? 'application/json',
       'content-type': contentType ?? 'application/json',
+      // Node.js would send a DELETE's body unframed, and the server would take it for the next request.
+      'content-length': Buffer.byteLength(payload),
       'user-agent': 'berth',
     };
     const url = this.#server.href.replace(/\/$/, '') + path;
@@ -57,7 +60,7 @@ export class Transport {
         for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
       });
       request.on('error', reject);
-      request.end(body === undefined ? undefined : JSON.stringify(body));
+      request.end(payload);
     });
   }
 

@@ -1,13 +1,22 @@
 // Runs the named scenarios, or all of them, on the client host of a lab. docs/performance.md describes each.
 import { cpus, release, totalmem } from 'node:os';
 import { setUp, tearDown } from '../e2e/fixture.ts';
+import { controlPlane } from './control-plane.ts';
 import { calm, upgrade } from './disturbances.ts';
 import { failover, failoverMany } from './failover.ts';
 import { idle } from './idle.ts';
 import { listeners } from './listeners.ts';
 
 // The last one leaves 20,000 pods, which go with the lab.
-const SCENARIOS = { failover, 'failover-many': failoverMany, upgrade, calm, idle, listeners };
+const SCENARIOS = {
+  failover,
+  'failover-many': failoverMany,
+  upgrade,
+  calm,
+  'control-plane': controlPlane,
+  idle,
+  listeners,
+};
 
 const asked = process.argv.slice(2);
 const unknown = asked.filter((name) => !(name in SCENARIOS));

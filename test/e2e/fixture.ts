@@ -6,7 +6,7 @@ import { holdersOf, mend, NODES, setSwitchRules } from '../lab/network.ts';
 import { agentPid } from '../lab/node.ts';
 import { echoPod, service } from '../lab/objects.ts';
 import { until } from '../lab/shell.ts';
-import { ask } from '../lab/traffic.ts';
+import { accepts, ask } from '../lab/traffic.ts';
 
 export const lab = Lab.current();
 export const api = new Api(lab.kubeconfig);
@@ -52,8 +52,9 @@ export async function serve(name, annotations = {}, spec = BOTH, holder) {
   if (holder) await settleOn(vips, holder);
   const { port } = claim.status.listeners[0];
   // kube-proxy is on its own clock, on each node.
-  for (const node of NODES) await until(`kube-proxy on ${node}`, () => knows(node, vips));
-  for (const vip of vips) await until(`an answer from ${vip}`, () => ask('tcp', vip, port, 'up?', 300));
+  const proxies = claim.status.forwarding.mode === 'KubeProxy' ? NODES : [];
+  for (const node of proxies) await until(`kube-proxy on ${node}`, () => knows(node, vips));
+  for (const vip of vips) await until(`an answer from ${vip}`, () => accepts(vip, port, 300));
   return vips;
 }
 
@@ -115,17 +116,17 @@ export async function signalAgent(node, signal) {
   return pid;
 }
 
-export async function agentPodOf(node) {
-  const pods = await api.list('pod', 'app.kubernetes.io/component=agent');
+async function podOf(node, component) {
+  const pods = await api.list('pod', `app.kubernetes.io/component=${component}`);
   return pods.find(({ spec, metadata }) => spec.nodeName === node && !metadata.deletionTimestamp)?.metadata.name;
 }
 
-/** Replaces a node's agent pod, which also clears the kubelet's backoff from earlier kills. */
-export async function freshAgent(node) {
-  const old = await agentPodOf(node);
+/** Replaces a node's pod of Berth, which also clears the kubelet's backoff from earlier kills. */
+export async function freshPod(node, component = 'agent') {
+  const old = await podOf(node, component);
   if (old) await api.delete('pod', `berth-system/${old}`);
-  await until(`a new agent on ${node}`, async () => {
-    const name = await agentPodOf(node);
+  await until(`a new ${component} on ${node}`, async () => {
+    const name = await podOf(node, component);
     return name !== old && (await api.get('pod', `berth-system/${name}`)).status.containerStatuses[0].ready;
   });
 }

@@ -102,18 +102,23 @@ describe('the guard', () => {
   });
 
   it('comes first: a node that cannot install it does not take the address, and says why', async () => {
-    const pid = await signalAgent('n1', 0);
-    const broken = `/proc/${pid}/root/run/berth/broken`;
-    const inAgent = (...command) => run(['nsenter', `--target=${pid}`, '--mount', '--pid', ...command]);
-    writeFileSync(broken, '');
-    await inAgent('mount', '--bind', '/run/berth/broken', '/usr/sbin/nft');
-    afterwards(() => succeeds(inAgent('umount', '/usr/sbin/nft')));
+    const tables = () => lab.on('n1', ['nft', 'list', 'tables', 'ip']);
+    await until('the last table to go', async () => !/berth$/m.test(await tables()));
+    // The kernel lets nobody else change a table with this flag, for as long as its maker runs.
+    const squatter = lab.start('squatter', 'n1', [
+      'sh',
+      '-c',
+      '(echo "add table ip berth { flags owner; }"; sleep 120) | nft -i',
+    ]);
+    const evict = () => succeeds(run(['kill', '--', `-${squatter}`]));
+    afterwards(evict);
+    await until('the foreign table', async () => /berth$/m.test(await tables()));
 
     await api.create('service', 'web', service({ 'pin-node': 'n1' }));
     const { status } = await api.claimWith('web', 'Ready', 'HostError');
     expect(status.conditions[1].message).to.contain('the guard could not be installed');
     await expectOn([status.addresses[0].address]);
-    await inAgent('umount', '/usr/sbin/nft');
+    await evict();
     await api.claimWith('web', 'Ready', 'Serving');
   });
 

@@ -10,7 +10,7 @@ import {
   afterwards,
   api,
   BEHIND_N3,
-  freshAgent,
+  freshPod,
   lab,
   onlyOn,
   recordMoves,
@@ -36,7 +36,7 @@ describe('without the API server', function () {
   }
 
   it("nothing is withdrawn, even across an agent's restart; failover works; and nothing moves afterwards", async () => {
-    await freshAgent('n2');
+    await freshPod('n2');
     const steady = await serve('steady', {}, BEHIND_N3, 'n2');
     const moving = await serve('moving', {}, BEHIND_N3, 'n1');
     const others = async () => (await restarts()).filter((line) => !/agent.* on n2/.test(line));

@@ -99,7 +99,7 @@ export class Api {
   }
 
   /** Waits until a claim's condition has this reason. */
-  claimWith(name: string, type: 'Allocated' | 'Ready', reason: string): Promise<LoadBalancerClaim> {
+  claimWith(name: string, type: string, reason: string): Promise<LoadBalancerClaim> {
     return until(`claim ${name} to be ${reason}`, async () => {
       const claim = await this.get('claim', name);
       const condition = findCondition(claim?.status?.conditions, type);

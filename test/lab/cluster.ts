@@ -49,6 +49,8 @@ export async function awaitRollout(lab: Lab): Promise<void> {
   for (const workload of ['daemonset/berth-agent', 'deployment/berth-controller']) {
     await lab.kubectl('rollout', 'status', workload, `--namespace=${DEFAULT_NAMESPACE}`, '--timeout=180s');
   }
+  const proxies = ['daemonset/berth-proxy', `--namespace=${DEFAULT_NAMESPACE}`];
+  await lab.kubectl('wait', ...proxies, `--for=jsonpath={.status.numberReady}=${NODES.length}`, '--timeout=180s');
 }
 
 /** Three real nodes, running the real image through the real chart. */

@@ -8,7 +8,7 @@ import { ipv4Of } from './network.ts';
 import { until } from './shell.ts';
 
 export const API_PORT = 6443;
-const ETCD = 'http://127.0.0.1:2379';
+const ETCD = `http://${ipv4Of('cp')}:2379`;
 
 const AUDIT_POLICY = {
   apiVersion: 'audit.k8s.io/v1',
@@ -38,25 +38,23 @@ export function kubeconfigFor(lab: Lab, token: string, server = `https://${ipv4O
   });
 }
 
+/** What all API servers of a lab have in common. */
+export const API_FLAGS = [
+  `--etcd-servers=${ETCD}`,
+  '--token-auth-file=tokens.csv',
+  '--authorization-mode=RBAC',
+  '--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112',
+  '--service-account-key-file=accounts.key',
+  '--service-account-signing-key-file=accounts.key',
+  '--service-account-issuer=https://kubernetes.default.svc',
+  '--kubelet-preferred-address-types=InternalIP',
+  '--enable-aggregator-routing',
+  '--allow-privileged',
+];
+
 export async function startApi(lab: Lab, program = 'kube-apiserver'): Promise<void> {
-  lab.start('api', 'cp', [
-    program,
-    `--etcd-servers=${ETCD}`,
-    `--advertise-address=${ipv4Of('cp')}`,
-    '--cert-dir=certs',
-    '--token-auth-file=tokens.csv',
-    '--authorization-mode=RBAC',
-    '--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112',
-    '--service-account-key-file=accounts.key',
-    '--service-account-signing-key-file=accounts.key',
-    '--service-account-issuer=https://kubernetes.default.svc',
-    '--kubelet-preferred-address-types=InternalIP',
-    '--enable-aggregator-routing',
-    '--allow-privileged',
-    '--audit-policy-file=audit.json',
-    '--audit-log-path=audit.log',
-    '--audit-log-maxsize=0',
-  ]);
+  const audit = ['--audit-policy-file=audit.json', '--audit-log-path=audit.log', '--audit-log-maxsize=0'];
+  lab.start('api', 'cp', [program, ...API_FLAGS, `--advertise-address=${ipv4Of('cp')}`, '--cert-dir=certs', ...audit]);
   await until(
     `the API server (see ${lab.folder}/api.log)`,
     () => lab.kubectl('get', '--raw=/readyz', '--request-timeout=2s'),

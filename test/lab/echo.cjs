@@ -1,5 +1,6 @@
 // The test pods' server (`serve`), and a client for hosts that a test cannot reach from its own process (`tcp`, `udp`).
 const dgram = require('node:dgram');
+const http = require('node:http');
 const net = require('node:net');
 const os = require('node:os');
 
@@ -29,6 +30,25 @@ function serve(number) {
   tcp.listen(number);
 }
 
+// Has a session cookie of its own, and at /download a reply that goes on until the client has had enough.
+function web(request, response) {
+  if (request.url === '/download') {
+    const timer = setInterval(() => response.write('x'.repeat(1000)), 20);
+    return response.on('close', () => clearInterval(timer));
+  }
+  if (!request.headers.cookie?.includes('sid=')) response.setHeader('set-cookie', 'sid=session');
+  response.end(
+    JSON.stringify({ pod: os.hostname(), cookie: request.headers.cookie, from: request.headers['x-forwarded-for'] }),
+  );
+}
+
+// Tells the first bytes that it gets, which are the PROXY header if there is one.
+function mirror(socket) {
+  socket
+    .on('error', () => undefined)
+    .once('data', (bytes) => socket.end(`${JSON.stringify({ text: bytes.toString('latin1') })}\n`));
+}
+
 function ask() {
   let reply = '';
   const take = (data) => {
@@ -44,5 +64,8 @@ function ask() {
   setTimeout(() => process.exit(1), Number(process.env.WAIT_MS ?? 5000));
 }
 
-if (mode === 'serve') [7777, 7778, 7779].forEach(serve);
-else ask();
+if (mode === 'serve') {
+  http.createServer({ keepAliveTimeout: 600_000 }, web).listen(7780);
+  net.createServer(mirror).listen(7781);
+  [7777, 7778, 7779].forEach(serve);
+} else ask();

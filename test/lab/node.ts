@@ -59,6 +59,7 @@ const kubeletConfig = (folder: string): object => ({
   enforceNodeAllocatable: [],
   failSwapOn: false,
   resolvConf: '',
+  staticPodPath: join(folder, 'manifests'),
   volumePluginDir: join(folder, 'volume-plugins'),
   imageGCHighThresholdPercent: 100,
   evictionHard: { 'memory.available': '10Mi' },
@@ -76,6 +77,7 @@ function bootScript(lab: Lab, node: string, proxyMode: ProxyMode): string {
     'mount -t tmpfs tmpfs /run',
     'mount --bind lib /var/lib',
     'mount --bind log /var/log',
+    'mount -t overlay overlay -o lowerdir=/etc,upperdir=etc,workdir=etc-work /etc',
     'mount --make-rshared /',
     ...masks.map((key) => `mount --bind sysctl/${key.replaceAll('/', '.')} /proc/sys/${key}`),
     'containerd --config containerd.toml >containerd.log 2>&1 &',
@@ -89,7 +91,8 @@ function bootScript(lab: Lab, node: string, proxyMode: ProxyMode): string {
 
 export function startNode(lab: Lab, node: string, proxyMode: ProxyMode): void {
   const folder = join(lab.folder, node);
-  for (const name of ['cni', 'lib', 'log', 'sysctl']) mkdirSync(join(folder, name), { recursive: true });
+  for (const name of ['cni', 'etc', 'etc-work', 'lib', 'log', 'manifests', 'sysctl'])
+    mkdirSync(join(folder, name), { recursive: true });
   const files = {
     'cni/pods.conflist': JSON.stringify(cniConfig(node)),
     'containerd.toml': containerdConfig(folder),
@@ -122,8 +125,8 @@ export async function inNode(lab: Lab, node: string, command: string[]): Promise
 export const loadImage = (lab: Lab, node: string, archive: string): Promise<string> =>
   inNode(lab, node, ['ctr', '--namespace', 'k8s.io', 'images', 'import', resolve(archive)]);
 
-/** The process id of a node's agent, as this machine knows it. */
-export async function agentPid(lab: Lab, node: string): Promise<number | undefined> {
+/** The processes on a node whose arguments include these in a row, by the ids that this machine knows them by. */
+export async function pidsOf(lab: Lab, node: string, ...args: string[]): Promise<number[]> {
   const commandOf = (pid: number): string => {
     try {
       return readFileSync(`/proc/${pid}/cmdline`, 'utf8');
@@ -131,5 +134,8 @@ export async function agentPid(lab: Lab, node: string): Promise<number | undefin
       return '';
     }
   };
-  return (await lab.pidsOn(node)).find((pid) => commandOf(pid).includes('berth.cjs\0agent'));
+  return (await lab.pidsOn(node)).filter((pid) => commandOf(pid).includes(args.join('\0')));
 }
+
+export const agentPid = async (lab: Lab, node: string): Promise<number | undefined> =>
+  (await pidsOf(lab, node, 'berth.cjs', 'agent', '--namespace'))[0];

@@ -37,7 +37,7 @@ export class Flow {
   #notify?: () => void;
   #timer?: NodeJS.Timeout;
 
-  constructor(protocol: Protocol, host: string, port: number) {
+  constructor(protocol: Protocol, host: string, port: number, localAddress?: string) {
     const take = (line: Buffer | string): void => {
       this.replies.push({ ...(JSON.parse(line.toString()) as Reply), at: performance.now() });
       this.#notify?.();
@@ -51,7 +51,7 @@ export class Flow {
       socket.on('message', (message, peer) => peer.address === host && peer.port === port && take(message));
       [this.#send, this.#close] = [(text) => socket.send(text, port, host), () => void socket.close()];
     } else {
-      const socket = connect({ port, host, noDelay: true }).on('error', fail);
+      const socket = connect({ port, host, localAddress, noDelay: true }).on('error', fail);
       createInterface({ input: socket }).on('line', take).on('error', fail);
       [this.#send, this.#close] = [(text) => void socket.write(`${text}\n`), () => void socket.destroy()];
     }

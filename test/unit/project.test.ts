@@ -20,6 +20,7 @@ describe('the project', () => {
       kube: ['api'],
       controller: ['api', 'core', 'kube'],
       agent: ['api', 'core', 'kube'],
+      cli: ['api', 'core', 'kube'],
     };
     const files = readdirSync('operator', { recursive: true }).filter(
       (file) => file.includes('/') && file.endsWith('.ts'),
@@ -30,7 +31,7 @@ describe('the project', () => {
       const isWrong = (target) =>
         target.startsWith('.')
           ? ![layer, ...allowed[layer]].includes(join(dirname(file), target).split('/')[0])
-          : ['api', 'core'].includes(layer) && !['zod', 'ip-num'].includes(target);
+          : ['api', 'core'].includes(layer) && !['zod', 'ip-num', 'node:crypto'].includes(target);
       return targets.filter(isWrong).map((target) => `${file} imports ${target}`);
     });
     expect(files).not.to.have.length(0);

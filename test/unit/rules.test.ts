@@ -3,8 +3,8 @@ import fc from 'fast-check';
 import { changeScript } from '../../operator/agent/host/ruleset.ts';
 import { NodeRules } from '../../operator/agent/node-rules.ts';
 
-const AROUND = { node: 'n1', addresses: [], vips: [], linkIndexes: [2], peerMacs: [] };
-const OPTIONS = { renew: false, guardSeconds: 45 };
+const AROUND = { node: 'n1', addresses: [], vips: [], linkIndexes: [2], peerMacs: [], redirects: [] };
+const OPTIONS = { name: 'berth', renew: false, guardSeconds: 45 };
 const tableOf = (...statuses) =>
   new NodeRules().render(
     statuses.map((status) => ({ status })),

@@ -19,9 +19,9 @@ export function run(command: string, args: string[], input?: string, name = comm
     let [stdout, stderr] = ['', ''];
     child.stdout.setEncoding('utf8').on('data', (chunk: string) => (stdout += chunk));
     child.stderr.setEncoding('utf8').on('data', (chunk: string) => (stderr += chunk));
-    child.on('error', (error) => reject(new CommandError(name,  error.message)));
+    child.on('error', (error) => reject(new CommandError(name, error.message)));
     child.on('close', (code, signal) =>
-      code === 0 ? resolve(stdout) : reject(new CommandError(name,  stderr || `${signal ?? code}`)),
+      code === 0 ? resolve(stdout) : reject(new CommandError(name, stderr || `${signal ?? code}`)),
     );
     // A program that exits early says why on stderr, which is more use than the broken pipe.
     child.stdin.on('error', () => undefined).end(input);

@@ -1,13 +1,14 @@
 import { FAMILIES, type Family } from '../../api/address.ts';
 import { runPiped } from './command.ts';
 import { RulesetMonitor } from './netlink.ts';
-import { changeScript, countRules, deleteScript, type Table, TABLE } from './ruleset.ts';
+import { changeScript, countRules, deleteScript, type Table } from './ruleset.ts';
 
 /** A family with no VIP has no table. */
 export type Tables = Partial<Record<Family, Table>>;
 
 /** Keeps Berth's nftables tables. Each change is one transaction, so no packet meets half of one. */
 export class Firewall {
+  readonly #name: string;
   readonly #guardSeconds: number;
   readonly #monitor = new RulesetMonitor();
   /** What the kernel has, if that is known. */
@@ -15,7 +16,8 @@ export class Firewall {
   #renewedAt = -Infinity;
   #applying = false;
 
-  constructor(guardSeconds: number) {
+  constructor(name: string, guardSeconds: number) {
+    this.#name = name;
     this.#guardSeconds = guardSeconds;
   }
 
@@ -30,7 +32,7 @@ export class Firewall {
     const installed = this.#installed;
     if (this.#applying || !installed || !this.#monitor.changed()) return false;
     const intact = (family: Family): boolean =>
-      !installed[family] || this.#monitor.countRules(family, TABLE) === countRules(family, installed[family]);
+      !installed[family] || this.#monitor.countRules(family, this.#name) === countRules(family, installed[family]);
     if (FAMILIES.every(intact)) return false;
     this.#installed = undefined;
     return true;
@@ -53,8 +55,13 @@ export class Firewall {
     const started = performance.now();
     const script = FAMILIES.flatMap((family) => {
       const table = after[family];
-      if (table) return changeScript(family, before?.[family], table, { renew, guardSeconds: this.#guardSeconds });
-      return !before || before[family] ? deleteScript(family) : [];
+      if (table)
+        return changeScript(family, before?.[family], table, {
+          name: this.#name,
+          renew,
+          guardSeconds: this.#guardSeconds,
+        });
+      return !before || before[family] ? deleteScript(family, this.#name) : [];
     });
     if (script.length > 0) await runPiped('nft', ['-f', '-'], `${script.join('\n')}\n`);
     this.#installed = after;

@@ -1,8 +1,6 @@
 /** The nftables tables, as text. docs/architecture.md follows a packet through them. */
 import type { Family } from '../../api/address.ts';
 
-export const TABLE = 'berth';
-
 export const SETS = [
   'vips',
   'listeners',
@@ -10,9 +8,10 @@ export const SETS = [
   'forwarded',
   'targets',
   'spreads',
+  'proxied',
   'hops',
-'error_hops',
-'local_backends',
+  'error_hops',
+  'local_backends',
   'links',
   'bounces',
   'handover',
@@ -66,9 +65,10 @@ function setsOf(family: Family, guardSeconds: number): string[] {
     `set forwarded { type ${listener}; }`,
     `map targets { type ${listener} : ${type} . inet_service; }`,
     `map spreads { type ${listener} : verdict; }`,
+    `map proxied { type ${listener} : ${type} . inet_service; }`,
     `map hops { type ${type} . inet_service : ${type}; }`,
-// The same again, as nft gives the port that an ICMP error quotes a type of its own.
-`map error_hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
+    // The same again, as nft gives the port that an ICMP error quotes a type of its own.
+    `map error_hops { typeof ${ip} daddr . ${quotedPort} : ${ip} daddr; }`,
     `set local_backends { type ${type}; }`,
     'set links { type iface_index; }',
     'set bounces { type iface_index . iface_index; }',
@@ -90,6 +90,8 @@ function chainsOf(family: Family): Record<string, [hook: string, ...rules: strin
     guard: [
       '',
       `${listener} @listeners accept`,
+      // The node's own connections pass here twice, the second time with HAProxy's port.
+      'iif "lo" ct status dnat accept',
       'ct direction reply accept',
       `${needed} accept`,
       'fib daddr type local drop',
@@ -98,6 +100,7 @@ function chainsOf(family: Family): Record<string, [hook: string, ...rules: strin
       '',
       `meta l4proto { tcp, udp, sctp } dnat ${ip} to ${listener} map @targets`,
       `${listener} vmap @spreads`,
+      `meta l4proto tcp fib daddr type local dnat ${ip} to ${listener} map @proxied`,
     ],
     // Only a backend on this node sends its replies back through it, and only then does it see the client's address.
     hide: [
@@ -109,7 +112,7 @@ function chainsOf(family: Family): Record<string, [hook: string, ...rules: strin
       ),
     ],
     // A declared port that nothing has translated, such as a Service's in the second before kube-proxy knows it.
-    deliver: ['', 'ct direction reply accept', `${needed} accept`, 'drop'],
+    deliver: ['', 'ct direction reply accept', 'ct status dnat accept', `${needed} accept`, 'drop'],
     admit_in: [hook('filter', 'prerouting', -300), `${toVip} jump admit`],
     admit_out: [hook('filter', 'output', -300), `${toVip} ${listener} vmap @sources`],
     guard_in: [hook('filter', 'prerouting', -150), `${toVip} jump guard`],
@@ -137,12 +140,12 @@ export const countRules = (family: Family, { chains }: Table): number =>
   Object.values(chainsOf(family)).reduce((sum, chain) => sum + chain.length - 1, 0) +
   [...chains.values()].flat().length;
 
-const nameOf = (family: Family): string => `${DIALECT[family].ip} ${TABLE}`;
+const nameOf = (family: Family, name: string): string => `${DIALECT[family].ip} ${name}`;
 
 /** Adding first makes the deletion succeed whether or not the table exists. */
-export const deleteScript = (family: Family): string[] => [
-  `add table ${nameOf(family)}`,
-  `delete table ${nameOf(family)}`,
+export const deleteScript = (family: Family, name: string): string[] => [
+  `add table ${nameOf(family, name)}`,
+  `delete table ${nameOf(family, name)}`,
 ];
 
 /** The commands that turn one table into another. With no `before`, they replace whatever is there. */
@@ -150,14 +153,20 @@ export function changeScript(
   family: Family,
   before: Table | undefined,
   after: Table,
-  options: { renew: boolean; guardSeconds: number },
+  options: { name: string; renew: boolean; guardSeconds: number },
 ): string[] {
-  const table = nameOf(family);
+  const table = nameOf(family, options.name);
   const from = before ?? emptyTable();
   const script: string[] = [];
   if (!before) {
     const chains = Object.entries(chainsOf(family)).map(([name, lines]) => `chain ${name} {\n${lines.join('\n')}\n}`);
-    script.push(...deleteScript(family), `table ${table} {`, ...setsOf(family, options.guardSeconds), ...chains, '}');
+    script.push(
+      ...deleteScript(family, options.name),
+      `table ${table} {`,
+      ...setsOf(family, options.guardSeconds),
+      ...chains,
+      '}',
+    );
   }
   for (const [name, rules] of after.chains) {
     if (!from.chains.has(name))

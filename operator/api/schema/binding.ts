@@ -32,6 +32,17 @@ export const bindingStatusSchema = z
     node: z.string().describe('The node that really holds the address.').optional(),
     interface: z.string().describe('The interface that it is on.').optional(),
     epoch: count('The epoch that the holder had seen.').optional(),
+    backends: z
+      .array(
+        z.object({
+          claim: z.string().describe('The claim, as namespace/name.'),
+          address: z.string().describe("The backend's address."),
+          healthy: z.boolean().describe('Whether it passes the health check.'),
+          failure: z.string().describe('Why it does not.').optional(),
+        }),
+      )
+      .describe('The health of node backends, as the holder sees it.')
+      .optional(),
     conditions: conditions('Placed, by the controller: a node is eligible. Ready, by an agent: it is announced.'),
   })
   .describe('Who really holds the address.');

@@ -1,9 +1,12 @@
 import * as z from 'zod';
 import { LIMITS } from '../limits.ts';
 import { conditions, count, keyedBy, port, portRangeSchema, rules, schemeSchema, text, texts } from './common.ts';
+import { healthCheckSchema, nodeBackendSchema, policySchema, setting, stickinessSchema } from './proxy.ts';
 
 const protocol = z.enum(['TCP', 'UDP', 'TCPUDP', 'SCTP']).describe('TCPUDP is one port for both.');
 const consecutive = count('How many consecutive ports. Default: 1.').min(1).max(LIMITS.portsPerPod);
+
+const appProtocol = text('Cookies apply only where this is http.').optional();
 
 const listenerSchema = z.object({
   name: text('Unique in the claim.').min(1),
@@ -11,6 +14,7 @@ const listenerSchema = z.object({
   port: port("The port on the address. A pod's listener may omit it, to have one allocated.").optional(),
   targetPort: port("The pod's port, or the backend Service's port. Default: the same as port.").optional(),
   count: consecutive.optional(),
+  appProtocol,
 });
 
 export const claimSpecSchema = z
@@ -45,19 +49,39 @@ export const claimSpecSchema = z
       .object({
         service: text("A Service in the claim's namespace.").optional(),
         pod: text("A pod in the claim's namespace, labelled berth.dev/expose.").optional(),
+        nodes: nodeBackendSchema.optional(),
       })
       .meta({
         description: 'Where the traffic goes. With none, the claim only reserves its address.',
-        ...rules(['has(self.service) != has(self.pod)', 'set exactly one of service and pod']),
+        ...rules([
+          '[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)',
+          'set exactly one of service, pod and nodes',
+        ]),
       })
       .optional(),
+    hostname: setting(
+      "Shown in the Service's status in place of the addresses. Berth then forwards every port itself.",
+    ),
+    stickiness: stickinessSchema.optional(),
+    proxyProtocol: setting('v1 or v2: backends get a PROXY header on each TCP connection.'),
+    healthCheck: healthCheckSchema.optional(),
   })
   .meta({
     description: 'The address and ports that are wanted, and what is behind them.',
-    ...rules([
-      '!has(self.backend) || !has(self.backend.pod) || !(has(self.sharingKey) || has(self.nodeName) || has(self.addresses))',
-      'pods share addresses that Berth picks: remove sharingKey, nodeName and addresses',
-    ]),
+    ...rules(
+      [
+        '!has(self.backend) || !has(self.backend.pod) || !(has(self.sharingKey) || has(self.nodeName) || has(self.addresses))',
+        'pods share addresses that Berth picks: remove sharingKey, nodeName and addresses',
+      ],
+      [
+        '!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) || has(self.proxyProtocol))',
+        "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol",
+      ],
+      [
+        '!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)',
+        'healthCheck is for backend.nodes; pods have readiness probes',
+      ],
+    ),
   });
 
 const grantSchema = z.object({
@@ -75,6 +99,7 @@ const activeListenerSchema = z.object({
   port: port('The first port on the address.'),
   targetPort: port("The pod's first port.").optional(),
   count: consecutive.optional(),
+  appProtocol,
   unconfirmed: z.boolean().describe('The port is new, and not to be published yet.').optional(),
 });
 
@@ -83,6 +108,9 @@ const backendSchema = z.object({
   node: z.string().describe('The node that it runs on.').optional(),
   via: z.string().describe("Under direct forwarding, that node's address on the VIP's subnet.").optional(),
   ports: z.record(z.string(), port('A port.')).describe("A Service backend's port for each listener.").optional(),
+  id: z.string().describe('What cookies and hashes know it by. It reveals no address.').optional(),
+  healthy: z.boolean().describe("Whether a node passes the holder's health check.").optional(),
+  failure: z.string().describe('Why it does not.').optional(),
 });
 
 export const claimStatusSchema = z
@@ -97,11 +125,15 @@ export const claimStatusSchema = z
     backends: z.array(backendSchema).describe('Where Berth itself forwards to.').optional(),
     forwarding: z
       .object({
-        mode: z.enum(['KubeProxy', 'Direct', 'NAT']).describe('Who forwards, and how.'),
+        mode: z.enum(['KubeProxy', 'Direct', 'NAT', 'Proxy']).describe('Who forwards, and how.'),
         reason: z.string().describe('Why that mode is in effect.').optional(),
         local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
       })
       .describe('The path that packets take.')
+      .optional(),
+    policy: policySchema.describe('The last proxy settings that passed the checks of the controller.').optional(),
+    previousPolicy: policySchema
+      .describe('What stays in force if HAProxy refuses those. Absent once it has taken them.')
       .optional(),
     node: z.string().describe('The node that holds the first address. Not kept for pods.').optional(),
     summary: z
@@ -112,6 +144,8 @@ export const claimStatusSchema = z
       })
       .describe('The lists above as text, for the columns of kubectl get.')
       .optional(),
-    conditions: conditions('Allocated: the request is met. Ready: the address is guarded, announced and forwarded.'),
+    conditions: conditions(
+      'Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply, PolicyAccepted and BackendsHealthy.',
+    ),
   })
   .describe('What is in effect, written by the controller. Agents read nothing else of a claim.');

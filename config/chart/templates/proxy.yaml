@@ -1,0 +1,39 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: berth-proxy
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "berth.selector" "proxy" | nindent 4 }}
+spec:
+  # Replacing a pod ends its connections, so an upgrade leaves that to the administrator.
+  updateStrategy: { type: OnDelete }
+  selector:
+    matchLabels: {{- include "berth.selector" "proxy" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "berth.selector" "proxy" | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      terminationGracePeriodSeconds: 5
+      {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
+      containers:
+        - name: proxy
+          {{- include "berth.image" . | nindent 10 }}
+          command: [berth-proxy, /run/berth/proxy]
+          resources: {{ toJson .Values.proxy.resources }}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            # The group through which it shares its folder with the agent.
+            runAsGroup: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: { type: RuntimeDefault }
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: proxy, mountPath: /run/berth/proxy }
+      volumes:
+        - name: proxy
+          hostPath: { path: /run/berth/proxy, type: DirectoryOrCreate }

@@ -1,0 +1,146 @@
+import type { Address } from '../../api/address.ts';
+import type { Refusal } from '../../api/agent-report.ts';
+import type { BackendHealth } from '../../api/binding.ts';
+import { type Logger, messageOf } from '../../kube/log.ts';
+import { same } from '../../kube/same.ts';
+import { sleep } from '../../kube/waiting.ts';
+import { busyPorts, HAProxy } from '../host/haproxy.ts';
+import type { SavedState } from '../view.ts';
+import { checksName, configOf, sectionsOf, serverName } from './config.ts';
+import type { Front } from './fronts.ts';
+import { assignPorts, listenerKey, type PrivatePorts, type Redirect, redirectsOf } from './private-ports.ts';
+import { type Choice, Vetting } from './vetting.ts';
+
+/** How often HAProxy is asked whether it runs, while it has something to serve and while it has not. */
+const POLL_MS = { serving: 250, idle: 2000 };
+/** One miss may be a reload. */
+const MISSES = 2;
+
+export interface ProxyHooks {
+  /** HAProxy has gone down or come up. */
+  onStateChange: () => void;
+  onHealthChange: (vip: Address) => void;
+}
+
+/** Keeps the node's HAProxy configured, and watches it. Nothing here throws: a fault counts as HAProxy being down. */
+export class Proxy {
+  up = false;
+  readonly #haproxy: HAProxy;
+  readonly #vetting = new Vetting();
+  readonly #state: SavedState;
+  readonly #hooks: ProxyHooks;
+  readonly #log: Logger;
+  #ports: PrivatePorts;
+  #fronts: Front[] = [];
+  #loaded?: { version: string; fronts: Front[] };
+  #failures = new Map<string, string>();
+  #misses = 0;
+  #complaint?: string;
+  /** A reload and a poll never overlap. */
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(state: SavedState, hooks: ProxyHooks, log: Logger) {
+    this.#haproxy = new HAProxy(state.proxyFolder);
+    this.#ports = state.loadPorts();
+    this.#state = state;
+    this.#hooks = hooks;
+    this.#log = log;
+  }
+
+  get refusals(): Refusal[] {
+    return this.#vetting.refusals;
+  }
+
+  async start(signal: AbortSignal): Promise<void> {
+    this.up = !!(await this.#haproxy.version());
+    void (async () => {
+      while (!signal.aborted) {
+        await sleep(this.#fronts.length > 0 || !this.up ? POLL_MS.serving : POLL_MS.idle, signal);
+        await this.#inTurn(() => this.#poll());
+      }
+    })();
+  }
+
+  /** Returns where nftables should send each proxied listener. */
+  async apply(fronts: Front[]): Promise<Redirect[]> {
+    if (!this.#loaded || !same(fronts, this.#fronts)) {
+      this.#fronts = fronts;
+      await this.#inTurn(() => this.#load());
+    }
+    return redirectsOf(fronts, this.#ports);
+  }
+
+  serves(vip: Address): boolean {
+    return this.#fronts.some((front) => front.vip.text === vip.text && front.listeners.length > 0);
+  }
+
+  healthOn(vip: Address): BackendHealth[] {
+    const fronts = this.#fronts.filter((front) => front.vip.text === vip.text);
+    return fronts.flatMap((front) =>
+      front.checked.flatMap((target) => {
+        const failure = this.#failures.get(`${checksName(front)}/${serverName(target)}`);
+        return failure === undefined
+          ? []
+          : { claim: front.claim, address: target.address, healthy: !failure, failure: failure || undefined };
+      }),
+    );
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<unknown> {
+    return (this.#turn = this.#turn.then(work).catch((error: unknown) => {
+      if (this.#complaint !== messageOf(error))
+        this.#log.error('could not configure HAProxy', { error: messageOf(error) });
+      this.#complaint = messageOf(error);
+      this.#note(false);
+    }));
+  }
+
+  async #load(): Promise<void> {
+    const fronts = this.#fronts;
+    const isNew = fronts.some(({ vip, listeners }) =>
+      listeners.some(({ port }) => !this.#ports[listenerKey(vip, port)]),
+    );
+    const ports = assignPorts(fronts, this.#ports, isNew ? await busyPorts() : new Set());
+    if (!same(ports, this.#ports)) this.#state.savePorts(ports);
+    this.#ports = ports;
+
+    const render = (choices: Choice[]): { text: string; version: string } =>
+      configOf(
+        choices.flatMap(([front, policy]) => sectionsOf(front, policy, ports)),
+        this.#haproxy.statsSocket,
+      );
+    let config = render(this.#vetting.choose(fronts));
+    if (config.version !== this.#loaded?.version && fronts.length > 0) {
+      config = render(await this.#vetting.vet(fronts, (choices) => this.#haproxy.objection(render(choices).text)));
+    }
+    this.#loaded = { version: config.version, fronts };
+    this.#note(await this.#haproxy.load(config));
+  }
+
+  async #poll(): Promise<void> {
+    const version = await this.#haproxy.version();
+    const current = !this.#loaded || (version === this.#loaded.version && this.#loaded.fronts === this.#fronts);
+    if (version && !current) return this.#load();
+    this.#note(!!version);
+
+    const checked = this.#fronts.filter(({ policies }) => policies[0]?.healthCheck);
+    const before = checked.map(({ vip }) => this.healthOn(vip));
+    const fresh = version && checked.length > 0 ? await this.#haproxy.failures() : new Map<string, string>();
+    // A verdict stands through a reload, until the new process has checked too.
+    const names = checked.flatMap((front) =>
+      front.checked.map((target) => `${checksName(front)}/${serverName(target)}`),
+    );
+    const known = names.map((name) => [name, fresh.get(name) ?? this.#failures.get(name)]);
+    this.#failures = new Map(known.filter((pair): pair is [string, string] => pair[1] !== undefined));
+    checked.forEach(({ vip }, index) => !same(before[index], this.healthOn(vip)) && this.#hooks.onHealthChange(vip));
+  }
+
+  #note(works: boolean): void {
+    this.#misses = works ? 0 : this.#misses + 1;
+    const up = works || (this.up && this.#misses < MISSES);
+    if (up === this.up) return;
+    this.up = up;
+    this.#log.log(up ? 'info' : 'warn', up ? 'HAProxy is up' : 'HAProxy is down');
+    this.#hooks.onStateChange();
+  }
+}

@@ -1,0 +1,136 @@
+/** Reads the claims of a static agent's file, as people save them. */
+import { type Document, isNode, LineCounter, parseAllDocuments } from 'yaml';
+import { type Address, parseAddress, parseAddresses, parsePrefixed, type Prefixed } from '../../api/address.ts';
+import { type ClaimSpec, type ClaimStatus, formatListener } from '../../api/claim.ts';
+import { Kinds } from '../../api/kinds.ts';
+import { claimSpecSchema } from '../../api/schema/claim.ts';
+import { quote } from '../../api/text.ts';
+import { readRequest } from '../../core/address-request.ts';
+import { nodeBackends } from '../../core/node-backends.ts';
+import { readPolicy } from '../../core/policy.ts';
+import { clash, wantedListeners } from '../../core/sharing.ts';
+import { readSourceRanges } from '../../core/source-ranges.ts';
+import type { Tenant } from '../../core/tenant.ts';
+
+export interface StaticClaim {
+  name: string;
+  vips: Prefixed[];
+  /** The backends, which are also the nodes that may hold the addresses. */
+  peers: Address[];
+  status: ClaimStatus;
+}
+
+type Path = PropertyKey[];
+type Fault = [path: Path, message: string];
+
+/** What only a cluster can honour. */
+const CLUSTER_FIELDS = ['pools', 'scheme', 'sharingKey', 'shareWith', 'nodeName', 'portRange', 'hostname'] as const;
+
+export function decode(bytes: Buffer): string {
+  const mark = bytes.toString('hex', 0, 2);
+  return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
+}
+
+/** The schema drops unknown fields, and a misspelt `sourceRanges` must not open the address. */
+function unknownFields(given: unknown, parsed: unknown, path: Path): Fault[] {
+  if (typeof given !== 'object' || !given) return [];
+  return Object.entries(given).flatMap(([key, value]): Fault[] =>
+    Object.hasOwn(parsed as object, key)
+      ? unknownFields(value, (parsed as Record<string, unknown>)[key], [
+          ...path,
+          Array.isArray(given) ? Number(key) : key,
+        ])
+      : [[[...path, key], 'is not a field; check the spelling']],
+  );
+}
+
+function faultsOf(spec: ClaimSpec): Fault[] {
+  const request = readRequest({ spec } as Tenant);
+  const peers = spec.backend?.nodes?.addresses ?? [];
+  const at = (path: Path, messages: string[]): Fault[] => messages.map((message) => [path, message]);
+  const lacking = Object.keys(request.addresses).filter(
+    (family) => !peers.some((peer) => parseAddress(peer)?.family === family),
+  );
+  return [
+    ...CLUSTER_FIELDS.filter((field) => field in spec).map((field): Fault => [[field], 'needs a cluster; remove it']),
+    ...at(['addresses'], spec.addresses?.length ? [] : ['is missing; name the address to hold']),
+    ...at(['listeners'], spec.listeners?.length ? [] : ['is missing; list the ports']),
+    ...at([], [...request.errors, ...readPolicy(spec).errors]),
+    ...at(
+      ['sourceRanges'],
+      readSourceRanges(spec.sourceRanges).invalid.map((text) => `${quote(text)} is not a CIDR`),
+    ),
+    ...at(
+      ['backend', 'nodes', 'addresses'],
+      [
+        ...peers.filter((text) => !parseAddress(text)).map((text) => `${quote(text)} is not an address`),
+        ...lacking.map((family) => `lists no ${family} address; list those of the nodes`),
+        ...peers
+          .filter((peer) =>
+            Object.values(request.addresses).some(({ address }) => address.text === parseAddress(peer)?.text),
+          )
+          .map((peer) => `${peer} is the VIP itself`),
+      ],
+    ),
+  ];
+}
+
+function claimOf(name: string, spec: ClaimSpec): StaticClaim {
+  const vips = (spec.addresses ?? []).flatMap((text) => parsePrefixed(text) ?? []);
+  const nodes = { addresses: spec.backend?.nodes?.addresses };
+  const status: ClaimStatus = {
+    addresses: vips.map(({ address }) => ({ address: address.text, pool: '', scheme: 'Internal' })),
+    listeners: wantedListeners({ spec } as Tenant),
+    sourceRanges: spec.disabled ? [] : readSourceRanges(spec.sourceRanges).admitted,
+    backends: nodeBackends(
+      nodes,
+      vips.map(({ address }) => address.family),
+      [],
+    ).backends,
+    forwarding: { mode: 'Proxy' },
+    policy: readPolicy(spec).policy,
+  };
+  return { name, vips, peers: parseAddresses(nodes.addresses ?? []), status };
+}
+
+function readObject(object: unknown, path: Path, claims: StaticClaim[]): Fault[] {
+  const { kind, items, spec } = (object ?? {}) as Record<string, unknown>;
+  if (Array.isArray(items)) return items.flatMap((item, index) => readObject(item, [...path, 'items', index], claims));
+  if (kind !== Kinds.claim.kind) return [[[...path, 'kind'], `must be ${Kinds.claim.kind}`]];
+  const { data, error } = claimSpecSchema.safeParse(spec);
+  const faults = data
+    ? [...unknownFields(spec, data, []), ...faultsOf(data)]
+    : error.issues.map((issue): Fault => [issue.path, issue.message]);
+  const claim = data && faults.length === 0 ? claimOf(`claim-${claims.length}`, data) : undefined;
+  const sharers = claims.filter(({ vips }) =>
+    vips.some(({ address }) => claim?.vips.some((vip) => vip.address.text === address.text)),
+  );
+  for (const listener of claim?.status.listeners ?? []) {
+    if (sharers.some(({ status }) => status.listeners?.some((other) => clash(listener, other))))
+      faults.push([['listeners'], `${formatListener(listener)} is also in an earlier claim on this address`]);
+  }
+  if (claim) claims.push(claim);
+  return faults.map(([inner, message]) => [[...path, 'spec', ...inner], message]);
+}
+
+/** Where the field, or the nearest one around it, begins. */
+function offsetOf(document: Document, path: Path): number {
+  const node = document.getIn(path, true);
+  return (isNode(node) ? node.range?.[0] : undefined) ?? (path.length > 0 ? offsetOf(document, path.slice(0, -1)) : 0);
+}
+
+/** Throws with every fault and its line. */
+export function readClaims(text: string): StaticClaim[] {
+  const lineCounter = new LineCounter();
+  const claims: StaticClaim[] = [];
+  const faults = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true }).flatMap((document) => {
+    const line = (offset: number): string => `line ${lineCounter.linePos(offset).line}`;
+    if (document.errors.length > 0) return document.errors.map(({ pos, message }) => `${line(pos[0])}: ${message}`);
+    const object: unknown = document.toJS();
+    const found = object === null ? [] : readObject(object, [], claims);
+    return found.map(([path, message]) => `${line(offsetOf(document, path))}: ${path.join('.')}: ${message}`);
+  });
+  if (faults.length > 0) throw new Error(faults.slice(0, 20).join('; '));
+  if (claims.length === 0) throw new Error(`there is no ${Kinds.claim.kind} in it`);
+  return claims;
+}

@@ -1,0 +1,131 @@
+/** `berth manifest control-plane`: the static pod that holds the API servers' address before there is a cluster. */
+import { stringify } from 'yaml';
+import { parseAddress, parsePrefixed } from '../api/address.ts';
+import type { ClaimSpec, Listener } from '../api/claim.ts';
+import { Kinds } from '../api/kinds.ts';
+import { Annotation, API_VERSION, Label, STATIC_SEED_VARIABLE, SYSTEM_NAMESPACE } from '../api/names.ts';
+import { parsePort, quote } from '../api/text.ts';
+import { readSourceRanges } from '../core/source-ranges.ts';
+
+const STATE = '/run/berth-static';
+const SETTINGS = '/etc/berth';
+const HEALTH_PORT = 9643;
+const CONFINED = { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, runAsGroup: 0 };
+
+export interface ManifestFlags {
+  address: string[];
+  peers: string[];
+  ports: string[];
+  sourceRanges?: string[];
+  image: string;
+}
+
+function readListener(entry: string): Listener | undefined {
+  const ports = entry.split(':').map(parsePort);
+  const [port, targetPort] = ports;
+  return ports.length <= 2 && ports.every(Boolean)
+    ? { name: `tcp-${port}`, protocol: 'TCP', port, targetPort }
+    : undefined;
+}
+
+function errorsOf({ address, peers, ports, sourceRanges }: ManifestFlags): string[] {
+  const vips = address.flatMap((text) => parsePrefixed(text)?.address ?? []);
+  const families = vips.map(({ family }) => family);
+  const numbers = ports.flatMap((entry) => readListener(entry)?.port ?? []);
+  const unreadable = (flag: string, texts: string[], wanted: string): string[] =>
+    texts.map((text) => `${flag}: ${quote(text)} is not ${wanted}`);
+  return [
+    ...unreadable(
+      '--address',
+      address.filter((text) => !parsePrefixed(text)),
+      'an address',
+    ),
+    ...unreadable(
+      '--peers',
+      peers.filter((text) => !parseAddress(text)),
+      'an address',
+    ),
+    ...unreadable(
+      '--ports',
+      ports.filter((text) => !readListener(text)),
+      'a port, or port:targetPort',
+    ),
+    ...unreadable('--source-ranges', readSourceRanges(sourceRanges).invalid, 'a CIDR'),
+    ...(new Set(families).size < families.length ? ['--address takes at most one address of each family'] : []),
+    ...(new Set(numbers).size < numbers.length ? ['--ports lists a port twice'] : []),
+    ...families
+      .filter((family) => !peers.some((peer) => parseAddress(peer)?.family === family))
+      .map((family) => `--peers has no ${family} address`),
+    ...vips
+      .filter(({ text }) => peers.some((peer) => parseAddress(peer)?.text === text))
+      .map(({ text }) => `--address: ${text} is a peer's own; choose an unused one`),
+  ];
+}
+
+function claimOf({ address, peers, ports, sourceRanges }: ManifestFlags): object {
+  const spec: ClaimSpec = {
+    addresses: address,
+    listeners: ports.flatMap((entry) => readListener(entry) ?? []),
+    sourceRanges,
+    backend: { nodes: { addresses: peers } },
+    healthCheck: { protocol: 'HTTPS', path: '/readyz' },
+  };
+  return { apiVersion: API_VERSION, kind: Kinds.claim.kind, metadata: { name: 'control-plane' }, spec };
+}
+
+export function controlPlaneManifest(flags: ManifestFlags): string {
+  const errors = errorsOf(flags);
+  if (errors.length > 0) throw new Error(errors.join('; '));
+  const image = { image: flags.image, imagePullPolicy: 'IfNotPresent' };
+  const probe = (path: string): object => ({
+    httpGet: { host: '127.0.0.1', port: HEALTH_PORT, path },
+    timeoutSeconds: 5,
+  });
+  const volumes = { settings: SETTINGS, state: STATE, proxy: `${STATE}/proxy` };
+  const mount = (name: keyof typeof volumes): object => ({ name, mountPath: volumes[name] });
+  const agent = {
+    name: 'agent',
+    ...image,
+    args: [
+      'agent',
+      `--static=${SETTINGS}/control-plane.yaml`,
+      `--state-dir=${STATE}`,
+      '--health-host=127.0.0.1',
+      `--health-port=${HEALTH_PORT}`,
+    ],
+    env: [{ name: STATIC_SEED_VARIABLE, value: stringify(claimOf(flags)) }],
+    livenessProbe: probe('/healthz'),
+    readinessProbe: probe('/readyz'),
+    resources: { requests: { cpu: '100m', memory: '96Mi' } },
+    securityContext: { ...CONFINED, runAsUser: 0, capabilities: { drop: ['ALL'], add: ['NET_ADMIN', 'NET_RAW'] } },
+    volumeMounts: [mount('settings'), mount('state')],
+  };
+  const proxy = {
+    name: 'proxy',
+    ...image,
+    command: ['berth-proxy', volumes.proxy],
+    resources: { requests: { cpu: '50m', memory: '32Mi' } },
+    securityContext: { ...CONFINED, runAsUser: 65532, capabilities: { drop: ['ALL'] } },
+    volumeMounts: [mount('proxy')],
+  };
+  return stringify({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: {
+      name: 'berth-control-plane',
+      namespace: SYSTEM_NAMESPACE,
+      labels: { [Label.static]: 'true' },
+      annotations: {
+        [Annotation.staticAddresses]: flags.address.map((text) => parsePrefixed(text)?.address.text).join(),
+      },
+    },
+    spec: {
+      hostNetwork: true,
+      priorityClassName: 'system-node-critical',
+      terminationGracePeriodSeconds: 5,
+      securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
+      containers: [agent, proxy],
+      volumes: Object.entries(volumes).map(([name, path]) => ({ name, hostPath: { path, type: 'DirectoryOrCreate' } })),
+    },
+  });
+}

@@ -1,0 +1,62 @@
+import { expect } from 'chai';
+import { killApi, startApi } from '../lab/control-plane.ts';
+import { cut, holdersOf, mend } from '../lab/network.ts';
+import { inNode } from '../lab/node.ts';
+import { succeeds, until } from '../lab/shell.ts';
+import { accepts } from '../lab/traffic.ts';
+import { afterwards, api, lab, onlyOn, serve, useCluster } from './fixture.ts';
+import { kubectlAt, placeStaticPods, PLANE, startServerOn } from './plane.ts';
+
+const FILE = '/etc/berth/control-plane.yaml';
+
+async function expectKubectlWorks() {
+  for (let round = 0; round < 4; round++)
+    expect(await kubectlAt(PLANE.vip, 'get', 'node/n3', '--output=name')).to.equal('node/n3');
+}
+
+describe("the control plane's address", function () {
+  this.timeout(300_000);
+  useCluster();
+
+  it('comes up with no API server, outlives a killed one and a cut-off holder, follows its file, and is in no pool', async () => {
+    await killApi(lab);
+    afterwards(async () => (await succeeds(lab.kubectl('get', '--raw=/readyz'))) || startApi(lab));
+    await placeStaticPods('--ports=6443,9345');
+    const kill = Object.fromEntries(
+      await Promise.all(PLANE.nodes.map(async (node) => [node, await startServerOn(node)])),
+    );
+    await expectKubectlWorks();
+    expect(await Promise.all([9345, 10250].map((port) => accepts(PLANE.vip, port)))).to.deep.equal([true, false]);
+
+    const [first] = await holdersOf(lab, PLANE.vip);
+    const second = PLANE.nodes.find((node) => node !== first);
+    await cut(lab, first);
+    await expectKubectlWorks();
+    await mend(lab, first);
+    await onlyOn([PLANE.vip], second);
+    await until(`${first} to be back`, () => kubectlAt(`192.0.2.1${first[1]}`, 'get', '--raw=/readyz'));
+    await kill[second]();
+    await expectKubectlWorks();
+
+    const edit = (script) => inNode(lab, second, ['sed', '-i', script, FILE]);
+    const readiness = () =>
+      lab.on(second, [
+        'node',
+        '--eval',
+        "fetch('http://127.0.0.1:9643/readyz').then((reply) => reply.text()).then(console.log)",
+      ]);
+    await edit('s/9345/9346/');
+    await until('the edit', async () => (await accepts(PLANE.vip, 9346)) && !(await accepts(PLANE.vip, 9345)));
+    await edit('s/healthCheck/helthCheck/');
+    await until('the complaint', async () =>
+      expect(await readiness()).to.match(/line \d+: spec.helthCheck: is not a field/),
+    );
+    await expectKubectlWorks();
+
+    await kill[first]();
+    await startApi(lab);
+    await until('the pool to skip it', async () => (await api.get('pool', 'lan')).status.ipv4.free === '49', 120_000);
+    expect(await serve('web', {}, {})).to.deep.equal(['192.0.2.101']);
+    await onlyOn([PLANE.vip], second);
+  });
+});

@@ -1,0 +1,72 @@
+// API servers on n1 and n2, behind the address that static pods hold there. They share the lab's etcd.
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { BERTH_IMAGE } from '../lab/cluster.ts';
+import { API_FLAGS, API_PORT } from '../lab/control-plane.ts';
+import { holdersOf, ipv4Of } from '../lab/network.ts';
+import { pidsOf } from '../lab/node.ts';
+import { run, succeeds, until } from '../lab/shell.ts';
+import { afterwards, lab } from './fixture.ts';
+
+export const PLANE = { vip: '192.0.2.100', nodes: ['n1', 'n2'], certificate: join(lab.folder, 'plane.crt') };
+
+export async function placeStaticPods(...flags) {
+  const peers = PLANE.nodes.map(ipv4Of).join();
+  const command = ['manifest', 'control-plane', `--address=${PLANE.vip}`, `--peers=${peers}`, `--image=${BERTH_IMAGE}`];
+  const manifest = await run(['node', 'dist/berth.cjs', ...command, ...flags]);
+  const files = PLANE.nodes.map((node) => join(lab.folder, node, 'manifests/berth.yaml'));
+  for (const file of files) writeFileSync(file, manifest);
+  afterwards(async () => {
+    for (const file of files) rmSync(file);
+    for (const node of PLANE.nodes) {
+      await until('the static agent to end', async () => (await pidsOf(lab, node, 'agent', '--static')).length === 0);
+      // Both would lapse by themselves, but the next test needs the address now.
+      await succeeds(lab.ip(node, `address delete ${PLANE.vip}/32 dev eth0`));
+      await succeeds(lab.on(node, ['nft', 'delete', 'table', 'ip', 'berth_static']));
+    }
+  });
+  await until('a holder', async () => (await holdersOf(lab, PLANE.vip)).length === 1);
+
+  const names = [PLANE.vip, ...PLANE.nodes.map(ipv4Of)].map((address) => `IP:${address}`).join();
+  const request = [
+    'req',
+    '-x509',
+    '-newkey',
+    'rsa:2048',
+    '-nodes',
+    '-subj',
+    '/CN=kube-apiserver',
+    '-addext',
+    `subjectAltName=${names}`,
+  ];
+  await run(['openssl', ...request, '-keyout', 'plane.key', '-out', PLANE.certificate], { cwd: lab.folder });
+}
+
+export const kubectlAt = (address, ...args) =>
+  lab.kubectl(
+    `--server=https://${address}:${API_PORT}`,
+    `--certificate-authority=${PLANE.certificate}`,
+    '--request-timeout=10s',
+    ...args,
+  );
+
+/** Returns a function that kills it. */
+export async function startServerOn(node) {
+  const own = [
+    `--advertise-address=${ipv4Of(node)}`,
+    `--tls-cert-file=${PLANE.certificate}`,
+    '--tls-private-key-file=plane.key',
+  ];
+  const pid = lab.start(`api-${node}`, node, [
+    'kube-apiserver',
+    ...API_FLAGS,
+    ...own,
+    '--endpoint-reconciler-type=none',
+  ]);
+  const kill = async () => (await lab.pidsOn(node)).includes(pid) && process.kill(pid, 'SIGKILL');
+  afterwards(kill);
+  await until(`the API server on ${node}`, () => kubectlAt(ipv4Of(node), 'get', '--raw=/readyz'), 120_000);
+  return kill;
+}
+
+export const planeCertificate = () => readFileSync(PLANE.certificate);
