@@ -5,7 +5,7 @@ ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
 LAB := $(ROOT) $(BIN)/tsx test/lab/main.ts
 
 .NOTPARALLEL:
-.PHONY: build image generate format lint test test-unit test-integration test-e2e bench demo down notice
+.PHONY: build image generate format lint test test-unit test-integration test-e2e test-netbox bench demo down notice
 
 build: node_modules/.installed
 	node scripts/bundle.mjs
@@ -46,6 +46,9 @@ test-integration: build
 test-e2e: build
 	$(LAB) test e2e $(MOCHA)
 	$(if $(MOCHA),,$(LAB) test e2e-iptables)
+
+test-netbox: build
+	$(LAB) test netbox $(MOCHA)
 
 bench: build
 	$(LAB) bench $(SCENARIOS)

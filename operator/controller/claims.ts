@@ -1,4 +1,4 @@
-import { addressOfBinding, parseAddresses } from '../api/address.ts';
+import { addressOfBinding, bindingName, parseAddresses } from '../api/address.ts';
 import { type ClaimStatus, type LoadBalancerClaim, sourceOf } from '../api/claim.ts';
 import { findCondition } from '../api/conditions.ts';
 import { Kinds } from '../api/kinds.ts';
@@ -76,7 +76,9 @@ export class ClaimReconciler {
   async reconcile(key: string): Promise<Outcome> {
     const { cluster, client, queues } = this.#context;
     if (key === UNMET) return queues.claims.addAll(this.#oldestFirst([...this.#unmet]));
-    cluster.ledger.setTenant(key, undefined, 'pending');
+    // If the last write failed, an address may lose its last tenant here.
+queues.bindings.addAll(cluster.ledger.tenant(key, 'pending')?.grants.map(({ address }) => bindingName(address)) ?? []);
+cluster.ledger.setTenant(key, undefined, 'pending');
     this.#unmet.delete(key);
     this.#programming.delete(key);
     const claim = cluster.claims.get(key);

@@ -4,6 +4,7 @@ import { bootCluster, bootControlPlane } from './cluster.ts';
 import { demo } from './demo.ts';
 import { buildImage } from './image.ts';
 import { Lab } from './lab.ts';
+import { startNetBox } from './netbox.ts';
 import { step } from './shell.ts';
 import { installOldServers, installPackages, installTools, toolPath } from './tools.ts';
 
@@ -14,7 +15,8 @@ const SUITES: Record<string, { boot: (lab: Lab) => Promise<unknown>; args: strin
     boot: (lab) => step('Starting a control plane', () => Promise.all([bootControlPlane(lab), installOldServers()])),
     args: ['test/integration/*.test.ts'],
   },
-  e2e: { boot: (lab) => bootCluster(lab), args: ['test/e2e/*.test.ts'] },
+  netbox: { boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)).then(() => startNetBox(lab)), args: ['test/netbox/*.test.ts'] },
+e2e: { boot: (lab) => bootCluster(lab), args: ['test/e2e/*.test.ts'] },
   'e2e-iptables': { boot: (lab) => bootCluster(lab, 'iptables'), args: ['test/e2e/*.test.ts', '--fgrep', '[basic]'] },
 };
 

@@ -53,7 +53,7 @@ export async function installPackages(packages: Record<string, string>): Promise
   });
 }
 
-async function fromConda(prefix: string, packages: string[]): Promise<void> {
+export async function fromConda(prefix: string, packages: string[]): Promise<void> {
   rmSync(prefix, { recursive: true, force: true });
   await run(['micromamba', 'create', '--yes', '--quiet', '--prefix', prefix, '--channel', 'conda-forge', ...packages]);
 }
