@@ -67,6 +67,63 @@ spec:
                     type: string
                     maxLength: 253
                   description: CIDRs, first-last ranges and single addresses, of either family.
+                netbox:
+                  type: object
+                  properties:
+                    url:
+                      type: string
+                      maxLength: 1024
+                      pattern: ^https?:\/\/[^\s@?#]+$
+                      description: NetBox's address, without /api. It may not carry a password.
+                    secretName:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                    prefixes:
+                      minItems: 1
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 253
+                      description: The prefixes to draw from, by CIDR, in order.
+                    tag:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: "A tag's slug: draw from every prefix that has it."
+                    vrf:
+                      type: string
+                      maxLength: 253
+                      description: "The prefixes' VRF, by name. Default: the global table for prefixes, and any for tag."
+                    tenant:
+                      type: string
+                      maxLength: 253
+                      description: A tenant's slug. It is set on each record, and narrows what tag finds.
+                  required:
+                    - url
+                    - secretName
+                  description: Draws the addresses from NetBox.
+                  x-kubernetes-validations:
+                    - rule: has(self.prefixes) != has(self.tag)
+                      message: set exactly one of prefixes and tag
+                provisioner:
+                  type: object
+                  properties:
+                    url:
+                      type: string
+                      maxLength: 1024
+                      pattern: ^https?:\/\/[^\s@?#]+$
+                      description: The provisioner's address, without /v1. It may not carry a password.
+                    secretName:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                  required:
+                    - url
+                  description: Draws the addresses from a server that follows Berth's provisioner contract.
                 exclude:
                   maxItems: 4096
                   type: array
@@ -257,9 +314,10 @@ spec:
                     maxLength: 253
                     description: An address or a host name.
                   description: For each VIP, the address or name that a pod's clients are told in its place.
-              required:
-                - addresses
               description: What may be handed out, to whom, and where it goes.
+              x-kubernetes-validations:
+                - rule: "[has(self.addresses), has(self.netbox), has(self.provisioner)].exists_one(set, set)"
+                  message: set exactly one of addresses, netbox and provisioner
             status:
               type: object
               properties:
@@ -275,7 +333,7 @@ spec:
                       description: Addresses in use. A decimal number.
                     free:
                       type: string
-                      description: Addresses that can still be handed out. A decimal number.
+                      description: Addresses that can still be handed out; unknown for an outside source. A decimal number.
                     portsUsed:
                       type: integer
                       minimum: 0
@@ -286,7 +344,6 @@ spec:
                       description: Ports still free on the pods' addresses.
                   required:
                     - used
-                    - free
                     - portsUsed
                     - portsFree
                   description: Usage of IPv4 addresses.
@@ -298,7 +355,7 @@ spec:
                       description: Addresses in use. A decimal number.
                     free:
                       type: string
-                      description: Addresses that can still be handed out. A decimal number.
+                      description: Addresses that can still be handed out; unknown for an outside source. A decimal number.
                     portsUsed:
                       type: integer
                       minimum: 0
@@ -309,7 +366,6 @@ spec:
                       description: Ports still free on the pods' addresses.
                   required:
                     - used
-                    - free
                     - portsUsed
                     - portsFree
                   description: Usage of IPv6 addresses.
@@ -344,7 +400,7 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the pool is valid and overlaps no other."
+                  description: "Ready: the pool is valid, overlaps no other, and its outside source answers."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -1179,6 +1235,95 @@ spec:
                   type: integer
                   minimum: 0
                   description: The pool's failoverAfter, if it sets one.
+                record:
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                      maxLength: 253
+                      description: The record's id.
+                    key:
+                      type: string
+                      maxLength: 253
+                      description: The idempotency key that it was made under.
+                    source:
+                      type: object
+                      properties:
+                        netbox:
+                          type: object
+                          properties:
+                            url:
+                              type: string
+                              maxLength: 1024
+                              pattern: ^https?:\/\/[^\s@?#]+$
+                              description: NetBox's address, without /api. It may not carry a password.
+                            secretName:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                            prefixes:
+                              minItems: 1
+                              maxItems: 64
+                              type: array
+                              items:
+                                type: string
+                                maxLength: 253
+                              description: The prefixes to draw from, by CIDR, in order.
+                            tag:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              description: "A tag's slug: draw from every prefix that has it."
+                            vrf:
+                              type: string
+                              maxLength: 253
+                              description: "The prefixes' VRF, by name. Default: the global table for prefixes, and any for tag."
+                            tenant:
+                              type: string
+                              maxLength: 253
+                              description: A tenant's slug. It is set on each record, and narrows what tag finds.
+                          required:
+                            - url
+                            - secretName
+                          description: Draws the addresses from NetBox.
+                          x-kubernetes-validations:
+                            - rule: has(self.prefixes) != has(self.tag)
+                              message: set exactly one of prefixes and tag
+                        provisioner:
+                          type: object
+                          properties:
+                            url:
+                              type: string
+                              maxLength: 1024
+                              pattern: ^https?:\/\/[^\s@?#]+$
+                              description: The provisioner's address, without /v1. It may not carry a password.
+                            secretName:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                          required:
+                            - url
+                          description: Draws the addresses from a server that follows Berth's provisioner contract.
+                      description: A copy of the pool's source, so that the record can be released after the pool is gone.
+                    node:
+                      type: string
+                      maxLength: 253
+                      description: The node that the source wants to hold the address.
+                    prefixLength:
+                      type: integer
+                      minimum: 0
+                      description: The prefix length that the source gave.
+                    sent:
+                      type: string
+                      maxLength: 253
+                      description: A digest of the owner, ports and source ranges that the source was last told.
+                  required:
+                    - id
+                    - key
+                    - source
+                  description: The address's record in an outside source.
               required:
                 - address
                 - prefixLength
@@ -1252,7 +1397,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Placed, by the controller: a node is eligible. Ready, by an agent: it is announced."
+                  description: "Placed, by the controller: a node is eligible. Ready, by an agent: it is announced. Recorded: the outside
+                    record is in order."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -1325,6 +1471,7 @@ kind: Role
 metadata: { name: berth-controller, namespace: berth-system }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
+  - { apiGroups: [""], resources: [secrets], verbs: [get] }
 ---
 # Source: berth/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1536,6 +1683,7 @@ spec:
             - --serve-tencent-clb=true
             - --election-namespace=kube-system
             - --election-seconds=15
+            - --audit-seconds=60
           livenessProbe:
             httpGet: { path: /healthz, port: 8081 }
             timeoutSeconds: 5

@@ -119,6 +119,95 @@ spec:
                   type: integer
                   minimum: 0
                   description: The pool's failoverAfter, if it sets one.
+                record:
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                      maxLength: 253
+                      description: The record's id.
+                    key:
+                      type: string
+                      maxLength: 253
+                      description: The idempotency key that it was made under.
+                    source:
+                      type: object
+                      properties:
+                        netbox:
+                          type: object
+                          properties:
+                            url:
+                              type: string
+                              maxLength: 1024
+                              pattern: ^https?:\/\/[^\s@?#]+$
+                              description: NetBox's address, without /api. It may not carry a password.
+                            secretName:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                            prefixes:
+                              minItems: 1
+                              maxItems: 64
+                              type: array
+                              items:
+                                type: string
+                                maxLength: 253
+                              description: The prefixes to draw from, by CIDR, in order.
+                            tag:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              description: "A tag's slug: draw from every prefix that has it."
+                            vrf:
+                              type: string
+                              maxLength: 253
+                              description: "The prefixes' VRF, by name. Default: the global table for prefixes, and any for tag."
+                            tenant:
+                              type: string
+                              maxLength: 253
+                              description: A tenant's slug. It is set on each record, and narrows what tag finds.
+                          required:
+                            - url
+                            - secretName
+                          description: Draws the addresses from NetBox.
+                          x-kubernetes-validations:
+                            - rule: has(self.prefixes) != has(self.tag)
+                              message: set exactly one of prefixes and tag
+                        provisioner:
+                          type: object
+                          properties:
+                            url:
+                              type: string
+                              maxLength: 1024
+                              pattern: ^https?:\/\/[^\s@?#]+$
+                              description: The provisioner's address, without /v1. It may not carry a password.
+                            secretName:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                              description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                          required:
+                            - url
+                          description: Draws the addresses from a server that follows Berth's provisioner contract.
+                      description: A copy of the pool's source, so that the record can be released after the pool is gone.
+                    node:
+                      type: string
+                      maxLength: 253
+                      description: The node that the source wants to hold the address.
+                    prefixLength:
+                      type: integer
+                      minimum: 0
+                      description: The prefix length that the source gave.
+                    sent:
+                      type: string
+                      maxLength: 253
+                      description: A digest of the owner, ports and source ranges that the source was last told.
+                  required:
+                    - id
+                    - key
+                    - source
+                  description: The address's record in an outside source.
               required:
                 - address
                 - prefixLength
@@ -192,7 +281,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Placed, by the controller: a node is eligible. Ready, by an agent: it is announced."
+                  description: "Placed, by the controller: a node is eligible. Ready, by an agent: it is announced. Recorded: the outside
+                    record is in order."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

@@ -60,6 +60,63 @@ spec:
                     type: string
                     maxLength: 253
                   description: CIDRs, first-last ranges and single addresses, of either family.
+                netbox:
+                  type: object
+                  properties:
+                    url:
+                      type: string
+                      maxLength: 1024
+                      pattern: ^https?:\/\/[^\s@?#]+$
+                      description: NetBox's address, without /api. It may not carry a password.
+                    secretName:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                    prefixes:
+                      minItems: 1
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 253
+                      description: The prefixes to draw from, by CIDR, in order.
+                    tag:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: "A tag's slug: draw from every prefix that has it."
+                    vrf:
+                      type: string
+                      maxLength: 253
+                      description: "The prefixes' VRF, by name. Default: the global table for prefixes, and any for tag."
+                    tenant:
+                      type: string
+                      maxLength: 253
+                      description: A tenant's slug. It is set on each record, and narrows what tag finds.
+                  required:
+                    - url
+                    - secretName
+                  description: Draws the addresses from NetBox.
+                  x-kubernetes-validations:
+                    - rule: has(self.prefixes) != has(self.tag)
+                      message: set exactly one of prefixes and tag
+                provisioner:
+                  type: object
+                  properties:
+                    url:
+                      type: string
+                      maxLength: 1024
+                      pattern: ^https?:\/\/[^\s@?#]+$
+                      description: The provisioner's address, without /v1. It may not carry a password.
+                    secretName:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                      description: A Secret in Berth's namespace, with the keys token and, if needed, ca.crt.
+                  required:
+                    - url
+                  description: Draws the addresses from a server that follows Berth's provisioner contract.
                 exclude:
                   maxItems: 4096
                   type: array
@@ -250,9 +307,10 @@ spec:
                     maxLength: 253
                     description: An address or a host name.
                   description: For each VIP, the address or name that a pod's clients are told in its place.
-              required:
-                - addresses
               description: What may be handed out, to whom, and where it goes.
+              x-kubernetes-validations:
+                - rule: "[has(self.addresses), has(self.netbox), has(self.provisioner)].exists_one(set, set)"
+                  message: set exactly one of addresses, netbox and provisioner
             status:
               type: object
               properties:
@@ -268,7 +326,7 @@ spec:
                       description: Addresses in use. A decimal number.
                     free:
                       type: string
-                      description: Addresses that can still be handed out. A decimal number.
+                      description: Addresses that can still be handed out; unknown for an outside source. A decimal number.
                     portsUsed:
                       type: integer
                       minimum: 0
@@ -279,7 +337,6 @@ spec:
                       description: Ports still free on the pods' addresses.
                   required:
                     - used
-                    - free
                     - portsUsed
                     - portsFree
                   description: Usage of IPv4 addresses.
@@ -291,7 +348,7 @@ spec:
                       description: Addresses in use. A decimal number.
                     free:
                       type: string
-                      description: Addresses that can still be handed out. A decimal number.
+                      description: Addresses that can still be handed out; unknown for an outside source. A decimal number.
                     portsUsed:
                       type: integer
                       minimum: 0
@@ -302,7 +359,6 @@ spec:
                       description: Ports still free on the pods' addresses.
                   required:
                     - used
-                    - free
                     - portsUsed
                     - portsFree
                   description: Usage of IPv6 addresses.
@@ -337,7 +393,7 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the pool is valid and overlaps no other."
+                  description: "Ready: the pool is valid, overlaps no other, and its outside source answers."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

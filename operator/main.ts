@@ -5,6 +5,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { DEFAULT_NAMESPACE, STATIC_SEED_VARIABLE } from './api/names.ts';
 import { parseBoolean, parseList, parsePort } from './api/text.ts';
 import type { ManifestFlags } from './cli/manifest.ts';
+import type { ControllerSettings } from './controller/context.ts';
 import { DEFAULT_TIMINGS, timingProblem } from './core/timings.ts';
 import type { HealthAddress } from './kube/health.ts';
 import { createLogger, type Logger, messageOf } from './kube/log.ts';
@@ -32,6 +33,10 @@ function parser<T>(parse: (text: string) => T | undefined, wanted: string): (tex
 const port = parser(parsePort, 'a port from 1 to 65535');
 const flag = parser(parseBoolean, 'true or false');
 const list = parser((text) => (parseList(text).length > 0 ? parseList(text) : undefined), 'a comma list');
+const clusterName = parser(
+  (text) => (/^[a-z\d][a-z\d.-]{0,62}$/.test(text) ? text : undefined),
+  'up to 63 lower-case letters, digits, dots and dashes',
+);
 const positive = parser((text) => (/^[1-9]\d{0,6}$/.test(text) ? Number(text) : undefined), 'a positive whole number');
 
 const program = new Command('berth').description(manifest.description).version(manifest.version).showHelpAfterError();
@@ -77,19 +82,16 @@ daemon('controller', 'allocate addresses and ports, and decide which nodes hold 
   .option('--serve-tencent-clb <boolean>', 'serve game servers whose networkType is TencentCloud-CLB', flag, true)
   .option('--election-namespace <name>', 'where the election Lease is; agents must have no rights there', 'kube-system')
   .option('--election-seconds <n>', 'how long a silent leader is waited for', positive, 15)
-  .action(
-    async (
-      flags: CommonFlags & {
-        serveUnclassed: boolean;
-        serveTencentClb: boolean;
-        electionNamespace: string;
-        electionSeconds: number;
-      },
-    ) => {
-      const { Controller } = await import('./controller/controller.ts');
-      await run('controller', flags, (settings, log) => new Controller({ ...flags, ...settings }, log));
-    },
-  );
+  .option(
+    '--cluster-name <name>',
+    "marks this cluster's records in outside sources (default: the UID of kube-system)",
+    clusterName,
+  )
+  .option('--audit-seconds <n>', 'how often outside records are compared with the cluster', positive, 60)
+  .action(async (flags: CommonFlags & ControllerSettings) => {
+    const { Controller } = await import('./controller/controller.ts');
+    await run('controller', flags, (settings, log) => new Controller({ ...flags, ...settings }, log));
+  });
 
 const timing = (name: string, description: string, value: number): Option =>
   new Option(`--${name} <n>`, description).argParser(positive).default(value);

@@ -9,6 +9,10 @@ image:
 # debug, info, warn or error.
 logLevel: info
 
+# Marks this cluster's records in NetBox or a provisioner. Set it before the first one is made.
+# Default: the UID of kube-system.
+clusterName: ''
+
 controller:
   replicas: 2
   # Serve Services that have no loadBalancerClass. Switch it off to run beside another load balancer.
@@ -18,6 +22,8 @@ controller:
   # The election Lease lies outside Berth's namespace, where the agents may write Leases.
   electionNamespace: kube-system
   electionSeconds: 15
+  # How often the records in NetBox or a provisioner are compared with the cluster.
+  auditSeconds: 60
   resources:
     requests: { cpu: 50m, memory: 128Mi }
   nodeSelector: {}

@@ -5,6 +5,7 @@ import type { bindingSpecSchema, bindingStatusSchema } from './schema/binding.ts
 export type BindingSpec = z.infer<typeof bindingSpecSchema>;
 export type BindingStatus = z.infer<typeof bindingStatusSchema>;
 
+export type OutsideRecord = NonNullable<BindingSpec['record']>;
 export type BackendHealth = NonNullable<BindingStatus['backends']>[number];
 
 export interface VipBinding extends Resource {

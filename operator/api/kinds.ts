@@ -1,6 +1,6 @@
 import type { VipBinding } from './binding.ts';
 import type { LoadBalancerClaim } from './claim.ts';
-import type { EndpointSlice, Lease, Node, Pod, Resource, Service } from './kubernetes.ts';
+import type { EndpointSlice, Lease, Node, Pod, Resource, Secret, Service } from './kubernetes.ts';
 import { GROUP, VERSION } from './names.ts';
 import type { VipPool } from './pool.ts';
 
@@ -28,6 +28,7 @@ export const Kinds = {
   service: kind<Service>('', 'v1', 'Service'),
   node: kind<Node>('', 'v1', 'Node'),
   pod: kind<Pod>('', 'v1', 'Pod'),
+  secret: kind<Secret>('', 'v1', 'Secret'),
   namespace: kind('', 'v1', 'Namespace'),
   event: kind('', 'v1', 'Event'),
   endpointSlice: kind<EndpointSlice>('discovery.k8s.io', 'v1', 'EndpointSlice'),

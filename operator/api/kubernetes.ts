@@ -84,6 +84,10 @@ export interface Pod extends Resource {
   status?: { phase?: string; podIPs?: { ip: string }[] };
 }
 
+export interface Secret extends Resource {
+  data?: Record<string, string>;
+}
+
 export interface Lease extends Resource {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
 }

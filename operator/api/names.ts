@@ -41,6 +41,7 @@ export const ServiceResult = {
   claim: 'berth.dev/claim',
   vip: 'berth.dev/vip',
   node: 'berth.dev/node',
+  id: 'berth.dev/id',
 } as const;
 
 export const PodAnnotation = {

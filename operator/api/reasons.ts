@@ -20,6 +20,16 @@ export type Reason =
   | 'PrefixNotAllowed'
   | 'SharingRefused'
   | 'PortConflict'
+  // Outside sources
+  | 'Reserving'
+  | 'Releasing'
+  | 'SourceUnavailable'
+  | 'TokenRefused'
+  | 'SourceRefused'
+  | 'BadReply'
+  | 'Recorded'
+  | 'RecordMissing'
+  | 'RecordChanged'
   // Readiness
   | 'Serving'
   | 'Reserved'

@@ -1,6 +1,6 @@
 /** Works out what an address's VipBinding should say. */
 import { type Address, hostLength } from '../api/address.ts';
-import type { BindingSpec, VipBinding } from '../api/binding.ts';
+import type { BindingSpec, OutsideRecord, VipBinding } from '../api/binding.ts';
 import { needsProxy } from '../api/claim.ts';
 import { namedBy } from '../api/kubernetes.ts';
 import { Annotation } from '../api/names.ts';
@@ -42,9 +42,9 @@ export function planBinding(
   address: Address,
   tenants: Tenant[],
   last: VipBinding | undefined,
-  view: { cluster: Cluster; load: (node: string) => number },
+  view: { cluster: Cluster; load: (node: string) => number; record?: OutsideRecord },
 ): Plan {
-  const { cluster, load } = view;
+  const { cluster, load, record } = view;
   const { pools, network } = cluster.world;
   const first = tenants[0]!;
   const grant = first.grants.find((each) => each.address.text === address.text);
@@ -71,7 +71,7 @@ export function planBinding(
       interface: settings.interface,
       offSubnet,
       nodeSelector: pools.listing(address)?.spec.nodeSelector,
-      pin: first.spec.nodeName,
+      pin: record?.node ?? first.spec.nodeName,
       proxied: !isPod(first) && tenants.some(({ key }) => needsProxy(cluster.claims.get(key)?.status)),
       local: localEndpoints(address, tenants, cluster),
     },
@@ -86,14 +86,20 @@ export function planBinding(
   );
   const spec: BindingSpec = {
     address: address.text,
-    prefixLength: grant?.prefixLength ?? settings.prefixLength,
-    pool: isPod(first) ? (pool?.name ?? last?.spec.pool ?? grant?.pool ?? '') : (grant?.pool ?? ''),
+    prefixLength: grant?.prefixLength ?? record?.prefixLength ?? settings.prefixLength,
+    // A record is released to the pool that made it.
+    pool:
+      (record && cluster.ledger.poolOf(address)) ??
+      (isPod(first) ? (pool?.name ?? last?.spec.pool) : undefined) ??
+      grant?.pool ??
+      '',
     owner: isPod(first) ? undefined : { namespace: first.namespace, name: namedBy(first.key).name, uid: first.uid },
     interface: settings.interface,
     offSubnet,
     nodes,
     epoch: nextEpoch,
     failoverAfterMs: settings.failoverAfterMs,
+    record,
   };
   return { spec, verdict, news };
 }

@@ -12,13 +12,23 @@ import { same } from '../kube/same.ts';
 import { type Plan, planBinding } from './binding-plan.ts';
 import type { Context } from './context.ts';
 import { subjectOf } from './generated-claims.ts';
+import type { Broker } from './ipam/broker.ts';
+import { detailsOf } from './ipam/requests.ts';
 import { confirmReleased, ownerMayReturn } from './sweep.ts';
 
 const RECHECK = { againInMs: 250 };
+/** The release itself brings the VipBinding round again, so this is only a safety net. */
+const AWAIT_RELEASE = { againInMs: 30_000 };
+const RELEASING: Verdict = {
+  ok: false,
+  reason: 'Releasing',
+  message: "waiting for the pool's source to release the address",
+};
 
 /** Keeps one VipBinding for each address in use, and decides which nodes it names. */
 export class BindingReconciler {
   readonly #context: Context;
+  readonly #broker: Broker;
   readonly #creating = new Map<string, Promise<void>>();
   /** Bindings that were deleted while in use, so that they come back on the same node. */
   readonly #deleted = new Map<string, VipBinding>();
@@ -26,7 +36,8 @@ export class BindingReconciler {
   readonly #holderOf = new Map<string, string>();
   readonly #heldBy = new SetMap<string, string>();
 
-  constructor(context: Context) {
+  constructor(context: Context, broker: Broker) {
+    this.#broker = broker;
     this.#context = context;
     const { cluster, queues } = context;
     const dirty = (addresses: Address[]): void => queues.bindings.addAll(addresses.map(bindingName));
@@ -78,15 +89,30 @@ export class BindingReconciler {
     if (ownerLeft && ownerMayReturn(address, binding, this.#context)) return RECHECK;
     if (tenants.length > 0) return this.#update(binding, this.#plan(address, binding));
 
-    const released = await confirmReleased(address, binding, this.#context);
-    if (!released || cluster.ledger.tenantsOf(address).length > 0) return RECHECK;
-    await client.delete(Kinds.binding, binding);
+    const unused = (): boolean => cluster.ledger.tenantsOf(address).length === 0;
+    if (!(await confirmReleased(address, binding, this.#context)) || !unused()) return RECHECK;
+    const { pool, record } = binding.spec;
+    const desk = this.#broker.deskOf(pool, binding);
+    if (record && !desk) return RECHECK;
+    if (!desk || desk.release(address, record, unused)) return client.delete(Kinds.binding, binding);
+    // The address leaves its node now, and the VipBinding stays as the reminder to release it.
+    if (binding.spec.nodes.length > 0)
+      await client.replace(Kinds.binding, { ...binding, spec: { ...binding.spec, nodes: [] } });
+    else await this.#updateStatus(binding, RELEASING);
+    return AWAIT_RELEASE;
   }
 
   #plan(address: Address, last: VipBinding | undefined): Plan {
     const { cluster } = this.#context;
     const load = (node: string): number => this.#heldBy.count(node);
-    const plan = planBinding(address, cluster.ledger.tenantsOf(address), last, { cluster, load });
+    const tenants = cluster.ledger.tenantsOf(address);
+    const pool = cluster.ledger.poolOf(address) ?? '';
+    const stored = last?.spec.pool === pool ? last.spec.record : undefined;
+    const desk = this.#broker.deskOf(pool, stored && last);
+    const record = desk
+      ? desk.track(address, stored, detailsOf(tenants, address.family, cluster.world.pools.named(pool)))
+      : stored;
+    const plan = planBinding(address, tenants, last, { cluster, load, record });
     this.#count(bindingName(address), plan.spec.nodes[0]);
     return plan;
   }
@@ -132,15 +158,25 @@ export class BindingReconciler {
     const { cluster, client, events } = this.#context;
     const before = binding.status ?? {};
     const lastPlaced = findCondition(before.conditions, 'Placed');
-    if (Placed.reason === 'Placed' && !lastPlaced) return;
-    let status: BindingStatus = { ...before, conditions: withConditions(before.conditions, { Placed }, new Date()) };
+    const Recorded = this.#broker
+      .deskOf(binding.spec.pool, binding)
+      ?.verdictOn(addressOfBinding(binding.metadata.name)!, binding.spec.record);
+    // A condition that has never been false is not worth a write.
+    const verdicts = Object.entries({ Placed, Recorded }).filter(
+      ([type, verdict]) => verdict && (verdict.reason !== type || findCondition(before.conditions, type)),
+    );
+    if (verdicts.length === 0) return;
+    let status: BindingStatus = {
+      ...before,
+      conditions: withConditions(before.conditions, Object.fromEntries(verdicts), new Date()),
+    };
     if (before.node && !Placed.ok && (cluster.roster.member(before.node)?.agent ?? 'gone') === 'gone') {
       const Ready: Verdict = { ok: false, reason: 'HolderLost', message: `the agent on ${before.node} is gone` };
       status = { epoch: before.epoch, conditions: withConditions(status.conditions, { Ready }, new Date()) };
     }
     if (same(status, before)) return;
     cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, status }, 'status'));
-    if (Placed.reason === 'Placed' || Placed.reason === lastPlaced?.reason) return;
+    if (['Placed', 'Releasing', lastPlaced?.reason].includes(Placed.reason)) return;
     const claim = binding.spec.owner && cluster.claims.get(keyOf(binding.spec.owner));
     events.record(
       'Warning',

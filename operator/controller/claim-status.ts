@@ -4,6 +4,7 @@ import { type ClaimStatus, formatListener, type LoadBalancerClaim, needsProxy } 
 import { findCondition, withConditions } from '../api/conditions.ts';
 import { versionOf } from '../api/kubernetes.ts';
 import { Problems } from '../api/problems.ts';
+import type { Reason } from '../api/reasons.ts';
 import { someOf, tidy } from '../api/text.ts';
 import type { Allocation } from '../core/allocation.ts';
 
@@ -83,12 +84,14 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
   }
   if (!ofPod) status.node = programming ? before?.node : bindings[0]?.status?.node;
   if (!proxy.unopposed || !APPLIED_REASONS.includes(Ready.reason)) status.previousPolicy = proxy.previousPolicy;
-  const verdicts = {
-    Allocated: allocation.verdict,
-    Ready,
-    PolicyAccepted: proxy.verdict,
-    BackendsHealthy: path.health,
-  };
+  const record = bindings
+    .map((binding) => findCondition(binding?.status?.conditions, 'Recorded'))
+    .find((each) => each?.status === 'False');
+  const Allocated =
+    record && allocation.verdict.ok
+      ? { ok: true, reason: record.reason as Reason, message: record.message }
+      : allocation.verdict;
+  const verdicts = { Allocated, Ready, PolicyAccepted: proxy.verdict, BackendsHealthy: path.health };
   status.conditions = withConditions(before?.conditions, verdicts, new Date());
   return status;
 }

@@ -10,6 +10,7 @@ import type { Finding, Reason } from '../api/reasons.ts';
 import { allocate, type Allocation } from '../core/allocation.ts';
 import { allocatePod, type PodFacts } from '../core/pod-allocation.ts';
 import { liveAddresses } from '../core/pod-forwarding.ts';
+import type { World } from '../core/pool-access.ts';
 import { byAge, isPod, type Tenant } from '../core/tenant.ts';
 import type { Outcome } from '../kube/queue.ts';
 import { same } from '../kube/same.ts';
@@ -18,6 +19,7 @@ import { backendErrors } from './claim-path.ts';
 import { statusOf } from './claim-status.ts';
 import type { Context } from './context.ts';
 import { isOutdated, subjectOf } from './generated-claims.ts';
+import type { Broker, Orders } from './ipam/broker.ts';
 
 /** Pools that are applied together arrive one by one, and the next one may hold the address that a Service shows. */
 const POOLS_SETTLE_MS = 3000;
@@ -26,6 +28,7 @@ const UNMET = '*';
 const QUIET_REASONS: readonly string[] = [
   'Allocated',
   'SingleFamily',
+  'Reserving',
   'Serving',
   'Reserved',
   'NotAllocated',
@@ -41,11 +44,13 @@ const QUIET_REASONS: readonly string[] = [
 export class ClaimReconciler {
   readonly #context: Context;
   readonly #bindings: BindingReconciler;
+  readonly #broker: Broker;
   readonly #unmet = new Set<string>();
   readonly #programming = new Set<string>();
   #poolAddedAt = -Infinity;
 
-  constructor(context: Context, bindings: BindingReconciler) {
+  constructor(context: Context, bindings: BindingReconciler, broker: Broker) {
+    this.#broker = broker;
     this.#context = context;
     this.#bindings = bindings;
     const { cluster, queues } = context;
@@ -77,37 +82,43 @@ export class ClaimReconciler {
     const { cluster, client, queues } = this.#context;
     if (key === UNMET) return queues.claims.addAll(this.#oldestFirst([...this.#unmet]));
     // If the last write failed, an address may lose its last tenant here.
-queues.bindings.addAll(cluster.ledger.tenant(key, 'pending')?.grants.map(({ address }) => bindingName(address)) ?? []);
-cluster.ledger.setTenant(key, undefined, 'pending');
+    queues.bindings.addAll(
+      cluster.ledger.tenant(key, 'pending')?.grants.map(({ address }) => bindingName(address)) ?? [],
+    );
+    cluster.ledger.setTenant(key, undefined, 'pending');
     this.#unmet.delete(key);
     this.#programming.delete(key);
     const claim = cluster.claims.get(key);
     const tenant = cluster.ledger.tenant(key);
+    const orders: Orders = new Map();
+    if (!claim) this.#broker.place(key, orders);
     if (!claim || !tenant || isOutdated(claim, this.#context)) return;
     const settling = this.#poolAddedAt + POOLS_SETTLE_MS - performance.now();
     if (settling > 0 && this.#showsUnknownAddress(tenant)) return { againInMs: settling };
 
-    const allocation = this.#allocate(claim, tenant);
+    const allocation = this.#allocate(claim, tenant, this.#broker.worldFor(tenant, orders));
     const { grants, listeners, verdict } = allocation;
     if (!verdict.ok || verdict.reason === 'SingleFamily' || verdict.reason === 'UnknownPool') this.#unmet.add(key);
     const status = statusOf(claim, allocation, this.#context);
     if (findCondition(status.conditions, 'Ready')?.reason === 'Programming') this.#programming.add(key);
-    if (same(status, claim.status)) {
+    const unchanged = same(status, claim.status);
+    // Entered before the first await, so that no other worker hands out the same.
+    if (!unchanged) cluster.ledger.setTenant(key, { ...tenant, grants, listeners }, 'pending');
+    this.#broker.place(key, orders);
+    if (unchanged) {
       const awaitsWatch = listeners.some(({ unconfirmed }) => unconfirmed) && cluster.claims.version < versionOf(claim);
       return awaitsWatch ? { againInMs: 50 } : undefined;
     }
 
-    // Entered before the first await, so that no other worker hands out the same.
-    cluster.ledger.setTenant(key, { ...tenant, grants, listeners }, 'pending');
     for (const { address } of grants) await this.#bindings.secure(address);
     cluster.claims.learn(await client.replace(Kinds.claim, { ...claim, status }, 'status'));
     this.#tell(claim, status);
   }
 
-  #allocate(claim: LoadBalancerClaim, tenant: Tenant): Allocation {
+  #allocate(claim: LoadBalancerClaim, tenant: Tenant, world: World): Allocation {
     const { cluster } = this.#context;
     const errors = [...Problems.of(claim).errors, ...backendErrors(claim, this.#context)];
-    if (!isPod(tenant)) return allocate(tenant, errors, cluster.world);
+    if (!isPod(tenant)) return allocate(tenant, errors, world);
     const pod = cluster.pod(`${tenant.namespace}/${tenant.spec.backend?.pod}`);
     const endpoints = pod && !claim.status && sourceOf(claim) ? publishedEndpoints(pod) : [];
     const told = endpoints.map(({ address }) => address);
@@ -118,11 +129,7 @@ cluster.ledger.setTenant(key, undefined, 'pending');
       addresses: parseAddresses([...new Set([...told, ...hidden.map(([vip]) => vip)])]),
       ports: new Map(endpoints.map(({ targetPort, port }) => [String(targetPort), port])),
     };
-    return allocatePod(
-      tenant,
-      { errors, published, families: liveAddresses(pod).map(({ family }) => family) },
-      cluster.world,
-    );
+    return allocatePod(tenant, { errors, published, families: liveAddresses(pod).map(({ family }) => family) }, world);
   }
 
   #showsUnknownAddress({ key, ownsService, grants }: Tenant): boolean {

@@ -95,7 +95,12 @@ export class Cluster {
       ),
     );
     const namespaceLabels: World['namespaceLabels'] = (name) => this.namespaces.get(name)?.metadata.labels;
-    return (this.#world = { network, pools: new Pools(resources, network), ledger: this.ledger, namespaceLabels });
+    return (this.#world = {
+      network,
+      pools: new Pools(resources, network, (address) => this.ledger.poolOf(address)),
+      ledger: this.ledger,
+      namespaceLabels,
+    });
   }
 
   /** Called when a pool's spec or a node changes. */

@@ -1,5 +1,7 @@
 import type { Client } from '../kube/client.ts';
+import type { Term } from '../kube/election.ts';
 import type { Events } from '../kube/events.ts';
+import type { Logger } from '../kube/log.ts';
 import type { OperatorSettings } from '../kube/operator.ts';
 import type { Queue } from '../kube/queue.ts';
 import type { Cluster } from './cluster.ts';
@@ -9,11 +11,15 @@ export interface ControllerSettings extends OperatorSettings {
   serveTencentClb: boolean;
   electionNamespace: string;
   electionSeconds: number;
+  clusterName?: string;
+  auditSeconds: number;
 }
 
 /** What the reconcilers of one term share. Each marks its own queue's keys dirty, in its constructor. */
 export interface Context {
   settings: ControllerSettings;
+  term: Term;
+  log: Logger;
   client: Client;
   cluster: Cluster;
   events: Events;

@@ -10,6 +10,7 @@ import { BindingReconciler } from './bindings.ts';
 import { ClaimReconciler } from './claims.ts';
 import { Cluster } from './cluster.ts';
 import type { Context, ControllerSettings } from './context.ts';
+import { Broker } from './ipam/broker.ts';
 import { LeaseReconciler } from './leases.ts';
 import { PodReconciler } from './pods.ts';
 import { PoolReconciler } from './pools.ts';
@@ -48,6 +49,8 @@ export class Controller extends BerthOperator {
     const queue = (name: string): Queue => new Queue(name, WORKERS, log);
     const context: Context = {
       settings: this.#settings,
+      term,
+      log,
       client,
       cluster: new Cluster(),
       events: new Events(client, 'berth-controller', log),
@@ -60,13 +63,14 @@ export class Controller extends BerthOperator {
         leases: queue('leases'),
       },
     };
-    const bindings = new BindingReconciler(context);
+    const broker = new Broker(context);
+    const bindings = new BindingReconciler(context, broker);
     const reconcilers = {
       leases: new LeaseReconciler(context),
-      claims: new ClaimReconciler(context, bindings),
+      claims: new ClaimReconciler(context, bindings, broker),
       services: new ServiceReconciler(context),
       pods: new PodReconciler(context),
-      pools: new PoolReconciler(context),
+      pools: new PoolReconciler(context, broker),
       bindings,
     };
 

@@ -27,6 +27,7 @@ export function stateOf(pod: Pod, claim: LoadBalancerClaim | undefined): Network
   const ready = findCondition(claim.status?.conditions, 'Ready');
   if (claim.spec.disabled || ['Succeeded', 'Failed'].includes(pod.status?.phase ?? '')) return 'NotReady';
   if (ready?.status === 'True') return leadsTo(pod, claim) ? 'Ready' : 'Waiting';
+  if (findCondition(claim.status?.conditions, 'Allocated')?.reason === 'Reserving') return 'Waiting';
   return !ready || ['Programming', 'NoEndpoints', 'Disabled'].includes(ready.reason) ? 'Waiting' : 'NotReady';
 }
 

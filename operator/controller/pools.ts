@@ -1,9 +1,10 @@
-import { withConditions } from '../api/conditions.ts';
+import { type Verdict, withConditions } from '../api/conditions.ts';
 import { Kinds } from '../api/kinds.ts';
 import type { PoolStatus } from '../api/pool.ts';
 import { usageOf } from '../core/pool-access.ts';
 import { same } from '../kube/same.ts';
 import type { Context } from './context.ts';
+import type { Broker } from './ipam/broker.ts';
 
 /** Usage is for people, so a burst of allocations is reported in one write. */
 const USAGE_DELAY_MS = 1000;
@@ -12,8 +13,11 @@ const USAGE_DELAY_MS = 1000;
 export class PoolReconciler {
   readonly #context: Context;
 
-  constructor(context: Context) {
+  readonly #broker: Broker;
+
+  constructor(context: Context, broker: Broker) {
     this.#context = context;
+    this.#broker = broker;
     const { cluster, queues } = context;
     const recount = (): void => cluster.pools.keys().forEach((name) => queues.pools.addLater(name, USAGE_DELAY_MS));
     cluster.onWorldChange(() => queues.pools.addAll(cluster.pools.keys()));
@@ -30,9 +34,11 @@ export class PoolReconciler {
     if (!resource || !pool) return;
 
     const { metadata } = resource;
-    const Ready = pool.fault
-      ? { ok: false, ...pool.fault }
-      : { ok: true, reason: 'Valid' as const, message: 'the pool is in use' };
+    const valid: Verdict | undefined = pool.outside
+      ? this.#broker.deskOf(name)?.verdict
+      : { ok: true, reason: 'Valid', message: 'the pool is in use' };
+    const Ready = pool.fault ? { ok: false, ...pool.fault } : valid;
+    if (!Ready) return;
     const status: PoolStatus = {
       observedGeneration: metadata.generation,
       ipv4: usageOf(pool, 'IPv4', cluster.ledger),
@@ -41,8 +47,8 @@ export class PoolReconciler {
     };
     if (same(status, resource.status)) return;
     cluster.pools.learn(await client.replace(Kinds.pool, { ...resource, status }, 'status'));
-    if (pool.fault && !same(status.conditions, resource.status?.conditions)) {
-      events.record('Warning', { kind: Kinds.pool, metadata }, pool.fault);
+    if (!Ready.ok && !same(status.conditions, resource.status?.conditions)) {
+      events.record('Warning', { kind: Kinds.pool, metadata }, Ready);
     }
   }
 }

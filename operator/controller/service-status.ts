@@ -37,10 +37,13 @@ export function resultOf(claim: LoadBalancerClaim | undefined, cluster: Cluster)
   );
   const first = addresses[0]?.binding;
   // Naming the intended holder of a new address saves a second write a moment later.
-  const node = first?.status?.conditions ? first.status.node : first?.spec.nodes[0];
+  const node = first?.status?.conditions?.some(({ type }) => type !== 'Recorded')
+    ? first.status.node
+    : first?.spec.nodes[0];
   return {
     [ServiceResult.claim]: claim?.metadata.name,
     [ServiceResult.vip]: vips.join() || undefined,
     [ServiceResult.node]: node,
+    [ServiceResult.id]: addresses.flatMap(({ binding }) => binding?.spec.record?.id ?? []).join() || undefined,
   };
 }

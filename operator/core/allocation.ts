@@ -5,6 +5,7 @@ import type { Verdict } from '../api/conditions.ts';
 import type { Finding } from '../api/reasons.ts';
 import { quote, someOf } from '../api/text.ts';
 import { readRequest } from './address-request.ts';
+import { draw, drawExactly } from './outside.ts';
 import {
   firstFree,
   isFinding,
@@ -67,8 +68,25 @@ function grantOf(tenant: Tenant, address: Address, world: World, named: boolean)
   );
 }
 
+/** An address that nobody has yet must be reserved first, if it is an outside pool's. */
+function confirmOutside(tenant: Tenant, address: Address, world: World): Grant | Finding | undefined {
+  const known = world.pools.listing(address)?.outside === false || world.ledger.tenantsOf(address).length > 0;
+  const outcome = known ? undefined : drawExactly(address, tenant, world);
+  return outcome && (isFinding(outcome) ? outcome : grantOf(tenant, address, world, true));
+}
+
+/** What another load balancer gave a Service is asked for before any other address. */
+function takeOver(tenant: Tenant, family: Family, world: World): Grant | Finding | undefined {
+  const isNew = tenant.ownsService && !tenant.grants.some(({ address }) => address.family === family);
+  const shown = isNew ? world.ledger.shownBy(tenant.key) : [];
+  const address = shown.find((each) => each.family === family && !world.network.whyReserved(each));
+  return address && confirmOutside(tenant, address, world);
+}
+
 function acquire(tenant: Tenant, family: Family, wanted: Prefixed | undefined, world: World): Grant | Finding {
-  if (wanted) return grantOf(tenant, wanted.address, world, true);
+  if (wanted) return confirmOutside(tenant, wanted.address, world) ?? grantOf(tenant, wanted.address, world, true);
+  const taken = takeOver(tenant, family, world);
+  if (taken) return taken;
   const shared = addressesByKey(tenant, family, world.ledger).map((address) => grantOf(tenant, address, world, false));
   if (shared[0]) return shared.find((outcome) => !isFinding(outcome)) ?? shared[0];
 
@@ -76,13 +94,23 @@ function acquire(tenant: Tenant, family: Family, wanted: Prefixed | undefined, w
   if (isFinding(pools)) return pools;
   // A VipBinding in the claim's name is an allocation that was cut short before its status was written.
   const begun = world.ledger.deededTo(tenant.uid).filter((address) => address.family === family);
+  const refusals: Finding[] = [];
   for (const pool of pools) {
+    if (pool.outside) {
+      const drawn = draw(pool, { family }, tenant, world);
+      const outcome = isFinding(drawn) ? drawn : grantOf(tenant, drawn, world, false);
+      if (!isFinding(outcome) || outcome.reason === 'Reserving') return outcome;
+      refusals.push(outcome);
+      continue;
+    }
     const free = firstFree(pool, family, world.ledger);
     for (const address of [...begun, ...(free ? [free] : [])]) {
       const grant = grantOf(tenant, address, world, false);
       if (!isFinding(grant) && grant.pool === pool.name) return grant;
     }
   }
+  const refusal = refusals.find(({ reason }) => reason !== 'NoPool') ?? refusals[pools.length - 1];
+  if (refusal) return refusal;
   const names = someOf(pools.map(({ name }) => name));
   return { reason: 'PoolExhausted', message: `no ${family} address is free in pool ${names}; widen it or free one` };
 }

@@ -21,6 +21,8 @@ interface Entry {
 export class Ledger {
   /** Every address that anybody uses. */
   readonly taken: Record<Family, IntervalSet> = { IPv4: new IntervalSet(), IPv6: new IntervalSet() };
+  /** Addresses that an outside source has reserved and no claim has yet, each with its pool. */
+  readonly offered = new Map<string, string>();
   readonly #entries = new Map<string, Entry>();
   readonly #tenants = { stored: new Map<string, Tenant>(), pending: new Map<string, Tenant>() };
   readonly #shown = new Map<string, Address[]>();
@@ -75,6 +77,19 @@ export class Ledger {
     const entry = this.#entries.get(address.text);
     const owns = ({ key }: Tenant): number => Number(key === entry?.deed?.owner?.key);
     return [...(entry?.tenants ?? [])].sort((a, b) => owns(b) - owns(a) || byAge(a, b));
+  }
+
+  /** The pool that an address in use, or on offer, was drawn from. */
+  poolOf({ text }: Address): string | undefined {
+    const entry = this.#entries.get(text);
+    const [tenant] = entry?.tenants ?? [];
+    return (
+      entry?.deed?.pool ?? tenant?.grants.find(({ address }) => address.text === text)?.pool ?? this.offered.get(text)
+    );
+  }
+
+  drawnFrom(pool: string): Address[] {
+    return [...this.#entries.values()].flatMap(({ address, deed }) => (deed?.pool === pool ? address : []));
   }
 
   deedOf(address: Address): Deed | undefined {

@@ -5,13 +5,11 @@ import { LIMITS } from '../api/limits.ts';
 import type { Finding } from '../api/reasons.ts';
 import { quote, someOf } from '../api/text.ts';
 import { type Allocation, invalidRequest, metVerdict } from './allocation.ts';
-import { firstFree, isFinding, refreshed, stillWanted, usablePools, whyWithheld, type World } from './pool-access.ts';
-import type { Pool } from './pool.ts';
+import { offers } from './pod-offers.ts';
+import { isFinding, refreshed, stillWanted, usablePools, type World } from './pool-access.ts';
 import { portsOf } from './port-book.ts';
 import { allows, findPorts } from './ports.ts';
 import type { Grant, Tenant } from './tenant.ts';
-
-const PODS_PER_ADDRESS = 250;
 
 export interface PodFacts {
   /** The families of the pod's addresses; none while it has no address. */
@@ -51,25 +49,6 @@ function keptListeners(tenant: Tenant, { ledger }: World): ActiveListener[] {
   });
 }
 
-/** Addresses to try, in order. One that has its share of pods comes last. */
-function offers(pools: Pool[], family: Family, preferred: Address[], world: World): Grant[] {
-  const { ledger } = world;
-  const pods = ({ address }: Grant): number => ledger.portsOn(address).pods;
-  const roomy: Grant[] = [];
-  const crowded: Grant[] = [];
-  const shared = ledger.podAddresses().filter((address) => ledger.showing(address).length === 0);
-  for (const pool of pools) {
-    const free = [...preferred.filter((address) => !ledger.isTaken(address)), firstFree(pool, family, ledger)];
-    for (const address of [...shared, ...free]) {
-      if (address?.family !== family || whyWithheld(address, pool, world)) continue;
-      const grant = { address, pool: pool.name, scheme: pool.scheme };
-      if (preferred.some(({ text }) => text === address.text)) roomy.unshift(grant);
-      else (pods(grant) < (pool.spec.podsPerAddress ?? PODS_PER_ADDRESS) ? roomy : crowded).push(grant);
-    }
-  }
-  return [...roomy, ...crowded.sort((a, b) => pods(a) - pods(b))];
-}
-
 function exhausted(tenant: Tenant, grants: Grant[], { pools }: World): Finding {
   const names = [...new Set(grants.map(({ pool }) => pool))];
   const ranges = names.flatMap((name) => {
@@ -89,21 +68,33 @@ function* combinations<T>([list, ...rest]: T[][]): Generator<T[]> {
 }
 
 /** Finds addresses of all the given families with room for every listener. */
-function fit(tenant: Tenant, families: Family[], facts: PodFacts, world: World): Omit<Allocation, 'verdict'> | Finding {
+function fit(
+  tenant: Tenant,
+  families: Family[],
+  facts: PodFacts & { mayDraw: boolean },
+  world: World,
+): Omit<Allocation, 'verdict'> | Finding {
   const staying = tenant.grants.filter(
     (grant) => stillWanted(grant, tenant, world) && world.ledger.isForPods(grant.address),
   );
   const lists: Grant[][] = [];
+  let lacking: Finding | undefined;
   for (const family of families) {
     const held = staying.find(({ address }) => address.family === family);
     const pools = held ? [] : usablePools(tenant, family, world);
     if (isFinding(pools)) return pools;
-    const list = held ? [refreshed(held, tenant, world)] : offers(pools, family, facts.published.addresses, world);
+    const search = { tenant, family, pools, preferred: facts.published.addresses, mayDraw: facts.mayDraw };
+    const { grants, refusal } = held ? { grants: [refreshed(held, tenant, world)] } : offers(search, world);
+
     const names = someOf(pools.map(({ name }) => name));
-    if (list.length === 0)
-      return { reason: 'PoolExhausted', message: `no ${family} address is free in pool ${names}; widen it` };
-    lists.push(list);
+    if (grants.length === 0)
+      lacking ??= refusal ?? {
+        reason: 'PoolExhausted',
+        message: `no ${family} address is free in pool ${names}; widen it`,
+      };
+    lists.push(grants);
   }
+  if (lacking) return lacking;
 
   const kept = staying.some(({ address }) => families.includes(address.family)) ? keptListeners(tenant, world) : [];
   for (const grants of combinations(lists)) {
@@ -159,10 +150,13 @@ export function allocatePod(tenant: Tenant, facts: PodFacts, world: World): Allo
 
   const refusals: Finding[] = [];
   for (const families of attempts(tenant, facts)) {
-    const outcome = fit(tenant, families, facts, world);
+    let outcome = fit(tenant, families, { ...facts, mayDraw: false }, world);
+    if (isFinding(outcome) && world.pools.all.some(({ outside }) => outside))
+      outcome = fit(tenant, families, { ...facts, mayDraw: true }, world);
     if (!isFinding(outcome))
       return { ...outcome, grants: publish(outcome.grants), verdict: metVerdict(tenant, outcome.grants, world) };
     refusals.push(outcome);
+    if (outcome.reason === 'Reserving') break;
   }
   const refusal = refusals.find(({ reason }) => reason !== 'NoPool') ?? refusals[0]!;
   const stillAsked = tenant.listeners.filter(

@@ -12,12 +12,21 @@ import type { Pools } from './pools.ts';
 import { matches } from './selector.ts';
 import type { Grant, Tenant } from './tenant.ts';
 
+/** What an allocation wants of an outside pool. */
+export interface Ask {
+  pool: string;
+  family: Family;
+  address?: Address;
+}
+
 /** Everything that an allocation depends on, besides the claim. */
 export interface World {
   pools: Pools;
   network: Network;
   ledger: Ledger;
   namespaceLabels: (namespace: string) => Labels | undefined;
+  /** What an outside source has said, if anything yet. The caller sees to it that it is asked. */
+  answerTo?: (ask: Ask) => Address | Finding | undefined;
 }
 
 export const isFinding = (value: object): value is Finding => 'reason' in value;
@@ -54,7 +63,8 @@ export function usablePools(tenant: Tenant, family: Family, world: World): Pool[
     const pool = world.pools.named(name);
     const lacks = (message: string): Finding => ({ reason: 'NoPool', message });
     let why = pool ? whyClosed(pool, tenant, world, names.length > 0) : lacks(`there is no pool ${quote(name)}`);
-    if (pool && !pool.fault && pool.ranges[family].length === 0) why = lacks(`pool ${name} has no ${family} addresses`);
+    if (pool && !pool.fault && !pool.outside && pool.ranges[family].length === 0)
+      why = lacks(`pool ${name} has no ${family} addresses`);
     if (names.length === 0 && pool?.spec.autoAssign === false) why ??= lacks(`pool ${name} must be asked for by name`);
     if (why) passedOver.push(why);
     else if (pool) usable.push(pool);
@@ -91,7 +101,8 @@ export function firstFree(pool: Pool, family: Family, ledger: Ledger): Address |
 }
 
 export function usageOf(pool: Pool, family: Family, ledger: Ledger): PoolStatus['ipv4'] {
-  if (pool.ranges[family].length === 0) return undefined;
+  const drawn = pool.outside ? ledger.drawnFrom(pool.name).filter((address) => address.family === family) : [];
+  if (pool.ranges[family].length === 0 && !pool.outside) return undefined;
   const taken = ledger.taken[family].intervals;
   const free = pool.fault ? [] : subtract(pool.open[family], taken);
   const buggyBelow = (end: bigint): bigint => end / 256n + (end + 255n) / 256n;
@@ -101,11 +112,15 @@ export function usageOf(pool: Pool, family: Family, ledger: Ledger): PoolStatus[
   const offered = (port: number): boolean => port >= min && port <= max;
   const books = ledger
     .podAddresses()
-    .filter((address) => address.family === family && includes(pool.ranges[family], address.value))
+    .filter(
+      (address) =>
+        address.family === family &&
+        (pool.outside ? ledger.poolOf(address) === pool.name : includes(pool.ranges[family], address.value)),
+    )
     .map((address) => ledger.portsOn(address).used);
   return {
-    used: String(size(intersect(pool.ranges[family], taken))),
-    free: String(size(free) - (isBuggy(pool, family, 0n) ? buggy : 0n)),
+    used: String(pool.outside ? drawn.length : size(intersect(pool.ranges[family], taken))),
+    free: pool.outside ? undefined : String(size(free) - (isBuggy(pool, family, 0n) ? buggy : 0n)),
     portsUsed: books.reduce((sum, used) => sum + used.length, 0),
     portsFree: books.reduce(
       (sum, used) => sum + max - min + 1 - new Set([...used, ...blocked].filter(offered)).size,

@@ -12,7 +12,10 @@ export interface Pool {
   name: string;
   spec: PoolSpec;
   scheme: Scheme;
+  /** NetBox or a provisioner picks its addresses, so it has no ranges. */
+  outside: boolean;
   ranges: ByFamily;
+
   /** What may be handed out: the ranges without `exclude` and without what the network needs. */
   open: ByFamily;
   ports: { min: number; max: number; blocked: number[] };
@@ -26,6 +29,8 @@ export interface Pool {
 const UNUSABLE = ['0.0.0.0/8', '127.0.0.0/8', '224.0.0.0/3', '::/80', 'fe80::/10', 'ff00::/8'].flatMap(
   (text) => parseRange(text) ?? [],
 );
+
+const EVERYTHING = ['0.0.0.0/0', '::/0'].flatMap((text) => parseRange(text) ?? []);
 
 const byFamily = (ranges: Range[]): ByFamily => ({
   IPv4: merge(ranges.filter(({ family }) => family === 'IPv4')),
@@ -70,18 +75,26 @@ export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
   const errors: string[] = [];
   const ranges = byFamily(readRanges('addresses', spec, errors));
   const reserved = network.reserved.map(({ family, value }) => ({ family, first: value, last: value }));
-  const closed = byFamily([...readRanges('exclude', spec, errors), ...reserved]);
+  const closed = byFamily([...readRanges('exclude', spec, errors), ...reserved, ...UNUSABLE]);
+  const outside = !!(spec.netbox ?? spec.provisioner);
+  const possible = outside ? byFamily(EVERYTHING) : ranges;
+  for (const entry of spec.netbox?.prefixes ?? []) {
+    if (parsePrefixed(entry)?.prefixLength === undefined) errors.push(`netbox.prefixes: ${quote(entry)} is not a CIDR`);
+  }
+  const url = (spec.netbox ?? spec.provisioner)?.url;
+  if (url && !URL.canParse(url)) errors.push(`url: ${quote(url)} is not a URL`);
   const ports = { min: 20000, max: 29999, blocked: [], ...spec.listenerPorts };
   if (ports.min > ports.max) errors.push(`listenerPorts: min ${ports.min} exceeds max ${ports.max}; set both`);
-  if (typeof spec.prefixLength === 'number' && spec.prefixLength > 32 && ranges.IPv6.length === 0) {
+  if (typeof spec.prefixLength === 'number' && spec.prefixLength > 32 && possible.IPv6.length === 0) {
     errors.push(`prefixLength: ${spec.prefixLength} is too long for IPv4`);
   }
   return {
     name,
     spec,
     scheme: spec.scheme ?? 'Internal',
+    outside,
     ranges,
-    open: { IPv4: subtract(ranges.IPv4, closed.IPv4), IPv6: subtract(ranges.IPv6, closed.IPv6) },
+    open: { IPv4: subtract(possible.IPv4, closed.IPv4), IPv6: subtract(possible.IPv6, closed.IPv6) },
     ports,
     failoverAfterMs: readFailover(spec, errors),
     publishAs: readPublishAs(spec, errors),

@@ -36,7 +36,15 @@ export class Pools {
   /** In the order in which they are tried, disabled ones included. */
   readonly all: Pool[] = [];
 
-  constructor(resources: readonly VipPool[], network: Network) {
+  readonly #drawnFrom: (address: Address) => string | undefined;
+
+  /** `drawnFrom` names the pool of an address that is in use, which is all that is known of an outside pool's. */
+  constructor(
+    resources: readonly VipPool[],
+    network: Network,
+    drawnFrom: (address: Address) => string | undefined = () => undefined,
+  ) {
+    this.#drawnFrom = drawnFrom;
     for (const { metadata, spec } of resources.toSorted(bySeniority)) {
       const pool = readPool(metadata.name, spec, network);
       this.all.push({ ...pool, fault: pool.fault ?? overlap(pool, this.all) });
@@ -50,11 +58,18 @@ export class Pools {
 
   /** The working pool that holds the address. */
   containing(address: Address): Pool | undefined {
-    return this.all.find((pool) => !pool.fault && holds(pool, address));
+    return this.#find(address, (pool) => !pool.fault);
   }
 
   /** The pool that holds the address, even a disabled one. */
   listing(address: Address): Pool | undefined {
-    return this.containing(address) ?? this.all.find((pool) => holds(pool, address));
+    return this.containing(address) ?? this.#find(address, () => true);
+  }
+
+  #find(address: Address, counts: (pool: Pool) => boolean): Pool | undefined {
+    return (
+      this.all.find((pool) => counts(pool) && holds(pool, address)) ??
+      this.all.find((pool) => counts(pool) && pool.outside && pool.name === this.#drawnFrom(address))
+    );
   }
 }

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { apiVersionOf, type Kind } from '../api/kinds.ts';
 import type { Metadata, Named, Resource } from '../api/kubernetes.ts';
 import type { Request, Transport } from './transport.ts';
-import { sleep } from './waiting.ts';
+import { retryAfterMs, sleep } from './waiting.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
 /** After this many refusals with Retry-After, the caller's own backoff takes over. */
@@ -38,13 +38,6 @@ export function pathOf(kind: Kind, { namespace, name }: Partial<Named>, subresou
   const scope = namespace ? ['namespaces', namespace] : [];
   const rest = [...scope, kind.plural, name, subresource].flatMap((part) => (part ? encodeURIComponent(part) : []));
   return `/${kind.group ? 'apis' : 'api'}/${apiVersionOf(kind)}/${rest.join('/')}`;
-}
-
-function retryAfterMs({ statusCode = 0, headers }: IncomingMessage): number | undefined {
-  const header = headers['retry-after'];
-  if (statusCode !== 429 && !(statusCode >= 500 && header)) return undefined;
-  const ms = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
-  return ms > 0 ? ms : 1000;
 }
 
 function errorOf(status: number, body: string): ApiError {

@@ -36,7 +36,10 @@ describe('the CRDs', () => {
     useController([]);
 
     for (const [kind, spec, message] of [
-      ['pool', {}, 'addresses: Required'],
+      ['pool', {}, 'exactly one of addresses, netbox and provisioner'],
+      ['pool', { provisioner: { url: 'https://me:secret@ipam.example.com' } }, 'url in body should match'],
+      ['pool', { netbox: { url: 'https://ipam.example.com', secretName: 'a' } }, 'exactly one of prefixes and tag'],
+      ['claim', { backend: { service: 'a' }, healthCheck: {} }, 'healthCheck is for backend.nodes'],
       ['pool', { addresses: ['a'], prefixLength: 200 }, 'from 1 to 128'],
       ['pool', { addresses: ['a'], interface: 'eth0; reboot' }, 'should match'],
       ['pool', { addresses: ['a'], listenerPorts: { min: 2, max: 1 } }, 'min must not exceed max'],

@@ -93,15 +93,15 @@ describe('pods', () => {
   });
 
   it('return their address to the pool, also when their claim goes while its status is being written', async () => {
-for (let round = 0; round < 15; round++) {
-await start('game', exposed('7777'));
-await claimOf('game', ({ backends }) => !!backends);
-await api.delete('pod', 'game');
-await until('the address to be released', async () => (await api.list('binding')).length === 0);
-}
-});
+    for (let round = 0; round < 15; round++) {
+      await start('game', exposed('7777'));
+      await claimOf('game', ({ backends }) => !!backends);
+      await api.delete('pod', 'game');
+      await until('the address to be released', async () => (await api.list('binding')).length === 0);
+    }
+  });
 
-it('get the same port back when their claim is deleted by hand, and are cleaned when they opt out', async () => {
+  it('get the same port back when their claim is deleted by hand, and are cleaned when they opt out', async () => {
     await start('game', exposed('7777', { disabled: 'true' }));
     await until(
       'the endpoints',

@@ -75,7 +75,7 @@ export class Api {
 
   /** Deletes what tests have made, and waits until Berth has released every address. */
   async clear(kinds: KindName[] = ['service', 'pod', 'claim', 'pool']): Promise<void> {
-const timeoutMs = 45_000 + (await this.list('binding')).length * 250;
+    const timeoutMs = 45_000 + (await this.list('binding')).length * 250;
     for (const kind of kinds) {
       for (const namespace of new Set((await this.list(kind, 'test=true')).map(({ metadata }) => metadata.namespace))) {
         await this.client.json({

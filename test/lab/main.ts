@@ -15,8 +15,11 @@ const SUITES: Record<string, { boot: (lab: Lab) => Promise<unknown>; args: strin
     boot: (lab) => step('Starting a control plane', () => Promise.all([bootControlPlane(lab), installOldServers()])),
     args: ['test/integration/*.test.ts'],
   },
-  netbox: { boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)).then(() => startNetBox(lab)), args: ['test/netbox/*.test.ts'] },
-e2e: { boot: (lab) => bootCluster(lab), args: ['test/e2e/*.test.ts'] },
+  netbox: {
+    boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)).then(() => startNetBox(lab)),
+    args: ['test/netbox/*.test.ts'],
+  },
+  e2e: { boot: (lab) => bootCluster(lab), args: ['test/e2e/*.test.ts'] },
   'e2e-iptables': { boot: (lab) => bootCluster(lab, 'iptables'), args: ['test/e2e/*.test.ts', '--fgrep', '[basic]'] },
 };
 

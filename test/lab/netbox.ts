@@ -39,11 +39,23 @@ json.dump({'v1': old.token, 'v2': f'nbt_{new.key}.{new.token}'}, open('tokens.js
 
 function asPostgres(program: string, ...args: string[]): string[] {
   const newest = Math.max(...readdirSync('/usr/lib/postgresql').map(Number));
-  return ['setpriv', '--reuid=postgres', '--regid=postgres', '--clear-groups', `/usr/lib/postgresql/${newest}/bin/${program}`, ...args];
+  return [
+    'setpriv',
+    '--reuid=postgres',
+    '--regid=postgres',
+    '--clear-groups',
+    `/usr/lib/postgresql/${newest}/bin/${program}`,
+    ...args,
+  ];
 }
 
 async function install(): Promise<void> {
-  await installPackages({ postgresql: '/usr/share/doc/postgresql', 'redis-server': 'redis-server', 'libpq-dev': '/usr/include/postgresql/libpq-fe.h', gcc: 'gcc' });
+  await installPackages({
+    postgresql: '/usr/share/doc/postgresql',
+    'redis-server': 'redis-server',
+    'libpq-dev': '/usr/include/postgresql/libpq-fe.h',
+    gcc: 'gcc',
+  });
   if (existsSync(join(PYTHON, 'bin/netbox'))) return;
   await step(`Installing NetBox ${VERSION} into ${HOME}`, async () => {
     if (isInstalled('micromamba')) await fromConda(PYTHON, ['python=3.12', 'pip']);
@@ -59,7 +71,11 @@ export async function startNetBox(lab: Lab): Promise<void> {
   const netbox = (...args: string[]): string[] => ['env', `NETBOX_ROOT=${root}`, join(PYTHON, 'bin/netbox'), ...args];
   const options = { cwd: lab.folder };
   const startDatabase = (): Promise<string> =>
-    lab.on('cp', asPostgres('pg_ctl', 'start', '--wait', '-D', data, '-l', join(data, 'log'), '-o', `-F -k ${data} -h 127.0.0.1`), options);
+    lab.on(
+      'cp',
+      asPostgres('pg_ctl', 'start', '--wait', '-D', data, '-l', join(data, 'log'), '-o', `-F -k ${data} -h 127.0.0.1`),
+      options,
+    );
   mkdirSync(join(root, 'conf'), { recursive: true });
   writeFileSync(join(root, 'conf/configuration.py'), CONFIGURATION);
   lab.start('redis', 'cp', ['redis-server', '--bind', '127.0.0.1', '--save', '']);
@@ -81,6 +97,10 @@ export async function startNetBox(lab: Lab): Promise<void> {
     await startDatabase();
     lab.start('netbox', 'cp', netbox('runserver', '--noreload', '--insecure', new URL(NETBOX_URL).host));
     await lab.on('cp', netbox('shell', '--command', MAKE_TOKENS), options);
-    await until(`NetBox (see ${lab.folder}/netbox.log)`, async () => (await lab.on('cp', ['ss', '-Hltn'])).includes(':8000 '), 180_000);
+    await until(
+      `NetBox (see ${lab.folder}/netbox.log)`,
+      async () => (await lab.on('cp', ['ss', '-Hltn'])).includes(':8000 '),
+      180_000,
+    );
   });
 }

@@ -25,6 +25,7 @@ kind: Role
 metadata: { name: berth-controller, namespace: {{ $namespace }} }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
+  - { apiGroups: [""], resources: [secrets], verbs: [get] }
 ---
 {{ include "berth.binding" (list "Role" "berth-controller" $namespace "berth-controller" $namespace) }}
 ---

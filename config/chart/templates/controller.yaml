@@ -40,6 +40,10 @@ spec:
             - --serve-tencent-clb={{ .Values.controller.serveTencentClb }}
             - --election-namespace={{ .Values.controller.electionNamespace }}
             - --election-seconds={{ .Values.controller.electionSeconds }}
+            - --audit-seconds={{ .Values.controller.auditSeconds }}
+            {{- with .Values.clusterName }}
+            - {{ printf "--cluster-name=%v" . | quote }}
+            {{- end }}
           livenessProbe:
             httpGet: { path: /healthz, port: 8081 }
             timeoutSeconds: 5

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { conditions, count, rules, text, texts } from './common.ts';
+import { netboxSchema, provisionerSchema } from './source.ts';
 
 export const bindingSpecSchema = z
   .object({
@@ -24,6 +25,19 @@ export const bindingSpecSchema = z
     nodes: texts(3, 'The intended holder, then up to two standbys.'),
     epoch: count('Rises with each intended move, and authorises one takeover from a live holder.'),
     failoverAfterMs: count("The pool's failoverAfter, if it sets one.").optional(),
+    record: z
+      .object({
+        id: text("The record's id."),
+        key: text('The idempotency key that it was made under.'),
+        source: z
+          .object({ netbox: netboxSchema.optional(), provisioner: provisionerSchema.optional() })
+          .describe("A copy of the pool's source, so that the record can be released after the pool is gone."),
+        node: text('The node that the source wants to hold the address.').optional(),
+        prefixLength: count('The prefix length that the source gave.').optional(),
+        sent: text('A digest of the owner, ports and source ranges that the source was last told.').optional(),
+      })
+      .describe("The address's record in an outside source.")
+      .optional(),
   })
   .describe('Who should hold the address, written by the controller.');
 
@@ -43,6 +57,8 @@ export const bindingStatusSchema = z
       )
       .describe('The health of node backends, as the holder sees it.')
       .optional(),
-    conditions: conditions('Placed, by the controller: a node is eligible. Ready, by an agent: it is announced.'),
+    conditions: conditions(
+      'Placed, by the controller: a node is eligible. Ready, by an agent: it is announced. Recorded: the outside record is in order.',
+    ),
   })
   .describe('Who really holds the address.');

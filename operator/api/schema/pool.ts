@@ -1,10 +1,15 @@
 import * as z from 'zod';
 import { LIMITS } from '../limits.ts';
-import { conditions, count, portRangeSchema, schemeSchema, selectorSchema, text, texts } from './common.ts';
+import { conditions, count, portRangeSchema, rules, schemeSchema, selectorSchema, text, texts } from './common.ts';
+import { netboxSchema, provisionerSchema } from './source.ts';
 
 export const poolSpecSchema = z
   .object({
-    addresses: texts(LIMITS.poolEntries, 'CIDRs, first-last ranges and single addresses, of either family.').min(1),
+    addresses: texts(LIMITS.poolEntries, 'CIDRs, first-last ranges and single addresses, of either family.')
+      .min(1)
+      .optional(),
+    netbox: netboxSchema.optional(),
+    provisioner: provisionerSchema.optional(),
     exclude: texts(
       LIMITS.poolEntries,
       'Addresses, CIDRs and ranges that get nothing new. Whoever is on one stays, so this also drains an address.',
@@ -57,13 +62,19 @@ export const poolSpecSchema = z
       .describe("For each VIP, the address or name that a pod's clients are told in its place.")
       .optional(),
   })
-  .describe('What may be handed out, to whom, and where it goes.');
+  .meta({
+    description: 'What may be handed out, to whom, and where it goes.',
+    ...rules([
+      '[has(self.addresses), has(self.netbox), has(self.provisioner)].exists_one(set, set)',
+      'set exactly one of addresses, netbox and provisioner',
+    ]),
+  });
 
 const decimal = (description: string): z.ZodString => z.string().describe(`${description} A decimal number.`);
 
 const usageSchema = z.object({
   used: decimal('Addresses in use.'),
-  free: decimal('Addresses that can still be handed out.'),
+  free: decimal('Addresses that can still be handed out; unknown for an outside source.').optional(),
   portsUsed: count("Ports in use on the pods' addresses."),
   portsFree: count("Ports still free on the pods' addresses."),
 });
@@ -73,6 +84,6 @@ export const poolStatusSchema = z
     observedGeneration: count('The generation that this status describes.').optional(),
     ipv4: usageSchema.describe('Usage of IPv4 addresses.').optional(),
     ipv6: usageSchema.describe('Usage of IPv6 addresses.').optional(),
-    conditions: conditions('Ready: the pool is valid and overlaps no other.'),
+    conditions: conditions('Ready: the pool is valid, overlaps no other, and its outside source answers.'),
   })
   .describe('Usage and validity, written by the controller.');

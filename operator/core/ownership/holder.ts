@@ -72,7 +72,8 @@ export class Holder {
   }
 
   update(held: Held, assignment: Assignment, now: number): void {
-    if (held.assignment.id !== assignment.id) held.epoch = assignment.epoch;
+    // A VipBinding that was made anew counts from zero.
+if (held.assignment.id !== assignment.id) held.epoch = 0;
     held.assignment = assignment;
     this.#contenders = undefined;
     if (assignment.epoch <= held.epoch) return;
@@ -133,6 +134,7 @@ export class Holder {
     const sure = now >= held.leavingUntil && (held.conflict?.planned ?? true);
     return {
       is: 'holder',
+id: held.assignment.id,
       link,
       epoch: held.epoch,
       sure,

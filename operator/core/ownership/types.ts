@@ -46,5 +46,5 @@ export type Action =
 export type Role =
   | { is: 'none' }
   /** `sure` once the node is in no conflict or handover. `vouched` if it also hears others, so is not just cut off. */
-  | { is: 'holder'; link: string; epoch: number; sure: boolean; vouched: boolean }
+  | { is: 'holder'; id: string; link: string; epoch: number; sure: boolean; vouched: boolean }
   | { is: 'blocked'; mac: string };

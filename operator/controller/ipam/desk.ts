@@ -1,0 +1,205 @@
+import type { Address } from '../../api/address.ts';
+import type { OutsideRecord } from '../../api/binding.ts';
+import type { Verdict } from '../../api/conditions.ts';
+import type { OutsideSource } from '../../api/pool.ts';
+import type { Finding } from '../../api/reasons.ts';
+import type { Logger } from '../../kube/log.ts';
+import type { Outcome } from '../../kube/queue.ts';
+import { backoff } from '../../kube/waiting.ts';
+import { type Allocator, type Request, type Reservation, SourceError } from './allocator.ts';
+import { Errands } from './errands.ts';
+import { type Details, digestOf, keyPrefixOf } from './requests.ts';
+
+/** Gathers the leftovers of a burst into one list, and gives a request whose reply was lost time to land. */
+const TIDY_MS = 2000;
+/** An address that the cluster cannot use is asked for again, in case somebody has mended the source. */
+const ASK_AGAIN_MS = { first: 5000, most: 60_000 };
+
+export interface DeskSettings {
+  pool: string;
+  cluster: string;
+  source: OutsideSource;
+  auditMs: number;
+}
+
+export interface DeskHooks {
+  /** Whether the cluster has a use for a record. */
+  needs: (reservation: Reservation) => boolean;
+  /** The answer for a key has changed, or that for all keys. */
+  onAnswer: (key?: string) => void;
+  /** Something is new about one address's record, or about all. */
+  onRecord: (address?: Address) => void;
+}
+
+/** All dealings with one pool's source. The source is the record of what was reserved, and this is a copy of it. */
+export class Desk {
+  readonly settings: DeskSettings;
+  readonly keyPrefix: string;
+  readonly #allocator: Allocator;
+  readonly #hooks: DeskHooks;
+  readonly #errands: Errands;
+  readonly #stopping = new AbortController();
+  /** By id. Absent until the first list. */
+  #records?: Map<string, Reservation>;
+  readonly #sent = new Map<string, string>();
+  /** By key. */
+  readonly #orders = new Map<string, { request: Request; rounds: number; reservation?: Reservation }>();
+
+  constructor(settings: DeskSettings, allocator: Allocator, hooks: DeskHooks, log: Logger) {
+    this.settings = settings;
+    this.keyPrefix = keyPrefixOf(settings.cluster, settings.pool);
+    this.#allocator = allocator;
+    this.#hooks = hooks;
+    const onNews = (errand?: string): void => {
+      hooks.onAnswer(errand && this.#orders.has(errand) ? errand : undefined);
+      if (!errand || !this.#orders.has(errand)) hooks.onRecord();
+    };
+    this.#errands = new Errands(onNews, log.child({ pool: settings.pool }));
+    this.#auditIn(0);
+    void this.#errands.run(this.#stopping.signal);
+  }
+
+  close(): void {
+    this.#stopping.abort();
+  }
+
+  /** Whether there is no record left, as far as anybody can find out. */
+  get isEmpty(): boolean {
+    return !this.#records?.size;
+  }
+
+  /** The pool's Ready condition, once the source has been tried. */
+  get verdict(): Verdict | undefined {
+    const fault = this.#errands.fault ?? this.#errands.failureOf('audit');
+    if (fault) return { ok: false, ...fault };
+    return this.#records && { ok: true, reason: 'Valid', message: 'the pool is in use, and its source answers' };
+  }
+
+  answerFor(key: string): Address | Finding | undefined {
+    return this.#orders.get(key)?.reservation?.address ?? this.#errands.failureOf(key) ?? this.#errands.fault;
+  }
+
+  /** Reserves an address under the request's key, until `cancel`. */
+  order(request: Request): void {
+    const known = this.#orders.get(request.key);
+    if (known) return void (known.request = request);
+    this.#orders.set(request.key, { request, rounds: 0 });
+    this.#errands.add(request.key, () => this.#reserve(request.key));
+  }
+
+  cancel(key: string): void {
+    const { reservation } = this.#orders.get(key) ?? {};
+    this.#orders.delete(key);
+    this.#errands.remove(key);
+    if (!reservation || !this.#hooks.needs(reservation)) this.#auditIn(TIDY_MS);
+  }
+
+  /** What an address's VipBinding should say of its record. It also tells the source if `details` have changed. */
+  track(address: Address, stored: OutsideRecord | undefined, details: Details): OutsideRecord | undefined {
+    const { source, cluster } = this.settings;
+    const found = this.#find(address, stored);
+    if (found?.address.text !== address.text) return stored && { ...stored, source };
+    const { id, key, node, prefixLength } = found;
+    const sent = this.#sent.get(id) ?? (stored?.id === id ? stored.sent : undefined);
+    if (sent === digestOf(details)) this.#errands.remove(`update ${id}`);
+    else this.#errands.add(`update ${id}`, () => this.#update(found, { ...details, key, cluster, address }));
+    return { id, key, source, node, prefixLength, sent };
+  }
+
+  /** A VipBinding's Recorded condition, once the source has been listed. */
+  verdictOn(address: Address, stored: OutsideRecord | undefined): Verdict | undefined {
+    const { pool } = this.settings;
+    const failure = this.#errands.failureOf(`update ${stored?.id}`) ?? this.#errands.failureOf(`release ${stored?.id}`);
+    if (failure || !this.#records) return failure && { ok: false, ...failure };
+    const found = this.#find(address, stored);
+    if (found?.address.text === address.text)
+      return { ok: true, reason: 'Recorded', message: `the source has it as record ${found.id}` };
+    const [reason, what] = found
+      ? ([
+          'RecordChanged',
+          `record ${found.id} in the source of pool ${pool} was changed to ${found.address.text}`,
+        ] as const)
+      : (['RecordMissing', `the source of pool ${pool} has no record of Berth's for it`] as const);
+    return {
+      ok: false,
+      reason,
+      message: `${address.text} keeps serving, but ${what}, so it may be given away; restore the record`,
+    };
+  }
+
+  /** Returns whether the record is gone. Until then it is being released, for as long as `unused` holds. */
+  release(address: Address, stored: OutsideRecord | undefined, unused: () => boolean): boolean {
+    const found = this.#find(address, stored);
+    if (found) this.#releaseIf(found, unused);
+    return !!this.#records && !found;
+  }
+
+  #find(address: Address, stored: OutsideRecord | undefined): Reservation | undefined {
+    const byId = stored && this.#records?.get(stored.id);
+    if (byId && byId.key === stored?.key) return byId;
+    return [...(this.#records?.values() ?? [])].findLast((each) => each.address.text === address.text);
+  }
+
+  #auditIn(delayMs: number): void {
+    this.#errands.add('audit', () => this.#audit(), delayMs);
+  }
+
+  async #list(): Promise<Map<string, Reservation>> {
+    const listed = await this.#allocator.list(this.settings.cluster, this.keyPrefix);
+    this.#records = new Map(listed.map((reservation) => [reservation.id, reservation]));
+    for (const id of this.#sent.keys()) if (!this.#records.has(id)) this.#sent.delete(id);
+    this.#hooks.onRecord();
+    return this.#records;
+  }
+
+  /** Finds what was edited outside, and releases what a crash or a lost reply has left behind. */
+  async #audit(): Promise<Outcome> {
+    for (const reservation of (await this.#list()).values()) {
+      const unused = (): boolean => !this.#hooks.needs(reservation);
+      if (unused()) this.#releaseIf(reservation, unused);
+    }
+    await this.#allocator.check?.();
+    return { againInMs: this.settings.auditMs };
+  }
+
+  async #reserve(key: string): Promise<Outcome> {
+    const records = this.#records ?? (await this.#list());
+    const order = this.#orders.get(key);
+    if (!order) return;
+    const { request } = order;
+    // A record outlives its claim and VipBinding when Berth is reinstalled, and its Service asks for it again.
+    const leftover = request.address && this.#find(request.address, undefined);
+    const reservation = leftover ?? (await this.#allocator.reserve(request));
+    records.set(reservation.id, reservation);
+    if (!leftover) this.#sent.set(reservation.id, digestOf(request));
+    if (!this.#orders.has(key)) return this.#auditIn(TIDY_MS);
+    if (request.address && request.address.text !== reservation.address.text)
+      throw new SourceError(
+        'AddressNotInPool',
+        `pool ${this.settings.pool} was given ${reservation.address.text} instead`,
+      );
+    order.reservation = reservation;
+    this.#hooks.onAnswer(key);
+    return { againInMs: backoff(++order.rounds, ASK_AGAIN_MS.first, ASK_AGAIN_MS.most) };
+  }
+
+  async #update({ id, address }: Reservation, request: Request): Promise<void> {
+    if (!this.#records?.has(id)) return;
+    const updated = await this.#allocator.update(id, request);
+    if (updated) this.#records.set(id, updated);
+    else this.#records.delete(id);
+    this.#sent.set(id, digestOf(request));
+    this.#hooks.onRecord(address);
+  }
+
+  #releaseIf(reservation: Reservation, unused: () => boolean): void {
+    const { id, key, address } = reservation;
+    this.#errands.add(`release ${id}`, async () => {
+      const ordered = [...this.#orders].some(([each, order]) => each === key || order.reservation?.id === id);
+      if (ordered || !unused() || this.#records?.get(id)?.key !== key) return;
+      await this.#allocator.release(reservation);
+      this.#records.delete(id);
+      this.#hooks.onRecord(address);
+    });
+  }
+}

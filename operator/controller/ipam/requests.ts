@@ -1,0 +1,43 @@
+/** What an outside source is told about an address. */
+import { createHash } from 'node:crypto';
+import type { Family } from '../../api/address.ts';
+import { wireProtocols } from '../../api/claim.ts';
+import { namedBy } from '../../api/kubernetes.ts';
+import { tidy } from '../../api/text.ts';
+import type { Pool } from '../../core/pool.ts';
+import { wantedListeners } from '../../core/sharing.ts';
+import { readSourceRanges } from '../../core/source-ranges.ts';
+import { isPod, type Tenant } from '../../core/tenant.ts';
+import type { Request } from './allocator.ts';
+
+export type Details = Pick<Request, 'namespace' | 'name' | 'family' | 'ports' | 'sourceRanges'>;
+
+const hash = (text: string, length: number): string => createHash('sha256').update(text).digest('hex').slice(0, length);
+
+/** Every key of one pool in one cluster starts like this, and Berth touches no record whose key does not. */
+export const keyPrefixOf = (cluster: string, pool: string): string => `${cluster}:${hash(pool, 8)}:`;
+export const keySuffixOf = (...parts: (string | number | undefined)[]): string => hash(parts.join(), 16);
+
+export const digestOf = ({ namespace, name, ports, sourceRanges }: Details): string =>
+  hash(JSON.stringify([namespace, name, ports, sourceRanges]), 16);
+
+/** `tenants` starts with the owner. Pods come and go, so their address is described by the pool's range. */
+export function detailsOf(tenants: Tenant[], family: Family, pool: Pool | undefined): Details {
+  const owner = tenants[0]!;
+  if (isPod(owner)) {
+    const ports = pool
+      ? ['TCP', 'UDP', 'SCTP'].map((protocol) => ({ protocol, port: pool.ports.min, endPort: pool.ports.max }))
+      : [];
+    return { namespace: '', name: 'pods', family, ports };
+  }
+  const sockets = tenants
+    .flatMap(wantedListeners)
+    .flatMap(({ protocol, port }) => wireProtocols(protocol).map((wire) => ({ protocol: wire, port })));
+  const ports = [...new Map(sockets.map((socket) => [`${socket.port}/${socket.protocol}`, socket])).values()];
+  const serving = tenants.filter(({ spec }) => spec.backend);
+  const ranges = (serving.length > 0 ? serving : tenants).map(
+    ({ spec }) => readSourceRanges(spec.sourceRanges).admitted,
+  );
+  const sourceRanges = ranges.includes(undefined) ? undefined : tidy(ranges.flatMap((each) => each ?? []));
+  return { namespace: owner.namespace, name: namedBy(owner.key).name, family, ports, sourceRanges };
+}
