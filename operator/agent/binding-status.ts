@@ -46,8 +46,8 @@ export class BindingReporter {
   ): Promise<Outcome> {
     const { metadata, spec, status } = binding;
     // The epoch is still that of an earlier VipBinding for the address.
-if (id !== metadata.uid) return LOOK_AGAIN;
-const backends = this.#loop.healthOn(addressOfBinding(metadata.name)!);
+    if (id !== metadata.uid) return LOOK_AGAIN;
+    const backends = this.#loop.healthOn(addressOfBinding(metadata.name)!);
     const report = { node: this.#node, interface: link, epoch, backends: backends.length > 0 ? backends : undefined };
     const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };
     if (status?.node === this.#node && status.epoch === epoch) return this.#write(binding, report, Ready);

@@ -36,11 +36,11 @@ describe('the operator base', () => {
   });
 
   it('deletes only the version that it has seen, and the connection stays usable', async () => {
-    const seen = await api.create('node', 'edited');
-    const edited = await api.annotate('node', 'edited', { edited: 'yes' });
-    expect((await api.client.delete(Kinds.node, seen).catch((error) => error))?.status).to.equal(409);
-    await api.client.delete(Kinds.node, edited);
-    expect(await api.get('node', 'edited')).to.equal(undefined);
+    const seen = await api.create('lease', 'edited');
+    const edited = await api.annotate('lease', 'edited', { edited: 'yes' });
+    expect((await api.client.delete(Kinds.lease, seen).catch((error) => error))?.status).to.equal(409);
+    await api.client.delete(Kinds.lease, edited);
+    expect(await api.get('lease', 'edited')).to.equal(undefined);
   });
 
   it("makes the framework's watchResource retry a handler, outlive the API server and see what was deleted", async () => {

@@ -38,6 +38,7 @@ export function startController(...flags) {
     'controller',
     '--kubeconfig=controller.kubeconfig',
     '--election-seconds=3',
+    '--audit-seconds=3',
     ...flags,
   ];
   const pid = lab.start(name, 'client', command);
@@ -58,7 +59,8 @@ export function startController(...flags) {
 }
 
 export const leader = () => until('a leader', () => [...running.values()].find((controller) => controller.leads()));
-export const stopControllers = () => Promise.all([...running.values()].map((controller) => controller.stop()));
+export const stopControllers = (signal) =>
+  Promise.all([...running.values()].map((controller) => controller.stop(signal)));
 
 export async function restartController(...flags) {
   await stopControllers();
@@ -76,7 +78,7 @@ export function useController(addresses = ['192.0.2.10-192.0.2.19']) {
     if (running.size === 0) await restartController();
     await api.clear(['service', 'pod', 'claim', 'pool', 'node', 'lease']);
   });
-  after(stopControllers);
+  after(() => stopControllers());
 }
 
 export const shows = (name, ...vips) =>

@@ -193,6 +193,34 @@ describe('Services', () => {
     await shows('k3s', '192.0.2.40');
   });
 
+  it('keep the address behind a hostname when their claim is deleted by hand, and release it when they go', async () => {
+    await serviceAt('first', '192.0.2.10');
+    await api.create('service', 'web', service({ hostname: 'lb.example.com' }));
+    await until('the hostname', async () => (await api.get('service', 'web')).status.loadBalancer.ingress[0].hostname);
+    await api.delete('service', 'first');
+    await released('192.0.2.10');
+    await api.delete('claim', 'web');
+    expect((await api.claimWith('web', 'Allocated', 'Allocated')).status.summary.addresses).to.equal('192.0.2.11');
+    await api.annotate('service', 'web', { 'berth.dev/addresses': '192.0.2.12' });
+    await released('192.0.2.11');
+    await api.delete('service', 'web');
+    await released('192.0.2.12');
+  });
+
+  it("are a tenant's only way to a backend: node backends are refused, also by an edit", async () => {
+    const spec = {
+      listeners: [{ name: 'a', protocol: 'TCP', port: 80 }],
+      backend: { nodes: { addresses: ['10.0.0.1'] } },
+    };
+    await api.create('claim', 'red/aim', { spec });
+    const { status } = await api.claimWith('red/aim', 'Allocated', 'InvalidRequest');
+    expect([status.addresses, status.backends]).to.deep.equal([undefined, undefined]);
+    await api.create('claim', 'red/edit', { spec: {} });
+    await api.claimWith('red/edit', 'Allocated', 'Allocated');
+    await api.patch('claim', 'red/edit', { spec });
+    expect((await api.claimWith('red/edit', 'Allocated', 'InvalidRequest')).status.backends).to.equal(undefined);
+  });
+
   it('cause no write once converged, nor does a restart', async () => {
     await api.patch('pool', 'lan', { spec: { addresses: ['192.0.2.10'] } });
     await serviceAt('b', '192.0.2.10', { 'sharing-key': 'k', typo: 'x' });

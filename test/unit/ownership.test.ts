@@ -1,4 +1,7 @@
 import { expect } from 'chai';
+import { parseAddress } from '../../operator/api/address.ts';
+import { Ownership } from '../../operator/core/ownership/ownership.ts';
+import { DEFAULT_TIMINGS } from '../../operator/core/timings.ts';
 import { Simulation } from './simulation.ts';
 
 const SEEDS = Number(process.env.SEEDS ?? 40);
@@ -215,3 +218,20 @@ function expectClientsStay(lan, serving) {
       throw new Error(`clients of ${address.text} were drawn away`);
   });
 }
+
+describe('a holder whose VipBinding is made anew', () => {
+  it('counts epochs afresh, and lets go for a move that it has not seen begin', () => {
+    const address = parseAddress('192.0.2.100');
+    const ownership = new Ownership('a', DEFAULT_TIMINGS);
+    const neighbours = new Map([['eth0', { mac: 'a', nodeByMac: new Map(), macByNode: new Map() }]]);
+    const see = (assignment) => {
+      ownership.configure(
+        { assignments: [{ address, link: 'eth0', ...assignment }], neighbours, isPresent: () => true },
+        0,
+      );
+      return ownership.roleOf(address.text, 0);
+    };
+    expect(see({ id: 'old', epoch: 3, nodes: ['a', 'b'] })).to.include({ id: 'old', epoch: 3, sure: true });
+    expect(see({ id: 'new', epoch: 1, nodes: ['b', 'a'] })).to.include({ id: 'new', epoch: 1, sure: false });
+  });
+});

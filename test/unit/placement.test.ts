@@ -30,6 +30,12 @@ describe('placement', () => {
       { standing: { reported: { node: 'b', epoch: 0 } } },
       'a,b,c 1 Placed',
     ],
+    [
+      'leaves a node whose HAProxy is down for the first standby',
+      { needs: { proxied: true }, nodes: { c: { proxy: true }, d: { proxy: true } } },
+      'c,d 2 Placed NodeIneligible',
+    ],
+    ['stays when HAProxy is down everywhere', { needs: { proxied: true } }, 'a,b,c 1 Placed'],
     ['moves on request', { standing: { moveTo: 'c' } }, 'c,d,a 2 Placed MoveRequested'],
     [
       'refuses a move to an ineligible node',

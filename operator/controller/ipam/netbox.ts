@@ -148,7 +148,7 @@ export class NetBox implements Allocator {
         `${this.#http.title} has no prefix ${tag ? `with the tag ${quote(tag)}` : someOf(canonical)}; check vrf and tenant too`,
       );
     this.#scope = { prefixes, tenant, readAt: performance.now() };
-return this.#scope;
+    return this.#scope;
   }
 
   async #idOf(what: string, path: string, field: string, value: string): Promise<number> {

@@ -73,7 +73,7 @@ export class Holder {
 
   update(held: Held, assignment: Assignment, now: number): void {
     // A VipBinding that was made anew counts from zero.
-if (held.assignment.id !== assignment.id) held.epoch = 0;
+    if (held.assignment.id !== assignment.id) held.epoch = 0;
     held.assignment = assignment;
     this.#contenders = undefined;
     if (assignment.epoch <= held.epoch) return;
@@ -134,7 +134,7 @@ if (held.assignment.id !== assignment.id) held.epoch = 0;
     const sure = now >= held.leavingUntil && (held.conflict?.planned ?? true);
     return {
       is: 'holder',
-id: held.assignment.id,
+      id: held.assignment.id,
       link,
       epoch: held.epoch,
       sure,
