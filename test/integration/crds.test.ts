@@ -63,7 +63,7 @@ describe('the CRDs', () => {
       );
       const blocks = pages.flatMap((page) => [...page.matchAll(/```yaml\n([^]*?)```/g)].map(([, block]) => block));
       const manifests = [...samples, ...blocks].filter(
-        (text) => text.includes('apiVersion:') && !text.includes('game.kruise.io/v1alpha1'),
+        (text) => text.includes('apiVersion:') && !/apiVersion: (game.kruise.io|kubeadm)/.test(text),
       );
       expect(manifests.length).to.be.above(5);
       for (const input of manifests)

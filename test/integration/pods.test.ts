@@ -22,8 +22,8 @@ const gone = (name) => until(`the claim of ${name} to go`, async () => !(await a
 
 describe('pods', () => {
   useController();
-// A controller remembers freed ports, and reuses them last.
-beforeEach(() => restartController());
+  // A controller remembers freed ports, and reuses them last.
+  beforeEach(() => restartController());
 
   it("get one claim with their set's label, and a prompt status before they have an address", async () => {
     await api.create('pod', 'game-0', echoPod('', gameServer('game', { PortProtocols: '7777/UDP' }, 'Berth')));
