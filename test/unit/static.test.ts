@@ -31,6 +31,7 @@ describe("a static agent's file", () => {
 
   for (const [form, bytes] of Object.entries({
     'CRLF and a BOM': Buffer.from(`\uFEFF${TEXT.replaceAll('\n', '\r\n')}`),
+    'CR alone': Buffer.from(TEXT.replaceAll('\n', '\r')),
     'UTF-16': Buffer.from(`\uFEFF${TEXT}`, 'utf16le'),
     'empty documents around it': Buffer.from(`---\n# a comment\n---\n${TEXT}---\n`),
     'a List in JSON': Buffer.from(JSON.stringify({ kind: 'List', items: [parse(TEXT)] })),

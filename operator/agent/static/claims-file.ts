@@ -123,7 +123,11 @@ function offsetOf(document: Document, path: Path): number {
 export function readClaims(text: string): StaticClaim[] {
   const lineCounter = new LineCounter();
   const claims: StaticClaim[] = [];
-  const faults = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true }).flatMap((document) => {
+  const faults = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+  }).flatMap((document) => {
     const line = (offset: number): string => `line ${lineCounter.linePos(offset).line}`;
     if (document.errors.length > 0) return document.errors.map(({ pos, message }) => `${line(pos[0])}: ${message}`);
     const object: unknown = document.toJS();
