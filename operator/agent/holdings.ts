@@ -80,7 +80,7 @@ export class Holdings {
     return missing;
   }
 
-  /** This also adds a missing address, which only silence may do, so call `takeMissing` just before. */
+  /** This also adds a missing address, which only silence may do, so `takeMissing` must have seen every change. */
   renew(mayRenew: (address: Address) => boolean): void {
     const renewable = [...this.#held.values()].filter(
       ({ address, confirmedAt }) => confirmedAt !== undefined && mayRenew(address),

@@ -8,6 +8,9 @@ import type { HostLink } from './host/inventory.ts';
 import { Wire } from './host/wire.ts';
 import type { Layout, Spot } from './layout.ts';
 
+/** A LAN answers within this time. Waiting for it costs far less than waking once more to look. */
+const ANSWER_MS = 1;
+
 export interface KeeperHooks {
   /** Runs at every tick, so that other periodic checks need no timer of their own. */
   onTick: () => void;
@@ -104,9 +107,14 @@ export class Keeper {
 
   #tick(): void {
     const now = performance.now();
-    this.#wire.drain((frame) => this.#ownership.hear(frame, now));
+    const listen = (): void => this.#wire.drain((frame) => this.#ownership.hear(frame, now));
+    listen();
+    const wasQuiet = !this.#ownership.busy;
     this.#ownership.tick(now);
+    for (const action of this.#ownership.takeActions()) this.#carryOut(action);
     this.#hooks.onTick();
+    const deadline = performance.now() + ANSWER_MS;
+    while (wasQuiet && this.#ownership.busy && performance.now() < deadline && this.#wire.wait(ANSWER_MS)) listen();
     this.#act();
   }
 

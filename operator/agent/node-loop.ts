@@ -4,10 +4,10 @@ import type { BackendHealth } from '../api/binding.ts';
 import type { Role } from '../core/ownership/types.ts';
 import { guardSeconds, renewMs, type Timings } from '../core/timings.ts';
 import { type Logger, messageOf } from '../kube/log.ts';
-import { Queue } from '../kube/queue.ts';
+import { type Outcome, Queue } from '../kube/queue.ts';
 import { same } from '../kube/same.ts';
 import { deleteStaleFlows, type UdpListeners } from './host/conntrack.ts';
-import { Firewall } from './host/firewall.ts';
+import { Firewall, type Tables } from './host/firewall.ts';
 import { type HostLink, readLinks } from './host/inventory.ts';
 import { LinkMonitor } from './host/netlink.ts';
 import { Keeper } from './keeper.ts';
@@ -19,6 +19,12 @@ import type { ClusterView, SavedState } from './view.ts';
 
 /** How long a flushed ruleset can go unnoticed. */
 const RULESET_CHECK_MS = 100;
+
+/** A pass takes longer the more claims there are, so under churn the agent rests in between and gathers more changes. */
+const REST = { afterMs: 50, factor: 4, mostMs: 1000 };
+
+/** The kernel tells of changed links and addresses. Routes and sysctls are read again this often. */
+const INSPECT_MS = 60_000;
 
 export interface NodeSettings {
   nodeName: string;
@@ -60,6 +66,12 @@ export class NodeLoop {
   #applied = 0n;
   #renewalDue = false;
   #rulesetCheckedAt = 0;
+  #restUntil = 0;
+  #changes = 0;
+  /** The tables of the last complete pass, and the count of changes that they cover. */
+  #done?: { tables: Tables; changes: number };
+  #linksChangedAt = 0;
+  #inspectedAt = -Infinity;
 
   constructor(settings: NodeSettings, state: SavedState, hooks: NodeHooks, log: Logger) {
     this.#settings = settings;
@@ -88,8 +100,8 @@ export class NodeLoop {
     this.#links = await readLinks();
     await this.#proxy.start(signal);
     this.#keeper.start(this.#links);
-    const jobs: Record<string, () => Promise<void>> = {
-      rules: () => this.#sync(),
+    const jobs: Record<string, () => Promise<Outcome>> = {
+      rules: () => this.#syncWhenRested(),
       links: () => this.#inspect(),
       epochs: async () => this.#state.saveEpochs(this.#obeyed),
     };
@@ -141,6 +153,7 @@ export class NodeLoop {
   }
 
   viewChanged(): void {
+    this.#changes++;
     this.#queue.add('rules');
   }
 
@@ -153,24 +166,36 @@ export class NodeLoop {
     return error ? { is: 'failed', error } : role;
   }
 
+  #watchLinks(): void {
+    if (!this.#linkMonitor.changed()) return;
+    this.#linksChangedAt = performance.now();
+    this.#queue.add('links');
+  }
+
   #watchHost(): void {
-    if (this.#linkMonitor.changed()) this.#queue.add('links');
+    this.#watchLinks();
     if (performance.now() - this.#rulesetCheckedAt < RULESET_CHECK_MS) return;
     this.#rulesetCheckedAt = performance.now();
     if (!this.#firewall.isDamaged()) return;
     this.#log.warn('the nftables rules were changed from outside, and are being restored');
-    this.#queue.add('rules');
+    this.#restUntil = 0;
+    this.viewChanged();
   }
 
   async #inspect(): Promise<void> {
     const readAt = performance.now();
     const links = await readLinks();
     this.#keeper.checkDrift(links, readAt);
-    const before = this.#reportedLinks;
+    this.#inspectedAt = readAt;
+    const facts = (): unknown => [
+      this.#reportedLinks,
+      this.#layout?.links.map(({ name }) => this.#links.find((link) => link.name === name)?.index),
+    ];
+    const before = facts();
     this.#links = links;
-    if (same(this.#reportedLinks, before)) return;
+    if (same(facts(), before)) return;
     this.#hooks.onProgress();
-    this.#queue.add('rules');
+    this.viewChanged();
   }
 
   #isGuarded(address: Address, seconds = 0): boolean {
@@ -184,7 +209,24 @@ export class NodeLoop {
     return !spots.get(address.text)?.binding.spec.nodes.some((node) => proxies.includes(node));
   }
 
+  async #syncWhenRested(): Promise<Outcome> {
+    const started = performance.now();
+    if (started < this.#restUntil) return { againInMs: this.#restUntil - started };
+    await (this.#done?.changes === this.#changes ? this.#renewOnly(this.#done) : this.#sync());
+    const now = performance.now();
+    this.#restUntil = now + Math.min(REST.mostMs, (now - started - REST.afterMs) * REST.factor);
+  }
+
+  async #renewOnly(done: { tables: Tables; changes: number }): Promise<void> {
+    // If this fails, the retry is a whole pass.
+    this.#done = undefined;
+    await this.#firewall.apply(done.tables, true);
+    await this.#renewAddresses();
+    this.#done = done;
+  }
+
   async #sync(): Promise<void> {
+    const changes = this.#changes;
     const current = this.#hooks.view();
     if (!current) return;
     const { view, version } = current;
@@ -224,13 +266,15 @@ export class NodeLoop {
       this.#log.warn('could not delete stale UDP flows', { error: messageOf(error) });
     });
     this.#last = { view, udp };
+    this.#done = { tables, changes };
     this.#applied = version;
     this.#hooks.onProgress();
   }
 
   async #renewAddresses(): Promise<void> {
     this.#renewalDue = false;
-    await this.#inspect();
+    this.#watchLinks();
+    if (this.#inspectedAt <= Math.max(this.#linksChangedAt, performance.now() - INSPECT_MS)) await this.#inspect();
     this.#keeper.holdings.renew((address) => this.#isGuarded(address, this.#settings.timings.lifetimeSeconds));
   }
 

@@ -22,7 +22,7 @@ export async function idle() {
     [10, 1000],
   ]) {
     await serveMany(from, to);
-    await sleep(20_000);
+    await sleep(40_000);
     await setSwitchRules(lab, 'ether type arp counter');
     const before = pids.map(cpuMs);
     await sleep(SECONDS * 1000);

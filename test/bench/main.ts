@@ -33,7 +33,10 @@ for (const [name, scenario] of Object.entries(SCENARIOS)) {
   if (asked.length > 0 && !asked.includes(name)) continue;
   console.log(`\n## ${name}\n`);
   await setUp();
-  await scenario();
+  await scenario().catch((error) => {
+    console.error(error);
+    process.exitCode = 1;
+  });
   if (scenario !== listeners) await tearDown();
 }
-process.exit(0);
+process.exit();

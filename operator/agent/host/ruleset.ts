@@ -176,6 +176,7 @@ export function changeScript(
     // Adding an element again does not renew its timeout.
     const flush = name === 'vips' && options.renew && before;
     const [old, wanted] = [flush ? new Map<string, string>() : from.sets[name], after.sets[name]];
+    if (old === wanted) continue;
     const [removed, added]: [string[], string[]] = [[], []];
     for (const [key, value] of old) if (wanted.get(key) !== value) removed.push(key);
     for (const [key, value] of wanted) if (old.get(key) !== value) added.push(value ? `${key} : ${value}` : key);

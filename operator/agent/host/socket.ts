@@ -2,6 +2,7 @@ import { getSystemErrorName } from 'node:util';
 import koffi from 'koffi';
 
 const SOCK_RAW_NONBLOCK_CLOEXEC = 3 | 0o4000 | 0o2000000;
+const POLLIN = 1;
 const SOL_SOCKET = 1;
 const SO_ATTACH_FILTER = 26;
 const SO_RCVBUFFORCE = 33;
@@ -26,6 +27,7 @@ const libc = {
     length: number,
     flags: number,
   ) => number,
+  poll: library.func('int poll(void *, unsigned long, int)') as (fds: Int32Array, count: number, ms: number) => number,
   close: library.func('int close(int)') as (fd: number) => number,
   setOption: library.func('int setsockopt(int, int, int, void *, uint32_t)') as (...args: unknown[]) => number,
   setFilter: library.func('setsockopt', 'int', ['int', 'int', 'int', koffi.pointer(filterProgram), 'uint32_t']) as (
@@ -54,6 +56,11 @@ export class RawSocket {
     this.#inbox = Buffer.alloc(longestMessage);
     for (const option of [SO_RCVBUFFORCE, SO_SNDBUFFORCE])
       libc.setOption(this.#fd, SOL_SOCKET, option, Int32Array.of(BUFFER_BYTES), 4);
+  }
+
+  /** Blocks the process until one of the sockets has a message, and returns whether one has. */
+  static wait(sockets: RawSocket[], ms: number): boolean {
+    return libc.poll(Int32Array.from(sockets.flatMap((socket) => [socket.#fd, POLLIN])), sockets.length, ms) > 0;
   }
 
   filter(program: Instruction[]): void {

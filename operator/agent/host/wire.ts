@@ -84,6 +84,14 @@ export class Wire {
     port?.sockets[address.family].send((kind === 'probe' ? probeFrame : announcementFrame)(port.link, address, to));
   }
 
+  /** Blocks until a frame has arrived, and returns whether one has. */
+  wait(ms: number): boolean {
+    return RawSocket.wait(
+      [...this.#ports.values()].flatMap(({ sockets }) => Object.values(sockets)),
+      ms,
+    );
+  }
+
   /** Hands over every frame that has arrived from another machine. */
   drain(hear: (frame: Frame) => void): void {
     for (const [link, { sockets }] of this.#ports) {

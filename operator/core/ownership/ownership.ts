@@ -66,11 +66,14 @@ export class Ownership {
     for (const segment of this.#segments.values()) segment.beat(now);
   }
 
+  /** Whether anything is under way, if only a probe that has no answer yet. */
+  get busy(): boolean {
+    return [...this.#segments.values()].some(({ busy }) => busy);
+  }
+
   /** When the next tick is needed. */
   get dueAt(): number {
-    return [...this.#segments.values()].some(({ busy }) => busy)
-      ? this.#roundAt
-      : Math.max(this.#roundAt, this.#beatAt);
+    return this.busy ? this.#roundAt : Math.max(this.#roundAt, this.#beatAt);
   }
 
   /** The kernel has carried out an `add`. */
