@@ -5,7 +5,7 @@ ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
 LAB := $(ROOT) $(BIN)/tsx test/lab/main.ts
 
 .NOTPARALLEL:
-.PHONY: build image generate format lint test test-unit test-integration test-e2e test-netbox bench demo down notice
+.PHONY: build image generate format lint test test-generated test-unit test-integration test-e2e test-netbox bench demo down notice
 
 build: node_modules/.installed
 	node scripts/bundle.mjs
@@ -30,9 +30,11 @@ lint: node_modules/.installed
 	$(BIN)/oxlint --type-aware --deny-warnings
 	$(BIN)/tsc
 
-test: lint test-unit test-generated test-integration test-e2e
+# The end-to-end suite mostly waits, so the other two run beside it. Their output follows its own.
+test: lint test-generated build
+	@$(MAKE) --assume-old=build test-unit test-integration >dist/beside.log 2>&1 & \
+	$(MAKE) --assume-old=build test-e2e; e2e=$$?; wait $$!; others=$$?; cat dist/beside.log; exit $$((e2e | others))
 
-.PHONY: test-generated
 test-generated: node_modules/.installed
 	$(LAB) tools
 	$(BIN)/tsx scripts/generate.ts --check

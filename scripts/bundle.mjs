@@ -1,5 +1,6 @@
 // Builds dist/berth.cjs. Everything but koffi is bundled, because the override that gives the operator framework a
 // current Kubernetes client applies to this checkout only, and not to whoever installs the package.
+import { renameSync } from 'node:fs';
 import { build } from 'esbuild';
 
 // Berth uses the client's kubeconfig reader alone. Its generated API classes would cost each process 20 MiB.
@@ -22,7 +23,7 @@ const kubeconfigOnly = {
 
 await build({
   entryPoints: ['operator/main.ts'],
-  outfile: 'dist/berth.cjs',
+  outfile: 'dist/berth.new.cjs',
   bundle: true,
   platform: 'node',
   target: 'node20.19',
@@ -34,3 +35,5 @@ await build({
   plugins: [kubeconfigOnly],
   logLevel: 'warning',
 });
+// In one step, as a test may be running the last one.
+renameSync('dist/berth.new.cjs', 'dist/berth.cjs');

@@ -1,15 +1,14 @@
 import type { Address } from '../api/address.ts';
-import type { AgentReport, Link } from '../api/agent-report.ts';
+import type { AgentReport } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Role } from '../core/ownership/types.ts';
 import { guardSeconds, renewMs, type Timings } from '../core/timings.ts';
 import { type Logger, messageOf } from '../kube/log.ts';
 import { type Outcome, Queue } from '../kube/queue.ts';
-import { same } from '../kube/same.ts';
 import { deleteStaleFlows, type UdpListeners } from './host/conntrack.ts';
 import { Firewall, type Tables } from './host/firewall.ts';
-import { type HostLink, readLinks } from './host/inventory.ts';
-import { LinkMonitor } from './host/netlink.ts';
+import type { HostLink } from './host/inventory.ts';
+import { Interfaces } from './interfaces.ts';
 import { Keeper } from './keeper.ts';
 import { type Layout, layOut } from './layout.ts';
 import { NodeRules } from './node-rules.ts';
@@ -22,9 +21,6 @@ const RULESET_CHECK_MS = 100;
 
 /** A pass takes longer the more claims there are, so under churn the agent rests in between and gathers more changes. */
 const REST = { afterMs: 50, factor: 4, mostMs: 1000 };
-
-/** The kernel tells of changed links and addresses. Routes and sysctls are read again this often. */
-const INSPECT_MS = 60_000;
 
 export interface NodeSettings {
   nodeName: string;
@@ -58,9 +54,9 @@ export class NodeLoop {
   readonly #firewall: Firewall;
   readonly #proxy: Proxy;
   readonly #rules = new NodeRules();
-  readonly #linkMonitor = new LinkMonitor();
+  readonly #interfaces = new Interfaces();
   readonly #obeyed: Map<string, number>;
-  #links: HostLink[] = [];
+
   #layout?: Layout;
   #last?: { view: ClusterView; udp?: UdpListeners };
   #applied = 0n;
@@ -70,8 +66,6 @@ export class NodeLoop {
   #changes = 0;
   /** The tables of the last complete pass, and the count of changes that they cover. */
   #done?: { tables: Tables; changes: number };
-  #linksChangedAt = 0;
-  #inspectedAt = -Infinity;
 
   constructor(settings: NodeSettings, state: SavedState, hooks: NodeHooks, log: Logger) {
     this.#settings = settings;
@@ -97,9 +91,9 @@ export class NodeLoop {
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    this.#links = await readLinks();
+    await this.#interfaces.read();
     await this.#proxy.start(signal);
-    this.#keeper.start(this.#links);
+    this.#keeper.start(this.#interfaces.all);
     const jobs: Record<string, () => Promise<Outcome>> = {
       rules: () => this.#syncWhenRested(),
       links: () => this.#inspect(),
@@ -115,29 +109,14 @@ export class NodeLoop {
     renew();
   }
 
-  /** The links that a VIP could go on. Those of pods have no address, and are left out unless a pool names one. */
-  get #reportedLinks(): Link[] {
-    const named = new Set([...(this.#layout?.spots.values() ?? [])].map(({ binding }) => binding.spec.interface));
-    return this.#links
-      .filter(({ name, addresses }) => addresses.length > 0 || named.has(name))
-      .map(({ name, mac, carrier, addresses, gateways, noDirect }) => ({
-        name,
-        mac,
-        carrier,
-        addresses,
-        gateways,
-        noDirect,
-      }));
-  }
-
   /** Whether an earlier agent left addresses here, which lapse unless this one renews them. */
   get hasLeftovers(): boolean {
-    return this.#links.some(({ marked }) => marked.size > 0);
+    return this.#interfaces.all.some(({ marked }) => marked.size > 0);
   }
 
   report(): AgentReport {
     return {
-      links: this.#reportedLinks,
+      links: this.#interfaces.reported,
       applied: this.#applied,
       proxy: this.#proxy.up,
       refusals: this.#proxy.refusals,
@@ -145,7 +124,7 @@ export class NodeLoop {
   }
 
   get links(): HostLink[] {
-    return this.#links;
+    return this.#interfaces.all;
   }
 
   healthOn(address: Address): BackendHealth[] {
@@ -166,14 +145,8 @@ export class NodeLoop {
     return error ? { is: 'failed', error } : role;
   }
 
-  #watchLinks(): void {
-    if (!this.#linkMonitor.changed()) return;
-    this.#linksChangedAt = performance.now();
-    this.#queue.add('links');
-  }
-
   #watchHost(): void {
-    this.#watchLinks();
+    if (this.#interfaces.noticeChange()) this.#queue.add('links');
     if (performance.now() - this.#rulesetCheckedAt < RULESET_CHECK_MS) return;
     this.#rulesetCheckedAt = performance.now();
     if (!this.#firewall.isDamaged()) return;
@@ -183,17 +156,9 @@ export class NodeLoop {
   }
 
   async #inspect(): Promise<void> {
-    const readAt = performance.now();
-    const links = await readLinks();
-    this.#keeper.checkDrift(links, readAt);
-    this.#inspectedAt = readAt;
-    const facts = (): unknown => [
-      this.#reportedLinks,
-      this.#layout?.links.map(({ name }) => this.#links.find((link) => link.name === name)?.index),
-    ];
-    const before = facts();
-    this.#links = links;
-    if (same(facts(), before)) return;
+    const { readAt, changed } = await this.#interfaces.read();
+    this.#keeper.checkDrift(this.#interfaces.all, readAt);
+    if (!changed) return;
     this.#hooks.onProgress();
     this.viewChanged();
   }
@@ -230,7 +195,7 @@ export class NodeLoop {
     const current = this.#hooks.view();
     if (!current) return;
     const { view, version } = current;
-    const links = this.#links;
+    const links = this.#interfaces.all;
     const renew = this.#renewalDue;
     const layout = layOut(view, links, this.#settings.nodeName);
     this.#save(view);
@@ -257,6 +222,7 @@ export class NodeLoop {
       throw error;
     } finally {
       this.#layout = layout;
+      this.#interfaces.named = new Set(view.bindings.map(({ spec }) => spec.interface));
       this.#keeper.configure(layout, links, (address) => this.#mayHold(address, layout));
       for (const { address, foreignAt } of layout.spots.values()) if (foreignAt) this.#hooks.onRoleChange(address);
     }
@@ -273,8 +239,7 @@ export class NodeLoop {
 
   async #renewAddresses(): Promise<void> {
     this.#renewalDue = false;
-    this.#watchLinks();
-    if (this.#inspectedAt <= Math.max(this.#linksChangedAt, performance.now() - INSPECT_MS)) await this.#inspect();
+    if (this.#interfaces.stale) await this.#inspect();
     this.#keeper.holdings.renew((address) => this.#isGuarded(address, this.#settings.timings.lifetimeSeconds));
   }
 

@@ -10,7 +10,7 @@ export async function withKeepalived(vips, advertSeconds, work) {
     const adverts = advertSeconds ? `version 3\nadvert_int ${advertSeconds}\n` : '';
     const instances = vips.map(
       (vip, index) =>
-        `vrrp_instance v${index} {\ninterface eth0\nvirtual_router_id ${index + 1}\n${adverts}virtual_ipaddress {\n${vip}\n}\n}\n`,
+        `vrrp_instance v${index} {\ninterface eth0\nvirtual_router_id ${index + 1}\npriority ${node === 'n1' ? 101 : 100}\n${adverts}virtual_ipaddress {\n${vip}\n}\n}\n`,
     );
     const file = join(lab.folder, `keepalived-${node}`);
     writeFileSync(`${file}.conf`, instances.join(''));

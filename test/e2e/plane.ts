@@ -1,6 +1,7 @@
 // API servers on n1 and n2, behind the address that static pods hold there. They share the lab's etcd.
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { makeCertificate } from '../lab/certificate.ts';
 import { BERTH_IMAGE } from '../lab/cluster.ts';
 import { API_FLAGS, API_PORT } from '../lab/control-plane.ts';
 import { holdersOf, ipv4Of } from '../lab/network.ts';
@@ -27,19 +28,7 @@ export async function placeStaticPods(...flags) {
   });
   await until('a holder', async () => (await holdersOf(lab, PLANE.vip)).length === 1);
 
-  const names = [PLANE.vip, ...PLANE.nodes.map(ipv4Of)].map((address) => `IP:${address}`).join();
-  const request = [
-    'req',
-    '-x509',
-    '-newkey',
-    'rsa:2048',
-    '-nodes',
-    '-subj',
-    '/CN=kube-apiserver',
-    '-addext',
-    `subjectAltName=${names}`,
-  ];
-  await run(['openssl', ...request, '-keyout', 'plane.key', '-out', PLANE.certificate], { cwd: lab.folder });
+  await makeCertificate(join(lab.folder, 'plane'), [PLANE.vip, ...PLANE.nodes.map(ipv4Of)]);
 }
 
 export const kubectlAt = (address, ...args) =>

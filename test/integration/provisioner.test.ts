@@ -5,8 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { parse } from 'yaml';
 import * as z from 'zod';
+import { makeCertificate } from '../lab/certificate.ts';
 import { echoPod, exposed, ports, service } from '../lab/objects.ts';
-import { run, until } from '../lab/shell.ts';
+import { until } from '../lab/shell.ts';
 import { accepts } from '../lab/traffic.ts';
 import {
   api,
@@ -198,22 +199,7 @@ describe('a provisioner', () => {
 
   it('is trusted over HTTPS by the CA in the Secret', async () => {
     const [key, cert] = ['key', 'crt'].map((kind) => join(lab.folder, `gate.${kind}`));
-    await run([
-      'openssl',
-      'req',
-      '-x509',
-      '-newkey',
-      'rsa:2048',
-      '-nodes',
-      '-subj',
-      '/CN=gate',
-      '-addext',
-      'subjectAltName=IP:127.0.0.1',
-      '-keyout',
-      key,
-      '-out',
-      cert,
-    ]);
+    await makeCertificate(join(lab.folder, 'gate'), ['127.0.0.1']);
     const secure = await openGate(gate.url, (handle) =>
       createServer({ key: readFileSync(key), cert: readFileSync(cert) }, handle),
     );
