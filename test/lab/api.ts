@@ -5,10 +5,10 @@ import type { VipBinding } from '../../operator/api/binding.ts';
 import type { LoadBalancerClaim } from '../../operator/api/claim.ts';
 import { findCondition } from '../../operator/api/conditions.ts';
 import { type Kind, Kinds } from '../../operator/api/kinds.ts';
-import { type Metadata, type Named, namedBy, type Resource } from '../../operator/api/kubernetes.ts';
+import { keyOf, type Metadata, type Named, namedBy, type Resource } from '../../operator/api/kubernetes.ts';
 import { Annotation } from '../../operator/api/names.ts';
 import { shownAddresses } from '../../operator/api/service-request.ts';
-import { Client, pathOf } from '../../operator/kube/client.ts';
+import { Client, hasStatus, pathOf } from '../../operator/kube/client.ts';
 import { createLogger } from '../../operator/kube/log.ts';
 import { Store } from '../../operator/kube/store.ts';
 import { Transport } from '../../operator/kube/transport.ts';
@@ -77,12 +77,13 @@ export class Api {
   async clear(kinds: KindName[] = ['service', 'pod', 'claim', 'pool']): Promise<void> {
     const timeoutMs = 45_000 + (await this.list('binding')).length * 250;
     for (const kind of kinds) {
-      for (const namespace of new Set((await this.list(kind, 'test=true')).map(({ metadata }) => metadata.namespace))) {
-        await this.client.json({
-          method: 'DELETE',
-          path: `${pathOf(Kinds[kind], { namespace })}?labelSelector=test%3Dtrue`,
-        });
-      }
+      // One by one, as a request for a whole large collection times out.
+      const objects = await this.list(kind, 'test=true');
+      await inParallel(objects.length, (index) =>
+        this.delete(kind, keyOf(objects[index]!.metadata)).catch((error: unknown) => {
+          if (!hasStatus(error, 404)) throw error;
+        }),
+      );
     }
     await until('every VipBinding to go', async () => (await this.list('binding')).length === 0, timeoutMs);
   }
