@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { killApi, startApi } from '../lab/control-plane.ts';
 import { cut, holdersOf, mend } from '../lab/network.ts';
@@ -32,6 +33,8 @@ describe("the control plane's address", function () {
     const second = PLANE.nodes.find((node) => node !== first);
     await cut(lab, first);
     await expectKubectlWorks();
+    // Long enough for each to count the other as away.
+    await sleep(3000);
     await mend(lab, first);
     await onlyOn([PLANE.vip], second);
     await until(`${first} to be back`, () => kubectlAt(`192.0.2.1${first[1]}`, 'get', '--raw=/readyz'));

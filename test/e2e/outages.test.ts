@@ -27,7 +27,7 @@ async function restarts() {
 }
 
 describe('without the API server', function () {
-  this.timeout(240_000);
+  this.timeout(300_000);
   useCluster();
 
   async function stopApi() {

@@ -36,11 +36,14 @@ export const succeeds = (attempt: Promise<unknown>): Promise<boolean> =>
     () => false,
   );
 
+/** After an outage, Kubernetes' own components back off for up to a minute. */
+const PATIENCE_MS = 100_000;
+
 /** Repeats a check until it neither throws nor returns false or nothing. */
 export async function until<T>(
   what: string,
   check: () => T | Promise<T>,
-  timeoutMs = 60_000,
+  timeoutMs = PATIENCE_MS,
 ): Promise<Exclude<T, false | undefined>> {
   const deadline = performance.now() + timeoutMs;
   for (let pause = 20; ; pause = Math.min(250, pause * 1.3)) {

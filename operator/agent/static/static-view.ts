@@ -36,10 +36,12 @@ export const soughtFor = (seats: Seat[]): Sought[] =>
 
 export function staticView(claims: StaticClaim[], seats: Seat[], found: Peers): ClusterView {
   const bindings = seats.map(({ address, prefixLength = hostLength(address.family), link, peers }): VipBinding => {
-    // A peer that is away leaves the line, or those behind it would wait for it at every failover.
-    const nodes = peers.flatMap((peer) =>
-      isOn(link, peer) ? SELF : found.isAway(peer) ? [] : (found.macOf(peer) ?? []),
-    );
+    // A peer that is away goes last, or those behind it would wait for it at every failover. It stays listed, as
+    // its silence is how a node that is cut off knows that it is alone.
+    const rank = (peer: Address): number => Number(!isOn(link, peer) && found.isAway(peer));
+    const nodes = peers
+      .toSorted((a, b) => rank(a) - rank(b))
+      .flatMap((peer) => (isOn(link, peer) ? SELF : (found.macOf(peer) ?? [])));
     const spec = { address: address.text, prefixLength, pool: '', interface: link.name, nodes, epoch: 0 };
     return { metadata: named(bindingName(address)), spec, status: { epoch: 0 } };
   });
