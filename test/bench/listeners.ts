@@ -24,12 +24,12 @@ const createPods = (prefix, count, metadata) =>
     );
   });
 
-/** Asks for one unready pod at most, as a watch on them all would take its share of the cores. */
-async function allReady() {
+/** A watch or a list of them all would take its share of the cores, so the last pod is waited for first. */
+async function allReady(last) {
   const path = '/api/v1/pods?limit=1&labelSelector=berth.dev/expose,berth.dev/ready!=true';
-  for (let seconds = 0; seconds < 3600; seconds += 2) {
-    if ((await api.client.json({ method: 'GET', path })).items.length === 0) return;
-    await sleep(2000);
+  const isReady = async () => (await api.get('pod', last)).metadata.labels['berth.dev/ready'] === 'true';
+  for (let round = 0; round < 1800; round++, await sleep(2000)) {
+    if ((await isReady()) && (await api.client.json({ method: 'GET', path })).items.length === 0) return;
   }
   throw new Error('the pods did not turn Ready');
 }
@@ -39,7 +39,7 @@ export async function listeners() {
   const game = exposed('7777/UDP');
   await api.create('pod', 'game', echoPod('n3', { ...game, labels: { ...game.labels, app: 'game' } }));
   await createPods('few', 9, game);
-  await allReady();
+  await allReady('few-8');
   const [own] = JSON.parse((await api.get('pod', 'game')).metadata.annotations['berth.dev/endpoints']);
   const [vip] = await serve('game', {}, { selector: { app: 'game' } });
   await settleOn([own.address, vip], 'n1');
@@ -53,7 +53,7 @@ export async function listeners() {
 
   const alone = await timed(() => createPods('plain', COUNT, {}));
   const before = writesOfBerth(lab).length;
-  const served = await timed(() => createPods('many', COUNT, game).then(allReady));
+  const served = await timed(() => createPods('many', COUNT, game).then(() => allReady(`many-${COUNT - 1}`)));
   const writes = (writesOfBerth(lab).length - before) / COUNT;
   const row = table(`${COUNT} pods`, 'created alone', 'until all are Ready', 'ratio', 'API writes for each');
   row('one listener each', seconds(alone), seconds(served), (served / alone).toFixed(1), writes.toFixed(2));
