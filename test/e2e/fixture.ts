@@ -36,6 +36,9 @@ export async function tearDown() {
   for (const undo of undoing.splice(0).reverse()) await undo();
   if (!(await lab.kubectl('get', 'crds', '--output=name'))) return;
   await api.clear();
+  // An agent that is behind would keep an address that the next test's VipBinding names again.
+  for (const node of NODES)
+    await until(`${node} to let go`, async () => !(await lab.on(node, ['ip', 'address'])).includes('deprecated'));
   await lab.ip('client', 'neighbour flush all');
 }
 
