@@ -46,6 +46,8 @@ export async function cutRepeatedly(times, vips, attempts, prepare = async () =>
   while (rounds.length < times) {
     await prepare();
     const holder = await soleHolder(vips);
+    // With the last holder's MAC, the client would be served by that node's kube-proxy and see no gap.
+    await lab.ip('client', 'neighbour flush all');
     rounds.push(await gapsAround(attempts, () => cut(lab, holder)));
     await mend(lab, holder);
     await soleHolder(vips);
