@@ -51,6 +51,20 @@ describe('ownership, simulated', () => {
       }));
   }
 
+  it('makes a holder that was alone let go at once, long before the other might', () =>
+    onEverySeed(
+      (lan, binding, holder) => {
+        holder.side = 1;
+        lan.run(1500);
+        holder.side = 0;
+        lan.run(150);
+        expect(names(lan.holdersOf(binding)))
+          .to.have.length(1)
+          .and.not.to.include(holder.name);
+      },
+      { vips: 1 },
+    ));
+
   it('lets the second standby serve when the first is gone too', () =>
     onEverySeed(
       (lan, binding, holder) => {

@@ -148,8 +148,9 @@ export class Holder {
     const alone = company.wasAlone(now);
     const yieldsFirst = company.neighbours.mac > mac;
     let wait = yieldsFirst ? timings.yieldMs : timings.insistMs;
-    // Two nodes with no gateway were both alone, and must still not let go at the same moment.
-    if (alone) wait = yieldsFirst ? 0 : timings.yieldMs / 2;
+    // Two nodes with nobody else to hear were both alone, and must still not let go at the same moment.
+    const { gateway, macByNode } = company.neighbours;
+    if (alone) wait = yieldsFirst || gateway || macByNode.size > 1 ? 0 : timings.yieldMs / 2;
     if (now < held.leavingUntil) wait = 0;
     held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), probes: 0, planned };
     held.search = undefined;
