@@ -1,4 +1,4 @@
-# Run `make image`, or `make build` before building this by hand: it copies the bundle from the checkout.
+# Run `make image`. To build this by hand, run `make image-inputs` first: it copies the bundle and koffi from dist/.
 ARG BASE=node:24-bookworm-slim
 FROM ${BASE}
 
@@ -6,13 +6,13 @@ RUN apt-get update \
  && apt-get install --yes --no-install-recommends conntrack haproxy iproute2 nftables \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
-COPY node_modules/koffi /opt/berth/node_modules/koffi
-COPY node_modules/@koromix /opt/berth/node_modules/@koromix
+ARG TARGETARCH
+COPY dist/native/${TARGETARCH}/node_modules /opt/berth/node_modules
 COPY scripts/berth-proxy /usr/local/bin/
 COPY LICENSE dist/berth.cjs /opt/berth/
 RUN chmod -R a+rX /opt/berth /usr/local/bin/berth-proxy && ln -s /opt/berth/berth.cjs /usr/local/bin/berth
 
-# A small young generation saves some 20 MiB in each process.
-ENV NODE_OPTIONS=--max-semi-space-size=2
+# These keep each process small: V8 favours memory over speed, and malloc hands large blocks back at once.
+ENV NODE_OPTIONS=--max-semi-space-size=2 MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=262144
 USER 65532:65532
-ENTRYPOINT ["node", "/opt/berth/berth.cjs"]
+ENTRYPOINT ["node", "--optimize-for-size", "/opt/berth/berth.cjs"]

@@ -1,11 +1,4 @@
 # Generated from config/chart by `make generate`.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: berth-system
-  labels:
-    pod-security.kubernetes.io/enforce: privileged
----
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -1407,6 +1400,25 @@ spec:
             - spec
           description: A VipBinding puts one address on a node. The controller writes it, and the agents obey it.
 ---
+# Source: berth/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-system
+  # The agents use the host's network, which Pod Security allows only at this level.
+  labels: { pod-security.kubernetes.io/enforce: privileged }
+---
+# Source: berth/templates/controller.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: { name: berth-controller, namespace: berth-system }
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/component: controller
+---
 # Source: berth/templates/agent-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -1439,6 +1451,15 @@ rules:
   - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status], verbs: [update] }
+---
+# Source: berth/templates/view-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-view
+  labels: { rbac.authorization.k8s.io/aggregate-to-view: "true" }
+rules:
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims], verbs: [get, list, watch] }
 ---
 # Source: berth/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1531,9 +1552,9 @@ spec:
         app.kubernetes.io/component: agent
     spec:
       serviceAccountName: berth-agent
-      priorityClassName: system-node-critical
       hostNetwork: true
       terminationGracePeriodSeconds: 5
+      priorityClassName: "system-node-critical"
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: [{"operator":"Exists"}]
       imagePullSecrets: []
@@ -1558,10 +1579,10 @@ spec:
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
           # Neither probe depends on the API server.
           livenessProbe:
-            httpGet: { host: 127.0.0.1, path: /healthz, port: 9642 }
+            httpGet: { host: "127.0.0.1", path: /healthz, port: 9642 }
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { host: 127.0.0.1, path: /readyz, port: 9642 }
+            httpGet: { host: "127.0.0.1", path: /readyz, port: 9642 }
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {"requests":{"cpu":"100m","memory":"96Mi"}}
@@ -1602,9 +1623,9 @@ spec:
         app.kubernetes.io/component: proxy
     spec:
       automountServiceAccountToken: false
-      priorityClassName: system-node-critical
       hostNetwork: true
       terminationGracePeriodSeconds: 5
+      priorityClassName: "system-node-critical"
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: [{"operator":"Exists"}]
       imagePullSecrets: []
@@ -1614,10 +1635,10 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [berth-proxy, /run/berth/proxy]
           resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          # Through group 0 it shares its folder with the agent.
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532
-            # The group through which it shares its folder with the agent.
             runAsGroup: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -1651,7 +1672,7 @@ spec:
         app.kubernetes.io/component: controller
     spec:
       serviceAccountName: berth-controller
-      priorityClassName: system-cluster-critical
+      priorityClassName: "system-cluster-critical"
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: [{"effect":"NoSchedule","key":"node-role.kubernetes.io/control-plane","operator":"Exists"}]
       imagePullSecrets: []
@@ -1665,11 +1686,6 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: berth
                     app.kubernetes.io/component: controller
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: controller
           image: "berth:0.1.0"
@@ -1684,6 +1700,8 @@ spec:
             - --election-namespace=kube-system
             - --election-seconds=15
             - --audit-seconds=60
+          ports:
+            - { name: metrics, containerPort: 8081 }
           livenessProbe:
             httpGet: { path: /healthz, port: 8081 }
             timeoutSeconds: 5
@@ -1691,8 +1709,12 @@ spec:
             httpGet: { path: /readyz, port: 8081 }
             periodSeconds: 2
             timeoutSeconds: 5
-          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
+          resources: {"requests":{"cpu":"200m","memory":"128Mi"}}
           securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
+            seccompProfile: { type: RuntimeDefault }
             capabilities: { drop: [ALL] }

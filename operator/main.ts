@@ -1,10 +1,11 @@
 #!/usr/bin/env node
 import { hostname } from 'node:os';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { DEFAULT_NAMESPACE, STATIC_SEED_VARIABLE } from './api/names.ts';
-import { parseBoolean, parseList, parsePort } from './api/text.ts';
-import type { ManifestFlags } from './cli/manifest.ts';
+import { printable } from './api/text.ts';
+import { addCommands } from './cli/commands.ts';
+import { clusterName, flag, port, positive } from './cli/parsers.ts';
 import type { ControllerSettings } from './controller/context.ts';
 import { DEFAULT_TIMINGS, timingProblem } from './core/timings.ts';
 import type { HealthAddress } from './kube/health.ts';
@@ -22,24 +23,8 @@ interface CommonFlags {
   logLevel: string;
 }
 
-function parser<T>(parse: (text: string) => T | undefined, wanted: string): (text: string) => T {
-  return (text) => {
-    const value = parse(text);
-    if (value === undefined) throw new InvalidArgumentError(`It must be ${wanted}.`);
-    return value;
-  };
-}
-
-const port = parser(parsePort, 'a port from 1 to 65535');
-const flag = parser(parseBoolean, 'true or false');
-const list = parser((text) => (parseList(text).length > 0 ? parseList(text) : undefined), 'a comma list');
-const clusterName = parser(
-  (text) => (/^[a-z\d][a-z\d.-]{0,62}$/.test(text) ? text : undefined),
-  'up to 63 lower-case letters, digits, dots and dashes',
-);
-const positive = parser((text) => (/^[1-9]\d{0,6}$/.test(text) ? Number(text) : undefined), 'a positive whole number');
-
 const program = new Command('berth').description(manifest.description).version(manifest.version).showHelpAfterError();
+addCommands(program, manifest.version);
 
 function daemon(name: string, description: string): Command {
   return program
@@ -51,7 +36,7 @@ function daemon(name: string, description: string): Command {
         .env('POD_NAMESPACE')
         .default(DEFAULT_NAMESPACE),
     )
-    .option('--health-port <port>', 'serve /healthz and /readyz on this port', port)
+    .option('--health-port <port>', 'serve /healthz, /readyz and /metrics on this port', port)
     .option('--health-host <address>', 'the address for that port (default: all)')
     .addOption(new Option('--log-level <level>').choices(['debug', 'info', 'warn', 'error']).default('info'));
 }
@@ -129,22 +114,9 @@ daemon('agent', "guard, hold and announce this node's addresses")
     },
   );
 
-program
-  .command('manifest')
-  .description('print a manifest')
-  .command('control-plane')
-  .description("print the static pod for kubeadm's controlPlaneEndpoint")
-  .requiredOption('--address <addresses>', 'the VIP, or one for each family', list)
-  .requiredOption('--peers <addresses>', "the control-plane nodes' own addresses on the VIP's link", list)
-  .option('--ports <ports>', "each a port or port:targetPort; the first is the API server's", list, ['6443'])
-  .option('--source-ranges <cidrs>', 'the admitted clients, nodes and pods included (default: all)', list)
-  .option('--image <image>', "Berth's image", `berth:${manifest.version}`)
-  .action(async (flags: ManifestFlags) => {
-    const { controlPlaneManifest } = await import('./cli/manifest.ts');
-    process.stdout.write(controlPlaneManifest(flags));
-  });
-
+// A reader such as `head` may leave early.
+process.stdout.on('error', () => undefined);
 program.parseAsync().catch((error: unknown) => {
-  console.error(`berth: ${messageOf(error)}`);
+  console.error(`berth: ${printable(messageOf(error))}`);
   process.exit(1);
 });

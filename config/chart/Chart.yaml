@@ -1,3 +1,4 @@
+# Generated from package.json by `make generate`.
 apiVersion: v2
 name: berth
 description: A layer 2 load balancer for Kubernetes clusters on their own machines

@@ -1,41 +1,38 @@
+# docs/reference.md explains each value.
 image:
-  # No image is published. Build one with `make image`, then push or import it.
   repository: berth
-  # Default: the chart's appVersion.
   tag: ''
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# debug, info, warn or error.
-logLevel: info
+# pools:
+#   lan:
+#     addresses: [192.0.2.100-192.0.2.149]
+pools: {}
 
-# Marks this cluster's records in NetBox or a provisioner. Set it before the first one is made.
-# Default: the UID of kube-system.
+logLevel: info
 clusterName: ''
+createNamespace: false
+upgradeCrds: true
 
 controller:
   replicas: 2
-  # Serve Services that have no loadBalancerClass. Switch it off to run beside another load balancer.
   serveUnclassed: true
-  # Serve game servers whose networkType is TencentCloud-CLB. Switch it off on Tencent Cloud.
   serveTencentClb: true
-  # The election Lease lies outside Berth's namespace, where the agents may write Leases.
   electionNamespace: kube-system
   electionSeconds: 15
-  # How often the records in NetBox or a provisioner are compared with the cluster.
   auditSeconds: 60
+  disruptionBudget: true
+  priorityClassName: system-cluster-critical
   resources:
-    requests: { cpu: 50m, memory: 128Mi }
+    requests: { cpu: 200m, memory: 128Mi }
   nodeSelector: {}
   tolerations:
     - { key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule }
 
 agent:
-  # On the node's loopback address.
   healthPort: 9642
-  # On Kubernetes 1.30 and later, an admission policy keeps each agent to its own Lease.
   ownLeaseOnly: true
-  # docs/failover.md explains these.
   timings:
     probeMs: 50
     retryMs: 10
@@ -43,14 +40,20 @@ agent:
     yieldMs: 200
     insistMs: 500
     lifetimeSeconds: 30
-  # Set no CPU limit: a throttled standby takes over late.
+  priorityClassName: system-node-critical
   resources:
     requests: { cpu: 100m, memory: 96Mi }
   nodeSelector: {}
   tolerations:
     - operator: Exists
 
-# HAProxy, which runs wherever an agent does.
 proxy:
   resources:
     requests: { cpu: 10m, memory: 32Mi }
+
+monitoring:
+  exposeAgents: false
+  podMonitor: false
+  alerts: false
+  dashboard: false
+  labels: {}

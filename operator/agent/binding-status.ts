@@ -6,6 +6,7 @@ import type { Client } from '../kube/client.ts';
 import type { Outcome } from '../kube/queue.ts';
 import { same } from '../kube/same.ts';
 import type { Store } from '../kube/store.ts';
+import { Burst } from './burst.ts';
 import type { NodeLoop, Standing } from './node-loop.ts';
 
 /** A successor reports well within this time, and the status then goes from one holder straight to the next. */
@@ -13,6 +14,7 @@ const SUCCESSOR_MS = 2000;
 /** Two holders that reach the API server but not each other take turns no faster than this. */
 const CONTRADICT_MS = 5000;
 const LOOK_AGAIN = { againInMs: 100 };
+const AFTER_THE_BURST = { againInMs: 1000 };
 
 /** Reports in each VipBinding's status whether this node holds it, or why it cannot. */
 export class BindingReporter {
@@ -20,6 +22,7 @@ export class BindingReporter {
   readonly #bindings: Store<VipBinding>;
   readonly #client: Client;
   readonly #loop: NodeLoop;
+  readonly #burst = new Burst();
   readonly #lostAt = new Map<string, number>();
   readonly #contradictedAt = new Map<string, number>();
 
@@ -28,6 +31,7 @@ export class BindingReporter {
     this.#bindings = bindings;
     this.#client = client;
     this.#loop = loop;
+    bindings.onChange((_, __, before) => !before && this.#burst.note(performance.now()));
   }
 
   async reconcile(name: string): Promise<Outcome> {
@@ -47,6 +51,9 @@ export class BindingReporter {
     const { metadata, spec, status } = binding;
     // The epoch is still that of an earlier VipBinding for the address.
     if (id !== metadata.uid) return LOOK_AGAIN;
+    // This write and the one for Ready would hold up Services that have no address yet, and no packet waits for either.
+    const routine = spec.owner && !status && spec.nodes[0] === this.#node;
+    if (routine && this.#burst.isOn(performance.now())) return AFTER_THE_BURST;
     const backends = this.#loop.healthOn(addressOfBinding(metadata.name)!);
     const report = { node: this.#node, interface: link, epoch, backends: backends.length > 0 ? backends : undefined };
     const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };

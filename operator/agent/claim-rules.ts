@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { type Address, contains, type Family, formatRange, parseAddresses, parseRange } from '../api/address.ts';
 import { type ClaimStatus, type Socket, socketsOf } from '../api/claim.ts';
 import { merge } from '../core/intervals.ts';
-import { DIALECT, type SetName } from './host/ruleset.ts';
+import { DIALECT, dropFor, type SetName } from './host/ruleset.ts';
 import { preferring, type Target, targetsOf } from './targets.ts';
 
 /** The node that the rules are for. */
@@ -42,7 +42,11 @@ function gateOf(sourceRanges: string[], family: Family, self: Self): Chain | 'dr
   // A holder that connects to its own VIP does so from that VIP.
   const admitsSelf = self.addresses.some((own) => ranges.some((range) => contains(range, own)));
   const own = admitsSelf ? [`${ip} saddr @vips return`] : [];
-  return chainOf('from', [`${ip} saddr { ${ranges.map(formatRange).join(', ')} } return`, ...own, 'drop']);
+  return chainOf('from', [
+    `${ip} saddr { ${ranges.map(formatRange).join(', ')} } return`,
+    ...own,
+    dropFor('source_range'),
+  ]);
 }
 
 function spreadOf(targets: Target[], family: Family): Chain {
@@ -69,7 +73,8 @@ function socketRules(
       `${vip.text} ${socket.port}`,
       targets?.map(({ address, port }) => `${address} ${port}`) ?? 'kube-proxy',
     ];
-  if (gate === 'drop' || targets?.length === 0) rules.elements.push(['sources', key, 'drop']);
+  if (gate === 'drop') rules.elements.push(['sources', key, 'jump closed']);
+  else if (targets?.length === 0) rules.elements.push(['sources', key, 'jump unserved']);
   else if (gate) jump('sources', gate);
 
   const [first, second] = targets ?? [];

@@ -1,7 +1,7 @@
 import type { Link } from '../api/agent-report.ts';
 import { same } from '../kube/same.ts';
 import { type HostLink, readLinks } from './host/inventory.ts';
-import { LinkMonitor } from './host/netlink.ts';
+import { LinkMonitor } from './host/link-monitor.ts';
 
 /** The kernel tells of changed links and addresses. Routes and sysctls are read again this often. */
 const READ_MS = 60_000;

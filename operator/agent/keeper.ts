@@ -7,6 +7,7 @@ import { Holdings } from './holdings.ts';
 import type { HostLink } from './host/inventory.ts';
 import { Wire } from './host/wire.ts';
 import type { Layout, Spot } from './layout.ts';
+import { conflicts, failovers, repairs } from './metrics.ts';
 
 /** A LAN answers within this time. Waiting for it costs far less than waking once more to look. */
 const ANSWER_MS = 1;
@@ -100,6 +101,7 @@ export class Keeper {
   checkDrift(links: HostLink[], readAt: number): void {
     for (const { address, link } of this.holdings.takeMissing(links, readAt)) {
       this.#log.warn('an address has vanished from its interface', { address: address.text, link });
+      repairs.inc({ what: 'address' });
       this.#ownership.missing(address, link, 'removed', performance.now());
     }
     this.#act();
@@ -133,6 +135,7 @@ export class Keeper {
     const { address, link } = action;
     switch (action.do) {
       case 'add':
+        if (action.failover) failovers.inc();
         return this.#add(address, link);
       case 'remove':
         return this.holdings.remove(address, link, () => {
@@ -141,6 +144,8 @@ export class Keeper {
           this.#hooks.onRoleChange(address);
           this.#hooks.onRemoved();
         });
+      case 'conflict':
+        return conflicts.inc();
       case 'report':
         return this.#hooks.onRoleChange(address);
       default:

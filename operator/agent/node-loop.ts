@@ -1,26 +1,26 @@
-import type { Address } from '../api/address.ts';
-import type { AgentReport } from '../api/agent-report.ts';
+import { type Address, FAMILIES } from '../api/address.ts';
+import type { AgentReport, Hazards } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Role } from '../core/ownership/types.ts';
 import { guardSeconds, renewMs, type Timings } from '../core/timings.ts';
 import { type Logger, messageOf } from '../kube/log.ts';
+import type { Reading } from '../kube/metrics.ts';
 import { type Outcome, Queue } from '../kube/queue.ts';
 import { deleteStaleFlows, type UdpListeners } from './host/conntrack.ts';
 import { Firewall, type Tables } from './host/firewall.ts';
-import type { HostLink } from './host/inventory.ts';
+import { type HostLink, ipvsAnswersArp } from './host/inventory.ts';
 import { Interfaces } from './interfaces.ts';
 import { Keeper } from './keeper.ts';
 import { type Layout, layOut } from './layout.ts';
+import { addressesHeld, guardDrops, repairs } from './metrics.ts';
 import { NodeRules } from './node-rules.ts';
+import { Pacer } from './pacer.ts';
 import { frontsOf } from './proxy/fronts.ts';
 import { Proxy } from './proxy/proxy.ts';
 import type { ClusterView, SavedState } from './view.ts';
 
 /** How long a flushed ruleset can go unnoticed. */
 const RULESET_CHECK_MS = 100;
-
-/** A pass takes longer the more claims there are, so under churn the agent rests in between and gathers more changes. */
-const REST = { afterMs: 50, factor: 4, mostMs: 1000 };
 
 export interface NodeSettings {
   nodeName: string;
@@ -36,6 +36,15 @@ export interface NodeHooks {
   onProgress: () => void;
   /** The address's standing, or the health of its backends, has changed. */
   onRoleChange: (address: Address) => void;
+}
+
+/** A complete pass, and the count of changes that it covers. */
+interface Pass {
+  view: ClusterView;
+  version: bigint;
+  tables: Tables;
+  udp: UdpListeners;
+  changes: number;
 }
 
 /** Where an address stands on this node. */
@@ -55,17 +64,15 @@ export class NodeLoop {
   readonly #proxy: Proxy;
   readonly #rules = new NodeRules();
   readonly #interfaces = new Interfaces();
+  readonly #pacer = new Pacer();
   readonly #obeyed: Map<string, number>;
 
   #layout?: Layout;
-  #last?: { view: ClusterView; udp?: UdpListeners };
-  #applied = 0n;
+  #hazards: Hazards = {};
   #renewalDue = false;
   #rulesetCheckedAt = 0;
-  #restUntil = 0;
   #changes = 0;
-  /** The tables of the last complete pass, and the count of changes that they cover. */
-  #done?: { tables: Tables; changes: number };
+  #last?: Pass;
 
   constructor(settings: NodeSettings, state: SavedState, hooks: NodeHooks, log: Logger) {
     this.#settings = settings;
@@ -73,7 +80,9 @@ export class NodeLoop {
     this.#state = state;
     this.#log = log;
     this.#queue = new Queue('node', 2, log);
-    this.#firewall = new Firewall(settings.table, guardSeconds(settings.timings));
+    this.#firewall = new Firewall(settings.table, guardSeconds(settings.timings), (error) =>
+      log.warn('a change of the rules failed, so they are written afresh', { error: messageOf(error) }),
+    );
     const onStateChange = (): void => (this.viewChanged(), hooks.onProgress());
     this.#proxy = new Proxy(state, { onStateChange, onHealthChange: hooks.onRoleChange }, log);
     this.#obeyed = state.loadEpochs();
@@ -95,18 +104,22 @@ export class NodeLoop {
     await this.#proxy.start(signal);
     this.#keeper.start(this.#interfaces.all);
     const jobs: Record<string, () => Promise<Outcome>> = {
-      rules: () => this.#syncWhenRested(),
+      rules: () =>
+        this.#pacer.pace(() => (this.#last?.changes === this.#changes ? this.#renewOnly(this.#last) : this.#sync())),
+      hazards: async () => this.#lookForHazards(),
       links: () => this.#inspect(),
       epochs: async () => this.#state.saveEpochs(this.#obeyed),
     };
     this.#queue.start((job) => jobs[job]!(), signal);
     const renew = (): void => {
       this.#renewalDue = true;
-      this.#queue.add('rules');
+      this.#queue.addAll(['rules', 'hazards']);
     };
     const timer = setInterval(renew, renewMs(this.#settings.timings));
     signal.addEventListener('abort', () => (clearInterval(timer), this.#keeper.stop()));
     renew();
+    addressesHeld.from(() => this.#countHeld(), signal);
+    guardDrops.from(() => this.#countDrops(), signal);
   }
 
   /** Whether an earlier agent left addresses here, which lapse unless this one renews them. */
@@ -117,7 +130,8 @@ export class NodeLoop {
   report(): AgentReport {
     return {
       links: this.#interfaces.reported,
-      applied: this.#applied,
+      applied: this.#last?.version ?? 0n,
+      hazards: this.#hazards,
       proxy: this.#proxy.up,
       refusals: this.#proxy.refusals,
     };
@@ -151,7 +165,8 @@ export class NodeLoop {
     this.#rulesetCheckedAt = performance.now();
     if (!this.#firewall.isDamaged()) return;
     this.#log.warn('the nftables rules were changed from outside, and are being restored');
-    this.#restUntil = 0;
+    repairs.inc({ what: 'rules' });
+    this.#pacer.hurry();
     this.viewChanged();
   }
 
@@ -174,20 +189,31 @@ export class NodeLoop {
     return !spots.get(address.text)?.binding.spec.nodes.some((node) => proxies.includes(node));
   }
 
-  async #syncWhenRested(): Promise<Outcome> {
-    const started = performance.now();
-    if (started < this.#restUntil) return { againInMs: this.#restUntil - started };
-    await (this.#done?.changes === this.#changes ? this.#renewOnly(this.#done) : this.#sync());
-    const now = performance.now();
-    this.#restUntil = now + Math.min(REST.mostMs, (now - started - REST.afterMs) * REST.factor);
+  #lookForHazards(): void {
+    this.#hazards = { closedChains: this.#firewall.closedChains().slice(0, 10), ipvsAnswersArp: ipvsAnswersArp() };
+    this.#hooks.onProgress();
   }
 
-  async #renewOnly(done: { tables: Tables; changes: number }): Promise<void> {
-    // If this fails, the retry is a whole pass.
-    this.#done = undefined;
-    await this.#firewall.apply(done.tables, true);
-    await this.#renewAddresses();
-    this.#done = done;
+  #countHeld(): Reading[] {
+    const { addresses } = this.#keeper.holdings;
+    return FAMILIES.map((family) => [{ family }, addresses.filter((address) => address.family === family).length]);
+  }
+
+  #countDrops(): Reading[] {
+    return FAMILIES.flatMap((family) =>
+      [...this.#firewall.drops(family)].map(([reason, count]): Reading => [{ family, reason }, count]),
+    );
+  }
+
+  async #renewOnly({ tables }: Pass): Promise<void> {
+    try {
+      await this.#firewall.apply(tables, true);
+      await this.#renewAddresses();
+    } catch (error) {
+      // The retry is a whole pass.
+      this.#changes++;
+      throw error;
+    }
   }
 
   async #sync(): Promise<void> {
@@ -231,9 +257,7 @@ export class NodeLoop {
     await deleteStaleFlows(this.#last?.udp, udp).catch((error: unknown) => {
       this.#log.warn('could not delete stale UDP flows', { error: messageOf(error) });
     });
-    this.#last = { view, udp };
-    this.#done = { tables, changes };
-    this.#applied = version;
+    this.#last = { view, version, tables, udp, changes };
     this.#hooks.onProgress();
   }
 

@@ -53,8 +53,17 @@ export class SavedState {
     return [view?.bindings, view?.claims, view?.leases].every(Array.isArray) ? (view as ClusterView) : undefined;
   }
 
-  saveView(view: ClusterView): void {
-    this.#save('view', view);
+  /** This runs at every pass, so it leaves out what only the API server needs. */
+  saveView({ bindings, claims, leases }: ClusterView): void {
+    this.#save('view', {
+      bindings: bindings.map(({ metadata: { name, uid }, spec, status }) => ({
+        metadata: { name, uid },
+        spec: { ...spec, owner: undefined, record: undefined },
+        status: { epoch: status?.epoch },
+      })),
+      claims,
+      leases,
+    });
   }
 
   loadEpochs(): Map<string, number> {

@@ -34,10 +34,17 @@ export function addressOf(family: Family, value: bigint): Address {
 const IPV4 = /^(0|[1-9]\d{0,2})(\.(0|[1-9]\d{0,2})){3}$/;
 const IPV6 = /^[\da-f:]{2,39}$/i;
 
+/** This runs several times for each change of each object, and ip-num would take a noticeable part of an agent's time. */
+function parseIPv4(text: string): Address | undefined {
+  const octets = text.split('.').map(Number);
+  if (octets.some((octet) => octet > 255)) return undefined;
+  return { family: 'IPv4', value: BigInt(octets.reduce((value, octet) => value * 256 + octet)), text };
+}
+
 export function parseAddress(input: string): Address | undefined {
   const text = input.trim();
   try {
-    if (IPV4.test(text)) return { family: 'IPv4', value: new IPv4(text).getValue(), text };
+    if (IPV4.test(text)) return parseIPv4(text);
     if (!IPV6.test(text) || !URL.canParse(`http://[${text}]`)) return undefined;
     const value = new IPv6(new URL(`http://[${text}]`).hostname.slice(1, -1)).getValue();
     return value >> 32n === 0xffffn ? undefined : addressOf('IPv6', value);

@@ -26,6 +26,13 @@ export interface Refusal {
 /** A Lease has room for this many. A full list may be incomplete. */
 export const MOST_REFUSALS = 100;
 
+/** What on a node can defeat Berth, for `berth doctor`. */
+export interface Hazards {
+  /** Other programs' chains that drop by default. */
+  closedChains?: string[];
+  ipvsAnswersArp?: boolean;
+}
+
 /** What an agent publishes in its Lease. */
 export interface AgentReport {
   links: Link[];
@@ -34,13 +41,15 @@ export interface AgentReport {
   /** Whether the node's HAProxy runs. */
   proxy: boolean;
   refusals: Refusal[];
+  hazards: Hazards;
 }
 
 type WireLink = Omit<Link, 'addresses' | 'gateways'> & { addresses: string[]; gateways: string[] };
 
-export const encodeReport = ({ links, applied, proxy, refusals }: AgentReport): string =>
+export const encodeReport = ({ links, applied, proxy, refusals, hazards }: AgentReport): string =>
   JSON.stringify({
     proxy,
+    hazards,
     refusals: refusals.slice(0, MOST_REFUSALS),
     applied: String(applied),
     links: links.map((link) => ({
@@ -50,14 +59,23 @@ export const encodeReport = ({ links, applied, proxy, refusals }: AgentReport): 
     })),
   });
 
-/** Reads a Lease's report. One that cannot be read counts as a node with no interfaces. */
+const decoded = new WeakMap<Lease, AgentReport>();
+
 export function reportOf(lease: Lease): AgentReport {
+  const report = decoded.get(lease) ?? decodeReport(lease);
+  decoded.set(lease, report);
+  return report;
+}
+
+/** One that cannot be read counts as a node with no interfaces. */
+function decodeReport(lease: Lease): AgentReport {
   try {
     const wire = JSON.parse(lease.metadata.annotations?.[Annotation.report] ?? '') as {
       links: WireLink[];
       applied: string;
       proxy?: boolean;
       refusals?: Refusal[];
+      hazards?: Hazards;
     };
     const links = wire.links
       .filter(({ mac }) => /^([\da-f]{2}:){5}[\da-f]{2}$/.test(mac))
@@ -66,9 +84,15 @@ export function reportOf(lease: Lease): AgentReport {
         addresses: link.addresses.flatMap((text) => parsePrefixed(text) ?? []),
         gateways: parseAddresses(link.gateways),
       }));
-    return { links, applied: BigInt(wire.applied), proxy: !!wire.proxy, refusals: [...(wire.refusals ?? [])] };
+    return {
+      links,
+      applied: BigInt(wire.applied),
+      proxy: !!wire.proxy,
+      refusals: [...(wire.refusals ?? [])],
+      hazards: { ...wire.hazards },
+    };
   } catch {
-    return { links: [], applied: 0n, proxy: false, refusals: [] };
+    return { links: [], applied: 0n, proxy: false, refusals: [], hazards: {} };
   }
 }
 

@@ -1,6 +1,6 @@
 import type { VipBinding } from './binding.ts';
 import type { LoadBalancerClaim } from './claim.ts';
-import type { EndpointSlice, Lease, Node, Pod, Resource, Secret, Service } from './kubernetes.ts';
+import type { EndpointSlice, Event, Lease, Node, Pod, Resource, Secret, Service, Workload } from './kubernetes.ts';
 import { GROUP, VERSION } from './names.ts';
 import type { VipPool } from './pool.ts';
 
@@ -30,7 +30,10 @@ export const Kinds = {
   pod: kind<Pod>('', 'v1', 'Pod'),
   secret: kind<Secret>('', 'v1', 'Secret'),
   namespace: kind('', 'v1', 'Namespace'),
-  event: kind('', 'v1', 'Event'),
+  event: kind<Event>('', 'v1', 'Event'),
+  configMap: kind('', 'v1', 'ConfigMap'),
+  deployment: kind<Workload>('apps', 'v1', 'Deployment'),
+  daemonSet: kind<Workload>('apps', 'v1', 'DaemonSet'),
   endpointSlice: kind<EndpointSlice>('discovery.k8s.io', 'v1', 'EndpointSlice'),
   lease: kind<Lease>('coordination.k8s.io', 'v1', 'Lease'),
   gameServerSet: kind('game.kruise.io', 'v1alpha1', 'GameServerSet'),

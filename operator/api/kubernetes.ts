@@ -1,6 +1,7 @@
 /** The parts of Kubernetes' own objects that Berth reads, as they are on the wire. */
 import type { Family } from './address.ts';
 import type { Condition } from './conditions.ts';
+import { Label } from './names.ts';
 
 export type Labels = Record<string, string>;
 
@@ -92,7 +93,26 @@ export interface Lease extends Resource {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
 }
 
+export interface Event extends Resource {
+  involvedObject: Named & { uid?: string };
+  message: string;
+  lastTimestamp?: string;
+}
+
+/** A Deployment or a DaemonSet. */
+export interface Workload extends Resource {
+  spec: {
+    replicas?: number;
+    template: {
+      spec: { containers: { image: string; args?: string[]; env?: { name: string; value?: string }[] }[] };
+    };
+  };
+}
+
 export const keyOf = ({ namespace, name }: Named): string => (namespace ? `${namespace}/${name}` : name);
+
+export const serviceKeyOf = ({ metadata }: EndpointSlice): string =>
+  `${metadata.namespace}/${metadata.labels?.[Label.serviceName]}`;
 
 export function namedBy(key: string): Named {
   const slash = key.indexOf('/');

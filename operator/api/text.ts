@@ -37,3 +37,6 @@ export const quote = (text: string): string => JSON.stringify(text.length > 80 ?
 /** The first few of a list, for a message. */
 export const someOf = (items: readonly string[], most = 5): string =>
   items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
+
+/** Text from the cluster or a file must not drive a terminal. */
+export const printable = (text: string): string => text.replace(/[\p{Cc}\p{Cf}]/gu, '?');

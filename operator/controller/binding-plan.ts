@@ -1,11 +1,9 @@
 /** Works out what an address's VipBinding should say. */
 import { type Address, hostLength } from '../api/address.ts';
 import type { BindingSpec, OutsideRecord, VipBinding } from '../api/binding.ts';
-import { needsProxy } from '../api/claim.ts';
 import { namedBy } from '../api/kubernetes.ts';
 import { Annotation } from '../api/names.ts';
-import type { LocalEndpoints } from '../core/eligibility.ts';
-import { endpointNodes } from '../core/endpoints.ts';
+import { needsOf } from '../core/needs.ts';
 import { place, type Placement } from '../core/placement.ts';
 import { type Pool, poolPrefixLength } from '../core/pool.ts';
 import { isPod, type Tenant } from '../core/tenant.ts';
@@ -26,15 +24,6 @@ function settingsOf(address: Address, pool: Pool, { world }: Cluster): Settings 
     interface: pool.spec.interface,
     failoverAfterMs: pool.failoverAfterMs,
   };
-}
-
-function localEndpoints(address: Address, tenants: Tenant[], cluster: Cluster): LocalEndpoints[] {
-  return tenants.flatMap(({ namespace, spec }) => {
-    const key = `${namespace}/${spec.backend?.service}`;
-    if (!spec.backend?.service || cluster.services.get(key)?.spec.externalTrafficPolicy !== 'Local') return [];
-    const slices = cluster.slicesOf(key).filter(({ addressType }) => addressType === address.family);
-    return { ...endpointNodes(slices), guest: namespace !== tenants[0]?.namespace };
-  });
 }
 
 /** `tenants` is not empty, and starts with the owner. `last` is the binding, or the one that was deleted by hand. */
@@ -66,15 +55,7 @@ export function planBinding(
     verdict,
     news,
   } = place(
-    {
-      address,
-      interface: settings.interface,
-      offSubnet,
-      nodeSelector: pools.listing(address)?.spec.nodeSelector,
-      pin: record?.node ?? first.spec.nodeName,
-      proxied: !isPod(first) && tenants.some(({ key }) => needsProxy(cluster.claims.get(key)?.status)),
-      local: localEndpoints(address, tenants, cluster),
-    },
+    needsOf(address, tenants, { interface: settings.interface, offSubnet, record }, cluster),
     {
       nodes: last?.spec.nodes ?? [],
       epoch: last?.spec.epoch ?? 0,

@@ -2,11 +2,12 @@ import { type Address, addressOfBinding, bindingName } from '../api/address.ts';
 import type { BindingStatus, VipBinding } from '../api/binding.ts';
 import { findCondition, type Verdict, withConditions } from '../api/conditions.ts';
 import { Kinds } from '../api/kinds.ts';
-import { keyOf } from '../api/kubernetes.ts';
-import { Annotation, Label } from '../api/names.ts';
+import { keyOf, serviceKeyOf } from '../api/kubernetes.ts';
+import { Annotation } from '../api/names.ts';
 import { SetMap } from '../api/set-map.ts';
-import { tenantOf } from '../core/tenant.ts';
+import { type Tenant, tenantOf } from '../core/tenant.ts';
 import { hasStatus } from '../kube/client.ts';
+import type { Subject } from '../kube/events.ts';
 import type { Outcome } from '../kube/queue.ts';
 import { same } from '../kube/same.ts';
 import { type Plan, planBinding } from './binding-plan.ts';
@@ -59,10 +60,7 @@ export class BindingReconciler {
       dirty(grants.map(({ address }) => address));
     });
     cluster.services.onChange(onService);
-    cluster.slices.onChange((_, now, before) => {
-      const { namespace, labels } = (now ?? before)!.metadata;
-      onService(`${namespace}/${labels?.[Label.serviceName]}`);
-    });
+    cluster.slices.onChange((_, now, before) => onService(serviceKeyOf((now ?? before)!)));
     cluster.onWorldChange(() => queues.bindings.addAll(cluster.bindings.keys()));
   }
 
@@ -87,7 +85,7 @@ export class BindingReconciler {
     }
     const ownerLeft = binding.spec.owner && tenants[0]?.key !== keyOf(binding.spec.owner);
     if (ownerLeft && ownerMayReturn(address, binding, this.#context)) return RECHECK;
-    if (tenants.length > 0) return this.#update(binding, this.#plan(address, binding));
+    if (tenants.length > 0) return this.#update(address, binding, this.#plan(address, tenants, binding));
 
     const unused = (): boolean => cluster.ledger.tenantsOf(address).length === 0;
     if (!(await confirmReleased(address, binding, this.#context)) || !unused()) return RECHECK;
@@ -98,14 +96,13 @@ export class BindingReconciler {
     // The address leaves its node now, and the VipBinding stays as the reminder to release it.
     if (binding.spec.nodes.length > 0)
       await client.replace(Kinds.binding, { ...binding, spec: { ...binding.spec, nodes: [] } });
-    else await this.#updateStatus(binding, RELEASING);
+    else await this.#updateStatus(address, binding, RELEASING);
     return AWAIT_RELEASE;
   }
 
-  #plan(address: Address, last: VipBinding | undefined): Plan {
+  #plan(address: Address, tenants: Tenant[], last: VipBinding | undefined): Plan {
     const { cluster } = this.#context;
     const load = (node: string): number => this.#heldBy.count(node);
-    const tenants = cluster.ledger.tenantsOf(address);
     const pool = cluster.ledger.poolOf(address) ?? '';
     const stored = last?.spec.pool === pool ? last.spec.record : undefined;
     const desk = this.#broker.deskOf(pool, stored && last);
@@ -127,7 +124,7 @@ export class BindingReconciler {
 
   async #create(address: Address, name: string): Promise<void> {
     const { cluster, client } = this.#context;
-    const { spec } = this.#plan(address, this.#deleted.get(name));
+    const { spec } = this.#plan(address, cluster.ledger.tenantsOf(address), this.#deleted.get(name));
     try {
       cluster.bindings.learn(await client.create(Kinds.binding, { metadata: { name }, spec: { ...spec, epoch: 0 } }));
     } catch (error) {
@@ -138,29 +135,27 @@ export class BindingReconciler {
     }
   }
 
-  async #update(binding: VipBinding, { spec, verdict, news }: Plan): Promise<void> {
+  async #update(address: Address, binding: VipBinding, { spec, verdict, news }: Plan): Promise<void> {
     const { cluster, client, events } = this.#context;
     const { [Annotation.moveTo]: moveTo, ...annotations } = binding.metadata.annotations ?? {};
-    if (same(spec, binding.spec) && moveTo === undefined) return this.#updateStatus(binding, verdict);
+    if (same(spec, binding.spec) && moveTo === undefined) return this.#updateStatus(address, binding, verdict);
 
     const metadata = { ...binding.metadata, annotations };
     cluster.bindings.learn(await client.replace(Kinds.binding, { metadata, spec }));
-    const claim = spec.owner && cluster.claims.get(keyOf(spec.owner));
+    const owner = this.#ownerOf(spec);
     for (const finding of news) {
       const type = ['Failover', 'MoveRefused'].includes(finding.reason) ? 'Warning' : 'Normal';
       events.record(type, { kind: Kinds.binding, metadata }, finding);
-      if (claim) events.record(type, subjectOf(claim, cluster), finding);
+      if (owner) events.record(type, owner, finding);
     }
   }
 
   /** The status is the holder's. The controller only adds what no holder is there to say. */
-  async #updateStatus(binding: VipBinding, Placed: Verdict): Promise<void> {
+  async #updateStatus(address: Address, binding: VipBinding, Placed: Verdict): Promise<void> {
     const { cluster, client, events } = this.#context;
     const before = binding.status ?? {};
     const lastPlaced = findCondition(before.conditions, 'Placed');
-    const Recorded = this.#broker
-      .deskOf(binding.spec.pool, binding)
-      ?.verdictOn(addressOfBinding(binding.metadata.name)!, binding.spec.record);
+    const Recorded = this.#broker.deskOf(binding.spec.pool, binding)?.verdictOn(address, binding.spec.record);
     // A condition that has never been false is not worth a write.
     const verdicts = Object.entries({ Placed, Recorded }).filter(
       ([type, verdict]) => verdict && (verdict.reason !== type || findCondition(before.conditions, type)),
@@ -177,11 +172,16 @@ export class BindingReconciler {
     if (same(status, before)) return;
     cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, status }, 'status'));
     if (['Placed', 'Releasing', lastPlaced?.reason].includes(Placed.reason)) return;
-    const claim = binding.spec.owner && cluster.claims.get(keyOf(binding.spec.owner));
     events.record(
       'Warning',
-      claim ? subjectOf(claim, cluster) : { kind: Kinds.binding, metadata: binding.metadata },
+      this.#ownerOf(binding.spec) ?? { kind: Kinds.binding, metadata: binding.metadata },
       Placed,
     );
+  }
+
+  #ownerOf({ owner }: VipBinding['spec']): Subject | undefined {
+    const { cluster } = this.#context;
+    const claim = owner && cluster.claims.get(keyOf(owner));
+    return claim && subjectOf(claim, cluster);
   }
 }

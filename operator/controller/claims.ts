@@ -2,8 +2,7 @@ import { addressOfBinding, bindingName, parseAddresses } from '../api/address.ts
 import { type ClaimStatus, type LoadBalancerClaim, sourceOf } from '../api/claim.ts';
 import { findCondition } from '../api/conditions.ts';
 import { Kinds } from '../api/kinds.ts';
-import { keyOf, versionOf } from '../api/kubernetes.ts';
-import { Label } from '../api/names.ts';
+import { keyOf, serviceKeyOf, versionOf } from '../api/kubernetes.ts';
 import { publishedEndpoints } from '../api/pod-result.ts';
 import { Problems } from '../api/problems.ts';
 import type { Finding, Reason } from '../api/reasons.ts';
@@ -20,6 +19,7 @@ import { statusOf } from './claim-status.ts';
 import type { Context } from './context.ts';
 import { isOutdated, subjectOf } from './generated-claims.ts';
 import type { Broker, Orders } from './ipam/broker.ts';
+import { allocations, refusals } from './metrics.ts';
 
 /** Pools that are applied together arrive one by one, and the next one may hold the address that a Service shows. */
 const POOLS_SETTLE_MS = 3000;
@@ -46,6 +46,7 @@ export class ClaimReconciler {
   readonly #bindings: BindingReconciler;
   readonly #broker: Broker;
   readonly #unmet = new Set<string>();
+  /** Claims that wait for nothing but an agent's Lease. */
   readonly #programming = new Set<string>();
   #poolAddedAt = -Infinity;
 
@@ -62,10 +63,7 @@ export class ClaimReconciler {
     cluster.claims.onChange((key) => queues.claims.add(key));
     cluster.services.onChange((key) => dirty(cluster.claimsOnService(key)));
     cluster.onPodChange((key) => dirty(cluster.claimsOnPod(key)));
-    cluster.slices.onChange((_, now, before) => {
-      const { namespace, labels } = (now ?? before)!.metadata;
-      dirty(cluster.claimsOnService(`${namespace}/${labels?.[Label.serviceName]}`));
-    });
+    cluster.slices.onChange((_, now, before) => dirty(cluster.claimsOnService(serviceKeyOf((now ?? before)!))));
     cluster.bindings.onChange((name, binding) => {
       const address = addressOfBinding(name);
       queues.claims.addAll(address ? cluster.ledger.tenantsOf(address).map(({ key }) => key) : []);
@@ -100,7 +98,8 @@ export class ClaimReconciler {
     const { grants, listeners, verdict } = allocation;
     if (!verdict.ok || verdict.reason === 'SingleFamily' || verdict.reason === 'UnknownPool') this.#unmet.add(key);
     const status = statusOf(claim, allocation, this.#context);
-    if (findCondition(status.conditions, 'Ready')?.reason === 'Programming') this.#programming.add(key);
+    const held = grants.every(({ address }) => cluster.bindings.get(bindingName(address))?.status?.node);
+    if (held && findCondition(status.conditions, 'Ready')?.reason === 'Programming') this.#programming.add(key);
     const unchanged = same(status, claim.status);
     // Entered before the first await, so that no other worker hands out the same.
     if (!unchanged) cluster.ledger.setTenant(key, { ...tenant, grants, listeners }, 'pending');
@@ -111,7 +110,15 @@ export class ClaimReconciler {
     }
 
     for (const { address } of grants) await this.#bindings.secure(address);
-    cluster.claims.learn(await client.replace(Kinds.claim, { ...claim, status }, 'status'));
+    const owned = grants.every(({ address }) => cluster.ledger.deedOf(address)?.owner?.uid === tenant.uid);
+    if (tenant.ownsService && !claim.status && owned) {
+      cluster.promised.set(key, { ...claim, status });
+      queues.services.add(key);
+    }
+    const written = client.replace(Kinds.claim, { ...claim, status }, 'status');
+    cluster.claims.learn(await written.finally(() => cluster.promised.delete(key)));
+    for (const { address, pool } of grants)
+      if (!tenant.grants.some((had) => had.address.text === address.text)) allocations.inc({ pool });
     this.#tell(claim, status);
   }
 
@@ -146,9 +153,10 @@ export class ClaimReconciler {
   /** Records an Event for each condition that has newly turned to something that a user must act on. */
   #tell(claim: LoadBalancerClaim, status: ClaimStatus): void {
     const { events, cluster } = this.#context;
-    for (const { type, reason, message } of status.conditions ?? []) {
+    for (const { type, status: met, reason, message } of status.conditions ?? []) {
       if (QUIET_REASONS.includes(reason) || findCondition(claim.status?.conditions, type)?.message === message)
         continue;
+      if (type === 'Allocated' && met === 'False') refusals.inc({ reason });
       events.record('Warning', subjectOf(claim, cluster), { reason, message } as Finding);
     }
   }

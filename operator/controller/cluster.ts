@@ -1,6 +1,7 @@
-import { addressOfBinding, parseAddresses } from '../api/address.ts';
+import { parseAddresses } from '../api/address.ts';
+import type { LoadBalancerClaim } from '../api/claim.ts';
 import { Kinds } from '../api/kinds.ts';
-import { keyOf, type Pod, versionOf } from '../api/kubernetes.ts';
+import { type Pod, serviceKeyOf, versionOf } from '../api/kubernetes.ts';
 import { Annotation, Game, Label, SYSTEM_NAMESPACE } from '../api/names.ts';
 import { shownAddresses } from '../api/service-request.ts';
 import { parseList } from '../api/text.ts';
@@ -28,10 +29,10 @@ export class Cluster {
   readonly leases = new Store(Kinds.lease);
   readonly roster = new Roster(this.nodes, this.leases);
   readonly ledger = new Ledger();
+  /** Claims whose first status is being written, on addresses that are theirs already. Their Services need not wait. */
+  readonly promised = new Map<string, LoadBalancerClaim>();
   /** By the key of their Service. */
-  readonly slicesOf = this.slices.index(
-    ({ metadata }) => `${metadata.namespace}/${metadata.labels?.[Label.serviceName]}`,
-  );
+  readonly slicesOf = this.slices.index(serviceKeyOf);
   readonly claimsOnService = this.claims.index(
     ({ metadata, spec }) => spec.backend?.service && `${metadata.namespace}/${spec.backend.service}`,
   );
@@ -48,12 +49,7 @@ export class Cluster {
   constructor() {
     this.claims.onChange((key, claim) => this.ledger.setTenant(key, claim && tenantOf(claim)));
     this.services.onChange((key, service) => this.ledger.setShown(key, shownAddresses(service)));
-    this.bindings.onChange((name, binding) => {
-      const address = addressOfBinding(name);
-      const owner = binding?.spec.owner;
-      const deed = binding && { pool: binding.spec.pool, owner: owner && { key: keyOf(owner), uid: owner.uid } };
-      if (address) this.ledger.setDeed(address, deed);
-    });
+    this.bindings.onChange((name, binding) => this.ledger.setBinding(name, binding));
     this.roster.onChange(() => this.#worldChanged());
     this.#staticPods.onChange(
       (_, now, before) => !same(now?.metadata.annotations, before?.metadata.annotations) && this.#worldChanged(),

@@ -12,6 +12,7 @@ import { Cluster } from './cluster.ts';
 import type { Context, ControllerSettings } from './context.ts';
 import { Broker } from './ipam/broker.ts';
 import { LeaseReconciler } from './leases.ts';
+import { reportCluster } from './metrics.ts';
 import { PodReconciler } from './pods.ts';
 import { PoolReconciler } from './pools.ts';
 import { ServiceReconciler } from './services.ts';
@@ -78,6 +79,7 @@ export class Controller extends BerthOperator {
     await context.cluster.follow(follow, this.#settings.namespace);
     this.#listing = undefined;
     log.info('the lists are complete; reconciling');
+    reportCluster(context.cluster, term.signal);
     for (const name of Object.keys(reconcilers) as (keyof typeof reconcilers)[]) {
       context.queues[name].start((key) => reconcilers[name].reconcile(key), term.signal);
     }

@@ -60,7 +60,9 @@ export class ServiceReconciler {
     const { name, uid, labels } = service.metadata;
     const owner = { apiVersion: 'v1', kind: 'Service', name, uid };
     const generated = { name, source: 'service' as const, origin: service, owner, labels, ...readService(service) };
-    const written = await writeClaim(this.#context, generated, claim);
+    const stored = await writeClaim(this.#context, generated, claim);
+    const promised = cluster.promised.get(key);
+    const written = promised?.metadata.resourceVersion === stored.metadata.resourceVersion ? promised : stored;
     if (!written.status) return;
     // Another load balancer's address is left alone until there is one to offer in its place.
     const ingress = written.status.addresses?.length ? ingressOf(written) : undefined;

@@ -1,4 +1,6 @@
-import type { Address, Family } from '../api/address.ts';
+import { type Address, addressOfBinding, type Family } from '../api/address.ts';
+import type { VipBinding } from '../api/binding.ts';
+import { keyOf } from '../api/kubernetes.ts';
 import { SetMap } from '../api/set-map.ts';
 import { IntervalSet } from './intervals.ts';
 import { PortBook } from './port-book.ts';
@@ -47,6 +49,13 @@ export class Ledger {
       if (isPod(before!)) this.portsOn(address).strike(before!);
       this.#edit(address, ({ tenants }) => tenants.delete(before!));
     }
+  }
+
+  setBinding(name: string, binding: VipBinding | undefined): void {
+    const address = addressOfBinding(name);
+    const owner = binding?.spec.owner;
+    const deed = binding && { pool: binding.spec.pool, owner: owner && { key: keyOf(owner), uid: owner.uid } };
+    if (address) this.setDeed(address, deed);
   }
 
   setDeed(address: Address, deed: Deed | undefined): void {

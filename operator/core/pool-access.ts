@@ -54,6 +54,15 @@ export function whyWithheld(address: Address, pool: Pool, { network }: World): F
   return { reason: 'AddressReserved', message: `${address.text} is ${why}; ask for another address` };
 }
 
+/** Why a claim does not draw an address of this family from a pool, if it does not. */
+export function whyPassedOver(pool: Pool, tenant: Tenant, family: Family, world: World): Finding | undefined {
+  const named = !!tenant.spec.pools?.length;
+  const lacks = (why: string): Finding => ({ reason: 'NoPool', message: `pool ${pool.name} ${why}` });
+  if (!pool.fault && !pool.outside && pool.ranges[family].length === 0) return lacks(`has no ${family} addresses`);
+  const closed = whyClosed(pool, tenant, world, named);
+  return closed ?? (!named && pool.spec.autoAssign === false ? lacks('must be asked for by name') : undefined);
+}
+
 /** The pools that a claim may draw an address of this family from, in order, or why there is none. */
 export function usablePools(tenant: Tenant, family: Family, world: World): Pool[] | Finding {
   const names = tenant.spec.pools ?? [];
@@ -61,11 +70,8 @@ export function usablePools(tenant: Tenant, family: Family, world: World): Pool[
   const passedOver: Finding[] = [];
   for (const name of names.length > 0 ? names : world.pools.all.map((pool) => pool.name)) {
     const pool = world.pools.named(name);
-    const lacks = (message: string): Finding => ({ reason: 'NoPool', message });
-    let why = pool ? whyClosed(pool, tenant, world, names.length > 0) : lacks(`there is no pool ${quote(name)}`);
-    if (pool && !pool.fault && !pool.outside && pool.ranges[family].length === 0)
-      why = lacks(`pool ${name} has no ${family} addresses`);
-    if (names.length === 0 && pool?.spec.autoAssign === false) why ??= lacks(`pool ${name} must be asked for by name`);
+    const missing: Finding = { reason: 'NoPool', message: `there is no pool ${quote(name)}` };
+    const why = pool ? whyPassedOver(pool, tenant, family, world) : missing;
     if (why) passedOver.push(why);
     else if (pool) usable.push(pool);
   }

@@ -48,4 +48,4 @@ export function tenantOf(claim: LoadBalancerClaim): Tenant {
 }
 
 export const byAge = (a: Tenant, b: Tenant): number =>
-  a.createdAt.localeCompare(b.createdAt) || a.key.localeCompare(b.key);
+  Number(a.createdAt > b.createdAt) - Number(a.createdAt < b.createdAt) || a.key.localeCompare(b.key);

@@ -6,6 +6,7 @@ import type { Request, Transport } from './transport.ts';
 import { retryAfterMs, sleep } from './waiting.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
+const PAGE_SIZE = 500;
 /** After this many refusals with Retry-After, the caller's own backoff takes over. */
 const THROTTLED_ATTEMPTS = 5;
 
@@ -48,6 +49,27 @@ function errorOf(status: number, body: string): ApiError {
   }
 }
 
+/** Which objects of a kind. */
+export interface Scope {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+interface Page<T> {
+  items: T[];
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+export function collectionPath(
+  kind: Kind,
+  { namespace, ...selectors }: Scope,
+  parameters: Record<string, string | undefined>,
+): string {
+  const query = Object.entries({ ...selectors, ...parameters }).filter((pair): pair is [string, string] => !!pair[1]);
+  return `${pathOf(kind, { namespace })}?${new URLSearchParams(query).toString()}`;
+}
+
 /** The Kubernetes API, as plain JSON. Every failure throws. */
 export class Client {
   readonly #transport: Transport;
@@ -80,6 +102,18 @@ export class Client {
   /** Reads an object past every cache. One that does not exist is `undefined`. */
   get<T extends Resource>(kind: Kind<T>, name: Named): Promise<T | undefined> {
     return unlessMissing(this.json<T>({ method: 'GET', path: pathOf(kind, name) }));
+  }
+
+  /** Reads a list page by page, so that only what `keep` leaves of the objects is ever held in full. */
+  async list<T extends Resource>(kind: Kind<T>, scope: Scope = {}, keep = (object: T) => object): Promise<Page<T>> {
+    const items: T[] = [];
+    let page: Page<T> | undefined;
+    do {
+      const path = collectionPath(kind, scope, { limit: String(PAGE_SIZE), continue: page?.metadata.continue });
+      page = await this.json<Page<T>>({ method: 'GET', path });
+      items.push(...page.items.map(keep));
+    } while (page.metadata.continue);
+    return { items, metadata: page.metadata };
   }
 
   create<T extends Resource>(kind: Kind<T>, draft: Draft): Promise<T> {

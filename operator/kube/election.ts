@@ -51,7 +51,7 @@ export class Election {
         const level = hasStatus(error, 409, 422) ? 'debug' : 'warn';
         this.#log.log(level, 'could not renew or take the election Lease', { error: messageOf(error) });
       }
-      await sleep(leaseMs / 7, signal);
+      await sleep(leaseMs / (this.#term ? 7 : 5), signal);
     }
     await this.#release().catch((error: unknown) => this.#log.debug('Lease not released', { error: messageOf(error) }));
   }

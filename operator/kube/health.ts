@@ -1,17 +1,28 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer, type Server, type ServerResponse } from 'node:http';
+import { register } from 'prom-client';
+import { messageOf } from './log.ts';
 
 export interface HealthAddress {
   host?: string;
   port: number;
 }
 
-/** Serves `/healthz`, which asks only that the event loop turns, and `/readyz`, which fails with its cause. */
+const reply = (response: ServerResponse, status: number, text: string, type = 'text/plain'): void =>
+  void response.writeHead(status, { 'content-type': type }).end(text);
+
+/** Serves `/healthz`, which asks only that the event loop turns, `/readyz`, which fails with its cause, and `/metrics`. */
 export async function serveHealth(address: HealthAddress, whyNotReady: () => string | undefined): Promise<Server> {
-  const server = createServer((request, response) => {
-    if (request.url !== '/healthz' && request.url !== '/readyz') return void response.writeHead(404).end();
-    const cause = request.url === '/readyz' ? whyNotReady() : undefined;
-    response.writeHead(cause ? 503 : 200, { 'content-type': 'text/plain' }).end(`${cause ?? 'ok'}\n`);
+  const server = createServer(({ url }, response) => {
+    if (url === '/metrics') {
+      return void register.metrics().then(
+        (text) => reply(response, 200, text, register.contentType),
+        (error: unknown) => reply(response, 500, `${messageOf(error)}\n`),
+      );
+    }
+    if (url !== '/healthz' && url !== '/readyz') return reply(response, 404, '');
+    const cause = url === '/readyz' ? whyNotReady() : undefined;
+    reply(response, cause ? 503 : 200, `${cause ?? 'ok'}\n`);
   });
   await once(server.listen(address), 'listening');
   return server;

@@ -3,13 +3,13 @@ import type { Server } from 'node:http';
 import framework, { type ResourceEvent, ResourceEventType, ResourceMetaImpl } from '@dot-i/k8s-operator';
 import { apiVersionOf, type Kind } from '../api/kinds.ts';
 import type { Resource } from '../api/kubernetes.ts';
-import { Client, type ClientOptions } from './client.ts';
+import { Client, type ClientOptions, type Scope } from './client.ts';
 import { type HealthAddress, serveHealth } from './health.ts';
 import type { Logger } from './log.ts';
 import { Queue } from './queue.ts';
 import { Store } from './store.ts';
 import { Transport } from './transport.ts';
-import { Watch, type WatchScope } from './watch.ts';
+import { Watch } from './watch.ts';
 
 /** A Lease renewal that takes longer than this is better repeated on a new connection. */
 const LEASE_TIMEOUT_MS = 4000;
@@ -21,7 +21,7 @@ export interface OperatorSettings {
 }
 
 /** Starts a watch that fills the store, and resolves at its first complete list. */
-export type Follow = <T extends Resource>(store: Store<T>, scope?: WatchScope) => Promise<void>;
+export type Follow = <T extends Resource>(store: Store<T>, scope?: Scope) => Promise<void>;
 
 /**
  * The base of the controller and the agent. It keeps the framework's life cycle, kubeconfig and logger, and replaces

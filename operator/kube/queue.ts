@@ -1,5 +1,6 @@
 import { hasStatus } from './client.ts';
 import { type Logger, messageOf } from './log.ts';
+import { queueDepth, reconcileErrors, reconcileSeconds } from './metrics.ts';
 import { backoff } from './waiting.ts';
 
 const RETRY_MS = { first: 50, most: 10_000 };
@@ -29,6 +30,7 @@ export class Queue {
   start(reconcile: (key: string) => Promise<Outcome>, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#reconcile = reconcile;
+    queueDepth.from(() => [[{ queue: this.#name }, this.#waiting.size]], signal);
     signal.addEventListener('abort', () => (this.#reconcile = undefined));
     this.#schedule();
   }
@@ -75,6 +77,8 @@ export class Queue {
     this.#running.add(key);
     clearTimeout(this.#timers.get(key));
     this.#timers.delete(key);
+    const started = performance.now();
+
     try {
       const outcome = await reconcile(key);
       this.#failures.delete(key);
@@ -82,6 +86,7 @@ export class Queue {
     } catch (error) {
       if (this.#reconcile) this.#retry(key, error);
     }
+    reconcileSeconds.observe({ queue: this.#name }, (performance.now() - started) / 1000);
     this.#running.delete(key);
     this.#schedule();
   }
@@ -91,6 +96,7 @@ export class Queue {
     this.#failures.set(key, failures);
     // A cache that is a moment behind causes these, and the retry mends them.
     const routine = hasStatus(error, 404, 409) && failures < 5;
+    if (!routine) reconcileErrors.inc({ queue: this.#name });
     const details = { queue: this.#name, key, failures, error: messageOf(error) };
     this.#log.log(routine ? 'debug' : 'warn', 'reconcile failed, and will be retried', details);
     this.addLater(key, backoff(failures, RETRY_MS.first, RETRY_MS.most));

@@ -1,25 +1,14 @@
 import type { Resource } from '../api/kubernetes.ts';
-import { ApiError, type Client, hasStatus, pathOf } from './client.ts';
+import { ApiError, type Client, collectionPath, hasStatus, type Scope } from './client.ts';
 import { type Logger, messageOf } from './log.ts';
+import { cacheAge } from './metrics.ts';
 import type { Store } from './store.ts';
 import { backoff, sleep } from './waiting.ts';
 
 /** The server ends each watch after about this long, so a longer silence shows a dead connection. */
 const WATCH_SECONDS = 30;
 const SILENCE_MARGIN_MS = 5000;
-const PAGE_SIZE = 500;
 const RETRY_MS = { first: 250, most: 4000 };
-
-export interface WatchScope {
-  namespace?: string;
-  labelSelector?: string;
-  fieldSelector?: string;
-}
-
-interface Page<T> {
-  items: T[];
-  metadata: { resourceVersion: string; continue?: string };
-}
 
 type WatchEvent<T> =
   | { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T }
@@ -29,10 +18,11 @@ type WatchEvent<T> =
 export class Watch<T extends Resource> {
   readonly #client: Client;
   readonly #store: Store<T>;
-  readonly #scope: WatchScope;
+  readonly #scope: Scope;
   #failures = 0;
+  #currentAt = performance.now();
 
-  constructor(client: Client, store: Store<T>, scope: WatchScope) {
+  constructor(client: Client, store: Store<T>, scope: Scope) {
     this.#client = client;
     this.#store = store;
     this.#scope = scope;
@@ -40,11 +30,14 @@ export class Watch<T extends Resource> {
 
   /** Runs until the signal is aborted, and never rejects. */
   async run(log: Logger, signal: AbortSignal): Promise<void> {
+    const labels = { kind: this.#store.kind.plural, selector: this.#scope.labelSelector ?? '' };
+    cacheAge.from(() => [[labels, (performance.now() - this.#currentAt) / 1000]], signal);
     let listed = false;
     while (!signal.aborted) {
       try {
         if (!listed) await this.#list();
         listed = true;
+        this.#currentAt = performance.now();
         await this.#follow();
       } catch (error) {
         if (signal.aborted) return;
@@ -60,27 +53,17 @@ export class Watch<T extends Resource> {
     }
   }
 
-  #path(parameters: Record<string, string | undefined>): string {
-    const { namespace, ...selectors } = this.#scope;
-    const query = Object.entries({ ...selectors, ...parameters }).filter((pair): pair is [string, string] => !!pair[1]);
-    return `${pathOf(this.#store.kind, { namespace })}?${new URLSearchParams(query).toString()}`;
-  }
-
   async #list(): Promise<void> {
-    const objects: T[] = [];
-    let page: Page<T> | undefined;
-    do {
-      const path = this.#path({ limit: String(PAGE_SIZE), continue: page?.metadata.continue });
-      page = await this.#client.json<Page<T>>({ method: 'GET', path });
-      objects.push(...page.items.map((object) => this.#store.trim(object)));
-    } while (page.metadata.continue);
-    this.#store.replace(objects, BigInt(page.metadata.resourceVersion));
+    const { items, metadata } = await this.#client.list(this.#store.kind, this.#scope, (object) =>
+      this.#store.trim(object),
+    );
+    this.#store.replace(items, BigInt(metadata.resourceVersion));
   }
 
   async #follow(): Promise<void> {
     const started = performance.now();
     const seconds = WATCH_SECONDS - Math.floor(Math.random() * 5);
-    const path = this.#path({
+    const path = collectionPath(this.#store.kind, this.#scope, {
       watch: 'true',
       allowWatchBookmarks: 'true',
       resourceVersion: String(this.#store.version),
@@ -92,6 +75,7 @@ export class Watch<T extends Resource> {
       const lines = (partial + (chunk as string)).split('\n');
       partial = lines.pop() ?? '';
       for (const line of lines) this.#take(JSON.parse(line) as WatchEvent<T>);
+      this.#currentAt = performance.now();
     }
     if (performance.now() - started < 1000) throw new Error('the server closed the watch at once');
     this.#failures = 0;

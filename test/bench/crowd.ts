@@ -1,20 +1,18 @@
 // Many Services, on a second subnet of the LAN.
 import { afterwards, api, BEHIND_N3, lab } from '../e2e/fixture.ts';
 import { inParallel } from '../lab/api.ts';
-import { NODES } from '../lab/network.ts';
+
 import { ports, service } from '../lab/objects.ts';
 import { until } from '../lab/shell.ts';
+import { addWideSubnet, WIDE_POOL } from './wide.ts';
 
 export async function addWidePool() {
-  for (const [index, host] of ['client', ...NODES].entries()) {
-    await lab.ip(host, `address add 198.18.0.${index + 1}/16 dev eth0`);
-    afterwards(() => lab.ip(host, `address delete 198.18.0.${index + 1}/16 dev eth0`));
-  }
+  afterwards(await addWideSubnet(lab));
   const reported = (lease) => JSON.stringify(lease).includes('198.18.0.');
   await until('the agents to report the subnet', async () =>
     (await api.list('lease', 'berth.dev/agent')).every(reported),
   );
-  await api.create('pool', 'wide', { spec: { addresses: ['198.18.128.0/17'], priority: 0 } });
+  await api.create('pool', 'wide', { spec: { addresses: [WIDE_POOL], priority: 0 } });
 }
 
 /** Creates the Services with numbers from `from` up to `to`, and returns the addresses of all, once they are Ready. */

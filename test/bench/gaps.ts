@@ -2,11 +2,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lab } from '../e2e/fixture.ts';
 import { cut, holdersOf, mend } from '../lab/network.ts';
-import { until } from '../lab/shell.ts';
+import { succeeds, until } from '../lab/shell.ts';
 import { accepts } from '../lab/traffic.ts';
 
 const EVERY_MS = 10;
 const LONGEST_MS = 120_000;
+/** A gap that is longer than this is infinite. */
+export const LONGEST_GAP_MS = 40_000;
 
 /**
  * Makes a new attempt every 10 ms, since the kernel repeats a lost SYN only after a second. Returns, for each kind of
@@ -19,13 +21,13 @@ export async function gapsAround(attempts, fault, afterMs = 1000) {
     if (performance.now() - started > LONGEST_MS) return clearInterval(timer);
     attempts.forEach((attempt, index) => attempt().then((ok) => ok && successes[index].push(performance.now())));
   }, EVERY_MS);
-  const allSince = (time) => until('an answer', () => successes.every((times) => times.at(-1) > time), 40_000);
+  const allSince = (time) => until('an answer', () => successes.every((times) => times.at(-1) > time), LONGEST_GAP_MS);
   try {
     // At a random phase of the probes and adverts.
     await allSince(started + 200 + Math.random() * 1000);
     for (const times of successes) times.splice(0, times.length - 1);
     await fault();
-    await allSince(performance.now() + afterMs);
+    if (!(await succeeds(allSince(performance.now() + afterMs)))) return attempts.map(() => Infinity);
   } finally {
     clearInterval(timer);
   }

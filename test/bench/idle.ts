@@ -4,7 +4,7 @@ import { NODES, setSwitchRules } from '../lab/network.ts';
 import { agentPid } from '../lab/node.ts';
 import { addWidePool, serveMany } from './crowd.ts';
 import { table } from './report.ts';
-import { cpuMs, residentMiB } from './usage.ts';
+import { cpuMs, residentMiB } from '../lab/usage.ts';
 
 const SECONDS = 60;
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { api, lab, serve, settleOn } from '../e2e/fixture.ts';
 import { inParallel } from '../lab/api.ts';
 import { BUSYBOX_IMAGE } from '../lab/archives.ts';
-import { writesOfBerth } from '../lab/control-plane.ts';
+import { writesOfBerth } from '../lab/audit.ts';
 import { echoPod, exposed } from '../lab/objects.ts';
 import { until } from '../lab/shell.ts';
 import { measurePaths } from './packets.ts';

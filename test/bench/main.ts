@@ -1,42 +1,83 @@
-// Runs the named scenarios, or all of them, on the client host of a lab. docs/performance.md describes each.
+// Boots a lab for each contender and runs the named scenarios, or all of them. docs/performance.md describes each.
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { cpus, release, totalmem } from 'node:os';
-import { setUp, tearDown } from '../e2e/fixture.ts';
-import { controlPlane } from './control-plane.ts';
-import { calm, upgrade } from './disturbances.ts';
-import { failover, failoverMany } from './failover.ts';
-import { idle } from './idle.ts';
-import { listeners } from './listeners.ts';
+import { installAddon, readAddon } from '../lab/addon.ts';
+import { BERTH_WORKLOADS, bootCluster, bootNodes, installBerth } from '../lab/cluster.ts';
+import { Lab } from '../lab/lab.ts';
+import { inLab } from '../lab/session.ts';
+import { step } from '../lab/shell.ts';
+import { installPackages } from '../lab/tools.ts';
+import { chartOf } from './contest/chart.ts';
+import { tableOf } from './contest/figures.ts';
+import { addWideSubnet, WIDE_POOL } from './wide.ts';
 
-// The last one leaves 20,000 pods, which go with the lab.
-const SCENARIOS = {
-  failover,
-  'failover-many': failoverMany,
-  upgrade,
-  calm,
-  'control-plane': controlPlane,
-  idle,
-  listeners,
-};
+const TSX = 'node_modules/.bin/tsx';
+const FOLDER = 'dist/bench';
+// In the order in which they run: a restart of the API server or a crowd of Services leaves a slower cluster behind.
+const CONTESTS = ['one', 'thousand', 'cut', 'restart', 'stall', 'cut-no-api', 'outage', 'ten-thousand'];
+const ALONE = ['failover', 'failover-many', 'upgrade', 'calm', 'control-plane', 'idle', 'listeners'];
 
-const asked = process.argv.slice(2);
-const unknown = asked.filter((name) => !(name in SCENARIOS));
+const peers = (process.env.PEERS ?? '').split(/\s+/).filter(Boolean).map(readAddon);
+const asked = process.argv.slice(2).flatMap((name) => (name === 'contests' ? CONTESTS : name));
+const unknown = [...asked, ...peers.flatMap(({ scenarios = [] }) => scenarios)].filter(
+  (name) => ![...CONTESTS, ...ALONE].includes(name),
+);
 if (unknown.length > 0) {
-  console.error(`there is no scenario ${unknown.join()}; they are ${Object.keys(SCENARIOS).join(', ')}`);
+  console.error(`there is no scenario ${unknown.join()}; they are ${[...CONTESTS, ...ALONE].join(', ')}`);
   process.exit(2);
+}
+const chosen = (names) => names.filter((name) => asked.length === 0 || asked.includes(name));
+
+async function installWithPool(lab) {
+  await installBerth(lab);
+  const pool = {
+    apiVersion: 'berth.dev/v1alpha1',
+    kind: 'VipPool',
+    metadata: { name: 'wide' },
+    spec: { addresses: [WIDE_POOL] },
+  };
+  await lab.on('client', ['kubectl', 'apply', '-f', '-'], { input: JSON.stringify(pool) });
+}
+
+const contenders = [
+  { name: 'no load balancer', scenarios: ['one', 'thousand'], install: async () => {} },
+  { name: 'Berth', ...BERTH_WORKLOADS, install: installWithPool },
+  ...peers.map((peer) => ({ ...peer, install: (lab) => installAddon(lab, peer) })),
+];
+
+function noteFailure(error) {
+  console.error(error.message);
+  process.exitCode = 1;
+}
+
+async function contest({ name, agent, controller, scenarios = CONTESTS, install }, index) {
+  const own = chosen(CONTESTS).filter((each) => scenarios.includes(each));
+  if (own.length === 0) return [];
+  const file = `${FOLDER}/${index}.json`;
+  writeFileSync(file, JSON.stringify({ name, agent, controller, figures: {} }));
+  const boot = async (lab) => {
+    await bootNodes(lab);
+    await addWideSubnet(lab);
+    await step(`Installing ${name}`, () => install(lab));
+  };
+  await inLab(new Lab('bench'), boot, [TSX, 'test/bench/contest/run.ts', file, ...own]).catch(noteFailure);
+  return [JSON.parse(readFileSync(file, 'utf8'))];
 }
 
 const memory = (totalmem() / 2 ** 30).toFixed(0);
-console.log(
-  `${cpus().length} x ${cpus()[0].model}, ${memory} GiB, Linux ${release()}, Node.js ${process.versions.node}`,
-);
-for (const [name, scenario] of Object.entries(SCENARIOS)) {
-  if (asked.length > 0 && !asked.includes(name)) continue;
-  console.log(`\n## ${name}\n`);
-  await setUp();
-  await scenario().catch((error) => {
-    console.error(error);
-    process.exitCode = 1;
-  });
-  if (scenario !== listeners) await tearDown();
+const machine = `${cpus().length} x ${cpus()[0].model}, ${memory} GiB, Linux ${release()}, Node.js ${process.versions.node}`;
+console.log(machine);
+
+if (chosen(CONTESTS).length > 0) {
+  rmSync(FOLDER, { recursive: true, force: true });
+  mkdirSync(FOLDER, { recursive: true });
+  const results = [];
+  for (const [index, contender] of contenders.entries()) results.push(...(await contest(contender, index)));
+  writeFileSync(`${FOLDER}/table.md`, `${tableOf(results)}\n\n${machine}\n`);
+  writeFileSync(`${FOLDER}/chart.svg`, chartOf(results));
+  console.log(`\n${tableOf(results)}\n\nThe table and its chart are in ${FOLDER}.`);
 }
-process.exit();
+if (chosen(ALONE).length > 0) {
+  await installPackages({ keepalived: 'keepalived' });
+  await inLab(new Lab('bench'), bootCluster, [TSX, 'test/bench/alone.ts', ...chosen(ALONE)]).catch(noteFailure);
+}

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { inParallel } from '../lab/api.ts';
 import { BUSYBOX_IMAGE } from '../lab/archives.ts';
-import { writesOfBerth } from '../lab/control-plane.ts';
+import { writesOfBerth } from '../lab/audit.ts';
 import { cut, FAR, ipv4Of, ipv6Of, mend, NODES, setSwitchRules } from '../lab/network.ts';
 import { echoPod, exposed, gameServer } from '../lab/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';

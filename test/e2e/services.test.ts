@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { writesOfBerth } from '../lab/control-plane.ts';
+import { writesOfBerth } from '../lab/audit.ts';
+import { explained } from '../lab/cli.ts';
 import { addressesOn, holdersOf, macOf, NODES } from '../lab/network.ts';
 import { echoPod, ports, service } from '../lab/objects.ts';
 import { until } from '../lab/shell.ts';
@@ -145,6 +146,8 @@ describe('a Service', () => {
     await api.create('service', 'web', service({}, BOTH));
     const { status } = await api.claimWith('web', 'Ready', 'ForeignMAC');
     expect(status.conditions[1].message).to.contain(await macOf(lab, 'cp'));
+    const { name, reason, message } = await explained('svc/web');
+    expect([name, reason, message]).to.deep.equal(['Interface', 'ForeignMAC', status.conditions[1].message]);
     await sleep(3000);
     await expectOn(vips);
     await edit('delete');

@@ -10,7 +10,7 @@ describe('uninstalling', () => {
 
   it('leaves nothing that hangs, no address and no active rule, even when the chart goes first', async () => {
     const vips = await serve('web');
-    await helm(lab, 'uninstall', 'berth');
+    await helm(lab, ['uninstall', 'berth']);
     const deadline = performance.now() + 60_000;
     await lab.kubectl('delete', 'service/web', 'vippools/lan', '--timeout=30s');
     await lab.kubectl('delete', '-f', 'crds/', '--timeout=30s');

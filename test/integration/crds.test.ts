@@ -1,4 +1,3 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { bootBareApi } from '../lab/cluster.ts';
 import { Lab } from '../lab/lab.ts';
@@ -19,7 +18,13 @@ describe('the CRDs', () => {
       for (const [version, program] of [...(await installOldServers()), ['1.', 'kube-apiserver']]) {
         await bootBareApi(bare, [], program);
         expect(JSON.parse(await bare.kubectl('get', '--raw=/version')).gitVersion).to.contain(version);
+        const access = `--kubeconfig=${bare.kubeconfig}`;
+        const berth = (...args) => bare.on('client', ['node', 'dist/berth.cjs', ...args, access]);
+        expect(await messageOf(berth('doctor'))).to.match(
+          /FAIL +CRDs +missing: vippools, loadbalancerclaims, vipbindings/,
+        );
         await bare.kubectl('apply', '-f', 'crds/');
+        await berth('apply-crds');
         await bare.kubectl('wait', '--for=condition=Established', 'crds', '--all');
         await bare.kubectl('apply', '-f', 'config/install.yaml', '-f', 'config/samples/pool.yaml');
         expect(await bare.kubectl('get', 'berth')).to.contain('lan');
@@ -54,20 +59,6 @@ describe('the CRDs', () => {
 
     it('describe their fields', async () => {
       expect(await lab.kubectl('explain', 'vippool.spec.failoverAfter')).to.contain('How much silence');
-    });
-
-    it("accept every sample, and every manifest in the docs, but for other projects' kinds", async () => {
-      const samples = readdirSync('config/samples').map((name) => readFileSync(`config/samples/${name}`, 'utf8'));
-      const pages = ['README.md', ...readdirSync('docs').map((name) => `docs/${name}`)].map((path) =>
-        readFileSync(path, 'utf8'),
-      );
-      const blocks = pages.flatMap((page) => [...page.matchAll(/```yaml\n([^]*?)```/g)].map(([, block]) => block));
-      const manifests = [...samples, ...blocks].filter(
-        (text) => text.includes('apiVersion:') && !/apiVersion: (game.kruise.io|kubeadm)/.test(text),
-      );
-      expect(manifests.length).to.be.above(5);
-      for (const input of manifests)
-        await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '--validate=strict', '-f', '-'], { input });
     });
 
     it("give Berth's accounts no more than they need", async () => {

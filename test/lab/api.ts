@@ -44,8 +44,7 @@ export class Api {
   }
 
   async list<K extends KindName>(kind: K, labelSelector = ''): Promise<ObjectOf<K>[]> {
-    const path = `${pathOf(Kinds[kind], {})}?labelSelector=${encodeURIComponent(labelSelector)}`;
-    return (await this.client.json<{ items: ObjectOf<K>[] }>({ method: 'GET', path })).items;
+    return (await this.client.list(Kinds[kind] as Kind<ObjectOf<K>>, { labelSelector })).items;
   }
 
   /** Everything that is made here is labelled `test`, for `clear`. */

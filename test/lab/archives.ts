@@ -1,6 +1,7 @@
 /** Makes image archives without a registry. */
 import { cpSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { ARCH } from './downloads.ts';
 import { run } from './shell.ts';
 
 export const BUSYBOX_IMAGE = 'busybox:1';
@@ -17,7 +18,7 @@ export async function packImage(
     await fill(join(cwd, 'layer.tar'));
     const digest = (await run(['sha256sum', 'layer.tar'], { cwd })).slice(0, 64);
     const config = {
-      architecture: process.arch === 'arm64' ? 'arm64' : 'amd64',
+      architecture: ARCH,
       os: 'linux',
       config: { Env: ['PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'], Cmd: ['sleep', 'inf'] },
       rootfs: { type: 'layers', diff_ids: [`sha256:${digest}`] },

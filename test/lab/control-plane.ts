@@ -1,31 +1,14 @@
 /** etcd, the API server, the controller manager and the scheduler, on the host `cp`. */
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DEFAULT_NAMESPACE } from '../../operator/api/names.ts';
+import { AUDIT_POLICY } from './audit.ts';
 import type { Lab } from './lab.ts';
 import { ipv4Of } from './network.ts';
 import { until } from './shell.ts';
 
 export const API_PORT = 6443;
 const ETCD = `http://${ipv4Of('cp')}:2379`;
-
-const AUDIT_POLICY = {
-  apiVersion: 'audit.k8s.io/v1',
-  kind: 'Policy',
-  omitStages: ['RequestReceived', 'ResponseStarted'],
-  rules: [{ level: 'Metadata', userGroups: [`system:serviceaccounts:${DEFAULT_NAMESPACE}`] }],
-};
-
-/** Every write that Berth has sent so far, as `verb resource[/subresource] name`, by the API server's own record. */
-export function writesOfBerth(lab: Lab): string[] {
-  const entries = readFileSync(join(lab.folder, 'audit.log'), 'utf8').split('\n').slice(0, -1);
-  return entries.flatMap((line) => {
-    const { verb, objectRef } = JSON.parse(line) as { verb: string; objectRef?: Record<string, string> };
-    const resource = [objectRef?.resource, objectRef?.subresource].filter(Boolean).join('/');
-    return ['get', 'list', 'watch'].includes(verb) ? [] : `${verb} ${resource} ${objectRef?.name}`;
-  });
-}
 
 export function kubeconfigFor(lab: Lab, token: string, server = `https://${ipv4Of('cp')}:${API_PORT}`): string {
   return JSON.stringify({

@@ -2,34 +2,34 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { packBase } from './archives.ts';
+import { ARCH } from './downloads.ts';
 import { run, step, succeeds } from './shell.ts';
 import { CACHE, installPackages } from './tools.ts';
 
-export const IMAGE_ARCHIVE = 'dist/image.tar';
 const PULL_TIMEOUT_MS = 300_000;
 
 interface Builder {
-  pull: (image: string) => string[];
+  pull: (image: string, platform: string) => string[];
   has: (image: string) => string[];
   load: (archive: string) => string[];
   build: string[];
-  save: (image: string) => string[];
+  save: (image: string, archive: string) => string[];
 }
 
 const engine = (name: string): Builder => ({
-  pull: (image) => [name, 'pull', image],
+  pull: (image, platform) => [name, 'pull', platform, image],
   has: (image) => [name, 'image', 'inspect', image],
   load: (archive) => [name, 'load', '--input', archive],
   build: [name, 'build'],
-  save: (image) => [name, 'save', '--output', IMAGE_ARCHIVE, image],
+  save: (image, archive) => [name, 'save', '--output', archive, image],
 });
 
 const BUILDAH: Builder = {
-  pull: (image) => ['buildah', 'pull', '--retry=0', image],
+  pull: (image, platform) => ['buildah', 'pull', '--retry=0', platform, image],
   has: (image) => ['buildah', 'inspect', '--type=image', image],
   load: (archive) => ['buildah', 'pull', `docker-archive:${archive}`],
   build: ['buildah', 'bud', '--isolation=chroot', '--pull-never', '--layers'],
-  save: (image) => ['buildah', 'push', image, `docker-archive:${IMAGE_ARCHIVE}:${image}`],
+  save: (image, archive) => ['buildah', 'push', image, `docker-archive:${archive}:${image}`],
 };
 
 async function findBuilder(): Promise<Builder> {
@@ -39,9 +39,11 @@ async function findBuilder(): Promise<Builder> {
   return BUILDAH;
 }
 
-async function findBase(builder: Builder): Promise<string> {
+async function findBase(builder: Builder, arch: string): Promise<string> {
   const official = /^ARG BASE=(\S+)/m.exec(readFileSync('Dockerfile', 'utf8'))![1]!;
-  if (await succeeds(run(builder.pull(official), { timeoutMs: PULL_TIMEOUT_MS }))) return official;
+  if (await succeeds(run(builder.pull(official, `--platform=linux/${arch}`), { timeoutMs: PULL_TIMEOUT_MS })))
+    return official;
+  if (arch !== ARCH) throw new Error(`an image for ${arch} needs ${official}, which cannot be pulled`);
   if (await succeeds(run(builder.has(official)))) return official;
 
   const tag = `localhost/berth-base:${process.versions.node}`;
@@ -59,10 +61,13 @@ async function findBase(builder: Builder): Promise<string> {
   return tag;
 }
 
-export const buildImage = (image: string): Promise<void> =>
-  step(`Building ${image} into ${IMAGE_ARCHIVE}`, async () => {
+export const buildImage = (image: string, archive = 'dist/image.tar', arch = ARCH): Promise<string> =>
+  step(`Building ${image} into ${archive}`, async () => {
     const builder = await findBuilder();
-    await run([...builder.build, '--build-arg', `BASE=${await findBase(builder)}`, '--tag', image, '.']);
-    rmSync(IMAGE_ARCHIVE, { force: true });
-    await run(builder.save(image));
+    const args = [`BASE=${await findBase(builder, arch)}`, `TARGETARCH=${arch}`].map((arg) => `--build-arg=${arg}`);
+    const platform = arch === ARCH ? [] : [`--platform=linux/${arch}`];
+    await run([...builder.build, ...platform, ...args, '--tag', image, '.']);
+    rmSync(archive, { force: true });
+    await run(builder.save(image, archive));
+    return archive;
   });

@@ -1,14 +1,16 @@
 /** What the Makefile calls for everything that needs root. */
-import { constants } from 'node:os';
+import { readAddon } from './addon.ts';
 import { bootCluster, bootControlPlane } from './cluster.ts';
 import { demo } from './demo.ts';
 import { buildImage } from './image.ts';
 import { Lab } from './lab.ts';
 import { startNetBox } from './netbox.ts';
-import { step } from './shell.ts';
-import { installOldServers, installPackages, installTools, toolPath } from './tools.ts';
+import { inLab } from './session.ts';
+import { run, step } from './shell.ts';
+import { installCheckers, installOldServers, installTools, toolPath } from './tools.ts';
 
 const MOCHA = 'node_modules/.bin/mocha';
+const TSX = 'node_modules/.bin/tsx';
 
 const SUITES: Record<string, { boot: (lab: Lab) => Promise<unknown>; args: string[] }> = {
   integration: {
@@ -19,33 +21,25 @@ const SUITES: Record<string, { boot: (lab: Lab) => Promise<unknown>; args: strin
     boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)).then(() => startNetBox(lab)),
     args: ['test/netbox/*.test.ts'],
   },
-  e2e: { boot: (lab) => bootCluster(lab), args: ['test/e2e/*.test.ts'] },
-  'e2e-iptables': { boot: (lab) => bootCluster(lab, 'iptables'), args: ['test/e2e/*.test.ts', '--fgrep', '[basic]'] },
+  e2e: {
+    boot: (lab) => bootCluster(lab, { cni: process.env.CNI ? readAddon(process.env.CNI) : undefined }),
+    args: ['test/e2e/*.test.ts'],
+  },
+  'e2e-iptables': {
+    boot: (lab) => bootCluster(lab, { proxyMode: 'iptables' }),
+    args: ['test/e2e/*.test.ts', '--fgrep', '[basic]'],
+  },
 };
-
-/** Runs a command on the client host of a new lab. With KEEP_LAB=1 the lab is left up afterwards, to look at. */
-async function inLab(lab: Lab, boot: (lab: Lab) => Promise<unknown>, command: string[]): Promise<void> {
-  for (const signal of ['SIGINT', 'SIGTERM'] as const) {
-    process.once(signal, () => void lab.down().finally(() => process.exit(128 + constants.signals[signal])));
-  }
-  await installTools();
-  try {
-    await boot(lab);
-    await lab.on('client', command, { show: true, env: { BERTH_LAB: lab.name } });
-  } finally {
-    if (!process.env.KEEP_LAB) await lab.down();
-  }
-}
 
 const COMMANDS: Record<string, (...args: string[]) => Promise<unknown>> = {
   tools: installTools,
-  image: (image = '') => buildImage(image),
+  checkers: () => installTools().then(installCheckers),
+  image: (image = '', arch) => buildImage(image, undefined, arch),
   demo: () => installTools().then(demo),
   test: (suite = '', ...args) => inLab(new Lab(suite), SUITES[suite]!.boot, [MOCHA, ...SUITES[suite]!.args, ...args]),
-  bench: async (...scenarios) => {
-    await installPackages({ keepalived: 'keepalived' });
-    await inLab(new Lab('bench'), bootCluster, ['node_modules/.bin/tsx', 'test/bench/main.ts', ...scenarios]);
-  },
+  bench: (...args) => run([TSX, 'test/bench/main.ts', ...args], { show: true }),
+  soak: (seed = '1', minutes = '30') =>
+    inLab(new Lab(`soak-${seed}`), bootCluster, [TSX, 'test/soak/main.ts', seed, minutes]),
   down: async () => {
     for (const lab of Lab.all()) await step(`Removing the cluster "${lab.name}"`, () => lab.down());
   },

@@ -44,9 +44,7 @@ path = "${folder}/opt"
 sandbox_image = "${BUSYBOX_IMAGE}"
 disable_apparmor = true
 restrict_oom_score_adj = true
-[plugins."io.containerd.grpc.v1.cri".cni]
-bin_dir = "/usr/lib/cni"
-conf_dir = "${folder}/cni"
+
 `;
 
 const kubeletConfig = (folder: string): object => ({
@@ -78,6 +76,10 @@ function bootScript(lab: Lab, node: string, proxyMode: ProxyMode): string {
     'mount --bind lib /var/lib',
     'mount --bind log /var/log',
     'mount -t overlay overlay -o lowerdir=/etc,upperdir=etc,workdir=etc-work /etc',
+    'mount -t overlay overlay -o lowerdir=/opt,upperdir=opt-upper,workdir=opt-work /opt',
+    'mkdir -p /opt/cni/bin /etc/cni/net.d',
+    'cp --symbolic-link --remove-destination /usr/lib/cni/* /opt/cni/bin',
+    'mount --bind cni /etc/cni/net.d',
     'mount --make-rshared /',
     ...masks.map((key) => `mount --bind sysctl/${key.replaceAll('/', '.')} /proc/sys/${key}`),
     'containerd --config containerd.toml >containerd.log 2>&1 &',
@@ -89,12 +91,16 @@ function bootScript(lab: Lab, node: string, proxyMode: ProxyMode): string {
   ].join('\n');
 }
 
-export function startNode(lab: Lab, node: string, proxyMode: ProxyMode): void {
+export function startNode(
+  lab: Lab,
+  node: string,
+  { proxyMode, bridge }: { proxyMode: ProxyMode; bridge: boolean },
+): void {
   const folder = join(lab.folder, node);
-  for (const name of ['cni', 'etc', 'etc-work', 'lib', 'log', 'manifests', 'sysctl'])
+  for (const name of ['cni', 'etc', 'etc-work', 'lib', 'log', 'manifests', 'opt-upper', 'opt-work', 'sysctl'])
     mkdirSync(join(folder, name), { recursive: true });
   const files = {
-    'cni/pods.conflist': JSON.stringify(cniConfig(node)),
+    ...(bridge && { 'cni/pods.conflist': JSON.stringify(cniConfig(node)) }),
     'containerd.toml': containerdConfig(folder),
     'kubelet.json': JSON.stringify(kubeletConfig(folder)),
     'boot.sh': bootScript(lab, node, proxyMode),

@@ -7,6 +7,7 @@ import { run, step, succeeds } from './shell.ts';
 export const CACHE = '/var/cache/berth-lab';
 const KUBERNETES = '1.34.3';
 const PREFIX = join(CACHE, KUBERNETES);
+const CHECKERS = join(CACHE, 'checkers');
 const PROGRAMS = [
   'etcd',
   'helm',
@@ -32,7 +33,8 @@ const PACKAGES = {
   'busybox-static': '/usr/share/doc/busybox-static',
 };
 
-export const toolPath = (): string => [process.env.PATH, '/usr/sbin', '/sbin', join(PREFIX, 'bin')].join(delimiter);
+export const toolPath = (): string =>
+  [process.env.PATH, '/usr/sbin', '/sbin', join(PREFIX, 'bin'), join(CHECKERS, 'bin')].join(delimiter);
 
 export const isInstalled = (file: string): boolean =>
   file.startsWith('/')
@@ -58,17 +60,25 @@ export async function fromConda(prefix: string, packages: string[]): Promise<voi
   await run(['micromamba', 'create', '--yes', '--quiet', '--prefix', prefix, '--channel', 'conda-forge', ...packages]);
 }
 
+async function installPrograms(programs: string[], prefix: string, condaPackages: string[]): Promise<void> {
+  const missing = programs.filter((program) => !isInstalled(program));
+  if (missing.length === 0) return;
+  await step(`Installing ${missing.join(', ')} into ${prefix}`, async () => {
+    if (isInstalled('micromamba')) return fromConda(prefix, condaPackages);
+    for (const program of missing) await download(program, releaseOf(program, KUBERNETES), join(prefix, 'bin'));
+  });
+}
+
 export async function installTools(): Promise<void> {
   process.env.PATH = toolPath();
   await installPackages(PACKAGES);
-  const missing = PROGRAMS.filter((program) => !isInstalled(program));
-  if (missing.length === 0) return;
-  await step(`Installing ${missing.join(', ')} into ${PREFIX}`, async () => {
-    const kubernetes = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=${KUBERNETES}`);
-    if (isInstalled('micromamba')) return fromConda(PREFIX, [...kubernetes, 'etcd', 'kubernetes-helm']);
-    for (const program of missing) await download(program, releaseOf(program, KUBERNETES), join(PREFIX, 'bin'));
-  });
+  const kubernetes = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=${KUBERNETES}`);
+  await installPrograms(PROGRAMS, PREFIX, [...kubernetes, 'etcd', 'kubernetes-helm']);
 }
+
+/** For the alert rules and the workflows. */
+export const installCheckers = (): Promise<void> =>
+  installPrograms(['promtool', 'actionlint'], CHECKERS, ['prometheus', 'actionlint']);
 
 /** The API servers that stand for the oldest supported release. conda-forge has no 1.28, so there two enclose it. */
 export async function installOldServers(): Promise<Map<string, string>> {

@@ -1,13 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
-import { parse } from 'yaml';
-import { DEFAULT_TIMINGS } from '../../operator/core/timings.ts';
 import { download } from '../lab/downloads.ts';
 
 const read = (path) => readFileSync(path, 'utf8');
@@ -27,7 +25,9 @@ describe('the project', () => {
     );
     const wrong = files.flatMap((file) => {
       const layer = file.split('/')[0];
-      const targets = [...read(join('operator', file)).matchAll(/from '([^']+)'/g)].map(([, target]) => target);
+      const targets = [...read(join('operator', file)).matchAll(/(?:from |import\()'([^']+)'/g)].map(
+        ([, target]) => target,
+      );
       const isWrong = (target) =>
         target.startsWith('.')
           ? ![layer, ...allowed[layer]].includes(join(dirname(file), target).split('/')[0])
@@ -38,10 +38,28 @@ describe('the project', () => {
     expect(wrong).to.deep.equal([]);
   });
 
-  it("gives the chart the package's version and the agent's default timings", () => {
-    const { version } = JSON.parse(read('package.json'));
-    expect(parse(read('config/chart/Chart.yaml'))).to.include({ version, appVersion: version });
-    expect(parse(read('config/chart/values.yaml')).agent.timings).to.deep.equal(DEFAULT_TIMINGS);
+  it('has only links that lead somewhere', () => {
+    const pages = [
+      'README.md',
+      'CONTRIBUTING.md',
+      ...readdirSync('docs')
+        .filter((name) => name.endsWith('.md'))
+        .map((name) => `docs/${name}`),
+    ];
+    const anchorsOf = (path) =>
+      [...read(path).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+    const dead = pages.flatMap((page) =>
+      [...read(page).matchAll(/]\((?!http)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, file, anchor]) => {
+        const target = file ? join(dirname(page), file) : page;
+        return existsSync(target) && (!anchor || anchorsOf(target).includes(anchor)) ? [] : `${page}: ${link}`;
+      }),
+    );
+    expect(dead).to.deep.equal([]);
   });
 });
 

@@ -30,7 +30,7 @@ describe('nftables rules', () => {
 
   it('closes a listener whose ranges name only the other family', () => {
     expect([...tableOf(podStatus(1, { sourceRanges: ['2001:db8::/64'] })).sets.sources.values()]).to.deep.equal([
-      'drop',
+      'jump closed',
     ]);
   });
 

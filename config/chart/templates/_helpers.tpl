@@ -12,6 +12,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{/* Takes the root context and the component's values. */}}
 {{- define "berth.scheduling" -}}
 {{- $values := index . 1 -}}
+priorityClassName: {{ quote $values.priorityClassName }}
 nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toJson }}
 tolerations: {{ toJson $values.tolerations }}
 imagePullSecrets: {{ toJson (index . 0).Values.image.pullSecrets }}
@@ -29,4 +30,16 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ index . 0 }}, name: {{ index . 1 }} }
 subjects:
   - { kind: ServiceAccount, name: {{ index . 3 }}, namespace: {{ index . 4 }} }
+{{- end }}
+
+{{/* Takes the group id. */}}
+{{- define "berth.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: {{ . }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  seccompProfile: { type: RuntimeDefault }
+  capabilities: { drop: [ALL] }
 {{- end }}

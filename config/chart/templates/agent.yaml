@@ -1,3 +1,5 @@
+{{- $exposed := or .Values.monitoring.exposeAgents .Values.monitoring.podMonitor }}
+{{- $probeHost := ternary "" "127.0.0.1" $exposed | quote }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,7 +14,6 @@ spec:
       labels: {{- include "berth.selector" "agent" | nindent 8 }}
     spec:
       serviceAccountName: berth-agent
-      priorityClassName: system-node-critical
       hostNetwork: true
       terminationGracePeriodSeconds: 5
       {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
@@ -23,7 +24,7 @@ spec:
             - agent
             - --namespace={{ .Release.Namespace }}
             - --log-level={{ .Values.logLevel }}
-            - --health-host=127.0.0.1
+            - --health-host={{ ternary "$(NODE_IP)" "127.0.0.1" $exposed }}
             - --health-port={{ .Values.agent.healthPort }}
             {{- range $name, $value := .Values.agent.timings }}
             - --{{ kebabcase $name }}={{ int $value }}
@@ -31,12 +32,18 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+          {{- if $exposed }}
+            - name: NODE_IP
+              valueFrom: { fieldRef: { fieldPath: status.podIP } }
+          ports:
+            - { name: metrics, containerPort: {{ .Values.agent.healthPort }} }
+          {{- end }}
           # Neither probe depends on the API server.
           livenessProbe:
-            httpGet: { host: 127.0.0.1, path: /healthz, port: {{ .Values.agent.healthPort }} }
+            httpGet: { host: {{ $probeHost }}, path: /healthz, port: {{ .Values.agent.healthPort }} }
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { host: 127.0.0.1, path: /readyz, port: {{ .Values.agent.healthPort }} }
+            httpGet: { host: {{ $probeHost }}, path: /readyz, port: {{ .Values.agent.healthPort }} }
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {{ toJson .Values.agent.resources }}

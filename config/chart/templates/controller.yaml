@@ -13,7 +13,6 @@ spec:
       labels: {{- include "berth.selector" "controller" | nindent 8 }}
     spec:
       serviceAccountName: berth-controller
-      priorityClassName: system-cluster-critical
       {{- include "berth.scheduling" (list . .Values.controller) | nindent 6 }}
       affinity:
         podAntiAffinity:
@@ -23,11 +22,6 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "berth.selector" "controller" | nindent 20 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: controller
           {{- include "berth.image" . | nindent 10 }}
@@ -44,6 +38,8 @@ spec:
             {{- with .Values.clusterName }}
             - {{ printf "--cluster-name=%v" . | quote }}
             {{- end }}
+          ports:
+            - { name: metrics, containerPort: 8081 }
           livenessProbe:
             httpGet: { path: /healthz, port: 8081 }
             timeoutSeconds: 5
@@ -52,7 +48,14 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {{ toJson .Values.controller.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+          {{- include "berth.unprivileged" 65532 | nindent 10 }}
+{{- if .Values.controller.disruptionBudget }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: { name: berth-controller, namespace: {{ .Release.Namespace }} }
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "berth.selector" "controller" | nindent 6 }}
+{{- end }}

@@ -14,7 +14,6 @@ spec:
       labels: {{- include "berth.selector" "proxy" | nindent 8 }}
     spec:
       automountServiceAccountToken: false
-      priorityClassName: system-node-critical
       hostNetwork: true
       terminationGracePeriodSeconds: 5
       {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
@@ -23,15 +22,8 @@ spec:
           {{- include "berth.image" . | nindent 10 }}
           command: [berth-proxy, /run/berth/proxy]
           resources: {{ toJson .Values.proxy.resources }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            # The group through which it shares its folder with the agent.
-            runAsGroup: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            seccompProfile: { type: RuntimeDefault }
-            capabilities: { drop: [ALL] }
+          # Through group 0 it shares its folder with the agent.
+          {{- include "berth.unprivileged" 0 | nindent 10 }}
           volumeMounts:
             - { name: proxy, mountPath: /run/berth/proxy }
       volumes:

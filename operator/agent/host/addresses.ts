@@ -1,5 +1,6 @@
-import type { Address } from '../../api/address.ts';
-import { CommandError, run } from './command.ts';
+import { type Address, toHex } from '../../api/address.ts';
+import { attribute, ChangeSocket, Flag, type Message, NETLINK_ROUTE, NFPROTO } from './netlink.ts';
+import { indexOfLink } from './socket.ts';
 
 export interface Placed {
   address: Address;
@@ -11,32 +12,49 @@ export interface Change extends Placed {
   verb: 'add' | 'replace' | 'delete';
 }
 
-/** The kernel allows almost any byte in an interface's name, and `ip -batch` gives some of them a meaning. */
-const PLAIN_NAME = /^[\w.@+-]+$/;
+const VERBS = {
+  add: { type: 20, flags: Flag.create | Flag.exclusive },
+  replace: { type: 20, flags: Flag.create | Flag.replace },
+  delete: { type: 21 },
+};
+const IFA = { address: 1, local: 2, lifetimes: 6, flags: 8 };
+const NO_DAD = 0x2;
+const NO_PREFIX_ROUTE = 0x200;
+/** With its refusals, this many fit a socket's default buffers. */
+const BATCH = 200;
+
+const words = (...values: number[]): Buffer => Buffer.from(Uint32Array.from(values).buffer);
 
 /**
  * The address is deprecated and brings no route, so the node never picks it as a source. It skips duplicate detection,
  * which would disable it during a handover. It has a lifetime, so it cannot outlive the agent for long.
  */
-function lineOf({ verb, address, link, prefixLength }: Change, lifetimeSeconds: number): string {
-  const target = `address ${verb} ${address.text}/${prefixLength} dev ${PLAIN_NAME.test(link) ? link : 'unusable/name'}`;
-  if (verb === 'delete') return target;
-  return `${target} valid_lft ${lifetimeSeconds} preferred_lft 0 noprefixroute${address.family === 'IPv6' ? ' nodad' : ''}`;
+function messageOf({ verb, address, prefixLength }: Change, linkIndex: number, lifetimeSeconds: number): Message {
+  const bytes = Buffer.from(toHex(address), 'hex');
+  const body = Buffer.concat([
+    Buffer.of(NFPROTO[address.family], prefixLength, 0, 0),
+    words(linkIndex),
+    attribute(IFA.local, bytes),
+    attribute(IFA.address, bytes),
+    attribute(IFA.lifetimes, words(0, lifetimeSeconds, 0, 0)),
+    attribute(IFA.flags, words(NO_PREFIX_ROUTE | (address.family === 'IPv6' ? NO_DAD : 0))),
+  ]);
+  return { ...VERBS[verb], body };
 }
 
-/** Carries out the changes in order, in one process. Returns those that failed, each with the kernel's reason. */
+let socket: ChangeSocket | undefined;
+
+/** Carries out the changes in order. Returns those that failed, each with the kernel's reason. */
 export async function changeAddresses(changes: Change[], lifetimeSeconds: number): Promise<Map<Change, string>> {
-  try {
-    await run(
-      'ip',
-      ['-force', '-batch', '-'],
-      changes.map((change) => `${lineOf(change, lifetimeSeconds)}\n`).join(''),
+  socket ??= new ChangeSocket(NETLINK_ROUTE);
+  const indexes = new Map([...new Set(changes.map(({ link }) => link))].map((link) => [link, indexOfLink(link)]));
+  const failures = new Map<Change, string>();
+  for (let start = 0; start < changes.length; start += BATCH) {
+    const batch = changes.slice(start, start + BATCH);
+    const refusals = await socket.send(
+      batch.map((change) => messageOf(change, indexes.get(change.link)!, lifetimeSeconds)),
     );
-    return new Map();
-  } catch (error) {
-    if (!(error instanceof CommandError)) throw error;
-    const failures = [...error.stderr.matchAll(/(.*)\nCommand failed -:(\d+)/g)];
-    if (failures.length === 0) return new Map(changes.map((change) => [change, error.message]));
-    return new Map(failures.map(([, why = '', line]) => [changes[Number(line) - 1]!, why]));
+    for (const [index, why] of refusals) failures.set(batch[index]!, why);
   }
+  return failures;
 }

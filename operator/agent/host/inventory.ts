@@ -43,21 +43,24 @@ const ip = async <T>(...args: string[]): Promise<T[]> =>
 /** Deprecated, with a lifetime and with no route: nothing else that is in use looks like that. */
 const isMarked = (entry: IpAddress): boolean => !!entry.deprecated && !!entry.dynamic && !!entry.noprefixroute;
 
-function strictReversePath(name: string): boolean {
+/** The value of an IPv4 setting that is in effect on an interface, if that exists. */
+function settingOn(link: string, name: string): number | undefined {
   try {
-    const modes = ['all', name].map((scope) =>
-      Number(readFileSync(`/proc/sys/net/ipv4/conf/${scope}/rp_filter`, 'utf8')),
+    return Math.max(
+      ...['all', link].map((scope) => Number(readFileSync(`/proc/sys/net/ipv4/conf/${scope}/${name}`, 'utf8'))),
     );
-    return Math.max(...modes) === 1;
   } catch {
-    return false;
+    return undefined;
   }
 }
+
+/** In IPVS mode kube-proxy gives every node every VIP, and without strict ARP every node answers for them. */
+export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
 
 function whyNoDirect(name: string, gateways: Address[], all: IpLink[]): string | undefined {
   if (all.some(({ ifname }) => ifname === 'cilium_host'))
     return "runs Cilium, whose eBPF routing may bypass netfilter on a pod's replies";
-  if (gateways.some(({ family }) => family === 'IPv4') || !strictReversePath(name)) return undefined;
+  if (gateways.some(({ family }) => family === 'IPv4') || settingOn(name, 'rp_filter') !== 1) return undefined;
   return `has strict rp_filter on ${name}, and its default route leaves elsewhere`;
 }
 

@@ -1,79 +1,98 @@
-/** Two cheap questions to the kernel, asked far too often to start a program for each. */
-import type { Family } from '../../api/address.ts';
+/** Netlink's message format. Starting `ip` or `nft` costs some hundred times as much as a message does. */
+import { getSystemErrorName } from 'node:util';
 import { RawSocket } from './socket.ts';
 
-const AF_NETLINK = 16;
-const NETLINK_ROUTE = 0;
-const NETLINK_NETFILTER = 12;
-const LINK_AND_ADDRESS_GROUPS = 0x1 | 0x10 | 0x100;
-const RTM_NEWADDR = 20;
-const IFA_F_DEPRECATED = 0x20;
-const NFT = { newRule: 0xa06, getRule: 0xa07, getGeneration: 0xa10 };
-const NFPROTO = { IPv4: 2, IPv6: 10 };
-const REQUEST = 0x1;
-const DUMP = 0x300;
-const HEADER = 16;
+export const AF_NETLINK = 16;
+export const NETLINK_ROUTE = 0;
+export const NETLINK_NETFILTER = 12;
+export const NFPROTO = { IPv4: 2, IPv6: 10, both: 1 };
+export const Flag = { dump: 0x300, replace: 0x100, exclusive: 0x200, create: 0x400 };
 
-function* messagesOf(socket: RawSocket): Generator<{ type: number; body: Buffer }> {
+const HEADER = 16;
+const REQUEST = 0x1;
+const NESTED = 0x8000;
+const ERROR = 2;
+const SOL_NETLINK = 270;
+/** An error then quotes only the request's header, and may carry a text. */
+const ERROR_OPTIONS = { capAck: 10, extendedAck: 11 };
+
+export interface Message {
+  type: number;
+  flags?: number;
+  body: Buffer;
+}
+
+const aligned = (length: number): number => (length + 3) & ~3;
+
+export function attribute(type: number, value: Buffer | string): Buffer {
+  const data = typeof value === 'string' ? Buffer.from(`${value}\0`) : value;
+  const encoded = Buffer.allocUnsafe(4 + aligned(data.length)).fill(0);
+  encoded.writeUInt16LE(4 + data.length, 0);
+  encoded.writeUInt16LE(type, 2);
+  encoded.set(data, 4);
+  return encoded;
+}
+
+export const nested = (type: number, ...children: Buffer[]): Buffer =>
+  attribute(type | NESTED, Buffer.concat(children));
+
+/** By type. They are valid as long as the data is. */
+export function attributesOf(data: Buffer = Buffer.alloc(0)): Buffer[] {
+  const found: Buffer[] = [];
+  for (let at = 0; at + 4 <= data.length;) {
+    const length = Math.max(4, data.readUInt16LE(at));
+    found[data.readUInt16LE(at + 2) & 0x3fff] = data.subarray(at + 4, at + length);
+    at += aligned(length);
+  }
+  return found;
+}
+
+export const textOf = (value: Buffer | undefined): string => value?.toString('utf8', 0, value.length - 1) ?? '';
+
+/** Each message's sequence number is its index. */
+export const encode = (messages: Message[]): Buffer =>
+  Buffer.concat(
+    messages.flatMap(({ type, flags = 0, body }, index) => {
+      const header = Buffer.allocUnsafe(HEADER).fill(0);
+      header.writeUInt32LE(HEADER + body.length, 0);
+      header.writeUInt16LE(type, 4);
+      header.writeUInt16LE(flags | REQUEST, 6);
+      header.writeUInt32LE(index, 8);
+      return [header, body];
+    }),
+  );
+
+/** What is waiting on a socket. Each body is valid until the next. */
+export function* messagesOf(socket: RawSocket): Generator<Message & { sequence: number }> {
   for (let data = socket.receive(); data; data = socket.receive()) {
     while (data.length >= HEADER) {
       const length = Math.max(HEADER, data.readUInt32LE(0));
-      yield { type: data.readUInt16LE(4), body: data.subarray(HEADER, length) };
-      data = data.subarray((length + 3) & ~3);
+      yield { type: data.readUInt16LE(4), sequence: data.readUInt32LE(8), body: data.subarray(HEADER, length) };
+      data = data.subarray(aligned(length));
     }
   }
 }
 
-/** Tells whether interfaces or their addresses have changed. */
-export class LinkMonitor {
-  readonly #socket = new RawSocket(AF_NETLINK, NETLINK_ROUTE, 256);
+/** Sends changes to the kernel, one call at a time. It carries them out, or refuses, before the send returns. */
+export class ChangeSocket {
+  readonly #socket: RawSocket;
 
-  constructor() {
-    const address = Buffer.alloc(12);
-    address.writeUInt16LE(AF_NETLINK, 0);
-    address.writeUInt32LE(LINK_AND_ADDRESS_GROUPS, 8);
-    this.#socket.bind(address);
+  constructor(protocol: number) {
+    this.#socket = new RawSocket(AF_NETLINK, protocol, 4096);
+    for (const option of Object.values(ERROR_OPTIONS)) this.#socket.setOption(SOL_NETLINK, option, 1);
   }
 
-  /** Since the last call. Adding or renewing a VIP, which is always deprecated, does not count. */
-  changed(): boolean {
-    let changed = false;
-    for (const { type, body } of messagesOf(this.#socket))
-      changed ||= type !== RTM_NEWADDR || !(body[2]! & IFA_F_DEPRECATED);
-    return changed || this.#socket.overflowed;
-  }
-}
-
-/** Looks at the nftables ruleset. */
-export class RulesetMonitor {
-  readonly #socket = new RawSocket(AF_NETLINK, NETLINK_NETFILTER, 1 << 16);
-  #generation = '';
-
-  /** Whether anybody has committed a change since the last call. */
-  changed(): boolean {
-    this.#request(NFT.getGeneration, REQUEST, Buffer.alloc(0));
-    const before = this.#generation;
-    for (const { body } of messagesOf(this.#socket)) this.#generation = body.toString('hex', 8, 12);
-    return this.#generation !== before;
-  }
-
-  countRules(family: Family, table: string): number {
-    const attribute = Buffer.alloc((table.length + 8) & ~3);
-    attribute.writeUInt16LE(table.length + 5, 0);
-    attribute.writeUInt16LE(1, 2);
-    attribute.write(table, 4);
-    this.#request(NFT.getRule, REQUEST | DUMP, attribute, NFPROTO[family]);
-    let count = 0;
-    for (const { type } of messagesOf(this.#socket)) count += Number(type === NFT.newRule);
-    return count;
-  }
-
-  #request(type: number, flags: number, attributes: Buffer, family = 0): void {
-    const message = Buffer.concat([Buffer.alloc(HEADER + 4), attributes]);
-    message.writeUInt32LE(message.length, 0);
-    message.writeUInt16LE(type, 4);
-    message.writeUInt16LE(flags, 6);
-    message[HEADER] = family;
-    this.#socket.send(message);
+  /** Returns the kernel's reason for each message that it refused, by index. */
+  async send(messages: Message[]): Promise<Map<number, string>> {
+    const sent = await this.#socket.sendAside(encode(messages));
+    const refusals = new Map<number, string>();
+    for (const { type, sequence, body } of messagesOf(this.#socket)) {
+      const code = type === ERROR ? body.readInt32LE(0) : 0;
+      if (code < 0)
+        refusals.set(sequence, textOf(attributesOf(body.subarray(4 + HEADER))[1]) || getSystemErrorName(code));
+    }
+    if (sent && !this.#socket.overflowed) return refusals;
+    while (this.#socket.receive());
+    return new Map(messages.map((_, index) => [index, refusals.get(index) ?? 'the kernel gave no clear answer']));
   }
 }

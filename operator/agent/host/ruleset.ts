@@ -53,6 +53,10 @@ export const DIALECT = {
   },
 } as const;
 
+/** Each has a counter. */
+export const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
+export const dropFor = (reason: (typeof DROP_REASONS)[number]): string => `counter name ${reason} drop`;
+
 const listenerOf = (ip: string): string => `${ip} daddr . meta l4proto . th dport`;
 
 function setsOf(family: Family, guardSeconds: number): string[] {
@@ -94,7 +98,7 @@ function chainsOf(family: Family): Record<string, [hook: string, ...rules: strin
       'iif "lo" ct status dnat accept',
       'ct direction reply accept',
       `${needed} accept`,
-      'fib daddr type local drop',
+      `fib daddr type local ${dropFor('undeclared_port')}`,
     ],
     translate: [
       '',
@@ -112,7 +116,9 @@ function chainsOf(family: Family): Record<string, [hook: string, ...rules: strin
       ),
     ],
     // A declared port that nothing has translated, such as a Service's in the second before kube-proxy knows it.
-    deliver: ['', 'ct direction reply accept', 'ct status dnat accept', `${needed} accept`, 'drop'],
+    deliver: ['', 'ct direction reply accept', 'ct status dnat accept', `${needed} accept`, dropFor('no_backend')],
+    closed: ['', dropFor('source_range')],
+    unserved: ['', dropFor('no_backend')],
     admit_in: [hook('filter', 'prerouting', -300), `${toVip} jump admit`],
     admit_out: [hook('filter', 'output', -300), `${toVip} ${listener} vmap @sources`],
     guard_in: [hook('filter', 'prerouting', -150), `${toVip} jump guard`],
@@ -148,6 +154,29 @@ export const deleteScript = (family: Family, name: string): string[] => [
   `delete table ${nameOf(family, name)}`,
 ];
 
+export interface SetChange {
+  set: SetName;
+  flush: boolean;
+  removed: string[];
+  added: [key: string, value: string][];
+}
+
+/** What differs in the sets. `renew` restarts the timeouts of `vips`, which adding an element again would not. */
+export function setChanges(before: Table | undefined, after: Table, renew: boolean): SetChange[] {
+  return SETS.flatMap((set) => {
+    const flush = set === 'vips' && renew && !!before;
+    const [old = new Map<string, string>(), wanted] = [flush ? undefined : before?.sets[set], after.sets[set]];
+    if (old === wanted) return [];
+    const change: SetChange = { set, flush, removed: [], added: [] };
+    for (const [key, value] of old) if (wanted.get(key) !== value) change.removed.push(key);
+    for (const [key, value] of wanted) if (old.get(key) !== value) change.added.push([key, value]);
+    return flush || change.removed.length + change.added.length > 0 ? change : [];
+  });
+}
+
+export const sameChains = (a: Table, b: Table): boolean =>
+  a.chains.size === b.chains.size && [...a.chains.keys()].every((name) => b.chains.has(name));
+
 /** The commands that turn one table into another. With no `before`, they replace whatever is there. */
 export function changeScript(
   family: Family,
@@ -156,35 +185,29 @@ export function changeScript(
   options: { name: string; renew: boolean; guardSeconds: number },
 ): string[] {
   const table = nameOf(family, options.name);
-  const from = before ?? emptyTable();
   const script: string[] = [];
   if (!before) {
     const chains = Object.entries(chainsOf(family)).map(([name, lines]) => `chain ${name} {\n${lines.join('\n')}\n}`);
     script.push(
       ...deleteScript(family, options.name),
       `table ${table} {`,
+      ...DROP_REASONS.map((name) => `counter ${name} {\n}`),
       ...setsOf(family, options.guardSeconds),
       ...chains,
       '}',
     );
   }
   for (const [name, rules] of after.chains) {
-    if (!from.chains.has(name))
+    if (!before?.chains.has(name))
       script.push(`add chain ${table} ${name}`, ...rules.map((rule) => `add rule ${table} ${name} ${rule}`));
   }
-  for (const name of SETS) {
-    // Adding an element again does not renew its timeout.
-    const flush = name === 'vips' && options.renew && before;
-    const [old, wanted] = [flush ? new Map<string, string>() : from.sets[name], after.sets[name]];
-    if (old === wanted) continue;
-    const [removed, added]: [string[], string[]] = [[], []];
-    for (const [key, value] of old) if (wanted.get(key) !== value) removed.push(key);
-    for (const [key, value] of wanted) if (old.get(key) !== value) added.push(value ? `${key} : ${value}` : key);
-    if (flush) script.push(`flush set ${table} ${name}`);
-    if (removed.length > 0) script.push(`delete element ${table} ${name} { ${removed.join(', ')} }`);
-    if (added.length > 0) script.push(`add element ${table} ${name} { ${added.join(', ')} }`);
+  for (const { set, flush, removed, added } of setChanges(before, after, options.renew)) {
+    const elements = added.map(([key, value]) => (value ? `${key} : ${value}` : key));
+    if (flush) script.push(`flush set ${table} ${set}`);
+    if (removed.length > 0) script.push(`delete element ${table} ${set} { ${removed.join(', ')} }`);
+    if (added.length > 0) script.push(`add element ${table} ${set} { ${elements.join(', ')} }`);
   }
-  for (const name of from.chains.keys())
+  for (const name of before?.chains.keys() ?? [])
     if (!after.chains.has(name)) script.push(`flush chain ${table} ${name}`, `delete chain ${table} ${name}`);
   return script;
 }

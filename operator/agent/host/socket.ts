@@ -1,7 +1,9 @@
-import { getSystemErrorName } from 'node:util';
+import { getSystemErrorName, promisify } from 'node:util';
 import koffi from 'koffi';
 
 const SOCK_RAW_NONBLOCK_CLOEXEC = 3 | 0o4000 | 0o2000000;
+const AF_INET = 2;
+const AF_INET6 = 10;
 const POLLIN = 1;
 const SOL_SOCKET = 1;
 const SO_ATTACH_FILTER = 26;
@@ -12,15 +14,18 @@ const BUFFER_BYTES = 4 << 20;
 
 const library = koffi.load('libc.so.6');
 const filterProgram = koffi.struct({ length: 'uint16_t', instructions: 'void *' });
+const send = library.func('long send(int, void *, size_t, int)');
 const libc = {
+  sendAside: promisify(send.async) as (fd: number, data: Buffer, length: number, flags: number) => Promise<number>,
+  indexOfLink: library.func('unsigned int if_nametoindex(const char *)') as (name: string) => number,
+  parseAddress: library.func('int inet_pton(int, const char *, void *)') as (
+    family: number,
+    text: string,
+    into: Buffer,
+  ) => number,
   socket: library.func('int socket(int, int, int)') as (domain: number, type: number, protocol: number) => number,
   bind: library.func('int bind(int, void *, uint32_t)') as (fd: number, address: Buffer, length: number) => number,
-  send: library.func('long send(int, void *, size_t, int)') as (
-    fd: number,
-    data: Buffer,
-    length: number,
-    flags: number,
-  ) => number,
+  send: send as (fd: number, data: Buffer, length: number, flags: number) => number,
   recv: library.func('long recv(int, void *, size_t, int)') as (
     fd: number,
     into: Buffer,
@@ -43,6 +48,16 @@ function checked(call: string, result: number): number {
   return result;
 }
 
+/** Zero if there is no such interface. */
+export const indexOfLink = (name: string): number => libc.indexOfLink(name);
+
+export function addressBytes(text: string): Buffer {
+  const [family, length] = text.includes(':') ? [AF_INET6, 16] : [AF_INET, 4];
+  const bytes = Buffer.allocUnsafe(length);
+  if (libc.parseAddress(family, text, bytes) !== 1) throw new Error(`${text} is not an address`);
+  return bytes;
+}
+
 /** A non-blocking raw socket, of a kind that Node.js has no module for. */
 export class RawSocket {
   readonly #fd: number;
@@ -54,8 +69,11 @@ export class RawSocket {
       libc.socket(domain, SOCK_RAW_NONBLOCK_CLOEXEC, protocol),
     );
     this.#inbox = Buffer.alloc(longestMessage);
-    for (const option of [SO_RCVBUFFORCE, SO_SNDBUFFORCE])
-      libc.setOption(this.#fd, SOL_SOCKET, option, Int32Array.of(BUFFER_BYTES), 4);
+    for (const option of [SO_RCVBUFFORCE, SO_SNDBUFFORCE]) this.setOption(SOL_SOCKET, option, BUFFER_BYTES);
+  }
+
+  setOption(level: number, option: number, value: number): void {
+    libc.setOption(this.#fd, level, option, Int32Array.of(value), 4);
   }
 
   /** Blocks the process until one of the sockets has a message, and returns whether one has. */
@@ -84,6 +102,11 @@ export class RawSocket {
   /** Returns whether the kernel took the message. */
   send(message: Buffer): boolean {
     return libc.send(this.#fd, message, message.length, 0) >= 0;
+  }
+
+  /** The same on another thread, for a message that may wait for one of the kernel's locks. */
+  async sendAside(message: Buffer): Promise<boolean> {
+    return (await libc.sendAside(this.#fd, message, message.length, 0)) >= 0;
   }
 
   /** Whether the last `receive` found that messages had been dropped. */

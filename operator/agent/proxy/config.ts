@@ -33,8 +33,8 @@ const digest = (text: string): string => createHash('sha256').update(text).diges
 /** Nothing has a meaning inside single quotes. Whatever could end them or the line becomes an underscore. */
 const quoted = (text: string): string => `'${text.replace(/[^!-&(-~]/g, '_') || '_'}'`;
 
-export const serverName = ({ id, address }: Target): string => (id && /^[\da-f]{16}$/.test(id) ? id : digest(address));
-export const checksName = ({ claim, vip }: Front): string => `checks_${digest(`${claim} ${vip.text}`)}`;
+const serverName = ({ id, address }: Target): string => (id && /^[\da-f]{16}$/.test(id) ? id : digest(address));
+const checksName = ({ claim, vip }: Front): string => `checks_${digest(`${claim} ${vip.text}`)}`;
 
 const socketOf = (address: string, port: number): string =>
   `${address.includes(':') ? 'ipv6' : 'ipv4'}@${address}:${port}`;
@@ -126,3 +126,6 @@ export function configOf(sections: string[], statsSocket: string): { text: strin
   const version = digest(body);
   return { text: `global\ndescription ${version}\n${body}\n`, version };
 }
+
+/** What HAProxy calls the health check of a backend. */
+export const checkOf = (front: Front, target: Target): string => `${checksName(front)}/${serverName(target)}`;

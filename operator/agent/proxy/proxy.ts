@@ -6,7 +6,7 @@ import { same } from '../../kube/same.ts';
 import { sleep } from '../../kube/waiting.ts';
 import { busyPorts, HAProxy } from '../host/haproxy.ts';
 import type { SavedState } from '../view.ts';
-import { checksName, configOf, sectionsOf, serverName } from './config.ts';
+import { checkOf, configOf, sectionsOf } from './config.ts';
 import type { Front } from './fronts.ts';
 import { assignPorts, listenerKey, type PrivatePorts, type Redirect, redirectsOf } from './private-ports.ts';
 import { type Choice, Vetting } from './vetting.ts';
@@ -78,7 +78,7 @@ export class Proxy {
     const fronts = this.#fronts.filter((front) => front.vip.text === vip.text);
     return fronts.flatMap((front) =>
       front.checked.flatMap((target) => {
-        const failure = this.#failures.get(`${checksName(front)}/${serverName(target)}`);
+        const failure = this.#failures.get(checkOf(front, target));
         return failure === undefined
           ? []
           : { claim: front.claim, address: target.address, healthy: !failure, failure: failure || undefined };
@@ -127,9 +127,7 @@ export class Proxy {
     const before = checked.map(({ vip }) => this.healthOn(vip));
     const fresh = version && checked.length > 0 ? await this.#haproxy.failures() : new Map<string, string>();
     // A verdict stands through a reload, until the new process has checked too.
-    const names = checked.flatMap((front) =>
-      front.checked.map((target) => `${checksName(front)}/${serverName(target)}`),
-    );
+    const names = checked.flatMap((front) => front.checked.map((target) => checkOf(front, target)));
     const known = names.map((name) => [name, fresh.get(name) ?? this.#failures.get(name)]);
     this.#failures = new Map(known.filter((pair): pair is [string, string] => pair[1] !== undefined));
     checked.forEach(({ vip }, index) => !same(before[index], this.healthOn(vip)) && this.#hooks.onHealthChange(vip));

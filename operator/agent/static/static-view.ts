@@ -49,7 +49,9 @@ export function staticView(claims: StaticClaim[], seats: Seat[], found: Peers): 
     const mac = found.macOf(address);
     if (!mac) return [];
     const links = [{ name: link.name, mac, carrier: true, addresses: [], gateways: [] }];
-    const annotations = { [Annotation.report]: encodeReport({ links, applied: 0n, proxy: true, refusals: [] }) };
+    const annotations = {
+      [Annotation.report]: encodeReport({ links, applied: 0n, proxy: true, refusals: [], hazards: {} }),
+    };
     return { metadata: { ...named(agentLeaseName(mac)), annotations } };
   });
   return { bindings, leases, claims: claims.map(({ name, status }) => ({ metadata: named(name), spec: {}, status })) };

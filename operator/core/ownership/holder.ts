@@ -35,8 +35,10 @@ export class Holder {
     this.#yieldTo = yieldTo;
   }
 
-  get busy(): boolean {
-    return this.#active.size > 0;
+  isBusyBefore(time: number): boolean {
+    for (const { search, conflict, announcements } of this.#active)
+      if (search || conflict || (announcements[0] ?? 0) < time) return true;
+    return false;
   }
 
   get hasContenders(): boolean {
@@ -155,6 +157,8 @@ export class Holder {
     held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), probes: 0, planned };
     held.search = undefined;
     if (!planned) held.announcements = [];
+    if (!planned && now >= held.leavingUntil)
+      this.#context.emit({ do: 'conflict', link: this.#context.link, address: held.assignment.address });
     this.#active.add(held);
     // Sent to the other holder alone, so that clients stay where they are until it is settled.
     if (planned || (!alone && wait > 0)) this.#send('announce', held, mac);

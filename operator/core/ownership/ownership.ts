@@ -66,9 +66,9 @@ export class Ownership {
     for (const segment of this.#segments.values()) segment.beat(now);
   }
 
-  /** Whether anything is under way, if only a probe that has no answer yet. */
+  /** Whether anything is due before the next beat, if only a probe that has no answer yet. */
   get busy(): boolean {
-    return [...this.#segments.values()].some(({ busy }) => busy);
+    return [...this.#segments.values()].some((segment) => segment.isBusyBefore(this.#beatAt));
   }
 
   /** When the next tick is needed. */

@@ -21,8 +21,8 @@ export class Segment {
     this.#standby = new Standby(context, (watched, now) => this.#take(watched, now));
   }
 
-  get busy(): boolean {
-    return this.#holder.busy || this.#standby.busy;
+  isBusyBefore(time: number): boolean {
+    return this.#holder.isBusyBefore(time) || this.#standby.isBusyBefore(time);
   }
 
   assign(assignment: Assignment, now: number): void {
@@ -104,7 +104,7 @@ export class Segment {
     const insistUntil = takeover ? now + WAITS_MS.takeover : 0;
     this.#holder.hold(assignment, { epoch: assignment.epoch, previous: company.peerAt(holder), insistUntil });
     this.#obeyed.set(assignment.id, assignment.epoch);
-    emit({ do: 'add', link, address: assignment.address });
+    emit({ do: 'add', link, address: assignment.address, failover: !takeover && !!company.peerAt(holder) });
   }
 
   #yield({ assignment }: Held, mac: string, now: number): void {

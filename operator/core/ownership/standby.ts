@@ -39,8 +39,9 @@ export class Standby {
     this.#take = take;
   }
 
-  get busy(): boolean {
-    return this.#doubted.size > 0 || this.#unanswered.size > 0;
+  isBusyBefore(time: number): boolean {
+    for (const { notBefore } of this.#doubted) if (notBefore < time) return true;
+    return this.#unanswered.size > 0;
   }
 
   get size(): number {

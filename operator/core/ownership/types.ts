@@ -37,9 +37,12 @@ export interface Frame {
 /** What the machine asks of the host. A frame with no `to` goes to everybody. */
 export type Action =
   | { do: 'probe' | 'announce'; link: string; address: Address; to?: string }
-  | { do: 'add'; link: string; address: Address }
+  /** `failover` if a Berth node had it and fell silent. */
+  | { do: 'add'; link: string; address: Address; failover: boolean }
   /** `thenTell` gets an announcement once the address is gone, which makes it announce in its turn. */
   | { do: 'remove'; link: string; address: Address; thenTell?: string }
+  /** Another node has it too, and no move was planned. */
+  | { do: 'conflict'; link: string; address: Address }
   /** The address's `Role` has changed. */
   | { do: 'report'; link: string; address: Address };
 

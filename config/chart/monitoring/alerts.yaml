@@ -1,0 +1,63 @@
+groups:
+  - name: berth
+    rules:
+      - alert: BerthNoLeader
+        expr: absent(berth_leader == 1)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'No Berth controller leads.'
+          description: 'New Services get no address. Existing ones keep serving and failing over.'
+      - alert: BerthAgentGone
+        expr: max(berth_agents{state="gone"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A node has lost its Berth agent.'
+          description: 'It holds no address and stands by for none. berth doctor names it.'
+      - alert: BerthPoolNearlyFull
+        expr: max by (pool, family) (berth_pool_addresses{state="used"}) / sum by (pool, family) (max by (pool, family, state) (berth_pool_addresses)) > 0.9 and on (pool, family) berth_pool_addresses{state="free"}
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Pool {{ $labels.pool }} has used over 90% of its {{ $labels.family }} addresses.'
+          description: 'Add addresses before Services have to wait.'
+      - alert: BerthClaimsNotReady
+        expr: max by (reason) (berth_claims{ready="false", reason!~"NoEndpoints|Disabled"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Claims are not Ready: {{ $labels.reason }}.'
+          description: 'berth status -A lists them, and berth explain gives the cause.'
+      - alert: BerthFailovers
+        expr: sum(changes(berth_failovers_total[30m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: 'Addresses keep failing over.'
+          description: "Look for a flapping link or a paused machine, or raise the pool's failoverAfter."
+      - alert: BerthConflicts
+        expr: sum(changes(berth_conflicts_total[30m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: 'Two nodes keep holding one address.'
+          description: 'The nodes lose sight of each other. Look at the switch between them.'
+      - alert: BerthRepairs
+        expr: sum by (what) (changes(berth_repairs_total[30m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: "Something keeps removing Berth's {{ $labels.what }}."
+          description: 'Look for a network manager or a firewall service on the nodes.'
+      - alert: BerthCacheStale
+        expr: max by (instance) (berth_cache_age_seconds) > 120
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} has lost the API server.'
+          description: 'It serves what it last knew, and learns of no change.'
+      - alert: BerthReconcileErrors
+        expr: sum by (queue) (rate(berth_reconcile_errors_total[5m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Work in the queue {{ $labels.queue }} keeps failing.'
+          description: 'The log gives the cause, and berth doctor finds a missing permission.'

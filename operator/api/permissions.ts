@@ -1,0 +1,40 @@
+/** The rights without which Berth cannot work. The chart grants them, and `berth doctor` looks for them. */
+import { type Kind, Kinds } from './kinds.ts';
+import { ELECTION_LEASE } from './names.ts';
+
+export interface Permission {
+  kind: Kind;
+  subresource?: 'status';
+  verbs: string[];
+  /** Default: the whole cluster. */
+  within?: 'own' | 'election';
+  name?: string;
+}
+
+const FOLLOW = ['list', 'watch'];
+
+export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
+  controller: [
+    ...[Kinds.service, Kinds.pod].flatMap((kind): Permission[] => [
+      { kind, verbs: ['get', ...FOLLOW] },
+      { kind, subresource: 'status', verbs: ['patch'] },
+    ]),
+    ...[Kinds.namespace, Kinds.node, Kinds.endpointSlice, Kinds.pool].map((kind) => ({ kind, verbs: FOLLOW })),
+    ...[Kinds.claim, Kinds.binding].map((kind) => ({ kind, verbs: ['get', ...FOLLOW, 'create', 'update', 'delete'] })),
+    ...[Kinds.pool, Kinds.claim, Kinds.binding].map((kind): Permission => ({
+      kind,
+      subresource: 'status',
+      verbs: ['update'],
+    })),
+    { kind: Kinds.event, verbs: ['create'] },
+    { kind: Kinds.gameServerSet, verbs: ['get'] },
+    { kind: Kinds.secret, verbs: ['get'], within: 'own' },
+    { kind: Kinds.lease, verbs: ['get', ...FOLLOW, 'delete'], within: 'own' },
+    { kind: Kinds.lease, verbs: ['get', 'create', 'update'], within: 'election', name: ELECTION_LEASE },
+  ],
+  agent: [
+    ...[Kinds.claim, Kinds.binding].map((kind) => ({ kind, verbs: FOLLOW })),
+    { kind: Kinds.binding, subresource: 'status', verbs: ['update'] },
+    { kind: Kinds.lease, verbs: [...FOLLOW, 'create', 'patch'], within: 'own' },
+  ],
+};

@@ -1,0 +1,97 @@
+/** The commands for people. Each loads its code when it runs, so that the daemons do not carry it in memory. */
+import { Argument, type Command, Option } from 'commander';
+import type { Address } from '../api/address.ts';
+import { DEFAULT_NAMESPACE } from '../api/names.ts';
+import type { Connection, ConnectionFlags } from './connection.ts';
+import type { Origin } from './import/import.ts';
+import type { ManifestFlags } from './manifest.ts';
+import type { Format } from './output.ts';
+import { address, list, seconds } from './parsers.ts';
+
+type Flags = ConnectionFlags & { output?: Format };
+
+/** A command that returns false has printed a problem, and exits with 1. */
+async function connected(flags: Flags, command: (connection: Connection) => Promise<boolean | void>): Promise<void> {
+  const { Connection } = await import('./connection.ts');
+  if ((await Connection.use(flags, command)) === false) process.exitCode = 1;
+}
+
+export function addCommands(program: Command, version: string): void {
+  const command = (name: string, description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .option('--kubeconfig <file>', 'default: KUBECONFIG, then ~/.kube/config')
+      .option('--context <name>', "default: the kubeconfig's current one")
+      .option('-n, --namespace <name>', "default: the context's")
+      .addOption(
+        new Option('--berth-namespace <name>', 'where Berth is installed')
+          .env('BERTH_NAMESPACE')
+          .default(DEFAULT_NAMESPACE),
+      )
+      .addOption(new Option('-o, --output <format>', 'print data in place of text').choices(['json', 'yaml']));
+
+  command('status', 'show pools, addresses, agents, and whatever is not Ready')
+    .option('-A, --all-namespaces', "show every namespace's addresses and claims")
+    .action(async (flags: Flags & { allNamespaces?: boolean }) => {
+      const { status } = await import('./status.ts');
+      await connected(flags, (connection) =>
+        status(connection, flags.allNamespaces ? undefined : connection.namespace, flags.output),
+      );
+    });
+
+  command('explain', 'follow the path from pool to backends, up to the first broken step')
+    .argument('<target...>', 'svc/NAME, pod/NAME, lbc/NAME or an address')
+    .action(async (words: string[], flags: Flags) => {
+      const { explain, readTarget } = await import('./explain/explain.ts');
+      const target = readTarget(words);
+      await connected(flags, (connection) => explain(connection, target, flags.output));
+    });
+
+  command('doctor', 'look for what keeps Berth from working').action(async (flags: Flags) => {
+    const { doctor } = await import('./doctor/doctor.ts');
+    await connected(flags, (connection) => doctor(connection, flags.output));
+  });
+
+  command('move', 'move an address to another node, with no gap')
+    .argument('<address>', 'a VIP', address)
+    .argument('<node>')
+    .addOption(
+      new Option('--timeout <duration>', 'how long to wait for the new holder').argParser(seconds).default(30, '30s'),
+    )
+    .action(async (vip: Address, node: string, flags: Flags & { timeout: number }) => {
+      const { move } = await import('./move.ts');
+      await connected(flags, (connection) =>
+        move(connection, { address: vip, node, timeoutMs: flags.timeout * 1000 }, flags.output),
+      );
+    });
+
+  command('import', "print VipPools for another load balancer's pools")
+    .addArgument(new Argument('<from>').choices(['metallb', 'kube-vip']))
+    .argument('[files...]', 'YAML or JSON, or - for standard input (default: read every namespace of the cluster)')
+    .option('-f, --filename <files...>', 'the same, as kubectl spells it')
+    .action(async (origin: Origin, files: string[], flags: Flags & { filename?: string[] }) => {
+      const { importPools } = await import('./import/import.ts');
+      await importPools(origin, [...files, ...(flags.filename ?? [])], flags);
+    });
+
+  command('apply-crds', "install this version's CRDs, or upgrade to them").action(async (flags: Flags) => {
+    const { applyCrds } = await import('./apply-crds.ts');
+    await connected(flags, applyCrds);
+  });
+
+  program
+    .command('manifest')
+    .description('print a manifest')
+    .command('control-plane')
+    .description("print the static pod for kubeadm's controlPlaneEndpoint")
+    .requiredOption('--address <addresses>', 'the VIP, or one for each family', list)
+    .requiredOption('--peers <addresses>', "the control-plane nodes' own addresses on the VIP's link", list)
+    .option('--ports <ports>', "each a port or port:targetPort; the first is the API server's", list, ['6443'])
+    .option('--source-ranges <cidrs>', 'the admitted clients, nodes and pods included (default: all)', list)
+    .option('--image <image>', "Berth's image", `berth:${version}`)
+    .action(async (flags: ManifestFlags) => {
+      const { controlPlaneManifest } = await import('./manifest.ts');
+      process.stdout.write(controlPlaneManifest(flags));
+    });
+}

@@ -1,0 +1,83 @@
+import { KubeConfig } from '@kubernetes/client-node';
+import type { Kind } from '../api/kinds.ts';
+import type { Named, Resource } from '../api/kubernetes.ts';
+import { ApiError, Client, hasStatus, type Scope } from '../kube/client.ts';
+import { messageOf } from '../kube/log.ts';
+import { Transport } from '../kube/transport.ts';
+
+export interface ConnectionFlags {
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string;
+  berthNamespace: string;
+}
+
+/** The cluster that kubectl would talk to, with the user's rights, which may be a tenant's. */
+export class Connection {
+  readonly client: Client;
+  /** The flag's, else the context's. */
+  readonly namespace: string;
+  readonly berthNamespace: string;
+  /** The kinds that the user may not read. */
+  readonly forbidden = new Set<string>();
+  readonly #transport: Transport;
+  readonly #server?: string;
+
+  constructor({ kubeconfig, context, namespace, berthNamespace }: ConnectionFlags) {
+    const config = new KubeConfig();
+    try {
+      if (kubeconfig) config.loadFromFile(kubeconfig);
+      else config.loadFromDefault();
+    } catch (error) {
+      throw new Error(`cannot read the kubeconfig: ${messageOf(error).split('\n')[0]}`, { cause: error });
+    }
+    if (context && !config.getContextObject(context)) throw new Error(`the kubeconfig has no context "${context}"`);
+    if (context) config.setCurrentContext(context);
+    this.#transport = new Transport(config);
+    this.#server = config.getCurrentCluster()?.server;
+    this.client = new Client(this.#transport);
+    this.namespace = namespace ?? config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
+    this.berthNamespace = berthNamespace;
+  }
+
+  /** Runs a command, and closes the connection. */
+  static async use<T>(flags: ConnectionFlags, command: (connection: Connection) => Promise<T>): Promise<T> {
+    const connection = new Connection(flags);
+    try {
+      await connection.client.json({ method: 'GET', path: '/api' }).catch((error: unknown) => {
+        const what = error instanceof ApiError ? 'refuses the credentials' : 'cannot be reached';
+        throw new Error(
+          `the API server at ${connection.#server} ${what} (${messageOf(error)}); check --kubeconfig and --context`,
+        );
+      });
+      return await command(connection);
+    } finally {
+      connection.#transport.close();
+    }
+  }
+
+  /** Empty if the kind does not exist, or the user may not list it. */
+  async list<T extends Resource>(kind: Kind<T>, scope: Scope = {}): Promise<T[]> {
+    return (await this.#ifAllowed(kind, this.client.list(kind, scope)))?.items ?? [];
+  }
+
+  get<T extends Resource>(kind: Kind<T>, name: Named): Promise<T | undefined> {
+    return this.#ifAllowed(kind, this.client.get(kind, name));
+  }
+
+  /** Fails if a kind that was read turned out to be forbidden. */
+  require(...kinds: Kind[]): void {
+    const missing = kinds.map(({ plural }) => plural).filter((plural) => this.forbidden.has(plural));
+    if (missing.length > 0) throw new Error(`you may not read ${missing.join(', ')}; ask an administrator`);
+  }
+
+  async #ifAllowed<T>(kind: Kind, request: Promise<T>): Promise<T | undefined> {
+    try {
+      return await request;
+    } catch (error) {
+      if (!hasStatus(error, 403, 404)) throw error;
+      if (hasStatus(error, 403)) this.forbidden.add(kind.plural);
+      return undefined;
+    }
+  }
+}

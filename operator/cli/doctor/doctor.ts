@@ -1,0 +1,36 @@
+/** `berth doctor`: what in the cluster keeps Berth from working, or will. */
+import { type Kind, Kinds } from '../../api/kinds.ts';
+import type { Connection } from '../connection.ts';
+import { checkInstallation, readInstallation } from '../installation.ts';
+import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
+import { Snapshot } from '../snapshot.ts';
+import { checkKruiseGame, checkRivals, recentRivalries } from './neighbours.ts';
+import { checkAgents, checkArp, checkFirewalls, checkNodeAddresses, checkPools } from './nodes.ts';
+
+/** Returns whether it found no problem. */
+export async function doctor(connection: Connection, format?: Format): Promise<boolean> {
+  const [snapshot, installation, deployments, daemonSets, rivalries] = await Promise.all([
+    Snapshot.read(connection),
+    readInstallation(connection),
+    connection.list(Kinds.deployment),
+    connection.list(Kinds.daemonSet),
+    recentRivalries(connection),
+  ]);
+  const given = (kinds: Kind[], check: Check): Check => {
+    const unread = kinds.find(({ plural }) => connection.forbidden.has(plural));
+    return unread ? { name: check.name, level: 'skipped', message: `you may not read ${unread.plural}` } : check;
+  };
+  const reports = [Kinds.node, Kinds.lease];
+  const checks = [
+    ...(await checkInstallation(connection, installation)),
+    given(reports, checkAgents(snapshot.members, connection.berthNamespace)),
+    given([Kinds.pool], checkPools(snapshot)),
+    given([Kinds.deployment, Kinds.daemonSet], checkRivals([...deployments, ...daemonSets], rivalries, installation)),
+    given(reports, checkArp(snapshot.members)),
+    given([Kinds.node, Kinds.binding], checkNodeAddresses(snapshot)),
+    given(reports, checkFirewalls(snapshot.members)),
+    given([Kinds.deployment], checkKruiseGame(deployments)),
+  ];
+  print({ checks }, format, () => checkLines(checks));
+  return !hasProblem(checks);
+}

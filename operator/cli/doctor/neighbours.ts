@@ -1,0 +1,81 @@
+/** Checks of the other software in the cluster. */
+import { Kinds } from '../../api/kinds.ts';
+import { type Event, keyOf, type Workload } from '../../api/kubernetes.ts';
+import type { Reason } from '../../api/reasons.ts';
+import { parseBoolean, someOf, tidy } from '../../api/text.ts';
+import type { Connection } from '../connection.ts';
+import { flagOf, type Installation } from '../installation.ts';
+import type { Check } from '../output.ts';
+
+/** Twice the longest that the controller backs off. */
+const RIVALRY_MS = 600_000;
+const MOVE_IN = 'finish the move in docs/migration.md, or give each a loadBalancerClass of its own';
+
+/** By image. */
+const RIVALS = [
+  { name: "k3s's ServiceLB", image: /klipper-lb/, fix: 'start every k3s server with --disable=servicelb' },
+  { name: 'MetalLB', image: /metallb[/-](controller|speaker)/, fix: MOVE_IN },
+  { name: 'kube-vip', image: /kube-vip/, fix: MOVE_IN },
+  { name: 'PureLB', image: /purelb/, fix: MOVE_IN },
+  { name: 'OpenELB', image: /openelb/, fix: MOVE_IN },
+  { name: 'LoxiLB', image: /kube-loxilb/, fix: MOVE_IN },
+];
+
+const containersOf = ({ spec }: Workload): Workload['spec']['template']['spec']['containers'] =>
+  spec.replicas === 0 ? [] : spec.template.spec.containers;
+
+const switchOf = (workload: Workload, ...names: string[]): boolean =>
+  containersOf(workload).some(({ env = [] }) =>
+    env.some(({ name, value = '' }) => names.includes(name) && parseBoolean(value)),
+  );
+
+/** kube-vip may be there for the control plane alone. */
+const servesServices = (workload: Workload): boolean =>
+  !containersOf(workload).some(({ image }) => /kube-vip(-iptables)?[:@]/.test(image)) ||
+  switchOf(workload, 'svc_enable');
+
+const keepsToItsClass = (workload: Workload): boolean =>
+  !!flagOf(workload, 'lb-class') || switchOf(workload, 'lb_class_only', 'KUBEVIP_ENABLE_LOADBALANCERCLASS');
+
+/** The Events in which the controller told of a status that somebody keeps rewriting. */
+export async function recentRivalries(connection: Connection, namespace?: string): Promise<Event[]> {
+  const events = await connection.list(Kinds.event, {
+    namespace,
+    fieldSelector: `reason=${'RivalController' satisfies Reason}`,
+  });
+  return events.filter(({ lastTimestamp = '' }) => Date.now() - Date.parse(lastTimestamp) < RIVALRY_MS);
+}
+
+export function checkRivals(workloads: Workload[], rivalries: Event[], { servesUnclassed }: Installation): Check {
+  const name = 'Other balancers';
+  const found = workloads.filter(servesServices).flatMap((workload) => {
+    const rival = RIVALS.find(({ image }) => containersOf(workload).some((container) => image.test(container.image)));
+    return rival ? { ...rival, workload } : [];
+  });
+  const contested = tidy(rivalries.map(({ involvedObject }) => keyOf(involvedObject)));
+  const findings = [
+    ...found.map((rival) => `${rival.name} runs as ${keyOf(rival.workload.metadata)}`),
+    ...(contested.length > 0 ? [`another controller has lately rewritten the status of ${someOf(contested)}`] : []),
+  ];
+  if (findings.length === 0) return { name, level: 'ok', message: 'none is at work' };
+  const clashes = contested.length > 0 || (servesUnclassed && found.some(({ workload }) => !keepsToItsClass(workload)));
+  const fix = clashes
+    ? tidy(found.map((rival) => rival.fix)).join('; ') || MOVE_IN
+    : "keep their addresses out of Berth's pools";
+  return { name, level: clashes ? 'problem' : 'warning', message: someOf(findings), fix };
+}
+
+export function checkKruiseGame(deployments: Workload[]): Check {
+  const name = 'kruise-game';
+  const image = deployments
+    .flatMap(containersOf)
+    .find((container) => container.image.includes('kruise-game-manager'))?.image;
+  if (!image) return { name, level: 'ok', message: 'it is not installed' };
+  const version = /:v?(\d+\.\d+[^@]*)/.exec(image.slice(image.lastIndexOf('/')))?.[1];
+  if (!version)
+    return { name, level: 'skipped', message: `the image ${image} shows no version; spec.network needs 1.0.0` };
+  if (!version.startsWith('0.')) return { name, level: 'ok', message: `${version} works with spec.network` };
+  const fix =
+    'upgrade it to 1.0.0 or later, or use template annotations as in config/samples/game-servers-by-annotation.yaml';
+  return { name, level: 'warning', message: `${version} is too old for spec.network`, fix };
+}

@@ -1,0 +1,92 @@
+/** Checks of the nodes and their network, by what the agents report. */
+import { addressOf, FAMILIES, formatRange } from '../../api/address.ts';
+import { findCondition } from '../../api/conditions.ts';
+import { someOf } from '../../api/text.ts';
+import type { Check } from '../output.ts';
+import type { Member, Snapshot } from '../snapshot.ts';
+
+const namesOf = (members: Member[]): string => someOf(members.map(({ name }) => name));
+
+export function checkAgents(members: Member[], namespace: string): Check {
+  const name = 'Agents';
+  const gone = members.filter(({ agent }) => agent === 'gone');
+  const noProxy = members.filter(({ agent, proxy }) => agent === 'live' && !proxy);
+  const fix = `see kubectl -n ${namespace} describe daemonsets. Under Pod Security, label the namespace pod-security.kubernetes.io/enforce=privileged`;
+  if (gone.length === members.length)
+    return { name, level: 'problem', message: 'no agent runs, so no address is announced', fix };
+  if (gone.length > 0) return { name, level: 'warning', message: `no agent runs on ${namesOf(gone)}`, fix };
+  if (noProxy.length > 0) return { name, level: 'warning', message: `HAProxy is down on ${namesOf(noProxy)}`, fix };
+  return { name, level: 'ok', message: `one runs on each of ${members.length} nodes` };
+}
+
+export function checkPools({ pools, members, world }: Snapshot): Check {
+  const name = 'Pools';
+  if (pools.length === 0)
+    return { name, level: 'warning', message: 'there is no VipPool', fix: 'apply one, like config/samples/pool.yaml' };
+  const faults = pools.flatMap(({ metadata, status }) => {
+    const ready = findCondition(status?.conditions, 'Ready');
+    const fault = world.pools.named(metadata.name)?.fault ?? (ready?.status === 'False' ? ready : undefined);
+    return fault ? `pool ${metadata.name}: ${fault.message}` : [];
+  });
+  if (faults.length > 0)
+    return {
+      name,
+      level: 'problem',
+      message: someOf(faults, 3),
+      fix: 'correct the pool, which hands out nothing until then',
+    };
+
+  const placedBySubnet = members.some(({ links }) => links.length > 0)
+    ? world.pools.all.filter(({ spec }) => !spec.interface)
+    : [];
+  const astray = placedBySubnet.flatMap((pool) =>
+    FAMILIES.flatMap((family) =>
+      pool.ranges[family]
+        .filter(({ first, last }) =>
+          [first, last].some((end) => world.network.prefixLengthAt(addressOf(family, end)) === undefined),
+        )
+        .map((range) => `${formatRange({ family, ...range })} of pool ${pool.name}`),
+    ),
+  );
+  if (astray.length === 0) return { name, level: 'ok', message: `${pools.length} valid, and on the nodes' subnets` };
+  const fix =
+    "correct the addresses. If the router does ask for them on the nodes' segment, name that interface in the pool";
+  return { name, level: 'warning', message: `on no node's subnet: ${someOf(astray)}`, fix };
+}
+
+export function checkArp(members: Member[]): Check {
+  const name = 'ARP';
+  const loose = members.filter(({ report }) => report?.hazards.ipvsAnswersArp);
+  if (loose.length === 0) return { name, level: 'ok', message: 'no node runs IPVS without strict ARP' };
+  const message = `kube-proxy runs IPVS without strict ARP on ${namesOf(loose)}, so each answers for every VIP`;
+  return {
+    name,
+    level: 'problem',
+    message,
+    fix: "set ipvs.strictARP: true in kube-proxy's configuration, and restart it",
+  };
+}
+
+export function checkNodeAddresses(snapshot: Snapshot): Check {
+  const name = 'Node addresses';
+  const confused = snapshot.members.flatMap((member) =>
+    member.addresses
+      .filter((address) => snapshot.bindingOf(address))
+      .map(({ text }) => `${member.name} reports the VIP ${text} as its own`),
+  );
+  if (confused.length === 0) return { name, level: 'ok', message: 'none is a VIP' };
+  return { name, level: 'problem', message: someOf(confused), fix: "start that node's kubelet with --node-ip" };
+}
+
+export function checkFirewalls(members: Member[]): Check {
+  const name = 'Host firewall';
+  const closed = members.filter(({ report }) => report?.hazards.closedChains?.length);
+  if (closed.length === 0) return { name, level: 'ok', message: 'no nftables chain drops by default' };
+  return {
+    name,
+    level: 'warning',
+    message: `a firewall drops by default on ${namesOf(closed)}, and no rule of Berth's can overrule it`,
+    details: closed.map((member) => `${member.name}: ${member.report?.hazards.closedChains?.join(', ')}`),
+    fix: 'if clients time out, accept translated packets in those chains: ct status dnat accept, or -m conntrack --ctstate DNAT -j ACCEPT',
+  };
+}

@@ -1,0 +1,60 @@
+/** The steps that concern a claim's Service or pod. */
+import { type LoadBalancerClaim, sourceOf } from '../../api/claim.ts';
+import { findCondition } from '../../api/conditions.ts';
+import { type Event, keyOf, type Pod, type Service } from '../../api/kubernetes.ts';
+import { ForeignAnnotation, Label, LOAD_BALANCER_CLASS, PodAnnotation, SERVED_CONDITION } from '../../api/names.ts';
+import { readPod } from '../../api/pod-request.ts';
+import { isServed, readService } from '../../api/service-request.ts';
+import { quote } from '../../api/text.ts';
+import type { Installation } from '../installation.ts';
+import type { Check } from '../output.ts';
+import { broken, waiting } from './path.ts';
+
+function asksBerth(name: string, message: string, warnings: string[]): Check {
+  return { name, level: warnings.length > 0 ? 'warning' : 'ok', message, details: warnings };
+}
+
+export function serviceStep(service: Service, { servesUnclassed }: Installation): Check {
+  const { metadata, spec, status } = service;
+  const no = (why: string, fix: string): Check => ({
+    name: 'Service',
+    level: 'problem',
+    message: `${keyOf(metadata)} ${why}`,
+    fix,
+  });
+  const reclass = `Recreate it with loadBalancerClass: ${LOAD_BALANCER_CLASS}.`;
+  if (spec.type !== 'LoadBalancer') return no(`has the type ${spec.type}`, 'Set type: LoadBalancer.');
+  if (!isServed(service, servesUnclassed)) {
+    if (spec.loadBalancerClass) return no(`has the class ${quote(spec.loadBalancerClass)}`, reclass);
+    if (servesUnclassed) return no(`has the annotation ${ForeignAnnotation.ignore}`, 'Remove it.');
+    return no('has no class, and controller.serveUnclassed is off', reclass);
+  }
+  const refusal = findCondition(status?.conditions, SERVED_CONDITION);
+  if (refusal) return broken('Service', refusal);
+  return asksBerth('Service', `${keyOf(metadata)} is Berth's to serve`, readService(service).problems.warnings);
+}
+
+export function podStep(pod: Pod, claim: LoadBalancerClaim | undefined, { servesTencentClb }: Installation): Check {
+  const key = keyOf(pod.metadata);
+  const request = readPod(pod, servesTencentClb);
+  if (!request) {
+    const fix = `Label it ${Label.expose}=true and annotate it with ${PodAnnotation.listeners}, or give its GameServerSet a network.`;
+    return { name: 'Pod', level: 'problem', message: `${key} asks Berth for no ports`, fix };
+  }
+  if (claim && !sourceOf(claim))
+    return broken('Pod', { reason: 'ClaimNameTaken', message: `the claim ${claim.metadata.name} is hand-written` });
+  return asksBerth('Pod', `${key} asks for ports`, request.problems.warnings);
+}
+
+/** Whether the Service shows what its claim has, which is what kube-proxy goes by. */
+export function statusStep({ metadata, status }: Service, claim: LoadBalancerClaim, rivalries: Event[]): Check {
+  const name = 'Status';
+  const shown = (status?.loadBalancer?.ingress ?? []).map(({ ip, hostname }) => ip ?? hostname).join(', ');
+  const wanted = claim.status?.policy?.hostname ?? claim.status?.addresses?.map(({ address }) => address).join(', ');
+  const contested = rivalries.some(({ involvedObject }) => involvedObject.uid === metadata.uid);
+  if (shown === wanted && !contested) return { name, level: 'ok', message: `the Service shows ${shown}` };
+  const mismatch = `the Service shows ${shown || 'nothing'}, and not ${wanted}`;
+  if (!contested) return waiting(name, mismatch);
+  const message = `another controller keeps rewriting the status${shown === wanted ? '' : `: ${mismatch}`}`;
+  return { ...broken(name, { reason: 'RivalController', message }), level: shown === wanted ? 'warning' : 'problem' };
+}

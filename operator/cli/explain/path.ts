@@ -1,0 +1,135 @@
+/** The steps from a claim to its backends. Each goes by what the controller or an agent has written. */
+import type { Address } from '../../api/address.ts';
+import { formatListener, type LoadBalancerClaim } from '../../api/claim.ts';
+import { findCondition } from '../../api/conditions.ts';
+import { keyOf } from '../../api/kubernetes.ts';
+import type { Reason } from '../../api/reasons.ts';
+import { someOf, tidy } from '../../api/text.ts';
+import { readRequest } from '../../core/address-request.ts';
+import { FLAWS } from '../../core/eligibility.ts';
+import { endpointNodes } from '../../core/endpoints.ts';
+import { firstFree, whyPassedOver } from '../../core/pool-access.ts';
+import type { Pool } from '../../core/pool.ts';
+import { type Tenant, tenantOf } from '../../core/tenant.ts';
+import { checkArp, checkFirewalls } from '../doctor/nodes.ts';
+import type { Check } from '../output.ts';
+import { fixFor } from '../remedies.ts';
+import type { Snapshot } from '../snapshot.ts';
+
+const ABOUT_BACKENDS: string[] = ['NoEndpoints', 'NoLocalEndpoints'] satisfies Reason[];
+
+export const broken = (name: string, { reason, message }: { reason: string; message: string }): Check => ({
+  name,
+  level: 'problem',
+  reason,
+  message,
+  fix: fixFor(reason),
+});
+
+export const waiting = (name: string, message: string): Check => broken(name, { reason: 'Programming', message });
+
+function whyNotFrom(pool: Pool, tenant: Tenant, { world }: Snapshot): string[] {
+  const { spec, grants } = tenant;
+  if (grants.some((grant) => grant.pool === pool.name)) return [];
+  if (spec.pools?.length && !spec.pools.includes(pool.name)) return [`pool ${pool.name} was not asked for`];
+  if (spec.addresses?.length) return [`pool ${pool.name} gave none of the requested addresses`];
+  return readRequest(tenant).families.map((family) => {
+    const why = whyPassedOver(pool, tenant, family, world)?.message;
+    if (why) return why;
+    if (!pool.outside && !firstFree(pool, family, world.ledger))
+      return `pool ${pool.name} has no free ${family} address`;
+    return `pool ${pool.name} ${grants.length > 0 ? 'would do too' : 'is open to it'}`;
+  });
+}
+
+function poolStep(claim: LoadBalancerClaim, snapshot: Snapshot): Check {
+  const allocated = findCondition(claim.status?.conditions, 'Allocated')!;
+  const details = tidy(snapshot.world.pools.all.flatMap((pool) => whyNotFrom(pool, tenantOf(claim), snapshot)));
+  if (allocated.reason === 'Allocated') return { name: 'Pool', level: 'ok', message: allocated.message, details };
+  return { ...broken('Pool', allocated), level: allocated.status === 'True' ? 'warning' : 'problem', details };
+}
+
+/** From an address to the interface that it is on. A user who may not read VipBindings gets none of these. */
+export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
+  const binding = snapshot.bindingOf(address);
+  if (!binding) return [];
+  const { spec, status } = binding;
+  const details = [...snapshot.flawsOf(address, binding)].flatMap(([node, flaw]) => {
+    if (flaw) return `${node} ${FLAWS[flaw]}`;
+    return spec.nodes.includes(node) ? [] : `${node} would do too`;
+  });
+  const [placed, ready] = ['Placed', 'Ready'].map((type) => findCondition(status?.conditions, type));
+  const roles = `${address.text} is assigned to ${spec.nodes[0]}; standing by: ${spec.nodes.slice(1).join(', ') || 'nobody'}`;
+  let node: Check = { name: 'Node', level: 'ok', message: roles, details };
+  if (placed?.status === 'False')
+    node = { ...broken('Node', placed), level: status?.node ? 'warning' : 'problem', details };
+  if (!status?.node)
+    return [
+      node,
+      ready?.status === 'False'
+        ? broken('Interface', ready)
+        : waiting('Interface', `no node has reported ${address.text} yet`),
+    ];
+
+  const holder = snapshot.members.filter(({ name }) => name === status.node);
+  const hazards = [checkArp(snapshot.members), checkFirewalls(holder)].filter(({ level }) => level !== 'ok');
+  return [
+    node,
+    {
+      name: 'Interface',
+      level: 'ok',
+      message: `${address.text} is on ${status.interface} of ${status.node}, guarded and announced`,
+    },
+    ...hazards.map((hazard): Check => ({ ...hazard, level: 'warning' })),
+  ];
+}
+
+function backendsOf({ metadata, spec, status }: LoadBalancerClaim, snapshot: Snapshot): string {
+  if (!spec.backend) return 'none; the claim only reserves its address';
+  if (status?.backends)
+    return someOf(status.backends.map(({ address, node }) => (node ? `${address} on ${node}` : address)));
+  const { ready } = endpointNodes(snapshot.slicesOf(`${metadata.namespace}/${spec.backend.service}`));
+  return `the Service's endpoints, on ${someOf(ready.map((node) => node || 'other hosts')) || 'their way out'}`;
+}
+
+function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
+  const { listeners = [], forwarding, sourceRanges, conditions } = claim.status ?? {};
+  const [ready, policy, health] = ['Ready', 'PolicyAccepted', 'BackendsHealthy'].map((type) =>
+    findCondition(conditions, type),
+  );
+  const failed = ready?.status === 'False' ? ready : undefined;
+  if (failed && !ABOUT_BACKENDS.includes(failed.reason)) return [broken('Ports', failed)];
+  if (policy?.status === 'False') return [broken('Ports', policy)];
+
+  const clients = sourceRanges ? someOf(sourceRanges) || 'nobody' : 'anybody';
+  const how = forwarding ? `; forwarding: ${forwarding.mode}${forwarding.reason ? ` (${forwarding.reason})` : ''}` : '';
+  const ports: Check = {
+    name: 'Ports',
+    level: 'ok',
+    message: `${someOf(listeners.map(formatListener)) || 'none'}, open to ${clients}${how}`,
+  };
+  if (failed) return [ports, broken('Backends', failed)];
+  if (health?.status === 'False')
+    return [ports, { ...broken('Backends', health), level: health.reason === 'AllUnhealthy' ? 'problem' : 'warning' }];
+  return [ports, { name: 'Backends', level: 'ok', message: backendsOf(claim, snapshot) }];
+}
+
+/** `shown` is the step about the Service's status, and `only` leaves the claim's other address out. */
+export function claimSteps(
+  claim: LoadBalancerClaim | undefined,
+  snapshot: Snapshot,
+  { shown, only }: { shown?: Check; only?: Address } = {},
+): Check[] {
+  if (!claim) return [waiting('Claim', 'the controller has not made one')];
+  const { metadata, status } = claim;
+  if (status?.observedGeneration !== metadata.generation)
+    return [waiting('Claim', `the controller has not answered ${keyOf(metadata)}`)];
+  const addresses = only ? [only] : tenantOf(claim).grants.map(({ address }) => address);
+  return [
+    { name: 'Claim', level: 'ok', message: keyOf(metadata) },
+    poolStep(claim, snapshot),
+    ...(shown ? [shown] : []),
+    ...addresses.flatMap((address) => addressSteps(address, snapshot)),
+    ...forwardingSteps(claim, snapshot),
+  ];
+}

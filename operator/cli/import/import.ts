@@ -1,0 +1,57 @@
+/** `berth import`: prints VipPools for another load balancer's configuration, and changes nothing. */
+import { Kinds } from '../../api/kinds.ts';
+import { API_VERSION } from '../../api/names.ts';
+import type { VipPool } from '../../api/pool.ts';
+import { poolSpecSchema } from '../../api/schema/pool.ts';
+import { printable } from '../../api/text.ts';
+import { Network } from '../../core/network.ts';
+import { Pools } from '../../core/pools.ts';
+import { Connection, type ConnectionFlags } from '../connection.ts';
+import { type Format, print, toYaml } from '../output.ts';
+import { kubeVip } from './kube-vip.ts';
+import { metallb } from './metallb.ts';
+import { readCluster, readFile } from './sources.ts';
+import type { Translation } from './translation.ts';
+
+const IMPORTERS = { metallb, 'kube-vip': kubeVip };
+
+export type Origin = keyof typeof IMPORTERS;
+
+/** Why the API server or the controller would not take a pool. */
+function objections(pools: Translation['pools']): string[] {
+  const resources = pools.map(({ name, spec }): VipPool => ({
+    metadata: { name, uid: '', resourceVersion: '', creationTimestamp: '' },
+    spec,
+  }));
+  return new Pools(resources, new Network([])).all.flatMap(({ name, spec, fault }) => {
+    const issue = poolSpecSchema.safeParse(spec).error?.issues[0];
+    const message = fault?.message ?? (issue && `${issue.path.join('.')}: ${issue.message}`);
+    return message ? `pool ${name} must be corrected before it works: ${message}` : [];
+  });
+}
+
+export async function importPools(
+  origin: Origin,
+  files: string[],
+  flags: ConnectionFlags & { output?: Format },
+): Promise<void> {
+  const { kinds, fieldSelector, expects, translate } = IMPORTERS[origin];
+  const sources =
+    files.length > 0
+      ? files.flatMap(readFile)
+      : await Connection.use(flags, (connection) =>
+          readCluster(connection, kinds, { namespace: flags.namespace, fieldSelector }),
+        );
+  const { pools, notes } = translate(sources);
+  for (const note of [...notes, ...objections(pools)]) console.error(`note: ${printable(note)}`);
+  if (pools.length === 0) throw new Error(`found no ${expects} in ${files.join(', ') || 'the cluster'}`);
+
+  const items = pools.map(({ name, spec }) => ({
+    apiVersion: API_VERSION,
+    kind: Kinds.pool.kind,
+    metadata: { name },
+    spec,
+  }));
+  const list = { apiVersion: 'v1', kind: 'List', items };
+  print(list, flags.output === 'json' ? 'json' : undefined, () => [items.map(toYaml).join('---\n').trimEnd()]);
+}

@@ -1,0 +1,32 @@
+/** What the importers have in common. */
+import * as z from 'zod';
+import { addressOf, formatRange, parsePrefixed, parseRange } from '../../api/address.ts';
+import type { Kind } from '../../api/kinds.ts';
+import type { PoolSpec } from '../../api/pool.ts';
+import { quote } from '../../api/text.ts';
+import type { Source } from './sources.ts';
+
+export interface Translation {
+  pools: { name: string; spec: PoolSpec }[];
+  /** What has no equivalent, or works otherwise. */
+  notes: string[];
+}
+
+export interface Importer {
+  /** What to read from a cluster. */
+  kinds: Kind[];
+  fieldSelector?: string;
+  /** What the input must hold, for the message if it does not. */
+  expects: string;
+  translate: (sources: Source[]) => Translation;
+}
+
+/** YAML reads `2024` and `true` as other things than the text that was meant. */
+export const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected text').transform(String);
+
+/** An address, CIDR or range, as a pool takes it. Both projects ignore a CIDR's host bits, which a pool refuses. */
+export function poolEntry(text: string, refuse: (cause: string) => never): string {
+  const range = parseRange(text) ?? refuse(`${quote(text)} is not an address, a CIDR or a range from low to high`);
+  const length = parsePrefixed(text)?.prefixLength;
+  return length === undefined ? formatRange(range) : `${addressOf(range.family, range.first).text}/${length}`;
+}

@@ -1,0 +1,113 @@
+/** Whether Berth itself is in working order: its CRDs, its rights and its controller. */
+import { Kinds } from '../api/kinds.ts';
+import type { Workload } from '../api/kubernetes.ts';
+import { API_VERSION, ELECTION_LEASE, SYSTEM_NAMESPACE } from '../api/names.ts';
+import { PERMISSIONS } from '../api/permissions.ts';
+import { parseBoolean, someOf } from '../api/text.ts';
+import { hasStatus } from '../kube/client.ts';
+import type { Connection } from './connection.ts';
+import type { Check } from './output.ts';
+import { isFresh } from './snapshot.ts';
+
+/** The controller's settings, by its Deployment. Without one they are the defaults. */
+export interface Installation {
+  servesUnclassed: boolean;
+  servesTencentClb: boolean;
+  electionNamespace: string;
+}
+
+export function flagOf(workload: Workload | undefined, flag: string): string | undefined {
+  const args = workload?.spec.template.spec.containers.flatMap((container) => container.args ?? []);
+  return args?.find((arg) => arg.startsWith(`--${flag}=`))?.split('=')[1];
+}
+
+export async function readInstallation(connection: Connection): Promise<Installation> {
+  const deployment = await connection.get(Kinds.deployment, {
+    namespace: connection.berthNamespace,
+    name: 'berth-controller',
+  });
+  return {
+    servesUnclassed: parseBoolean(flagOf(deployment, 'serve-unclassed') ?? '') ?? true,
+    servesTencentClb: parseBoolean(flagOf(deployment, 'serve-tencent-clb') ?? '') ?? true,
+    electionNamespace: flagOf(deployment, 'election-namespace') ?? SYSTEM_NAMESPACE,
+  };
+}
+
+export async function missingCrds({ client }: Connection): Promise<string[]> {
+  const { resources } = await client
+    .json<{ resources: { name: string }[] }>({ method: 'GET', path: `/apis/${API_VERSION}` })
+    .catch((error: unknown) => (hasStatus(error, 404) ? { resources: [] } : Promise.reject(error)));
+  const wanted = [Kinds.pool, Kinds.claim, Kinds.binding].map(({ plural }) => plural);
+  return wanted.filter((plural) => !resources.some(({ name }) => name === plural));
+}
+
+async function checkCrds(connection: Connection): Promise<Check> {
+  const missing = await missingCrds(connection);
+  if (missing.length === 0) return { name: 'CRDs', level: 'ok', message: 'all three are served' };
+  return {
+    name: 'CRDs',
+    level: 'problem',
+    message: `missing: ${missing.join(', ')}`,
+    fix: 'run berth apply-crds, or install the chart',
+  };
+}
+
+async function lacking({ client, berthNamespace }: Connection, { electionNamespace }: Installation): Promise<string[]> {
+  const found: string[] = [];
+  for (const [role, permissions] of Object.entries(PERMISSIONS)) {
+    const user = `system:serviceaccount:${berthNamespace}:berth-${role}`;
+    const groups = ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${berthNamespace}`];
+    for (const { kind, subresource, verbs, within, name } of permissions) {
+      const namespace = within && { own: berthNamespace, election: electionNamespace }[within];
+      const isAllowed = async (verb: string): Promise<boolean> => {
+        const resourceAttributes = { verb, group: kind.group, resource: kind.plural, subresource, namespace, name };
+        const path = '/apis/authorization.k8s.io/v1/subjectaccessreviews';
+        const body = { spec: { user, groups, resourceAttributes } };
+        return (await client.json<{ status: { allowed: boolean } }>({ method: 'POST', path, body })).status.allowed;
+      };
+      const allowed = await Promise.all(verbs.map(isAllowed));
+      const denied = verbs.filter((_, index) => !allowed[index]).join(', ');
+      const resource = subresource ? `${kind.plural}/${subresource}` : kind.plural;
+      if (denied) found.push(`berth-${role} may not ${denied} ${resource}${namespace ? ` in ${namespace}` : ''}`);
+    }
+  }
+  return found;
+}
+
+async function checkPermissions(connection: Connection, installation: Installation): Promise<Check> {
+  const name = 'Permissions';
+  try {
+    const denied = await lacking(connection, installation);
+    if (denied.length === 0)
+      return { name, level: 'ok', message: 'the controller and the agents have all that they need' };
+    const fix = `restore the roles with helm upgrade or config/install.yaml. If Berth is not in ${connection.berthNamespace}, pass --berth-namespace`;
+    return { name, level: 'problem', message: someOf(denied, 3), fix };
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    return { name, level: 'skipped', message: 'you may not create subjectaccessreviews' };
+  }
+}
+
+async function checkController(connection: Connection, { electionNamespace }: Installation): Promise<Check> {
+  const name = 'Controller';
+  const lease = await connection.get(Kinds.lease, { namespace: electionNamespace, name: ELECTION_LEASE });
+  if (lease && isFresh(lease))
+    return { name, level: 'ok', message: `${lease.spec?.holderIdentity?.split('_')[0]} leads` };
+  if (!lease && connection.forbidden.has(Kinds.lease.plural))
+    return { name, level: 'skipped', message: 'you may not read leases' };
+  const message = `no controller renews the Lease ${electionNamespace}/${ELECTION_LEASE}, so nothing new is allocated`;
+  return {
+    name,
+    level: 'problem',
+    message,
+    fix: `see kubectl -n ${connection.berthNamespace} describe pods -l app.kubernetes.io/component=controller`,
+  };
+}
+
+/** In the order of cause and effect. */
+export const checkInstallation = (connection: Connection, installation: Installation): Promise<Check[]> =>
+  Promise.all([
+    checkCrds(connection),
+    checkPermissions(connection, installation),
+    checkController(connection, installation),
+  ]);

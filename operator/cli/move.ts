@@ -1,0 +1,60 @@
+/** `berth move`: a planned move, in which the new holder answers before the old one stops. */
+import { type Address, bindingName } from '../api/address.ts';
+import type { VipBinding } from '../api/binding.ts';
+import { Kinds } from '../api/kinds.ts';
+import { Annotation } from '../api/names.ts';
+import { quote, someOf } from '../api/text.ts';
+import { FLAWS } from '../core/eligibility.ts';
+import { sleep } from '../kube/waiting.ts';
+import type { Connection } from './connection.ts';
+import { type Format, print } from './output.ts';
+import { Snapshot } from './snapshot.ts';
+
+const POLL_MS = 100;
+
+export interface Move {
+  address: Address;
+  node: string;
+  timeoutMs: number;
+}
+
+const isOn = ({ spec, status }: VipBinding, node: string): boolean =>
+  spec.nodes[0] === node && status?.node === node && status.epoch === spec.epoch;
+
+async function carryOut({ client }: Connection, { address, node, timeoutMs }: Move): Promise<void> {
+  const name = { name: bindingName(address) };
+  const deadline = performance.now() + timeoutMs;
+  await client.patch(Kinds.binding, name, { metadata: { annotations: { [Annotation.moveTo]: node } } });
+  for (; ; await sleep(POLL_MS)) {
+    const binding = await client.get(Kinds.binding, name);
+    if (!binding) throw new Error(`${address.text} was released meanwhile`);
+    const asking = binding.metadata.annotations?.[Annotation.moveTo] !== undefined;
+    if (!asking && isOn(binding, node)) return;
+    if (!asking && binding.spec.nodes[0] !== node)
+      throw new Error(`the controller chose ${binding.spec.nodes[0]}; run berth explain ${address.text}`);
+    if (performance.now() > deadline)
+      throw new Error(
+        `${asking ? 'no controller' : `the agent on ${node} never`} answered in time, and the request stands; run berth doctor`,
+      );
+  }
+}
+
+export async function move(connection: Connection, wanted: Move, format?: Format): Promise<void> {
+  const { address, node } = wanted;
+  const snapshot = await Snapshot.read(connection);
+  connection.require(Kinds.binding, Kinds.node, Kinds.lease);
+  const binding = snapshot.bindingOf(address);
+  if (!binding) throw new Error(`${address.text} is not in use; berth status -A lists the addresses that are`);
+  const flaws = snapshot.flawsOf(address, binding);
+  const [flaw, others] = [flaws.get(node), someOf([...flaws].flatMap(([name, each]) => (each ? [] : name)))];
+  const refusal = flaw ? `${node} ${FLAWS[flaw]}` : !flaws.has(node) && `${quote(node)} is not a node`;
+  if (refusal) throw new Error(`${refusal}; ${address.text} can be on ${others || 'no node'}`);
+
+  const from = binding.status?.node;
+  if (!isOn(binding, node)) await carryOut(connection, wanted);
+  print({ address: address.text, from, to: node }, format, () => [
+    from === node
+      ? `${address.text} is on ${node} already`
+      : `${address.text} moved from ${from ?? 'nowhere'} to ${node}`,
+  ]);
+}

@@ -1,0 +1,29 @@
+/** Reads the values of flags and arguments. */
+import { InvalidArgumentError } from 'commander';
+import { parseAddress } from '../api/address.ts';
+import { parseBoolean, parseList, parsePort } from '../api/text.ts';
+
+function parser<T>(parse: (text: string) => T | undefined, wanted: string): (text: string) => T {
+  return (text) => {
+    const value = parse(text);
+    if (value === undefined) throw new InvalidArgumentError(`It must be ${wanted}.`);
+    return value;
+  };
+}
+
+export const port = parser(parsePort, 'a port from 1 to 65535');
+export const flag = parser(parseBoolean, 'true or false');
+export const address = parser(parseAddress, 'an IP address');
+export const list = parser((text) => (parseList(text).length > 0 ? parseList(text) : undefined), 'a comma list');
+export const positive = parser(
+  (text) => (/^[1-9]\d{0,6}$/.test(text) ? Number(text) : undefined),
+  'a positive whole number',
+);
+export const seconds = parser(
+  (text) => (/^[1-9]\d{0,4}[sm]$/.test(text) ? parseInt(text) * (text.endsWith('m') ? 60 : 1) : undefined),
+  'like 30s or 2m',
+);
+export const clusterName = parser(
+  (text) => (/^[a-z\d][a-z\d.-]{0,62}$/.test(text) ? text : undefined),
+  'up to 63 lower-case letters, digits, dots and dashes',
+);

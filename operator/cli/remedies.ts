@@ -1,0 +1,166 @@
+/** What each reason means and what to do about it, for `berth explain` and docs/troubleshooting.md. */
+import type { Reason } from '../api/reasons.ts';
+
+type Remedy = [meaning: string, fix: string];
+
+export const REMEDIES = {
+  Pools: {
+    InvalidPool: ['A field of the pool cannot be read.', 'Correct the entry that the message names.'],
+    OverlappingPool: ['An older pool has some of the same addresses.', 'Remove them from one of the two.'],
+  },
+  'Getting an address': {
+    InvalidRequest: [
+      'An annotation, field or networkConf entry cannot be read.',
+      'Correct the value that the message names.',
+    ],
+    NoPool: ['No pool has that name or family.', 'Create the pool, or correct the name in berth.dev/pools or ClbIds.'],
+    UnknownPool: [
+      'It is served, but a pool that it names does not exist.',
+      'Correct the name in berth.dev/pools or ClbIds.',
+    ],
+    PoolNotAllowed: [
+      'The pools are closed to this namespace, these labels or this scheme.',
+      "Add the namespace to the pool's namespaces, match its selectors, or ask for another pool or scheme.",
+    ],
+    PoolExhausted: [
+      'Every address of the pools is in use.',
+      'Add addresses to a pool, delete a Service, or share an address by berth.dev/sharing-key.',
+    ],
+    PortsExhausted: [
+      "No address has room for the pod's ports.",
+      'Add addresses, or widen listenerPorts, MinPort and MaxPort.',
+    ],
+    AddressNotInPool: [
+      'The requested address is in no pool that was asked for.',
+      'Add it to a pool, or ask for another.',
+    ],
+    AddressReserved: ["The requested address is a node's or the subnet's own, or is excluded.", 'Ask for another.'],
+    AddressInUse: [
+      'Another Service or claim has the requested address.',
+      'Ask for another, free it, or give both the same berth.dev/sharing-key.',
+    ],
+    SharingRefused: [
+      "The address's owner does not admit this claim.",
+      "List the namespace in the owner's berth.dev/share-with, and leave pinning to the owner.",
+    ],
+    PortConflict: ['Another user of the address has that port.', 'Change the port, or stop sharing the address.'],
+    PrefixNotAllowed: ['The prefix length would add a route.', 'Use one that the message lists, or none.'],
+    SingleFamily: [
+      'It is served in one of the two preferred families.',
+      'Add a pool of the other family, if you want both.',
+    ],
+    OutsidePools: [
+      'It is served on an address that no pool has any more.',
+      'Put the address back in a pool, or ask for another.',
+    ],
+    NotAllocated: ['The claim has no address.', 'See the condition Allocated.'],
+    ClaimNameTaken: ['A hand-written claim has the name that the Service or pod needs.', 'Rename one of them.'],
+    RivalController: [
+      "Another controller keeps rewriting the Service's status, and Berth backs off for 10 s to 5 min.",
+      'Stop that controller, or set loadBalancerClass. berth doctor names it.',
+    ],
+    IgnoredSetting: [
+      'An annotation or networkConf entry is unknown or overridden.',
+      'Correct its spelling, or remove it.',
+    ],
+  },
+  'Outside sources': {
+    Reserving: ['NetBox or the provisioner has not answered yet.', "Wait, or see the pool's condition."],
+    Releasing: ['The source has not confirmed the release yet.', "Wait, or see the pool's condition."],
+    SourceUnavailable: ['The source cannot be reached.', "Check the pool's url, its certificate and the network."],
+    TokenRefused: ['The source refuses the token.', "Put a valid one in the pool's Secret."],
+    SourceRefused: ['The source turned the request down.', 'Act on its reason, which the message quotes.'],
+    BadReply: [
+      "The source's answer does not follow the contract.",
+      "Check the pool's url, or correct the provisioner.",
+    ],
+    RecordMissing: ['The source has lost its record of an address, which keeps serving.', 'Restore the record.'],
+    RecordChanged: ['Somebody has changed the record of an address, which keeps serving.', 'Undo the change.'],
+  },
+  Nodes: {
+    NoEligibleNode: [
+      'No node may hold the address.',
+      "Remove the cause for at least one node: start its agent, bring its interface up, or correct the pool's nodeSelector or interface.",
+    ],
+    PinUnavailable: [
+      'The pinned node may not hold the address.',
+      'Bring that node back, or change berth.dev/pin-node.',
+    ],
+    AllNodesExcluded: [
+      'Every node has the exclusion label, so it is ignored.',
+      'Remove the label from the nodes that should hold addresses.',
+    ],
+    ForeignMAC: [
+      'Another machine answers for the address.',
+      'Remove the address from that machine, or exclude it from the pool and ask for another.',
+    ],
+    HostError: [
+      'The node could not install the rules or the address.',
+      "Act on the kernel's reason, which the message quotes.",
+    ],
+    HolderLost: [
+      'The holder has lost the address, and no standby has reported.',
+      'Look at the agents with berth doctor.',
+    ],
+    Programming: ['The nodes are still at it.', 'Wait a moment. If it lasts, run berth doctor.'],
+    Failover: [
+      'A standby took the address from a silent holder.',
+      "If that node was only paused, raise the pool's failoverAfter.",
+    ],
+    NodeIneligible: ['The address moves, as its holder may no longer have it.', 'Nothing, if you meant that.'],
+    MoveRefused: ['The node that was asked for may not hold the address.', 'Choose another.'],
+  },
+  Backends: {
+    NoEndpoints: [
+      'No pod is ready behind the address.',
+      "Check the Service's selector, and that the pods run and are ready.",
+    ],
+    NoLocalEndpoints: [
+      'The policy is Local, and no pod is ready on the holder.',
+      'Run one there, or use externalTrafficPolicy: Cluster.',
+    ],
+    InvalidSourceRange: ['An entry is no CIDR, and admits nobody.', 'Correct or remove it.'],
+    Disabled: ['The traffic is cut on request.', 'Clear networkDisabled, berth.dev/disabled or spec.disabled.'],
+    ProxyDown: ['HAProxy does not run on the holder.', 'Look at its berth-proxy pod.'],
+    InvalidPolicy: [
+      'A proxy setting cannot be read; the last good ones stay.',
+      'Correct the value that the message names.',
+    ],
+    RefusedByHAProxy: [
+      'HAProxy refuses the settings; the last good ones stay.',
+      'Change the value that the message quotes.',
+    ],
+    SomeUnhealthy: ['Some node backends fail their check, and get no traffic.', "See the claim's status.backends."],
+    AllUnhealthy: [
+      'All node backends fail their check, so all get traffic.',
+      "See the claim's status.backends, and its healthCheck.",
+    ],
+    NodeWithoutAddress: [
+      'A backend node has no usable address.',
+      "Check the node's addresses and the claim's backend.nodes.",
+    ],
+  },
+} satisfies Record<string, Partial<Record<Reason, Remedy>>>;
+
+type GoodNews =
+  | 'Valid'
+  | 'Allocated'
+  | 'Recorded'
+  | 'Serving'
+  | 'Reserved'
+  | 'PolicyAccepted'
+  | 'Healthy'
+  | 'Placed'
+  | 'Announced'
+  | 'MoveRequested';
+
+// Its type makes a new reason with no remedy fail to compile.
+const BY_REASON: Record<Exclude<Reason, GoodNews>, Remedy> = {
+  ...REMEDIES.Pools,
+  ...REMEDIES['Getting an address'],
+  ...REMEDIES['Outside sources'],
+  ...REMEDIES.Nodes,
+  ...REMEDIES.Backends,
+};
+
+export const fixFor = (reason: string): string | undefined => (BY_REASON as Record<string, Remedy>)[reason]?.[1];

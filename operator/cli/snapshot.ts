@@ -1,0 +1,123 @@
+import { type Address, bindingName, parseAddresses } from '../api/address.ts';
+import { type AgentReport, nodeOfLease, reportOf } from '../api/agent-report.ts';
+import type { VipBinding } from '../api/binding.ts';
+import type { LoadBalancerClaim } from '../api/claim.ts';
+import { type Kind, Kinds } from '../api/kinds.ts';
+import {
+  type EndpointSlice,
+  keyOf,
+  type Lease,
+  type Node,
+  type Resource,
+  type Service,
+  serviceKeyOf,
+} from '../api/kubernetes.ts';
+import { Label } from '../api/names.ts';
+import type { VipPool } from '../api/pool.ts';
+import { shownAddresses } from '../api/service-request.ts';
+import { SetMap } from '../api/set-map.ts';
+import { type Candidate, type Flaw, judgeNodes } from '../core/eligibility.ts';
+import { Ledger } from '../core/ledger.ts';
+import { needsOf } from '../core/needs.ts';
+import { Network, type NodeNetwork } from '../core/network.ts';
+import type { World } from '../core/pool-access.ts';
+import { Pools } from '../core/pools.ts';
+import { tenantOf } from '../core/tenant.ts';
+import type { Connection } from './connection.ts';
+
+export interface Member extends Candidate, NodeNetwork {
+  /** Absent if no agent has ever run on the node. */
+  report?: AgentReport;
+}
+
+interface Lists {
+  pools: VipPool[];
+  claims: LoadBalancerClaim[];
+  bindings: VipBinding[];
+  services: Service[];
+  slices: EndpointSlice[];
+  nodes: Node[];
+  namespaces: Resource[];
+  leases: Lease[];
+}
+
+export const isFresh = ({ spec }: Lease): boolean =>
+  Date.now() - Date.parse(spec?.renewTime ?? '') < (spec?.leaseDurationSeconds ?? 0) * 1000;
+
+const byKey = <T extends Resource>(objects: T[]): Map<string, T> =>
+  new Map(objects.map((object) => [keyOf(object.metadata), object]));
+
+function memberOf({ metadata: { name, labels = {} }, status }: Node, lease: Lease | undefined): Member {
+  const report = lease && reportOf(lease);
+  const addresses = parseAddresses(status?.addresses?.map(({ address }) => address) ?? []);
+  const agent = lease && isFresh(lease) ? 'live' : 'gone';
+  return { name, labels, addresses, agent, links: report?.links ?? [], proxy: report?.proxy, report };
+}
+
+/** The cluster at one moment, in the terms that the controller decides in. What the user may not read is empty. */
+export class Snapshot {
+  readonly pools: VipPool[];
+  readonly claims: Map<string, LoadBalancerClaim>;
+  readonly bindings: Map<string, VipBinding>;
+  readonly services: Map<string, Service>;
+  readonly members: Member[];
+  readonly world: World;
+  readonly #slices = new SetMap<string, EndpointSlice>();
+
+  constructor(lists: Lists) {
+    this.pools = lists.pools;
+    this.claims = byKey(lists.claims);
+    this.bindings = byKey(lists.bindings);
+    this.services = byKey(lists.services);
+    const leases = new Map(lists.leases.map((lease) => [nodeOfLease(lease), lease]));
+    this.members = lists.nodes.map((node) => memberOf(node, leases.get(node.metadata.name)));
+    for (const slice of lists.slices) this.#slices.add(serviceKeyOf(slice), slice);
+
+    const ledger = new Ledger();
+    for (const [key, claim] of this.claims) ledger.setTenant(key, tenantOf(claim));
+    for (const [key, service] of this.services) ledger.setShown(key, shownAddresses(service));
+    for (const [name, binding] of this.bindings) ledger.setBinding(name, binding);
+    const network = new Network(
+      this.members,
+      lists.pools.flatMap(({ spec }) => spec.addresses ?? []),
+    );
+    const namespaces = byKey(lists.namespaces);
+    this.world = {
+      network,
+      ledger,
+      pools: new Pools(lists.pools, network, (address) => ledger.poolOf(address)),
+      namespaceLabels: (name) => namespaces.get(name)?.metadata.labels,
+    };
+  }
+
+  static async read(connection: Connection): Promise<Snapshot> {
+    const { namespace, berthNamespace, forbidden } = connection;
+    // A tenant may list only their own namespace.
+    const widest = async <T extends Resource>(kind: Kind<T>): Promise<T[]> => {
+      const all = await connection.list(kind);
+      return forbidden.delete(kind.plural) ? connection.list(kind, { namespace }) : all;
+    };
+    const [pools, claims, bindings, services, slices, nodes, namespaces, leases] = await Promise.all([
+      connection.list(Kinds.pool),
+      widest(Kinds.claim),
+      connection.list(Kinds.binding),
+      widest(Kinds.service),
+      widest(Kinds.endpointSlice),
+      connection.list(Kinds.node),
+      connection.list(Kinds.namespace),
+      connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),
+    ]);
+    return new Snapshot({ pools, claims, bindings, services, slices, nodes, namespaces, leases });
+  }
+
+  readonly slicesOf = (service: string): EndpointSlice[] => this.#slices.get(service);
+
+  bindingOf(address: Address): VipBinding | undefined {
+    return this.bindings.get(bindingName(address));
+  }
+
+  /** Each node's flaw as the address's holder, if it has one. */
+  flawsOf(address: Address, { spec }: VipBinding): Map<string, Flaw | undefined> {
+    return judgeNodes(this.members, needsOf(address, this.world.ledger.tenantsOf(address), spec, this), spec.nodes);
+  }
+}

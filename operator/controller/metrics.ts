@@ -1,0 +1,66 @@
+import { Counter } from 'prom-client';
+import { FAMILIES } from '../api/address.ts';
+import { findCondition } from '../api/conditions.ts';
+import { type Reading, Scraped } from '../kube/metrics.ts';
+import type { Cluster } from './cluster.ts';
+
+export const allocations = new Counter({
+  name: 'berth_allocations_total',
+  help: 'Addresses granted to claims. Each pod on a shared address counts.',
+  labelNames: ['pool'],
+});
+
+export const refusals = new Counter({
+  name: 'berth_refusals_total',
+  help: "Times that a claim's request turned out not to be met.",
+  labelNames: ['reason'],
+});
+
+const leader = new Scraped('berth_leader', 'Whether this controller leads. Only the leader reports on the cluster.');
+const poolAddresses = new Scraped('berth_pool_addresses', 'Addresses that are used or free.', [
+  'pool',
+  'family',
+  'state',
+]);
+const poolPorts = new Scraped('berth_pool_ports', "Ports that are used or free on the pods' addresses.", [
+  'pool',
+  'family',
+  'state',
+]);
+const claims = new Scraped('berth_claims', 'Claims, by their Ready condition.', ['ready', 'reason']);
+const agents = new Scraped('berth_agents', 'Nodes whose agent has a Lease, by whether it is renewed.', ['state']);
+
+function usage({ pools }: Cluster, fields: { used: 'used' | 'portsUsed'; free: 'free' | 'portsFree' }): Reading[] {
+  return pools.values().flatMap(({ metadata, status }) =>
+    FAMILIES.flatMap((family) =>
+      Object.entries(fields).flatMap(([state, field]): Reading[] => {
+        const value = status?.[family === 'IPv4' ? 'ipv4' : 'ipv6']?.[field];
+        return value === undefined ? [] : [[{ pool: metadata.name, family, state }, Number(value)]];
+      }),
+    ),
+  );
+}
+
+function readiness(cluster: Cluster): Reading[] {
+  return cluster.claims.values().map(({ status }) => {
+    const { status: ready = 'False', reason = 'Programming' } = findCondition(status?.conditions, 'Ready') ?? {};
+    return [{ ready: ready.toLowerCase(), reason }, 1];
+  });
+}
+
+function liveness({ leases, roster }: Cluster): Reading[] {
+  const live = roster.members.filter(({ agent }) => agent !== 'gone').length;
+  return [
+    [{ state: 'live' }, live],
+    [{ state: 'gone' }, leases.keys().length - live],
+  ];
+}
+
+/** Reports on the cluster until the term ends. */
+export function reportCluster(cluster: Cluster, term: AbortSignal): void {
+  leader.from(() => [[{}, 1]], term);
+  poolAddresses.from(() => usage(cluster, { used: 'used', free: 'free' }), term);
+  poolPorts.from(() => usage(cluster, { used: 'portsUsed', free: 'portsFree' }), term);
+  claims.from(() => readiness(cluster), term);
+  agents.from(() => liveness(cluster), term);
+}

@@ -1,0 +1,72 @@
+/** The chart's values. `make generate` turns this into values.schema.json and a table of docs/reference.md. */
+import * as z from 'zod';
+import { poolSpecSchema } from '../operator/api/schema/pool.ts';
+
+const text = (description: string): z.ZodString => z.string().describe(description);
+const flag = (description: string): z.ZodBoolean => z.boolean().describe(description);
+const positive = (description: string): z.ZodInt => z.int().min(1).max(9_999_999).describe(description);
+const group = (shape: z.ZodRawShape): z.ZodType => z.strictObject(shape).partial();
+const anyObject = z.record(z.string(), z.unknown());
+const labels = (description: string): z.ZodType => z.record(z.string(), z.string()).describe(description);
+
+const scheduling = (whose: string): z.ZodRawShape => ({
+  priorityClassName: text(`The priority class of ${whose}.`),
+  nodeSelector: labels(`The nodes for ${whose}.`),
+  tolerations: z.array(anyObject).describe(`The tolerations of ${whose}.`),
+});
+
+export const valuesSchema = group({
+  image: group({
+    repository: text("Berth's image."),
+    tag: z.union([z.string(), z.number()]).describe("Its tag. Empty means the chart's version."),
+    pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).describe('When it is pulled.'),
+    pullSecrets: z.array(z.strictObject({ name: z.string() })).describe('Secrets for the registry, each as {name}.'),
+  }),
+  pools: z.record(z.string(), poolSpecSchema.strict()).describe("VipPools by name, each a VipPool's spec."),
+  logLevel: z.enum(['debug', 'info', 'warn', 'error']).describe('The least that is logged.'),
+  clusterName: z
+    .union([z.string(), z.number()])
+    .describe(
+      "Marks this cluster's records in NetBox or a provisioner; set it before the first. Empty means the UID of kube-system.",
+    ),
+  createNamespace: flag('Renders the namespace too, with its Pod Security label, for helm template and GitOps tools.'),
+  upgradeCrds: flag('Runs berth apply-crds in a Job before each upgrade.'),
+  controller: group({
+    replicas: z.int().min(0).describe('One leads, and the others stand by.'),
+    serveUnclassed: flag('Serves Services that have no loadBalancerClass. Switch it off beside another load balancer.'),
+    serveTencentClb: flag('Serves game servers whose networkType is TencentCloud-CLB. Switch it off on Tencent Cloud.'),
+    electionNamespace: text(
+      "Where the election Lease is. Not Berth's own namespace, where the agents may write Leases.",
+    ),
+    electionSeconds: positive('How long a silent leader is waited for.'),
+    auditSeconds: positive('How often the records in NetBox or a provisioner are compared with the cluster.'),
+    disruptionBudget: flag('Lets drains evict only one replica at a time.'),
+    resources: anyObject.describe('The default suits 1,000 Services; docs/performance.md has larger sizes.'),
+    ...scheduling('the controller'),
+  }),
+  agent: group({
+    healthPort: z.int().min(1).max(65535).describe("For probes and metrics, on the node's network."),
+    ownLeaseOnly: flag('On Kubernetes 1.30 and later, an admission policy keeps each agent to its own Lease.'),
+    timings: z
+      .partialRecord(
+        z.enum(['probeMs', 'retryMs', 'failoverMs', 'yieldMs', 'insistMs', 'lifetimeSeconds']),
+        z.int().min(1),
+      )
+      .describe('docs/failover.md explains these.'),
+    resources: anyObject.describe(
+      'The default suits 1,000 Services. Set no CPU limit: a throttled standby takes over late.',
+    ),
+    ...scheduling('the agents and HAProxy'),
+  }),
+  proxy: group({ resources: anyObject.describe('For HAProxy, which runs wherever an agent does.') }),
+  monitoring: group({
+    exposeAgents: flag(
+      "Serves the agents' metrics on the node's address, and not only on loopback. podMonitor implies it.",
+    ),
+    podMonitor: flag('A PodMonitor for the Prometheus Operator.'),
+    alerts: flag('A PrometheusRule with the alerts.'),
+    dashboard: flag("A ConfigMap with the dashboard, for Grafana's sidecar."),
+    labels: labels('Labels for those three, such as the one that your Prometheus selects.'),
+  }),
+  global: anyObject.describe('Unused. Helm sets it when the chart is a dependency.'),
+});

@@ -1,0 +1,124 @@
+// How fast Services come and go, and what they cost meanwhile.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { lab, startEcho } from '../../e2e/fixture.ts';
+import { inParallel } from '../../lab/api.ts';
+import { requestsTo } from '../../lab/audit.ts';
+import { ipv4Of, NODES } from '../../lab/network.ts';
+import { pidsOf } from '../../lab/node.ts';
+import { accepts } from '../../lab/traffic.ts';
+import { cpuMs, processesOf } from '../../lab/usage.ts';
+import { median, seconds } from '../report.ts';
+import { Crowd, measureIdle, quiet } from './crowd.ts';
+
+const BACKEND = { selector: { app: 'echo' } };
+const SAMPLES = 15;
+const COUNT = 1000;
+const PATIENCE_MS = 180_000;
+const TOO_LONG = `over ${PATIENCE_MS / 1000} s`;
+
+/** The client repeats an unanswered ARP request after a second by default, which would be all that is measured. */
+async function withEagerClient(work) {
+  const retransmitAfter = (ms) => lab.on('client', ['sysctl', '-qw', `net.ipv4.neigh.eth0.retrans_time_ms=${ms}`]);
+  await startEcho('echo', 'n3', BACKEND.selector);
+  await lab.ip('client', `route replace 10.96.0.0/16 via ${ipv4Of('n1')}`);
+  await retransmitAfter(50);
+  return work().finally(() => retransmitAfter(1000));
+}
+
+async function firstReply(crowd, name, deadline, everyMs) {
+  while (performance.now() < deadline) {
+    const [address, pause] = [crowd.addresses.get(name)?.address, sleep(everyMs)];
+    if (address && (await accepts(address, 80, everyMs))) return performance.now();
+    await pause;
+  }
+  return Infinity;
+}
+
+export const one = (contender, record) =>
+  withEagerClient(async () => {
+    const crowd = await new Crowd(contender, 'one').follow();
+    const samples = [];
+    while (samples.length < SAMPLES) {
+      const [name, started] = [`one-${samples.length}`, performance.now()];
+      await crowd.create(1, BACKEND);
+      const addressed = (await crowd.allAddressed(started + 30_000)) ?? Infinity;
+      samples.push([addressed - started, (await firstReply(crowd, name, started + 30_000, 10)) - started]);
+      // kube-proxy syncs at most once a second, and a lone Service does not find it resting.
+      await sleep(1500);
+    }
+    for (const [index, key] of ['oneAddress', 'oneReply'].entries()) {
+      const value = median(samples.map((sample) => sample[index]));
+      record(key, Number.isFinite(value) ? value : 'over 30 s');
+    }
+    await crowd.delete();
+    await quiet(performance.now() + PATIENCE_MS);
+  });
+
+const pidsIn = async (kind, key) => (key ? await processesOf(lab, kind, key) : []).map(({ pid }) => pid);
+
+/** Returns a function that prints where the CPU time has gone since. */
+async function profile(groups) {
+  const proxies = (await Promise.all(NODES.map((node) => pidsOf(lab, node, 'kube-proxy', '--kubeconfig')))).flat();
+  const plane = ['api', 'etcd', 'controller-manager'].map((name) => [name, [lab.pidOf(name)]]);
+  const all = [...plane, ['kube-proxy', proxies], ['client', [process.pid]], ...Object.entries(groups)];
+  const read = () => all.map(([, pids]) => pids.reduce((sum, pid) => sum + cpuMs(pid), 0));
+  const before = read();
+  return () =>
+    console.log(
+      `    CPU: ${read()
+        .map((total, index) => `${all[index][0]} ${seconds(total - before[index])}`)
+        .join(', ')}`,
+    );
+}
+
+async function allAnswer(crowd, deadline) {
+  let answered = 0;
+  await inParallel(COUNT, async (index) => {
+    if (!Number.isFinite(await firstReply(crowd, `many-${index}`, deadline, 250))) return;
+    // All namespaces of a machine share one neighbour table, of 1,024 entries by default.
+    if (++answered % 300 === 0) await lab.ip('client', 'neighbour flush all');
+  });
+  return answered;
+}
+
+export const thousand = (contender, record) =>
+  withEagerClient(async () => {
+    const crowd = await new Crowd(contender, 'many').follow();
+    const running = async () => ({
+      controller: await pidsIn('deployment', contender.controller),
+      agents: await pidsIn('daemonset', contender.agent),
+    });
+    const printProfile = await profile(await running());
+    const [requests, started] = [requestsTo(lab).length, performance.now()];
+    const deadline = started + PATIENCE_MS;
+    const [answered] = await Promise.all([allAnswer(crowd, deadline), crowd.create(COUNT, BACKEND)]);
+    const only = (count) => `${count} in ${PATIENCE_MS / 1000} s`;
+    record('manyReplies', answered === COUNT ? performance.now() - started : only(answered));
+    const addressed = await crowd.allAddressed(deadline);
+    record('manyAddresses', addressed ? addressed - started : only(crowd.addresses.size));
+    try {
+      printProfile();
+    } catch {
+      console.log('    a process has ended meanwhile');
+    }
+
+    const finished = contender.agent && answered === COUNT && (await quiet(performance.now() + PATIENCE_MS));
+    if (finished) {
+      record('manyQuiet', finished - started);
+      record('requests', (requestsTo(lab).length - requests) / COUNT);
+      await sleep(20_000);
+      const { controller, agents } = await running();
+      const { requestsPerSecond, usage } = await measureIdle(controller, agents);
+      record('idleRequests', requestsPerSecond);
+      for (const [index, role] of ['controller', 'agent'].entries()) {
+        if (!contender[role]) continue;
+        record(`${role}Cpu`, usage[index].share);
+        record(`${role}Memory`, usage[index].memory);
+      }
+    }
+
+    const deleting = performance.now();
+    await crowd.delete();
+    const deleted = await quiet(deleting + PATIENCE_MS);
+    record('manyDeleted', deleted ? deleted - deleting : TOO_LONG);
+  });

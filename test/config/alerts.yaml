@@ -1,0 +1,42 @@
+# Cases for `promtool test rules`.
+rule_files: [../../config/chart/monitoring/alerts.yaml]
+tests:
+  - name: a healthy cluster, after one failover
+    input_series:
+      - { series: 'berth_leader{instance="a"}', values: 1x30 }
+      - { series: 'berth_leader{instance="b"}', values: 0x30 }
+      - { series: 'berth_agents{state="gone"}', values: 0x30 }
+      - { series: 'berth_pool_addresses{pool="lan",family="IPv4",state="used"}', values: 5x30 }
+      - { series: 'berth_pool_addresses{pool="lan",family="IPv4",state="free"}', values: 5x30 }
+      - { series: 'berth_pool_addresses{pool="netbox",family="IPv4",state="used"}', values: 5x30 }
+      - { series: 'berth_claims{ready="false",reason="NoEndpoints"}', values: 3x30 }
+      - { series: 'berth_failovers_total{instance="n2"}', values: 0x10 250x20 }
+      - { series: 'berth_cache_age_seconds{instance="n2"}', values: 29x30 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 25m, exp_samples: [] }
+
+  - name: everything wrong
+    input_series:
+      - { series: 'berth_leader{instance="a"}', values: 0x30 }
+      - { series: 'berth_agents{state="gone"}', values: 1x30 }
+      - { series: 'berth_pool_addresses{pool="lan",family="IPv4",state="used"}', values: 19x30 }
+      - { series: 'berth_pool_addresses{pool="lan",family="IPv4",state="free"}', values: 1x30 }
+      - { series: 'berth_claims{ready="false",reason="ForeignMAC"}', values: 1x30 }
+      - { series: 'berth_failovers_total{instance="n2"}', values: 0+1x30 }
+      - { series: 'berth_conflicts_total{instance="n2"}', values: 0+1x30 }
+      - { series: 'berth_repairs_total{what="rules"}', values: 0+1x30 }
+      - { series: 'berth_cache_age_seconds{instance="n2"}', values: 0+60x30 }
+      - { series: 'berth_reconcile_errors_total{queue="claims"}', values: 0+6x30 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - { labels: '{alertname="BerthNoLeader"}', value: 1 }
+          - { labels: '{alertname="BerthAgentGone"}', value: 1 }
+          - { labels: '{alertname="BerthPoolNearlyFull"}', value: 1 }
+          - { labels: '{alertname="BerthClaimsNotReady"}', value: 1 }
+          - { labels: '{alertname="BerthFailovers"}', value: 1 }
+          - { labels: '{alertname="BerthConflicts"}', value: 1 }
+          - { labels: '{alertname="BerthRepairs"}', value: 1 }
+          - { labels: '{alertname="BerthCacheStale"}', value: 1 }
+          - { labels: '{alertname="BerthReconcileErrors"}', value: 1 }

@@ -1,0 +1,75 @@
+import { readFileSync } from 'node:fs';
+import { expect } from 'chai';
+import { parse, parseAllDocuments } from 'yaml';
+import { DEFAULT_TIMINGS } from '../../operator/core/timings.ts';
+import { run } from '../lab/shell.ts';
+import { toolPath } from '../lab/tools.ts';
+
+const env = { PATH: toolPath() };
+
+async function render(values) {
+  const text = await run(['helm', 'template', 'berth', 'config/chart', '--namespace=lb', '--values=-'], {
+    env,
+    input: JSON.stringify(values),
+  });
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  return (kind, name) => objects.find((object) => object?.kind === kind && object.metadata.name === name);
+}
+
+describe('the chart', () => {
+  for (const [values, text] of [
+    [{ controler: {} }, 'controler'],
+    [{ controller: { replicas: 'two' } }, 'replicas'],
+    [{ pools: { lan: { adresses: ['192.0.2.1'] } } }, 'adresses'],
+    [{ agent: { timings: { probe: 5 } } }, 'probe'],
+  ]) {
+    it(`refuses ${JSON.stringify(values)}`, async () =>
+      expect(await render(values).then(String, ({ message }) => message.split('failed:')[1])).to.contain(text));
+  }
+
+  it("has the agent's default timings", () =>
+    expect(parse(readFileSync('config/chart/values.yaml', 'utf8')).agent.timings).to.deep.equal(DEFAULT_TIMINGS));
+
+  it("opens the agents' port on the node only for monitoring", async () => {
+    const agentOf = (find) => find('DaemonSet', 'berth-agent').spec.template.spec.containers[0];
+    expect(agentOf(await render({})).args).to.include('--health-host=127.0.0.1');
+    const find = await render({
+      monitoring: { podMonitor: true, alerts: true, dashboard: true, labels: { release: 'watch' } },
+    });
+    expect(agentOf(find).args).to.include('--health-host=$(NODE_IP)');
+    expect(agentOf(find).ports[0].name).to.equal(find('PodMonitor', 'berth').spec.podMetricsEndpoints[0].port);
+    expect(find('PrometheusRule', 'berth').spec).to.deep.equal(
+      parse(readFileSync('config/chart/monitoring/alerts.yaml', 'utf8')),
+    );
+    expect(find('ConfigMap', 'berth-dashboard').metadata.labels).to.deep.equal({
+      release: 'watch',
+      grafana_dashboard: '1',
+    });
+  });
+});
+
+describe('the alerts and the dashboard', () => {
+  it('fire when they should, and only then', async () =>
+    expect(await run(['promtool', 'test', 'rules', 'test/config/alerts.yaml'], { env })).to.contain('SUCCESS'));
+
+  it('have only valid queries', async () => {
+    const { panels } = JSON.parse(readFileSync('config/chart/monitoring/dashboard.json', 'utf8'));
+    const queries = panels.flatMap(({ targets }) =>
+      targets.map(({ expr }) => expr.replaceAll('$__rate_interval', '5m')),
+    );
+    const rules = queries.map((expr, index) => ({ record: `panel${index}`, expr }));
+    const command =
+      'file=$(mktemp) && cat >"$file" && promtool check rules "$file" "$0"; status=$?; rm "$file"; exit $status';
+    const input = JSON.stringify({ groups: [{ name: 'dashboard', rules }] });
+    expect(await run(['sh', '-c', command, 'config/chart/monitoring/alerts.yaml'], { env, input })).to.contain(
+      `${rules.length} rules found`,
+    );
+  });
+});
+
+describe('the workflows', () => {
+  it('pass actionlint', async () =>
+    expect(
+      await run(['actionlint', '.github/workflows/test.yaml', '.github/workflows/release.yaml'], { env }),
+    ).to.equal(''));
+});

@@ -1,0 +1,244 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { parse } from 'yaml';
+import { berth, diagnosed, explained } from '../lab/cli.ts';
+import { kubeconfigFor } from '../lab/control-plane.ts';
+import { echoPod, gameServer, service } from '../lab/objects.ts';
+import { until } from '../lab/shell.ts';
+import { api, apply, lab, serviceAt, setIngress, stopControllers, useController } from './fixture.ts';
+
+const refused = async (name, reason, annotations) => {
+  await api.create('service', name, service(annotations));
+  await api.claimWith(name, 'Allocated', reason);
+};
+
+/** A workload whose pods never start, as there is no node. */
+async function withWorkload(kind, name, container, work) {
+  const labels = { app: name };
+  const template = { metadata: { labels }, spec: { containers: [{ name, ...container }] } };
+  await apply({
+    apiVersion: 'apps/v1',
+    kind,
+    metadata: { name },
+    spec: { selector: { matchLabels: labels }, template },
+  });
+  await work().finally(() => lab.kubectl('delete', kind, name));
+}
+
+describe('berth explain', () => {
+  useController(['192.0.2.10']);
+
+  it('names an exhausted pool, and says why each other pool was passed over', async () => {
+    await api.create('pool', 'spare', { spec: { addresses: ['192.0.2.20'], autoAssign: false } });
+    await api.create('pool', 'six', { spec: { addresses: ['2001:db8::20'] } });
+    await serviceAt('first', '192.0.2.10');
+    await refused('second', 'PoolExhausted');
+    const { code, name, reason, details, fix } = await explained('svc/second');
+    expect([code, name, reason]).to.deep.equal([1, 'Pool', 'PoolExhausted']);
+    expect(details).to.deep.equal([
+      'pool lan has no free IPv4 address',
+      'pool six has no IPv4 addresses',
+      'pool spare must be asked for by name',
+    ]);
+    expect(fix).to.contain('Add addresses');
+
+    const { stdout } = await berth(['explain', 'service', 'second']);
+    expect(stdout).to.match(/^FAIL +Pool +PoolExhausted: no IPv4 address is free in pool lan/m);
+    expect(stdout).not.to.contain('\u001b');
+  });
+
+  it('names a pool that is closed to the namespace', async () => {
+    await api.patch('pool', 'lan', { spec: { namespaces: ['red'] } });
+    await until('the edit', async () => (await api.get('pool', 'lan')).status?.observedGeneration === 2);
+    await refused('blue/web', 'PoolNotAllowed');
+    const { reason, message } = await explained('svc/web', '-n', 'blue');
+    expect(reason).to.equal('PoolNotAllowed');
+    expect(message).to.contain('pool lan is closed to namespace blue');
+  });
+
+  it('names the Service that has the requested address, and who uses an address', async () => {
+    await serviceAt('first', '192.0.2.10');
+    await refused('second', 'AddressInUse', { addresses: '192.0.2.10' });
+    const { reason, message } = await explained('svc/second');
+    expect(reason).to.equal('AddressInUse');
+    expect(message).to.contain('default/first');
+    expect((await explained('192.0.2.10')).steps[0].message).to.equal('default/first');
+    expect((await explained('192.0.2.99')).message).to.equal('nobody: 192.0.2.99 is in no pool');
+  });
+
+  it('names why no node is eligible', async () => {
+    await api.create('node', 'n1');
+    await serviceAt('web', '192.0.2.10');
+    await api.claimWith('web', 'Ready', 'NoEligibleNode');
+    expect(await explained('svc/web')).to.deep.include({
+      name: 'Node',
+      reason: 'NoEligibleNode',
+      details: ['n1 has no live agent'],
+    });
+    expect(await diagnosed('Agents')).to.include({ level: 'problem', code: 1 });
+    expect((await berth(['move', '192.0.2.10', 'n1'])).stderr).to.equal(
+      'berth: n1 has no live agent; 192.0.2.10 can be on no node\n',
+    );
+  });
+
+  it('names a mistyped ClbIds, by its value or by its name', async () => {
+    await api.create(
+      'pod',
+      'arena-0',
+      echoPod('n1', gameServer('arena', { ClbIds: 'lna', PortProtocols: '7777/UDP' })),
+    );
+    await api.claimWith('arena-0.pod', 'Allocated', 'NoPool');
+    const { message, details, fix } = await explained('pod/arena-0');
+    expect(message).to.contain('there is no pool "lna"');
+    expect(details).to.deep.equal(['pool lan was not asked for']);
+    expect(fix).to.contain('ClbIds');
+
+    await api.create('pod', 'arena-1', echoPod('n1', gameServer('arena', { ClbId: 'lan', PortProtocols: '7777/UDP' })));
+    expect((await explained('pod/arena-1')).steps[0].details[0]).to.contain('"ClbId" is unknown');
+  });
+
+  it('names a rival controller', async () => {
+    const web = await serviceAt('web', '192.0.2.10');
+    for (let round = 0; round < 6; round++) await setIngress('web', '203.0.113.1').then(() => sleep(200));
+    await api.eventOn(web, 'RivalController');
+    await setIngress('web', '203.0.113.1');
+    const { reason, message } = await explained('svc/web');
+    expect(reason).to.equal('RivalController');
+    expect(message).to.contain('shows 203.0.113.1, and not 192.0.2.10');
+    expect((await diagnosed('Other balancers')).message).to.contain('default/web');
+  });
+
+  it('names a missing permission, and a controller that is away', async () => {
+    expect(await diagnosed('Permissions')).to.include({ level: 'ok' });
+    const role = JSON.parse(await lab.kubectl('get', 'clusterrole/berth-controller', '--output=json'));
+    const grant = (rules) =>
+      lab.kubectl('patch', 'clusterrole/berth-controller', '--type=merge', '-p', JSON.stringify({ rules }));
+    await grant(
+      role.rules.map((rule) => ({ ...rule, resources: rule.resources.filter((name) => name !== 'services/status') })),
+    );
+    try {
+      await until('the role to apply', async () => (await diagnosed('Permissions')).level === 'problem');
+      await api.create('service', 'web', service());
+      await api.claimWith('web', 'Allocated', 'Allocated');
+      expect(await explained('svc/web')).to.include({
+        name: 'Permissions',
+        message: 'berth-controller may not patch services/status',
+      });
+    } finally {
+      await grant(role.rules);
+    }
+    await stopControllers();
+    await api.create('service', 'late', service());
+    expect(await explained('svc/late')).to.include({ name: 'Controller', level: 'problem' });
+  });
+
+  it("says when a Service is not Berth's, or does not exist", async () => {
+    await api.create('service', 'theirs', service({}, { loadBalancerClass: 'example.com/other' }));
+    expect((await explained('svc/theirs')).message).to.equal('default/theirs has the class "example.com/other"');
+    expect(await berth(['explain', 'svc/nothing'])).to.deep.equal({
+      code: 1,
+      stdout: '',
+      stderr: 'berth: services "nothing" not found in namespace default\n',
+    });
+  });
+
+  it('works for a tenant with the view role, in the namespace of their context', async () => {
+    await serviceAt('first', '192.0.2.10');
+    await refused('blue/web', 'PoolExhausted');
+    await lab.kubectl('create', 'serviceaccount', 'tenant', '--namespace=blue');
+    await lab.kubectl(
+      'create',
+      'rolebinding',
+      'tenant',
+      '--clusterrole=view',
+      '--serviceaccount=blue:tenant',
+      '--namespace=blue',
+    );
+    const config = JSON.parse(kubeconfigFor(lab, await lab.kubectl('create', 'token', 'tenant', '--namespace=blue')));
+    config.contexts.push({ name: 'blue', context: { ...config.contexts[0].context, namespace: 'blue' } });
+    const file = join(lab.folder, 'tenant.kubeconfig');
+    writeFileSync(file, JSON.stringify(config));
+
+    const flags = [`--kubeconfig=${file}`, '--context=blue'];
+    expect(await explained('svc/web', ...flags)).to.include({ reason: 'PoolExhausted' });
+    expect((await berth(['status', ...flags])).stdout).to.match(
+      /You may not read vippools[^]*claim blue\/web +PoolExhausted/,
+    );
+    expect(await diagnosed('Agents', ...flags)).to.include({ level: 'skipped', code: 0 });
+    expect((await berth(['status', `--kubeconfig=${file}`, '--context=red'])).stderr).to.contain('no context "red"');
+  });
+});
+
+describe('berth status', () => {
+  useController(['192.0.2.10-192.0.2.13']);
+
+  it('shows usage, and the addresses of one namespace or of all', async () => {
+    await serviceAt('web', '192.0.2.10');
+    await serviceAt('blue/web', '192.0.2.11');
+    await until('the usage', async () => (await api.get('pool', 'lan')).status?.ipv4.used === '2');
+    expect((await berth(['status'])).stdout).to.match(/^lan +IPv4 +\[#{10}\.{10}] 50% +2 +2/m);
+    const shown = async (...flags) =>
+      parse((await berth(['status', '-o', 'yaml', ...flags])).stdout).addresses.map(({ claims }) => claims[0]);
+    expect(await shown('-n', 'blue')).to.deep.equal(['blue/web']);
+    expect(await shown('-A')).to.deep.equal(['default/web', 'blue/web']);
+  });
+});
+
+describe('berth doctor', () => {
+  useController(['192.0.2.10']);
+
+  for (const [title, kind, container, text] of [
+    ["k3s's ServiceLB", 'DaemonSet', { image: 'rancher/klipper-lb:v0.4.9' }, '--disable=servicelb'],
+    ['MetalLB', 'Deployment', { image: 'quay.io/metallb/controller:v0.16.1' }, 'migration.md'],
+    [
+      'kube-vip',
+      'DaemonSet',
+      { image: 'ghcr.io/kube-vip/kube-vip:v1.2.3', env: [{ name: 'svc_enable', value: 'true' }] },
+      'migration.md',
+    ],
+  ]) {
+    it(`finds ${title} at work`, () =>
+      withWorkload(kind, 'rival', container, async () => {
+        const { level, message, fix } = await diagnosed('Other balancers');
+        expect(level).to.equal('problem');
+        expect(message).to.contain(`${title} runs as default/rival`);
+        expect(fix).to.contain(text);
+      }));
+  }
+
+  it('leaves alone a kube-vip that serves only the control plane', () =>
+    withWorkload('DaemonSet', 'plane', { image: 'ghcr.io/kube-vip/kube-vip:v1.2.3' }, async () =>
+      expect((await diagnosed('Other balancers')).message).not.to.contain('kube-vip'),
+    ));
+
+  it('finds a kruise-game that is too old', () =>
+    withWorkload('Deployment', 'kruise', { image: 'example.com:5000/kruise-game-manager:v0.10.0' }, async () =>
+      expect(await diagnosed('kruise-game')).to.include({
+        level: 'warning',
+        message: '0.10.0 is too old for spec.network',
+      }),
+    ));
+
+  it('finds a node that reports a VIP as its own', async () => {
+    await serviceAt('web', '192.0.2.10');
+    await api.create('node', 'n1', { status: { addresses: [{ type: 'InternalIP', address: '192.0.2.10' }] } });
+    expect(await diagnosed('Node addresses')).to.include({
+      level: 'problem',
+      message: 'n1 reports the VIP 192.0.2.10 as its own',
+    });
+  });
+});
+
+describe('berth import', () => {
+  it("reads kube-vip's ConfigMap from the cluster, and prints pools that the API server takes", async () => {
+    await api.create('configMap', 'kube-system/kubevip', { data: { 'range-global': '192.0.2.10-192.0.2.19' } });
+    const { stdout } = await berth(['import', 'kube-vip']).finally(() =>
+      api.delete('configMap', 'kube-system/kubevip'),
+    );
+    const applied = await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '-f', '-'], { input: stdout });
+    expect(applied).to.contain('vippool.berth.dev/global created');
+    expect((await berth(['import', 'metallb'])).stderr).to.equal('berth: found no IPAddressPool in the cluster\n');
+  });
+});

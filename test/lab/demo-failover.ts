@@ -1,0 +1,60 @@
+/** The demo's second half, on its client host: a node is cut off under a web client and a player. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Api } from './api.ts';
+import { berth } from './cli.ts';
+import { Lab } from './lab.ts';
+import { cut, mend, NODES } from './network.ts';
+import { echoPod, exposed } from './objects.ts';
+import { until } from './shell.ts';
+import { accepts, Flow } from './traffic.ts';
+
+const lab = Lab.current();
+const api = new Api(lab.kubeconfig);
+
+async function show(...args: string[]): Promise<void> {
+  const { code, stdout, stderr } = await berth(args);
+  if (code !== 0) throw new Error(stdout + stderr);
+  console.log(`\n$ berth ${args.join(' ')}\n${stdout.trimEnd()}`);
+}
+
+// The node to be cut off runs no pod, as a pod cannot outlive its own node.
+const busy = (await api.list('pod', 'app=web')).map(({ spec }) => spec.nodeName);
+const victim = NODES.find((node) => !busy.includes(node))!;
+await api.create('pod', 'game', echoPod(busy[0]!, exposed('7777/TCPUDP')));
+const { status } = await api.claimWith('game.pod', 'Ready', 'Serving');
+const [gameVip, port] = [status!.addresses![0]!.address, status!.listeners![0]!.port];
+const [webVip = ''] = await api.vipsOf('web');
+await until('the game server', () => accepts(gameVip, port));
+
+await show('explain', 'pod/game');
+for (const vip of [webVip, gameVip]) await show('move', vip, victim);
+await sleep(2500);
+
+console.log(
+  `\nA web client connects to ${webVip} every 10 ms, and a player keeps a TCP session with ${gameVip}:${port}.`,
+);
+const session = new Flow('tcp', gameVip, port).stream(10);
+const answers: number[] = [];
+const connecting = setInterval(
+  () => void accepts(webVip, 80, 300).then((ok) => ok && answers.push(performance.now())),
+  10,
+);
+await sleep(1000);
+console.log(`${victim} is unplugged from the switch.`);
+await cut(lab, victim);
+const cutAt = performance.now();
+await until('the web server to answer again', () => answers.at(-1)! > cutAt + 2000, 20_000).finally(() =>
+  clearInterval(connecting),
+);
+const lost = await session.stop();
+await mend(lab, victim);
+if (session.error || lost > 0)
+  throw new Error(`the game session did not survive: ${session.error?.message ?? `${lost} messages lost`}`);
+
+const gap = Math.max(...answers.slice(1).map((time, index) => time - answers[index]!));
+console.log(`  The web client's longest gap: ${Math.round(gap)} ms.`);
+console.log(`  The player's session survived: all ${session.sent} messages were answered on one connection.`);
+console.log(`  The game server saw the player's own address, ${session.replies.at(-1)?.from}.`);
+await until('the new holder', async () => (await api.get('binding', gameVip))?.spec.nodes[0] !== victim);
+await show('status');
+process.exit();

@@ -1,0 +1,128 @@
+// What a soak does to the cluster. Each fault returns what the design allows it to cause; by default, nothing.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { api, freshPod, lab, signalAgent } from '../e2e/fixture.ts';
+import { awaitRollout, BERTH_WORKLOADS } from '../lab/cluster.ts';
+import { killApi, startApi } from '../lab/control-plane.ts';
+import { cut, holdersOf, mend, NODES } from '../lab/network.ts';
+import { agentPid } from '../lab/node.ts';
+import { until } from '../lab/shell.ts';
+import { processesOf } from '../lab/usage.ts';
+import { GAME_NODE } from './witness.ts';
+
+/** Its agent is never killed, so that a leak has time to show. */
+export const SPARED_NODE = 'n3';
+const FAILOVER_MS = 300;
+const REPAIR_MS = 1000;
+
+const mortal = (random) => random.pick(NODES.filter((node) => node !== SPARED_NODE));
+const agentReady = async (node) => {
+  await lab.on(node, ['busybox', 'wget', '-Y', 'off', '-qO-', 'http://127.0.0.1:9642/readyz']);
+};
+
+async function killAgent(node) {
+  const killed = await signalAgent(node, 'SIGKILL');
+  await until(
+    `a new agent on ${node}`,
+    async () => ((await agentPid(lab, node)) ?? killed) !== killed && (await agentReady(node), true),
+  );
+}
+
+async function stopped(pid, work) {
+  process.kill(pid, 'SIGSTOP');
+  await work().finally(() => process.kill(pid, 'SIGCONT'));
+}
+
+/** Only the addresses that the node holds may move, and only the game server on it may be out of reach. */
+async function cutOff({ random, holders, say }) {
+  const [node, ms] = [random.pick(NODES), random.between(1000, 8000)];
+  say(`${node} is cut off for ${Math.round(ms)} ms`);
+  await cut(lab, node);
+  await sleep(ms);
+  await mend(lab, node);
+  const own = (vip) => holders.get(vip) === node;
+  return {
+    leaves: node,
+    gapMs: (vip, isGame) => (isGame && node === GAME_NODE ? Infinity : own(vip) ? FAILOVER_MS : 0),
+  };
+}
+
+async function withoutApi({ random, say }, work) {
+  const ms = random.between(1000, 20_000);
+  say(`the API server is down for ${Math.round(ms)} ms or more`);
+  await killApi(lab);
+  const [allowed] = await Promise.all([work(), sleep(ms)]).finally(() => startApi(lab));
+  return allowed;
+}
+
+const leaderName = async () =>
+  (await api.get('lease', 'kube-system/berth-controller')).spec.holderIdentity?.split('_')[0];
+
+export const FAULTS = {
+  cutOff,
+
+  async killAgent({ random, say }) {
+    const node = mortal(random);
+    say(`the agent of ${node} is killed, then replaced`);
+    await killAgent(node);
+    await freshPod(node);
+  },
+
+  async stallAgent({ random, say }) {
+    const [node, ms] = [random.pick(NODES), random.between(1000, 10_000)];
+    say(`the agent of ${node} is stopped for ${Math.round(ms)} ms`);
+    await stopped(await agentPid(lab, node), () => sleep(ms));
+  },
+
+  /** The spared controller is deposed while it is stopped, and leads again once the other is killed. */
+  async killController({ spared, say }) {
+    say('the leader is deposed, and its successor is killed');
+    const other = (await processesOf(lab, 'deployment', BERTH_WORKLOADS.controller)).find(
+      ({ pid }) => pid !== spared.pid,
+    );
+    await stopped(spared.pid, () => until('a change of leader', async () => (await leaderName()) === other.pod));
+    await sleep(2000);
+    process.kill(other.pid, 'SIGKILL');
+    await api.delete('pod', `berth-system/${other.pod}`);
+    await until('the spared controller to lead', async () => (await leaderName()) === spared.pod);
+    await awaitRollout(lab);
+  },
+
+  cutOffWithoutApi: (context) => withoutApi(context, () => cutOff(context)),
+
+  async killAgentWithoutApi(context) {
+    const node = mortal(context.random);
+    context.say(`the agent of ${node} is killed`);
+    await withoutApi(context, () => killAgent(node));
+    await freshPod(node);
+  },
+
+  async deleteAddress({ random, holders, say }) {
+    const [vip, node] = random.pick([...holders]);
+    say(`${vip} is deleted from ${node}`);
+    await lab.ip(node, `address delete ${vip}/${vip.includes(':') ? 128 : 32} dev eth0`);
+    await until(`${vip} to be back`, async () => (await holdersOf(lab, vip)).length > 0, 10_000);
+    return { disturbs: vip, gapMs: (each) => (each === vip ? REPAIR_MS : 0) };
+  },
+
+  /** kube-proxy's table is left alone, as kube-proxy takes far longer to notice. */
+  async flushRules({ random, say }) {
+    const [node, verb] = [random.pick(NODES), random.pick(['flush', 'delete'])];
+    say(`nft ${verb} table, on ${node}`);
+    await lab.on(node, ['nft', `${verb} table ip berth; ${verb} table ip6 berth`]);
+    const flushedAt = performance.now();
+    await until(
+      'the guard',
+      async () => (await lab.on(node, ['nft', 'list', 'chain', 'ip', 'berth', 'guard'])).includes('drop'),
+      10_000,
+    );
+    return { openUntil: flushedAt + REPAIR_MS, gapMs: () => REPAIR_MS };
+  },
+
+  async move({ random, holders, say }) {
+    const [[vip], node] = [random.pick([...holders]), random.pick(NODES)];
+    say(`${vip} is moved to ${node}`);
+    await api.move(vip, node);
+    await sleep(2500);
+    return { disturbs: vip };
+  },
+};

@@ -1,0 +1,103 @@
+// Brings one fault after another under traffic and churn, and holds each outcome against the design's promises.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { api, lab } from '../e2e/fixture.ts';
+import { BERTH_WORKLOADS } from '../lab/cluster.ts';
+import { NODES } from '../lab/network.ts';
+import { agentPid } from '../lab/node.ts';
+import { until } from '../lab/shell.ts';
+import { processesOf, residentMiB } from '../lab/usage.ts';
+import { Churn } from './churn.ts';
+import { FAULTS, SPARED_NODE } from './faults.ts';
+import { randomStream } from './random.ts';
+import { Witness } from './witness.ts';
+
+const HEAL_MS = 1000;
+/** What an untimed soak allows in place of any promised time. Where the promise is no loss at all, it still is. */
+const UNTIMED_MS = 10_000;
+
+async function sparedController() {
+  const controllers = await processesOf(lab, 'deployment', BERTH_WORKLOADS.controller);
+  const { holderIdentity } = (await api.get('lease', 'kube-system/berth-controller')).spec;
+  return controllers.find(({ pod }) => holderIdentity.startsWith(pod));
+}
+
+/** The promises that one fault has broken. */
+async function judge(witness, before, allowed, { timed, gaps }) {
+  const { leaves, disturbs, gapMs = () => 0, openUntil = 0 } = allowed;
+  const slack = timed ? 0 : UNTIMED_MS;
+  await sleep(HEAL_MS);
+  const removed = witness.takeRemovals();
+  const holders = await witness.holders();
+  const broken = [];
+  for (const [vip, gap] of await witness.gaps()) {
+    const limit = gapMs(vip, vip === witness.gameVip);
+    if (gap > (limit && limit + slack))
+      broken.push(`${vip} was silent for ${Math.round(gap)} ms; ${limit} are allowed`);
+    if (leaves && limit > 0 && limit < Infinity) gaps.push(gap);
+  }
+  for (const [vip, node] of holders) {
+    const old = before.get(vip);
+    if (vip !== disturbs && (node === old) === (old === leaves)) broken.push(`${vip} was on ${old}, and is on ${node}`);
+  }
+  const late = witness.takeRemovals();
+  const expected = (line) => line.startsWith(`${leaves} `) || line.endsWith(` ${disturbs}`);
+  broken.push(...[...removed, ...late].filter((line) => !expected(line)));
+  if (timed) broken.push(...late.filter(expected).map((line) => `${line}, over a second late`));
+  if (witness.exposure?.at > (openUntil && openUntil + slack)) broken.push(`${witness.exposure.what} answered`);
+  witness.exposure = undefined;
+  await witness.session
+    .ask('still there?', 60_000)
+    .catch((error) => broken.push(`the game session ended: ${error.message}`));
+  return broken;
+}
+
+/** Once the churn has gone, nothing of it may be left. */
+function nothingLeft(vips) {
+  return until('only the lasting addresses to be left', async () => {
+    const bound = (await api.list('binding')).map(({ spec }) => spec.address);
+    const shown = (await Promise.all(NODES.map((node) => lab.on(node, ['ip', '-oneline', 'address'])))).join('\n');
+    const held = [...shown.matchAll(/inet6? (\S+)\/.*deprecated/g)].map(([, address]) => address);
+    for (const found of [bound, held])
+      if (String(found.toSorted()) !== String(vips.toSorted())) throw new Error(found.join());
+    return true;
+  });
+}
+
+/** Runs for that many minutes, or with `faults` through just those. The same seed brings the same faults and churn. */
+export async function soak({ seed, minutes = Infinity, faults, timed = true, log = () => {} }) {
+  const witness = await new Witness().start();
+  const spared = await sparedController();
+  const watched = { controller: spared.pid, agent: await agentPid(lab, SPARED_NODE) };
+  const started = performance.now();
+  const elapsed = () => (performance.now() - started) / 60_000;
+  const say = (text) => log(`${elapsed().toFixed(2).padStart(6)}  ${text}`);
+  const report = { faults: 0, broken: [], gaps: [], memory: [] };
+  const onBroken = (text) => (report.broken.push(text), say(`BROKEN: ${text}`));
+  const sample = () =>
+    report.memory.push({
+      minute: elapsed(),
+      controller: residentMiB(watched.controller),
+      agent: residentMiB(watched.agent),
+    });
+  const sampler = setInterval(sample, 5000);
+  const churn = new Churn(seed, onBroken);
+
+  const random = randomStream(seed, 'faults');
+  const plan = [...(faults ?? [])];
+  try {
+    while (elapsed() < minutes && (!faults || plan.length > 0)) {
+      if (plan.length === 0) plan.push(...random.shuffle([...Object.keys(FAULTS), 'cutOff', 'cutOff']));
+      const holders = await witness.holders();
+      const allowed = await FAULTS[plan.shift()]({ random, holders, spared, say });
+      (await judge(witness, holders, allowed ?? {}, { timed, gaps: report.gaps })).forEach(onBroken);
+      report.faults++;
+      if (!faults) await sleep(random.between(0, 8000));
+    }
+  } catch (error) {
+    onBroken(error.message);
+  }
+  clearInterval(sampler);
+  await churn.stop();
+  await nothingLeft(witness.vips).catch((error) => onBroken(error.message));
+  return { ...report, lives: churn.lives, requests: witness.requests };
+}

@@ -1,0 +1,144 @@
+// The Services and the game session that stay for a whole soak, and the client that watches them.
+import { createSocket } from 'node:dgram';
+import { isIPv6 } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterwards, api, BOTH, lab, recordMoves, serve } from '../e2e/fixture.ts';
+import { holdersOf, ipv4Of, ipv6Of, macOf } from '../lab/network.ts';
+import { echoPod, exposed, service } from '../lab/objects.ts';
+import { until } from '../lab/shell.ts';
+import { accepts, cachedMac, echoCommand, Flow } from '../lab/traffic.ts';
+
+const EVERY_MS = 25;
+/** A request with no reply after this long is lost. */
+const REPLY_MS = 1500;
+const KUBELET_PORT = 10250;
+export const GAME_NODE = 'n3';
+
+/** A UDP flow that remembers when it sent each request that has no reply. */
+class Pulse {
+  #unanswered = new Map();
+  #socket;
+  #target;
+  sent = 0;
+
+  constructor(address, port) {
+    this.#target = [port, address];
+    this.#socket = createSocket(isIPv6(address) ? 'udp6' : 'udp4').on('error', () => undefined);
+    this.#socket.on('message', (reply) => this.#unanswered.delete(Number(JSON.parse(reply.toString()).text)));
+    afterwards(() => this.#socket.close());
+  }
+
+  beat() {
+    this.#unanswered.set(this.sent, performance.now());
+    this.#socket.send(String(this.sent++), ...this.#target);
+  }
+
+  /** The longest run of requests that were lost since the last call, in milliseconds. */
+  takeGap(sentBefore) {
+    let [longest, first, last] = [0, 0, -2];
+    for (const [number, at] of this.#unanswered) {
+      if (at > sentBefore) break;
+      if (number !== last + 1) first = at;
+      [longest, last] = [Math.max(longest, at - first + EVERY_MS), number];
+      this.#unanswered.delete(number);
+    }
+    return longest;
+  }
+}
+
+/** Its backend is on the host `cp`, so that any node can be cut off. */
+async function serveFromOutside(name, annotations) {
+  for (const [addressType, address] of Object.entries({ IPv4: ipv4Of('cp'), IPv6: ipv6Of('cp') })) {
+    const slice = `${name}-${addressType.toLowerCase()}`;
+    await api.create('endpointSlice', slice, {
+      metadata: { labels: { 'kubernetes.io/service-name': name } },
+      addressType,
+      ports: ['TCP', 'UDP'].map((protocol) => ({ name: `${protocol.toLowerCase()}-80`, protocol, port: 7777 })),
+      endpoints: [{ addresses: [address], conditions: { ready: true } }],
+    });
+  }
+  return serve(name, annotations, { ...BOTH, selector: undefined });
+}
+
+export class Witness {
+  /** When something that is not declared last answered, and what. */
+  exposure;
+  #pulses = new Map();
+#moves;
+#told = new Map();
+
+  async start() {
+    const echo = lab.start('echo', 'cp', echoCommand('serve'));
+    afterwards(() => process.kill(echo));
+    const served = [
+      ...(await serveFromOutside('plain', {})),
+      ...(await serveFromOutside('sticky', { 'stickiness-method': 'SourceBased' })),
+    ];
+    await api.create('service', 'private', service({}, { loadBalancerSourceRanges: ['203.0.113.0/24'] }));
+    await api.create('pod', 'game', echoPod(GAME_NODE, exposed('7777/TCPUDP')));
+    const [hidden, game] = await Promise.all(
+      ['private', 'game.pod'].map((name) => api.claimWith(name, 'Ready', 'Serving')),
+    );
+    const [closed, port] = [hidden.status.addresses[0].address, game.status.listeners[0].port];
+    this.gameVip = game.status.addresses[0].address;
+    this.vips = [...served, closed, this.gameVip];
+    await until('the game server', () => accepts(this.gameVip, port));
+
+    this.session = new Flow('tcp', this.gameVip, port);
+    for (const vip of served) this.#pulses.set(vip, new Pulse(vip, 80));
+    this.#pulses.set(this.gameVip, new Pulse(this.gameVip, port));
+    const doors = [[closed, 80], ...this.vips.map((vip) => [vip, KUBELET_PORT])];
+    let turn = 0;
+    const knock = async ([vip, door]) => {
+      const at = performance.now();
+      if (await accepts(vip, door, 200)) this.exposure = { at, what: `${vip} port ${door}` };
+    };
+    const timer = setInterval(() => {
+      for (const pulse of this.#pulses.values()) pulse.beat();
+      void knock(doors[turn++ % doors.length]);
+    }, EVERY_MS);
+    afterwards(() => (clearInterval(timer), this.session.close()));
+    this.#moves = await recordMoves(this.vips);
+    await this.gaps();
+    return this;
+  }
+
+  get requests() {
+    return [...this.#pulses.values()].reduce((sum, { sent }) => sum + sent, 0);
+  }
+
+  /** Each removal of an address from a node since the last call. */
+  takeRemovals() {
+    const counts = new Map();
+    const fresh = this.#moves().filter((move) => {
+      counts.set(move, (counts.get(move) ?? 0) + 1);
+      return move.includes(' lost ') && counts.get(move) > (this.#told.get(move) ?? 0);
+    });
+    this.#told = counts;
+    return fresh;
+  }
+
+  /** Each address's longest gap since the last call. */
+  async gaps() {
+    const now = performance.now();
+    await sleep(REPLY_MS);
+    return new Map([...this.#pulses].map(([vip, pulse]) => [vip, pulse.takeGap(now)]));
+  }
+
+  /** Waits until each address is on one node, whose MAC the client has, and returns those nodes. */
+  holders() {
+    const holderOf = async (vip) => {
+      const nodes = await holdersOf(lab, vip);
+      if (nodes.length !== 1) throw new Error(`${vip} is on [${nodes.join()}]`);
+      const mac = await cachedMac(lab, vip);
+      if (mac && mac !== (await macOf(lab, nodes[0])))
+        throw new Error(`the client sends ${vip} elsewhere than to ${nodes[0]}`);
+      return [vip, nodes[0]];
+    };
+    return until(
+      'one holder for each address',
+      async () => new Map(await Promise.all(this.vips.map(holderOf))),
+      10_000,
+    );
+  }
+}
