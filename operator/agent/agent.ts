@@ -1,4 +1,4 @@
-import { bindingName } from '../api/address.ts';
+import { addressOfBinding, bindingName } from '../api/address.ts';
 import { type AgentReport, reportOf } from '../api/agent-report.ts';
 import { Kinds } from '../api/kinds.ts';
 import { Label } from '../api/names.ts';
@@ -57,7 +57,9 @@ export class Agent extends BerthOperator {
 
   protected async init(): Promise<void> {
     await this.#loop.start(this.signal);
-    this.#bindings.onChange((name) => {
+    this.#bindings.onChange((name, now, before) => {
+      const address = !now && addressOfBinding(name);
+      if (address && before) this.#loop.bindingDeleted(address, before.metadata.uid);
       this.#viewChanged();
       this.#statuses.add(name);
     });

@@ -62,6 +62,10 @@ export class Keeper {
     return this.#ownership.roleOf(address.text, performance.now());
   }
 
+  standDown(address: Address, id: string): void {
+    this.#ownership.standDown(address, id);
+  }
+
   /** `mayHold` decides whether an address may be held at all. */
   configure({ spots, links, neighbours }: Layout, hostLinks: HostLink[], mayHold: (address: Address) => boolean): void {
     const addresses = [...spots.values()].map(({ address }) => address);

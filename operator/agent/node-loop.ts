@@ -1,10 +1,10 @@
-import { type Address, FAMILIES } from '../api/address.ts';
+import type { Address } from '../api/address.ts';
 import type { AgentReport, Hazards } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Role } from '../core/ownership/types.ts';
 import { guardSeconds, renewMs, type Timings } from '../core/timings.ts';
 import { type Logger, messageOf } from '../kube/log.ts';
-import type { Reading } from '../kube/metrics.ts';
+
 import { type Outcome, Queue } from '../kube/queue.ts';
 import { deleteStaleFlows, type UdpListeners } from './host/conntrack.ts';
 import { Firewall, type Tables } from './host/firewall.ts';
@@ -12,7 +12,7 @@ import { type HostLink, ipvsAnswersArp } from './host/inventory.ts';
 import { Interfaces } from './interfaces.ts';
 import { Keeper } from './keeper.ts';
 import { type Layout, layOut } from './layout.ts';
-import { addressesHeld, guardDrops, repairs } from './metrics.ts';
+import { repairs, reportNode } from './metrics.ts';
 import { NodeRules } from './node-rules.ts';
 import { Pacer } from './pacer.ts';
 import { frontsOf } from './proxy/fronts.ts';
@@ -118,8 +118,7 @@ export class NodeLoop {
     const timer = setInterval(renew, renewMs(this.#settings.timings));
     signal.addEventListener('abort', () => (clearInterval(timer), this.#keeper.stop()));
     renew();
-    addressesHeld.from(() => this.#countHeld(), signal);
-    guardDrops.from(() => this.#countDrops(), signal);
+    reportNode(this.#keeper.holdings, this.#firewall, signal);
   }
 
   /** Whether an earlier agent left addresses here, which lapse unless this one renews them. */
@@ -148,6 +147,11 @@ export class NodeLoop {
   viewChanged(): void {
     this.#changes++;
     this.#queue.add('rules');
+  }
+
+  /** Unlike the rest of a view, this cannot wait for the next pass. */
+  bindingDeleted(address: Address, uid: string): void {
+    this.#keeper.standDown(address, uid);
   }
 
   standingOf(address: Address): Standing {
@@ -192,17 +196,6 @@ export class NodeLoop {
   #lookForHazards(): void {
     this.#hazards = { closedChains: this.#firewall.closedChains().slice(0, 10), ipvsAnswersArp: ipvsAnswersArp() };
     this.#hooks.onProgress();
-  }
-
-  #countHeld(): Reading[] {
-    const { addresses } = this.#keeper.holdings;
-    return FAMILIES.map((family) => [{ family }, addresses.filter((address) => address.family === family).length]);
-  }
-
-  #countDrops(): Reading[] {
-    return FAMILIES.flatMap((family) =>
-      [...this.#firewall.drops(family)].map(([reason, count]): Reading => [{ family, reason }, count]),
-    );
   }
 
   async #renewOnly({ tables }: Pass): Promise<void> {

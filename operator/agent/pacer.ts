@@ -1,4 +1,4 @@
-/** Work may take this share of the time, in the long run. */
+/** Work may take this share of a core, in the long run. */
 const SHARE = 0.05;
 /** What a quiet spell saves up, so that the few passes of a lone change never wait. */
 const SAVED_MS = 4000;
@@ -13,9 +13,10 @@ export class Pacer {
   async pace(work: () => Promise<void>): Promise<void | { againInMs: number }> {
     const started = performance.now();
     if (started < this.#restUntil) return { againInMs: this.#restUntil - started };
+    const before = process.cpuUsage();
     await work();
-    const now = performance.now();
-    const earned = Math.max(this.#restUntil, now - SAVED_MS) + (now - started) / SHARE;
+    const [now, { user, system }] = [performance.now(), process.cpuUsage(before)];
+    const earned = Math.max(this.#restUntil, now - SAVED_MS) + (user + system) / 1000 / SHARE;
     this.#restUntil = Math.min(earned, now + LONGEST_REST_MS);
   }
 

@@ -81,7 +81,7 @@ async function checkPermissions(connection: Connection, installation: Installati
     if (denied.length === 0)
       return { name, level: 'ok', message: 'the controller and the agents have all that they need' };
     const fix = `restore the roles with helm upgrade or config/install.yaml. If Berth is not in ${connection.berthNamespace}, pass --berth-namespace`;
-    return { name, level: 'problem', message: someOf(denied, 3), fix };
+    return { name, level: 'problem', message: someOf(denied, 1), details: denied.slice(1, 6), fix };
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
     return { name, level: 'skipped', message: 'you may not create subjectaccessreviews' };

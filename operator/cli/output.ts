@@ -23,7 +23,7 @@ const MARKS = {
   skipped: ['skip', 'dim'],
 } as const;
 
-export const paint = (style: Parameters<typeof styleText>[0], text: string): string =>
+const paint = (style: Parameters<typeof styleText>[0], text: string): string =>
   process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb' ? styleText(style, text) : text;
 
 /** kubectl reads YAML 1.1, in which `no` and `10:20` are not text. */

@@ -8,7 +8,7 @@ export interface Attachment {
 }
 
 /** The link's own address on the subnet that holds the given address. */
-export const ownAddressNear = (link: Link, address: Address): Prefixed | undefined =>
+const ownAddressNear = (link: Link, address: Address): Prefixed | undefined =>
   link.addresses.find((own) => own.prefixLength !== hostLength(own.address.family) && contains(subnetOf(own), address));
 
 /** The interface for an address. The controller and the agents both decide by this, so they agree. */

@@ -6,7 +6,7 @@ import type { Pool } from './pool.ts';
 import { whyNotJoin } from './sharing.ts';
 import type { Tenant } from './tenant.ts';
 
-export const reserving = (pool: Pool): Finding => ({
+const reserving = (pool: Pool): Finding => ({
   reason: 'Reserving',
   message: `waiting for pool ${pool.name} to reserve an address`,
 });

@@ -11,6 +11,9 @@ import { Store } from './store.ts';
 import { Transport } from './transport.ts';
 import { Watch } from './watch.ts';
 
+// It is a CommonJS module, whose default export some loaders unwrap and others do not.
+const Operator = framework.default ?? framework;
+
 /** A Lease renewal that takes longer than this is better repeated on a new connection. */
 const LEASE_TIMEOUT_MS = 4000;
 
@@ -28,7 +31,7 @@ export type Follow = <T extends Resource>(store: Store<T>, scope?: Scope) => Pro
  * its watches, which end the process on an error and miss deletions. None of the framework's write helpers is used:
  * they only log a failure.
  */
-export abstract class BerthOperator extends framework.default {
+export abstract class BerthOperator extends Operator {
   protected readonly log: Logger;
   /** For Leases alone, so that a renewal never waits behind other requests. */
   protected readonly leaseClient: Client;

@@ -36,7 +36,7 @@ export async function gapsAround(attempts, fault, afterMs = 1000) {
 
 export const connecting = (vips, port = 80) => vips.map((vip) => () => accepts(vip, port, 300));
 
-export const soleHolder = (vips) =>
+const soleHolder = (vips) =>
   until('one holder', async () => {
     const nodes = new Set((await Promise.all(vips.map((vip) => holdersOf(lab, vip)))).flat());
     return nodes.size === 1 && [...nodes][0];

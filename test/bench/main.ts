@@ -51,7 +51,7 @@ function noteFailure(error) {
 }
 
 async function contest({ name, agent, controller, scenarios = CONTESTS, install }, index) {
-  const own = chosen(CONTESTS).filter((each) => scenarios.includes(each));
+  const own = chosen(scenarios).filter((each) => CONTESTS.includes(each));
   if (own.length === 0) return [];
   const file = `${FOLDER}/${index}.json`;
   writeFileSync(file, JSON.stringify({ name, agent, controller, figures: {} }));

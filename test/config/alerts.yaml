@@ -2,6 +2,7 @@
 rule_files: [../../config/chart/monitoring/alerts.yaml]
 tests:
   - name: a healthy cluster, after one failover
+    interval: 1m
     input_series:
       - { series: 'berth_leader{instance="a"}', values: 1x30 }
       - { series: 'berth_leader{instance="b"}', values: 0x30 }
@@ -16,6 +17,7 @@ tests:
       - { expr: ALERTS, eval_time: 25m, exp_samples: [] }
 
   - name: everything wrong
+    interval: 1m
     input_series:
       - { series: 'berth_leader{instance="a"}', values: 0x30 }
       - { series: 'berth_agents{state="gone"}', values: 1x30 }

@@ -79,11 +79,16 @@ describe('without the API server', function () {
       const pid = await agentPid(lab, node);
       peers.push(...sockets.filter((line) => line.includes(`pid=${pid},`)).map((line) => line.split(/\s+/)[3]));
     }
-    const pods = (await api.list('pod', 'app.kubernetes.io/component=controller')).map(({ status }) => status.podIP);
-    const onServer = (await lab.on('cp', ['ss', '-Htn', 'sport', `:${API_PORT}`]))
-      .replace(/\[::ffff:|]/g, '')
-      .split('\n');
-    peers.push(...onServer.map((line) => line.split(/\s+/)[4]).filter((peer) => pods.includes(peer.split(':')[0])));
+    // A CNI may masquerade the controllers' connections, and conntrack knows as what.
+    for (const { spec, status } of await api.list('pod', 'app.kubernetes.io/component=controller')) {
+      const filter = ['-p', 'tcp', '-s', status.podIP, '--reply-port-src', `${API_PORT}`, '--state', 'ESTABLISHED'];
+      const flows = await lab.on(spec.nodeName, ['conntrack', '-L', ...filter]);
+      peers.push(
+        ...[...flows.matchAll(new RegExp(`dst=(\\S+) sport=${API_PORT} dport=(\\d+)`, 'g'))].map(
+          ([, ip, port]) => `${ip}:${port}`,
+        ),
+      );
+    }
     expect(peers.length).to.be.above(15);
 
     const elements = peers.map((peer) => peer.replace(':', ' . ')).join(', ');

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { inParallel } from '../lab/api.ts';
 import { BUSYBOX_IMAGE } from '../lab/archives.ts';
 import { writesOfBerth } from '../lab/audit.ts';
-import { cut, FAR, ipv4Of, ipv6Of, mend, NODES, setSwitchRules } from '../lab/network.ts';
+import { addressesOn, cut, FAR, ipv4Of, ipv6Of, mend, NODES, setSwitchRules } from '../lab/network.ts';
 import { echoPod, exposed, gameServer } from '../lab/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { accepts, ask, askFrom, Flow } from '../lab/traffic.ts';
@@ -65,7 +65,9 @@ describe("a pod's own ports", () => {
         ]);
         for (const { protocol, port } of ports)
           expect(await ask(protocol.toLowerCase(), ip, port)).to.include({ pod, from: CLIENT(ip) });
-        expect(await ask('udp', ip, ports[0].port, 'x'.repeat(4000))).to.include({ pod, length: 4000 });
+        // Where an overlay lowers the pod's MTU, the first datagram only teaches the client that.
+        const large = () => ask('udp', ip, ports[0].port, 'x'.repeat(4000));
+        expect(await large().catch(large)).to.include({ pod, length: 4000 });
         const far = await askFrom(lab, 'far', ['tcp', ip, ports[0].port, 'large']);
         expect([far.pod, far.from, far.padding.length]).to.deep.equal([
           pod,
@@ -129,10 +131,9 @@ describe("a pod's own ports", () => {
       reason: 'pool lan has podForwarding: NAT',
     });
     for (const { protocol, address, port } of endpoints) {
-      expect(await ask(protocol, address, port)).to.include({
-        pod: 'game',
-        from: address.includes(':') ? ipv6Of('n1') : ipv4Of('n1'),
-      });
+      const { pod, from } = await ask(protocol, address, port);
+      expect(pod).to.equal('game');
+      expect(from).to.be.oneOf((await addressesOn(lab, 'n1')).filter((own) => own !== address));
     }
   });
 

@@ -7,11 +7,7 @@ import { run } from './shell.ts';
 export const BUSYBOX_IMAGE = 'busybox:1';
 
 /** Writes an image of one layer, whose tar file `fill` creates. */
-export async function packImage(
-  tag: string,
-  archive: string,
-  fill: (layer: string) => Promise<unknown>,
-): Promise<void> {
+async function packImage(tag: string, archive: string, fill: (layer: string) => Promise<unknown>): Promise<void> {
   mkdirSync(dirname(archive), { recursive: true });
   const cwd = mkdtempSync(`${archive}-`);
   try {

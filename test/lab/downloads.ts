@@ -14,17 +14,11 @@ export interface Release {
 
 export const ARCH = process.arch === 'arm64' ? 'arm64' : 'amd64';
 const ACTIONLINT = '1.7.7';
-const PROMETHEUS = '2.53.4';
 const ETCD = 'v3.5.21';
 const HELM = 'v3.19.0';
 
 export function releaseOf(program: string, kubernetes: string): Release {
   const platform = `linux-${ARCH}`;
-  if (program === 'promtool') {
-    const folder = `https://github.com/prometheus/prometheus/releases/download/v${PROMETHEUS}`;
-    const name = `prometheus-${PROMETHEUS}.${platform}`;
-    return { url: `${folder}/${name}.tar.gz`, sums: `${folder}/sha256sums.txt`, member: `${name}/promtool` };
-  }
   if (program === 'actionlint') {
     const stem = `https://github.com/rhysd/actionlint/releases/download/v${ACTIONLINT}/actionlint_${ACTIONLINT}`;
     return { url: `${stem}_linux_${ARCH}.tar.gz`, sums: `${stem}_checksums.txt`, member: program };

@@ -51,7 +51,8 @@ const kubeletConfig = (folder: string): object => ({
   apiVersion: 'kubelet.config.k8s.io/v1beta1',
   kind: 'KubeletConfiguration',
   containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock',
-  featureGates: { KubeletInUserNamespace: true },
+  // With no cgroup for each pod, the code that resizes pods can crash the kubelet.
+  featureGates: { KubeletInUserNamespace: true, InPlacePodVerticalScaling: false },
   // Kubelets that manage one cgroup tree remove each other's pods.
   cgroupsPerQOS: false,
   enforceNodeAllocatable: [],

@@ -33,7 +33,10 @@ export const echoPod = (nodeName: string, metadata: object = {}, spec: object = 
     terminationGracePeriodSeconds: 0,
     automountServiceAccountToken: false,
     tolerations: [{ operator: 'Exists' }],
-    containers: [{ name: 'echo', image: BERTH_IMAGE, command: echoCommand('serve') }],
+    // With no request it gets so little of a busy machine that its socket overflows.
+    containers: [
+      { name: 'echo', image: BERTH_IMAGE, command: echoCommand('serve'), resources: { requests: { cpu: '80m' } } },
+    ],
     ...spec,
   },
 });

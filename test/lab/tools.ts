@@ -1,5 +1,5 @@
 /** Finds or installs the programs that the cluster is made of. */
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { download, releaseOf } from './downloads.ts';
 import { run, step, succeeds } from './shell.ts';
@@ -76,9 +76,21 @@ export async function installTools(): Promise<void> {
   await installPrograms(PROGRAMS, PREFIX, [...kubernetes, 'etcd', 'kubernetes-helm']);
 }
 
-/** For the alert rules and the workflows. */
-export const installCheckers = (): Promise<void> =>
-  installPrograms(['promtool', 'actionlint'], CHECKERS, ['prometheus', 'actionlint']);
+/** Installing Debian's package would start a Prometheus, so the one program is taken out of it. */
+async function extractPromtool(): Promise<void> {
+  const cwd = join(CHECKERS, 'debian');
+  for (const folder of [cwd, join(CHECKERS, 'bin')]) mkdirSync(folder, { recursive: true });
+  await succeeds(run(['apt-get', 'update']));
+  const script =
+    '(apt-get download promtool || apt-get download prometheus) && dpkg-deb --extract ./*.deb . && mv usr/bin/promtool ../bin';
+  await run(['sh', '-c', script], { cwd }).finally(() => rmSync(cwd, { recursive: true }));
+}
+
+/** For the workflows and the alert rules. */
+export async function installCheckers(): Promise<void> {
+  await installPrograms(['actionlint'], CHECKERS, ['actionlint']);
+  if (!isInstalled('promtool')) await step(`Installing promtool into ${CHECKERS}`, extractPromtool);
+}
 
 /** The API servers that stand for the oldest supported release. conda-forge has no 1.28, so there two enclose it. */
 export async function installOldServers(): Promise<Map<string, string>> {

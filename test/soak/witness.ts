@@ -64,8 +64,8 @@ export class Witness {
   /** When something that is not declared last answered, and what. */
   exposure;
   #pulses = new Map();
-#moves;
-#told = new Map();
+  #moves;
+  #told = new Map();
 
   async start() {
     const echo = lab.start('echo', 'cp', echoCommand('serve'));
@@ -76,12 +76,16 @@ export class Witness {
     ];
     await api.create('service', 'private', service({}, { loadBalancerSourceRanges: ['203.0.113.0/24'] }));
     await api.create('pod', 'game', echoPod(GAME_NODE, exposed('7777/TCPUDP')));
+    await until(
+      'both families for the game',
+      async () => (await api.get('claim', 'game.pod')).status.addresses.length === 2,
+    );
     const [hidden, game] = await Promise.all(
       ['private', 'game.pod'].map((name) => api.claimWith(name, 'Ready', 'Serving')),
     );
     const [closed, port] = [hidden.status.addresses[0].address, game.status.listeners[0].port];
     this.gameVip = game.status.addresses[0].address;
-    this.vips = [...served, closed, this.gameVip];
+    this.vips = [...served, closed, ...game.status.addresses.map(({ address }) => address)];
     await until('the game server', () => accepts(this.gameVip, port));
 
     this.session = new Flow('tcp', this.gameVip, port);

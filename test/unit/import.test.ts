@@ -49,6 +49,7 @@ describe('berth import metallb', () => {
     ['autoAssign: false', 'autoAssign: maybe', /^21: spec.autoAssign: .*expected boolean/],
     ['avoidBuggyIPs', 'avoidBuggyIps', /^10: spec.avoidBuggyIps: Unrecognized key/],
     ['  avoidBuggyIPs', '\tavoidBuggyIPs', /^10: Tabs are not allowed/],
+    ['kind: IPAddressPool', 'kind: ipaddresspool', /^2: kind: expected a kind/],
     ['name: shop', 'name: lan', /^15: a second pool is named lan/],
   ]) {
     it(`gives the line and the cause for ${JSON.stringify(to)}`, async () => {
@@ -57,6 +58,11 @@ describe('berth import metallb', () => {
       expect(notes[0].replace('berth: standard input:', '')).to.match(message);
     });
   }
+
+  it('names an object of a kind that it does not know', async () =>
+    expect((await imported('metallb', METALLB.replace('IPAddressPool', 'IpAddressPool'))).notes[0]).to.contain(
+      'IpAddressPool lan is left out',
+    ));
 
   it('never widens who may use a pool, and says what it left out', async () => {
     const edited = METALLB.replace('tier: api', 'team: api')

@@ -249,3 +249,42 @@ describe('a holder whose VipBinding is made anew', () => {
     expect(see({ id: 'new', epoch: 1, nodes: ['b', 'a'] })).to.include({ id: 'new', epoch: 1, sure: false });
   });
 });
+
+describe('a standby that is behind when a VipBinding is deleted', () => {
+  const address = parseAddress('192.0.2.100');
+  const HOLDER = '02:00:00:00:00:01';
+  const onLink = {
+    mac: '02:00:00:00:00:02',
+    nodeByMac: new Map([[HOLDER, 'n1']]),
+    macByNode: new Map([['n1', HOLDER]]),
+  };
+  const show = (machine, assignment) =>
+    machine.configure(
+      {
+        assignments: [{ address, link: 'eth0', nodes: ['n1', 'n2'], epoch: 0, ...assignment }],
+        neighbours: new Map([['eth0', onLink]]),
+        isPresent: () => false,
+      },
+      0,
+    );
+
+  /** Whether it takes the address within a second of silence. */
+  function takes(change) {
+    const machine = new Ownership('n2', DEFAULT_TIMINGS);
+    show(machine, { id: 'old', reportedEpoch: 0 });
+    machine.hear({ link: 'eth0', mac: HOLDER, kind: 'answer', address }, 0);
+    change(machine);
+    for (let now = 0; now < 1000; now += 10) machine.tick(now);
+    return machine.takeActions().some((action) => action.do === 'add');
+  }
+
+  it('takes the address if it has heard nothing of that', () => expect(takes(() => undefined)).to.equal(true));
+
+  it('leaves it alone once it has, even if an older view follows', () =>
+    expect(
+      takes((machine) => (machine.standDown(address, 'old'), show(machine, { id: 'old', reportedEpoch: 0 }))),
+    ).to.equal(false));
+
+  it("leaves a new VipBinding for the address to that one's holder", () =>
+    expect(takes((machine) => show(machine, { id: 'new' }))).to.equal(false));
+});

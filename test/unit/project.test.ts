@@ -31,7 +31,7 @@ describe('the project', () => {
       const isWrong = (target) =>
         target.startsWith('.')
           ? ![layer, ...allowed[layer]].includes(join(dirname(file), target).split('/')[0])
-          : ['api', 'core'].includes(layer) && !['zod', 'ip-num', 'node:crypto'].includes(target);
+          : ['api', 'core'].includes(layer) && !['zod', 'ip-num', 'yaml', 'node:crypto'].includes(target);
       return targets.filter(isWrong).map((target) => `${file} imports ${target}`);
     });
     expect(files).not.to.have.length(0);

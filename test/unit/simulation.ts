@@ -4,7 +4,7 @@ import { Ownership } from '../../operator/core/ownership/ownership.ts';
 import { place } from '../../operator/core/placement.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/timings.ts';
 
-export function seeded(seed) {
+function seeded(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   const next = () => {
     state = (state + 0x6d2b79f5) | 0;

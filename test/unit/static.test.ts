@@ -3,7 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { parse } from 'yaml';
-import { decode, readClaims } from '../../operator/agent/static/claims-file.ts';
+import { readClaims } from '../../operator/agent/static/claims-file.ts';
+import { decode } from '../../operator/api/documents.ts';
 import { plantSeed } from '../../operator/agent/static/seed.ts';
 import { controlPlaneManifest } from '../../operator/cli/manifest.ts';
 

@@ -1,7 +1,7 @@
 /** The nftables tables, as text. docs/architecture.md follows a packet through them. */
 import type { Family } from '../../api/address.ts';
 
-export const SETS = [
+const SETS = [
   'vips',
   'listeners',
   'sources',
@@ -54,7 +54,7 @@ export const DIALECT = {
 } as const;
 
 /** Each has a counter. */
-export const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
+const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
 export const dropFor = (reason: (typeof DROP_REASONS)[number]): string => `counter name ${reason} drop`;
 
 const listenerOf = (ip: string): string => `${ip} daddr . meta l4proto . th dport`;

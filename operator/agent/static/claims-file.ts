@@ -1,7 +1,8 @@
-/** Reads the claims of a static agent's file, as people save them. */
-import { type Document, isNode, LineCounter, parseAllDocuments } from 'yaml';
+/** Reads the claims of a static agent's file. */
+
 import { type Address, parseAddress, parseAddresses, parsePrefixed, type Prefixed } from '../../api/address.ts';
 import { type ClaimSpec, type ClaimStatus, formatListener } from '../../api/claim.ts';
+import { type Path, readDocuments } from '../../api/documents.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { claimSpecSchema } from '../../api/schema/claim.ts';
 import { quote } from '../../api/text.ts';
@@ -20,16 +21,10 @@ export interface StaticClaim {
   status: ClaimStatus;
 }
 
-type Path = PropertyKey[];
 type Fault = [path: Path, message: string];
 
 /** What only a cluster can honour. */
 const CLUSTER_FIELDS = ['pools', 'scheme', 'sharingKey', 'shareWith', 'nodeName', 'portRange', 'hostname'] as const;
-
-export function decode(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2);
-  return new TextDecoder(mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8').decode(bytes);
-}
 
 /** The schema drops unknown fields, and a misspelt `sourceRanges` must not open the address. */
 function unknownFields(given: unknown, parsed: unknown, path: Path): Fault[] {
@@ -113,27 +108,15 @@ function readObject(object: unknown, path: Path, claims: StaticClaim[]): Fault[]
   return faults.map(([inner, message]) => [[...path, 'spec', ...inner], message]);
 }
 
-/** Where the field, or the nearest one around it, begins. */
-function offsetOf(document: Document, path: Path): number {
-  const node = document.getIn(path, true);
-  return (isNode(node) ? node.range?.[0] : undefined) ?? (path.length > 0 ? offsetOf(document, path.slice(0, -1)) : 0);
-}
-
 /** Throws with every fault and its line. */
 export function readClaims(text: string): StaticClaim[] {
-  const lineCounter = new LineCounter();
   const claims: StaticClaim[] = [];
-  const faults = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
-    lineCounter,
-    prettyErrors: false,
-    merge: true,
-  }).flatMap((document) => {
-    const line = (offset: number): string => `line ${lineCounter.linePos(offset).line}`;
-    if (document.errors.length > 0) return document.errors.map(({ pos, message }) => `${line(pos[0])}: ${message}`);
-    const object: unknown = document.toJS();
-    const found = object === null ? [] : readObject(object, [], claims);
-    return found.map(([path, message]) => `${line(offsetOf(document, path))}: ${path.join('.')}: ${message}`);
-  });
+  const faults = readDocuments(text).flatMap(({ value, errors, lineOf }) => [
+    ...errors.map(({ line, message }) => `line ${line}: ${message}`),
+    ...(value === null ? [] : readObject(value, [], claims)).map(
+      ([path, message]) => `line ${lineOf(path)}: ${path.join('.')}: ${message}`,
+    ),
+  ]);
   if (faults.length > 0) throw new Error(faults.slice(0, 20).join('; '));
   if (claims.length === 0) throw new Error(`there is no ${Kinds.claim.kind} in it`);
   return claims;

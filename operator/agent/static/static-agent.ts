@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Server } from 'node:http';
+import { decode } from '../../api/documents.ts';
 import type { Timings } from '../../core/timings.ts';
 import { type HealthAddress, serveHealth } from '../../kube/health.ts';
 import { type Logger, messageOf } from '../../kube/log.ts';
@@ -7,7 +8,7 @@ import { same } from '../../kube/same.ts';
 import { sleep } from '../../kube/waiting.ts';
 import { NodeLoop } from '../node-loop.ts';
 import { type ClusterView, SavedState } from '../view.ts';
-import { decode, readClaims, type StaticClaim } from './claims-file.ts';
+import { readClaims, type StaticClaim } from './claims-file.ts';
 import { Peers } from './peers.ts';
 import { plantSeed } from './seed.ts';
 import { seatsOf, SELF, soughtFor, staticView } from './static-view.ts';

@@ -36,9 +36,9 @@ export function checkPools({ pools, members, world }: Snapshot): Check {
       fix: 'correct the pool, which hands out nothing until then',
     };
 
-  const placedBySubnet = members.some(({ links }) => links.length > 0)
-    ? world.pools.all.filter(({ spec }) => !spec.interface)
-    : [];
+  if (!members.some(({ links }) => links.length > 0))
+    return { name, level: 'skipped', message: 'they are valid, and no agent has reported its subnets' };
+  const placedBySubnet = world.pools.all.filter(({ spec }) => !spec.interface);
   const astray = placedBySubnet.flatMap((pool) =>
     FAMILIES.flatMap((family) =>
       pool.ranges[family]

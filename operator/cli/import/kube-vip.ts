@@ -35,7 +35,9 @@ function notesOn(key: string, value: string | null): string[] {
 
 function translateConfig(source: Source, config: Config, { pools, notes }: Translation): void {
   notes.push(...Object.entries(config).flatMap(([key, value]) => notesOn(key, value)));
-  const keys = Object.keys(config).filter((key) => POOL_KEY.test(key));
+  const keys = Object.keys(config)
+    .filter((key) => POOL_KEY.test(key))
+    .sort();
   for (const key of keys.sort((a, b) => Number(b.endsWith(`-${GLOBAL}`)) - Number(a.endsWith(`-${GLOBAL}`)))) {
     const [, form, scope = ''] = POOL_KEY.exec(key)!;
     const overriding = form === 'range' && [`cidr-${scope}`, `cidr-${GLOBAL}`].find((other) => other in config);

@@ -10,6 +10,8 @@ import { type Importer, poolEntry, scalar, type Translation } from './translatio
 
 const BGP = ['BGPAdvertisement', 'BGPPeer', 'BFDProfile', 'Community'];
 
+const KINDS = ['IPAddressPool', 'L2Advertisement', ...BGP];
+
 const kindOf = (kind: string): Kind => ({
   group: 'metallb.io',
   version: kind === 'BGPPeer' ? 'v1beta2' : 'v1beta1',
@@ -118,6 +120,9 @@ function access(
 
 function notesOn(source: Source): string[] {
   const nameOf = (): string => `${source.kind} ${source.read(z.object({ metadata })).metadata.name}`;
+  const { apiVersion } = source.read(z.object({ apiVersion: z.string().optional() }));
+  if (apiVersion?.startsWith('metallb.io/') && !KINDS.includes(source.kind) && source.kind !== 'AddressPool')
+    return [`${nameOf()} is left out, as that kind holds no pool that Berth knows`];
   if (BGP.includes(source.kind)) return [`${nameOf()} has no equivalent, as Berth has no BGP`];
   const config =
     source.kind === 'ConfigMap' &&
@@ -152,7 +157,7 @@ function translate(sources: Source[]): Translation {
 }
 
 export const metallb: Importer = {
-  kinds: ['IPAddressPool', 'L2Advertisement', ...BGP].map(kindOf),
+  kinds: KINDS.map(kindOf),
   expects: 'IPAddressPool',
   translate,
 };

@@ -1,14 +1,13 @@
 /** The objects to import, from files or from the cluster, each able to say where a field of it stands. */
 import { readFileSync } from 'node:fs';
-import { type Document, isNode, LineCounter, parseAllDocuments } from 'yaml';
+
 import * as z from 'zod';
+import { decode, type Path, readDocuments } from '../../api/documents.ts';
 import type { Kind } from '../../api/kinds.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import type { Scope } from '../../kube/client.ts';
 import { messageOf } from '../../kube/log.ts';
 import type { Connection } from '../connection.ts';
-
-type Path = PropertyKey[];
 
 export class Source {
   readonly kind: string;
@@ -18,7 +17,9 @@ export class Source {
   constructor(object: unknown, where: (path: Path) => string) {
     this.#object = object;
     this.#where = where;
-    this.kind = this.read(z.object({ kind: z.string() })).kind;
+    this.kind = this.read(
+      z.object({ kind: z.string().regex(/^[A-Z][A-Za-z\d]*$/, 'expected a kind, like ConfigMap') }),
+    ).kind;
   }
 
   read<T>(schema: z.ZodType<T>): T {
@@ -36,20 +37,10 @@ export class Source {
 
 function textOf(file: string): string {
   try {
-    const bytes = readFileSync(file === '-' ? 0 : file);
-    // Windows PowerShell writes UTF-16 when it redirects kubectl's output.
-    return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)]).decode(bytes);
+    return decode(readFileSync(file === '-' ? 0 : file));
   } catch (error) {
     throw new Error(`cannot read ${file}: ${messageOf(error)}`, { cause: error });
   }
-}
-
-/** The offset of a field, or of the nearest of its parents that exists. */
-function offsetOf(document: Document, path: Path): number {
-  const node: unknown = path.length > 0 ? document.getIn(path, true) : document.contents;
-  return isNode(node) || path.length === 0
-    ? (isNode(node) && node.range?.[0]) || 0
-    : offsetOf(document, path.slice(0, -1));
 }
 
 /** Unwraps lists. The items of a typed one, as the API server sends it, have no kind of their own. */
@@ -70,21 +61,10 @@ function sourcesIn(value: unknown, where: (path: Path) => string, kind?: string)
 }
 
 export function readFile(file: string): Source[] {
-  const lineCounter = new LineCounter();
-  const at = (offset: number): string =>
-    `${file === '-' ? 'standard input' : file}:${lineCounter.linePos(offset).line}`;
-  const text = textOf(file).replace(/\r\n?/g, '\n');
-  return [...parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true })].flatMap((document) => {
-    const [error] = document.errors;
-    if (error) throw new Error(`${at(error.pos[0])}: ${error.message}`);
-    const where = (path: Path): string => at(offsetOf(document, path));
-    let value: unknown;
-    try {
-      value = document.toJS();
-    } catch (cause) {
-      throw new Error(`${where([])}: ${messageOf(cause)}`, { cause });
-    }
-    return sourcesIn(value, where);
+  const at = (line: number): string => `${file === '-' ? 'standard input' : file}:${line}`;
+  return readDocuments(textOf(file)).flatMap(({ value, errors: [error], lineOf }) => {
+    if (error) throw new Error(`${at(error.line)}: ${error.message}`);
+    return sourcesIn(value, (path) => at(lineOf(path)));
   });
 }
 

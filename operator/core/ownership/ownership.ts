@@ -22,6 +22,8 @@ export class Ownership {
   readonly #timings: Timings;
   readonly #segments = new Map<string, Segment>();
   #assignments = new Map<string, Assignment>();
+  /** The ids that `standDown` was told of, for as long as a view still has them. */
+  readonly #deleted = new Set<string>();
   #actions: Action[] = [];
   #roundAt = 0;
   #beatAt = 0;
@@ -48,7 +50,15 @@ export class Ownership {
       const isNew = before.get(address.text)?.link !== link;
       if (isNew && link && isPresent(address, link)) this.#segments.get(link)?.adopt(assignment, now);
       else this.#segments.get(link)?.assign(assignment, now);
+      if (this.#deleted.has(assignment.id)) this.#segments.get(link)?.standDown(address.text);
     }
+    for (const id of this.#deleted) if (!ids.has(id)) this.#deleted.delete(id);
+  }
+
+  /** A VipBinding is gone. Its holder may let go before this node's next view, and that silence is no failure. */
+  standDown(address: Address, id: string): void {
+    this.#deleted.add(id);
+    for (const segment of this.#segments.values()) segment.standDown(address.text);
   }
 
   hear(frame: Frame, now: number): void {

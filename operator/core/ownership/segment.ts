@@ -49,6 +49,10 @@ export class Segment {
     this.#standby.forget(address.text);
   }
 
+  standDown(key: string): void {
+    this.#standby.forget(key);
+  }
+
   added(key: string, now: number): void {
     const held = this.#holder.get(key);
     if (held) this.#holder.confirm(held, now);

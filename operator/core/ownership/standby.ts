@@ -56,6 +56,8 @@ export class Standby {
   watch(assignment: Assignment, takeover: boolean, now: number, known: Partial<Watched> = {}): void {
     const isHead = assignment.nodes[0] === this.#context.node;
     const leftToHead = !isHead && assignment.reportedEpoch === undefined;
+    // What was known of an earlier VipBinding's holder says nothing of this one's.
+    if (this.get(assignment.address.text)?.assignment.id !== assignment.id) this.forget(assignment.address.text);
     let watched = this.#watched.get(assignment.address.text);
     if (!watched) {
       const notBefore = leftToHead && !known.repair ? now + WAITS_MS.newAddress : now;

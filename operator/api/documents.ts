@@ -1,0 +1,35 @@
+/** Reads YAML and JSON as people save them, and knows the line of each field. */
+import { type Document, isNode, LineCounter, parseAllDocuments } from 'yaml';
+
+export type Path = PropertyKey[];
+
+export interface ReadDocument {
+  /** Null for an empty document, or one that has errors. */
+  value: unknown;
+  errors: { line: number; message: string }[];
+  /** The line of a field, or of the nearest one around it. */
+  lineOf: (path: Path) => number;
+}
+
+/** Windows PowerShell writes UTF-16 when it redirects a command's output. */
+export const decode = (bytes: Buffer): string =>
+  new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)]).decode(bytes);
+
+function offsetOf(document: Document, path: Path): number {
+  const node = document.getIn(path, true);
+  return (isNode(node) ? node.range?.[0] : undefined) ?? (path.length > 0 ? offsetOf(document, path.slice(0, -1)) : 0);
+}
+
+export function readDocuments(text: string): ReadDocument[] {
+  const lineCounter = new LineCounter();
+  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), { lineCounter, prettyErrors: false, merge: true });
+  return [...documents].map((document) => {
+    const lineOf = (path: Path): number => lineCounter.linePos(offsetOf(document, path)).line;
+    const errors = document.errors.map(({ pos, message }) => ({ line: lineCounter.linePos(pos[0]).line, message }));
+    try {
+      return { value: errors.length > 0 ? null : (document.toJS() as unknown), errors, lineOf };
+    } catch (error) {
+      return { value: null, errors: [{ line: lineOf([]), message: (error as Error).message }], lineOf };
+    }
+  });
+}
