@@ -1,16 +1,16 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { bootCluster } from './cluster.ts';
 import { Lab } from './lab.ts';
-import { run, step, until } from './shell.ts';
+import { step, until } from './shell.ts';
 
-/** A script that runs any command on the client host, with `kubectl` and `berth` at hand. */
-async function writeWrapper(lab: Lab): Promise<string> {
+/** A script that runs any command on the client host, with kubectl, Helm and `berth` at hand. */
+function writeWrapper(lab: Lab): string {
   const [wrapper, bin] = [join(lab.folder, 'client'), join(lab.folder, 'bin')];
   mkdirSync(bin);
   for (const name of ['berth', 'kubectl-berth']) symlinkSync(resolve('dist/berth.cjs'), join(bin, name));
-  const folders = [bin, dirname(process.execPath), dirname(await run(['sh', '-c', 'command -v kubectl']))];
-  const exports = `export KUBECONFIG=${lab.kubeconfig} PATH="${folders.join(':')}:$PATH"`;
+
+  const exports = `export KUBECONFIG=${lab.kubeconfig} PATH="${bin}:${process.env.PATH}"`;
   writeFileSync(wrapper, `#!/bin/sh\n${exports}\nexec ${lab.via('client', ['"$@"']).join(' ')}\n`, { mode: 0o755 });
   return wrapper;
 }
@@ -34,5 +34,5 @@ export async function demo(): Promise<void> {
     env: { BERTH_LAB: lab.name },
   });
   console.log(`\nThe cluster stays up until \`make down\`. Run any command on its client host like this:`);
-  console.log(`  sudo ${await writeWrapper(lab)} kubectl berth doctor`);
+  console.log(`  sudo ${writeWrapper(lab)} kubectl berth doctor`);
 }

@@ -250,24 +250,24 @@ describe('a holder whose VipBinding is made anew', () => {
   });
 });
 
-describe('a standby that is behind when a VipBinding is deleted', () => {
-  const address = parseAddress('192.0.2.100');
-  const HOLDER = '02:00:00:00:00:01';
-  const onLink = {
-    mac: '02:00:00:00:00:02',
-    nodeByMac: new Map([[HOLDER, 'n1']]),
-    macByNode: new Map([['n1', HOLDER]]),
-  };
-  const show = (machine, assignment) =>
-    machine.configure(
-      {
-        assignments: [{ address, link: 'eth0', nodes: ['n1', 'n2'], epoch: 0, ...assignment }],
-        neighbours: new Map([['eth0', onLink]]),
-        isPresent: () => false,
-      },
-      0,
-    );
+const address = parseAddress('192.0.2.100');
+const HOLDER = '02:00:00:00:00:01';
+const onLink = {
+  mac: '02:00:00:00:00:02',
+  nodeByMac: new Map([[HOLDER, 'n1']]),
+  macByNode: new Map([['n1', HOLDER]]),
+};
+const show = (machine, assignment, present = false) =>
+  machine.configure(
+    {
+      assignments: [{ address, link: 'eth0', nodes: ['n1', 'n2'], epoch: 0, ...assignment }],
+      neighbours: new Map([['eth0', onLink]]),
+      isPresent: () => present,
+    },
+    0,
+  );
 
+describe('a standby that is behind when a VipBinding is deleted', () => {
   /** Whether it takes the address within a second of silence. */
   function takes(change) {
     const machine = new Ownership('n2', DEFAULT_TIMINGS);
@@ -287,4 +287,22 @@ describe('a standby that is behind when a VipBinding is deleted', () => {
 
   it("leaves a new VipBinding for the address to that one's holder", () =>
     expect(takes((machine) => show(machine, { id: 'new' }))).to.equal(false));
+});
+
+describe('a holder in a conflict', () => {
+  /** Whether it lets go on reading these frames together, as a process that was paused does. */
+  function letsGo(...kinds) {
+    const machine = new Ownership('n2', DEFAULT_TIMINGS);
+    const hear = (kind, now) => machine.hear({ link: 'eth0', mac: HOLDER, kind, address }, now);
+    show(machine, { id: 'one', reportedEpoch: 0 }, true);
+    hear('announcement', 0);
+    machine.tick(DEFAULT_TIMINGS.yieldMs);
+    for (const kind of kinds) hear(kind, 1000);
+    machine.tick(1000);
+    return machine.takeActions().some((action) => action.do === 'remove');
+  }
+
+  it('lets go when the other answers', () => expect(letsGo('answer')).to.equal(true));
+  it('keeps the address when a farewell follows that answer', () =>
+    expect(letsGo('answer', 'announcement')).to.equal(false));
 });

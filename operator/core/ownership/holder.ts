@@ -17,7 +17,7 @@ export interface Held {
   announcements: number[];
   /** Probes still to be sent in search of a second holder. */
   search?: { left: number; to?: string };
-  conflict?: { mac: string; decideAt: number; probes: number; planned: boolean };
+  conflict?: { mac: string; decideAt: number; probes: number; planned: boolean; answeredBy?: string };
 }
 
 /** Announces the addresses that this node holds, looks for second holders, and settles who keeps an address. */
@@ -83,7 +83,8 @@ export class Holder {
     const stays = assignment.nodes[0] === this.#context.node;
     held.insistUntil = stays ? now + WAITS_MS.takeover : 0;
     held.leavingUntil = stays ? 0 : now + WAITS_MS.handover;
-    if (held.conflict) held.conflict = { ...held.conflict, decideAt: stays ? held.insistUntil : now, probes: 0 };
+    if (held.conflict)
+      held.conflict = { ...held.conflict, decideAt: stays ? held.insistUntil : now, probes: 0, answeredBy: undefined };
     if (!stays) held.announcements = [];
     this.#search(held);
   }
@@ -98,7 +99,9 @@ export class Holder {
     if (held?.since === undefined || !this.#context.company.peerAt(mac)) return;
     if (!held.conflict) this.#dispute(held, mac, now);
     // Only an answer to a fresh probe counts: an announcement may be old, or the other side's farewell.
-    else if (kind === 'answer' && held.conflict.probes > 0) this.#yieldTo(held, mac, now);
+    else if (kind === 'answer' && held.conflict.probes > 0) held.conflict.answeredBy = mac;
+    // A paused process reads an answer and a later farewell together, and must ask again.
+    else if (mac === held.conflict.answeredBy) Object.assign(held.conflict, { answeredBy: undefined, probes: 0 });
   }
 
   /** Asks each contender that has gone quiet whether it has one of our addresses. */
@@ -116,6 +119,10 @@ export class Holder {
   round(now: number): void {
     for (const held of this.#active) {
       if (held.since === undefined) continue;
+      if (held.conflict?.answeredBy) {
+        this.#yieldTo(held, held.conflict.answeredBy, now);
+        continue;
+      }
       if (held.announcements.length > 0 && held.announcements[0]! <= now) {
         held.announcements.shift();
         this.#send('announce', held);
