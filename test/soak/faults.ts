@@ -46,7 +46,8 @@ async function cutOff({ random, holders, say }) {
   };
 }
 
-async function withoutApi({ random, say }, work) {
+async function withoutApi({ random, say, caughtUp }, work) {
+  await caughtUp();
   const ms = random.between(1000, 20_000);
   say(`the API server is down for ${Math.round(ms)} ms or more`);
   await killApi(lab);
@@ -60,7 +61,8 @@ const leaderName = async () =>
 export const FAULTS = {
   cutOff,
 
-  async killAgent({ random, say }) {
+  async killAgent({ random, say, caughtUp }) {
+    await caughtUp();
     const node = mortal(random);
     say(`the agent of ${node} is killed, then replaced`);
     await killAgent(node);
@@ -74,7 +76,8 @@ export const FAULTS = {
   },
 
   /** The spared controller is deposed while it is stopped, and leads again once the other is killed. */
-  async killController({ spared, say }) {
+  async killController({ spared, say, caughtUp }) {
+    await caughtUp();
     say('the leader is deposed, and its successor is killed');
     const other = (await processesOf(lab, 'deployment', BERTH_WORKLOADS.controller)).find(
       ({ pid }) => pid !== spared.pid,
@@ -91,8 +94,8 @@ export const FAULTS = {
 
   async killAgentWithoutApi(context) {
     const node = mortal(context.random);
-    context.say(`the agent of ${node} is killed`);
-    await withoutApi(context, () => killAgent(node));
+    await withoutApi(context, () => (context.say(`the agent of ${node} is killed`), killAgent(node)));
+    await context.caughtUp();
     await freshPod(node);
   },
 
@@ -126,3 +129,12 @@ export const FAULTS = {
     return { disturbs: vip };
   },
 };
+
+const OUTAGES = ['cutOffWithoutApi', 'killAgentWithoutApi'];
+
+/** Each round has one outage, as Kubernetes takes a minute to get over it and the churn waits meanwhile. */
+export const faultsOfRound = (round) => [
+  ...Object.keys(FAULTS).filter((name) => !OUTAGES.includes(name)),
+  ...['cutOff', 'cutOff', 'cutOff', 'move'],
+  OUTAGES[round % OUTAGES.length],
+];

@@ -7,7 +7,8 @@ import { agentPid } from '../lab/node.ts';
 import { until } from '../lab/shell.ts';
 import { processesOf, residentMiB } from '../lab/usage.ts';
 import { Churn } from './churn.ts';
-import { FAULTS, SPARED_NODE } from './faults.ts';
+import { FAULTS, faultsOfRound, SPARED_NODE } from './faults.ts';
+import { CATCH_UP_MS, noteWatches } from './kubernetes.ts';
 import { randomStream } from './random.ts';
 import { Witness } from './witness.ts';
 
@@ -53,20 +54,25 @@ async function judge(witness, before, allowed, { timed, gaps }) {
 
 /** Once the churn has gone, nothing of it may be left. */
 function nothingLeft(vips) {
-  return until('only the lasting addresses to be left', async () => {
-    const bound = (await api.list('binding')).map(({ spec }) => spec.address);
-    const shown = (await Promise.all(NODES.map((node) => lab.on(node, ['ip', '-oneline', 'address'])))).join('\n');
-    const held = [...shown.matchAll(/inet6? (\S+)\/.*deprecated/g)].map(([, address]) => address);
-    for (const found of [bound, held])
-      if (String(found.toSorted()) !== String(vips.toSorted())) throw new Error(found.join());
-    return true;
-  });
+  return until(
+    'only the lasting addresses to be left',
+    async () => {
+      const bound = (await api.list('binding')).map(({ spec }) => spec.address);
+      const shown = (await Promise.all(NODES.map((node) => lab.on(node, ['ip', '-oneline', 'address'])))).join('\n');
+      const held = [...shown.matchAll(/inet6? (\S+)\/.*deprecated/g)].map(([, address]) => address);
+      for (const found of [bound, held])
+        if (String(found.toSorted()) !== String(vips.toSorted())) throw new Error(found.join());
+      return true;
+    },
+    CATCH_UP_MS,
+  );
 }
 
 /** Runs for that many minutes, or with `faults` through just those. The same seed brings the same faults and churn. */
 export async function soak({ seed, minutes = Infinity, faults, timed = true, log = () => {} }) {
   const witness = await new Witness().start();
   const spared = await sparedController();
+  const caughtUp = await noteWatches();
   const watched = { controller: spared.pid, agent: await agentPid(lab, SPARED_NODE) };
   const started = performance.now();
   const elapsed = () => (performance.now() - started) / 60_000;
@@ -84,11 +90,12 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
 
   const random = randomStream(seed, 'faults');
   const plan = [...(faults ?? [])];
+  let round = 0;
   try {
     while (elapsed() < minutes && (!faults || plan.length > 0)) {
-      if (plan.length === 0) plan.push(...random.shuffle([...Object.keys(FAULTS), 'cutOff', 'cutOff']));
+      if (plan.length === 0) plan.push(...random.shuffle(faultsOfRound(round++)));
       const holders = await witness.holders();
-      const allowed = await FAULTS[plan.shift()]({ random, holders, spared, say });
+      const allowed = await FAULTS[plan.shift()]({ random, holders, spared, say, caughtUp });
       (await judge(witness, holders, allowed ?? {}, { timed, gaps: report.gaps })).forEach(onBroken);
       report.faults++;
       if (!faults) await sleep(random.between(0, 8000));
