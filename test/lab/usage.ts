@@ -1,5 +1,5 @@
-/** What the lab's processes cost. */
-import { existsSync, readFileSync } from 'node:fs';
+/** What the lab's processes cost, and their share of the machine. */
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { workloadArgs } from './addon.ts';
 import type { Lab } from './lab.ts';
 
@@ -44,4 +44,14 @@ function firstProcessOf(containerId = ''): number {
   if (!path) throw new Error(`container "${containerId}" does not run`);
   const pids = readFileSync(path, 'utf8').trim().split('\n').map(Number);
   return pids.find((pid) => /^NSpid:.*\t1$/m.test(readFileSync(`/proc/${pid}/status`, 'utf8')))!;
+}
+
+/**
+ * The pods of all nodes together weigh as much as one daemon of the lab, so a busy API server starves an agent that
+ * would really be on another machine. This makes them weigh twenty times as much, until the lab's cgroup is removed.
+ */
+export function favourPods(): void {
+  const v1 = '/sys/fs/cgroup/cpu/k8s.io/cpu.shares';
+  if (existsSync(v1)) writeFileSync(v1, String(20 * 1024));
+  else writeFileSync('/sys/fs/cgroup/k8s.io/cpu.weight', String(20 * 100));
 }
