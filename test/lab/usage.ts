@@ -48,10 +48,11 @@ function firstProcessOf(containerId = ''): number {
 
 /**
  * The pods of all nodes together weigh as much as one daemon of the lab, so a busy API server starves an agent that
- * would really be on another machine. This makes them weigh twenty times as much, until the lab's cgroup is removed.
+ * would really be on another machine. This makes them weigh twenty times as much, until this process ends.
  */
 export function favourPods(): void {
   const v1 = '/sys/fs/cgroup/cpu/k8s.io/cpu.shares';
-  if (existsSync(v1)) writeFileSync(v1, String(20 * 1024));
-  else writeFileSync('/sys/fs/cgroup/k8s.io/cpu.weight', String(20 * 100));
+  const [file, usual] = existsSync(v1) ? [v1, 1024] : ['/sys/fs/cgroup/k8s.io/cpu.weight', 100];
+  writeFileSync(file, String(20 * usual));
+  process.once('exit', () => writeFileSync(file, String(usual)));
 }

@@ -86,7 +86,12 @@ export const FAULTS = {
     await sleep(2000);
     process.kill(other.pid, 'SIGKILL');
     await api.delete('pod', `berth-system/${other.pod}`);
-    await until('the spared controller to lead', async () => (await leaderName()) === spared.pod);
+    await until('the spared controller to lead', async () => {
+      const leader = await leaderName();
+      // The killed one's replacement may win the election, and then has to make way.
+      if (leader && ![spared.pod, other.pod].includes(leader)) await api.delete('pod', `berth-system/${leader}`);
+      return leader === spared.pod;
+    });
     await awaitRollout(lab);
   },
 
