@@ -5,7 +5,7 @@ import { expect } from 'chai';
 import { Api } from '../lab/api.ts';
 import { kubeconfigFor } from '../lab/control-plane.ts';
 import { ipv4Of, NODES } from '../lab/network.ts';
-import { ports, service } from '../lab/objects.ts';
+import { echoPod, exposed, ports, service } from '../lab/objects.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
 import { accepts, ask, askFrom, echoCommand } from '../lab/traffic.ts';
 import { afterwards, api, BEHIND_N3, BOTH, expectOn, lab, serve, signalAgent, useCluster } from './fixture.ts';
@@ -99,6 +99,29 @@ describe('the guard', () => {
         await until('the kubelet to be hidden again', async () => !(await accepts(vip, KUBELET)), 5000);
       for (const vip of vips) expect(await accepts(vip, 80, 5000)).to.equal(true);
     }
+  });
+
+  it('takes each change as a difference, and is never written afresh for one', async () => {
+    const listed = (node, family) => lab.on(node, ['nft', '--handle', 'list', 'table', family, 'berth']);
+    const tables = () => Promise.all(NODES.flatMap((node) => [listed(node, 'ip'), listed(node, 'ip6')]));
+    const handles = async () => (await tables()).map((table) => /# handle (\d+)/.exec(table)[1]);
+    const limited = { ...BOTH, loadBalancerSourceRanges: ['192.0.2.0/24', '2001:db8::/64'] };
+    await serve('web', {}, limited);
+    await until('its rules on every node', async () => (await tables()).every((table) => table.includes('jump from_')));
+    const before = await handles();
+
+    // These share the first Service's chain, so nothing but elements differs.
+    await serve('twin', {}, limited);
+    for (const name of ['first', 'second']) {
+      await api.create('pod', name, echoPod('n2', exposed('7777/TCPUDP')));
+      await api.claimWith(`${name}.pod`, 'Ready', 'Serving');
+    }
+    await api.delete('service', 'twin');
+    for (const name of ['first', 'second']) await api.delete('pod', name);
+    await until('only the first Service to be left', async () =>
+      (await tables()).every((table) => table.match(/ expires /g).length === 1),
+    );
+    expect(await handles()).to.deep.equal(before);
   });
 
   it('comes first: a node that cannot install it does not take the address, and says why', async () => {

@@ -151,7 +151,10 @@ describe("a pod's own ports", () => {
         Promise.all(endpointsOf(pod).map(({ address, port }) => accepts(address, port, 950))),
       );
     });
-    const containers = [{ name: 'web', image: BUSYBOX_IMAGE, command: ['httpd', '-f', '-p', '8080'] }];
+    // On a busy machine the server may start after the port is Ready. The hook holds back the pod's address until it listens.
+    const listens = ['sh', '-c', 'until grep -q :1F90 /proc/net/tcp6; do usleep 10000; done'];
+    const lifecycle = { postStart: { exec: { command: listens } } };
+    const containers = [{ name: 'web', image: BUSYBOX_IMAGE, command: ['httpd', '-f', '-p', '8080'], lifecycle }];
     await inParallel(
       100,
       async (index) => {
