@@ -140,6 +140,9 @@ const OUTAGES = ['cutOffWithoutApi', 'killAgentWithoutApi'];
 /** Each round has one outage, as Kubernetes takes a minute to get over it and the churn waits meanwhile. */
 export const faultsOfRound = (round) => [
   ...Object.keys(FAULTS).filter((name) => !OUTAGES.includes(name)),
-  ...['cutOff', 'cutOff', 'cutOff', 'move'],
+  'cutOff',
+  'cutOff',
+  'cutOff',
+  'move',
   OUTAGES[round % OUTAGES.length],
 ];
