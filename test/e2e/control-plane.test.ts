@@ -15,8 +15,7 @@ async function expectKubectlWorks() {
     expect(await kubectlAt(PLANE.vip, 'get', 'node/n3', '--output=name')).to.equal('node/n3');
 }
 
-describe("the control plane's address", function () {
-  this.timeout(300_000);
+describe("the control plane's address", () => {
   useCluster();
 
   it('comes up with no API server, outlives a killed one and a cut-off holder, follows its file, and is in no pool', async () => {

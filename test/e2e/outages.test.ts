@@ -26,8 +26,7 @@ async function restarts() {
   );
 }
 
-describe('without the API server', function () {
-  this.timeout(300_000);
+describe('without the API server', () => {
   useCluster();
 
   async function stopApi() {

@@ -137,8 +137,7 @@ describe("a pod's own ports", () => {
     }
   });
 
-  it('answer the first packet that is sent the moment the pod says Ready, 100 times out of 100', async function () {
-    this.timeout(400_000);
+  it('answer the first packet that is sent the moment the pod says Ready, 100 times out of 100', async () => {
     const stop = new AbortController();
     afterwards(() => stop.abort());
     const pods = await api.follow('pod', stop.signal);

@@ -11,8 +11,7 @@ const messageOf = (attempt) =>
   );
 
 describe('the CRDs', () => {
-  it('apply to bare API servers of the oldest supported release and of the current one', async function () {
-    this.timeout(300_000);
+  it('apply to bare API servers of the oldest supported release and of the current one', async () => {
     const bare = new Lab('bare');
     try {
       for (const [version, program] of [...(await installOldServers()), ['1.', 'kube-apiserver']]) {

@@ -40,8 +40,7 @@ async function record(kind, signal, valueOf) {
   return seen;
 }
 
-describe('while leaders are killed and paused', function () {
-  this.timeout(240_000);
+describe('while leaders are killed and paused', () => {
   useController(['10.7.0.0/24']);
   let stop;
   beforeEach(() => void (stop = new AbortController()));

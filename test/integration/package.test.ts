@@ -8,8 +8,7 @@ import { api, lab, serviceAt, stopControllers, useController } from './fixture.t
 /** The lab has no way out, so npm runs on the network of the process that started the tests. */
 const npm = (cwd, ...args) => run(['nsenter', `--net=/proc/${process.ppid}/ns/net`, 'npm', ...args], { cwd });
 
-describe('the package, installed outside the checkout', function () {
-  this.timeout(400_000);
+describe('the package, installed outside the checkout', () => {
   useController(['192.0.2.100']);
   const source = join(lab.folder, 'source');
   const pids = [];

@@ -228,8 +228,7 @@ describe('a provisioner', () => {
     expect(records()).to.deep.equal([theirs]);
   });
 
-  it('has exactly one record for each of 50 Services, and then none, through crashes, lost replies and outages', function () {
-    this.timeout(400_000);
+  it('has exactly one record for each of 50 Services, and then none, through crashes, lost replies and outages', () => {
     return mended(() =>
       expectNoLeakThroughCrashes(gate, addresses, () => records().every(({ sourceRanges }) => sourceRanges)),
     )();

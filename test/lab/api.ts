@@ -100,18 +100,14 @@ export class Api {
   }
 
   /** Waits until a claim's condition has this reason. */
-  claimWith(name: string, type: string, reason: string, timeoutMs?: number): Promise<LoadBalancerClaim> {
-    return until(
-      `claim ${name} to be ${reason}`,
-      async () => {
-        const claim = await this.get('claim', name);
-        const condition = findCondition(claim?.status?.conditions, type);
-        if (condition?.reason === reason && claim?.status?.observedGeneration === claim?.metadata.generation)
-          return claim;
-        throw new Error(`it is ${condition?.reason} (${condition?.message})`);
-      },
-      timeoutMs,
-    );
+  claimWith(name: string, type: string, reason: string): Promise<LoadBalancerClaim> {
+    return until(`claim ${name} to be ${reason}`, async () => {
+      const claim = await this.get('claim', name);
+      const condition = findCondition(claim?.status?.conditions, type);
+      if (condition?.reason === reason && claim?.status?.observedGeneration === claim?.metadata.generation)
+        return claim;
+      throw new Error(`it is ${condition?.reason} (${condition?.message})`);
+    });
   }
 
   /** Waits until an address has settled on a node, with its standbys in place. */

@@ -36,8 +36,8 @@ export const succeeds = (attempt: Promise<unknown>): Promise<boolean> =>
     () => false,
   );
 
-/** After an outage, Kubernetes' own components back off for up to a minute. */
-const PATIENCE_MS = 100_000;
+/** After an outage, Kubernetes' own components back off twice before they watch again, for up to a minute each time. */
+const PATIENCE_MS = 180_000;
 
 /** Repeats a check until it neither throws nor returns false or nothing. */
 export async function until<T>(

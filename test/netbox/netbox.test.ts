@@ -42,8 +42,7 @@ const refusal = async (name, reason) => (await api.claimWith(name, 'Allocated', 
 const addPool = (settings, name = 'netbox') =>
   api.create('pool', name, { spec: { netbox: { url: NETBOX_URL, secretName: 'ipam', ...settings } } });
 
-describe('NetBox', function () {
-  this.timeout(300_000);
+describe('NetBox', () => {
   useController([]);
   before(async () => {
     if ((await all('ipam/prefixes/')).length > 0) return;

@@ -6,7 +6,6 @@ import { NODES } from '../lab/network.ts';
 import { echoPod, exposed, service } from '../lab/objects.ts';
 import { until } from '../lab/shell.ts';
 import { ask } from '../lab/traffic.ts';
-import { CATCH_UP_MS } from './kubernetes.ts';
 import { randomStream } from './random.ts';
 
 const SLOTS = { service: 6, pod: 2 };
@@ -24,11 +23,9 @@ const BODIES = {
   pod: (random) => echoPod(random.pick(NODES), exposed(random.pick(['7777/UDP', '7777/TCPUDP,7778']))),
 };
 
-const patiently = (what, check) => until(what, check, CATCH_UP_MS);
-
 /** Repeats a request through an outage. An earlier attempt may have got through. */
 const insist = (what, request, doneStatus) =>
-  patiently(what, () =>
+  until(what, () =>
     request().then(
       () => true,
       (error) => hasStatus(error, doneStatus) || Promise.reject(error),
@@ -68,21 +65,21 @@ export class Churn {
     const claimName = kind === 'pod' ? `${name}.pod` : name;
     await insist(`${name} to be created`, () => api.create(kind, name, body), 409);
     try {
-      const { uid } = (await patiently(name, () => api.get(kind, name))).metadata;
-      await patiently(
+      const { uid } = (await until(name, () => api.get(kind, name))).metadata;
+      await until(
         `a claim for ${name}`,
         async () => (await api.get('claim', claimName)).metadata.ownerReferences[0].uid === uid,
       );
-      const endpoints = endpointsOf(await api.claimWith(claimName, 'Ready', 'Serving', CATCH_UP_MS));
+      const endpoints = endpointsOf(await api.claimWith(claimName, 'Ready', 'Serving'));
       for (const [vip, port] of endpoints) {
         const other = this.#owners.get(`${vip} ${port}`);
         if (other) throw new Error(`${name} and ${other} both have ${vip} port ${port}`);
         this.#owners.set(`${vip} ${port}`, name);
-        const { pod } = await patiently(`${name} to answer on ${vip}`, () => ask('udp', vip, port, 'hello', 300));
+        const { pod } = await until(`${name} to answer on ${vip}`, () => ask('udp', vip, port, 'hello', 300));
         if (kind === 'pod' ? pod !== name : !pod.startsWith('echo-')) throw new Error(`${pod} answered for ${name}`);
       }
       await sleep(lifeMs, undefined, { signal: this.#stop.signal }).catch(() => undefined);
-      const last = endpointsOf(await patiently(claimName, () => api.get('claim', claimName)));
+      const last = endpointsOf(await until(claimName, () => api.get('claim', claimName)));
       if (String(last) !== String(endpoints)) throw new Error(`${name} went from ${endpoints} to ${last}`);
       this.lives++;
     } finally {

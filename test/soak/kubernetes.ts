@@ -1,9 +1,8 @@
-// After an outage, Kubernetes' own components back off twice before they watch again, for up to a minute each time.
+// Tells when Kubernetes' own components watch again after an outage.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lab } from '../e2e/fixture.ts';
 import { until } from '../lab/shell.ts';
 
-export const CATCH_UP_MS = 180_000;
 const RESOURCES = ['pods', 'services', 'endpointslices', 'daemonsets', 'replicasets', 'loadbalancerclaims'];
 
 async function countWatches() {
@@ -26,5 +25,5 @@ export async function noteWatches() {
     await sleep(2000);
     throw new Error(`watches of ${missing.join(', ')} are missing`);
   };
-  return () => until('Kubernetes to catch up', caughtUp, CATCH_UP_MS);
+  return () => until('Kubernetes to catch up', caughtUp);
 }

@@ -8,7 +8,7 @@ import { until } from '../lab/shell.ts';
 import { processesOf, residentMiB } from '../lab/usage.ts';
 import { Churn } from './churn.ts';
 import { FAULTS, faultsOfRound, SPARED_NODE } from './faults.ts';
-import { CATCH_UP_MS, noteWatches } from './kubernetes.ts';
+import { noteWatches } from './kubernetes.ts';
 import { randomStream } from './random.ts';
 import { Witness } from './witness.ts';
 
@@ -54,18 +54,14 @@ async function judge(witness, before, allowed, { timed, gaps }) {
 
 /** Once the churn has gone, nothing of it may be left. */
 function nothingLeft(vips) {
-  return until(
-    'only the lasting addresses to be left',
-    async () => {
-      const bound = (await api.list('binding')).map(({ spec }) => spec.address);
-      const shown = (await Promise.all(NODES.map((node) => lab.on(node, ['ip', '-oneline', 'address'])))).join('\n');
-      const held = [...shown.matchAll(/inet6? (\S+)\/.*deprecated/g)].map(([, address]) => address);
-      for (const found of [bound, held])
-        if (String(found.toSorted()) !== String(vips.toSorted())) throw new Error(found.join());
-      return true;
-    },
-    CATCH_UP_MS,
-  );
+  return until('only the lasting addresses to be left', async () => {
+    const bound = (await api.list('binding')).map(({ spec }) => spec.address);
+    const shown = (await Promise.all(NODES.map((node) => lab.on(node, ['ip', '-oneline', 'address'])))).join('\n');
+    const held = [...shown.matchAll(/inet6? (\S+)\/.*deprecated/g)].map(([, address]) => address);
+    for (const found of [bound, held])
+      if (String(found.toSorted()) !== String(vips.toSorted())) throw new Error(found.join());
+    return true;
+  });
 }
 
 /** Runs for that many minutes, or with `faults` through just those. The same seed brings the same faults and churn. */
