@@ -84,5 +84,7 @@ export function startControllers(lab: Lab): void {
     '--kube-api-qps=500',
     '--kube-api-burst=1000',
   ]);
-  lab.start('scheduler', 'cp', ['kube-scheduler', ...common]);
+  // The scheduler exits if a pod's name has gone to another node during an outage, and counts on being restarted.
+  const restarting = ['sh', '-c', 'while :; do "$@"; echo "exited with $?"; sleep 1; done', 'sh'];
+  lab.start('scheduler', 'cp', [...restarting, 'kube-scheduler', ...common]);
 }
