@@ -1,4 +1,4 @@
-// Boots a lab for each contender and runs the named scenarios, or all of them. docs/performance.md describes each.
+// Boots labs for each contender and runs the named scenarios, or all of them. docs/performance.md describes each.
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { cpus, release, totalmem } from 'node:os';
 import { installAddon, readAddon } from '../lab/addon.ts';
@@ -13,8 +13,9 @@ import { addWideSubnet, WIDE_POOL } from './wide.ts';
 
 const TSX = 'node_modules/.bin/tsx';
 const FOLDER = 'dist/bench';
-// In the order in which they run: a restart of the API server or a crowd of Services leaves a slower cluster behind.
-const CONTESTS = ['one', 'thousand', 'cut', 'restart', 'stall', 'cut-no-api', 'outage', 'ten-thousand'];
+// Each heat gets a new cluster: a restart of the API server or a crowd of Services leaves a slower one behind.
+const HEATS = [['one', 'thousand'], ['cut', 'restart', 'stall', 'cut-no-api', 'outage'], ['ten-thousand']];
+const CONTESTS = HEATS.flat();
 const ALONE = ['failover', 'failover-many', 'upgrade', 'calm', 'control-plane', 'idle', 'listeners'];
 
 const peers = (process.env.PEERS ?? '').split(/\s+/).filter(Boolean).map(readAddon);
@@ -51,8 +52,9 @@ function noteFailure(error) {
 }
 
 async function contest({ name, agent, controller, scenarios = CONTESTS, install }, index) {
-  const own = chosen(scenarios).filter((each) => CONTESTS.includes(each));
-  if (own.length === 0) return [];
+  const ownOf = (heat) => chosen(scenarios).filter((each) => heat.includes(each));
+  const heats = HEATS.map(ownOf).filter((own) => own.length > 0);
+  if (heats.length === 0) return [];
   const file = `${FOLDER}/${index}.json`;
   writeFileSync(file, JSON.stringify({ name, agent, controller, figures: {} }));
   const boot = async (lab) => {
@@ -60,7 +62,8 @@ async function contest({ name, agent, controller, scenarios = CONTESTS, install 
     await addWideSubnet(lab);
     await step(`Installing ${name}`, () => install(lab));
   };
-  await inLab(new Lab('bench'), boot, [TSX, 'test/bench/contest/run.ts', file, ...own]).catch(noteFailure);
+  for (const own of heats)
+    await inLab(new Lab('bench'), boot, [TSX, 'test/bench/contest/run.ts', file, ...own]).catch(noteFailure);
   return [JSON.parse(readFileSync(file, 'utf8'))];
 }
 

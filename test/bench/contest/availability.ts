@@ -9,9 +9,9 @@ import { succeeds, until } from '../../lab/shell.ts';
 import { accepts, cachedMac, echoCommand, keepForgetting } from '../../lab/traffic.ts';
 import { processesOf } from '../../lab/usage.ts';
 import { connecting, gapsAround, LONGEST_GAP_MS } from '../gaps.ts';
-import { median } from '../report.ts';
+import { median, ms } from '../report.ts';
 
-const CUTS = { least: 3, most: 10, enoughMs: 45_000 };
+const CUTS = { least: 3, most: 10, enoughMs: 90_000 };
 const NO_RECOVERY = `none within ${LONGEST_GAP_MS / 1000} s`;
 
 let served;
@@ -31,8 +31,15 @@ async function serveFromOutside() {
   return vip;
 }
 
+/** After a cut, a gossip protocol can stay split for a minute. Both sides answer then, and neither would take over. */
+async function oneAnswers(vip) {
+  const replies = await lab.on('client', ['busybox', 'arping', '-b', '-c', '1', '-I', 'eth0', vip]);
+  return new Set(replies.match(/\[[\da-f:]+\]/gi)).size === 1;
+}
+
 /** The node that answers a client with no memory, once it has done so for a while. */
 async function settledHolder(vip) {
+  await until('one node alone to answer', () => oneAnswers(vip));
   const macs = await Promise.all(NODES.map((node) => macOf(lab, node)));
   const seen = [];
   const steady = async () => {
@@ -63,11 +70,10 @@ async function gapsOfCuts(first) {
   const more = () =>
     gaps.length < CUTS.least || (gaps.length < CUTS.most && performance.now() - started < CUTS.enoughMs);
   while (Number.isFinite(gaps.at(-1)) && more()) {
-    // A gossip protocol needs a few seconds to take the node back.
-    await sleep(1500);
     const { vip, holder } = await settled();
     gaps.push(await gapOfCut(vip, holder));
   }
+  console.log(`    gaps: ${gaps.map(ms).join(', ')}`);
   return gaps;
 }
 
