@@ -228,9 +228,10 @@ describe('a provisioner', () => {
     expect(records()).to.deep.equal([theirs]);
   });
 
-  it('has exactly one record for each of 50 Services, and then none, through crashes, lost replies and outages', () => {
-    return mended(() =>
+  it(
+    'has exactly one record for each of 50 Services, and then none, through crashes, lost replies and outages',
+    mended(() =>
       expectNoLeakThroughCrashes(gate, addresses, () => records().every(({ sourceRanges }) => sourceRanges)),
-    )();
-  });
+    ),
+  );
 });
