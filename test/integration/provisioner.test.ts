@@ -169,6 +169,8 @@ describe('a provisioner', () => {
         await api.create('service', 'web', service());
         await serviceAt('other', '192.0.2.10', { pools: 'lan' });
         expect(await refusal('web', reason)).to.contain(cause);
+        // kubectl's cache may predate the CRDs, and an unknown category does not refresh it.
+        await lab.kubectl('api-resources');
         const told = (await lab.kubectl('get', 'berth,events', '-A', '--output=json')) + (await leader()).log();
         expect([told.includes(TOKEN), gate.calls.some(({ url }) => url === '/elsewhere')]).to.deep.equal([
           false,
