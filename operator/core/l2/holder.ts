@@ -8,6 +8,8 @@ interface Conflict {
   /** The other holder. */
   mac: string;
   decideAt: number;
+  /** Until then this node does not yield to a holder that has not announced: it may have been alone, and be slow to let go. */
+  patientUntil: number;
   /** Those sent since `decideAt`. */
   probes: number;
   planned: boolean;
@@ -109,7 +111,13 @@ export class Holder {
     held.insistUntil = stays ? now + WAITS_MS.takeover : 0;
     held.leavingUntil = stays ? 0 : now + WAITS_MS.handover;
     if (held.conflict)
-      held.conflict = { ...held.conflict, decideAt: stays ? held.insistUntil : now, probes: 0, answeredBy: undefined };
+      held.conflict = {
+        ...held.conflict,
+        decideAt: stays ? held.insistUntil : now,
+        patientUntil: 0,
+        probes: 0,
+        answeredBy: undefined,
+      };
     if (!stays) held.announcements = [];
     this.#search(held);
   }
@@ -131,10 +139,12 @@ export class Holder {
     if (held?.since === undefined) return;
     if (!this.#context.liveness.peerAt(mac)) return this.#strangers.hear(frame, held.assignment.address, now);
     if (kind === 'question') return;
-    if (!held.conflict) return this.#dispute(held, mac, now);
+    if (!held.conflict) return this.#dispute(held, frame, now);
     if (mac === held.conflict.mac) held.conflict.sinceFarewell = kind === 'answer' ? undefined : 0;
+    if (kind === 'announcement') held.conflict.patientUntil = 0;
+    if (now < held.conflict.patientUntil) held.conflict.probes = 0;
     // Only an answer to a fresh probe counts: an announcement may be old, or the other side's farewell.
-    if (kind === 'answer' && held.conflict.probes > 0) held.conflict.answeredBy = mac;
+    else if (kind === 'answer' && held.conflict.probes > 0) held.conflict.answeredBy = mac;
     // A paused process reads an answer and a later farewell together, and must ask again.
     else if (mac === held.conflict.answeredBy) Object.assign(held.conflict, { answeredBy: undefined, probes: 0 });
   }
@@ -193,7 +203,7 @@ export class Holder {
     else this.#announce(held, now);
   }
 
-  #dispute(held: Held, mac: string, now: number): void {
+  #dispute(held: Held, { mac, kind }: Frame, now: number): void {
     const { liveness, timings } = this.#context;
     const planned = now < held.insistUntil;
     // After a switch's restart both nodes were alone, and may both let go. What they take after that does not count.
@@ -204,7 +214,9 @@ export class Holder {
     const { gateway, macByNode } = liveness.neighbours;
     if (alone) wait = yieldsFirst || gateway || macByNode.size > 1 ? 0 : timings.yieldMs / 2;
     if (now < held.leavingUntil) wait = 0;
-    held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), probes: 0, planned };
+    const isPatient = kind === 'answer' && !alone && wait > 0;
+    const patientUntil = isPatient ? now + timings.insistMs + (yieldsFirst ? 1 : 2) * timings.yieldMs : 0;
+    held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), patientUntil, probes: 0, planned };
     held.search = undefined;
     if (!planned) held.announcements = [];
     if (!planned && now >= held.leavingUntil)

@@ -144,6 +144,19 @@ describe('ownership, simulated', () => {
       { vips: 1 },
     ));
 
+  it('keeps an address where it is served while the holder that was alone is slow to let go', () =>
+    onEverySeed(
+      (lan, binding, holder) => {
+        holder.side = 1;
+        lan.run(1500);
+        const [serving] = lan.holdersOf(binding).filter((node) => node !== holder);
+        Object.assign(holder, { side: 0, pausedUntil: lan.now + 150 + lan.random.below(400) });
+        lan.run(1500, () => expect(names(lan.holdersOf(binding))).to.include(serving.name));
+        expectOneHolder(lan);
+      },
+      { vips: 1 },
+    ));
+
   it('lets the second standby serve when the first is gone too', () =>
     onEverySeed(
       (lan, binding, holder) => {
