@@ -293,6 +293,14 @@ spec:
                   type: integer
                   minimum: 1
                   description: "Pods on one address before the next is used. Exceeded only when none is free. Default: 250."
+                serviceForwarding:
+                  type: string
+                  enum:
+                    - KubeProxy
+                    - Auto
+                    - Direct
+                    - NAT
+                  description: "Who passes a Service's packets to its pods. Default: KubeProxy. Auto is Direct wherever that can work."
                 podForwarding:
                   type: string
                   enum:
@@ -681,6 +689,14 @@ spec:
                   x-kubernetes-validations:
                     - rule: "[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)"
                       message: set exactly one of service, pod and nodes
+                forwarding:
+                  type: string
+                  enum:
+                    - KubeProxy
+                    - Auto
+                    - Direct
+                    - NAT
+                  description: "For backend.service. Default: the pool's serviceForwarding."
                 hostname:
                   type: string
                   maxLength: 1024
@@ -752,6 +768,8 @@ spec:
                 - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) ||
                     has(self.proxyProtocol))"
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
+                - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
+                  message: forwarding is for backend.service; a pod's follows its pool's podForwarding
                 - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
                   message: healthCheck is for backend.nodes; pods have readiness probes
             status:
@@ -858,6 +876,12 @@ spec:
                       via:
                         type: string
                         description: Under direct forwarding, that node's address on the VIP's subnet.
+                      state:
+                        type: string
+                        enum:
+                          - Terminating
+                          - NotReady
+                        description: Under direct forwarding, why it gets no new connections. It keeps those that it has.
                       ports:
                         type: object
                         additionalProperties:
@@ -909,6 +933,13 @@ spec:
                     local:
                       type: boolean
                       description: A node uses only its own backends, as the Service's policy is Local.
+                    affinity:
+                      type: boolean
+                      description: All of a client's connections go to one backend.
+                    seed:
+                      type: integer
+                      minimum: 0
+                      description: For a direct Service, the cluster's seed of the hash that spreads connections.
                   required:
                     - mode
                   description: The path that packets take.
@@ -1089,7 +1120,8 @@ spec:
                       description: How node backends are checked.
                   description: What stays in force if HAProxy refuses those. Absent once it has taken them.
                 accepted:
-                  description: The backend, pin, shareWith and proxy settings last accepted. They stay in force through a refused edit.
+                  description: The backend, pin, shareWith, forwarding and proxy settings last accepted. They stay in force through a
+                    refused edit.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 node:
@@ -1661,10 +1693,18 @@ spec:
                           type: string
                           description: The kernel's reason.
                       description: As a holder, the node cannot hand packets to a pod's node.
+                    search:
+                      type: string
+                      description: Why the node cannot have a direct Service's pods.
                     arpFilter:
                       type: string
                       description: Why a second interface on the subnet also answers ARP for the node's VIPs.
                   description: What the node's kernel cannot do.
+                evicted:
+                  type: array
+                  items:
+                    type: string
+                  description: The nodes that do not answer its probes, and that it sends no connections to.
                 hazards:
                   type: object
                   properties:

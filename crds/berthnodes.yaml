@@ -207,10 +207,18 @@ spec:
                           type: string
                           description: The kernel's reason.
                       description: As a holder, the node cannot hand packets to a pod's node.
+                    search:
+                      type: string
+                      description: Why the node cannot have a direct Service's pods.
                     arpFilter:
                       type: string
                       description: Why a second interface on the subnet also answers ARP for the node's VIPs.
                   description: What the node's kernel cannot do.
+                evicted:
+                  type: array
+                  items:
+                    type: string
+                  description: The nodes that do not answer its probes, and that it sends no connections to.
                 hazards:
                   type: object
                   properties:

@@ -1,6 +1,7 @@
 import { Counter } from 'prom-client';
 import { type Family, FAMILIES } from '../api/values/address.ts';
 import { Scraped } from '../lib/metrics.ts';
+import { DROP_REASONS } from './dataplane/firewall/ruleset.ts';
 
 export const addressesHeld = new Scraped('berth_addresses_held', "The VIPs on this node's interfaces.", ['family']);
 
@@ -10,21 +11,43 @@ export const addressesContested = new Scraped(
   ['mac'],
 );
 
-type ReadDrops = (family: Family) => Promise<[reason: string, packets: number][]>;
-let readDrops: ReadDrops | undefined;
+export const nodesEvicted = new Scraped(
+  'berth_nodes_evicted',
+  'Other nodes that do not answer, and get no new connections from this one.',
+);
 
-const guardDrops: Counter = new Counter({
-  name: 'berth_guard_drops_total',
-  help: 'Packets for a VIP that this node dropped.',
-  labelNames: ['family', 'reason'],
-  async collect(): Promise<void> {
-    const counts = await Promise.all(FAMILIES.map(async (family) => (await readDrops?.(family)) ?? []));
-    guardDrops.reset();
-    FAMILIES.forEach((family, index) => {
-      for (const [reason, packets] of counts[index]!) guardDrops.inc({ family, reason }, packets);
-    });
-  },
+export const evictions = new Counter({
+  name: 'berth_evictions_total',
+  help: 'Times that this node found another silent, and stopped sending it new connections.',
 });
+
+type ReadCounters = (family: Family) => Promise<[name: string, packets: number][]>;
+let readCounters: ReadCounters | undefined;
+
+/** A metric that shows some of the nftables counters. With more than one, their names are its reasons. */
+function fromKernel(name: string, help: string, counters: readonly string[]): void {
+  const hasReasons = counters.length > 1;
+  const metric: Counter = new Counter({
+    name,
+    help,
+    labelNames: hasReasons ? ['family', 'reason'] : ['family'],
+    async collect(): Promise<void> {
+      const counts = await Promise.all(FAMILIES.map(async (family) => (await readCounters?.(family)) ?? []));
+      metric.reset();
+      FAMILIES.forEach((family, index) => {
+        for (const [reason, packets] of counts[index]!)
+          if (counters.includes(reason)) metric.inc(hasReasons ? { family, reason } : { family }, packets);
+      });
+    },
+  });
+}
+
+fromKernel('berth_guard_drops_total', 'Packets for a VIP that this node dropped.', DROP_REASONS);
+fromKernel('berth_connections_total', 'Connections and UDP flows that this node gave to a backend.', ['connections']);
+fromKernel('berth_connections_reset_total', 'Direct connections that no node had, and that were reset.', ['resets']);
+fromKernel('berth_packets_passed_on_total', 'Packets of direct connections that went on to another backend node.', [
+  'passed_on',
+]);
 
 export const failovers = new Counter({
   name: 'berth_failovers_total',
@@ -42,6 +65,6 @@ export const repairs = new Counter({
   labelNames: ['what'],
 });
 
-export function reportDrops(read: ReadDrops): void {
-  readDrops = read;
+export function reportCounters(read: ReadCounters): void {
+  readCounters = read;
 }

@@ -3,17 +3,21 @@ import type { AgentReport } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
 import { renewMs } from '../core/l2/timings.ts';
+import { addressesNear } from '../core/placement/links.ts';
 import { messageOf } from '../lib/log.ts';
 import { type Outcome, Queue } from '../lib/queue.ts';
 import { same } from '../lib/same.ts';
 import { TokenBucket } from '../lib/token-bucket.ts';
 import type { AddressStatus, Announcement, Announcer } from './announce/announcer.ts';
-import type { Dataplane, DataplaneChanges, ServedVip } from './dataplane/dataplane.ts';
+import type { Dataplane, DataplaneChanges, HostFacts, ServedVip } from './dataplane/dataplane.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import type { HostLink } from './linux/inventory.ts';
 import type { LocalNode, NodeOptions } from './local-node.ts';
+import { nodesEvicted } from './metrics.ts';
+import { BackendIndex } from './state/backend-index.ts';
 import { type Changes, NO_VERSIONS, type Vip } from './state/desired-state.ts';
+import { Evictions } from './state/evictions.ts';
 import { needsGuard, Placements } from './state/placements.ts';
 
 /** The kernel tells of changed links. This catches changed routes and settings. */
@@ -41,6 +45,8 @@ export class NodeSync implements LocalNode {
   readonly #passes = new TokenBucket(PASSES.everyMs, PASSES.atOnce);
   readonly #interfaces = new Interfaces();
   readonly #placements = new Placements();
+  readonly #backends = new BackendIndex();
+  readonly #evictions = new Evictions(() => this.#queue.add('sync'));
   /** What the announcer has not taken yet. */
   readonly #unannounced = { vips: new Set<string>(), network: false };
   readonly #lackingProxy = new Set<string>();
@@ -71,7 +77,8 @@ export class NodeSync implements LocalNode {
     setMaxListeners(0, signal);
     const onChange = (): void => this.#queue.add('sync');
     await Promise.all([this.#interfaces.read(), this.#dataplane.start(onChange, signal)]);
-    await this.#announcer.start(this.links, signal);
+    await this.#announcer.start(this.links, (silence) => this.#evictions.note(silence), signal);
+    nodesEvicted.from(() => [[{}, this.#evictions.nodes.length]], signal);
     this.#options.state.listener = { onChange, onVip: (now, before) => this.#noteRelease(now, before) };
     this.#queue.start((job) => (job === 'sync' ? this.#sync() : this.#readLinks()), signal);
     this.#queue.addEvery('links', LINKS_MS, signal);
@@ -85,7 +92,10 @@ export class NodeSync implements LocalNode {
 
   report(): AgentReport {
     const { claims: applied, bindings: appliedBindings } = this.#applied;
-    return { links: this.#interfaces.reported, applied, appliedBindings, ...this.#dataplane.report() };
+    // One that returns at once is not worth a write from every node.
+    const dead = this.#evictions.nodes.filter((node) => this.#evictions.standingOf(node) === 'dead');
+    const evicted = dead.length > 0 ? dead : undefined;
+    return { links: this.#interfaces.reported, applied, appliedBindings, evicted, ...this.#dataplane.report() };
   }
 
   healthOn(address: Address): BackendHealth[] {
@@ -116,7 +126,7 @@ export class NodeSync implements LocalNode {
   async #sync(): Promise<Outcome> {
     const { state, saved, hooks, log } = this.#options;
     if (!state.isComplete) return;
-    const wait = this.#linksChanged ? 0 : this.#passes.take(performance.now());
+    const wait = this.#linksChanged || this.#evictions.hasChanges ? 0 : this.#passes.take(performance.now());
     if (wait > 0) return { againInMs: wait };
     const { versions, ...changes } = state.takeChanges();
     const saving = saved
@@ -156,22 +166,36 @@ export class NodeSync implements LocalNode {
     const keys = linksChanged ? new Set([...vips.keys(), ...this.#placements.keys()]) : [...vips.keys()];
     for (const key of keys) this.#unannounced.vips.add(key);
 
-    const links = this.#placements.usedLinks.map(({ index, mac }) => ({ index, mac }));
-    const usedLinks = links.map(({ index }) => index);
+    const watchedPeers = !this.#backends.isEmpty;
+    for (const [key, status] of claims) this.#backends.set(key, status);
+    const evicted = this.#evictions.takeChanges();
+    const claimKeys = new Set([...claims.keys(), ...evicted.flatMap((node) => this.#backends.claimsOn(node))]);
+
+    const usedLinks = this.#placements.usedLinks.map(({ index }) => index);
     const networkChanged = linksChanged || peers.size > 0 || !same(usedLinks, this.#usedLinks);
     this.#usedLinks = usedLinks;
-    this.#unannounced.network ||= networkChanged;
-    const host = (): DataplaneChanges['host'] => ({
-      links,
-      addresses: this.links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
-      peerMacs: [...state.contents.peers.values()].flatMap((peer) => peer.links.map(({ mac }) => mac)),
-    });
+    this.#unannounced.network ||= networkChanged || watchedPeers === this.#backends.isEmpty;
     return {
-      claims: new Map(
-        [...claims].map(([key, status]) => [key, status && forwardingOf(key, status, settings.nodeName)]),
-      ),
+      claims: mapOf(claimKeys, (key) => {
+        const status = state.contents.claims.get(key);
+        return status && forwardingOf(key, status, settings.nodeName, this.#evictions);
+      }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
-      host: networkChanged ? host() : undefined,
+      host: networkChanged || evicted.length > 0 ? this.#hostFacts() : undefined,
+    };
+  }
+
+  #hostFacts(): HostFacts {
+    const { usedLinks } = this.#placements;
+    const theirs = [...this.#options.state.contents.peers.values()].flatMap(({ links }) => links);
+    const isShared = (link: HostLink): boolean =>
+      link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
+    return {
+      links: usedLinks.map(({ index, mac }) => ({ index, mac })),
+      sharedLinks: [...new Set([...usedLinks, ...this.links.filter(isShared)].map(({ index }) => index))],
+      addresses: this.links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
+      peerMacs: theirs.map(({ mac }) => mac),
+      resets: this.#evictions.isSettled,
     };
   }
 
@@ -187,7 +211,12 @@ export class NodeSync implements LocalNode {
     const { vips: keys, network: networkChanged } = this.#unannounced;
     if (keys.size === 0 && !networkChanged) return;
     const vips = mapOf(keys, (key) => this.#announcementOf(key));
-    const network = { links: this.links, usedLinks: this.#placements.usedLinks, peers: state.contents.peers };
+    const network = {
+      links: this.links,
+      usedLinks: this.#placements.usedLinks,
+      peers: state.contents.peers,
+      watchesPeers: !this.#backends.isEmpty,
+    };
     await this.#announcer.update({ vips, network: networkChanged ? network : undefined });
     keys.clear();
     this.#unannounced.network = false;

@@ -42,6 +42,8 @@ export interface KernelGaps {
   guard?: Partial<Record<Family, string>>;
   /** As a holder, the node cannot hand packets to a pod's node, and translates them itself. */
   handover?: Partial<Record<Family, string>>;
+  /** The node cannot tell which TCP packets to pass on, so it can be no backend of a direct Service. */
+  search?: string;
   /** A second interface on the same subnet also answers ARP for the node's addresses. */
   arpFilter?: string;
 }
@@ -54,6 +56,8 @@ export interface AgentReport {
   /** The version of the VipBindings up to which the node has obeyed and saved them. Release 0.1.0 reports none. */
   appliedBindings?: bigint;
   kernel?: KernelGaps;
+  /** The nodes that do not answer its probes. */
+  evicted?: string[];
   /** Whether the node's HAProxy runs. */
   proxy: boolean;
   refusals: Refusal[];
@@ -98,6 +102,7 @@ const decodeReport = (status: BerthNodeStatus): AgentReport => ({
   applied: BigInt(status.applied),
   appliedBindings: status.appliedBindings === undefined ? undefined : BigInt(status.appliedBindings),
   kernel: status.kernel,
+  evicted: status.evicted,
   proxy: !!status.proxy,
   refusals: [...(status.refusals ?? [])],
   hazards: { ...status.hazards },

@@ -10,6 +10,7 @@ export type ActiveListener = NonNullable<ClaimStatus['listeners']>[number];
 export type GrantStatus = NonNullable<ClaimStatus['addresses']>[number];
 export type Backend = NonNullable<ClaimStatus['backends']>[number];
 export type Forwarding = NonNullable<ClaimStatus['forwarding']>;
+export type ForwardingRequest = NonNullable<ClaimSpec['forwarding']>;
 export type Policy = NonNullable<ClaimStatus['policy']>;
 export type NodeBackend = NonNullable<NonNullable<ClaimSpec['backend']>['nodes']>;
 export type Protocol = Listener['protocol'];
@@ -21,8 +22,8 @@ export interface LoadBalancerClaim extends Resource {
 
 /** The settings that act on a claim's address and traffic, and that the rest of its status does not show as written. */
 export const settingsOf = (spec: Partial<ClaimSpec>): Partial<ClaimSpec> => {
-  const { backend, nodeName, shareWith, hostname, stickiness, proxyProtocol, healthCheck } = spec;
-  return { backend, nodeName, shareWith, hostname, stickiness, proxyProtocol, healthCheck };
+  const { backend, nodeName, shareWith, forwarding, hostname, stickiness, proxyProtocol, healthCheck } = spec;
+  return { backend, nodeName, shareWith, forwarding, hostname, stickiness, proxyProtocol, healthCheck };
 };
 
 /** A claim's spec, with the settings that the controller last accepted in place of those that it asks for. */

@@ -59,6 +59,7 @@ export interface Service extends Resource {
     loadBalancerIP?: string;
     externalIPs?: string[];
     loadBalancerSourceRanges?: string[];
+    sessionAffinity?: 'None' | 'ClientIP';
     externalTrafficPolicy?: 'Cluster' | 'Local';
   };
   status?: { loadBalancer?: { ingress?: Ingress[] }; conditions?: Condition[] };

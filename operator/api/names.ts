@@ -38,6 +38,7 @@ export const ServiceAnnotation = {
   sharingKey: 'berth.dev/sharing-key',
   shareWith: 'berth.dev/share-with',
   pinNode: 'berth.dev/pin-node',
+  forwarding: 'berth.dev/forwarding',
   hostname: 'berth.dev/hostname',
   stickinessMethod: 'berth.dev/stickiness-method',
   stickinessParams: 'berth.dev/stickiness-params',

@@ -41,6 +41,7 @@ export type Reason =
   | 'InvalidSourceRange'
   | 'Disabled'
   | 'ProxyDown'
+  | 'DirectUnavailable'
   // Proxying
   | 'PolicyAccepted'
   | 'InvalidPolicy'
@@ -50,6 +51,7 @@ export type Reason =
   | 'AllUnhealthy'
   | 'NodeWithoutAddress'
   | 'TooManyBackends'
+  | 'NodeWithoutAgent'
   // Bindings
   | 'Placed'
   | 'AllNodesExcluded'

@@ -135,6 +135,14 @@ export const REMEDIES = {
     ],
     InvalidSourceRange: ['An entry is no CIDR, and admits nobody.', 'Correct or remove it.'],
     Disabled: ['The traffic is cut on request.', 'Clear networkDisabled, berth.dev/disabled or spec.disabled.'],
+    DirectUnavailable: [
+      'Direct forwarding was asked for, and cannot work. The mode that was in effect stays.',
+      'Remove the cause that the message names, or ask for Auto.',
+    ],
+    NodeWithoutAgent: [
+      "Some of a direct Service's pods get no traffic, as their node has no live agent.",
+      'Bring the node or its agent back, or move the pods.',
+    ],
     ProxyDown: ['HAProxy does not run on the holder.', 'Look at its berth-proxy pod.'],
     InvalidPolicy: [
       'A proxy setting cannot be read; the last good ones stay.',

@@ -4,7 +4,8 @@ import { expect } from 'chai';
 import { probeKernel } from '../../operator/agent/dataplane/firewall/kernel-gaps.ts';
 import { NETLINK_NETFILTER } from '../../operator/agent/linux/netlink.ts';
 import { NetlinkSocket } from '../../operator/agent/linux/netlink-socket.ts';
-import { arpSchema, element, handoverRules, ipSchema } from '../../operator/agent/dataplane/firewall/ruleset.ts';
+import { handoverRules } from '../../operator/agent/dataplane/firewall/direct-rules.ts';
+import { arpSchema, element, ipSchema } from '../../operator/agent/dataplane/firewall/ruleset.ts';
 import { addressOf, parseAddress } from '../../operator/api/values/address.ts';
 import { LIMITS } from '../../operator/api/limits.ts';
 import { addressesOn, ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
@@ -26,6 +27,15 @@ const EVERY_KIND = [
     83,
     on('n3', () => ({ node: 'here' })),
     { sourceRanges: [] },
+  ),
+  ...[false, true].map((affinity) =>
+    statusOf(
+      90 + Number(affinity),
+      Object.entries({ n1: 'n1', n2: 'n2', cp: 'cp', n3: 'here' }).flatMap(([host, node]) =>
+        on(host, (via) => ({ via, node })),
+      ),
+      { forwarding: { mode: 'Direct', seed: 7, affinity } },
+    ),
   ),
 ];
 const REDIRECTS = VIPS.map((vip) => ({ vip, port: 84, to: 61_000 }));

@@ -41,7 +41,13 @@ export const statusOf = (port, backends, more = {}) => ({
 });
 
 /** A firewall and the addresses that it guards, put together as in an agent. */
-export async function startHost({ lifetimeSeconds = 30, guardSeconds = 45, onListener = () => {} } = {}) {
+export async function startHost({
+  lifetimeSeconds = 30,
+  guardSeconds = 45,
+  onListener = () => {},
+  node = 'here',
+  peerMacs = ['02:00:00:00:00:01'],
+} = {}) {
   const link = await linkNamed('eth0');
   const events = [];
   const hooks = {
@@ -63,10 +69,16 @@ export async function startHost({ lifetimeSeconds = 30, guardSeconds = 45, onLis
   let claims = 0;
   /** Replaces the claims. `guarded` are the addresses of other nodes. */
   const render = (statuses, { redirects = [], links = [link], canHandOver = () => true, guarded = [] } = {}) => {
-    rules.setHost({ addresses: link.addresses.map(({ address }) => address), links, peerMacs: ['02:00:00:00:00:01'] });
+    rules.setHost({
+      addresses: link.addresses.map(({ address }) => address),
+      links,
+      sharedLinks: [link.index],
+      peerMacs,
+      resets: true,
+    });
     claims = Math.max(claims, statuses.length);
     for (let index = 0; index < claims; index++)
-      rules.setClaim(`${index}`, statuses[index] && forwardingOf(`${index}`, statuses[index], 'here').listeners);
+      rules.setClaim(`${index}`, statuses[index] && forwardingOf(`${index}`, statuses[index], node).listeners);
     rules.setRedirects(redirects);
     rules.finish(canHandOver);
     for (const address of guarded) firewall.guard(address, 1);

@@ -15,8 +15,11 @@ describe('stale UDP flows', () => {
 
   for (const vip of VIPS) {
     it(`of ${vip.family} are deleted when their backend goes, and no others`, async () => {
-      const flows = new StaleFlows(() => true, log);
       const host = await startHost({ onListener: (now, before) => flows.noteListener(now, before) });
+      const flows = new StaleFlows(
+        { isGuarded: () => true, keepPins: (...args) => host.firewall.keepPins(...args) },
+        log,
+      );
       const stop = new AbortController();
       afterwards(() => stop.abort());
       flows.start(stop.signal);

@@ -254,6 +254,14 @@ spec:
                   x-kubernetes-validations:
                     - rule: "[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)"
                       message: set exactly one of service, pod and nodes
+                forwarding:
+                  type: string
+                  enum:
+                    - KubeProxy
+                    - Auto
+                    - Direct
+                    - NAT
+                  description: "For backend.service. Default: the pool's serviceForwarding."
                 hostname:
                   type: string
                   maxLength: 1024
@@ -325,6 +333,8 @@ spec:
                 - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) ||
                     has(self.proxyProtocol))"
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
+                - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
+                  message: forwarding is for backend.service; a pod's follows its pool's podForwarding
                 - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
                   message: healthCheck is for backend.nodes; pods have readiness probes
             status:
@@ -431,6 +441,12 @@ spec:
                       via:
                         type: string
                         description: Under direct forwarding, that node's address on the VIP's subnet.
+                      state:
+                        type: string
+                        enum:
+                          - Terminating
+                          - NotReady
+                        description: Under direct forwarding, why it gets no new connections. It keeps those that it has.
                       ports:
                         type: object
                         additionalProperties:
@@ -482,6 +498,13 @@ spec:
                     local:
                       type: boolean
                       description: A node uses only its own backends, as the Service's policy is Local.
+                    affinity:
+                      type: boolean
+                      description: All of a client's connections go to one backend.
+                    seed:
+                      type: integer
+                      minimum: 0
+                      description: For a direct Service, the cluster's seed of the hash that spreads connections.
                   required:
                     - mode
                   description: The path that packets take.
@@ -662,7 +685,8 @@ spec:
                       description: How node backends are checked.
                   description: What stays in force if HAProxy refuses those. Absent once it has taken them.
                 accepted:
-                  description: The backend, pin, shareWith and proxy settings last accepted. They stay in force through a refused edit.
+                  description: The backend, pin, shareWith, forwarding and proxy settings last accepted. They stay in force through a
+                    refused edit.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 node:

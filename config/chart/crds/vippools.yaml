@@ -293,6 +293,14 @@ spec:
                   type: integer
                   minimum: 1
                   description: "Pods on one address before the next is used. Exceeded only when none is free. Default: 250."
+                serviceForwarding:
+                  type: string
+                  enum:
+                    - KubeProxy
+                    - Auto
+                    - Direct
+                    - NAT
+                  description: "Who passes a Service's packets to its pods. Default: KubeProxy. Auto is Direct wherever that can work."
                 podForwarding:
                   type: string
                   enum:

@@ -2,6 +2,7 @@ import type { Address } from '../../api/values/address.ts';
 import type { Role } from '../../core/l2/types.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Peer } from '../state/desired-state.ts';
+import type { Silence } from '../state/evictions.ts';
 import type { Placement } from '../state/placements.ts';
 
 /** Where an address stands on this node. */
@@ -17,15 +18,15 @@ export interface Announcement extends Placement {
 export interface AnnouncerChanges {
   /** By address. `undefined` withdraws one. */
   vips: Map<string, Announcement | undefined>;
-  /** Absent if none of this has changed. */
-  network?: { links: HostLink[]; usedLinks: HostLink[]; peers: ReadonlyMap<string, Peer> };
+  /** Absent if none of this has changed. `watchesPeers` asks to be told of those that fall silent. */
+  network?: { links: HostLink[]; usedLinks: HostLink[]; peers: ReadonlyMap<string, Peer>; watchesPeers: boolean };
 }
 
 /** A way of drawing an address's traffic to this node. It does so only under the dataplane's guard. */
 export interface Announcer {
   /** Whether an earlier agent left something that lapses unless this one renews it. */
   readonly hasLeftovers: boolean;
-  start: (links: HostLink[], signal: AbortSignal) => Promise<void>;
+  start: (links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal) => Promise<void>;
   /** Called once, before the first rules are written, so that those guard what the earlier agent left. */
   adopt: (isKnown: (address: Address) => boolean) => void;
   /** Resolves once what is withdrawn draws no more traffic. After a failure, the same keys are given again. */

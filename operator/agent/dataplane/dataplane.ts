@@ -17,7 +17,11 @@ export interface HostFacts {
   addresses: Address[];
   /** The interfaces that VIPs are on, or would be. */
   links: { index: number; mac: string }[];
+  /** The interfaces by which other machines can send. All other Ethernet ones lead to the node's pods. */
+  sharedLinks: number[];
   peerMacs: string[];
+  /** Whether connections that no node has may be reset. */
+  resets: boolean;
 }
 
 /** `undefined` is a deletion. */

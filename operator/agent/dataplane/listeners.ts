@@ -3,10 +3,11 @@ import { type ClaimStatus, type Socket, socketsOf } from '../../api/claim.ts';
 import { type Address, parseAddresses, parseRange, type Range } from '../../api/values/address.ts';
 import { merge } from '../../lib/intervals.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
-import { preferring, type Target, targetsOf } from './targets.ts';
+import { type Choice, chooseBackends, type Standings } from './routes.ts';
+import { targetsOf } from './targets.ts';
 
-/** One port and protocol on one address. */
-export interface Listener {
+/** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
+export interface Listener extends Partial<Choice> {
   vip: Address;
   protocol: Socket['protocol'];
   port: number;
@@ -14,8 +15,8 @@ export interface Listener {
   unconfirmed: boolean;
   /** The clients that are admitted. Absent admits all. The listeners of one claim and address share the list. */
   admits?: Range[];
-  /** Absent if kube-proxy or HAProxy forwards it. */
-  targets?: Target[];
+  /** All flows of one client go to one target. */
+  affinity?: boolean;
 }
 
 /** All that one claim asks of a node. */
@@ -24,20 +25,22 @@ export interface Forwarding {
   frontends: Frontend[];
 }
 
-export function forwardingOf(claim: string, status: ClaimStatus, node: string): Forwarding {
+const ALL_UP: Standings = { standingOf: () => 'up' };
+
+export function forwardingOf(claim: string, status: ClaimStatus, node: string, evictions = ALL_UP): Forwarding {
   const ranges = status.sourceRanges?.flatMap((text) => parseRange(text) ?? []);
   const vips = parseAddresses(status.addresses?.map(({ address }) => address) ?? []);
-  const mode = status.forwarding?.mode;
+  const { forwarding } = status;
+  const { mode, affinity } = forwarding ?? {};
   const listeners = vips.flatMap((vip) => {
     const admits = ranges && merge(ranges.filter(({ family }) => family === vip.family));
     return (status.listeners ?? []).flatMap((listener) =>
       socketsOf(listener).map((socket): Listener => {
         const byOthers = mode === 'KubeProxy' || (mode === 'Proxy' && socket.protocol === 'TCP');
-        const targets = byOthers
-          ? undefined
-          : preferring(targetsOf(status, vip, { name: listener.name, ...socket }, node), 'healthy');
+        const all = byOthers ? undefined : targetsOf(status, vip, { name: listener.name, ...socket }, node);
+        const choice = all && chooseBackends(all, forwarding, node, mode === 'Proxy' ? ALL_UP : evictions);
         const { protocol, port } = socket;
-        return { vip, protocol, port, unconfirmed: !!listener.unconfirmed, admits, targets };
+        return { vip, protocol, port, unconfirmed: !!listener.unconfirmed, admits, affinity, ...choice };
       }),
     );
   });

@@ -4,9 +4,9 @@ import { type Address, FAMILIES, type Family } from '../../api/values/address.ts
 import { guardSeconds } from '../../core/l2/timings.ts';
 import { Counts } from '../../lib/counts.ts';
 import { Queue } from '../../lib/queue.ts';
-import { ipvsAnswersArp } from '../linux/inventory.ts';
+import { ipvsAnswersArp, whyNoSearch } from '../linux/inventory.ts';
 import type { NodeOptions } from '../local-node.ts';
-import { repairs, reportDrops } from '../metrics.ts';
+import { repairs, reportCounters } from '../metrics.ts';
 import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip } from './dataplane.ts';
 import { Firewall, type FirewallHooks } from './firewall/firewall.ts';
 import { ListenerRules } from './firewall/listener-rules.ts';
@@ -38,6 +38,7 @@ export class NftablesDataplane implements Dataplane {
   #proxyState = { isCurrent: true, awaited: new Set<string>() };
   #refusalsChanged = false;
   #hazards: Hazards = {};
+  #noSearch = whyNoSearch();
   #onChange = (): void => undefined;
 
   constructor(options: NodeOptions) {
@@ -46,7 +47,7 @@ export class NftablesDataplane implements Dataplane {
     const expiry = new GuardExpiry();
     const guard = { seconds: guardSeconds(settings.timings), expiry };
     this.#firewall = new Firewall(settings.table, guard, this.#firewallHooks(), log);
-    this.#flows = new StaleFlows((address) => this.#firewall.isGuarded(address), log);
+    this.#flows = new StaleFlows(this.#firewall, log);
     this.#rules = new ListenerRules(this.#firewall, (now, before) => this.#flows.noteListener(now, before));
     const onStateChange = (): void => {
       this.#frontends.hasChanged = true;
@@ -79,7 +80,7 @@ export class NftablesDataplane implements Dataplane {
     queue.add('hazards');
     this.#firewall.watch(() => queue.add('audit'), signal);
     this.#flows.start(signal);
-    reportDrops((family) => this.#firewall.drops(family));
+    reportCounters((family) => this.#firewall.counters(family));
   }
 
   async apply({ claims, vips, host }: DataplaneChanges): Promise<Applied> {
@@ -127,7 +128,8 @@ export class NftablesDataplane implements Dataplane {
   report(): ReturnType<Dataplane['report']> {
     const closed = [...this.#rules.closed].slice(0, MOST_LISTED).map(([name, why]) => `${name}: ${why}`);
     const hazards = { ...this.#hazards, refusedListeners: closed };
-    return { kernel: this.#firewall.gaps, hazards, proxy: this.#proxy.up, refusals: this.#proxy.refusals };
+    const kernel = { ...this.#firewall.gaps, search: this.#noSearch };
+    return { kernel, hazards, proxy: this.#proxy.up, refusals: this.#proxy.refusals };
   }
 
   #setVip(key: string, vip: ServedVip | undefined): void {
@@ -186,6 +188,7 @@ export class NftablesDataplane implements Dataplane {
   async #lookForHazards(): Promise<void> {
     const closedChains = (await this.#firewall.closedChains()).slice(0, MOST_LISTED);
     this.#hazards = { closedChains, ipvsAnswersArp: ipvsAnswersArp() };
+    this.#noSearch = whyNoSearch();
     this.#options.hooks.onProgress();
   }
 

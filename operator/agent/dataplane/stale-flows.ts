@@ -6,31 +6,41 @@ import { SetMap } from '../../lib/set-map.ts';
 import { deleteFlows, endpointKey } from '../linux/conntrack.ts';
 import { NETLINK_NETFILTER } from '../linux/netlink.ts';
 import { NetlinkSocket } from '../linux/netlink-socket.ts';
+import type { Firewall } from './firewall/firewall.ts';
+import { pinRoute } from './firewall/pins.ts';
 import type { Listener } from './listeners.ts';
 
-/** Where Berth sends a UDP listener's packets, in the form of `endpointKey`, or that kube-proxy does. */
-type Backends = string[] | 'kube-proxy';
+/** Where a UDP listener's flows may lead, as `endpointKey`s and `pinRoute`s, or that kube-proxy decides. */
+type Backends = { endpoints: string[]; pins: string[] } | 'kube-proxy';
+
+/** The flows of an address that is not guarded may be a stranger's. */
+type Rules = Pick<Firewall, 'isGuarded' | 'keepPins'>;
+
+function backendsOf({ vip, port, lasting, route }: Listener): Backends {
+  if (!lasting) return 'kube-proxy';
+  const pins = route ? lasting.flatMap(({ via }) => (via ? pinRoute(vip, port, via) : [])) : [];
+  return { endpoints: lasting.map((target) => endpointKey(target.address, target.port)), pins: [...new Set(pins)] };
+}
 
 const byFamily = <T>(create: () => T): Record<Family, T> => ({ IPv4: create(), IPv6: create() });
 
 /**
  * A steady UDP sender keeps its conntrack entry for ever, and with it whatever translation its first packet got. This
- * deletes the entries of changed listeners that lead somewhere else than they should, and leaves live flows alone. It
+ * deletes the entries and the pins of changed listeners that lead somewhere else than they should, and leaves live flows alone. It
  * has its own queue and socket, so nothing waits for it.
  */
 export class StaleFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
-  readonly #isGuarded: (address: Address) => boolean;
+  readonly #rules: Rules;
   readonly #byVip = new SetMap<string, Listener>();
   /** Changes that the kernel may not have yet. Listeners go by `endpointKey`. */
   readonly #pending = byFamily(() => new Map<string, Listener | undefined>());
   readonly #inForce = byFamily(() => new Map<string, Backends>());
   readonly #changed = byFamily(() => new Set<string>());
 
-  /** The flows of an address that is not guarded may be a stranger's. */
-  constructor(isGuarded: (address: Address) => boolean, log: Logger) {
-    this.#isGuarded = isGuarded;
+  constructor(rules: Rules, log: Logger) {
+    this.#rules = rules;
     this.#queue = new Queue('flows', 1, log);
   }
 
@@ -56,10 +66,7 @@ export class StaleFlows {
     for (const family of FAMILIES) {
       const inForce = this.#inForce[family];
       for (const [key, listener] of this.#pending[family]) {
-        const backends =
-          listener && this.#isGuarded(listener.vip)
-            ? (listener.targets?.map(({ address, port }) => endpointKey(address, port)) ?? 'kube-proxy')
-            : undefined;
+        const backends = listener && this.#rules.isGuarded(listener.vip) ? backendsOf(listener) : undefined;
         if (same(backends, inForce.get(key))) continue;
         if (backends) inForce.set(key, backends);
         else inForce.delete(key);
@@ -83,10 +90,12 @@ export class StaleFlows {
     if (changed.size === 0) return;
     this.#changed[family] = new Set();
     try {
+      const pins = [...this.#inForce[family].values()].flatMap((each) => (each === 'kube-proxy' ? [] : each.pins));
+      await this.#rules.keepPins(family, new Set(pins));
       await deleteFlows(this.#socket, family, (listener, leadsTo) => {
         if (!changed.has(listener)) return false;
         const backends = this.#inForce[family].get(listener);
-        return backends === 'kube-proxy' ? leadsTo() === listener : !backends?.includes(leadsTo() ?? '');
+        return backends === 'kube-proxy' ? leadsTo() === listener : !backends?.endpoints.includes(leadsTo() ?? '');
       });
     } catch (error) {
       for (const listener of changed) this.#changed[family].add(listener);

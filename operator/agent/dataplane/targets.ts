@@ -6,7 +6,9 @@ export interface Target {
   address: Address;
   port: number;
   id?: string;
+  node?: string;
   local: boolean;
+  state?: Backend['state'];
   healthy: boolean;
   via?: Address;
 }
@@ -30,7 +32,9 @@ export function targetsOf(status: ClaimStatus, vip: Address, listener: ActiveLis
       address,
       port,
       id: backend.id,
+      node: backend.node,
       local: backend.node === node,
+      state: backend.state,
       healthy: backend.healthy ?? true,
       via,
     };

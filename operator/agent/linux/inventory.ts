@@ -1,5 +1,5 @@
 /** Reads the node's interfaces, each with its addresses and default routes. */
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { type Address, contains, subnetOf } from '../../api/values/address.ts';
 import type { Link } from '../../api/agent-report.ts';
 import { type HostAddress, readAddresses } from './addresses.ts';
@@ -48,6 +48,12 @@ function settingOn(link: string, name: string): number | undefined {
 
 /** In IPVS mode kube-proxy gives every node every VIP, and without strict ARP every node answers for them. */
 export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
+
+/** Only with this setting does the kernel tell a packet of an unknown connection from a bad one of a known connection. */
+export function whyNoSearch(): string | undefined {
+  const file = '/proc/sys/net/netfilter/nf_conntrack_tcp_loose';
+  return existsSync(file) && Number(readFileSync(file, 'utf8')) === 0 ? 'nf_conntrack_tcp_loose is 0' : undefined;
+}
 
 function whyNoDirect(name: string, gateways: Address[]): string | undefined {
   if (settingOn('cilium_host', 'rp_filter') !== undefined)

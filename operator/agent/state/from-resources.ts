@@ -39,7 +39,7 @@ export function rulesOf(status: ClaimStatus = {}): ClaimStatus | undefined {
       portSets,
       policy,
       previousPolicy,
-      forwarding: forwarding && { mode: forwarding.mode, local: forwarding.local },
+      forwarding: forwarding && { ...forwarding, reason: undefined },
     }
   );
 }

@@ -5,6 +5,7 @@ import type { Labels, Service } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { ForeignAnnotation, LOAD_BALANCER_CLASS, ServiceAnnotation, ServiceResult } from '../names.ts';
 import type { Scheme } from '../pool.ts';
+import { forwardingSchema } from '../schema/common.ts';
 import { Problems } from './problems.ts';
 import { parseBoolean, parseChoice, parseList, quote, tidy } from '../values/text.ts';
 
@@ -46,6 +47,14 @@ function requestedScheme(value: string | undefined, problems: Problems): Scheme 
   const scheme = parseChoice<Scheme>(value, ['Internal', 'Public']);
   if (!scheme) problems.errors.push(`${ServiceAnnotation.scheme}: ${quote(value)} is neither Internal nor Public`);
   return scheme;
+}
+
+function requestedForwarding(value: string | undefined, problems: Problems): ClaimSpec['forwarding'] {
+  if (!value?.trim()) return undefined;
+  const { options } = forwardingSchema;
+  const mode = parseChoice(value, options);
+  if (!mode) problems.errors.push(`${ServiceAnnotation.forwarding}: ${quote(value)} is none of ${options.join(', ')}`);
+  return mode;
 }
 
 /** One for each port of a Service, however many it has. */
@@ -93,6 +102,7 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
         : problems.sourceRanges(annotated, parseList(annotations[annotated]))),
       listeners: problems.list('spec.ports', listenersOf(service), LIMITS.listeners),
       backend: { service: metadata.name },
+      forwarding: requestedForwarding(annotations[ServiceAnnotation.forwarding], problems),
       hostname: setting(ServiceAnnotation.hostname),
       stickiness: (method ?? params) === undefined ? undefined : { method, params },
       proxyProtocol: setting(ServiceAnnotation.proxyProtocol),

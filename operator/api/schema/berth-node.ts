@@ -35,10 +35,12 @@ export const berthNodeStatusSchema = z
       .object({
         guard: byFamily('The guard cannot be installed, so the node holds no address of that family.'),
         handover: byFamily("As a holder, the node cannot hand packets to a pod's node."),
+        search: line("Why the node cannot have a direct Service's pods.").optional(),
         arpFilter: line("Why a second interface on the subnet also answers ARP for the node's VIPs.").optional(),
       })
       .describe("What the node's kernel cannot do.")
       .optional(),
+    evicted: lines('The nodes that do not answer its probes, and that it sends no connections to.').optional(),
     hazards: z
       .object({
         closedChains: lines("Other programs' nftables chains that drop by default.").optional(),

@@ -1,6 +1,17 @@
 import * as z from 'zod';
 import { LIMITS } from '../limits.ts';
-import { conditions, count, keyedBy, port, portRangeSchema, rules, schemeSchema, text, texts } from './common.ts';
+import {
+  conditions,
+  count,
+  forwardingSchema,
+  keyedBy,
+  port,
+  portRangeSchema,
+  rules,
+  schemeSchema,
+  text,
+  texts,
+} from './common.ts';
 import { healthCheckSchema, nodeBackendSchema, policySchema, setting, stickinessSchema } from './proxy.ts';
 
 const protocol = z.enum(['TCP', 'UDP', 'TCPUDP', 'SCTP']).describe('TCPUDP is one port for both.');
@@ -59,6 +70,7 @@ export const claimSpecSchema = z
         ]),
       })
       .optional(),
+    forwarding: forwardingSchema.describe("For backend.service. Default: the pool's serviceForwarding.").optional(),
     hostname: setting(
       "Shown in the Service's status in place of the addresses. Berth then forwards every port itself.",
     ),
@@ -76,6 +88,10 @@ export const claimSpecSchema = z
       [
         '!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) || has(self.proxyProtocol))',
         "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol",
+      ],
+      [
+        '!has(self.forwarding) || has(self.backend) && has(self.backend.service)',
+        "forwarding is for backend.service; a pod's follows its pool's podForwarding",
       ],
       [
         '!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)',
@@ -111,6 +127,10 @@ const backendSchema = z.object({
   address: z.string().describe("The backend's address."),
   node: z.string().describe('The node that it runs on.').optional(),
   via: z.string().describe("Under direct forwarding, that node's address on the VIP's subnet.").optional(),
+  state: z
+    .enum(['Terminating', 'NotReady'])
+    .describe('Under direct forwarding, why it gets no new connections. It keeps those that it has.')
+    .optional(),
   ports: z.record(z.string(), port('A port.')).describe("A Service backend's port for each listener.").optional(),
   portSet: count('In place of ports, the index of its entry in status.portSets.').optional(),
   id: z.string().describe('What cookies and hashes know it by. It reveals no address.').optional(),
@@ -137,6 +157,8 @@ export const claimStatusSchema = z
         mode: z.enum(['KubeProxy', 'Direct', 'NAT', 'Proxy']).describe('Who forwards, and how.'),
         reason: z.string().describe('Why that mode is in effect.').optional(),
         local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
+        affinity: z.boolean().describe("All of a client's connections go to one backend.").optional(),
+        seed: count("For a direct Service, the cluster's seed of the hash that spreads connections.").optional(),
       })
       .describe('The path that packets take.')
       .optional(),
@@ -148,7 +170,7 @@ export const claimStatusSchema = z
       .custom<object>()
       .meta({
         description:
-          'The backend, pin, shareWith and proxy settings last accepted. They stay in force through a refused edit.',
+          'The backend, pin, shareWith, forwarding and proxy settings last accepted. They stay in force through a refused edit.',
         type: 'object',
         'x-kubernetes-preserve-unknown-fields': true,
       })

@@ -17,6 +17,8 @@ export const keyedBy = (key: string): Record<string, unknown> => ({
   'x-kubernetes-list-map-keys': [key],
 });
 
+export const forwardingSchema = z.enum(['KubeProxy', 'Auto', 'Direct', 'NAT']);
+
 export const schemeSchema = z.enum(['Internal', 'Public']);
 
 export const conditionSchema = z.object({

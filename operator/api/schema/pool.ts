@@ -1,6 +1,16 @@
 import * as z from 'zod';
 import { LIMITS } from '../limits.ts';
-import { conditions, count, portRangeSchema, rules, schemeSchema, selectorSchema, text, texts } from './common.ts';
+import {
+  conditions,
+  count,
+  forwardingSchema,
+  portRangeSchema,
+  rules,
+  schemeSchema,
+  selectorSchema,
+  text,
+  texts,
+} from './common.ts';
 import { netboxSchema, provisionerSchema } from './source.ts';
 
 export const poolSpecSchema = z
@@ -52,6 +62,11 @@ export const poolSpecSchema = z
     listenerPorts: portRangeSchema.describe('The ports that pods get. Default: 20000 to 29999.').optional(),
     podsPerAddress: count('Pods on one address before the next is used. Exceeded only when none is free. Default: 250.')
       .min(1)
+      .optional(),
+    serviceForwarding: forwardingSchema
+      .describe(
+        "Who passes a Service's packets to its pods. Default: KubeProxy. Auto is Direct wherever that can work.",
+      )
       .optional(),
     podForwarding: z
       .enum(['Auto', 'Direct', 'NAT'])

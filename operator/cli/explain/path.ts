@@ -11,6 +11,7 @@ import { endpointNodes } from '../../core/forwarding/endpoints.ts';
 import { firstFree, whyPassedOver } from '../../core/pools/pool-access.ts';
 import type { Pool } from '../../core/pools/pool.ts';
 import { type ClaimState, claimStateOf } from '../../core/ipam/claim-state.ts';
+import { backendNodesOf } from './backend-nodes.ts';
 import { checkArp, checkFirewalls } from '../doctor/nodes.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
@@ -97,8 +98,8 @@ function backendsOf({ metadata, spec, status }: LoadBalancerClaim, snapshot: Sna
 
 function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
   const { listeners = [], forwarding, sourceRanges, conditions } = claim.status ?? {};
-  const [ready, policy, health] = ['Ready', 'PolicyAccepted', 'BackendsHealthy'].map((type) =>
-    findCondition(conditions, type),
+  const [ready, policy, health, complete] = ['Ready', 'PolicyAccepted', 'BackendsHealthy', 'BackendsComplete'].map(
+    (type) => findCondition(conditions, type),
   );
   const failed = ready?.status === 'False' ? ready : undefined;
   if (failed && !ABOUT_BACKENDS.includes(failed.reason)) return [broken('Ports', failed)];
@@ -114,7 +115,12 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
   if (failed) return [ports, broken('Backends', failed)];
   if (health?.status === 'False')
     return [ports, { ...broken('Backends', health), level: health.reason === 'AllUnhealthy' ? 'problem' : 'warning' }];
-  return [ports, { name: 'Backends', level: 'ok', message: backendsOf(claim, snapshot) }];
+  const { details, isDegraded } = backendNodesOf(claim, snapshot);
+  if (complete?.status === 'False') return [ports, { ...broken('Backends', complete), level: 'warning', details }];
+  return [
+    ports,
+    { name: 'Backends', level: isDegraded ? 'warning' : 'ok', message: backendsOf(claim, snapshot), details },
+  ];
 }
 
 /** `shown` is the step about the Service's status, and `only` leaves the claim's other address out. */

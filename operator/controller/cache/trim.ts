@@ -25,7 +25,7 @@ export const trimNode = (node: Node): Node => ({
 });
 
 export function trimService({ metadata, spec, status }: Service): Service {
-  const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy } = spec;
+  const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy, sessionAffinity } = spec;
   const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, externalIPs } = spec;
   const ports = spec.ports?.map(({ name, protocol, port, appProtocol }) => ({ name, protocol, port, appProtocol }));
   const labels = type === 'LoadBalancer' ? metadata.labels : undefined;
@@ -37,6 +37,7 @@ export function trimService({ metadata, spec, status }: Service): Service {
       ipFamilies,
       ipFamilyPolicy,
       externalTrafficPolicy,
+      sessionAffinity,
       loadBalancerClass,
       loadBalancerIP,
       loadBalancerSourceRanges,

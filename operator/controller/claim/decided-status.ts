@@ -2,7 +2,6 @@
 import { type ClaimStatus, type LoadBalancerClaim, settingsOf } from '../../api/claim.ts';
 import { findCondition, type Verdict, withConditions } from '../../api/conditions.ts';
 import { listenersOf } from '../../api/requests/service-request.ts';
-import { storableBackends, type StoredBackends } from '../../core/forwarding/endpoints.ts';
 import { openListeners } from '../../core/ipam/sharing.ts';
 import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import type { Decision } from './decision.ts';
@@ -41,25 +40,16 @@ export function decidedStatus(
   const { grants, verdict } = decision.allocation;
   const forPath = withRefusedPorts(decision, claimState, context.cluster);
   const status = statusOf({ ...claim, spec: forPath.spec }, forPath.allocation, context);
-  const verdicts: Record<string, Verdict | undefined> = { BackendsComplete: undefined };
+  const verdicts: Record<string, Verdict | undefined> = {};
   if (forPath !== decision)
     verdicts.Allocated = { ...verdict, message: `${verdict.message}; ${forPath.allocation.verdict.message}` };
 
-  const { backends, portSets } = status.backends
-    ? storableBackends(status.backends, !context.cluster.registry.hasOldAgents)
-    : ({} as Partial<StoredBackends>);
-  if (backends?.length !== status.backends?.length) {
-    const message = `only ${backends?.length} backends get traffic, as the claim has no room for more with so many ports; split the ports over several Services`;
-    verdicts.BackendsComplete = { ok: false, reason: 'TooManyBackends', message };
-  }
   // Dropping the mark is not worth a write of its own while the one for Ready is still to come.
   const programming = findCondition(status.conditions, 'Ready')?.reason === 'Programming';
   const proven = (index: number): boolean => !programming && !!allocations.bindingStateOf(grants[index]!.address)?.held;
   return {
     ...status,
     addresses: status.addresses?.map((grant, index) => (proven(index) ? { ...grant, picked: undefined } : grant)),
-    backends,
-    portSets,
     accepted: grants.length > 0 ? settingsOf(decision.spec) : undefined,
     conditions: withConditions(status.conditions, verdicts, new Date()),
   };

@@ -1,20 +1,26 @@
 /** Works out where a claim's packets go, and who forwards them. */
 import { bindingName } from '../../api/values/address.ts';
-import { type Backend, type LoadBalancerClaim, type NodeBackend, sourceOf } from '../../api/claim.ts';
+import type { Backend, LoadBalancerClaim, NodeBackend } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import type { Allocation } from '../../core/ipam/allocation.ts';
-import { endpointNodes, serviceBackends } from '../../core/forwarding/endpoints.ts';
 import { healthVerdict, nodeBackends } from '../../core/forwarding/node-backends.ts';
 import { type Route, routeToPod, whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { Context } from '../context.ts';
+import { pathToService, PROXIED } from './service-path.ts';
 
-export type Path = Route & { endpointNodes: string[]; localPolicy: boolean; health?: Verdict };
-
-const PROXIED = 'HAProxy forwards TCP, and nftables the rest';
+export interface Path extends Route {
+  /** The nodes with an endpoint that takes traffic. */
+  endpointNodes: string[];
+  localPolicy: boolean;
+  health?: Verdict;
+  completeness?: Verdict;
+  /** Why the direct forwarding that was asked for cannot work. */
+  refusal?: string;
+}
 
 /** Node backends can be any address at all, so only administrators may have them. */
 export function backendErrors({ metadata, spec }: LoadBalancerClaim, { settings }: Context): string[] {
@@ -60,35 +66,6 @@ function pathToPod(key: string, claim: LoadBalancerClaim, { grants }: Allocation
   const unknown = involved.some((node) => registry.member(node)?.unreported);
   const route = unknown && same(endsOf(planned.backends), endsOf(backends)) ? { backends, forwarding } : planned;
   return { ...route, endpointNodes: route.backends.map(({ node = '' }) => node), localPolicy: false };
-}
-
-function pathToService(
-  key: string,
-  claim: LoadBalancerClaim,
-  { grants, listeners, verdict, proxied }: Allocation & { proxied: boolean },
-  cluster: Cluster,
-): Path {
-  const service = cluster.services.get(key);
-  const slices = cluster
-    .slicesOf(key)
-    .filter(({ addressType }) => grants.some(({ address }) => address.family === addressType));
-  const localPolicy = service?.spec.externalTrafficPolicy === 'Local';
-  const generated = sourceOf(claim) === 'service';
-  if (
-    generated &&
-    !proxied &&
-    (verdict.reason !== 'PortConflict' || listeners.length === claim.spec.listeners?.length)
-  ) {
-    const { ready, terminating } = endpointNodes(slices);
-    return { backends: [], forwarding: { mode: 'KubeProxy' }, endpointNodes: [...ready, ...terminating], localPolicy };
-  }
-  const backends = service ? serviceBackends(service, slices, listeners) : [];
-  const reason = generated
-    ? "kube-proxy would also take the port that belongs to the address's other user"
-    : "kube-proxy knows only the addresses in a Service's status";
-  const how = proxied ? { mode: 'Proxy' as const, reason: PROXIED } : { mode: 'NAT' as const, reason };
-  const forwarding = { ...how, local: localPolicy || undefined };
-  return { backends, forwarding, endpointNodes: backends.map(({ node = '' }) => node), localPolicy };
 }
 
 export function pathOf(

@@ -8,7 +8,7 @@ import { Problems } from '../../api/requests/problems.ts';
 import type { Reason } from '../../api/reasons.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import type { Allocation } from '../../core/ipam/allocation.ts';
-
+import { storableBackends } from '../../core/forwarding/endpoints.ts';
 import { APPLIED_REASONS, readiness } from '../../core/forwarding/readiness.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import { same } from '../../lib/same.ts';
@@ -24,6 +24,7 @@ const programOf = (status: ClaimStatus = {}, ofPod: boolean): unknown[] => [
   status.listeners?.map((listener) => ({ ...listener, unconfirmed: undefined })),
   status.sourceRanges,
   status.forwarding?.mode,
+  status.forwarding?.affinity,
   status.policy,
   ofPod ? status.backends : !status.backends,
 ];
@@ -35,6 +36,12 @@ function failureOf(bindings: (VipBinding | undefined)[], type: string): Verdict 
     .find((each) => each?.status === 'False');
   return failed && { ok: false, reason: failed.reason as Reason, message: failed.message };
 }
+
+const tooMany = (stored: number): Verdict => ({
+  ok: false,
+  reason: 'TooManyBackends',
+  message: `only ${stored} backends get traffic, as the claim has no room for more with so many ports; split the ports over several Services`,
+});
 
 export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, context: Context): ClaimStatus {
   const { cluster, acknowledgements } = context;
@@ -48,6 +55,7 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
     cluster.registry,
   );
   const path = pathOf(claim, { ...allocation, proxied: !!proxy.policy }, context);
+  const { backends, portSets } = storableBackends(path.backends, !cluster.registry.hasOldAgents);
   const ranges = readSourceRanges(spec.sourceRanges);
   // Ranges that vanish along with an unreadable request were not removed on purpose.
   const unreadable = ofPod && Problems.of(claim).errors.length > 0;
@@ -56,7 +64,8 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
     addresses: orAbsent(grants.map((grant) => ({ ...grant, address: grant.address.text }))),
     listeners: orAbsent(allocation.listeners),
     sourceRanges: spec.disabled ? [] : (ranges.admitted ?? (unreadable ? before?.sourceRanges : undefined)),
-    backends: orAbsent(path.backends),
+    backends: orAbsent(backends),
+    portSets,
     forwarding: path.forwarding,
     policy: proxy.policy,
     summary: {
@@ -79,12 +88,13 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
       unchanged &&
       (watched || !unconfirmed) &&
       (APPLIED_REASONS.includes(lastReason) || cluster.registry.applied(node) >= versionOf(claim)),
-    relays: path.backends.flatMap(({ via, node }) => (via && node) || []),
+    relays: backends.flatMap(({ via, node, state }) => (via && state !== 'NotReady' && node) || []),
     knowsHeld: (node) =>
       APPLIED_REASONS.includes(lastReason) ||
       bindings.every((binding) => binding && acknowledgements.knowsHeld(node, binding)),
     endpointNodes: path.endpointNodes,
     localPolicy: path.localPolicy,
+    noDirect: path.refusal,
     invalidRanges: ranges.invalid,
     lacksProxy: (node) => {
       const member = cluster.registry.member(node);
@@ -106,6 +116,7 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
     Uncontested: failureOf(bindings, 'Uncontested'),
     PolicyAccepted: proxy.verdict,
     BackendsHealthy: path.health,
+    BackendsComplete: backends.length < path.backends.length ? tooMany(backends.length) : path.completeness,
   };
   status.conditions = withConditions(before?.conditions, verdicts, new Date());
   return status;

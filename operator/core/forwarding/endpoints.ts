@@ -18,6 +18,13 @@ export interface StoredBackends {
 const isReady = ({ conditions }: Endpoint): boolean => conditions?.ready ?? true;
 const isDraining = ({ conditions }: Endpoint): boolean => !!conditions?.terminating && (conditions.serving ?? true);
 
+const STATES = [undefined, 'Terminating', 'NotReady'] as const;
+
+function stateOf(endpoint: Endpoint): Backend['state'] {
+  if (isReady(endpoint)) return undefined;
+  return isDraining(endpoint) ? 'Terminating' : 'NotReady';
+}
+
 /** The nodes with an endpoint that takes traffic. An endpoint outside the cluster counts under the name ''. */
 export function endpointNodes(slices: readonly EndpointSlice[]): { ready: string[]; terminating: string[] } {
   const endpoints = slices.flatMap((slice) => slice.endpoints ?? []);
@@ -59,7 +66,14 @@ export function storableBackends(all: Backend[], mayShare: boolean): StoredBacke
   return { backends: tooMany < 0 ? backends : backends.slice(0, tooMany), portSets: portSets?.slice(0, sets) };
 }
 
-/** A Service's ready endpoints, or else its terminating ones, each with its port for every listener. */
+/** Those of a Service's endpoints that take new connections: the ready ones, or else the terminating ones. */
+export function activeBackends(all: Backend[]): Backend[] {
+  const ready = all.filter(({ state }) => !state);
+  const draining = all.flatMap((backend) => (backend.state === 'Terminating' ? { ...backend, state: undefined } : []));
+  return ready.length > 0 ? ready : draining;
+}
+
+/** All of a Service's endpoints, the ready ones first, each with its port for every listener. */
 export function serviceBackends(
   service: Service,
   slices: readonly EndpointSlice[],
@@ -75,22 +89,28 @@ export function serviceBackends(
     (slice.ports ?? []).flatMap(({ name = '', port }) =>
       port ? byPortName.get(name).map((listener): [string, number] => [listener, port]) : [],
     );
-  const those = (test: (endpoint: Endpoint) => boolean): Backend[] =>
+  const those = (state: Backend['state']): Backend[] =>
     slices.flatMap((slice) => {
       const entries = portsIn(slice);
       if (entries.length === 0) return [];
       const ports = Object.fromEntries(entries);
-      return (slice.endpoints ?? []).filter(test).flatMap(({ addresses: [first = ''], nodeName, targetRef }) => {
-        const address = parseAddress(first)?.text;
-        // No client knows either UID, so nobody can try addresses until one fits a cookie.
-        const id = createHash('sha256')
-          .update(targetRef?.uid ?? `${service.metadata.uid} ${address}`)
-          .digest('hex')
-          .slice(0, 16);
-        return address ? { address, node: nodeName, ports, id } : [];
-      });
+      return (slice.endpoints ?? [])
+        .filter((each) => stateOf(each) === state)
+        .flatMap(({ addresses: [first = ''], nodeName, targetRef }) => {
+          const address = parseAddress(first)?.text;
+          // No client knows either UID, so nobody can try addresses until one fits a cookie.
+          const id = createHash('sha256')
+            .update(targetRef?.uid ?? `${service.metadata.uid} ${address}`)
+            .digest('hex')
+            .slice(0, 16);
+          return address ? { address, node: nodeName, state, ports, id } : [];
+        });
     });
-  const ready = those(isReady);
-  const distinct = new Map((ready.length > 0 ? ready : those(isDraining)).map((backend) => [backend.address, backend]));
-  return [...distinct.values()].sort((a, b) => a.address.localeCompare(b.address));
+  // An address can be in two slices for a moment, or pass from an old pod to a new one.
+  const seen = new Set<string>();
+  return STATES.flatMap((state) =>
+    those(state)
+      .filter(({ address }) => !seen.has(address) && seen.add(address))
+      .sort((a, b) => a.address.localeCompare(b.address)),
+  );
 }

@@ -3,18 +3,14 @@ import { type Address, parseAddresses } from '../../api/values/address.ts';
 import type { Backend, Forwarding } from '../../api/claim.ts';
 import type { Pod } from '../../api/kubernetes.ts';
 import { type Candidate, isMeantFor } from '../placement/eligibility.ts';
-import { chooseLink } from '../placement/links.ts';
-import type { Pool } from '../pools/pool.ts';
+import { type DirectVip, nextHop } from './next-hop.ts';
 
 export interface Route {
   backends: Backend[];
   forwarding?: Forwarding;
 }
 
-export interface PodVip {
-  address: Address;
-  pool?: Pool;
-  offSubnet?: boolean;
+export interface PodVip extends DirectVip {
   /** Why one of the address's possible holders cannot hand packets over. */
   noHandover?: string;
 }
@@ -38,21 +34,12 @@ export const liveAddresses = (pod: Pod | undefined): Address[] =>
     : parseAddresses(pod?.status?.podIPs?.map(({ ip }) => ip) ?? []);
 
 /** The node's address for direct forwarding, or why there is none. */
-function nextHop(
-  { address, pool, offSubnet, noHandover }: PodVip,
-  node: Candidate | undefined,
-  wasDirect: boolean,
-): Address | string {
-  const mode = pool?.spec.podForwarding ?? 'Auto';
-  if (mode === 'NAT') return `pool ${pool?.name} has podForwarding: NAT`;
+function hopToPod(vip: PodVip, node: Candidate | undefined, wasDirect: boolean): Address | string {
+  const mode = vip.pool?.spec.podForwarding ?? 'Auto';
+  if (mode === 'NAT') return `pool ${vip.pool?.name} has podForwarding: NAT`;
   if (node?.agent !== 'live' && !(node?.agent === 'presumed' && wasDirect)) return "the pod's node has no live agent";
-  const link = chooseLink(node.links, address, { interface: pool?.spec.interface, offSubnet });
-  const own = link?.addresses.find((each) => each.address.family === address.family);
-  if (!link || !own) return `node ${node.name} is not on the segment of ${address.text}`;
-  if (node.kernel?.guard?.[address.family]) return `node ${node.name} cannot install Berth's ${address.family} rules`;
-  if (mode === 'Direct') return own.address;
-  if (offSubnet) return `${address.text} is on no node's subnet, so the nodes may not share a segment`;
-  return link.noDirect ? `node ${node.name} ${link.noDirect}` : (noHandover ?? own.address);
+  const hop = nextHop(vip, node, mode === 'Direct');
+  return mode === 'Direct' || typeof hop === 'string' ? hop : (vip.noHandover ?? hop);
 }
 
 export function routeToPod(
@@ -63,7 +50,7 @@ export function routeToPod(
 ): Route {
   const pairs = vips.flatMap((vip) => {
     const own = liveAddresses(pod).find(({ family }) => family === vip.address.family);
-    return own ? { own, hop: nextHop(vip, node, before?.mode === 'Direct') } : [];
+    return own ? { own, hop: hopToPod(vip, node, before?.mode === 'Direct') } : [];
   });
   if (pairs.length === 0) return { backends: [] };
   const obstacle = pairs.map(({ hop }) => hop).find((hop) => typeof hop === 'string');

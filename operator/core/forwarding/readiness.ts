@@ -18,6 +18,8 @@ export interface Evidence {
   /** The nodes with an endpoint that takes traffic. */
   endpointNodes: string[];
   localPolicy: boolean;
+  /** Why the direct forwarding that was asked for cannot work. */
+  noDirect?: string;
   invalidRanges: string[];
   /** Whether a node lacks the HAProxy that the claim needs. */
   lacksProxy: (node: string) => boolean;
@@ -49,6 +51,8 @@ export function readiness(evidence: Evidence): Verdict {
   const { pod, service, nodes } = spec.backend ?? {};
   if (bindings.length === 0) return no('NotAllocated', 'the claim has no address; the condition Allocated says why');
   if (spec.disabled) return no('Disabled', 'the traffic is cut on request; the address and the ports are kept');
+  if (evidence.noDirect)
+    return no('DirectUnavailable', `Direct is refused, as ${evidence.noDirect}; mend that, or use Auto`);
   if (pod && endpointNodes.length === 0)
     return no('NoEndpoints', `pod ${pod} is not running with an address of that family`);
   const [unheld] = bindings.flatMap((binding) => whyNotHeld(binding) ?? []);

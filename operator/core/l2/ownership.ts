@@ -54,7 +54,11 @@ export class Ownership {
       for (const id of this.obeyed.keys()) if (!ids.has(id)) this.obeyed.delete(id);
       this.#isConfigured = true;
     }
-    for (const link of this.#segments.keys()) if (!neighbours.has(link)) this.#segments.delete(link);
+    for (const [link, segment] of this.#segments) {
+      if (neighbours.has(link)) continue;
+      segment.close();
+      this.#segments.delete(link);
+    }
     const rounds = [...this.#failoverTimes.keys()].map((ms) => Math.max(1, ms / PROBES.failover));
     this.#roundMs = Math.min(this.#timings.retryMs, ...rounds);
     for (const [link, onLink] of neighbours) this.#segmentFor(link, onLink).configure(onLink, this.#roundMs, now);

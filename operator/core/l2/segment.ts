@@ -1,5 +1,6 @@
 import { PROBES, WAITS_MS } from './timings.ts';
 import { type Held, Holder } from './holder.ts';
+import { PeerMonitor } from './peer-monitor.ts';
 import { type Context, roundsFor } from './segment-context.ts';
 import { Standby, type Watched } from './standby.ts';
 import type { Assignment, Frame, Neighbours, Role } from './types.ts';
@@ -13,12 +14,15 @@ export class Segment {
   readonly #obeyed: Obeyed;
   readonly #holder: Holder;
   readonly #standby: Standby;
+  readonly #monitor: PeerMonitor;
 
   constructor(context: Context, obeyed: Obeyed) {
     this.context = context;
     this.#obeyed = obeyed;
     this.#holder = new Holder(context, (held, mac, now) => this.#yield(held, mac, now));
     this.#standby = new Standby(context, (watched, now) => this.#take(watched, now));
+    this.#monitor = new PeerMonitor(context);
+    this.#monitor.configure();
   }
 
   configure(neighbours: Neighbours, roundMs: number, now: number): void {
@@ -28,11 +32,16 @@ export class Segment {
     liveness.neighbours = neighbours;
     this.context.roundMs = roundMs;
     this.#standby.regroupAll();
+    this.#monitor.configure();
     if (hasNewMac) this.#holder.announceAll(now);
   }
 
+  close(): void {
+    this.#monitor.close();
+  }
+
   isBusyBefore(time: number): boolean {
-    return this.#holder.isBusyBefore(time) || this.#standby.isBusyBefore(time);
+    return this.#monitor.isBusy || this.#holder.isBusyBefore(time) || this.#standby.isBusyBefore(time);
   }
 
   assign(assignment: Assignment, now: number): void {
@@ -83,12 +92,14 @@ export class Segment {
     if (liveness.hear(frame, now)) this.#holder.peerReturned(liveness.peerAt(frame.mac)!, frame.mac);
     this.#holder.hear(frame, now);
     this.#standby.hear(frame, now);
+    this.#monitor.hear(frame, now);
   }
 
   /** `due` rounds would have run since the last one, had the CPU been free. */
   round(now: number, due: number): void {
     this.#standby.round(now, due);
     this.#holder.round(now);
+    this.#monitor.round(now);
   }
 
   beat(now: number): void {
@@ -98,6 +109,7 @@ export class Segment {
     if (gateway && liveness.shouldAskGateway) emit({ do: 'probe', link, address: gateway });
     this.#standby.beat();
     this.#holder.beat(now);
+    this.#monitor.beat();
   }
 
   roleOf(key: string, now: number): Role {

@@ -63,6 +63,18 @@ export const BEATS = {
   greeting: 100,
 } as const;
 
+/** The watch over backend nodes. */
+export const MONITOR = {
+  /** How many nodes each node probes at every beat, so the work is the same in a cluster of any size. */
+  successors: 3,
+  /** Of the probes for a missing node, these go to everybody. Three misses in a row are rare on a lossy link too. */
+  broadcastEvery: 3,
+  /** The same for an evicted node: once a second. */
+  broadcastWhileSilent: 20,
+  /** A node keeps its flows if it returns within this time. TCP rides out such a pause with three retransmissions. */
+  settleMs: 2000,
+} as const;
+
 /** Counts of probes to a stranger, one at each audit. */
 export const STRANGERS = {
   /** Answers before it is reported. A node's new MAC reaches the others well within that time. */

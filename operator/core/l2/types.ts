@@ -25,7 +25,12 @@ export interface Neighbours {
   nodeByMac: ReadonlyMap<string, string>;
   /** Each other node's MAC on this link. */
   macByNode: ReadonlyMap<string, string>;
+  /** Each other node's address on this link. Absent while nothing depends on whether they live. */
+  addressByNode?: ReadonlyMap<string, Address>;
 }
+
+/** As a frame's `to`, it reaches even those who have not joined the address's multicast group. */
+export const EVERYBODY = 'ff:ff:ff:ff:ff:ff';
 
 /** An ARP or neighbour discovery frame from another machine. */
 export interface Frame {
@@ -34,6 +39,8 @@ export interface Frame {
   kind: 'question' | 'answer' | 'announcement';
   /** The address that is answered for or announced, if this node has any interest in it. */
   address?: Address;
+  /** The same for the address that a question is about. */
+  asksFor?: Address;
 }
 
 /** What the machine asks of the host. A frame with no `to` goes to everybody. */
@@ -45,6 +52,8 @@ export type Action =
   | { do: 'remove'; link: number; address: Address; thenTell?: string }
   /** Another node has it too, and no move was planned. */
   | { do: 'conflict'; link: number; address: Address }
+  /** The node that has the address for its own has stopped answering, or is no longer known to have. */
+  | { do: 'peer'; link: number; address: Address; node: string; isSilent: boolean }
   /** The address's `Role` has changed. */
   | { do: 'report'; link: number; address: Address };
 

@@ -25,7 +25,10 @@ export function chooseLink<T extends Link>(
   return fitting.find(({ carrier }) => carrier) ?? fitting[0];
 }
 
+/** The addresses of another node's interface that are on a subnet of one of ours. */
+export const addressesNear = (ours: Link, theirs: Link | undefined): Address[] =>
+  (theirs?.addresses ?? []).flatMap(({ address }) => (ownAddressNear(ours, address) ? address : []));
+
 /** The interface of another node that is on the same segment as one of ours. */
 export const facingLink = (ours: Link, theirs: readonly Link[]): Link | undefined =>
-  theirs.find((link) => link.addresses.some(({ address }) => ownAddressNear(ours, address))) ??
-  theirs.find(({ name }) => name === ours.name);
+  theirs.find((link) => addressesNear(ours, link).length > 0) ?? theirs.find(({ name }) => name === ours.name);

@@ -17,7 +17,9 @@ export interface Objects {
 }
 
 function localEndpoints(address: Address, claimStates: ClaimState[], objects: Objects): LocalEndpoints[] {
-  return claimStates.flatMap(({ namespace, spec }) => {
+  return claimStates.flatMap(({ key: claim, namespace, spec }) => {
+    // Any node serves a direct Service as well as any other.
+    if (objects.claims.get(claim)?.status?.forwarding?.mode === 'Direct') return [];
     const key = `${namespace}/${spec.backend?.service}`;
     if (!spec.backend?.service || objects.services.get(key)?.spec.externalTrafficPolicy !== 'Local') return [];
     const slices = objects.slicesOf(key).filter(({ addressType }) => addressType === address.family);

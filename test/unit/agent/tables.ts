@@ -3,7 +3,7 @@ import { ListenerRules } from '../../../operator/agent/dataplane/firewall/listen
 import { forwardingOf } from '../../../operator/agent/dataplane/listeners.ts';
 import { Edits, noContents } from '../../../operator/agent/linux/nftables/table.ts';
 
-export const HOST = { addresses: [], links: [{ index: 2, mac: '02:00:00:00:00:01' }], peerMacs: [] };
+export const HOST = { addresses: [], links: [{ index: 2, mac: '02:00:00:00:00:01' }], sharedLinks: [2], peerMacs: [] };
 
 /** A node that has one link and a complete kernel. `commit` returns the edits of the IPv4 table, and applies them. */
 export function startTables() {

@@ -103,7 +103,13 @@ export class FrameSockets {
           const frame = readFrame(bytes);
           if (!frame || this.#ownMacs.has(frame.mac)) continue;
           const address = this.#ofInterest.get(frame.about) ?? this.#alsoOfInterest.get(frame.about);
-          hear({ link, mac: frame.mac, kind: frame.kind, address });
+          hear({
+            link,
+            mac: frame.mac,
+            kind: frame.kind,
+            address,
+            asksFor: this.#alsoOfInterest.get(frame.target ?? ''),
+          });
         }
       }
     }

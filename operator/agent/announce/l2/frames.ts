@@ -58,17 +58,20 @@ export function announcementFrame({ mac }: Sender, address: Address, to?: string
   return discovery(mac, to, { source: target, group: ALL_NODES }, `8800000020000000${target}0201${plain(mac)}`);
 }
 
-/** `about` is the address, in hex, that the sender speaks for. */
-export function readFrame(frame: Buffer): (Pick<Frame, 'mac' | 'kind'> & { about: string }) | undefined {
+/** `about` is the address, in hex, that the sender speaks for, and `target` the one that it asks for. */
+export function readFrame(
+  frame: Buffer,
+): (Pick<Frame, 'mac' | 'kind'> & { about: string; target?: string }) | undefined {
   const hex = (start: number, length: number): string => frame.toString('hex', start, start + length);
   const macAt = (start: number): string => hex(start, 6).replace(/(..)(?!$)/g, '$1:');
   if (frame.length >= 42 && frame.readUInt16BE(12) === ETHER_TYPE.IPv4) {
-    const about = hex(28, 4);
-    const kind = about === hex(38, 4) ? 'announcement' : frame[21] === 2 ? 'answer' : 'question';
-    return { mac: macAt(22), kind, about };
+    const [about, target] = [hex(28, 4), hex(38, 4)];
+    const kind = about === target ? 'announcement' : frame[21] === 2 ? 'answer' : 'question';
+    return { mac: macAt(22), kind, about, target: kind === 'question' ? target : undefined };
   }
   // A hop limit below 255 has crossed a router.
   if (frame.length < 78 || frame[21] !== 255) return undefined;
-  if (frame[54] === ICMPV6.solicitation) return { mac: macAt(6), kind: 'question', about: hex(22, 16) };
+  if (frame[54] === ICMPV6.solicitation)
+    return { mac: macAt(6), kind: 'question', about: hex(22, 16), target: hex(62, 16) };
   return { mac: macAt(6), kind: frame[58]! & SOLICITED ? 'answer' : 'announcement', about: hex(62, 16) };
 }

@@ -3,14 +3,15 @@ import { constants, getPriority, setPriority } from 'node:os';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import type { BirpcReturn } from 'birpc';
-import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
+import { type Address, FAMILIES, type Family, subnetOf } from '../../../api/values/address.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { messageOf } from '../../../lib/log.ts';
 import type { Reading } from '../../../lib/metrics.ts';
 import type { Guard, Place } from '../../dataplane/guard.ts';
 import type { HostLink } from '../../linux/inventory.ts';
 import type { NodeOptions } from '../../local-node.ts';
-import { addressesContested, addressesHeld, conflicts, failovers, repairs } from '../../metrics.ts';
+import { addressesContested, addressesHeld, conflicts, evictions, failovers, repairs } from '../../metrics.ts';
+import type { Silence } from '../../state/evictions.ts';
 import type { AddressStatus, Announcement, Announcer, AnnouncerChanges } from '../announcer.ts';
 import { findLeftovers, type Leftover } from './leftovers.ts';
 import { connect, type L2Event, type L2Vip, type MainCalls, type ThreadCalls } from './messages.ts';
@@ -28,6 +29,7 @@ export class L2Announcer implements Announcer {
   /** By address. */
   readonly #strangers = new Map<string, string>();
   #thread!: BirpcReturn<ThreadCalls, MainCalls>;
+  #onSilence!: (silence: Silence) => void;
   #leftovers: Leftover[] = [];
   #links: HostLink[] = [];
 
@@ -42,7 +44,8 @@ export class L2Announcer implements Announcer {
   }
 
   /** At the end, addresses stay where they are, for the next agent to adopt. */
-  async start(links: HostLink[], signal: AbortSignal): Promise<void> {
+  async start(links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal): Promise<void> {
+    this.#onSilence = onSilence;
     const { nodeName, timings } = this.#options.settings;
     const workerData = { nodeName, timings, epochs: this.#epochs, expiry: this.#guard.expiry.memory };
     // With no listener for its errors, a crash of the thread ends the agent, which is then restarted.
@@ -138,6 +141,15 @@ export class L2Announcer implements Announcer {
       case 'vanished':
         repairs.inc({ what: 'address' });
         return void log.warn('an address has vanished from its interface', details);
+      case 'peer': {
+        const { node, isSilent } = event;
+        this.#onSilence({ node, link, isSilent, subnets: this.#linkAt(link)?.addresses.map(subnetOf) ?? [] });
+        if (isSilent) evictions.inc();
+        return void log.info(isSilent ? 'evicted a silent node' : 'a node is no longer evicted', {
+          peer: node,
+          link: details.link,
+        });
+      }
       case 'conflict':
         return conflicts.inc();
       case 'changed':

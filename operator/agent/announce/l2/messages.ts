@@ -50,6 +50,8 @@ export type L2Event =
   | { is: 'removed'; to?: string }
   | { is: 'vanished' }
   | { is: 'conflict' }
+  /** The address is that node's own. */
+  | { is: 'peer'; node: string; isSilent: boolean }
   /** `stranger` is the MAC of a machine outside the cluster that answers for a held address too. */
   | { is: 'changed'; stranger?: string };
 

@@ -56,11 +56,8 @@ export class Speaker {
     // This may throw, so it comes first: a node that cannot probe must not take the silence for a failure.
     if (network) {
       const { links, ownMacs, neighbours } = network;
-      this.#sockets.configure(
-        links,
-        ownMacs,
-        links.flatMap(({ gateways }) => gateways),
-      );
+      const peers = [...neighbours.values()].flatMap(({ addressByNode }) => [...(addressByNode?.values() ?? [])]);
+      this.#sockets.configure(links, ownMacs, [...links.flatMap(({ gateways }) => gateways), ...peers]);
       this.#neighbours = neighbours;
     }
     const assignments = [...vips.values()].filter((vip) => !!vip);
@@ -152,6 +149,8 @@ export class Speaker {
           if (action.thenTell) this.#sockets.send({ do: 'announce', address, link, to: action.thenTell });
           this.#main.tell(place, { is: 'removed', to: action.thenTell });
         });
+      case 'peer':
+        return this.#main.tell(place, { is: 'peer', node: action.node, isSilent: action.isSilent });
       case 'conflict':
         return this.#main.tell(place, { is: 'conflict' });
       case 'report': {

@@ -6,7 +6,9 @@ import type { Chain } from '../../linux/nftables/table.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
-import { element, handoverRules, type SetElement, type SetName, sourceRules, spreadRules } from './ruleset.ts';
+import type { Route } from '../routes.ts';
+import { errorRules, handoverRules, routeRules } from './direct-rules.ts';
+import { element, type SetElement, type SetName, sourceRules, spreadRules } from './ruleset.ts';
 
 type NamedChain = [name: string, rules: Chain];
 
@@ -16,6 +18,8 @@ export interface Parts {
   chains: NamedChain[];
 }
 
+const digestOf = (content: string): string => createHash('sha256').update(content).digest('hex').slice(0, 20);
+
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
 
 /** The chain that admits only these ranges. Listeners with the same ranges share it, so a whole fleet's cost one. */
@@ -24,14 +28,31 @@ function sourceChain(family: Family, ranges: Range[], own: Address[]): NamedChai
   if (known?.own === own) return known.chain;
   const admitsSelf = own.some((address) => ranges.some((range) => contains(range, address)));
   const content = `${admitsSelf} ${ranges.map(({ first, last }) => `${first}-${last}`).join()}`;
-  const name = `from_${createHash('sha256').update(content).digest('hex').slice(0, 20)}`;
+  const name = `from_${digestOf(content)}`;
   const chain: NamedChain = [name, () => sourceRules(family, ranges, admitsSelf)];
   sourceChains.set(ranges, { own, chain });
   return chain;
 }
 
+/** The chains are named after all that their rules depend on. */
+function routeChains(family: Family, wire: 'TCP' | 'UDP', route: Route): { packets: NamedChain; errors: NamedChain } {
+  const { seed, affinity, nodes } = route;
+  const living = nodes.flatMap(({ via, isDown }) => (isDown ? [] : via.text)).join();
+  const content = `${seed} ${affinity} ${living} ${nodes.map(({ name, weight }) => `${name}:${weight}`).join()}`;
+  return {
+    packets: [`${wire.toLowerCase()}_${digestOf(content)}`, () => routeRules(family, wire, route)],
+    errors: [`errors_${digestOf(living)}`, () => errorRules(family, route)],
+  };
+}
+
+const spreadChain = (family: Family, choices: number, affinity?: boolean): NamedChain => [
+  `to_one_of_${choices}${affinity ? '_by_client' : ''}`,
+  () => spreadRules(family, choices, affinity),
+];
+
 /** `own` are the node's addresses. */
-export function listenerParts({ vip, protocol, port, admits, targets }: Listener, own: Address[]): Parts {
+export function listenerParts(listener: Listener, own: Address[]): Parts {
+  const { vip, protocol, port, admits, targets, route, affinity } = listener;
   const { family } = vip;
   const key = [vip, PROTOCOLS[protocol], port];
   const parts: Parts = { family, elements: [element(family, 'listeners', key)], chains: [] };
@@ -42,19 +63,30 @@ export function listenerParts({ vip, protocol, port, admits, targets }: Listener
     add(set, key, { jump: chain[0] });
   };
   if (admits?.length === 0) add('sources', key, { jump: 'closed' });
-  else if (targets?.length === 0) add('sources', key, { jump: 'unserved' });
+  else if (targets?.length === 0 && !route) add('sources', key, { jump: 'unserved' });
   else if (admits) jump('sources', sourceChain(family, admits, own));
 
+  if (route && protocol !== 'SCTP') {
+    const { packets, errors } = routeChains(family, protocol, route);
+    jump('routes', packets);
+    jump('error_routes', errors);
+    add('routed', key);
+  }
   const [first, second] = targets ?? [];
   if (!targets || !first) return parts;
   add('forwarded', key);
   if (second) {
-    const { length } = targets;
-    jump('spreads', [`to_one_of_${length}`, () => spreadRules(family, length)]);
+    jump('spreads', spreadChain(family, targets.length, affinity));
     targets.forEach((target, index) => add('choices', [...key, index], [target.address, target.port]));
   } else add('targets', key, [first.address, first.port]);
-  for (const { address, local } of targets) if (local) add('local_backends', [address]);
-  if (first.via && !first.local) for (const set of ['hops', 'error_hops'] as const) add(set, [vip, port], [first.via]);
+  const local = targets.filter((target) => target.local);
+  for (const { address } of local) add('local_backends', [address]);
+  if (route) {
+    for (const { address } of local) add('hairpins', [address, address]);
+    if (second && first.local) jump('local_spreads', spreadChain(family, local.length, affinity));
+  } else if (first.via && !first.local) {
+    for (const set of ['hops', 'error_hops'] as const) add(set, [vip, port], [first.via]);
+  }
   return parts;
 }
 
@@ -65,15 +97,18 @@ export const redirectParts = ({ vip, port, to }: Redirect): Parts => ({
 });
 
 /** Without `handsOver`, a holder translates packets for pods on other nodes itself. */
-export function linkParts(family: Family, { links, peerMacs }: HostFacts, handsOver: boolean): Parts {
-  const always = links.flatMap(({ index, mac }) => [
-    element(family, 'links', [index]),
-    element(family, 'bounces', [index, index, mac]),
-  ]);
-  if (!handsOver) return { family, elements: always, chains: [] };
-  const handover = [
+export function linkParts(family: Family, host: HostFacts, handsOver: boolean): Parts {
+  const { links, sharedLinks, peerMacs, resets } = host;
+  const always = [
+    ...links.flatMap(({ index, mac }) => [
+      element(family, 'links', [index]),
+      element(family, 'bounces', [index, index, mac]),
+    ]),
+    ...sharedLinks.map((index) => element(family, 'shared_links', [index])),
     ...[...new Set(peerMacs)].map((mac) => element(family, 'peers', [mac])),
-    ...links.map(({ index }) => element(family, 'handover', [index], { jump: 'direct' })),
+    ...(resets ? [element(family, 'resets', [PROTOCOLS.TCP])] : []),
   ];
+  if (!handsOver) return { family, elements: always, chains: [] };
+  const handover = links.map(({ index }) => element(family, 'handover', [index], { jump: 'direct' }));
   return { family, elements: [...always, ...handover], chains: [['direct', () => handoverRules(family)]] };
 }

@@ -6,9 +6,12 @@ import { probeKernel } from './kernel-gaps.ts';
 import { NETLINK_NETFILTER, NFPROTO } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { KernelTable, PartsRefused } from '../../linux/nftables/kernel-table.ts';
+import { deleteDynamic, readDynamic } from '../../linux/nftables/dynamic-sets.ts';
+import type { Bytes } from '../../linux/nftables/sets.ts';
 import { TableMonitor } from '../../linux/nftables/monitor.ts';
 import { readClosedChains, readCounters, readElements } from '../../linux/nftables/reader.ts';
 import type { Edits } from '../../linux/nftables/table.ts';
+import { routeOfPin } from './pins.ts';
 import { arpSchema, ipSchema } from './ruleset.ts';
 
 const KINDS = [...FAMILIES, 'ARP'] as const;
@@ -29,6 +32,7 @@ export class Firewall {
   readonly #hooks: FirewallHooks;
   readonly #log: Logger;
   readonly #reader = new NetlinkSocket(NETLINK_NETFILTER);
+  readonly #pins = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #tables: Record<Kind, KernelTable>;
   readonly #monitor: TableMonitor;
   /** Why the last write of a table failed. */
@@ -43,7 +47,7 @@ export class Firewall {
       new KernelTable(ipSchema(family, name, guard.seconds), sockets, (left) => guard.expiry.set(family, left));
     const ARP = new KernelTable(arpSchema(name, guard.seconds), sockets);
     this.#tables = { IPv4: ip('IPv4'), IPv6: ip('IPv6'), ARP };
-    this.#monitor = new TableMonitor(name, [sockets.timed.portId, sockets.contents.portId]);
+    this.#monitor = new TableMonitor(name, [sockets.timed.portId, sockets.contents.portId, this.#pins.portId]);
   }
 
   /** What the kernel was found to lack, and the tables that cannot be installed at present. */
@@ -157,8 +161,15 @@ export class Firewall {
     for (const kind of KINDS) if (!(await this.#tables[kind].matchesKernel())) await this.#restore(kind);
   }
 
-  /** The packets that the guard has dropped since its table was written, by reason. */
-  async drops(family: Family): Promise<[reason: string, packets: number][]> {
+  /** Forgets which node each UDP flow was sent to, unless its `pinRoute` is one of these. */
+  async keepPins(family: Family, routes: Set<Bytes>): Promise<void> {
+    const { schema } = this.#tables[family];
+    const stale = await readDynamic(this.#pins, schema, 'pins', (pin) => !routes.has(routeOfPin(pin)));
+    await deleteDynamic(this.#pins, schema, 'pins', stale);
+  }
+
+  /** The packets that each counter has seen since its table was written. */
+  async counters(family: Family): Promise<[name: string, packets: number][]> {
     return this.canGuard(family) ? readCounters(this.#reader, this.#tables[family].schema) : [];
   }
 

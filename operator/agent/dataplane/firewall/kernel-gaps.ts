@@ -4,7 +4,7 @@ import { messageOf } from '../../../lib/log.ts';
 import type { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { PartsRefused, tryTable } from '../../linux/nftables/kernel-table.ts';
 import { noContents, type Schema } from '../../linux/nftables/table.ts';
-import { handoverRules } from './ruleset.ts';
+import { handoverRules } from './direct-rules.ts';
 
 /** Asks the kernel whether it would take each table, and the chain that hands packets over. */
 export async function probeKernel(

@@ -36,7 +36,7 @@ export class ListenerRules {
   readonly #families = new Counts<Family>();
   readonly #links: Partial<Record<Family, { parts: Parts; host: HostFacts; handsOver: boolean }>> = {};
   #redirects: Redirect[] = [];
-  #host: HostFacts = { addresses: [], links: [], peerMacs: [] };
+  #host: HostFacts = { addresses: [], links: [], sharedLinks: [], peerMacs: [], resets: false };
 
   /** `onChange` hears of each listener that comes into force or goes out of it. */
   constructor(tables: Tables, onChange: (now: Listener | undefined, before: Listener | undefined) => void) {

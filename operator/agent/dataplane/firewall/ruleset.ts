@@ -3,19 +3,14 @@ import { addressOf, type Family, hostLength, type Range } from '../../../api/val
 import {
   compare,
   count,
-  ct,
   ctOriginal,
-  destinationKind,
   dnatBy,
-  dupBy,
-  hasFlag,
   hashOf,
   isIn,
   isNotIn,
-  isOneOf,
   masquerade,
-  meta,
   payload,
+  remember,
   type Rule,
   verdict,
   verdictFrom,
@@ -33,51 +28,31 @@ import {
 } from '../../linux/nftables/sets.ts';
 import type { Hook, Schema } from '../../linux/nftables/table.ts';
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
-
-const IP = {
-  IPv4: {
-    source: payload('network', 12, Type.IPv4),
-    destination: payload('network', 16, Type.IPv4),
-    firstDestination: ctOriginal(20, Type.IPv4),
-    hopLimit: payload('network', 8, Type.byte),
-    icmp: PROTOCOLS.ICMP,
-    icmpType: payload('transport', 0, Type.icmpType),
-    // Destination unreachable, time exceeded and parameter problem.
-    errors: [3, 11, 12],
-    discovery: [],
-    // The source port of the packet that an error quotes: past 8 bytes of ICMP and an IP header without options.
-    quotedPortAt: 28,
-  },
-  IPv6: {
-    source: payload('network', 8, Type.IPv6),
-    destination: payload('network', 24, Type.IPv6),
-    firstDestination: ctOriginal(22, Type.IPv6),
-    hopLimit: payload('network', 7, Type.byte),
-    icmp: PROTOCOLS.ICMPv6,
-    icmpType: payload('transport', 0, Type.icmpv6Type),
-    // The same, and packet too big.
-    errors: [1, 2, 3, 4],
-    discovery: [135, 136],
-    quotedPortAt: 48,
-  },
-};
-
-const protocol = meta(16, Type.protocol);
-const [inLink, outLink] = [meta(4, Type.link), meta(5, Type.link)];
-const [sourcePort, port] = [payload('transport', 0, Type.port), payload('transport', 2, Type.port)];
-const [toMac, fromMac] = [payload('link', 0, Type.mac), payload('link', 6, Type.mac)];
-
-const PORT_PROTOCOLS = [PROTOCOLS.TCP, PROTOCOLS.UDP, PROTOCOLS.SCTP];
-const hasPorts = isOneOf(protocol, PORT_PROTOCOLS);
-const isEthernet = compare(meta(8, Type.linkKind), '==', 1);
-const isFromLoopback = compare(inLink, '==', 1);
-const isReply = compare(ct(1, Type.byte), '==', 1);
-const isTranslated = hasFlag(ct(2, Type.word), 0x20);
-const isForThisNode = compare(destinationKind, '==', 2);
-const isIcmp = (family: Family, types: number[]): Rule => [
-  ...compare(protocol, '==', IP[family].icmp),
-  ...isOneOf(IP[family].icmpType, types),
-];
+import {
+  accept,
+  drop,
+  flowOf,
+  hasPorts,
+  inLink,
+  IP,
+  isEthernet,
+  isForThisNode,
+  isFromLoopback,
+  isIcmp,
+  isKnown,
+  isReply,
+  isTranslated,
+  leave,
+  outLink,
+  port,
+  PORT_PROTOCOLS,
+  protocol,
+  quotedListenerOf,
+  rule,
+  sourcePort,
+  toMac,
+} from './fields.ts';
+import { pinsOf } from './pins.ts';
 
 const HOOKS = { prerouting: 0, input: 1, forward: 2, output: 3, postrouting: 4 };
 const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): Hook => ({
@@ -87,13 +62,18 @@ const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): H
 });
 
 /** Each has a counter. */
-const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
+export const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
 const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
-const [accept, drop, leave] = [verdict('accept'), verdict('drop'), verdict('return')];
-const rule = (...parts: Rule[]): Rule => parts.flat();
+
+/** Each counts something for a metric of its own. */
+const COUNTERS = ['connections', 'passed_on', 'resets'] as const;
+
+/** A connection that no node has is reset once it has been so for a second. Nodes that disagree are done by then. */
+const UNKNOWN = { young: 1, seen: 30, dynamicSize: 65_536 };
 
 const setsOf = (family: Family) => {
   const address = Type[family];
+  const { quotedProtocolAt, quotedPortAt } = IP[family];
   const listener = [address, Type.protocol, Type.port];
   return {
     listeners: { key: listener },
@@ -113,15 +93,41 @@ const setsOf = (family: Family) => {
     error_hops: {
       key: [address, Type.short],
       value: [address],
-      description: typeOf([Like[family], Like.shortAt(IP[family].quotedPortAt)], [Like[family]]),
+      description: typeOf([Like[family], Like.bytesAt('transport', quotedPortAt, 2)], [Like[family]]),
     },
+    routes: { key: listener, value: 'verdict' },
+    error_routes: {
+      key: [address, Type.byte, Type.short],
+      value: 'verdict',
+      description: typeOf(
+        [Like[family], Like.bytesAt('transport', quotedProtocolAt, 1), Like.bytesAt('transport', quotedPortAt, 2)],
+        [Like.verdict],
+      ),
+    },
+    routed: { key: listener },
+    local_spreads: { key: listener, value: 'verdict' },
+    // It is empty while some node has just been evicted or has just returned.
+    resets: { key: [Type.protocol] },
     local_backends: { key: [address] },
+    hairpins: { key: [address, address] },
     links: { key: [Type.link] },
+    shared_links: { key: [Type.link] },
     bounces: { key: [Type.link, Type.link, Type.mac] },
     handover: { key: [Type.link], value: 'verdict' },
     peers: { key: [Type.mac] },
   } satisfies Record<string, SetType>;
 };
+
+/** The sets that rules fill, each keyed by a flow. */
+function flowSetsOf(family: Family): Schema['sets'] {
+  const key = flowOf(family).map(({ type }) => type);
+  const { young, seen, dynamicSize } = UNKNOWN;
+  return {
+    pins: pinsOf(family),
+    unknown: { key, timeoutSeconds: seen, dynamicSize },
+    newly_unknown: { key, timeoutSeconds: young, dynamicSize },
+  };
+}
 
 export type SetName = keyof ReturnType<typeof setsOf>;
 export type SetElement = [set: SetName, ...Element];
@@ -135,15 +141,39 @@ export const element = (family: Family, set: SetName, key: Value[], value?: Valu
 
 /** Every hook tests `vips` first, so no rule acts on any other address. */
 function chainsOf(family: Family): Schema['chains'] {
-  const { destination, firstDestination, errors, discovery } = IP[family];
+  const { source, destination, firstDestination, errors, discovery } = IP[family];
+  const flow = flowOf(family);
   const listener = [destination, protocol, port];
   const toVip = isIn([destination], 'vips');
   const isNeeded = isIcmp(family, [...errors, ...discovery]);
   const entry = (at: Hook, ...parts: Rule[]): Schema['chains'][string] => ({ hook: at, rules: [rule(...parts)] });
   const firstListener = [firstDestination, protocol, ctOriginal(12, Type.port)];
+  const isFromPod = rule(isEthernet, isNotIn([inLink], 'shared_links'), isNotIn([source, destination], 'hairpins'));
   return {
     // Source ranges come before connection tracking, so that they hold for every packet of an open flow too.
     admit: { rules: [verdictFrom(listener, 'sources'), verdictFrom([inLink], 'handover')] },
+    // A flow that this node has stays here, whichever node its hash points to.
+    route: {
+      rules: [
+        rule(isKnown, leave),
+        verdictFrom(listener, 'routes'),
+        rule(isIcmp(family, errors), verdictFrom(quotedListenerOf(family), 'error_routes')),
+      ],
+    },
+    // No node has this connection. Once let through, the packet reaches some pod, whose kernel answers with a reset.
+    not_found: {
+      rules: [
+        rule(isNotIn(flow, 'unknown'), remember('add', 'newly_unknown', flow), remember('add', 'unknown', flow)),
+        rule(
+          isIn([protocol], 'resets'),
+          isIn(flow, 'unknown'),
+          isNotIn(flow, 'newly_unknown'),
+          count('resets'),
+          accept,
+        ),
+        drop,
+      ],
+    },
     guard: {
       rules: [
         rule(isIn(listener, 'listeners'), accept),
@@ -156,6 +186,8 @@ function chainsOf(family: Family): Schema['chains'] {
     },
     translate: {
       rules: [
+        rule(isIn(listener, 'forwarded'), count('connections')),
+        rule(isIn([inLink], 'links'), verdictFrom(listener, 'local_spreads')),
         rule(hasPorts, dnatBy(family, listener, 'targets')),
         verdictFrom(listener, 'spreads'),
         rule(compare(protocol, '==', PROTOCOLS.TCP), isForThisNode, dnatBy(family, listener, 'proxied')),
@@ -165,6 +197,10 @@ function chainsOf(family: Family): Schema['chains'] {
     hide: {
       rules: [
         rule(isIn([inLink], 'links'), isIn([destination], 'local_backends'), leave),
+        // So do all backends if the client is a pod of this node, unless it is the backend itself.
+        ...[PROTOCOLS.TCP, PROTOCOLS.UDP].map((each) =>
+          rule(compare(protocol, '==', each), isIn(firstListener, 'routed'), isFromPod, leave),
+        ),
         ...PORT_PROTOCOLS.map((each) =>
           rule(compare(protocol, '==', each), isIn(firstListener, 'forwarded'), masquerade),
         ),
@@ -178,6 +214,7 @@ function chainsOf(family: Family): Schema['chains'] {
     unserved: { rules: [dropFor('no_backend')] },
     admit_in: entry(hook('filter', 'prerouting', -300), toVip, verdict({ jump: 'admit' })),
     admit_out: entry(hook('filter', 'output', -300), toVip, verdictFrom(listener, 'sources')),
+    route_in: entry(hook('filter', 'prerouting', -190), toVip, isIn([inLink], 'links'), verdict({ jump: 'route' })),
     guard_in: entry(hook('filter', 'prerouting', -150), toVip, verdict({ jump: 'guard' })),
     guard_out: entry(hook('filter', 'output', -150), toVip, verdict({ jump: 'guard' })),
     translate_in: entry(hook('nat', 'prerouting', -110), toVip, verdict({ jump: 'translate' })),
@@ -199,8 +236,8 @@ function chainsOf(family: Family): Schema['chains'] {
 export const ipSchema = (family: Family, name: string, timeoutSeconds: number): Schema => ({
   family,
   name,
-  counters: DROP_REASONS,
-  sets: { vips: { key: [Type[family]], timeoutSeconds }, ...SETS[family] },
+  counters: [...DROP_REASONS, ...COUNTERS],
+  sets: { vips: { key: [Type[family]], timeoutSeconds }, ...SETS[family], ...flowSetsOf(family) },
   chains: chainsOf(family),
 });
 
@@ -224,18 +261,6 @@ export function arpSchema(name: string, timeoutSeconds: number): Schema {
   };
 }
 
-/** Hands a packet unchanged to the pod's node. One that came from a node is never handed on, so it cannot loop. */
-export function handoverRules(family: Family): Rule[] {
-  const { destination, hopLimit, errors, quotedPortAt } = IP[family];
-  const mayTravel = compare(hopLimit, '>', 1);
-  const quotedPort = payload('transport', quotedPortAt, Type.short);
-  return [
-    rule(isEthernet, isIn([fromMac], 'peers'), leave),
-    rule(mayTravel, isIn([destination, protocol, port], 'forwarded'), dupBy([destination, port], 'hops'), drop),
-    rule(mayTravel, isIcmp(family, errors), dupBy([destination, quotedPort], 'error_hops'), drop),
-  ];
-}
-
 /** Admits only these sources, which must not overlap. With `admitsSelf` also a holder, which connects from the VIP. */
 export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean): Rule[] {
   const { source } = IP[family];
@@ -251,9 +276,9 @@ export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean
   ];
 }
 
-/** Spreads a listener's flows over that many of its `choices`. */
-export function spreadRules(family: Family, choices: number): Rule[] {
+/** Spreads a listener's flows over that many of its `choices`. With `affinity`, all of a client's go to one. */
+export function spreadRules(family: Family, choices: number, affinity = false): Rule[] {
   const { source, destination } = IP[family];
-  const choice = hashOf([source, sourcePort], choices);
+  const choice = hashOf(affinity ? [source] : [source, sourcePort], choices);
   return [rule(hasPorts, dnatBy(family, [destination, protocol, port, choice], 'choices'))];
 }

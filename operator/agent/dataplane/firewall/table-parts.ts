@@ -4,7 +4,7 @@ import type { Parts } from './elements.ts';
 import type { SetElement, SetName } from './ruleset.ts';
 
 /** The sets in which several listeners may need the same key. */
-const SHARED: SetName[] = ['local_backends', 'hops', 'error_hops'];
+const SHARED: SetName[] = ['local_backends', 'hairpins', 'hops', 'error_hops'];
 
 /** Puts parts into one table and takes them out again. What several parts share stays until the last has gone. */
 export class TableParts {

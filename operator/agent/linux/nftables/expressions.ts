@@ -1,6 +1,6 @@
 /** The parts of nftables rules, as the kernel's expressions. The attributes are those of linux/netfilter/nf_tables.h. */
-import type { Family } from '../../../api/values/address.ts';
-import { aligned, attribute, nested, NFPROTO, numeric, words } from '../netlink.ts';
+import type { Address, Family } from '../../../api/values/address.ts';
+import { aligned, attribute, nested, NFPROTO, numeric } from '../netlink.ts';
 import {
   type DataType,
   type Element,
@@ -8,6 +8,7 @@ import {
   lengthOf,
   type SetType,
   Type,
+  type Value,
   type Verdict,
   verdictData,
 } from './sets.ts';
@@ -36,11 +37,12 @@ export interface Field {
 
 /** Registers hold one word each, and a value starts in the first. */
 const [VERDICT, FIRST] = [0, 8];
-const OPERATORS = { '==': 0, '!=': 1, '>': 4 };
+const OPERATORS = { '==': 0, '!=': 1, '<': 2, '>': 4 };
 const HEADERS = { link: 0, network: 1, transport: 2 };
 
 const expression = (name: string, ...attributes: Buffer[]): Expression => ({ name, attributes });
 const data = (type: number, bytes: Buffer): Buffer => nested(type, attribute(1, bytes));
+const bytesOf = (type: DataType, value: Value): Buffer => Buffer.from(type.encode(value), 'latin1');
 
 /** Each of these expressions takes its register as the first attribute. */
 const field = (type: DataType, name: string, ...attributes: Buffer[]): Field => ({
@@ -59,6 +61,9 @@ export const ct = (key: number, type: DataType): Field => field(type, 'ct', nume
 export const ctOriginal = (key: number, type: DataType): Field =>
   field(type, 'ct', numeric(2, key), attribute(3, Buffer.of(0)));
 
+export const constant = (address: Address): Field =>
+  field(Type[address.family], 'immediate', data(2, bytesOf(Type[address.family], address)));
+
 /** What kind of address the routing tables take the destination for. */
 export const destinationKind = field(Type.word, 'fib', numeric(2, 3), numeric(3, 2));
 
@@ -69,32 +74,37 @@ function load(fields: Field[], register = FIRST): Rule {
   });
 }
 
-export const hashOf = (fields: Field[], modulus: number): Field => ({
+export const hashOf = (fields: Field[], modulus: number, seed = 1): Field => ({
   type: Type.word,
   load: (register) => [
     ...load(fields, register),
     expression(
       'hash',
-      ...[register, register, lengthOf(fields.map(({ type }) => type)), modulus, 1].map((value, index) =>
+      ...[register, register, lengthOf(fields.map(({ type }) => type)), modulus, seed].map((value, index) =>
         numeric(index + 1, value),
       ),
     ),
   ],
 });
 
-const compared = (operator: keyof typeof OPERATORS, bytes: Buffer): Expression =>
-  expression('cmp', numeric(1, FIRST), numeric(2, OPERATORS[operator]), data(3, bytes));
-
 export const compare = (subject: Field, operator: keyof typeof OPERATORS, value: number): Rule => [
   ...load([subject]),
-  compared(operator, Buffer.from(subject.type.encode(value), 'latin1')),
+  expression('cmp', numeric(1, FIRST), numeric(2, OPERATORS[operator]), data(3, bytesOf(subject.type, value))),
 ];
 
-export const hasFlag = (subject: Field, flag: number): Rule => [
-  ...load([subject]),
-  expression('bitwise', numeric(1, FIRST), numeric(2, FIRST), numeric(3, 4), data(4, words(flag)), data(5, words(0))),
-  compared('!=', words(0)),
-];
+/** The field, with only these bits left. */
+export function masked({ type, load: into }: Field, bits: number): Field {
+  const [mask, none] = [data(4, bytesOf(type, bits)), data(5, bytesOf(type, 0))];
+  return {
+    type,
+    load: (register) => [
+      ...into(register),
+      expression('bitwise', numeric(1, register), numeric(2, register), numeric(3, type.bytes), mask, none),
+    ],
+  };
+}
+
+export const hasFlag = (subject: Field, flag: number): Rule => compare(masked(subject, flag), '!=', 0);
 
 function lookup(fields: Field[], set: string | Literal, ...attributes: Buffer[]): Rule {
   const bare = expression('lookup', numeric(2, FIRST), ...attributes);
@@ -104,12 +114,15 @@ function lookup(fields: Field[], set: string | Literal, ...attributes: Buffer[])
 }
 
 export const isIn = (fields: Field[], set: string | Literal): Rule => lookup(fields, set);
-export const isNotIn = (fields: Field[], set: string): Rule => lookup(fields, set, numeric(5, 1));
+export const isNotIn = (fields: Field[], set: string | Literal): Rule => lookup(fields, set, numeric(5, 1));
 
-export function isOneOf(subject: Field, values: number[]): Rule {
-  const type = { key: [subject.type] };
-  return lookup([subject], { type, elements: values.map((value) => elementOf(type, [value])) });
+function literalOf({ type: key }: Field, values: number[]): Literal {
+  const type = { key: [key] };
+  return { type, elements: values.map((value) => elementOf(type, [value])) };
 }
+
+export const isOneOf = (subject: Field, values: number[]): Rule => isIn([subject], literalOf(subject, values));
+export const isNoneOf = (subject: Field, values: number[]): Rule => isNotIn([subject], literalOf(subject, values));
 
 /** Takes the verdict that a map has for the fields. */
 export const verdictFrom = (fields: Field[], map: string): Rule => lookup(fields, map, numeric(3, VERDICT));
@@ -135,7 +148,20 @@ export const dnatBy = (family: Family, fields: Field[], map: string): Rule => [
 ];
 
 /** Sends a copy of the packet to the next hop that a map has for the fields. */
-export const dupBy = (fields: Field[], map: string): Rule => [
+export const dupBy = (fields: Field[], map: string | Literal): Rule => [
   ...lookup(fields, map, numeric(3, FIRST)),
   expression('dup', numeric(1, FIRST)),
 ];
+
+export const dupTo = (address: Address): Rule => [...load([constant(address)]), expression('dup', numeric(1, FIRST))];
+
+/**
+ * Puts the fields into a dynamic set, or with a `value` into a map. An element that is there keeps its value, and only
+ * `update` restarts its timeout. The rule ends here if the set is full.
+ */
+export function remember(how: 'add' | 'update', set: string, key: Field[], value?: Field): Rule {
+  const valueAt = FIRST + aligned(lengthOf(key.map(({ type }) => type))) / 4;
+  const attributes = [attribute(1, set), numeric(3, Number(how === 'update')), numeric(4, FIRST)];
+  if (!value) return [...load(key), expression('dynset', ...attributes)];
+  return [...load([...key, value]), expression('dynset', ...attributes, numeric(5, valueAt))];
+}

@@ -1,9 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import type { NetlinkSocket } from '../netlink-socket.ts';
 import { Serial } from '../../../lib/serial.ts';
-import { type Change, changeTable, commit, deleteTable, transact } from './messages.ts';
+import { readDynamic } from './dynamic-sets.ts';
+import { type Change, changeElements, changeTable, commit, deleteTable, transact } from './messages.ts';
 import { matchesKernel } from './reader.ts';
-import { type Contents, copyOf, Edits, noContents, type Schema } from './table.ts';
+import { type Element, lengthOf } from './sets.ts';
+import { type Contents, copyOf, Edits, noContents, type Schema, type SetChange } from './table.ts';
 import { type OnExpiry, TimedSets } from './timed-sets.ts';
 
 /** Encoding a large table pauses this often, so that renewals go on. */
@@ -114,7 +116,7 @@ export class KernelTable {
   }
 
   async #replace(contents: Contents): Promise<void> {
-    const changes = await collect(changeTable(this.schema, undefined, contents));
+    const changes = [...(await collect(changeTable(this.schema, undefined, contents))), ...(await this.#carryOver())];
     const wasIntact = this.#state === 'intact';
     // From here on, damage calls for another replacement.
     if (this.#state === 'damaged') this.#state = 'intact';
@@ -126,6 +128,19 @@ export class KernelTable {
     }
     [this.#contents, this.#isWritten] = [contents, true];
     if (this.#state === 'lost') this.#state = 'intact';
+  }
+
+  /** What rules have put into maps outlasts a replacement of the table, such as a restarted agent makes. */
+  async #carryOver(): Promise<Change[]> {
+    const changes: SetChange[] = [];
+    for (const [set, { dynamicSize, key, value }] of Object.entries(this.schema.sets)) {
+      if (!dynamicSize || !Array.isArray(value)) continue;
+      const fits = (element: Element): boolean =>
+        element[0].length === lengthOf(key) && element[1].length === lengthOf(value);
+      const added = await readDynamic(this.#socket, this.schema, set, fits).catch(() => []);
+      changes.push({ set, removed: [], added: added.slice(0, dynamicSize) });
+    }
+    return collect(changeElements(this.schema, changes));
   }
 
   /** Returns false if the table still guards an address, and has to stay. */

@@ -36,13 +36,22 @@ function digestOf(element: Buffer): [key: string, value: string] {
   return [attributesOf(key)[1]?.toString('hex') ?? '', parts.map((part) => part?.toString('hex')).join('')];
 }
 
-/** By key, in hex. It is empty if there is no such set. */
-export async function readElements(socket: NetlinkSocket, schema: Schema, set: string): Promise<Map<string, string>> {
+/** What `read` makes of each element of a set. */
+export async function readPages<T>(
+  socket: NetlinkSocket,
+  schema: Schema,
+  set: string,
+  read: (element: Buffer) => T[],
+): Promise<T[]> {
   const pages = await readAll(socket, schema, ['element', attribute(2, set)], ([, , , list]) =>
-    [...listOf(list)].map(([, element]) => digestOf(element)),
+    [...listOf(list)].flatMap(([, element]) => read(element)),
   );
-  return new Map(pages.flat());
+  return pages.flat();
 }
+
+/** By key, in hex. It is empty if there is no such set. */
+export const readElements = async (socket: NetlinkSocket, schema: Schema, set: string): Promise<Map<string, string>> =>
+  new Map(await readPages(socket, schema, set, (element) => [digestOf(element)]));
 
 /** One line for the table, for each chain and for each rule. A rule is given by the names of its expressions. */
 async function readOutline(socket: NetlinkSocket, schema: Schema): Promise<string[]> {
@@ -56,7 +65,7 @@ async function readOutline(socket: NetlinkSocket, schema: Schema): Promise<strin
   return [...table, ...chains, ...rules];
 }
 
-/** Compares a table with what was written, but for its timed sets, which each renewal writes whole. */
+/** Compares a table with what was written, but for the sets whose elements time out. */
 export async function matchesKernel(socket: NetlinkSocket, schema: Schema, contents: Contents): Promise<boolean> {
   const chains = [
     ...Object.entries(schema.chains).map(([name, { rules }]) => [name, rules] as const),

@@ -24,6 +24,8 @@ export interface SetType {
   /** The keys come in pairs: a range's first value, and the one after its last, which has the value `RANGE_END`. */
   interval?: boolean;
   timeoutSeconds?: number;
+  /** Rules fill the set, with at most this many elements. The agent writes none. */
+  dynamicSize?: number;
   /** What `nft` needs to print the set's type, where the numbers of the types are not enough. */
   description?: Buffer;
 }
@@ -55,7 +57,9 @@ function address(value: Value): Bytes {
 export const Type = {
   byte: { id: 4, bytes: 1, encode: byte },
   short: { id: 4, bytes: 2, encode: short },
+  long: { id: 4, bytes: 4, encode: integer(24, 16, 8, 0) },
   word: { id: 4, bytes: 4, native: true, encode: word },
+  tcpFlags: { id: 15, bytes: 1, encode: byte },
   IPv4: { id: 7, bytes: 4, encode: address },
   IPv6: { id: 8, bytes: 16, encode: address },
   mac: { id: 9, bytes: 6, encode: mac },
@@ -70,7 +74,7 @@ export const Type = {
 const VERDICTS = { drop: 0, accept: 1, jump: -3, return: -5 };
 const INTERVAL_END = numeric(3, 1);
 const VERDICT_TYPE = 0xffffff00;
-const SET_FLAGS = { literal: 0x1 | 0x2, interval: 0x4, map: 0x8, timeout: 0x10 };
+const SET_FLAGS = { literal: 0x1 | 0x2, interval: 0x4, map: 0x8, timeout: 0x10, dynamic: 0x20 };
 
 /** Each part of a concatenation fills whole words. */
 export const lengthOf = (types: DataType[]): number =>
@@ -130,13 +134,14 @@ export function note(kind: number, ...content: (Buffer | number)[]): Buffer {
 
 /** The attributes that declare a set. A literal one is part of a rule: it cannot change, and goes with the rule. */
 export function declarationOf(type: SetType, literal: boolean): Buffer[] {
-  const { key, value, interval, timeoutSeconds, description } = type;
+  const { key, value, interval, timeoutSeconds, dynamicSize, description } = type;
   const idOf = (types: DataType[]): number => types.reduce((id, part) => (id << 6) | part.id, 0);
   const flags =
     (literal ? SET_FLAGS.literal : 0) |
     (interval ? SET_FLAGS.interval : 0) |
     (value ? SET_FLAGS.map : 0) |
-    (timeoutSeconds ? SET_FLAGS.timeout : 0);
+    (timeoutSeconds ? SET_FLAGS.timeout : 0) |
+    (dynamicSize ? SET_FLAGS.dynamic : 0);
   const byteOrder = (kind: number, types: DataType[]): Buffer =>
     note(kind, types.length > 1 ? 0 : types[0]!.native ? 1 : 2);
   const attributes = [numeric(3, flags), numeric(4, idOf(key)), numeric(5, lengthOf(key)), numeric(10, 0)];
@@ -147,5 +152,6 @@ export function declarationOf(type: SetType, literal: boolean): Buffer[] {
     notes.push(byteOrder(1, value));
   }
   if (timeoutSeconds) attributes.push(attribute(11, words(0, timeoutSeconds * 1000).swap32()));
+  if (dynamicSize) attributes.push(nested(9, numeric(1, dynamicSize)));
   return [...attributes, attribute(13, Buffer.concat(description ? [...notes, description] : notes))];
 }

@@ -28,7 +28,7 @@ export class TimedSets {
     this.#schema = schema;
     this.#socket = socket;
     this.#onExpiry = onExpiry;
-    const timed = Object.entries(schema.sets).filter(([, { timeoutSeconds }]) => timeoutSeconds);
+    const timed = Object.entries(schema.sets).filter(([, type]) => type.timeoutSeconds && !type.dynamicSize);
     for (const [set] of timed) this.#wanted.set(set, new Counts());
     this.#timeoutSeconds = Math.min(...timed.map(([, { timeoutSeconds }]) => timeoutSeconds!));
   }

@@ -4,7 +4,8 @@
  */
 import { note } from './sets.ts';
 
-const Expression = { payload: 7, meta: 9, concatenation: 13, numgen: 23 };
+const Expression = { verdict: 1, payload: 7, meta: 9, concatenation: 13, numgen: 23 };
+const HEADERS = { network: 2, transport: 3 };
 
 const described = (kind: number, details: Buffer[]): Buffer => Buffer.concat([note(0, kind), note(1, ...details)]);
 const withFacts = (kind: number, ...facts: number[]): Buffer =>
@@ -13,14 +14,16 @@ const withFacts = (kind: number, ...facts: number[]): Buffer =>
     facts.map((fact, index) => note(index, fact)),
   );
 
-/** `ip daddr`, `ip6 daddr`, `meta l4proto`, `th dport`, `numgen inc mod 1` and `@th,OFFSET,16`. */
+/** `ip daddr`, `ip6 daddr`, `meta l4proto`, `th dport`, `numgen inc mod 1`, `verdict` and `@th,OFFSET,BITS`. */
 export const Like = {
   IPv4: withFacts(Expression.payload, 12, 12),
   IPv6: withFacts(Expression.payload, 13, 9),
   protocol: withFacts(Expression.meta, 16),
   port: withFacts(Expression.payload, 11, 2),
   word: withFacts(Expression.numgen, 0, 1, 0),
-  shortAt: (offset: number): Buffer => withFacts(Expression.payload, 0, 0, 3, offset * 8, 16),
+  verdict: described(Expression.verdict, []),
+  bytesAt: (header: keyof typeof HEADERS, offset: number, length: number): Buffer =>
+    withFacts(Expression.payload, 0, 0, HEADERS[header], offset * 8, length * 8),
 };
 
 const joined = (parts: Buffer[]): Buffer =>

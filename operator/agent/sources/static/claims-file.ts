@@ -29,7 +29,16 @@ export interface StaticClaim {
 }
 
 /** What only a cluster can honour. */
-const CLUSTER_FIELDS = ['pools', 'scheme', 'sharingKey', 'shareWith', 'nodeName', 'portRange', 'hostname'] as const;
+const CLUSTER_FIELDS = [
+  'pools',
+  'scheme',
+  'sharingKey',
+  'shareWith',
+  'nodeName',
+  'portRange',
+  'hostname',
+  'forwarding',
+] as const;
 
 function faultsOf(spec: ClaimSpec): Fault[] {
   const request = readRequest({ spec } as ClaimState);

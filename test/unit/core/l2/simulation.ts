@@ -4,7 +4,7 @@ import { Ownership } from '../../../../operator/core/l2/ownership.ts';
 import { place } from '../../../../operator/core/placement/placement.ts';
 import { DEFAULT_TIMINGS } from '../../../../operator/core/l2/timings.ts';
 
-function seeded(seed) {
+export function seeded(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   const next = () => {
     state = (state + 0x6d2b79f5) | 0;

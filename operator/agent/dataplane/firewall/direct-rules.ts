@@ -1,0 +1,122 @@
+/** The chains that hand a packet unchanged to a backend's node. docs/architecture.md explains the search for a flow. */
+import type { Address, Family } from '../../../api/values/address.ts';
+import { assignSlots, BUCKETS, type Hops, Ranking, slotsTakenBy } from '../../../core/forwarding/slots.ts';
+import {
+  compare,
+  constant,
+  count,
+  dupBy,
+  dupTo,
+  type Field,
+  hashOf,
+  isIn,
+  isNoneOf,
+  isNotIn,
+  isOneOf,
+  masked,
+  payload,
+  remember,
+  type Rule,
+  verdict,
+} from '../../linux/nftables/expressions.ts';
+import { elementOf, PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+import type { Route } from '../routes.ts';
+import {
+  drop,
+  fromMac,
+  IP,
+  isEthernet,
+  isIcmp,
+  isInvalid,
+  leave,
+  mayTravel,
+  port,
+  protocol,
+  quotedListenerOf,
+  rule,
+  sourcePort,
+} from './fields.ts';
+import { pinKeyOf } from './pins.ts';
+
+const TCP = { fin: 0x1, syn: 0x2, rst: 0x4, ack: 0x10 };
+const tcpFlags = payload('transport', 13, Type.tcpFlags);
+const isTcp = compare(protocol, '==', PROTOCOLS.TCP);
+const isFirst = rule(isTcp, compare(masked(tcpFlags, TCP.syn | TCP.ack), '==', TCP.syn));
+const isNotLast = rule(isTcp, compare(masked(tcpFlags, TCP.fin | TCP.rst), '==', 0));
+const isFromPeer = rule(isEthernet, isIn([fromMac], 'peers'));
+const isFromOutside = rule(isEthernet, isNotIn([fromMac], 'peers'));
+
+/** For a pod's listeners. Only its own node can have their flows, so one lookup replaces the search. */
+export function handoverRules(family: Family): Rule[] {
+  const { destination, errors } = IP[family];
+  const [, , quotedPort] = quotedListenerOf(family);
+  const isForwarded = isIn([destination, protocol, port], 'forwarded');
+  return [
+    rule(isFromPeer, leave),
+    rule(mayTravel(family), isForwarded, dupBy([destination, port], 'hops'), drop),
+    rule(mayTravel(family), isIcmp(family, errors), dupBy([destination, quotedPort], 'error_hops'), drop),
+  ];
+}
+
+const hashFor = (family: Family, { affinity, seed }: Route, modulus: number): Field =>
+  hashOf(affinity ? [IP[family].source] : [IP[family].source, sourcePort], modulus, seed);
+
+const othersOf = ({ nodes, self }: Route): Map<string, Address> =>
+  new Map(nodes.flatMap(({ name, via, isDown }) => (name === self || isDown ? [] : [[name, via]])));
+
+/** Every packet visits the backend nodes in its bucket's order, until one has its connection or takes it as new. */
+function tcpRules(family: Family, route: Route): Rule[] {
+  const { nodes, self } = route;
+  const [ranking, others] = [new Ranking(), othersOf(route)];
+  const send = (test: Rule, hops: Hops, ...more: Rule[]): Rule[] => {
+    const type = { key: [Type.word], value: [Type[family]] };
+    const elements = [...hops].flatMap(([bucket, node]) =>
+      node === self ? [] : [elementOf(type, [bucket], [others.get(node)!])],
+    );
+    const dup = dupBy([hashFor(family, route, BUCKETS)], { type, elements });
+    return elements.length > 0 ? [rule(test, dup, ...more, drop)] : [];
+  };
+  const own = nodes.find(({ name }) => name === self);
+  const slots = own?.weight ? assignSlots(nodes, ranking) : [];
+  const taken = slotsTakenBy(self, slots, ranking);
+  return [
+    // It is outside the window of a connection that this node has. Passed on, it would get that connection reset.
+    rule(isInvalid, isNotLast, leave),
+    ...send(isFromOutside, ranking.hops(nodes)),
+    ...(taken.length > 0 ? [rule(isFirst, isOneOf(hashFor(family, route, slots.length), taken), leave)] : []),
+    ...send([], ranking.hops(nodes, self), count('passed_on')),
+    rule(isFirst, own?.weight ? leave : drop),
+    own ? verdict({ jump: 'not_found' }) : drop,
+  ];
+}
+
+/** UDP has no first packet, so the node that a flow enters by remembers where it has sent it. */
+function udpRules(family: Family, route: Route): Rule[] {
+  const [slots, others] = [assignSlots(route.nodes, new Ranking()), othersOf(route)];
+  const slotsOf = (node: string): number[] => slots.flatMap((owner, slot) => (owner === node ? slot : []));
+  const [flow, slot, own] = [pinKeyOf(family), hashFor(family, route, slots.length), slotsOf(route.self)];
+  const pinTo = (via: Address): Rule => remember('update', 'pins', flow, constant(via));
+  const [anyOther] = others.values();
+  return [
+    rule(isFromPeer, own.length > 0 ? leave : drop),
+    // The flow keeps the node that it has. This one counts only if its pin ends at this very moment.
+    ...(anyOther ? [rule(dupBy(flow, 'pins'), pinTo(anyOther), drop)] : []),
+    ...[...others].flatMap(([name, via]) =>
+      slots.includes(name) ? [rule(isOneOf(slot, slotsOf(name)), dupTo(via), pinTo(via))] : [],
+    ),
+    own.length > 0 ? rule(isNoneOf(slot, own), drop) : drop,
+  ];
+}
+
+/** For the listeners of Services. They share the chain if they have the same backend nodes. */
+export const routeRules = (family: Family, wire: 'TCP' | 'UDP', route: Route): Rule[] => [
+  // A copy's hop limit is one lower, which bounds the search.
+  rule(compare(IP[family].hopLimit, '<', 2), drop),
+  ...(wire === 'TCP' ? tcpRules : udpRules)(family, route),
+];
+
+/** An ICMP error goes to every backend node, and connection tracking passes it to the pod on the one that it is for. */
+export const errorRules = (family: Family, route: Route): Rule[] => [
+  rule(isFromPeer, leave),
+  ...[...othersOf(route).values()].map((via) => rule(mayTravel(family), dupTo(via))),
+];

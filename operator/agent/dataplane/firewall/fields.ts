@@ -1,0 +1,80 @@
+/** What Berth's rules look at in a packet, and the tests and actions that several chains share. */
+import type { Family } from '../../../api/values/address.ts';
+import {
+  compare,
+  ct,
+  ctOriginal,
+  destinationKind,
+  type Field,
+  hasFlag,
+  isOneOf,
+  meta,
+  payload,
+  type Rule,
+  verdict,
+} from '../../linux/nftables/expressions.ts';
+import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+
+export const IP = {
+  IPv4: {
+    source: payload('network', 12, Type.IPv4),
+    destination: payload('network', 16, Type.IPv4),
+    firstDestination: ctOriginal(20, Type.IPv4),
+    hopLimit: payload('network', 8, Type.byte),
+    icmp: PROTOCOLS.ICMP,
+    icmpType: payload('transport', 0, Type.icmpType),
+    // Destination unreachable, time exceeded and parameter problem.
+    errors: [3, 11, 12],
+    discovery: [],
+    // The protocol and the source port of the packet that an error quotes, after 8 bytes of ICMP. It has no IP options.
+    quotedProtocolAt: 17,
+    quotedPortAt: 28,
+  },
+  IPv6: {
+    source: payload('network', 8, Type.IPv6),
+    destination: payload('network', 24, Type.IPv6),
+    firstDestination: ctOriginal(22, Type.IPv6),
+    hopLimit: payload('network', 7, Type.byte),
+    icmp: PROTOCOLS.ICMPv6,
+    icmpType: payload('transport', 0, Type.icmpv6Type),
+    // The same, and packet too big.
+    errors: [1, 2, 3, 4],
+    discovery: [135, 136],
+    quotedProtocolAt: 14,
+    quotedPortAt: 48,
+  },
+};
+
+export const protocol = meta(16, Type.protocol);
+export const [inLink, outLink] = [meta(4, Type.link), meta(5, Type.link)];
+export const [sourcePort, port] = [payload('transport', 0, Type.port), payload('transport', 2, Type.port)];
+export const [toMac, fromMac] = [payload('link', 0, Type.mac), payload('link', 6, Type.mac)];
+
+export const PORT_PROTOCOLS = [PROTOCOLS.TCP, PROTOCOLS.UDP, PROTOCOLS.SCTP];
+export const hasPorts = isOneOf(protocol, PORT_PROTOCOLS);
+export const isEthernet = compare(meta(8, Type.linkKind), '==', 1);
+export const isFromLoopback = compare(inLink, '==', 1);
+export const isReply = compare(ct(1, Type.byte), '==', 1);
+export const isTranslated = hasFlag(ct(2, Type.word), 0x20);
+/** The connection tracking table has the packet's flow. */
+export const isKnown = hasFlag(ct(2, Type.word), 0x8);
+export const isInvalid = hasFlag(ct(0, Type.word), 0x1);
+export const isForThisNode = compare(destinationKind, '==', 2);
+export const isIcmp = (family: Family, types: number[]): Rule => [
+  ...compare(protocol, '==', IP[family].icmp),
+  ...isOneOf(IP[family].icmpType, types),
+];
+
+export const flowOf = (family: Family): Field[] => [IP[family].source, sourcePort, IP[family].destination, port];
+
+/** The listener whose reply an ICMP error quotes. */
+export const quotedListenerOf = (family: Family): [address: Field, protocol: Field, port: Field] => [
+  IP[family].destination,
+  payload('transport', IP[family].quotedProtocolAt, Type.byte),
+  payload('transport', IP[family].quotedPortAt, Type.short),
+];
+
+export const mayTravel = (family: Family): Rule => compare(IP[family].hopLimit, '>', 1);
+
+export const [accept, drop, leave] = [verdict('accept'), verdict('drop'), verdict('return')];
+export const rule = (...parts: Rule[]): Rule => parts.flat();

@@ -1,0 +1,55 @@
+/** Chooses the backends of a listener that Berth forwards itself. */
+import type { Forwarding } from '../../api/claim.ts';
+import type { Address } from '../../api/values/address.ts';
+import type { BackendNode } from '../../core/forwarding/slots.ts';
+import type { Evictions } from '../state/evictions.ts';
+import { preferring, type Target } from './targets.ts';
+
+/** The nodes that a direct Service's packets are handed among. */
+export interface Route {
+  self: string;
+  seed: number;
+  affinity: boolean;
+  nodes: (BackendNode & { via: Address })[];
+}
+
+export interface Choice {
+  /** Where new flows go. Under a `route`, those on this node come first. */
+  targets: Target[];
+  /** The backends that keep the UDP flows that they have. */
+  lasting: Target[];
+  route?: Route;
+}
+
+export type Standings = Pick<Evictions, 'standingOf'>;
+
+export function chooseBackends(
+  all: Target[],
+  forwarding: Forwarding | undefined,
+  self: string,
+  evictions: Standings,
+): Choice {
+  const serving = preferring(all, 'healthy').filter(({ state }) => state !== 'NotReady');
+  const ready = serving.filter(({ state }) => !state);
+  const active = ready.length > 0 ? ready : serving;
+  const living = active.filter(({ node, via }) => evictions.standingOf(node, via) === 'up');
+  // With no backend left, an eviction would help nobody.
+  const standingOf = ({ node, via }: Target): string => (living.length > 0 ? evictions.standingOf(node, via) : 'up');
+  const targets = living.length > 0 ? living : active;
+  const lasting = serving.filter((target) => standingOf(target) !== 'dead');
+  if (forwarding?.mode !== 'Direct' || forwarding.seed === undefined) return { targets, lasting };
+
+  const nodes = new Map<string, Route['nodes'][number]>();
+  for (const target of all) {
+    const { node: name, via } = target;
+    if (name && via) nodes.set(name, { name, via, weight: 0, isDown: standingOf(target) !== 'up' });
+  }
+  for (const { node = '' } of active) if (nodes.has(node)) nodes.get(node)!.weight++;
+  const sorted = [...nodes.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const route = { self, seed: forwarding.seed, affinity: !!forwarding.affinity, nodes: sorted };
+  return {
+    targets: targets.toSorted((a, b) => Number(b.local) - Number(a.local)),
+    lasting,
+    route: nodes.size > 0 ? route : undefined,
+  };
+}

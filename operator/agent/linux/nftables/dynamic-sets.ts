@@ -1,0 +1,44 @@
+/** Reads and deletes the elements that rules have put into a set. */
+import { attributesOf } from '../netlink.ts';
+import type { NetlinkSocket } from '../netlink-socket.ts';
+import { type Change, changeElements, transact } from './messages.ts';
+import { readPages } from './reader.ts';
+import type { Element } from './sets.ts';
+import type { Schema } from './table.ts';
+
+/** With its refusals, this many fit a socket's buffers. */
+const BATCH = 200;
+
+/** The elements that `pick` wants. There are none if the set is absent. */
+export function readDynamic(
+  socket: NetlinkSocket,
+  schema: Schema,
+  set: string,
+  pick: (element: Element) => boolean,
+): Promise<Element[]> {
+  const bytesOf = (data: Buffer | undefined): string => attributesOf(data)[1]?.toString('latin1') ?? '';
+  return readPages(socket, schema, set, (entry): Element[] => {
+    const [, key, value] = attributesOf(entry);
+    const element: Element = [bytesOf(key), bytesOf(value)];
+    return pick(element) ? [element] : [];
+  });
+}
+
+export async function deleteDynamic(
+  socket: NetlinkSocket,
+  schema: Schema,
+  set: string,
+  elements: Element[],
+): Promise<void> {
+  for (let start = 0; start < elements.length; start += BATCH) {
+    let deletions: Change[] = elements
+      .slice(start, start + BATCH)
+      .flatMap(([key]) => [...changeElements(schema, [{ set, removed: [[key, '']], added: [] }])]);
+    // One that has timed out meanwhile fails the whole transaction, which is then sent without it.
+    while (deletions.length > 0) {
+      const refusals = new Map(await transact(socket, deletions));
+      for (const refusal of refusals.values()) if (refusal.code !== 'ENOENT') throw refusal;
+      deletions = refusals.size > 0 ? deletions.filter((each) => !refusals.has(each)) : [];
+    }
+  }
+}

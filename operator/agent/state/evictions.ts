@@ -1,0 +1,77 @@
+import { type Address, contains, type Range } from '../../api/values/address.ts';
+import { MONITOR } from '../../core/l2/timings.ts';
+
+/** Another node has stopped answering on one of this node's links, or has begun again. */
+export interface Silence {
+  node: string;
+  link: number;
+  /** The link's subnets. */
+  subnets: Range[];
+  isSilent: boolean;
+}
+
+/** An `evicted` node gets no new flows. Once it is `dead`, it loses those that it had. */
+export type Standing = 'up' | 'evicted' | 'dead';
+
+/** Which backend nodes this node avoids. It learns of them by probes, and never from the API server. */
+export class Evictions {
+  readonly #onChange: () => void;
+  /** By node, then by link. */
+  readonly #silences = new Map<string, Map<number, Silence>>();
+  /** The nodes that have just fallen silent or just returned. */
+  readonly #recent = new Map<string, NodeJS.Timeout>();
+  readonly #changed = new Set<string>();
+
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  get hasChanges(): boolean {
+    return this.#changed.size > 0;
+  }
+
+  /** Until then, a connection that no node is found to have may be that of a node that some have skipped by mistake. */
+  get isSettled(): boolean {
+    return this.#recent.size === 0;
+  }
+
+  get nodes(): string[] {
+    return [...this.#silences.keys()].sort();
+  }
+
+  /** With `via`, only the link that leads to that address counts. */
+  standingOf(node: string | undefined, via?: Address): Standing {
+    const silences = this.#silences.get(node ?? '');
+    const concerns = ({ subnets }: Silence): boolean => !via || subnets.some((subnet) => contains(subnet, via));
+    if (!silences || ![...silences.values()].some(concerns)) return 'up';
+    return this.#recent.has(node!) ? 'evicted' : 'dead';
+  }
+
+  note(silence: Silence): void {
+    const { node, link, isSilent } = silence;
+    const silences = this.#silences.get(node) ?? new Map<number, Silence>();
+    if (isSilent) silences.set(link, silence);
+    else silences.delete(link);
+    if (silences.size > 0) this.#silences.set(node, silences);
+    else this.#silences.delete(node);
+    clearTimeout(this.#recent.get(node));
+    const settle = (): void => {
+      this.#recent.delete(node);
+      this.#touch(node);
+    };
+    this.#recent.set(node, setTimeout(settle, MONITOR.settleMs).unref());
+    this.#touch(node);
+  }
+
+  /** The nodes whose standing may have changed since the last call. */
+  takeChanges(): string[] {
+    const nodes = [...this.#changed];
+    this.#changed.clear();
+    return nodes;
+  }
+
+  #touch(node: string): void {
+    this.#changed.add(node);
+    this.#onChange();
+  }
+}

@@ -1,0 +1,23 @@
+import type { LoadBalancerClaim } from '../../api/claim.ts';
+import { someOf, tidy } from '../../api/values/text.ts';
+import type { Snapshot } from '../snapshot.ts';
+
+/** One line for each node that Berth itself sends a Service's packets to, with the agents that think it dead. */
+export function backendNodesOf(
+  { spec, status }: LoadBalancerClaim,
+  snapshot: Snapshot,
+): { details?: string[]; isDegraded: boolean } {
+  const { backends = [], forwarding } = status ?? {};
+  if (!spec.backend?.service || !['Direct', 'NAT'].includes(forwarding?.mode ?? '')) return { isDegraded: false };
+  const witnesses = snapshot.members.filter(({ agent }) => agent === 'live');
+  const nodes = tidy(backends.flatMap(({ node }) => node ?? []))
+    .sort()
+    .map((node) => {
+      const states = backends.flatMap((backend) => (backend.node === node ? (backend.state ?? 'Ready') : []));
+      const counts = tidy(states).map((state) => `${states.filter((each) => each === state).length} ${state}`);
+      const evictedBy = witnesses.flatMap(({ name, report }) => (report?.evicted?.includes(node) ? name : []));
+      const verdict = evictedBy.length > 0 ? `; thought dead by ${someOf(evictedBy)}` : '';
+      return { line: `${node}: ${counts.join(', ')}${verdict}`, isEvicted: evictedBy.length > 0 };
+    });
+  return { details: nodes.map(({ line }) => line), isDegraded: nodes.some(({ isEvicted }) => isEvicted) };
+}

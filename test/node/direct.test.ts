@@ -1,0 +1,155 @@
+// Direct Services with no cluster, so that each node can be given a view of its own. The backends are the hosts.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { ipv4Of, ipv6Of, macOf, NODES } from '../lab/cluster/network.ts';
+import { until } from '../lab/shell.ts';
+import { ask, askFrom, echoCommand, Flow } from '../lab/clients/traffic.ts';
+import { afterwards, lab, statusOf, useHost, VIPS } from './fixture.ts';
+
+const vips = VIPS.map(({ text }) => text);
+const ownOf = (host, vip) => (vip.includes(':') ? ipv6Of(host) : ipv4Of(host));
+const enterBy = (node) => lab.ip('client', ...vips.map((vip) => `route replace ${vip} via ${ownOf(node, vip)}`));
+
+/** From each node's state: ready, or one of a backend's. */
+const viewOf = (states) =>
+  statusOf(
+    80,
+    Object.entries(states).flatMap(([node, state]) =>
+      vips.map((vip) => ({
+        address: ownOf(node, vip),
+        via: ownOf(node, vip),
+        node,
+        state: state === 'Ready' ? undefined : state,
+      })),
+    ),
+    {
+      listeners: [{ name: 'main', protocol: 'TCPUDP', port: 80, targetPort: 7778 }],
+      forwarding: { mode: 'Direct', seed: 7 },
+    },
+  );
+const ALL = { n1: 'Ready', n2: 'Ready', n3: 'Ready' };
+
+async function open(protocol, count = 20) {
+  const flows = vips.flatMap((vip) => Array.from({ length: count }, () => new Flow(protocol, vip, 80)));
+  afterwards(() => flows.forEach((flow) => flow.close()));
+  const podsNow = async () => (await Promise.all(flows.map((flow) => flow.ask('hello', 10_000)))).map(({ pod }) => pod);
+  return { flows, podsNow, pods: await podsNow() };
+}
+
+describe('the rules of a direct Service', () => {
+  const [hosts, servers] = [{}, []];
+  async function show(states, nodes = NODES, restart = false) {
+    for (const node of nodes) hosts[node].send({ statuses: [viewOf(states)], restart });
+    const answers = await Promise.all(nodes.map((node) => once(hosts[node], 'message')));
+    expect(answers.map(([answer]) => answer)).to.deep.equal(nodes.map(() => ({})));
+  }
+
+  useHost();
+  before(async () => {
+    const macs = await Promise.all(NODES.map((node) => macOf(lab, node)));
+    for (const node of NODES) {
+      const [command, ...args] = lab.via(node, ['node', '--import=tsx', 'test/node/remote-host.ts', node, ...macs]);
+      hosts[node] = spawn(command, args, { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] });
+      const named = ['unshare', '--uts', 'sh', '-c', `hostname ${node}; exec "$@"`, 'sh'];
+      servers.push(lab.start(`direct-${node}`, node, [...named, ...echoCommand('serve')]));
+      await until('an echo server', () => ask('udp', ipv4Of(node), 7779, 'up?', 300));
+    }
+  });
+  beforeEach(() => enterBy('n1'));
+  after(async () => {
+    for (const host of Object.values(hosts)) host.disconnect();
+    for (const pid of servers) process.kill(pid);
+    for (const node of NODES) await lab.on(node, ['nft', 'flush ruleset']);
+    await lab.ip('client', ...vips.map((vip) => `route delete ${vip}`));
+  });
+
+  it('send a flow to the same node, whichever it enters by', async () => {
+    await show(ALL);
+    const [tcp, udp] = [await open('tcp'), await open('udp')];
+    for (const { pods } of [tcp, udp]) expect(new Set(pods).size).to.equal(3);
+    for (const node of ['n2', 'n3']) {
+      await enterBy(node);
+      for (const { pods, podsNow } of [tcp, udp]) expect(await podsNow()).to.deep.equal(pods);
+    }
+  });
+
+  it('keep every connection while the nodes learn of a change one by one', async () => {
+    let before = { n2: 'Ready' };
+    await show(before);
+    const opened = [await open('tcp', 10)];
+    for (const [states, order] of [
+      [{ n2: 'Ready', n3: 'Ready' }, ['n1', 'n2', 'n3']],
+      [ALL, ['n3', 'n2', 'n1']],
+      [{ ...ALL, n2: 'Terminating' }, ['n2', 'n1', 'n3']],
+      [{ n1: 'NotReady', n2: 'Terminating', n3: 'Ready' }, ['n3', 'n1', 'n2']],
+    ]) {
+      for (const node of order) {
+        await show(states, [node]);
+        for (const { pods, podsNow } of opened)
+          expect(await podsNow(), JSON.stringify([before, states, node])).to.deep.equal(pods);
+      }
+      opened.push(await open('tcp', 10));
+      expect([...new Set(opened.at(-1).pods)]).to.have.members(NODES.filter((node) => states[node] === 'Ready'));
+      before = states;
+    }
+  });
+
+  it('keep a UDP flow on its node when others are added, and when the rules are written anew', async () => {
+    await show({ n2: 'Ready' });
+    const { pods, podsNow } = await open('udp');
+    await show(ALL);
+    expect(await podsNow()).to.deep.equal(pods);
+    await show(ALL, ['n1'], true);
+    expect(await podsNow()).to.deep.equal(pods);
+    expect(new Set((await open('udp')).pods).size).to.equal(3);
+  });
+
+  it('take a new connection from a port whose last one was on another node', async () => {
+    const visit = async (host, localPort) => {
+      const socket = connect({ host, port: 80, localPort, timeout: 5000 });
+      socket.on('timeout', () => socket.destroy(new Error(`no answer for port ${localPort}`))).write('hello\n');
+      const [reply] = await once(socket, 'data');
+      await once(socket.resetAndDestroy(), 'close');
+      return JSON.parse(reply).pod;
+    };
+    const visitAll = () =>
+      Promise.all(
+        vips.flatMap((vip, family) =>
+          Array.from({ length: 30 }, (_, index) => visit(vip, 21_000 + 100 * family + index)),
+        ),
+      );
+    await show(ALL);
+    expect(await visitAll()).to.include('n2');
+    await show({ ...ALL, n2: 'Terminating' });
+    expect(await visitAll()).not.to.include('n2');
+  });
+
+  it('reset a connection that no node has, but not at its first packet', async () => {
+    await show(ALL);
+    const { flows, pods } = await open('tcp');
+    const orphans = flows.filter((_, index) => pods[index] === 'n3');
+    await show({ n1: 'Ready', n2: 'Ready' }, ['n1', 'n2']);
+    const asking = Promise.all(orphans.map((flow) => flow.ask('again', 20_000).catch(({ code }) => code)));
+    await sleep(100);
+    expect(orphans.filter(({ error }) => error)).to.deep.equal([]);
+    expect(await asking).to.deep.equal(orphans.map(() => 'ECONNRESET'));
+  });
+
+  it('pass fragments, and the ICMP errors that a small path MTU needs', async () => {
+    await show(ALL);
+    for (const vip of vips) {
+      for (let count = 0; count < 8; count++)
+        expect((await ask('udp', vip, 80, 'x'.repeat(4000))).length).to.equal(4000);
+      const seen = new Set();
+      for (let count = 0; count < 30 && seen.size < 3; count++) {
+        const { pod, padding } = await askFrom(lab, 'far', ['tcp', vip, 80, 'large']);
+        expect(padding).to.have.length(300_000);
+        seen.add(pod);
+      }
+      expect(seen.size).to.equal(3);
+    }
+  });
+});
