@@ -7,6 +7,7 @@ const os = require('node:os');
 const [mode, host, port, text = 'hello'] = process.argv.slice(1);
 
 function answer(from, message) {
+  if (message === 'exit') process.exit(0);
   const padding = message === 'large' ? 'x'.repeat(300_000) : undefined;
   const reply = {
     pod: os.hostname(),
@@ -49,6 +50,11 @@ function mirror(socket) {
     .once('data', (bytes) => socket.end(`${JSON.stringify({ text: bytes.toString('latin1') })}\n`));
 }
 
+// These take and give bytes as fast as they can.
+const BLOCK = Buffer.alloc(1 << 18);
+const sink = (socket) => socket.on('error', () => undefined).resume();
+const pour = (socket) => socket.write(BLOCK, (error) => error || pour(socket));
+
 function ask() {
   let reply = '';
   const take = (data) => {
@@ -67,5 +73,7 @@ function ask() {
 if (mode === 'serve') {
   http.createServer({ keepAliveTimeout: 600_000 }, web).listen(7780);
   net.createServer(mirror).listen(7781);
+  net.createServer(sink).listen(7782);
+  net.createServer((socket) => pour(sink(socket))).listen(7783);
   [7777, 7778, 7779].forEach(serve);
 } else ask();

@@ -36,6 +36,7 @@ export class Flow {
   readonly #close: () => void;
   #notify?: () => void;
   #timer?: NodeJS.Timeout;
+  #isClosed = false;
 
   constructor(protocol: Protocol, host: string, port: number, localAddress?: string) {
     const take = (line: Buffer | string): void => {
@@ -69,10 +70,11 @@ export class Flow {
     return this.replies.at(-1)!;
   }
 
-  /** Sends numbered messages until `stop`. */
-  stream(everyMs = 20): this {
+  /** Sends numbered messages, or this text, until `stop`. */
+  stream(everyMs = 20, text?: string): this {
+    const next = (number: number): void => this.#send(text ?? String(number));
     this.#timer = setInterval(
-      () => (this.sent * everyMs < LONGEST_STREAM_MS ? this.#send(String(this.sent++)) : this.close()),
+      () => (this.sent * everyMs < LONGEST_STREAM_MS ? next(this.sent++) : this.close()),
       everyMs,
     );
     return this;
@@ -89,7 +91,8 @@ export class Flow {
 
   close(): void {
     clearInterval(this.#timer);
-    this.#close();
+    if (!this.#isClosed) this.#close();
+    this.#isClosed = true;
   }
 }
 
