@@ -2,6 +2,7 @@
 import { setUp, tearDown } from '../e2e/fixture.ts';
 import { busyUdp } from './busy-udp.ts';
 import { controlPlane } from './control-plane.ts';
+import { direct } from './direct.ts';
 import { calm, upgrade } from './disturbances.ts';
 import { failover, failoverMany } from './failover.ts';
 import { idle } from './idle.ts';
@@ -19,6 +20,7 @@ const SCENARIOS = {
   idle,
   burst,
   listeners,
+  direct,
   changes,
 };
 

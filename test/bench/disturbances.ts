@@ -1,9 +1,10 @@
 // What must go unnoticed.
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fatesOf, openFlows } from '../e2e/backends.ts';
 import { afterwards, BEHIND_N3, lab, recordMoves, serve, signalAgent } from '../e2e/fixture.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
-import { loseFrames } from '../lab/cluster/network.ts';
+import { loseFrames, setSwitchRules } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { Flow, keepForgetting } from '../lab/clients/traffic.ts';
 import { table } from './report.ts';
@@ -42,11 +43,19 @@ export async function calm() {
   const minutes = 10;
   const vips = [];
   for (const node of ['n1', 'n2', 'n3']) vips.push(...(await serve(`web-${node}`, {}, BEHIND_N3, node)));
+  const direct = await serve('direct', { forwarding: 'Direct' });
+  vips.push(...direct);
+  const flows = await openFlows(direct, ['tcp'], 30);
+  // Large replies keep many segments in flight, so that some arrive late or twice.
+  for (const [index, flow] of flows.entries()) flow.stream(index % 10 ? 100 : 5000, index % 10 ? undefined : 'large');
   const moves = await recordMoves(vips);
   await loseFrames(lab, 5);
   for (let core = 0; core < availableParallelism(); core++) {
     lab.start(`busy-${core}`, 'client', ['timeout', `${minutes}m`, 'sh', '-c', 'while :; do :; done']);
   }
   await sleep(minutes * 60_000);
-  table('every core busy, 5% of frames lost', 'VIPs', 'moves')(`${minutes} minutes`, vips.length, moves().length);
+  await setSwitchRules(lab);
+  const ended = (await fatesOf(flows)).filter((fate, index) => fate !== flows[index].pod).length;
+  const row = table('every core busy, 5% of frames lost', 'VIPs', 'moves', 'direct connections', 'reset');
+  row(`${minutes} minutes`, vips.length, moves().length, flows.length, ended);
 }

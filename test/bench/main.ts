@@ -15,11 +15,16 @@ import { addWideSubnet, WIDE_POOL } from './wide.ts';
 const TSX = 'node_modules/.bin/tsx';
 const FOLDER = 'dist/bench';
 // Each heat gets a new cluster: a restart of the API server or a crowd of Services leaves a slower one behind.
-const HEATS = [['one', 'thousand'], ['cut', 'restart', 'stall', 'cut-no-api', 'outage'], ['ten-thousand']];
+const HEATS = [
+  ['one', 'thousand'],
+  ['cut', 'restart', 'stall', 'cut-no-api', 'outage'],
+  ['node-death'],
+  ['ten-thousand'],
+];
 const CONTESTS = HEATS.flat();
 // Here too each list gets a new cluster.
 const ALONE = [
-  ['failover', 'failover-many', 'upgrade', 'calm', 'busy-udp', 'control-plane', 'idle', 'burst', 'listeners'],
+  ['failover', 'failover-many', 'upgrade', 'calm', 'busy-udp', 'control-plane', 'idle', 'burst', 'listeners', 'direct'],
   ['changes'],
 ];
 const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'limits', 'nodes'];

@@ -1,10 +1,11 @@
-/** The demo's second half, on its client host: a node is cut off under a web client and a player. */
+/** The demo's second half, on its client host: a node is cut off under a web client, a download and a player. */
+import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Api } from './clients/api.ts';
 import { berth } from './clients/cli.ts';
 import { Lab } from './lab.ts';
 import { cut, mend, NODES } from './cluster/network.ts';
-import { echoPod, exposed } from './clients/objects.ts';
+import { echoPod, exposed, service } from './clients/objects.ts';
 import { until } from './shell.ts';
 import { accepts, Flow } from './clients/traffic.ts';
 
@@ -26,14 +27,32 @@ const [gameVip, port] = [status!.addresses![0]!.address, status!.listeners![0]!.
 const [webVip = ''] = await api.vipsOf('web');
 await until('the game server', () => accepts(gameVip, port));
 
-await show('explain', 'pod/game');
-for (const vip of [webVip, gameVip]) await show('move', vip, victim);
+// The game server's pod also has a file to download, which never ends.
+await api.patch('pod', 'game', { metadata: { labels: { app: 'files' } } });
+await api.create(
+  'service',
+  'files',
+  service({}, { selector: { app: 'files' }, ports: [{ port: 80, targetPort: 7780 }] }),
+);
+const filesVip = (await api.claimWith('files', 'Ready', 'Serving')).status!.addresses![0]!.address;
+
+await show('explain', 'svc/web');
+for (const vip of [webVip, filesVip, gameVip]) await show('move', vip, victim);
 await sleep(2500);
 
 console.log(
-  `\nA web client connects to ${webVip} every 10 ms, and a player keeps a TCP session with ${gameVip}:${port}.`,
+  `\nA web client connects to ${webVip} every 10 ms, another downloads from ${filesVip}, and a player keeps a TCP session with ${gameVip}:${port}.`,
 );
 const session = new Flow('tcp', gameVip, port).stream(10);
+const download = { bytes: 0, at: 0, error: undefined as Error | undefined };
+const onError = (error: Error): void => void (download.error = error);
+get(`http://${filesVip}/download`, (response) =>
+  response
+    .on('error', onError)
+    .on('data', ({ length }: Buffer) =>
+      Object.assign(download, { bytes: download.bytes + length, at: performance.now() }),
+    ),
+).on('error', onError);
 const answers: number[] = [];
 const connecting = setInterval(
   () => void accepts(webVip, 80, 300).then((ok) => ok && answers.push(performance.now())),
@@ -42,17 +61,21 @@ const connecting = setInterval(
 await sleep(1000);
 console.log(`${victim} is unplugged from the switch.`);
 await cut(lab, victim);
-const cutAt = performance.now();
+const [cutAt, bytesAtCut] = [performance.now(), download.bytes];
 await until('the web server to answer again', () => answers.at(-1)! > cutAt + 2000, 20_000).finally(() =>
   clearInterval(connecting),
 );
 const lost = await session.stop();
+if (download.error || download.at < cutAt + 1000)
+  throw new Error(`the download did not carry on: ${download.error?.message ?? 'it has stalled'}`);
+const downloaded = download.bytes - bytesAtCut;
 await mend(lab, victim);
 if (session.error || lost > 0)
   throw new Error(`the game session did not survive: ${session.error?.message ?? `${lost} messages lost`}`);
 
 const gap = Math.max(...answers.slice(1).map((time, index) => time - answers[index]!));
 console.log(`  The web client's longest gap: ${Math.round(gap)} ms.`);
+console.log(`  The download carried on: ${Math.round(downloaded / 1000)} kB more came over the same connection.`);
 console.log(`  The player's session survived: all ${session.sent} messages were answered on one connection.`);
 console.log(`  The game server saw the player's own address, ${session.replies.at(-1)?.from}.`);
 await until('the new holder', async () => (await api.get('binding', gameVip))?.spec.nodes[0] !== victim);

@@ -18,6 +18,8 @@ const BODIES = {
       service({}, BOTH),
       service({}, { externalTrafficPolicy: 'Local' }),
       service({}, { loadBalancerSourceRanges: ['192.0.2.0/24'] }),
+      service({ forwarding: 'Auto' }, BOTH),
+      service({ forwarding: 'NAT' }),
       service({ 'stickiness-method': 'SourceBased' }),
     ]),
   pod: (random) => echoPod(random.pick(NODES), exposed(random.pick(['7777/UDP', '7777/TCPUDP,7778']))),

@@ -46,6 +46,8 @@ async function judge(witness, before, allowed, { timed, gaps }) {
   if (timed) broken.push(...late.filter(expected).map((line) => `${line}, over a second late`));
   if (witness.exposure?.at > (openUntil && openUntil + slack)) broken.push(`${witness.exposure.what} answered`);
   witness.exposure = undefined;
+  // While its rules are missing, the holder's own kernel resets what it gets.
+  broken.push(...(await witness.connections.check((node) => node === leaves || openUntil > 0)));
   await witness.session
     .ask('still there?', 60_000)
     .catch((error) => broken.push(`the game session ended: ${error.message}`));
@@ -102,5 +104,5 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
   clearInterval(sampler);
   await churn.stop();
   await nothingLeft(witness.vips).catch((error) => onBroken(error.message));
-  return { ...report, lives: churn.lives, requests: witness.requests };
+  return { ...report, lives: churn.lives, requests: witness.requests, survived: witness.connections.survived };
 }

@@ -7,6 +7,7 @@ import { addHost, holdersOf, ipv4Of, ipv6Of, macOf } from '../lab/cluster/networ
 import { echoPod, exposed, service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { accepts, cachedMac, echoCommand, Flow } from '../lab/clients/traffic.ts';
+import { Connections } from './connections.ts';
 
 const EVERY_MS = 25;
 /** A request with no reply after this long is lost. */
@@ -90,7 +91,8 @@ export class Witness {
     );
     const [closed, port] = [hidden.status.addresses[0].address, game.status.listeners[0].port];
     this.gameVip = game.status.addresses[0].address;
-    this.vips = [...served, closed, ...game.status.addresses.map(({ address }) => address)];
+    this.connections = await new Connections().start();
+    this.vips = [...served, ...this.connections.vips, closed, ...game.status.addresses.map(({ address }) => address)];
     await until('the game server', () => accepts(this.gameVip, port));
 
     this.session = new Flow('tcp', this.gameVip, port);

@@ -38,7 +38,7 @@ async function oneAnswers(vip) {
 }
 
 /** The node that answers a client with no memory, once it has done so for a while. */
-async function settledHolder(vip) {
+export async function settledHolder(vip) {
   await until('one node alone to answer', () => oneAnswers(vip));
   const macs = await Promise.all(NODES.map((node) => macOf(lab, node)));
   const seen = [];

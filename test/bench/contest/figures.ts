@@ -8,6 +8,11 @@ const share = (value) => `${value.toFixed(1)}%`;
 const mebibytes = (value) => `${Math.round(value)} MiB`;
 const cpu = (value) => `${value.toFixed(1)} ms`;
 
+const death = (key, title) => ({
+  [key]: [`${title}: new connections fail for`, gap],
+  [`${key}Kept`]: [`${title}: connections to living pods that carry on`],
+});
+
 export const FIGURES = {
   cut: ['holder cut off, median gap', gap],
   cutWorst: ['the worst of those gaps', gap],
@@ -15,6 +20,10 @@ export const FIGURES = {
   outage: ['API server down for 60 s, gap', gap],
   restart: ['rolling restart of the agents, gap', gap],
   stall: ["holder's agent stopped for 10 s, gap", gap],
+  ...death('holderDies', 'the holder dies'),
+  ...death('holderDiesNoApi', 'the holder dies, no API server'),
+  ...death('backendDies', 'another node dies'),
+  ...death('backendDiesNoApi', 'another node dies, no API server'),
   oneAddress: ['one new Service until it has an address', time],
   oneReply: ['one new Service until its first reply', time],
   manyAddresses: ['1,000 Services until all have an address', time],

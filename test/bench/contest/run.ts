@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { cutHolder, cutHolderWithoutApi, outage, restart, stall } from './availability.ts';
 import { format } from './figures.ts';
+import { nodeDeath } from './node-death.ts';
 import { one, thousand } from './provisioning.ts';
 import { tenThousand } from './ten-thousand.ts';
 
@@ -13,6 +14,7 @@ const SCENARIOS = {
   stall,
   'cut-no-api': cutHolderWithoutApi,
   outage,
+  'node-death': nodeDeath,
   'ten-thousand': tenThousand,
 };
 
