@@ -3,13 +3,12 @@ import type { AgentReport } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
 import { renewMs } from '../core/l2/timings.ts';
-import { addressesNear } from '../core/placement/links.ts';
 import { messageOf } from '../lib/log.ts';
 import { type Outcome, Queue } from '../lib/queue.ts';
 import { same } from '../lib/same.ts';
 import { TokenBucket } from '../lib/token-bucket.ts';
 import type { AddressStatus, Announcement, Announcer } from './announce/announcer.ts';
-import type { Dataplane, DataplaneChanges, HostFacts, ServedVip } from './dataplane/dataplane.ts';
+import type { Dataplane, DataplaneChanges, ServedVip } from './dataplane/dataplane.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import type { HostLink } from './linux/inventory.ts';
@@ -18,6 +17,7 @@ import { nodesEvicted } from './metrics.ts';
 import { BackendIndex } from './state/backend-index.ts';
 import { type Changes, NO_VERSIONS, type Vip } from './state/desired-state.ts';
 import { Evictions } from './state/evictions.ts';
+import { hostFactsOf, type Network } from './state/network.ts';
 import { needsGuard, Placements } from './state/placements.ts';
 
 /** The kernel tells of changed links. This catches changed routes and settings. */
@@ -111,6 +111,11 @@ export class NodeSync implements LocalNode {
     return gap ? { is: 'failed', error: `the guard could not be installed: ${gap}` } : status;
   }
 
+  get #network(): Network {
+    const { peers } = this.#options.state.contents;
+    return { links: this.links, usedLinks: this.#placements.usedLinks, peers, watchesPeers: !this.#backends.isEmpty };
+  }
+
   #noteRelease(now: Vip | undefined, before: Vip | undefined): void {
     if (before && isInUse(before) && !isInUse(now)) this.#announcer.standDown(before.address, before.id);
     if (now && before?.released && isInUse(now)) this.#announcer.standBy(now.address);
@@ -181,21 +186,7 @@ export class NodeSync implements LocalNode {
         return status && forwardingOf(key, status, settings.nodeName, this.#evictions);
       }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
-      host: networkChanged || evicted.length > 0 ? this.#hostFacts() : undefined,
-    };
-  }
-
-  #hostFacts(): HostFacts {
-    const { usedLinks } = this.#placements;
-    const theirs = [...this.#options.state.contents.peers.values()].flatMap(({ links }) => links);
-    const isShared = (link: HostLink): boolean =>
-      link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
-    return {
-      links: usedLinks.map(({ index, mac }) => ({ index, mac })),
-      sharedLinks: [...new Set([...usedLinks, ...this.links.filter(isShared)].map(({ index }) => index))],
-      addresses: this.links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
-      peerMacs: theirs.map(({ mac }) => mac),
-      resets: this.#evictions.isSettled,
+      host: networkChanged || evicted.length > 0 ? hostFactsOf(this.#network, this.#evictions.isSettled) : undefined,
     };
   }
 
@@ -207,17 +198,11 @@ export class NodeSync implements LocalNode {
   }
 
   async #announce(): Promise<void> {
-    const { state, hooks } = this.#options;
+    const { hooks } = this.#options;
     const { vips: keys, network: networkChanged } = this.#unannounced;
     if (keys.size === 0 && !networkChanged) return;
     const vips = mapOf(keys, (key) => this.#announcementOf(key));
-    const network = {
-      links: this.links,
-      usedLinks: this.#placements.usedLinks,
-      peers: state.contents.peers,
-      watchesPeers: !this.#backends.isEmpty,
-    };
-    await this.#announcer.update({ vips, network: networkChanged ? network : undefined });
+    await this.#announcer.update({ vips, network: networkChanged ? this.#network : undefined });
     keys.clear();
     this.#unannounced.network = false;
     // A VipBinding's status names the interface, or why the node cannot hold the address.

@@ -1,8 +1,8 @@
 import type { Address } from '../../api/values/address.ts';
 import type { Role } from '../../core/l2/types.ts';
 import type { HostLink } from '../linux/inventory.ts';
-import type { Peer } from '../state/desired-state.ts';
 import type { Silence } from '../state/evictions.ts';
+import type { Network } from '../state/network.ts';
 import type { Placement } from '../state/placements.ts';
 
 /** Where an address stands on this node. */
@@ -18,8 +18,8 @@ export interface Announcement extends Placement {
 export interface AnnouncerChanges {
   /** By address. `undefined` withdraws one. */
   vips: Map<string, Announcement | undefined>;
-  /** Absent if none of this has changed. `watchesPeers` asks to be told of those that fall silent. */
-  network?: { links: HostLink[]; usedLinks: HostLink[]; peers: ReadonlyMap<string, Peer>; watchesPeers: boolean };
+  /** Absent if none of it has changed. */
+  network?: Network;
 }
 
 /** A way of drawing an address's traffic to this node. It does so only under the dataplane's guard. */

@@ -1,16 +1,11 @@
 import type { Address } from '../../../api/values/address.ts';
 import type { Neighbours } from '../../../core/l2/types.ts';
 import { addressesNear, facingLink } from '../../../core/placement/links.ts';
-import type { AnnouncerChanges } from '../announcer.ts';
+import type { Network } from '../../state/network.ts';
 import type { L2Network } from './messages.ts';
 
 /** Works out who else is on each link that has VIPs. */
-export function networkOf({
-  links,
-  usedLinks,
-  peers,
-  watchesPeers,
-}: NonNullable<AnnouncerChanges['network']>): L2Network {
+export function networkOf({ links, usedLinks, peers, watchesPeers }: Network): L2Network {
   const nodeByMac = new Map([...peers].flatMap(([name, peer]) => peer.links.map(({ mac }) => [mac, name])));
   const neighbours = usedLinks.map((link): [number, Neighbours] => {
     const facing = [...peers].flatMap(([name, peer]): [string, string][] => {
