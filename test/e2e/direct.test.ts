@@ -22,6 +22,8 @@ import {
 import { api, BOTH, lab, recordMoves, scrapeAgent, serve, settleOn, useCluster } from './fixture.ts';
 
 const AUTO = { forwarding: 'Auto' };
+/** conntrack fails if there is nothing to delete. */
+const forgetPort = 'for family in ipv4 ipv6; do conntrack -D -f $family -p tcp --dport 80; done >/dev/null; true';
 const ECHOES = NODES.map((node) => `echo-${node}`);
 const modeOf = async (name) => (await api.get('claim', name)).status.forwarding;
 const metric = async (node, name) =>
@@ -42,6 +44,8 @@ async function expectOnlyLossOf(pod, flows) {
 
 describe('a direct Service', () => {
   useCluster();
+  // The tests share an address, and what a node remembers of an earlier one's connections would delay a reset.
+  beforeEach(() => Promise.all(NODES.map((node) => lab.on(node, ['sh', '-c', forgetPort]))));
 
   it("[basic] shows pods the client, shares equally under the policy Local, and answers from the pod's node", async () => {
     await Promise.all(Object.entries({ a: 'n2', b: 'n3', c: 'n3' }).map((each) => startBackend(...each)));

@@ -107,24 +107,40 @@ describe('the rules of a direct Service', () => {
     expect(new Set((await open('udp')).pods).size).to.equal(3);
   });
 
-  it('take a new connection from a port whose last one was on another node', async () => {
-    const visit = async (host, localPort) => {
-      const socket = connect({ host, port: 80, localPort, timeout: 5000 });
-      socket.on('timeout', () => socket.destroy(new Error(`no answer for port ${localPort}`))).write('hello\n');
-      const [reply] = await once(socket, 'data');
-      await once(socket.resetAndDestroy(), 'close');
-      return JSON.parse(reply).pod;
-    };
-    const visitAll = () =>
-      Promise.all(
-        vips.flatMap((vip, family) =>
-          Array.from({ length: 30 }, (_, index) => visit(vip, 21_000 + 100 * family + index)),
+  describe('with a port whose last connection was on another node', () => {
+    async function podOf(socket) {
+      socket.write('hello\n');
+      return JSON.parse((await once(socket, 'data', { signal: AbortSignal.timeout(5000) }))[0]).pod;
+    }
+    async function connectFrom(firstPort) {
+      const sockets = vips.flatMap((host, family) =>
+        Array.from({ length: 30 }, (_, index) =>
+          connect({ host, port: 80, localPort: firstPort + 100 * family + index }),
         ),
       );
-    await show(ALL);
-    expect(await visitAll()).to.include('n2');
-    await show({ ...ALL, n2: 'Terminating' });
-    expect(await visitAll()).not.to.include('n2');
+      const close = () =>
+        Promise.all(sockets.flatMap((socket) => (socket.closed ? [] : once(socket.resetAndDestroy(), 'close'))));
+      afterwards(close);
+      const podsNow = () => Promise.all(sockets.map(podOf));
+      return { close, podsNow, pods: await podsNow() };
+    }
+
+    for (const [title, meanwhile, firstPort] of [
+      ['drains', { ...ALL, n2: 'Terminating' }, 21_000],
+      ['has no pod for a while', { n1: 'Ready', n3: 'Ready' }, 22_000],
+    ]) {
+      it(`keep the new one, when that node ${title}`, async () => {
+        await show(ALL);
+        const old = await connectFrom(firstPort);
+        expect(old.pods).to.include('n2');
+        await old.close();
+        await show(meanwhile);
+        const { pods, podsNow } = await connectFrom(firstPort);
+        expect(pods).not.to.include('n2');
+        await show(ALL);
+        expect(await podsNow()).to.deep.equal(pods);
+      });
+    }
   });
 
   it('reset a connection that no node has, but not at its first packet', async () => {

@@ -14,6 +14,7 @@ import {
   isNotIn,
   isOneOf,
   masked,
+  overwrite,
   payload,
   remember,
   type Rule,
@@ -39,6 +40,8 @@ import {
 import { pinKeyOf } from './pins.ts';
 
 const TCP = { fin: 0x1, syn: 0x2, rst: 0x4, ack: 0x10 };
+/** A hop limit this low marks a packet that may be a late one of a living connection, and so must cause no reset. */
+const DOUBTFUL_HOPS = 16;
 const tcpFlags = payload('transport', 13, Type.tcpFlags);
 const isTcp = compare(protocol, '==', PROTOCOLS.TCP);
 const isFirst = rule(isTcp, compare(masked(tcpFlags, TCP.syn | TCP.ack), '==', TCP.syn));
@@ -76,17 +79,20 @@ function tcpRules(family: Family, route: Route): Rule[] {
     const dup = dupBy([hashFor(family, route, BUCKETS)], { type, elements });
     return elements.length > 0 ? [rule(test, dup, ...more, drop)] : [];
   };
+  const { hopLimit, hopLimitAt } = IP[family];
+  const mayReset = compare(hopLimit, '>', DOUBTFUL_HOPS);
   const own = nodes.find(({ name }) => name === self);
   const slots = own?.weight ? assignSlots(nodes, ranking) : [];
   const taken = slotsTakenBy(self, slots, ranking);
   return [
-    // It is outside the window of a connection that this node has. Passed on, it would get that connection reset.
-    rule(isInvalid, isNotLast, leave),
+    // It does not fit the connection that this node has, which may be an earlier one from the same port.
+    rule(isInvalid, isNotLast, mayReset, overwrite(hopLimitAt, DOUBTFUL_HOPS)),
     ...send(isFromOutside, ranking.hops(nodes)),
     ...(taken.length > 0 ? [rule(isFirst, isOneOf(hashFor(family, route, slots.length), taken), leave)] : []),
     ...send([], ranking.hops(nodes, self), count('passed_on')),
     rule(isFirst, own?.weight ? leave : drop),
-    own ? verdict({ jump: 'not_found' }) : drop,
+    ...(own ? [rule(mayReset, verdict({ jump: 'not_found' }))] : []),
+    drop,
   ];
 }
 

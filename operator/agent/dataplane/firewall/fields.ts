@@ -21,6 +21,7 @@ export const IP = {
     destination: payload('network', 16, Type.IPv4),
     firstDestination: ctOriginal(20, Type.IPv4),
     hopLimit: payload('network', 8, Type.byte),
+    hopLimitAt: 8,
     icmp: PROTOCOLS.ICMP,
     icmpType: payload('transport', 0, Type.icmpType),
     // Destination unreachable, time exceeded and parameter problem.
@@ -35,6 +36,7 @@ export const IP = {
     destination: payload('network', 24, Type.IPv6),
     firstDestination: ctOriginal(22, Type.IPv6),
     hopLimit: payload('network', 7, Type.byte),
+    hopLimitAt: 7,
     icmp: PROTOCOLS.ICMPv6,
     icmpType: payload('transport', 0, Type.icmpv6Type),
     // The same, and packet too big.

@@ -133,6 +133,12 @@ export const verdict = (value: Verdict): Rule => [
 
 export const count = (counter: string): Rule => [expression('objref', numeric(1, 1), attribute(2, counter))];
 
+/** Sets a byte of the IP header. It leaves the checksum wrong, which `dup` computes anew for its copy. */
+export const overwrite = (offset: number, value: number): Rule => [
+  expression('immediate', numeric(1, FIRST), data(2, Buffer.of(value))),
+  expression('payload', numeric(5, FIRST), numeric(2, HEADERS.network), numeric(3, offset), numeric(4, 1)),
+];
+
 export const masquerade: Rule = [expression('masq')];
 
 /** Translates the destination to the address and the port that a map has for the fields. */
