@@ -143,6 +143,21 @@ describe('the rules of a direct Service', () => {
     }
   });
 
+  it('pass on a connection that the entry node has tracked while it had no rules', async () => {
+    await show({ n2: 'Ready' });
+    const { flows, pods, podsNow } = await open('tcp', 2);
+    // Without Berth's tables, n1 tracks the next packets and sends them to nobody.
+    const tracking =
+      'add table inet other; add chain inet other in { type filter hook prerouting priority 0; }; add rule inet other in ct state new accept';
+    await lab.on('n1', ['nft', `flush ruleset; ${tracking}`]);
+    await lab.ip('n1', ...vips.map((vip) => `neighbour replace ${vip} lladdr 02:00:00:00:00:99 dev eth0`));
+    await Promise.all(flows.map((flow) => flow.ask('lost', 300).catch(() => undefined)));
+    expect(await lab.on('n1', ['conntrack', '-L', '-p', 'tcp', '--dport', '80'])).to.contain('UNREPLIED');
+    await lab.ip('n1', ...vips.map((vip) => `neighbour delete ${vip} dev eth0`));
+    await show({ n2: 'Ready' }, ['n1'], true);
+    expect(await podsNow()).to.deep.equal(pods);
+  });
+
   it('reset a connection that no node has, but not at its first packet', async () => {
     await show(ALL);
     const { flows, pods } = await open('tcp');

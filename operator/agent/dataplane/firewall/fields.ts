@@ -58,8 +58,6 @@ export const isEthernet = compare(meta(8, Type.linkKind), '==', 1);
 export const isFromLoopback = compare(inLink, '==', 1);
 export const isReply = compare(ct(1, Type.byte), '==', 1);
 export const isTranslated = hasFlag(ct(2, Type.word), 0x20);
-/** The connection tracking table has the packet's flow. */
-export const isKnown = hasFlag(ct(2, Type.word), 0x8);
 export const isInvalid = hasFlag(ct(0, Type.word), 0x1);
 export const isForThisNode = compare(destinationKind, '==', 2);
 export const isIcmp = (family: Family, types: number[]): Rule => [

@@ -39,7 +39,6 @@ import {
   isForThisNode,
   isFromLoopback,
   isIcmp,
-  isKnown,
   isReply,
   isTranslated,
   leave,
@@ -152,10 +151,10 @@ function chainsOf(family: Family): Schema['chains'] {
   return {
     // Source ranges come before connection tracking, so that they hold for every packet of an open flow too.
     admit: { rules: [verdictFrom(listener, 'sources'), verdictFrom([inLink], 'handover')] },
-    // A flow that this node has stays here, whichever node its hash points to.
+    // A flow that this node has translated stays here. One that it merely tracked while its rules were missing does not.
     route: {
       rules: [
-        rule(isKnown, leave),
+        rule(isTranslated, leave),
         verdictFrom(listener, 'routes'),
         rule(isIcmp(family, errors), verdictFrom(quotedListenerOf(family), 'error_routes')),
       ],
