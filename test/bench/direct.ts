@@ -8,7 +8,7 @@ import { ports } from '../lab/clients/objects.ts';
 import { median, table } from './report.ts';
 
 const PODS = { n1: 1, n2: 2, n3: 5 };
-const [ROUNDS, ROUND_MS, AT_ONCE] = [21, 700, 32];
+const [ROUNDS, ROUND_MS, AT_ONCE] = [41, 400, 32];
 const PORTS = { sink: 7782, source: 7783 };
 const BLOCK = Buffer.alloc(1 << 18);
 

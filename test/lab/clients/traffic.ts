@@ -129,7 +129,9 @@ export function accepts(host: string, port: number, timeoutMs = 500): Promise<bo
       socket.destroy();
       resolve(accepted);
     };
-    socket.on('connect', end(true)).on('error', end(false)).on('timeout', end(false));
+    socket.on('connect', end(true)).on('error', end(false));
+    // After a pause of this process, timers run before the news of a connection is read.
+    socket.on('timeout', () => setImmediate(end(false)));
   });
 }
 
