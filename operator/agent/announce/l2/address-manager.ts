@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { type Address, hostLength } from '../../../api/values/address.ts';
 import type { Guard as WholeGuard, Place } from '../../dataplane/guard.ts';
 import { type Change, changeAddresses, type Placed, placeKey, readAddresses } from '../../linux/addresses.ts';
@@ -10,6 +11,8 @@ const MARGIN_SECONDS = 2;
 const QUEUE_SECONDS = 1.5;
 /** Of many addresses that fail over, these are announced before the next are added. */
 const ADDS_AT_ONCE = 16;
+/** About a millisecond of work, after which probes and failovers get their turn. */
+const RENEWALS_AT_ONCE = 25;
 const UNGUARDED = new KernelError('EPERM', 'the guard could not be installed');
 const WITHDRAWN = new KernelError('ECANCELED');
 const ALREADY_GONE = ['EADDRNOTAVAIL', 'ENODEV', 'ENXIO'];
@@ -116,8 +119,13 @@ export class AddressManager {
   /** This also adds a missing address, which only silence may do, so call `takeMissing` just before. */
   async renew(): Promise<void> {
     for (const entry of this.#stuck) void this.#delete(entry);
-    const renewable = [...this.#held.values()].filter(({ confirmedAt }) => confirmedAt !== undefined);
-    await this.#submit(renewable.map((entry) => ({ ...entry, verb: 'replace' })));
+    const keys = [...this.#held.keys()];
+    for (let start = 0; start < keys.length; start += RENEWALS_AT_ONCE) {
+      if (start > 0) await setImmediate();
+      const entries = keys.slice(start, start + RENEWALS_AT_ONCE).flatMap((key) => this.#held.get(key) ?? []);
+      const renewable = entries.filter(({ confirmedAt }) => confirmedAt !== undefined);
+      await this.#submit(renewable.map((entry) => ({ ...entry, verb: 'replace' })));
+    }
   }
 
   #isGuarded({ address, isGuarded }: HeldAddress, inSeconds = 0): boolean {

@@ -1,7 +1,10 @@
 /** The layer 2 thread. It probes, announces, and adds and removes addresses, so no other work can delay a failover. */
 import { parentPort, workerData } from 'node:worker_threads';
+import { requestShortTurns } from '../../linux/scheduler.ts';
 import { connect, type MainCalls, type ThreadCalls, type ThreadSettings } from './messages.ts';
 import { Speaker } from './speaker.ts';
+
+requestShortTurns();
 
 const calls: ThreadCalls = {
   adopt: (leftovers) => speaker.adopt(leftovers),
