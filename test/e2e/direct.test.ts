@@ -87,7 +87,7 @@ describe('a direct Service', () => {
     });
     expect(backends).to.deep.include({
       level: 'warning',
-      details: ['n1: 2 Ready; thought dead by n2, n3', 'n2: 2 Ready', 'n3: 2 Ready'],
+      details: ['n1: 1 Ready; thought dead by n2, n3', 'n2: 1 Ready', 'n3: 1 Ready'],
     });
     expect([await metric('n2', 'berth_nodes_evicted'), await metric('n1', 'berth_nodes_evicted')]).to.deep.equal([
       1, 0,
