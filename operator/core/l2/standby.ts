@@ -36,7 +36,7 @@ export class Standby {
   readonly #watched = new Map<string, Watched>();
   readonly #doubted = new Set<Watched>();
   readonly #unanswered = new Set<Watched>();
-  /** Holders that have missed a probe and have not been heard since. */
+  /** Holders that have missed a probe and have not answered since. */
   readonly #silent = new Set<string>();
   readonly #groups = new Map<string, ProbeGroup>();
 
@@ -93,7 +93,8 @@ export class Standby {
   }
 
   hear({ mac, kind, address }: Frame, now: number): void {
-    if (this.#silent.delete(mac)) {
+    // A holder that receives nothing still asks questions.
+    if (kind !== 'question' && this.#silent.delete(mac)) {
       // The holder lives, so each of its addresses must be found missing by itself.
       for (const each of this.#doubted)
         if (each.doubt === 'inherited' && each.holder === mac) this.#doubt(each, 'open', 0);

@@ -328,6 +328,17 @@ describe('ownership, simulated', () => {
       ));
   }
 
+  it('takes all addresses of a holder that can only send within 200 ms', () =>
+    onEverySeed(
+      (lan, _, holder) => {
+        const held = lan.bindings.filter((binding) => lan.holdersOf(binding)[0] === holder);
+        holder.deaf = true;
+        lan.run(200);
+        for (const binding of held) expect(lan.holdersOf(binding), binding.address.text).to.have.length(2);
+      },
+      { vips: 30, seeds: 12 },
+    ));
+
   it('sends ten probes before a takeover, also where the pool allows only 50 ms', () =>
     onEverySeed(
       (lan, _, holder) => {
