@@ -1,14 +1,19 @@
 // Direct forwarding beside kube-proxy, to the same pods.
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BEHIND_WEB, repliesOf, startBackend } from '../e2e/backends.ts';
+import { BEHIND_WEB, repliesOf, servedBy, startBackend } from '../e2e/backends.ts';
 import { serve } from '../e2e/fixture.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { ports } from '../lab/clients/objects.ts';
+import { NODES } from '../lab/cluster/network.ts';
 import { median, table } from './report.ts';
 
-const PODS = { n1: 1, n2: 2, n3: 5 };
-const [ROUNDS, ROUND_MS, AT_ONCE] = [41, 400, 32];
+/** How many pods each node has. */
+const LAYOUTS = [
+  [1, 1, 1],
+  [1, 2, 5],
+];
+const [ROUNDS, ROUND_MS, AT_ONCE] = [31, 400, 32];
 const PORTS = { sink: 7782, source: 7783 };
 const BLOCK = Buffer.alloc(1 << 18);
 
@@ -43,40 +48,41 @@ async function connections(host) {
   return (count * 1000) / (performance.now() - started);
 }
 
+/** Takes the two Services in turns, and returns their medians and the median of the ratios. */
+async function compare(vips, measure) {
+  const rounds = Array.from({ length: ROUNDS }, () => []);
+  for (const [number, round] of rounds.entries())
+    for (const side of number % 2 ? [0, 1] : [1, 0]) round[side] = await measure(vips[side]);
+  const medians = [0, 1].map((side) => Math.round(median(rounds.map((round) => round[side]))).toLocaleString('en'));
+  return [...medians, median(rounds.map(([theirs, ours]) => ours / theirs)).toFixed(2)];
+}
+
 export async function direct() {
-  const pods = Object.entries(PODS).flatMap(([node, length]) =>
-    Array.from({ length }, (_, index) => [`${node}-${index}`, node]),
-  );
-  await Promise.all(pods.map((each) => startBackend(...each)));
   const bulk = Object.entries(PORTS).map(([name, port]) => ({ name, port }));
   const spec = { selector: BEHIND_WEB.selector, ports: [...ports(80), ...bulk] };
-  const vips = [
-    ...(await serve('proxy', {}, spec, 'n1')),
-    ...(await serve('direct', { forwarding: 'Direct' }, spec, 'n1')),
-  ];
-
-  const row = table('', 'kube-proxy', 'Direct', 'median ratio');
-  for (const [title, measure] of Object.entries({
-    'download, Mbit/s': (vip) => transfer(vip, PORTS.source),
-    'upload, Mbit/s': (vip) => transfer(vip, PORTS.sink),
-    'new connections a second': connections,
-  })) {
-    const rounds = Array.from({ length: ROUNDS }, () => []);
-    for (const [number, round] of rounds.entries())
-      for (const side of number % 2 ? [0, 1] : [1, 0]) round[side] = await measure(vips[side]);
-    const [proxy, own] = [0, 1].map((side) =>
-      Math.round(median(rounds.map((round) => round[side]))).toLocaleString('en'),
-    );
-    row(title, proxy, own, median(rounds.map(([theirs, ours]) => ours / theirs)).toFixed(2));
+  const row = table('pods on the nodes', '', 'kube-proxy', 'Direct', 'median ratio');
+  const pods = [];
+  let vips;
+  for (const counts of LAYOUTS) {
+    const wanted = NODES.flatMap((node, at) => Array.from({ length: counts[at] }, (_, index) => `${node}-${index}`));
+    const lacking = wanted.filter((name) => !pods.includes(name));
+    await Promise.all(lacking.map((name) => startBackend(name, name.split('-')[0])));
+    pods.push(...lacking);
+    vips ??= [
+      ...(await serve('proxy', {}, spec, 'n1')),
+      ...(await serve('direct', { forwarding: 'Direct' }, spec, 'n1')),
+    ];
+    await servedBy(vips, pods.sort(), { protocols: ['tcp'] });
+    for (const [title, measure] of Object.entries({
+      'download, Mbit/s': (vip) => transfer(vip, PORTS.source),
+      'upload, Mbit/s': (vip) => transfer(vip, PORTS.sink),
+      'new connections a second': connections,
+    }))
+      row(counts.join(', '), title, ...(await compare(vips, measure)));
   }
 
   const replies = await repliesOf('tcp', vips[1], 10_000);
-  const shares = pods.map(
-    ([name]) => (replies.filter(({ pod }) => pod === name).length * pods.length) / replies.length,
-  );
+  const shares = pods.map((name) => (replies.filter(({ pod }) => pod === name).length * pods.length) / replies.length);
   console.log();
-  table('pod', ...pods.map(([name]) => name))(
-    'share of 10,000, where 1 is equal',
-    ...shares.map((share) => share.toFixed(2)),
-  );
+  table('pod', ...pods)('share of 10,000, where 1 is equal', ...shares.map((share) => share.toFixed(2)));
 }
