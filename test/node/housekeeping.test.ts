@@ -51,6 +51,35 @@ describe('stale UDP flows', () => {
   }
 });
 
+describe('a TCP connection that began before a direct listener', () => {
+  useHost();
+
+  it('is forgotten if nothing has translated it, and only then', async () => {
+    const host = await startHost({ onListener: (now, before) => flows.noteListener(now, before) });
+    const flows = new StaleFlows({ isGuarded: () => true, keepPins: async () => {} }, log);
+    const stop = new AbortController();
+    afterwards(() => stop.abort());
+    flows.start(stop.signal);
+    const [client, vip] = [ipv4Of('cp'), VIPS[0].text];
+    for (const [from, port, backend] of [
+      [3001, 70, vip],
+      [3002, 70, ipv4Of('n1')],
+      [3003, 71, vip],
+    ]) {
+      const tuples = `-s ${client} -d ${vip} --sport ${from} --dport ${port} -r ${backend} -q ${client} --reply-port-src ${port} --reply-port-dst ${from}`;
+      await run(['conntrack', ...`-I -p tcp -t 100 --state SYN_SENT ${tuples}`.split(' ')]);
+    }
+    await host.serve([
+      statusOf(70, [{ address: ipv4Of('n1'), via: ipv4Of('n1'), node: 'n1' }], {
+        forwarding: { mode: 'Direct', seed: 7 },
+      }),
+    ]);
+    flows.follow();
+    const left = async () => (await run(['conntrack', '-L', '-p', 'tcp', '-s', client])).match(/(?<=sport=)300\d/g);
+    await until('the deletion', async () => expect(await left()).to.have.members(['3002', '3003']), 10_000);
+  });
+});
+
 describe('a program that hangs', () => {
   it('is killed with all that it has started, even if they ignore SIGTERM', async () => {
     const file = join(lab.folder, 'hanging');

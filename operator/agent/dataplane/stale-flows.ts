@@ -1,59 +1,81 @@
-import { type Address, FAMILIES, type Family } from '../../api/values/address.ts';
+import { type Address, FAMILIES } from '../../api/values/address.ts';
 import type { Logger } from '../../lib/log.ts';
 import { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import { SetMap } from '../../lib/set-map.ts';
-import { deleteFlows, endpointKey } from '../linux/conntrack.ts';
+import { deleteFlows, endpointKey, type FlowKind } from '../linux/conntrack.ts';
 import { NETLINK_NETFILTER } from '../linux/netlink.ts';
 import { NetlinkSocket } from '../linux/netlink-socket.ts';
 import type { Firewall } from './firewall/firewall.ts';
 import { pinRoute } from './firewall/pins.ts';
 import type { Listener } from './listeners.ts';
 
-/** Where a UDP listener's flows may lead, as `endpointKey`s and `pinRoute`s, or that kube-proxy decides. */
-type Backends = { endpoints: string[]; pins: string[] } | 'kube-proxy';
+/** Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s, or that any translation will do. */
+type Backends = { endpoints: string[]; pins: string[] } | 'any';
 
 /** The flows of an address that is not guarded may be a stranger's. */
 type Rules = Pick<Firewall, 'isGuarded' | 'keepPins'>;
 
-function backendsOf({ vip, port, lasting, route }: Listener): Backends {
-  if (!lasting) return 'kube-proxy';
+/** The listeners of one family and protocol, by `endpointKey`. */
+interface Listeners extends FlowKind {
+  /** Changes that the kernel may not have yet. */
+  pending: Map<string, Listener | undefined>;
+  inForce: Map<string, Backends>;
+  changed: Set<string>;
+}
+
+/** A TCP packet that is handed to a node before it has the rules leaves an entry, which blocks the client's port. */
+const isFollowed = (listener: Listener | undefined): listener is Listener =>
+  listener?.protocol === 'UDP' || (listener?.protocol === 'TCP' && !!listener.route);
+
+function backendsOf({ vip, protocol, port, lasting, route }: Listener): Backends {
+  if (!lasting || protocol === 'TCP') return 'any';
   const pins = route ? lasting.flatMap(({ via }) => (via ? pinRoute(vip, port, via) : [])) : [];
   return { endpoints: lasting.map((target) => endpointKey(target.address, target.port)), pins: [...new Set(pins)] };
 }
 
-const byFamily = <T>(create: () => T): Record<Family, T> => ({ IPv4: create(), IPv6: create() });
-
 /**
  * A steady UDP sender keeps its conntrack entry for ever, and with it whatever translation its first packet got. This
- * deletes the entries and the pins of changed listeners that lead somewhere else than they should, and leaves live flows alone. It
- * has its own queue and socket, so nothing waits for it.
+ * deletes the entries and the pins of changed listeners that lead somewhere else than they should, and leaves live flows
+ * alone. It has its own queue and socket, so nothing waits for it.
  */
 export class StaleFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
   readonly #rules: Rules;
   readonly #byVip = new SetMap<string, Listener>();
-  /** Changes that the kernel may not have yet. Listeners go by `endpointKey`. */
-  readonly #pending = byFamily(() => new Map<string, Listener | undefined>());
-  readonly #inForce = byFamily(() => new Map<string, Backends>());
-  readonly #changed = byFamily(() => new Set<string>());
+  readonly #kinds = new Map<string, Listeners>();
 
   constructor(rules: Rules, log: Logger) {
     this.#rules = rules;
     this.#queue = new Queue('flows', 1, log);
+    for (const family of FAMILIES) {
+      for (const protocol of ['UDP', 'TCP'] as const)
+        this.#kinds.set(`${family} ${protocol}`, {
+          family,
+          protocol,
+          pending: new Map(),
+          inForce: new Map(),
+          changed: new Set(),
+        });
+    }
   }
 
   start(signal: AbortSignal): void {
-    this.#queue.start((family) => this.#delete(family as Family), signal);
+    this.#queue.start((kind) => this.#delete(this.#kinds.get(kind)!), signal);
   }
 
   noteListener(now: Listener | undefined, before: Listener | undefined): void {
     const { vip, protocol, port } = (now ?? before)!;
-    if (protocol !== 'UDP') return;
-    if (before) this.#byVip.delete(vip.text, before);
-    if (now) this.#byVip.add(vip.text, now);
-    this.#pending[vip.family].set(endpointKey(vip, port), now);
+    const pending = this.#kinds.get(`${vip.family} ${protocol}`)?.pending;
+    if (isFollowed(before)) {
+      this.#byVip.delete(vip.text, before);
+      pending?.set(endpointKey(vip, port), undefined);
+    }
+    if (isFollowed(now)) {
+      this.#byVip.add(vip.text, now);
+      pending?.set(endpointKey(vip, port), now);
+    }
   }
 
   /** The address has come to be guarded, or has ceased to be. */
@@ -63,42 +85,46 @@ export class StaleFlows {
 
   /** Call it when the kernel has all that was noted. */
   follow(): void {
-    for (const family of FAMILIES) {
-      const inForce = this.#inForce[family];
-      for (const [key, listener] of this.#pending[family]) {
+    for (const [kind, { protocol, pending, inForce, changed }] of this.#kinds) {
+      for (const [key, listener] of pending) {
         const backends = listener && this.#rules.isGuarded(listener.vip) ? backendsOf(listener) : undefined;
         if (same(backends, inForce.get(key))) continue;
         if (backends) inForce.set(key, backends);
         else inForce.delete(key);
-        this.#changed[family].add(key);
-        this.#queue.add(family);
+        if (!backends && protocol === 'TCP') continue;
+        changed.add(key);
+        this.#queue.add(kind);
       }
-      this.#pending[family].clear();
+      pending.clear();
     }
   }
 
   /** Flows that began while the rules were missing were never translated. */
   recheck(): void {
-    for (const family of FAMILIES) {
-      for (const listener of this.#inForce[family].keys()) this.#changed[family].add(listener);
-      this.#queue.add(family);
+    for (const [kind, { inForce, changed }] of this.#kinds) {
+      for (const listener of inForce.keys()) changed.add(listener);
+      this.#queue.add(kind);
     }
   }
 
-  async #delete(family: Family): Promise<void> {
-    const changed = this.#changed[family];
+  async #delete(kind: Listeners): Promise<void> {
+    const { family, protocol, inForce } = kind;
+    const changed = new Set(kind.changed);
     if (changed.size === 0) return;
-    this.#changed[family] = new Set();
+    kind.changed.clear();
     try {
-      const pins = [...this.#inForce[family].values()].flatMap((each) => (each === 'kube-proxy' ? [] : each.pins));
-      await this.#rules.keepPins(family, new Set(pins));
-      await deleteFlows(this.#socket, family, (listener, leadsTo) => {
+      if (protocol === 'UDP') {
+        const pins = [...inForce.values()].flatMap((each) => (each === 'any' ? [] : each.pins));
+        await this.#rules.keepPins(family, new Set(pins));
+      }
+      await deleteFlows(this.#socket, kind, (listener, leadsTo) => {
         if (!changed.has(listener)) return false;
-        const backends = this.#inForce[family].get(listener);
-        return backends === 'kube-proxy' ? leadsTo() === listener : !backends?.endpoints.includes(leadsTo() ?? '');
+        const backends = inForce.get(listener);
+        if (!backends) return protocol === 'UDP';
+        return backends === 'any' ? leadsTo() === listener : !backends.endpoints.includes(leadsTo() ?? '');
       });
     } catch (error) {
-      for (const listener of changed) this.#changed[family].add(listener);
+      for (const listener of changed) kind.changed.add(listener);
       throw error;
     }
   }
