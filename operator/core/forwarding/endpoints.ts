@@ -89,28 +89,30 @@ export function serviceBackends(
     (slice.ports ?? []).flatMap(({ name = '', port }) =>
       port ? byPortName.get(name).map((listener): [string, number] => [listener, port]) : [],
     );
-  const those = (state: Backend['state']): Backend[] =>
-    slices.flatMap((slice) => {
-      const entries = portsIn(slice);
-      if (entries.length === 0) return [];
-      const ports = Object.fromEntries(entries);
-      return (slice.endpoints ?? [])
-        .filter((each) => stateOf(each) === state)
-        .flatMap(({ addresses: [first = ''], nodeName, targetRef }) => {
-          const address = parseAddress(first)?.text;
-          // No client knows either UID, so nobody can try addresses until one fits a cookie.
-          const id = createHash('sha256')
-            .update(targetRef?.uid ?? `${service.metadata.uid} ${address}`)
-            .digest('hex')
-            .slice(0, 16);
-          return address ? { address, node: nodeName, state, ports, id } : [];
-        });
+  const all = slices.flatMap((slice): Backend[] => {
+    const entries = portsIn(slice);
+    if (entries.length === 0) return [];
+    const ports = Object.fromEntries(entries);
+    return (slice.endpoints ?? []).flatMap((endpoint) => {
+      const {
+        addresses: [first = ''],
+        nodeName,
+        targetRef,
+      } = endpoint;
+      const address = parseAddress(first)?.text;
+      // No client knows either UID, so nobody can try addresses until one fits a cookie.
+      const id = createHash('sha256')
+        .update(targetRef?.uid ?? `${service.metadata.uid} ${address}`)
+        .digest('hex')
+        .slice(0, 16);
+      return address ? { address, node: nodeName, state: stateOf(endpoint), ports, id } : [];
     });
+  });
   // An address can be in two slices for a moment, or pass from an old pod to a new one.
   const seen = new Set<string>();
   return STATES.flatMap((state) =>
-    those(state)
-      .filter(({ address }) => !seen.has(address) && seen.add(address))
+    all
+      .filter((each) => each.state === state && !seen.has(each.address) && seen.add(each.address))
       .sort((a, b) => a.address.localeCompare(b.address)),
   );
 }

@@ -25,7 +25,7 @@ export interface Neighbours {
   nodeByMac: ReadonlyMap<string, string>;
   /** Each other node's MAC on this link. */
   macByNode: ReadonlyMap<string, string>;
-  /** Each other node's address on this link. Absent while nothing depends on whether they live. */
+  /** Each other node's address on this link. There are none while nothing depends on whether they live. */
   addressByNode?: ReadonlyMap<string, Address>;
 }
 

@@ -26,8 +26,8 @@ export function chooseLink<T extends Link>(
 }
 
 /** The addresses of another node's interface that are on a subnet of one of ours. */
-export const addressesNear = (ours: Link, theirs: Link | undefined): Address[] =>
-  (theirs?.addresses ?? []).flatMap(({ address }) => (ownAddressNear(ours, address) ? address : []));
+export const addressesNear = (ours: Link, theirs: Link): Address[] =>
+  theirs.addresses.flatMap(({ address }) => (ownAddressNear(ours, address) ? address : []));
 
 /** The interface of another node that is on the same segment as one of ours. */
 export const facingLink = (ours: Link, theirs: readonly Link[]): Link | undefined =>

@@ -8,16 +8,15 @@ import type { L2Network } from './messages.ts';
 export function networkOf({ links, usedLinks, peers, watchesPeers }: Network): L2Network {
   const nodeByMac = new Map([...peers].flatMap(([name, peer]) => peer.links.map(({ mac }) => [mac, name])));
   const neighbours = usedLinks.map((link): [number, Neighbours] => {
-    const facing = [...peers].flatMap(([name, peer]): [string, string][] => {
+    const [macByNode, addressByNode] = [new Map<string, string>(), new Map<string, Address>()];
+    for (const [name, peer] of peers) {
       const theirs = facingLink(link, peer.links);
-      return theirs ? [[name, theirs.mac]] : [];
-    });
-    const addresses = (watchesPeers && link.carrier ? [...peers] : []).flatMap(([name, peer]): [string, Address][] => {
-      const near = addressesNear(link, facingLink(link, peer.links));
+      if (!theirs) continue;
+      macByNode.set(name, theirs.mac);
+      const near = watchesPeers && link.carrier ? addressesNear(link, theirs) : [];
       const address = near.find(({ family }) => family === 'IPv4') ?? near[0];
-      return address ? [[name, address]] : [];
-    });
-    const [macByNode, addressByNode] = [new Map(facing), new Map(addresses)];
+      if (address) addressByNode.set(name, address);
+    }
     return [link.index, { mac: link.mac, gateway: link.gateways[0], nodeByMac, macByNode, addressByNode }];
   });
   return {
