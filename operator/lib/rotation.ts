@@ -10,3 +10,9 @@ export class Rotation<T> extends Set<T> {
     return this.#turns.next().value;
   }
 }
+
+/** The sorted names that follow one, and then those that precede it. */
+export const ringAfter = (own: string, sorted: string[]): string[] => [
+  ...sorted.filter((name) => name > own),
+  ...sorted.filter((name) => name < own),
+];

@@ -1,7 +1,7 @@
 import type { Address } from '../../api/values/address.ts';
-import { Rotation } from '../../lib/rotation.ts';
-import type { Context } from './segment-context.ts';
-import { MONITOR, PROBES } from './timings.ts';
+import { ringAfter, Rotation } from '../../lib/rotation.ts';
+import { type Context, probesUntilSilent } from './segment-context.ts';
+import { MONITOR } from './timings.ts';
 import { EVERYBODY, type Frame } from './types.ts';
 
 interface Peer {
@@ -42,8 +42,7 @@ export class PeerMonitor {
     const { addressByNode = new Map<string, Address>(), macByNode } = liveness.neighbours;
     for (const peer of this.#peers.values())
       if (addressByNode.get(peer.name)?.text !== peer.address.text) this.#forget(peer);
-    const names = [...addressByNode.keys()].sort();
-    const ring = [...names.filter((name) => name > node), ...names.filter((name) => name < node)].map((name): Peer => {
+    const ring = ringAfter(node, [...addressByNode.keys()].sort()).map((name): Peer => {
       const address = addressByNode.get(name)!;
       const known = this.#peers.get(address.text);
       const peer =
@@ -85,8 +84,8 @@ export class PeerMonitor {
   }
 
   round(now: number): void {
-    const { timings, roundMs, liveness, link, emit } = this.#context;
-    const patience = Math.max(PROBES.failover, Math.ceil(timings.failoverMs / roundMs));
+    const { liveness, link, emit } = this.#context;
+    const patience = probesUntilSilent(this.#context);
     let isInDoubt = false;
     for (const peer of this.#unanswered) {
       if (peer.misses++ === 0) peer.firstMissAt = now;

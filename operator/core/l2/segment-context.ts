@@ -1,4 +1,4 @@
-import type { Timings } from './timings.ts';
+import { PROBES, type Timings } from './timings.ts';
 import type { PeerLiveness } from './peer-liveness.ts';
 import type { Action } from './types.ts';
 
@@ -16,3 +16,7 @@ export interface Context {
 /** How many rounds last as long as that many probes at `retryMs`, so that one pool's haste shortens no other's wait. */
 export const roundsFor = ({ timings, roundMs }: Context, probes: number): number =>
   Math.ceil((probes * timings.retryMs) / roundMs);
+
+/** How many probes in a row must go unanswered before a machine counts as silent. */
+export const probesUntilSilent = ({ timings, roundMs }: Context, failoverMs = timings.failoverMs): number =>
+  Math.max(PROBES.failover, Math.ceil(failoverMs / roundMs));

@@ -1,6 +1,6 @@
 import { Rotation } from '../../lib/rotation.ts';
 import { ADDRESSES_PER_ROUND, PROBES, WAITS_MS } from './timings.ts';
-import { type Context, roundsFor } from './segment-context.ts';
+import { type Context, probesUntilSilent, roundsFor } from './segment-context.ts';
 import type { Assignment, Frame } from './types.ts';
 
 export interface Watched {
@@ -181,9 +181,9 @@ export class Standby {
   /** How many probes must go unanswered before this node takes the address. */
   #patience({ assignment, holder, repair }: Watched): number {
     if (repair) return roundsFor(this.#context, PROBES.confirm);
-    const { node, timings, roundMs, liveness } = this.#context;
+    const { node, liveness } = this.#context;
     const peer = liveness.peerAt(holder);
-    const silence = Math.max(PROBES.failover, Math.ceil((assignment.failoverMs ?? timings.failoverMs) / roundMs));
+    const silence = probesUntilSilent(this.#context, assignment.failoverMs);
     const line = assignment.nodes.filter((name) => name !== peer);
     const rank = line.includes(node) ? line.indexOf(node) : line.length;
     return (

@@ -3,6 +3,7 @@ import type { Verdict } from '../../api/conditions.ts';
 import { Label } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
+import { ringAfter } from '../../lib/rotation.ts';
 import { allExcluded, type Candidate, describeFlaw, type Flaw, judgeNodes, type Needs } from './eligibility.ts';
 
 const STANDBYS = 2;
@@ -34,8 +35,7 @@ interface Judgement {
 
 /** The nodes after the holder, by name: all addresses of a holder share their standbys, so one probe serves them all. */
 function withStandbys(holder: string, eligible: string[]): string[] {
-  const ring = [...eligible.filter((name) => name > holder), ...eligible.filter((name) => name < holder)];
-  return [holder, ...ring.slice(0, STANDBYS)];
+  return [holder, ...ringAfter(holder, eligible).slice(0, STANDBYS)];
 }
 
 /** With no eligible node an address stays where it is, unless its pool forbids that. */

@@ -23,6 +23,7 @@ import {
 import { elementOf, PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
 import type { Route } from '../routes.ts';
 import {
+  clientOf,
   drop,
   fromMac,
   IP,
@@ -35,7 +36,6 @@ import {
   protocol,
   quotedListenerOf,
   rule,
-  sourcePort,
 } from './fields.ts';
 import { pinKeyOf } from './pins.ts';
 
@@ -62,7 +62,7 @@ export function handoverRules(family: Family): Rule[] {
 }
 
 const hashFor = (family: Family, { affinity, seed }: Route, modulus: number): Field =>
-  hashOf(affinity ? [IP[family].source] : [IP[family].source, sourcePort], modulus, seed);
+  hashOf(clientOf(family, affinity), modulus, seed);
 
 const othersOf = ({ nodes, self }: Route): Map<string, Address> =>
   new Map(nodes.flatMap(({ name, via, isDown }) => (name === self || isDown ? [] : [[name, via]])));

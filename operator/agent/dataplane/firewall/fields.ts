@@ -67,6 +67,10 @@ export const isIcmp = (family: Family, types: number[]): Rule => [
 
 export const flowOf = (family: Family): Field[] => [IP[family].source, sourcePort, IP[family].destination, port];
 
+/** What is hashed to pick a node or a pod. With `affinity`, it is the same for all flows of a client. */
+export const clientOf = (family: Family, affinity: boolean): Field[] =>
+  affinity ? [IP[family].source] : [IP[family].source, sourcePort];
+
 /** The listener whose reply an ICMP error quotes. */
 export const quotedListenerOf = (family: Family): [address: Field, protocol: Field, port: Field] => [
   IP[family].destination,

@@ -30,6 +30,7 @@ import type { Hook, Schema } from '../../linux/nftables/table.ts';
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
 import {
   accept,
+  clientOf,
   drop,
   flowOf,
   hasPorts,
@@ -48,7 +49,6 @@ import {
   protocol,
   quotedListenerOf,
   rule,
-  sourcePort,
   toMac,
 } from './fields.ts';
 import { pinsOf } from './pins.ts';
@@ -277,7 +277,7 @@ export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean
 
 /** Spreads a listener's flows over that many of its `choices`. With `affinity`, all of a client's go to one. */
 export function spreadRules(family: Family, choices: number, affinity = false): Rule[] {
-  const { source, destination } = IP[family];
-  const choice = hashOf(affinity ? [source] : [source, sourcePort], choices);
+  const { destination } = IP[family];
+  const choice = hashOf(clientOf(family, affinity), choices);
   return [rule(hasPorts, dnatBy(family, [destination, protocol, port, choice], 'choices'))];
 }
