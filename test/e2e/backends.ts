@@ -3,12 +3,13 @@ import { expect } from 'chai';
 import { inParallel } from '../lab/clients/api.ts';
 import { echoPod } from '../lab/clients/objects.ts';
 import { ask, Flow } from '../lab/clients/traffic.ts';
-import { ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
+import { NODES } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { afterwards, api, BOTH } from './fixture.ts';
 
 export const BEHIND_WEB = { ...BOTH, selector: { app: 'web' } };
-export const ownAddress = (host, vip) => (vip.includes(':') ? ipv6Of(host) : ipv4Of(host));
+/** The pods that every test starts with. */
+export const ECHOES = NODES.map((node) => `echo-${node}`);
 
 /** Deletes a pod, and has its server end. */
 export async function kill(name) {

@@ -4,16 +4,16 @@ import { explained } from '../lab/clients/cli.ts';
 import { ports, service } from '../lab/clients/objects.ts';
 import { accepts, ask, askFrom } from '../lab/clients/traffic.ts';
 import { killApi, startApi } from '../lab/cluster/control-plane.ts';
-import { cut, FAR, ipv4Of, mend, NODES, setSwitchRules } from '../lab/cluster/network.ts';
+import { cut, FAR, ipv4Of, mend, NODES, ownAddress, setSwitchRules } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { noteWatches } from '../soak/kubernetes.ts';
 import {
   BEHIND_WEB,
+  ECHOES,
   expectIntact,
   fatesOf,
   kill,
   openFlows,
-  ownAddress,
   podsIn,
   repliesOf,
   servedBy,
@@ -24,7 +24,6 @@ import { api, BOTH, lab, recordMoves, scrapeAgent, serve, settleOn, useCluster }
 const AUTO = { forwarding: 'Auto' };
 /** conntrack fails if there is nothing to delete. */
 const forgetPort = 'for family in ipv4 ipv6; do conntrack -D -f $family -p tcp --dport 80; done >/dev/null; true';
-const ECHOES = NODES.map((node) => `echo-${node}`);
 const modeOf = async (name) => (await api.get('claim', name)).status.forwarding;
 const metric = async (node, name) =>
   [...(await scrapeAgent(node)).matchAll(new RegExp(`^${name}\\S* (\\d+)`, 'gm'))].reduce(

@@ -3,22 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { ports } from '../lab/clients/objects.ts';
 import { accepts, ask, askFrom } from '../lab/clients/traffic.ts';
-import { ipv4Of, ipv6Of, NODES } from '../lab/cluster/network.ts';
+import { ipv4Of, ipv6Of, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
-import {
-  BEHIND_WEB,
-  fatesOf,
-  kill,
-  openFlows,
-  ownAddress,
-  podsIn,
-  repliesOf,
-  servedBy,
-  startBackend,
-} from './backends.ts';
+import { BEHIND_WEB, ECHOES, fatesOf, kill, openFlows, podsIn, repliesOf, servedBy, startBackend } from './backends.ts';
 import { afterwards, api, BOTH, lab, onlyOn, serve, useCluster } from './fixture.ts';
 
-const ECHOES = NODES.map((node) => `echo-${node}`);
 const edit = (spec) => api.patch('service', 'web', { spec });
 
 async function closed(vips, port) {

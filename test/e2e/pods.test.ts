@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { inParallel } from '../lab/clients/api.ts';
 import { BUSYBOX_IMAGE } from '../lab/install/archives.ts';
 import { writesOfBerth } from '../lab/cluster/audit.ts';
-import { addressesOn, cut, FAR, ipv4Of, ipv6Of, mend, NODES, setSwitchRules } from '../lab/cluster/network.ts';
+import { addressesOn, cut, FAR, mend, NODES, ownAddress, setSwitchRules } from '../lab/cluster/network.ts';
 import { echoPod, exposed, gameServer } from '../lab/clients/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { accepts, ask, askFrom, countUdpFlows, Flow, openUdpFlows } from '../lab/clients/traffic.ts';
@@ -20,7 +20,7 @@ import {
   useCluster,
 } from './fixture.ts';
 
-const CLIENT = (address) => (address.includes(':') ? ipv6Of('client') : ipv4Of('client'));
+const CLIENT = (address) => ownAddress('client', address);
 const endpointsOf = ({ metadata }) =>
   JSON.parse(metadata.annotations['berth.dev/endpoints']).map((each) => ({
     ...each,
@@ -43,10 +43,7 @@ async function play(name, node, metadata = exposed('7777/TCPUDP'), spec = {}) {
 
 /** Makes the client send an address's packets straight to a node, as the holder does. */
 async function aimAt(vips, node) {
-  await lab.ip(
-    'client',
-    ...vips.map((vip) => `route add ${vip} via ${vip.includes(':') ? ipv6Of(node) : ipv4Of(node)}`),
-  );
+  await lab.ip('client', ...vips.map((vip) => `route add ${vip} via ${ownAddress(node, vip)}`));
   afterwards(() => lab.ip('client', ...vips.map((vip) => `route delete ${vip}`)));
 }
 

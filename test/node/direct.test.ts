@@ -4,14 +4,13 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { ipv4Of, ipv6Of, macOf, NODES } from '../lab/cluster/network.ts';
+import { ipv4Of, macOf, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { ask, askFrom, echoCommand, Flow } from '../lab/clients/traffic.ts';
 import { afterwards, lab, statusOf, useHost, VIPS } from './fixture.ts';
 
 const vips = VIPS.map(({ text }) => text);
-const ownOf = (host, vip) => (vip.includes(':') ? ipv6Of(host) : ipv4Of(host));
-const enterBy = (node) => lab.ip('client', ...vips.map((vip) => `route replace ${vip} via ${ownOf(node, vip)}`));
+const enterBy = (node) => lab.ip('client', ...vips.map((vip) => `route replace ${vip} via ${ownAddress(node, vip)}`));
 
 /** From each node's state: ready, or one of a backend's. */
 const viewOf = (states) =>
@@ -19,8 +18,8 @@ const viewOf = (states) =>
     80,
     Object.entries(states).flatMap(([node, state]) =>
       vips.map((vip) => ({
-        address: ownOf(node, vip),
-        via: ownOf(node, vip),
+        address: ownAddress(node, vip),
+        via: ownAddress(node, vip),
         node,
         state: state === 'Ready' ? undefined : state,
       })),

@@ -1,7 +1,6 @@
 // Long connections to a direct Service with a pod on each node.
-import { fatesOf, openFlows, servedBy } from '../e2e/backends.ts';
+import { ECHOES, fatesOf, openFlows, servedBy } from '../e2e/backends.ts';
 import { serve } from '../e2e/fixture.ts';
-import { NODES } from '../lab/cluster/network.ts';
 
 const EACH = 12;
 /** A stream ends after 15 minutes, so each connection is replaced before that. */
@@ -14,10 +13,7 @@ export class Connections {
 
   async start() {
     this.vips = await serve('direct', { forwarding: 'Direct' });
-    await servedBy(
-      this.vips,
-      NODES.map((node) => `echo-${node}`),
-    );
+    await servedBy(this.vips, ECHOES);
     await this.#refill();
     return this;
   }

@@ -1,6 +1,6 @@
 // What the clients of a Service with a pod on each node see when one node dies.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { openFlows, repliesOf } from '../../e2e/backends.ts';
+import { openFlows, podsIn, repliesOf } from '../../e2e/backends.ts';
 import { api, lab, startEcho } from '../../e2e/fixture.ts';
 import { ports, service } from '../../lab/clients/objects.ts';
 import { accepts } from '../../lab/clients/traffic.ts';
@@ -32,10 +32,7 @@ async function failingAfterCut(vip, node) {
 }
 
 async function oneDeath(vip, { ofHolder, withApi }) {
-  await until(
-    'all pods to answer',
-    async () => new Set((await repliesOf('tcp', vip, 60)).map(({ pod }) => pod)).size === 3,
-  );
+  await until('all pods to answer', async () => podsIn(await repliesOf('tcp', vip, 60)).length === 3);
   const holder = await settledHolder(vip);
   const victim = ofHolder ? holder : NODES.find((node) => node !== holder);
   const flows = await openFlows([vip], ['tcp'], 60);

@@ -7,6 +7,8 @@ const NUMBERS: Record<string, number> = { client: 2, cp: 10, n1: 11, n2: 12, n3:
 
 export const ipv4Of = (host: string): string => `192.0.2.${NUMBERS[host]}`;
 export const ipv6Of = (host: string): string => `2001:db8::${NUMBERS[host]}`;
+/** A host's own address, in the family of a VIP. */
+export const ownAddress = (host: string, vip: string): string => (vip.includes(':') ? ipv6Of(host) : ipv4Of(host));
 export const podSubnetsOf = (node: string): string[] => [
   `10.244.${node.slice(1)}.0/24`,
   `fd00:244:0:${node.slice(1)}::/64`,
