@@ -12,7 +12,7 @@ KEEP := scripts/keep-failure
 
 .NOTPARALLEL:
 .PHONY: build image image-inputs generate format lint test test-lanes test-config test-unit test-node test-integration \
-	test-e2e test-iptables test-bgp test-racks test-upgrade test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
+	test-e2e test-iptables test-bgp test-racks test-dhcp test-maintenance test-upgrade test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
 	bench soak demo down notice
 
 build: node_modules/.installed
@@ -83,6 +83,12 @@ test-bgp: image-inputs
 
 test-racks: image-inputs
 	@RACKS=2 $(KEEP) racks $(LAB_CLI) test racks $(MOCHA)
+
+test-dhcp: image-inputs
+	@$(KEEP) dhcp $(LAB_CLI) test dhcp $(MOCHA)
+
+test-maintenance: image-inputs
+	@$(KEEP) maintenance $(LAB_CLI) test maintenance $(MOCHA)
 
 test-upgrade: image-inputs
 	@$(KEEP) upgrade $(LAB_CLI) test upgrade $(MOCHA)

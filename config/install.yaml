@@ -41,6 +41,9 @@ spec:
         - name: Reason
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
           priority: 1
         - name: Age
           type: date
@@ -117,6 +120,10 @@ spec:
                   required:
                     - url
                   description: Draws the addresses from a server that follows Berth's provisioner contract.
+                dhcp:
+                  type: object
+                  properties: {}
+                  description: Leases the addresses from the DHCP server on the pool's interface.
                 exclude:
                   maxItems: 4096
                   type: array
@@ -249,6 +256,70 @@ spec:
                           - operator
                       description: Tests that must all pass.
                   description: "Nodes that may hold the addresses. Default: all."
+                preferredNodes:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      weight:
+                        type: integer
+                        minimum: 1
+                        maximum: 100
+                        description: From 1 to 100. A node scores the sum of the entries that match it.
+                      selector:
+                        type: object
+                        properties:
+                          matchLabels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: Labels that must all be present.
+                          matchExpressions:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                  description: The label.
+                                operator:
+                                  type: string
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  description: How the label is tested.
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: The values for In and NotIn.
+                              required:
+                                - key
+                                - operator
+                            description: Tests that must all pass.
+                        description: The nodes.
+                    required:
+                      - weight
+                      - selector
+                  description: Of the nodes that may hold an address, those with the highest score are chosen first.
+                perNamespace:
+                  type: object
+                  properties:
+                    addresses:
+                      type: integer
+                      minimum: 0
+                      description: Addresses of each family, for Services and hand-written claims.
+                    ports:
+                      type: integer
+                      minimum: 0
+                      description: Ports, for pods.
+                  description: "The most that one namespace gets of this pool. Lowering it takes nothing away. Default: no limit."
+                ping:
+                  type: boolean
+                  description: "Whether the addresses answer ping from the clients that they admit. Default: true."
                 announce:
                   maxItems: 2
                   type: array
@@ -395,10 +466,18 @@ spec:
                   type: string
                   pattern: ^[\w.@-]{1,15}$
                   description: "The interface for the addresses. Default: the one on their subnet, else the default route's."
+                gateways:
+                  maxItems: 2
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "The router for replies on that interface, one for each family. Default: that of the interface's default
+                    route, else the one that requests come from."
                 failoverAfter:
                   type: string
                   pattern: ^[1-9]\d{0,4}(ms|s)$
-                  description: "How much silence from its holder moves an address, from 50ms to 60s. Default: 100ms."
+                  description: "How much silence from its holder moves an address, from 30ms to 60s. Default: 100ms."
                 prefixLength:
                   description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6."
                   x-kubernetes-int-or-string: true
@@ -435,6 +514,9 @@ spec:
                   type: integer
                   minimum: 1
                   description: "Pods on one address before the next is used. Exceeded only when none is free. Default: 250."
+                trustPodEndpoints:
+                  type: boolean
+                  description: "For a restore: a pod gets back any free address that its own annotation names. Default: false."
                 serviceForwarding:
                   type: string
                   enum:
@@ -459,8 +541,8 @@ spec:
                   description: For each VIP, the address or name that a pod's clients are told in its place.
               description: What may be handed out, to whom, and where it goes.
               x-kubernetes-validations:
-                - rule: "[has(self.addresses), has(self.netbox), has(self.provisioner)].exists_one(set, set)"
-                  message: set exactly one of addresses, netbox and provisioner
+                - rule: "[has(self.addresses), has(self.netbox), has(self.provisioner), has(self.dhcp)].exists_one(set, set)"
+                  message: set exactly one of addresses, netbox, provisioner and dhcp
                 - rule: "!has(self.bgp) || has(self.announce) && 'BGP' in self.announce"
                   message: bgp has no effect unless announce has BGP
             status:
@@ -514,6 +596,10 @@ spec:
                     - portsUsed
                     - portsFree
                   description: Usage of IPv6 addresses.
+                stranded:
+                  type: integer
+                  minimum: 0
+                  description: Addresses in use that came from this pool, and are in no pool now.
                 occupied:
                   type: array
                   items:
@@ -569,7 +655,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the pool is valid, overlaps no other, and its outside source answers."
+                  description: "Ready: the pool is valid, overlaps no other, and its outside source answers. While it is true, a reason
+                    other than Valid is a warning."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -616,7 +703,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].status
         - name: Reason
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          jsonPath: .status.summary.reason
         - name: Forwarding
           type: string
           jsonPath: .status.forwarding.mode
@@ -650,7 +737,8 @@ spec:
                   items:
                     type: string
                     maxLength: 253
-                  description: The wanted address, at most one for each family. In CIDR form it also sets the prefix length.
+                  description: The wanted address, at most one for each family. In CIDR form it also sets the prefix length. 0.0.0.0 asks
+                    for a DHCP pool.
                 ipFamilies:
                   maxItems: 2
                   type: array
@@ -841,6 +929,18 @@ spec:
                     - Direct
                     - NAT
                   description: "For backend.service. Default: the pool's serviceForwarding."
+                egress:
+                  type: object
+                  properties:
+                    to:
+                      minItems: 1
+                      maxItems: 256
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 253
+                      description: "CIDRs of the destinations. Default: all outside."
+                  description: "For backend.service: its pods' connections to the outside leave from the address."
                 hostname:
                   type: string
                   maxLength: 1024
@@ -914,6 +1014,8 @@ spec:
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
                 - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
                   message: forwarding is for backend.service; a pod's follows its pool's podForwarding
+                - rule: "!has(self.egress) || has(self.backend) && has(self.backend.service)"
+                  message: egress is for backend.service
                 - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
                   message: healthCheck is for backend.nodes; pods have readiness probes
             status:
@@ -1090,6 +1192,43 @@ spec:
                   required:
                     - mode
                   description: The path that packets take.
+                egress:
+                  type: object
+                  properties:
+                    to:
+                      type: array
+                      items:
+                        type: string
+                      description: The destinations. Absent means all outside.
+                    inside:
+                      type: array
+                      items:
+                        type: string
+                      description: The cluster's own addresses, as destinations and as next hops.
+                    routed:
+                      type: boolean
+                      description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                    nodes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The node.
+                          pods:
+                            type: array
+                            items:
+                              type: string
+                            description: The addresses of its pods.
+                        required:
+                          - name
+                          - pods
+                      description: The pods, by their node.
+                  required:
+                    - inside
+                    - nodes
+                  description: Whose connections leave from the address.
                 policy:
                   type: object
                   properties:
@@ -1267,8 +1406,8 @@ spec:
                       description: How node backends are checked.
                   description: What stays in force if HAProxy refuses those. Absent once it has taken them.
                 accepted:
-                  description: The backend, pin, shareWith, forwarding and proxy settings last accepted. They stay in force through a
-                    refused edit.
+                  description: The backend, pin, shareWith, forwarding, egress and proxy settings last accepted. They stay in force
+                    through a refused edit.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 node:
@@ -1286,6 +1425,9 @@ spec:
                     pools:
                       type: string
                       description: The pools.
+                    reason:
+                      type: string
+                      description: The reason of the condition that matters most.
                   required:
                     - addresses
                     - ports
@@ -1323,11 +1465,12 @@ spec:
                       - message
                       - lastTransitionTime
                   description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply,
-                    PolicyAccepted, BackendsHealthy, BackendsComplete and Uncontested."
+                    PolicyAccepted, BackendsHealthy, BackendsComplete, Uncontested, Egress and AddressKept."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
               description: What is in effect, written by the controller. Agents read nothing else of a claim.
+              x-kubernetes-map-type: atomic
           required:
             - spec
           description: A LoadBalancerClaim asks for an address and ports. Berth generates one for each Service and pod.
@@ -1434,9 +1577,16 @@ spec:
                   type: string
                   maxLength: 253
                   description: The interface, if the pool names one.
+                gateway:
+                  type: string
+                  maxLength: 253
+                  description: The router for replies, if the pool names one.
                 offSubnet:
                   type: boolean
                   description: "No node is on the address's subnet: use the default route's interface."
+                ping:
+                  type: boolean
+                  description: "The pool's ping. Default: true."
                 announce:
                   maxItems: 2
                   type: array
@@ -1600,6 +1750,42 @@ spec:
                     type: string
                     maxLength: 253
                   description: The intended holder, then up to two standbys. Without L2, the holder only reports on the address.
+                staticPorts:
+                  type: array
+                  items:
+                    type: integer
+                    minimum: 1
+                    maximum: 65535
+                    description: A TCP port.
+                  description: The control plane's static pods hold the address, and have these ports. The nodes only report on it.
+                egress:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      node:
+                        type: string
+                        maxLength: 253
+                        description: The node.
+                      via:
+                        type: string
+                        maxLength: 253
+                        description: Its address that replies are handed to.
+                      firstPort:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The first of its 1,024 source ports.
+                    required:
+                      - node
+                      - via
+                      - firstPort
+                  description: The source ports that each node's pods leave from.
+                withoutPorts:
+                  type: array
+                  items:
+                    type: string
+                  description: The nodes with such pods for which no source ports are left.
                 formerNodes:
                   type: array
                   items:
@@ -1687,6 +1873,10 @@ spec:
                           required:
                             - url
                           description: Draws the addresses from a server that follows Berth's provisioner contract.
+                        dhcp:
+                          type: object
+                          properties: {}
+                          description: Leases the addresses from the DHCP server on the pool's interface.
                       description: A copy of the pool's source, so that the record can be released after the pool is gone.
                     node:
                       type: string
@@ -1712,6 +1902,7 @@ spec:
                 - nodes
                 - epoch
               description: Who should hold the address, written by the controller.
+              x-kubernetes-map-type: atomic
             status:
               type: object
               properties:
@@ -1784,6 +1975,7 @@ spec:
                   x-kubernetes-list-map-keys:
                     - type
               description: Who really holds the address.
+              x-kubernetes-map-type: atomic
           required:
             - spec
           description: A VipBinding puts one address on a node. The controller writes it, and the agents obey it.
@@ -2059,6 +2251,62 @@ spec:
                   items:
                     type: string
                   description: The nodes that do not answer its probes, and that it sends no connections to.
+                drained:
+                  type: boolean
+                  description: The agent has obeyed the label that berth drain sets.
+                secondLinks:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      link:
+                        type: string
+                        description: The interface's name.
+                      family:
+                        type: string
+                        enum:
+                          - IPv4
+                          - IPv6
+                        description: The family.
+                      gateway:
+                        type: string
+                        description: The router that replies go to. Without one they follow the default route.
+                      strict:
+                        type: boolean
+                        description: Strict rp_filter drops the clients behind that router.
+                      learned:
+                        type: object
+                        properties:
+                          router:
+                            type: string
+                            description: Its address.
+                          at:
+                            type: string
+                            description: Since when.
+                            format: date-time
+                        required:
+                          - router
+                          - at
+                        description: The router that this node last saw requests come from.
+                    required:
+                      - link
+                      - family
+                  description: The interfaces of VIPs that are not the default route's.
+                exhausted:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                        description: The VIP.
+                      destination:
+                        type: string
+                        description: The address, port and protocol that the pods connect to.
+                    required:
+                      - address
+                      - destination
+                  description: Where egress has run out of source ports in the last minute.
                 hazards:
                   type: object
                   properties:
@@ -2466,6 +2714,158 @@ spec:
             - spec
           description: A BgpPeer is a router that the nodes announce addresses to.
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: dhcpleases.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: DhcpLease
+    plural: dhcpleases
+    shortNames:
+      - dhcpl
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Hostname
+          type: string
+          jsonPath: .spec.hostname
+        - name: MAC
+          type: string
+          jsonPath: .spec.mac
+        - name: Address
+          type: string
+          jsonPath: .status.bound.address
+        - name: Expires
+          type: string
+          jsonPath: .status.bound.expiresAt
+        - name: Failure
+          type: string
+          jsonPath: .status.failure
+        - name: Pool
+          type: string
+          jsonPath: .spec.pool
+          priority: 1
+        - name: Node
+          type: string
+          jsonPath: .spec.node
+          priority: 1
+        - name: Server
+          type: string
+          jsonPath: .status.bound.server
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                pool:
+                  type: string
+                  maxLength: 253
+                  description: The pool.
+                key:
+                  type: string
+                  maxLength: 253
+                  description: The key that the VipBinding's record has.
+                mac:
+                  type: string
+                  pattern: ^([\da-f]{2}:){5}[\da-f]{2}$
+                  description: The hardware address that the server sees. The client identifier is made of it.
+                hostname:
+                  type: string
+                  maxLength: 63
+                  description: The name that the server is told.
+                address:
+                  type: string
+                  maxLength: 253
+                  description: The only address that will do, if a claim names one.
+                interface:
+                  type: string
+                  pattern: ^[\w.@-]{1,15}$
+                  description: "The pool's interface. Default: that of the default route."
+                node:
+                  type: string
+                  maxLength: 253
+                  description: The node whose agent speaks with the server.
+              required:
+                - pool
+                - key
+                - mac
+                - hostname
+              description: The client, written by the controller.
+            status:
+              type: object
+              properties:
+                bound:
+                  type: object
+                  properties:
+                    address:
+                      type: string
+                      maxLength: 253
+                      description: The address.
+                    server:
+                      type: string
+                      maxLength: 253
+                      description: The server's identifier.
+                    via:
+                      type: string
+                      pattern: ^([\da-f]{2}:){5}[\da-f]{2}$
+                      description: The hardware address that its answer came from.
+                    renewAt:
+                      type: string
+                      format: date-time
+                      description: When the lease is renewed.
+                    rebindAt:
+                      type: string
+                      format: date-time
+                      description: From when on any server may extend or end it.
+                    expiresAt:
+                      type: string
+                      format: date-time
+                      description: When it ends.
+                  required:
+                    - address
+                    - server
+                    - via
+                    - renewAt
+                    - rebindAt
+                    - expiresAt
+                  description: The lease in force.
+                failure:
+                  type: string
+                  description: Why the last attempt to get or renew a lease failed.
+                lost:
+                  type: object
+                  properties:
+                    address:
+                      type: string
+                      maxLength: 253
+                      description: The address.
+                    cause:
+                      type: string
+                      description: Why.
+                  required:
+                    - address
+                    - cause
+                  description: The last address that the client had or wanted, and may not use.
+              description: What the server has granted, written by the node's agent.
+          required:
+            - spec
+          description: A DhcpLease is one address of a DHCP pool. The controller makes it, and one agent keeps it renewed.
+---
 # Source: berth/templates/namespace.yaml
 apiVersion: v1
 kind: Namespace
@@ -2500,10 +2900,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: { name: berth-agent }
 rules:
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, bgppeers], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, bgppeers, dhcpleases], verbs: [list, watch] }
   - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, create] }
-  - { apiGroups: [berth.dev], resources: [vipbindings/status, berthnodes/status], verbs: [update] }
+  - { apiGroups: [berth.dev], resources: [vipbindings/status, berthnodes/status, dhcpleases/status], verbs: [update] }
 ---
 # Source: berth/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2515,11 +2915,13 @@ rules:
   - { apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+  - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
+  - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
   - { apiGroups: [berth.dev], resources: [vippools, bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [get, list, watch, create, update, delete] }
-  - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status], verbs: [update] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, dhcpleases], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }
 ---
 # Source: berth/templates/view-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2620,8 +3022,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
         app.kubernetes.io/component: agent
+        app.kubernetes.io/name: berth
     spec:
       serviceAccountName: berth-agent
       hostNetwork: true
@@ -2634,7 +3036,7 @@ spec:
       imagePullSecrets: []
       containers:
         - name: agent
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
@@ -2693,8 +3095,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
         app.kubernetes.io/component: bgp
+        app.kubernetes.io/name: berth
     spec:
       automountServiceAccountToken: false
       hostNetwork: true
@@ -2707,13 +3109,14 @@ spec:
       imagePullSecrets: []
       containers:
         - name: bird
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [berth-bgp, /run/berth/bgp]
           lifecycle:
             # Routers keep the routes of a pod that is replaced. On a plain SIGTERM, as at a reboot, BIRD withdraws them.
+            # The pause lets the agent withdraw them first, if the whole node is shutting down.
             preStop:
-              exec: { command: [sh, -c, 'birdc -s /run/berth/bgp/bird.ctl graceful restart || true'] }
+              exec: { command: [sh, -c, 'sleep 1; birdc -s /run/berth/bgp/bird.ctl graceful restart || true'] }
           resources: {"requests":{"cpu":"100m","memory":"16Mi"}}
           securityContext:
             # Kubernetes grants added capabilities to root alone.
@@ -2748,8 +3151,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
         app.kubernetes.io/component: proxy
+        app.kubernetes.io/name: berth
     spec:
       automountServiceAccountToken: false
       hostNetwork: true
@@ -2762,7 +3165,7 @@ spec:
       imagePullSecrets: []
       containers:
         - name: proxy
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [berth-proxy, /run/berth/proxy]
           resources: {"requests":{"cpu":"100m","memory":"32Mi"}}
@@ -2799,8 +3202,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: berth
         app.kubernetes.io/component: controller
+        app.kubernetes.io/name: berth
     spec:
       serviceAccountName: berth-controller
       priorityClassName: "system-cluster-critical"
@@ -2819,7 +3222,7 @@ spec:
                     app.kubernetes.io/component: controller
       containers:
         - name: controller
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
@@ -2831,6 +3234,7 @@ spec:
             - --election-namespace=kube-system
             - --election-seconds=15
             - --audit-seconds=60
+            - --rebalance-seconds=300
           ports:
             - { name: metrics, containerPort: 8081 }
           livenessProbe:

@@ -270,6 +270,62 @@ spec:
                   items:
                     type: string
                   description: The nodes that do not answer its probes, and that it sends no connections to.
+                drained:
+                  type: boolean
+                  description: The agent has obeyed the label that berth drain sets.
+                secondLinks:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      link:
+                        type: string
+                        description: The interface's name.
+                      family:
+                        type: string
+                        enum:
+                          - IPv4
+                          - IPv6
+                        description: The family.
+                      gateway:
+                        type: string
+                        description: The router that replies go to. Without one they follow the default route.
+                      strict:
+                        type: boolean
+                        description: Strict rp_filter drops the clients behind that router.
+                      learned:
+                        type: object
+                        properties:
+                          router:
+                            type: string
+                            description: Its address.
+                          at:
+                            type: string
+                            description: Since when.
+                            format: date-time
+                        required:
+                          - router
+                          - at
+                        description: The router that this node last saw requests come from.
+                    required:
+                      - link
+                      - family
+                  description: The interfaces of VIPs that are not the default route's.
+                exhausted:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                        description: The VIP.
+                      destination:
+                        type: string
+                        description: The address, port and protocol that the pods connect to.
+                    required:
+                      - address
+                      - destination
+                  description: Where egress has run out of source ports in the last minute.
                 hazards:
                   type: object
                   properties:

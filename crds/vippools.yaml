@@ -41,6 +41,9 @@ spec:
         - name: Reason
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
           priority: 1
         - name: Age
           type: date
@@ -117,6 +120,10 @@ spec:
                   required:
                     - url
                   description: Draws the addresses from a server that follows Berth's provisioner contract.
+                dhcp:
+                  type: object
+                  properties: {}
+                  description: Leases the addresses from the DHCP server on the pool's interface.
                 exclude:
                   maxItems: 4096
                   type: array
@@ -249,6 +256,70 @@ spec:
                           - operator
                       description: Tests that must all pass.
                   description: "Nodes that may hold the addresses. Default: all."
+                preferredNodes:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      weight:
+                        type: integer
+                        minimum: 1
+                        maximum: 100
+                        description: From 1 to 100. A node scores the sum of the entries that match it.
+                      selector:
+                        type: object
+                        properties:
+                          matchLabels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: Labels that must all be present.
+                          matchExpressions:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                  description: The label.
+                                operator:
+                                  type: string
+                                  enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                  description: How the label is tested.
+                                values:
+                                  type: array
+                                  items:
+                                    type: string
+                                  description: The values for In and NotIn.
+                              required:
+                                - key
+                                - operator
+                            description: Tests that must all pass.
+                        description: The nodes.
+                    required:
+                      - weight
+                      - selector
+                  description: Of the nodes that may hold an address, those with the highest score are chosen first.
+                perNamespace:
+                  type: object
+                  properties:
+                    addresses:
+                      type: integer
+                      minimum: 0
+                      description: Addresses of each family, for Services and hand-written claims.
+                    ports:
+                      type: integer
+                      minimum: 0
+                      description: Ports, for pods.
+                  description: "The most that one namespace gets of this pool. Lowering it takes nothing away. Default: no limit."
+                ping:
+                  type: boolean
+                  description: "Whether the addresses answer ping from the clients that they admit. Default: true."
                 announce:
                   maxItems: 2
                   type: array
@@ -395,10 +466,18 @@ spec:
                   type: string
                   pattern: ^[\w.@-]{1,15}$
                   description: "The interface for the addresses. Default: the one on their subnet, else the default route's."
+                gateways:
+                  maxItems: 2
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "The router for replies on that interface, one for each family. Default: that of the interface's default
+                    route, else the one that requests come from."
                 failoverAfter:
                   type: string
                   pattern: ^[1-9]\d{0,4}(ms|s)$
-                  description: "How much silence from its holder moves an address, from 50ms to 60s. Default: 100ms."
+                  description: "How much silence from its holder moves an address, from 30ms to 60s. Default: 100ms."
                 prefixLength:
                   description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6."
                   x-kubernetes-int-or-string: true
@@ -435,6 +514,9 @@ spec:
                   type: integer
                   minimum: 1
                   description: "Pods on one address before the next is used. Exceeded only when none is free. Default: 250."
+                trustPodEndpoints:
+                  type: boolean
+                  description: "For a restore: a pod gets back any free address that its own annotation names. Default: false."
                 serviceForwarding:
                   type: string
                   enum:
@@ -459,8 +541,8 @@ spec:
                   description: For each VIP, the address or name that a pod's clients are told in its place.
               description: What may be handed out, to whom, and where it goes.
               x-kubernetes-validations:
-                - rule: "[has(self.addresses), has(self.netbox), has(self.provisioner)].exists_one(set, set)"
-                  message: set exactly one of addresses, netbox and provisioner
+                - rule: "[has(self.addresses), has(self.netbox), has(self.provisioner), has(self.dhcp)].exists_one(set, set)"
+                  message: set exactly one of addresses, netbox, provisioner and dhcp
                 - rule: "!has(self.bgp) || has(self.announce) && 'BGP' in self.announce"
                   message: bgp has no effect unless announce has BGP
             status:
@@ -514,6 +596,10 @@ spec:
                     - portsUsed
                     - portsFree
                   description: Usage of IPv6 addresses.
+                stranded:
+                  type: integer
+                  minimum: 0
+                  description: Addresses in use that came from this pool, and are in no pool now.
                 occupied:
                   type: array
                   items:
@@ -569,7 +655,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the pool is valid, overlaps no other, and its outside source answers."
+                  description: "Ready: the pool is valid, overlaps no other, and its outside source answers. While it is true, a reason
+                    other than Valid is a warning."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

@@ -5,14 +5,14 @@ import manifest from '../package.json' with { type: 'json' };
 import { DEFAULT_NAMESPACE, STATIC_SEED_VARIABLE } from './api/names.ts';
 import { printable } from './api/values/text.ts';
 import { addCommands } from './cli/commands.ts';
-import { clusterName, flag, port, positive } from './cli/parsers.ts';
+import { cidrs, clusterName, flag, list, port, positive, whole } from './cli/parsers.ts';
 import type { ControllerSettings } from './controller/context.ts';
 import { DEFAULT_TIMINGS, timingProblem } from './core/l2/timings.ts';
 import type { HealthAddress } from './lib/health.ts';
 import { createLogger, type Logger, messageOf } from './lib/log.ts';
 import type { BerthOperator, OperatorSettings } from './kube/operator.ts';
 
-/** Kubernetes allows 30 s before it kills a pod, but nothing here needs more than one request. */
+/** The chart gives an agent this long to end. */
 const SHUTDOWN_MS = 5000;
 
 interface CommonFlags {
@@ -38,7 +38,9 @@ function daemon(name: string, description: string): Command {
     )
     .option('--health-port <port>', 'serve /healthz, /readyz and /metrics on this port', port)
     .option('--health-host <address>', 'the address for that port (default: all)')
-    .addOption(new Option('--log-level <level>').choices(['debug', 'info', 'warn', 'error']).default('info'));
+    .addOption(
+      new Option('--log-level <level>', 'how much to log').choices(['debug', 'info', 'warn', 'error']).default('info'),
+    );
 }
 
 async function run(
@@ -62,17 +64,29 @@ async function run(
   log.info('started', { version: manifest.version });
 }
 
-daemon('controller', 'allocate addresses and ports, and decide which nodes hold them')
+daemon('controller', 'run the controller, which hands out addresses and ports and chooses their nodes')
   .option('--serve-unclassed <boolean>', 'serve Services that have no loadBalancerClass', flag, true)
+  .option('--other-classes <names>', 'also serve Services of these loadBalancerClasses', list)
   .option('--serve-tencent-clb <boolean>', 'serve game servers whose networkType is TencentCloud-CLB', flag, true)
-  .option('--election-namespace <name>', 'where the election Lease is; agents must have no rights there', 'kube-system')
-  .option('--election-seconds <n>', 'how long a silent leader is waited for', positive, 15)
+  .option(
+    '--election-namespace <name>',
+    "the namespace of the leader election's Lease; agents must have no rights there",
+    'kube-system',
+  )
+  .option('--election-seconds <n>', 'how long to wait for a silent leader before another takes over', positive, 15)
   .option(
     '--cluster-name <name>',
-    "marks this cluster's records in outside sources (default: the UID of kube-system)",
+    "marks this cluster's records in NetBox or a provisioner (default: the UID of kube-system)",
     clusterName,
   )
-  .option('--audit-seconds <n>', 'how often outside records are compared with the cluster', positive, 60)
+  .option('--pod-ranges <cidrs>', "for egress: the pods' CIDRs, besides the Nodes' podCIDRs", cidrs)
+  .option(
+    '--rebalance-seconds <n>',
+    'how long a node must be healthy before addresses move to it to even out the load; 0 turns that off',
+    whole,
+    300,
+  )
+  .option('--audit-seconds <n>', 'how often to compare NetBox or a provisioner with the cluster', positive, 60)
   .action(async (flags: CommonFlags & ControllerSettings) => {
     const { Controller } = await import('./controller/controller.ts');
     await run('controller', flags, (settings, log) => new Controller({ ...flags, ...settings }, log));
@@ -81,22 +95,42 @@ daemon('controller', 'allocate addresses and ports, and decide which nodes hold 
 const timing = (name: string, description: string, value: number): Option =>
   new Option(`--${name} <n>`, description).argParser(positive).default(value);
 
-daemon('agent', "guard, hold and announce this node's addresses")
+daemon('agent', 'run the agent, which puts addresses on this node, announces them and filters their traffic')
   .addOption(new Option('--node-name <name>', "this node's name").env('NODE_NAME').default(hostname(), 'the host name'))
   .option(
     '--state-dir <path>',
-    'for the last complete view and for HAProxy (default: /run/berth, or /run/berth-static)',
+    'where the agent keeps its state across restarts (default: /run/berth, or /run/berth-static)',
   )
   .option('--static <file>', 'serve the LoadBalancerClaims in this file, with no API server')
-  .addOption(timing('probe-ms', 'how often a standby probes a holder', DEFAULT_TIMINGS.probeMs))
-  .addOption(timing('retry-ms', 'how often it probes from the first miss', DEFAULT_TIMINGS.retryMs))
   .addOption(
-    timing('failover-ms', 'the silence that moves an address, unless its pool says', DEFAULT_TIMINGS.failoverMs),
+    timing(
+      'probe-ms',
+      'how often a standby checks that the node with an address still answers',
+      DEFAULT_TIMINGS.probeMs,
+    ),
   )
-  .addOption(timing('yield-ms', 'how long the higher MAC of two holders waits', DEFAULT_TIMINGS.yieldMs))
-  .addOption(timing('insist-ms', 'how long the lower MAC of two holders waits', DEFAULT_TIMINGS.insistMs))
+  .addOption(timing('retry-ms', 'how often it checks again once an answer is missing', DEFAULT_TIMINGS.retryMs))
   .addOption(
-    timing('lifetime-seconds', 'how long addresses and the Lease outlive the agent', DEFAULT_TIMINGS.lifetimeSeconds),
+    timing(
+      'failover-ms',
+      'how long a node may be silent before its addresses move, unless their pool sets failoverAfter',
+      DEFAULT_TIMINGS.failoverMs,
+    ),
+  )
+  .addOption(
+    timing(
+      'yield-ms',
+      'if two nodes have one address: how long the one with the higher MAC keeps it',
+      DEFAULT_TIMINGS.yieldMs,
+    ),
+  )
+  .addOption(timing('insist-ms', 'the same for the one with the lower MAC', DEFAULT_TIMINGS.insistMs))
+  .addOption(
+    timing(
+      'lifetime-seconds',
+      'how long addresses stay on the node after its agent has stopped',
+      DEFAULT_TIMINGS.lifetimeSeconds,
+    ),
   )
   .action(
     async (flags: CommonFlags & typeof DEFAULT_TIMINGS & { nodeName: string; stateDir?: string; static?: string }) => {

@@ -14,12 +14,18 @@ const scheduling = (whose: string): z.ZodRawShape => ({
   priorityClassName: text(`The priority class of ${whose}.`),
   nodeSelector: labels(`The nodes for ${whose}.`),
   tolerations: z.array(anyObject).describe(`The tolerations of ${whose}.`),
+  affinity: anyObject.describe(`The affinity of ${whose}. It replaces any default.`),
+  podLabels: labels(`More labels for the pods of ${whose}.`),
+  podAnnotations: labels(`Annotations for the pods of ${whose}.`),
 });
 
 export const valuesSchema = group({
   image: group({
     repository: text("Berth's image."),
     tag: z.union([z.string(), z.number()]).describe("Its tag. Empty means the chart's version."),
+    digest: text('Its digest, like sha256:HEX, which then decides in place of the tag.').regex(
+      /^(sha256:[\da-f]{64})?$/,
+    ),
     pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).describe('When it is pulled.'),
     pullSecrets: z.array(z.strictObject({ name: z.string() })).describe('Secrets for the registry, each as {name}.'),
   }),
@@ -36,15 +42,28 @@ export const valuesSchema = group({
   controller: group({
     replicas: z.int().min(0).describe('One leads, and the others stand by.'),
     serveUnclassed: flag('Serves Services that have no loadBalancerClass. Switch it off beside another load balancer.'),
+    otherClasses: z
+      .array(z.string())
+      .describe("More loadBalancerClasses to serve, such as the previous load balancer's."),
     serveTencentClb: flag('Serves game servers whose networkType is TencentCloud-CLB. Switch it off on Tencent Cloud.'),
     electionNamespace: text(
       "Where the election Lease is. Not Berth's own namespace, where the agents may write Leases.",
     ),
     electionSeconds: positive('How long a silent leader is waited for.'),
     auditSeconds: positive('How often the records in NetBox or a provisioner are compared with the cluster.'),
+    rebalanceSeconds: z
+      .int()
+      .min(0)
+      .max(9_999_999)
+      .describe('How long a node must be steady before Berth moves direct addresses to it. 0 switches that off.'),
+    podRanges: z
+      .array(z.string())
+      .describe("For egress: the pods' CIDRs, if a router leads to them and the Nodes' podCIDRs do not cover them."),
     disruptionBudget: flag('Lets drains evict only one replica at a time.'),
     resources: anyObject.describe('The default suits 1,000 Services; docs/performance.md has larger sizes.'),
     ...scheduling('the controller'),
+    topologySpreadConstraints: z.array(anyObject).describe('How the replicas are spread.'),
+    extraEnv: z.array(anyObject).describe('More environment variables, each as {name, value}.'),
   }),
   agent: group({
     healthPort: z.int().min(1).max(65535).describe("For probes and metrics, on the node's network."),
@@ -61,6 +80,7 @@ export const valuesSchema = group({
       'The default suits 1,000 Services. Set no CPU limit: a throttled standby takes over late.',
     ),
     ...scheduling('the agents, HAProxy and BIRD'),
+    extraEnv: z.array(anyObject).describe('More environment variables for the agents, each as {name, value}.'),
   }),
   proxy: group({ resources: anyObject.describe('For HAProxy, which runs wherever an agent does.') }),
   bgp: group({

@@ -77,7 +77,7 @@ export function referencePage(crds: Crd[], values: Schema, defaults: Record<stri
 export const troubleshootingPage = (): string =>
   [
     '# Troubleshooting',
-    "Start with [`berth explain` and `berth doctor`](cli.md). Without them, `kubectl get loadbalancerclaims` shows a reason, and the claim's conditions and the Events name the value and the cause.",
+    "Start with [`berth explain` and `berth doctor`](cli.md). Without them, `kubectl get loadbalancerclaims` shows a reason, and the claim's conditions and the Events name the value and the cause. [Concepts](concepts.md) explains the words used here.",
     ...Object.entries(REMEDIES).flatMap(([title, remedies]) => [
       `## ${title}`,
       table(

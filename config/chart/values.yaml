@@ -2,6 +2,7 @@
 image:
   repository: berth
   tag: ''
+  digest: ''
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -22,10 +23,13 @@ upgradeCrds: true
 controller:
   replicas: 2
   serveUnclassed: true
+  otherClasses: []
   serveTencentClb: true
   electionNamespace: kube-system
   electionSeconds: 15
   auditSeconds: 60
+  rebalanceSeconds: 300
+  podRanges: []
   disruptionBudget: true
   priorityClassName: system-cluster-critical
   resources:
@@ -33,6 +37,11 @@ controller:
   nodeSelector: {}
   tolerations:
     - { key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule }
+  topologySpreadConstraints: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
 
 agent:
   healthPort: 9642
@@ -50,6 +59,10 @@ agent:
   nodeSelector: {}
   tolerations:
     - operator: Exists
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
 
 proxy:
   resources:

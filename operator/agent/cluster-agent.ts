@@ -1,9 +1,12 @@
 import { bindingName } from '../api/values/address.ts';
 import { BerthOperator, type OperatorSettings } from '../kube/operator.ts';
 import type { Logger } from '../lib/log.ts';
+import { DhcpLeases } from './dhcp/leases.ts';
 import type { LocalNode, NodeHooks, NodeOptions, NodeSettings } from './local-node.ts';
 import { BindingReporter } from './report/binding-reporter.ts';
+import type { ReportContext } from './report/context.ts';
 import { NodeReporter } from './report/node-reporter.ts';
+import { awaitHandover } from './shutdown.ts';
 import { Caches } from './sources/caches.ts';
 import { ClusterSource } from './sources/cluster-source.ts';
 import { SavedSource } from './sources/saved-source.ts';
@@ -20,6 +23,7 @@ export class ClusterAgent extends BerthOperator {
   readonly #state = new DesiredState();
   readonly #saved: SavedState;
   readonly #node: LocalNode;
+  #context?: ReportContext;
   #reporters?: { node: NodeReporter; bindings: BindingReporter };
 
   constructor(settings: AgentSettings, createNode: (options: NodeOptions) => LocalNode, log: Logger) {
@@ -33,6 +37,11 @@ export class ClusterAgent extends BerthOperator {
     this.#node = createNode({ settings, state: this.#state, saved: this.#saved, hooks, log });
   }
 
+  override async shutDown(): Promise<void> {
+    if (this.#context) await awaitHandover(this.#context);
+    await super.shutDown();
+  }
+
   protected whyNotReady(): string | undefined {
     return this.#node.problem;
   }
@@ -43,8 +52,9 @@ export class ClusterAgent extends BerthOperator {
     const { nodeName, timings } = settings;
     await node.start(signal);
     const { client, follow } = this.connect({ signal });
-    const context = { settings, node, state, caches, client, leaseClient, log };
+    const context = (this.#context = { settings, node, state, caches, client, leaseClient, log });
     this.#reporters = { node: new NodeReporter(context), bindings: new BindingReporter(context) };
+    const leases = new DhcpLeases(context);
     const sources = [
       new SavedSource(() => this.#saved.loadView(nodeName), node.hasLeftovers, log),
       new ClusterSource(caches, { nodeName, graceMs: timings.lifetimeSeconds * 1000 }, log),
@@ -52,5 +62,6 @@ export class ClusterAgent extends BerthOperator {
     caches.follow(follow, settings);
     for (const source of sources) void source.feed(state, signal);
     for (const reporter of Object.values(this.#reporters)) void reporter.start(signal);
+    void leases.start(signal);
   }
 }

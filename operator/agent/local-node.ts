@@ -38,6 +38,8 @@ export interface LocalNode {
   readonly problem: string | undefined;
   /** Whether an earlier agent left addresses here. */
   readonly hasLeftovers: boolean;
+  /** Whether it has withdrawn all routes, as the node is shutting down or cannot reach the pods. */
+  readonly hasWithdrawn: boolean;
   readonly links: HostLink[];
   start: (signal: AbortSignal) => Promise<void>;
   report: () => AgentReport;

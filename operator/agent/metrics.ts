@@ -21,6 +21,11 @@ export const evictions = new Counter({
   help: 'Times that this node found another silent, and stopped sending it new connections.',
 });
 
+export const egressDrops = new Counter({
+  name: 'berth_egress_drops_total',
+  help: "Packets that this node dropped while its pods had used up a VIP's source ports towards some destination.",
+});
+
 export const bgpRoutesSent = new Scraped(
   'berth_bgp_routes_sent',
   'The routes that this node has sent to a router, which may or may not have accepted them.',

@@ -4,12 +4,14 @@ import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
 import { mayEnterBy } from '../core/bgp/routes.ts';
 import { renewMs } from '../core/l2/timings.ts';
+import { isDrained } from '../core/placement/node-conditions.ts';
 import { messageOf } from '../lib/log.ts';
 import { type Outcome, Queue } from '../lib/queue.ts';
 import { same } from '../lib/same.ts';
 import { TokenBucket } from '../lib/token-bucket.ts';
 import type { AddressStatus, Announcement, Announcer } from './announce/announcer.ts';
 import type { Dataplane, DataplaneChanges, ServedVip } from './dataplane/dataplane.ts';
+import { slicesOf } from './dataplane/egress/plan.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import { type HostLink, runsCilium } from './linux/inventory.ts';
@@ -20,6 +22,7 @@ import { type Changes, NO_VERSIONS, OWN_NODE, type Vip } from './state/desired-s
 import { Evictions } from './state/evictions.ts';
 import { hostFactsOf, type Network, networkOf, ownNodeIn, type Uses } from './state/network.ts';
 import { needsGuard, Placements } from './state/placements.ts';
+import { orAbsent } from '../lib/or-absent.ts';
 
 /** The kernel tells of changed links. This catches changed routes and settings. */
 const LINKS_MS = 60_000;
@@ -28,6 +31,7 @@ const LINKS_MS = 60_000;
 const PASSES = { everyMs: 200, atOnce: 30 };
 
 const isInUse = (vip: Vip | undefined): boolean => !!vip && !vip.released;
+const isAnnounced = (vip: Vip | undefined): boolean => !!vip && !vip.isStatic;
 const mapOf = <V>(keys: Iterable<string>, valueOf: (key: string) => V): Map<string, V> =>
   new Map([...keys].map((key) => [key, valueOf(key)]));
 
@@ -37,6 +41,7 @@ const mapOf = <V>(keys: Iterable<string>, valueOf: (key: string) => V): Map<stri
  */
 export class NodeSync implements LocalNode {
   problem: string | undefined = 'no view of the cluster has been applied yet';
+  hasWithdrawn = false;
   readonly #options: NodeOptions;
   readonly #dataplane: Dataplane;
   readonly #announcer: Announcer;
@@ -54,7 +59,8 @@ export class NodeSync implements LocalNode {
   #linksChanged = true;
   #isFirstPass = true;
   #runsCilium = false;
-  #uses?: unknown;
+  #drained?: true;
+  #uses?: Uses;
   #network?: Network;
   #applied = NO_VERSIONS;
 
@@ -97,12 +103,12 @@ export class NodeSync implements LocalNode {
     const { claims: applied, bindings: appliedBindings } = this.#applied;
     // One that returns at once is not worth a write from every node.
     const dead = this.#evictions.nodes.filter((node) => this.#evictions.standingOf(node) === 'dead');
-    const evicted = dead.length > 0 ? dead : undefined;
+    const evicted = orAbsent(dead);
     const [links, { sessions }] = [this.#interfaces.reported, this.#announcer];
     const addresses = this.#options.state.contents.self.get(OWN_NODE)?.addresses;
     const [facts, { strict }] = [this.#dataplane.report(), this.#interfaces];
-    const hazards = { ...facts.hazards, strictLinks: strict.length > 0 ? strict : undefined };
-    return { links, addresses, sessions, applied, appliedBindings, evicted, ...facts, hazards };
+    const hazards = { ...facts.hazards, strictLinks: orAbsent(strict) };
+    return { links, addresses, sessions, applied, appliedBindings, evicted, drained: this.#drained, ...facts, hazards };
   }
 
   healthOn(address: Address): BackendHealth[] {
@@ -142,7 +148,7 @@ export class NodeSync implements LocalNode {
         log.warn('could not save the view; a restart will need the API server', { error: messageOf(error) }),
       );
     const forDataplane = this.#place(changes);
-    if (this.#isFirstPass) this.#announcer.adopt(({ text }) => !!this.#placements.get(text));
+    if (this.#isFirstPass) this.#announcer.adopt(({ text }) => isAnnounced(this.#placements.get(text)?.vip));
     const { isCurrent, affected } = await this.#dataplane.apply(forDataplane);
     // Whether those with no HAProxy here are given up depends on the peers'.
     for (const key of [...affected, ...(changes.peers.size > 0 ? this.#lackingProxy : [])])
@@ -151,6 +157,8 @@ export class NodeSync implements LocalNode {
     // Before any address is added, so that a restarted agent knows all that it finds.
     await saving;
     await this.#announce();
+    this.#drained = isDrained(this.#network?.self.labels ?? {}) || undefined;
+    this.hasWithdrawn = !!this.#network?.self.isUnfit;
     await this.#dataplane.dropGuards();
     if (this.#isFirstPass) this.#renewal.add('all');
     this.#isFirstPass = false;
@@ -203,15 +211,14 @@ export class NodeSync implements LocalNode {
   #updateNetwork(isOutdated: boolean): boolean {
     const { state, settings } = this.#options;
     const uses: Uses = {
-      links: this.#placements.usedLinks,
+      links: this.#placements.linkUses,
       hasRouted: this.#placements.hasRouted,
       handsOver: this.#backends.routed.size > 0,
       watchesPeers: !this.#backends.isEmpty,
     };
-    const summary = { ...uses, links: uses.links.map(({ index }) => index) };
-    if (!isOutdated && same(summary, this.#uses)) return false;
-    this.#uses = summary;
-    this.#network = networkOf(settings.nodeName, this.links, state.contents, uses);
+    if (!isOutdated && same(uses, this.#uses)) return false;
+    this.#uses = uses;
+    this.#network = networkOf(settings, this.links, state.contents, uses);
     this.#interfaces.toRouters = new Set(
       [...this.#network.routers.values()].flatMap(({ spec }) => spec.interface ?? []),
     );
@@ -221,9 +228,11 @@ export class NodeSync implements LocalNode {
   #servedVip(key: string): ServedVip | undefined {
     const placement = this.#placements.get(key);
     if (!placement) return undefined;
-    const [{ address, nodes, routing }, { settings, state }] = [placement.vip, this.#options];
+    const [{ vip, link }, { settings, state }] = [placement, this.#options];
+    const { address, nodes, routing, isStatic, ping } = vip;
     const hasRole = nodes.includes(settings.nodeName) || mayEnterBy(routing, ownNodeIn(state.contents));
-    return { address, isGuarded: needsGuard(placement), hasRole, isRouted: !!routing };
+    const slices = vip.egress && slicesOf(vip, settings.nodeName, this.#interfaces.reported);
+    return { address, link, isGuarded: needsGuard(placement), hasRole, isRouted: !!routing, isStatic, slices, ping };
   }
 
   async #announce(): Promise<void> {

@@ -59,6 +59,9 @@ export interface KernelGaps {
   arpFilter?: string;
 }
 
+export type SecondLinkReport = NonNullable<BerthNodeStatus['secondLinks']>[number];
+export type Exhaustion = NonNullable<BerthNodeStatus['exhausted']>[number];
+
 /** What an agent says of its node. */
 export interface AgentReport {
   links: Link[];
@@ -72,6 +75,10 @@ export interface AgentReport {
   kernel?: KernelGaps;
   /** The nodes that do not answer its probes. */
   evicted?: string[];
+  /** It has seen that its node is drained, and has withdrawn the routes that it may. */
+  drained?: boolean;
+  secondLinks?: SecondLinkReport[];
+  exhausted?: Exhaustion[];
   /** Whether the node's HAProxy runs. */
   proxy: boolean;
   refusals: Refusal[];
@@ -120,6 +127,9 @@ const decodeReport = (status: BerthNodeStatus): AgentReport => ({
   sessions: status.sessions,
   kernel: status.kernel,
   evicted: status.evicted,
+  drained: status.drained,
+  secondLinks: status.secondLinks,
+  exhausted: status.exhausted,
   proxy: !!status.proxy,
   refusals: [...(status.refusals ?? [])],
   hazards: { ...status.hazards },

@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import type { Resource } from './kubernetes.ts';
-import { Label } from './names.ts';
+import { DHCP_ADDRESS, Label, podClaimName } from './names.ts';
 import type { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
 
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
@@ -11,6 +11,7 @@ export type GrantStatus = NonNullable<ClaimStatus['addresses']>[number];
 export type Backend = NonNullable<ClaimStatus['backends']>[number];
 export type Forwarding = NonNullable<ClaimStatus['forwarding']>;
 export type ForwardingRequest = NonNullable<ClaimSpec['forwarding']>;
+export type EgressStatus = NonNullable<ClaimStatus['egress']>;
 export type Policy = NonNullable<ClaimStatus['policy']>;
 export type NodeBackend = NonNullable<NonNullable<ClaimSpec['backend']>['nodes']>;
 export type Protocol = Listener['protocol'];
@@ -22,13 +23,15 @@ export interface LoadBalancerClaim extends Resource {
 
 /** The settings that act on a claim's address and traffic, and that the rest of its status does not show as written. */
 export const settingsOf = (spec: Partial<ClaimSpec>): Partial<ClaimSpec> => {
-  const { backend, nodeName, shareWith, forwarding, hostname, stickiness, proxyProtocol, healthCheck } = spec;
-  return { backend, nodeName, shareWith, forwarding, hostname, stickiness, proxyProtocol, healthCheck };
+  const { backend, nodeName, shareWith, forwarding, egress, hostname, stickiness, proxyProtocol, healthCheck } = spec;
+  return { backend, nodeName, shareWith, forwarding, egress, hostname, stickiness, proxyProtocol, healthCheck };
 };
 
 /** A claim's spec, with the settings that the controller last accepted in place of those that it asks for. */
 export const acceptedSpec = ({ spec, status }: LoadBalancerClaim): ClaimSpec =>
   status?.accepted ? { ...spec, ...settingsOf(status.accepted) } : spec;
+
+export const wantsDhcp = ({ addresses }: ClaimSpec): boolean => !!addresses?.includes(DHCP_ADDRESS);
 
 export type Source = 'service' | 'pod';
 
@@ -36,6 +39,15 @@ export type Source = 'service' | 'pod';
 export function sourceOf({ metadata }: Resource): Source | undefined {
   const source = metadata.labels?.[Label.source];
   return (source === 'service' || source === 'pod') && metadata.ownerReferences?.length ? source : undefined;
+}
+
+/** A generated claim that came back from a backup, without its owner and its status. It waits for its Service or pod. */
+export function isRestored({ metadata, spec, status }: LoadBalancerClaim): boolean {
+  const names: Record<string, string | undefined> = {
+    service: spec.backend?.service,
+    pod: spec.backend?.pod && podClaimName(spec.backend.pod),
+  };
+  return !status && !metadata.ownerReferences && names[metadata.labels?.[Label.source] ?? ''] === metadata.name;
 }
 
 export const wireProtocols = (protocol: Protocol): Exclude<Protocol, 'TCPUDP'>[] =>
@@ -53,6 +65,9 @@ export function socketsOf({ protocol, port, targetPort = port, count = 1 }: Acti
     wireProtocols(protocol).map((wire) => ({ protocol: wire, port: port + offset, targetPort: targetPort + offset })),
   ).flat();
 }
+
+export const portCount = (listeners: readonly { count?: number }[] = []): number =>
+  listeners.reduce((sum, { count = 1 }) => sum + count, 0);
 
 export const formatListener = ({ port, count = 1, protocol }: ActiveListener): string =>
   `${port}${count > 1 ? `-${port + count - 1}` : ''}/${protocol}`;

@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import type { conditionSchema } from './schema/common.ts';
-import type { Finding } from './reasons.ts';
+import type { Finding, Reason } from './reasons.ts';
 
 export type Condition = z.infer<typeof conditionSchema>;
 
@@ -8,6 +8,11 @@ export type Condition = z.infer<typeof conditionSchema>;
 export interface Verdict extends Finding {
   ok: boolean;
 }
+
+export const failing = (reason: Reason, message: string): Verdict => ({ ok: false, reason, message });
+
+/** The API server keeps whole seconds. */
+export const timestampOf = (date: Date): string => `${date.toISOString().slice(0, 19)}Z`;
 
 export const findCondition = (conditions: readonly Condition[] | undefined, type: string): Condition | undefined =>
   conditions?.find((condition) => condition.type === type);
@@ -26,7 +31,7 @@ export function withConditions(
     const { ok, reason, message } = verdict;
     const status = ok ? 'True' : 'False';
     const old = findCondition(before, type);
-    const lastTransitionTime = old?.status === status ? old.lastTransitionTime : `${now.toISOString().slice(0, 19)}Z`;
+    const lastTransitionTime = old?.status === status ? old.lastTransitionTime : timestampOf(now);
     return { type, status, reason, message, lastTransitionTime };
   });
   const kept = (before ?? []).filter(({ type }) => !(type in verdicts));

@@ -4,6 +4,7 @@ import { berthNodeStatusSchema } from './schema/berth-node.ts';
 import { peerSpecSchema, peerStatusSchema } from './schema/bgp.ts';
 import { bindingSpecSchema, bindingStatusSchema } from './schema/binding.ts';
 import { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
+import { dhcpLeaseSpecSchema, dhcpLeaseStatusSchema } from './schema/dhcp-lease.ts';
 import { poolSpecSchema, poolStatusSchema } from './schema/pool.ts';
 
 interface Definition {
@@ -35,8 +36,9 @@ const DEFINITIONS: Definition[] = [
       'IPv6-Used': '.status.ipv6.used',
       'IPv6-Free': '.status.ipv6.free',
       Ready: ready('status'),
+      Reason: ready('reason'),
     },
-    wideColumns: { Reason: ready('reason') },
+    wideColumns: { Message: ready('message') },
   },
   {
     kind: Kinds.claim,
@@ -51,7 +53,7 @@ const DEFINITIONS: Definition[] = [
       Pool: '.status.summary.pools',
       Node: '.status.node',
       Ready: ready('status'),
-      Reason: ready('reason'),
+      Reason: '.status.summary.reason',
     },
     wideColumns: { Forwarding: '.status.forwarding.mode' },
   },
@@ -101,6 +103,22 @@ const DEFINITIONS: Definition[] = [
       Nodes: '.status.summary.nodes',
     },
     wideColumns: { Interface: '.spec.interface', Reason: ready('reason') },
+  },
+  {
+    kind: Kinds.dhcpLease,
+    scope: 'Cluster',
+    shortNames: ['dhcpl'],
+    description: 'A DhcpLease is one address of a DHCP pool. The controller makes it, and one agent keeps it renewed.',
+    spec: dhcpLeaseSpecSchema,
+    status: dhcpLeaseStatusSchema,
+    columns: {
+      Hostname: '.spec.hostname',
+      MAC: '.spec.mac',
+      Address: '.status.bound.address',
+      Expires: '.status.bound.expiresAt',
+      Failure: '.status.failure',
+    },
+    wideColumns: { Pool: '.spec.pool', Node: '.spec.node', Server: '.status.bound.server' },
   },
 ];
 

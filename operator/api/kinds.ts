@@ -2,7 +2,19 @@ import type { BerthNode } from './berth-node.ts';
 import type { BgpPeer } from './bgp.ts';
 import type { VipBinding } from './binding.ts';
 import type { LoadBalancerClaim } from './claim.ts';
-import type { EndpointSlice, Event, Lease, Node, Pod, Resource, Secret, Service, Workload } from './kubernetes.ts';
+import type { DhcpLease } from './dhcp-lease.ts';
+import type {
+  EndpointSlice,
+  Event,
+  Lease,
+  Node,
+  Pod,
+  Resource,
+  Secret,
+  Service,
+  ServiceCidr,
+  Workload,
+} from './kubernetes.ts';
 import { GROUP, VERSION } from './names.ts';
 import type { VipPool } from './pool.ts';
 
@@ -29,6 +41,7 @@ export const Kinds = {
   binding: kind<VipBinding>(GROUP, VERSION, 'VipBinding'),
   berthNode: kind<BerthNode>(GROUP, VERSION, 'BerthNode'),
   bgpPeer: kind<BgpPeer>(GROUP, VERSION, 'BgpPeer'),
+  dhcpLease: kind<DhcpLease>(GROUP, VERSION, 'DhcpLease'),
   service: kind<Service>('', 'v1', 'Service'),
   node: kind<Node>('', 'v1', 'Node'),
   pod: kind<Pod>('', 'v1', 'Pod'),
@@ -40,7 +53,9 @@ export const Kinds = {
   daemonSet: kind<Workload>('apps', 'v1', 'DaemonSet'),
   job: kind('batch', 'v1', 'Job'),
   endpointSlice: kind<EndpointSlice>('discovery.k8s.io', 'v1', 'EndpointSlice'),
+  serviceCidr: kind<ServiceCidr>('networking.k8s.io', 'v1', 'ServiceCIDR'),
   lease: kind<Lease>('coordination.k8s.io', 'v1', 'Lease'),
+  agonesServer: kind('agones.dev', 'v1', 'GameServer'),
   gameServerSet: kind('game.kruise.io', 'v1alpha1', 'GameServerSet'),
 };
 

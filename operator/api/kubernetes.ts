@@ -24,6 +24,7 @@ export interface Metadata {
   labels?: Labels;
   annotations?: Labels;
   ownerReferences?: OwnerReference[];
+  finalizers?: string[];
 }
 
 export interface Resource {
@@ -53,6 +54,7 @@ export interface Service extends Resource {
   spec: {
     type?: string;
     ports?: ServicePort[];
+    selector?: Labels;
     ipFamilies?: Family[];
     ipFamilyPolicy?: 'SingleStack' | 'PreferDualStack' | 'RequireDualStack';
     loadBalancerClass?: string;
@@ -79,7 +81,7 @@ export interface EndpointSlice extends Resource {
 }
 
 export interface Node extends Resource {
-  spec?: { taints?: { key: string }[] };
+  spec?: { unschedulable?: boolean; taints?: { key: string }[]; podCIDRs?: string[] };
   status?: {
     addresses?: { type: string; address: string }[];
     conditions?: { type: string; status: string; message?: string }[];
@@ -87,9 +89,19 @@ export interface Node extends Resource {
   };
 }
 
+export interface ServiceCidr extends Resource {
+  spec: { cidrs: string[] };
+}
+
+export interface PodCondition {
+  type: string;
+  status: string;
+  message?: string;
+}
+
 export interface Pod extends Resource {
-  spec: { nodeName?: string; hostNetwork?: boolean };
-  status?: { phase?: string; podIPs?: { ip: string }[] };
+  spec: { nodeName?: string; hostNetwork?: boolean; readinessGates?: { conditionType: string }[] };
+  status?: { conditions?: PodCondition[]; phase?: string; podIPs?: { ip: string }[] };
 }
 
 export interface Secret extends Resource {

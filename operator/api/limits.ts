@@ -6,8 +6,12 @@ export const LIMITS = {
   namespaces: 1024,
   listeners: 2048,
   sourceRanges: 4096,
+  egressRanges: 256,
+  /** Of one claim, the pods' addresses that leave from its own. */
+  egressPods: 4096,
   portsPerPod: 1024,
   nodes: 256,
+  preferredNodes: 16,
   advertisements: 16,
   communities: 32,
   bgpPeers: 64,

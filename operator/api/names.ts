@@ -17,6 +17,10 @@ export const STATIC_SEED_VARIABLE = 'BERTH_STATIC_SEED';
 export const SERVED_CONDITION = 'berth.dev/Served';
 /** On a pod: its addresses, where its owner cannot write. */
 export const ALLOCATED_CONDITION = 'berth.dev/Allocated';
+/** On a pod that lists it among its `readinessGates`. */
+export const READINESS_GATE = 'berth.dev/Ready';
+/** Another load balancer's finalizer. Nothing removes it once that one is gone. */
+export const CLEANUP_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
 
 export const Label = {
   source: 'berth.dev/source',
@@ -28,6 +32,8 @@ export const Label = {
   /** On the pods of `berth doctor --live`: the name of its Service, and what the pod is for. */
   trial: 'berth.dev/trial',
   trialRole: 'berth.dev/trial-role',
+  /** On a Node: `berth drain` has taken it out of service. */
+  drained: 'berth.dev/drained',
   excludeNode: 'node.kubernetes.io/exclude-from-external-load-balancers',
   serviceName: 'kubernetes.io/service-name',
 } as const;
@@ -42,12 +48,15 @@ export const ServiceAnnotation = {
   scheme: 'berth.dev/scheme',
   sharingKey: 'berth.dev/sharing-key',
   shareWith: 'berth.dev/share-with',
+  sourceRanges: 'berth.dev/source-ranges',
   pinNode: 'berth.dev/pin-node',
   forwarding: 'berth.dev/forwarding',
   hostname: 'berth.dev/hostname',
   stickinessMethod: 'berth.dev/stickiness-method',
   stickinessParams: 'berth.dev/stickiness-params',
   proxyProtocol: 'berth.dev/proxy-protocol',
+  egress: 'berth.dev/egress',
+  egressTo: 'berth.dev/egress-to',
 } as const;
 
 /** What Berth writes back to a Service. */
@@ -65,6 +74,8 @@ export const PodAnnotation = {
   fixed: 'berth.dev/fixed',
   disabled: 'berth.dev/disabled',
   endpoints: 'berth.dev/endpoints',
+  /** Written once the pod's connections to the outside leave from these addresses. */
+  egressFrom: 'berth.dev/egress-from',
 } as const;
 
 export const Annotation = {
@@ -72,10 +83,16 @@ export const Annotation = {
   moveTo: 'berth.dev/move-to',
   /** On a generated claim: what could not be read from its Service or pod. */
   problems: 'berth.dev/problems',
+  /** On a generated claim: what its Service or pod said that it had when the claim was made. */
+  former: 'berth.dev/former',
+  /** On a claim: a pool, then the addresses to give up for one of that pool, as a comma list. */
+  renumber: 'berth.dev/renumber',
   /** On an agent's Lease: the status of its BerthNode, while somebody needs it there. */
   report: 'berth.dev/report',
   /** On a static agent's pod: its addresses, which no pool then hands out. */
   staticAddresses: 'berth.dev/static-addresses',
+  /** On the same: its TCP ports. Services may have the others. */
+  staticPorts: 'berth.dev/static-ports',
 } as const;
 
 const metallb = (name: string): string[] => [`metallb.io/${name}`, `metallb.universe.tf/${name}`];
@@ -86,8 +103,23 @@ export const ForeignAnnotation = {
   pools: metallb('address-pool'),
   sharingKey: metallb('allow-shared-ip'),
   ignore: 'kube-vip.io/ignore',
+  egress: 'kube-vip.io/egress',
+  egressTo: 'kube-vip.io/egress-allowed-networks',
   sourceRanges: 'service.beta.kubernetes.io/load-balancer-source-ranges',
 } as const;
+
+/** The settings of kube-vip on a Service that Berth does not follow, each with what holds in its place. */
+export const UNFOLLOWED_ANNOTATIONS: Record<string, string> = {
+  'kube-vip.io/egress-denied-networks': `list the wanted destinations in ${ServiceAnnotation.egressTo}`,
+  'kube-vip.io/egress-destination-ports': 'connections to every port leave from the address',
+  'kube-vip.io/egress-source-ports': 'connections from every port leave from the address',
+  'kube-vip.io/serviceInterface': `the interface is the pool's; name a pool in ${ServiceAnnotation.pools}`,
+  'kube-vip.io/loadbalancerHostname': 'a DHCP server is told the name NAME-NAMESPACE',
+  'kube-vip.io/hwaddr': 'a DHCP server sees the MAC that kubectl get dhcpleases shows',
+};
+
+/** As a wanted address, it asks for one from a DHCP pool, as it does of kube-vip. */
+export const DHCP_ADDRESS = '0.0.0.0';
 
 /** OpenKruise Game's labels and annotations on a pod. */
 export const Game = {

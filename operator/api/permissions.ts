@@ -23,15 +23,20 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
       kind,
       verbs: FOLLOW,
     })),
-    ...[Kinds.claim, Kinds.binding].map((kind) => ({ kind, verbs: ['get', ...FOLLOW, 'create', 'update', 'delete'] })),
-    ...[Kinds.pool, Kinds.claim, Kinds.binding, Kinds.bgpPeer].map((kind): Permission => ({
+    ...[Kinds.claim, Kinds.binding, Kinds.dhcpLease].map((kind) => ({
+      kind,
+      verbs: ['get', ...FOLLOW, 'create', 'update', 'delete'],
+    })),
+    ...[Kinds.pool, Kinds.claim, Kinds.binding, Kinds.bgpPeer, Kinds.dhcpLease].map((kind): Permission => ({
       kind,
       subresource: 'status',
       verbs: ['update'],
     })),
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'delete'] },
+    { kind: Kinds.serviceCidr, verbs: ['list'] },
     { kind: Kinds.event, verbs: ['create'] },
     { kind: Kinds.gameServerSet, verbs: ['get'] },
+    { kind: Kinds.agonesServer, verbs: ['patch'] },
     { kind: Kinds.secret, verbs: ['get'], within: 'own' },
     { kind: Kinds.secret, verbs: ['create', 'patch'], within: 'own', name: PASSWORDS_SECRET },
     { kind: Kinds.lease, verbs: ['get', ...FOLLOW, 'delete'], within: 'own' },
@@ -39,9 +44,13 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
     { kind: Kinds.lease, verbs: ['get', 'create', 'update'], within: 'election', name: ELECTION_LEASE },
   ],
   agent: [
-    ...[Kinds.claim, Kinds.binding, Kinds.bgpPeer, Kinds.node].map((kind) => ({ kind, verbs: FOLLOW })),
+    ...[Kinds.claim, Kinds.binding, Kinds.bgpPeer, Kinds.dhcpLease, Kinds.node].map((kind) => ({
+      kind,
+      verbs: FOLLOW,
+    })),
     { kind: Kinds.secret, verbs: FOLLOW, within: 'own', name: PASSWORDS_SECRET },
     { kind: Kinds.binding, subresource: 'status', verbs: ['update'] },
+    { kind: Kinds.dhcpLease, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'create'] },
     { kind: Kinds.berthNode, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.lease, verbs: [...FOLLOW, 'create', 'patch'], within: 'own' },

@@ -4,6 +4,9 @@ export type Reason =
   | 'Valid'
   | 'InvalidPool'
   | 'OverlappingPool'
+  | 'InvalidEntry'
+  | 'InsideClusterRange'
+  | 'OffSubnet'
   // Allocation
   | 'Allocated'
   | 'OutsidePools'
@@ -14,6 +17,8 @@ export type Reason =
   | 'PoolNotAllowed'
   | 'PoolExhausted'
   | 'PortsExhausted'
+  | 'QuotaExceeded'
+  | 'Swapping'
   | 'AddressNotInPool'
   | 'AddressReserved'
   | 'AddressInUse'
@@ -30,6 +35,8 @@ export type Reason =
   | 'Recorded'
   | 'RecordMissing'
   | 'RecordChanged'
+  | 'LeaseNotRenewed'
+  | 'LeaseEnded'
   // Readiness
   | 'Serving'
   | 'Reserved'
@@ -52,6 +59,11 @@ export type Reason =
   | 'NodeWithoutAddress'
   | 'TooManyBackends'
   | 'NodeWithoutAgent'
+  // Egress
+  | 'EgressActive'
+  | 'EgressUnavailable'
+  | 'EgressConflict'
+  | 'SourcePortsExhausted'
   // Bindings
   | 'Placed'
   | 'AllNodesExcluded'
@@ -60,6 +72,7 @@ export type Reason =
   | 'ForeignMAC'
   | 'HostError'
   | 'HolderLost'
+  | 'NoStandby'
   // BGP
   | 'Established'
   | 'InvalidPeer'
@@ -70,6 +83,7 @@ export type Reason =
   // Events
   | 'Failover'
   | 'MoveRequested'
+  | 'Rebalanced'
   | 'MoveRefused'
   | 'NodeIneligible'
   | 'IgnoredSetting'

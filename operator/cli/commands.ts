@@ -4,6 +4,8 @@ import type { Address } from '../api/values/address.ts';
 import { DEFAULT_NAMESPACE } from '../api/names.ts';
 import type { Connection, ConnectionFlags } from './connection.ts';
 import type { Origin } from './import/import.ts';
+import type { MaintenanceFlags } from './maintenance/plan.ts';
+import type { RenumberFlags } from './maintenance/renumber.ts';
 import type { ManifestFlags } from './manifest.ts';
 import type { Format } from './output.ts';
 import { address, asn, list, seconds } from './parsers.ts';
@@ -32,27 +34,27 @@ export function addCommands(program: Command, version: string): void {
           .env('BERTH_NAMESPACE')
           .default(DEFAULT_NAMESPACE),
       )
-      .addOption(new Option('-o, --output <format>', 'print data in place of text').choices(['json', 'yaml']));
+      .addOption(new Option('-o, --output <format>', 'print JSON or YAML, for scripts').choices(['json', 'yaml']));
 
   command('status', 'show pools, addresses, agents, and whatever is not Ready')
     .option('-A, --all-namespaces', "show every namespace's addresses and claims")
     .action(async (flags: Flags & { allNamespaces?: boolean }) => {
-      const { status } = await import('./status.ts');
+      const { status } = await import('./status/status.ts');
       await connected(flags, (connection) =>
         status(connection, flags.allNamespaces ? undefined : connection.namespace, flags.output),
       );
     });
 
-  command('explain', 'follow the path from pool to backends, up to the first broken step')
-    .argument('<target...>', 'svc/NAME, pod/NAME, lbc/NAME or an address')
+  command('explain', 'show how a Service, pod or address is served, or where that fails and how to fix it')
+    .argument('<target...>', 'svc/NAME, pod/NAME, gs/NAME, lbc/NAME or an address')
     .action(async (words: string[], flags: Flags) => {
       const { explain, readTarget } = await import('./explain/explain.ts');
       const target = readTarget(words);
       await connected(flags, (connection) => explain(connection, target, flags.output));
     });
 
-  command('doctor', 'look for what keeps Berth from working')
-    .option('--live', "also try a short-lived Service, in Berth's namespace unless -n names another")
+  command('doctor', 'check Berth and the cluster for problems')
+    .option('--live', "also test real traffic, with a temporary Service in Berth's namespace or that of -n")
     .option('--pool <name>', 'with --live: the pool to try (default: the one that a Service would get)')
     .option('--timeout <duration>', `with --live: how long to wait for each step (default: ${LIVE_SECONDS}s)`, seconds)
     .action(async (flags: Flags & { live?: boolean; pool?: string; timeout?: number }) => {
@@ -63,21 +65,68 @@ export function addCommands(program: Command, version: string): void {
       await connected(flags, (connection) => doctor(connection, flags.output, settings));
     });
 
-  command('move', 'move an address to another node, with no gap')
-    .argument('<address>', 'a VIP', address)
-    .argument('<node>')
+  command('move', 'move an address to another node, with no pause in its traffic')
+    .argument('<address>', 'the address to move', address)
+    .argument('<node>', 'the node to move it to')
     .addOption(
       new Option('--timeout <duration>', 'how long to wait for the new holder').argParser(seconds).default(30, '30s'),
     )
     .action(async (vip: Address, node: string, flags: Flags & { timeout: number }) => {
-      const { move } = await import('./move.ts');
+      const { move } = await import('./maintenance/move.ts');
       await connected(flags, (connection) =>
         move(connection, { address: vip, node, timeoutMs: flags.timeout * 1000 }, flags.output),
       );
     });
 
-  command('import', "print VipPools for another load balancer's pools")
-    .addArgument(new Argument('<from>').choices(['metallb', 'kube-vip']))
+  const maintenance = (name: string, description: string, waitsFor: string, timeout: string): Command =>
+    command(name, description)
+      .option('-y, --yes', 'do not ask first')
+      .option('--dry-run', 'only show the plan')
+      .addOption(
+        new Option('--timeout <duration>', `how long to wait for ${waitsFor}`)
+          .argParser(seconds)
+          .default(seconds(timeout), timeout),
+      );
+
+  for (const [name, description] of [
+    ['drain', "move a node's addresses and withdraw its routes, so that it can reboot"],
+    ['undrain', 'let a drained node hold addresses and send routes again'],
+  ] as const) {
+    maintenance(name, description, 'the node', '2m')
+      .argument('<node>', "the Node's name")
+      .action(async (node: string, flags: Flags & MaintenanceFlags) => {
+        const commands = await import('./maintenance/drain.ts');
+        await connected(flags, (connection) => commands[name](connection, node, flags));
+      });
+  }
+
+  maintenance(
+    'rebalance',
+    'spread the addresses evenly over the nodes, with the fewest moves',
+    'each move',
+    '30s',
+  ).action(async (flags: Flags & MaintenanceFlags) => {
+    const { rebalance } = await import('./maintenance/rebalance.ts');
+    await connected(flags, (connection) => rebalance(connection, flags));
+  });
+
+  maintenance('renumber', 'give Services addresses of another pool, in every namespace', 'each Service', '30s')
+    .option('--from <pool>', 'the pool that they leave')
+    .addOption(
+      new Option('--stranded', 'in place of --from: the Services whose address is no longer in any pool').conflicts(
+        'from',
+      ),
+    )
+    .requiredOption('--to <pool>', 'the pool that they go to')
+    .action(async (flags: Flags & RenumberFlags & { stranded?: boolean }) => {
+      if (flags.from === undefined && !flags.stranded) throw new Error('pass --from POOL or --stranded');
+      if (flags.namespace) throw new Error('renumber covers every namespace; leave out --namespace');
+      const { renumber } = await import('./maintenance/renumber.ts');
+      await connected(flags, (connection) => renumber(connection, flags));
+    });
+
+  command('import', "translate another load balancer's configuration, and print it; nothing is changed")
+    .addArgument(new Argument('<from>', 'the load balancer').choices(['metallb', 'kube-vip']))
     .argument('[files...]', 'YAML or JSON, or - for standard input (default: read every namespace of the cluster)')
     .option('-f, --filename <files...>', 'the same, as kubectl spells it')
     .action(async (origin: Origin, files: string[], flags: Flags & { filename?: string[] }) => {
@@ -94,15 +143,15 @@ export function addCommands(program: Command, version: string): void {
     .command('manifest')
     .description('print a manifest')
     .command('control-plane')
-    .description("print the static pod for kubeadm's controlPlaneEndpoint")
-    .requiredOption('--address <addresses>', 'the VIP, or one for each family', list)
-    .requiredOption('--peers <addresses>', "the control-plane nodes' own addresses on the VIP's link", list)
+    .description("print a static pod that gives the API servers one address, for kubeadm's controlPlaneEndpoint")
+    .requiredOption('--address <addresses>', 'the shared address, or one each for IPv4 and IPv6', list)
+    .requiredOption('--peers <addresses>', "the control-plane nodes' own addresses, on the same network", list)
     .option('--ports <ports>', "each a port or port:targetPort; the first is the API server's", list, ['6443'])
     .option('--source-ranges <cidrs>', 'the admitted clients, nodes and pods included (default: all)', list)
-    .option('--bgp-peers <addresses>', 'announce the VIP to these routers, and not at layer 2', list)
+    .option('--bgp-peers <addresses>', 'announce the address to these routers by BGP, in place of layer 2', list)
     .option('--asn <number>', "the routers' AS number", asn)
     .option('--local-asn <number>', "the nodes' AS number", asn)
-    .option('--folder <path>', 'where the node keeps the file (default: /etc/berth)')
+    .option('--folder <path>', "where the node keeps the pod's settings (default: /etc/berth)")
     .option('--image <image>', "Berth's image", `berth:${version}`)
     .action(async (flags: ManifestFlags) => {
       const { controlPlaneManifest } = await import('./manifest.ts');

@@ -3,7 +3,8 @@ import { type Kind, Kinds } from '../api/kinds.ts';
 import type { Pod, Workload } from '../api/kubernetes.ts';
 import { API_VERSION, ELECTION_LEASE, SYSTEM_NAMESPACE } from '../api/names.ts';
 import { PERMISSIONS } from '../api/permissions.ts';
-import { parseBoolean, someOf } from '../api/values/text.ts';
+import type { Classes } from '../api/requests/service-request.ts';
+import { parseBoolean, parseList, someOf } from '../api/values/text.ts';
 import { hasStatus } from '../kube/client.ts';
 import type { Connection } from './connection.ts';
 import type { Check } from './output.ts';
@@ -14,8 +15,7 @@ const PROXY_PODS = 'app.kubernetes.io/component=proxy';
 type PodWithImages = Pod & { spec: { containers?: { image: string }[] } };
 
 /** The controller's settings, by its Deployment. Without one they are the defaults. */
-export interface Installation {
-  servesUnclassed: boolean;
+export interface Installation extends Classes {
   servesTencentClb: boolean;
   electionNamespace: string;
 }
@@ -31,7 +31,8 @@ export async function readInstallation(connection: Connection): Promise<Installa
     name: 'berth-controller',
   });
   return {
-    servesUnclassed: parseBoolean(flagOf(deployment, 'serve-unclassed') ?? '') ?? true,
+    otherClasses: parseList(flagOf(deployment, 'other-classes')),
+    serveUnclassed: parseBoolean(flagOf(deployment, 'serve-unclassed') ?? '') ?? true,
     servesTencentClb: parseBoolean(flagOf(deployment, 'serve-tencent-clb') ?? '') ?? true,
     electionNamespace: flagOf(deployment, 'election-namespace') ?? SYSTEM_NAMESPACE,
   };
@@ -47,8 +48,8 @@ export async function missingCrds({ client }: Connection, ...more: Kind[]): Prom
 }
 
 async function checkCrds(connection: Connection): Promise<Check> {
-  const missing = await missingCrds(connection, Kinds.berthNode, Kinds.bgpPeer);
-  if (missing.length === 0) return { name: 'CRDs', level: 'ok', message: 'all five are served' };
+  const missing = await missingCrds(connection, Kinds.berthNode, Kinds.bgpPeer, Kinds.dhcpLease);
+  if (missing.length === 0) return { name: 'CRDs', level: 'ok', message: 'all six are served' };
   return {
     name: 'CRDs',
     level: 'problem',
@@ -93,14 +94,14 @@ async function checkPermissions(connection: Connection, installation: Installati
   }
 }
 
-async function checkController(connection: Connection, { electionNamespace }: Installation): Promise<Check> {
+export async function checkController(connection: Connection, { electionNamespace }: Installation): Promise<Check> {
   const name = 'Controller';
   const lease = await connection.get(Kinds.lease, { namespace: electionNamespace, name: ELECTION_LEASE });
   if (lease && isFresh(lease))
     return { name, level: 'ok', message: `${lease.spec?.holderIdentity?.split('_')[0]} leads` };
   if (!lease && connection.forbidden.has(Kinds.lease.plural))
     return { name, level: 'skipped', message: 'you may not read leases' };
-  const message = `no controller renews the Lease ${electionNamespace}/${ELECTION_LEASE}, so nothing new is allocated`;
+  const message = `no controller renews the Lease ${electionNamespace}/${ELECTION_LEASE}, so nothing new is allocated, and every status may be outdated`;
   return {
     name,
     level: 'problem',

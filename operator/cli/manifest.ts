@@ -167,6 +167,10 @@ export function controlPlaneManifest(flags: ManifestFlags): string {
         labels: { [Label.static]: 'true' },
         annotations: {
           [Annotation.staticAddresses]: flags.address.map((text) => parsePrefixed(text)?.address.text).join(),
+          // Under BGP no one node holds the address, and no Service can join it.
+          [Annotation.staticPorts]: flags.bgpPeers
+            ? undefined
+            : flags.ports.map((entry) => readListener(entry)?.port).join(),
         },
       },
       spec: {

@@ -1,7 +1,8 @@
 /** Reads the values of flags and arguments. */
 import { InvalidArgumentError } from 'commander';
-import { parseAddress } from '../api/values/address.ts';
+import { parseAddress, parsePrefixed } from '../api/values/address.ts';
 import { parseAsn, parseBoolean, parseList, parsePort } from '../api/values/text.ts';
+import { orAbsent } from '../lib/or-absent.ts';
 
 function parser<T>(parse: (text: string) => T | undefined, wanted: string): (text: string) => T {
   return (text) => {
@@ -14,11 +15,16 @@ function parser<T>(parse: (text: string) => T | undefined, wanted: string): (tex
 export const port = parser(parsePort, 'a port from 1 to 65535');
 export const flag = parser(parseBoolean, 'true or false');
 export const address = parser(parseAddress, 'an IP address');
-export const list = parser((text) => (parseList(text).length > 0 ? parseList(text) : undefined), 'a comma list');
+export const cidrs = parser(
+  (text) => (parseList(text).every(parsePrefixed) ? parseList(text) : undefined),
+  'a comma list of CIDRs',
+);
+export const list = parser((text) => orAbsent(parseList(text)), 'a comma list');
 export const positive = parser(
   (text) => (/^[1-9]\d{0,6}$/.test(text) ? Number(text) : undefined),
   'a positive whole number',
 );
+export const whole = parser((text) => (/^\d{1,7}$/.test(text) ? Number(text) : undefined), 'a whole number');
 export const asn = parser(parseAsn, 'an AS number from 1 to 4294967295');
 export const seconds = parser(
   (text) => (/^[1-9]\d{0,4}[sm]$/.test(text) ? parseInt(text) * (text.endsWith('m') ? 60 : 1) : undefined),

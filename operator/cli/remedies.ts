@@ -7,6 +7,18 @@ export const REMEDIES = {
   Pools: {
     InvalidPool: ['A field of the pool cannot be read.', 'Correct the entry that the message names.'],
     OverlappingPool: ['An older pool has some of the same addresses.', 'Remove them from one of the two.'],
+    InvalidEntry: [
+      'An entry of addresses cannot be used, and the others are in use.',
+      'Correct the entry that the message names.',
+    ],
+    InsideClusterRange: [
+      "The pool has addresses that Kubernetes gives to pods or to Services' cluster IPs.",
+      "Use addresses outside the cluster's own ranges.",
+    ],
+    OffSubnet: [
+      "Some addresses are on no node's subnet, so clients probably cannot reach them.",
+      "Correct the addresses. If the router does ask for them on the nodes' segment, name that interface in the pool.",
+    ],
   },
   'Getting an address': {
     InvalidRequest: [
@@ -30,6 +42,11 @@ export const REMEDIES = {
       "No address has room for the pod's ports.",
       'Add addresses, or widen listenerPorts, MinPort and MaxPort.',
     ],
+    QuotaExceeded: [
+      'The namespace has all that the pool allows it.',
+      "Free some addresses or ports, or raise the pool's perNamespace.",
+    ],
+    Swapping: ["Two Services have asked for each other's addresses, and this one lets go first.", 'Wait a moment.'],
     AddressNotInPool: [
       'The requested address is in no pool that was asked for.',
       'Add it to a pool, or ask for another.',
@@ -54,7 +71,7 @@ export const REMEDIES = {
     ],
     OutsidePools: [
       'It is served on an address that no pool has any more.',
-      'Put the address back in a pool, or ask for another.',
+      'Put the address back in a pool, or run berth renumber --stranded --to POOL.',
     ],
     NotAllocated: ['The claim has no address.', 'See the condition Allocated.'],
     ClaimNameTaken: ['A hand-written claim has the name that the Service or pod needs.', 'Rename one of them.'],
@@ -76,12 +93,18 @@ export const REMEDIES = {
     ],
   },
   'Outside sources': {
-    Reserving: ['NetBox or the provisioner has not answered yet.', "Wait, or see the pool's condition."],
+    Reserving: [
+      'NetBox, the provisioner or the DHCP server has not answered yet.',
+      "Wait, or see the pool's condition.",
+    ],
     Releasing: [
       'A node has not let go of the address yet, or its source has not confirmed the release.',
       "Bring the named node's agent back; if the node is off, delete it or taint it out-of-service. For a source, see the pool's condition.",
     ],
-    SourceUnavailable: ['The source cannot be reached.', "Check the pool's url, its certificate and the network."],
+    SourceUnavailable: [
+      'The source cannot be reached.',
+      "Check the pool's url, its certificate and the network. For DHCP, check that the server runs and has a free address.",
+    ],
     TokenRefused: ['The source refuses the token.', "Put a valid one in the pool's Secret."],
     SourceRefused: ['The source turned the request down.', 'Act on its reason, which the message quotes.'],
     BadReply: [
@@ -90,6 +113,14 @@ export const REMEDIES = {
     ],
     RecordMissing: ['The source has lost its record of an address, which keeps serving.', 'Restore the record.'],
     RecordChanged: ['Somebody has changed the record of an address, which keeps serving.', 'Undo the change.'],
+    LeaseNotRenewed: [
+      'No DHCP server has renewed the lease. The address keeps serving until the lease ends.',
+      'Bring the server back. kubectl get dhcpleases shows how long there is.',
+    ],
+    LeaseEnded: [
+      'The DHCP server has taken the address back, or its lease has run out. Berth asks for another.',
+      'Tell your clients the new address. To keep one, reserve it on the server for the MAC of its DhcpLease.',
+    ],
   },
   Nodes: {
     NoEligibleNode: [
@@ -116,6 +147,7 @@ export const REMEDIES = {
       'The holder has lost the address, and no standby has reported.',
       'Look at the agents with berth doctor.',
     ],
+    NoStandby: ['No other node would take the address if its holder failed.', 'Remove the cause for one more node.'],
     Programming: ['The nodes are still at it.', 'Wait a moment. If it lasts, run berth doctor.'],
     Failover: [
       'A standby took the address from a silent holder.',
@@ -142,6 +174,20 @@ export const REMEDIES = {
       "Put it under the key password of that Secret, in Berth's namespace.",
     ],
     NoNodeSelected: ['No node is to speak with the router.', "Correct the peer's nodeSelector, or label the nodes."],
+  },
+  Egress: {
+    EgressUnavailable: [
+      'Some pods, or all, cannot leave from the address.',
+      'Remove the cause that the message names, or move those pods.',
+    ],
+    EgressConflict: [
+      'An older Service with egress selects some of the same pods, and they leave from its address.',
+      'Take berth.dev/egress off one of the two, or narrow a selector.',
+    ],
+    SourcePortsExhausted: [
+      "A node's pods have used up its 1,024 source ports towards one destination, and new connections wait or fail.",
+      'Reuse connections, or spread the pods over more nodes.',
+    ],
   },
   Backends: {
     NoEndpoints: [
@@ -195,10 +241,12 @@ type GoodNews =
   | 'Reserved'
   | 'PolicyAccepted'
   | 'Healthy'
+  | 'EgressActive'
   | 'Placed'
   | 'Announced'
   | 'Established'
-  | 'MoveRequested';
+  | 'MoveRequested'
+  | 'Rebalanced';
 
 // Its type makes a new reason with no remedy fail to compile.
 const BY_REASON: Record<Exclude<Reason, GoodNews>, Remedy> = {
@@ -207,6 +255,7 @@ const BY_REASON: Record<Exclude<Reason, GoodNews>, Remedy> = {
   ...REMEDIES['Outside sources'],
   ...REMEDIES.Nodes,
   ...REMEDIES.BGP,
+  ...REMEDIES.Egress,
   ...REMEDIES.Backends,
 };
 

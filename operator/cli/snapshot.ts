@@ -1,9 +1,10 @@
-import { type Address, bindingName, parseAddresses } from '../api/values/address.ts';
+import { type Address, addressOfBinding, bindingName, parseAddresses } from '../api/values/address.ts';
 import { type AgentReport, nodeOfLease, reportOf } from '../api/agent-report.ts';
 import type { BerthNode } from '../api/berth-node.ts';
 import type { BgpPeer } from '../api/bgp.ts';
 import type { VipBinding } from '../api/binding.ts';
 import type { LoadBalancerClaim } from '../api/claim.ts';
+import type { DhcpLease } from '../api/dhcp-lease.ts';
 import { type Kind, Kinds } from '../api/kinds.ts';
 import {
   type EndpointSlice,
@@ -12,10 +13,12 @@ import {
   type Node,
   type Resource,
   type Service,
+  type ServiceCidr,
   serviceKeyOf,
 } from '../api/kubernetes.ts';
 import { Label } from '../api/names.ts';
 import type { VipPool } from '../api/pool.ts';
+import type { Finding } from '../api/reasons.ts';
 import { SetMap } from '../lib/set-map.ts';
 import { type Candidate, type Flaw, judgeNodes } from '../core/placement/eligibility.ts';
 import { AllocationIndex } from '../core/ipam/allocation-index.ts';
@@ -23,6 +26,8 @@ import { needsOf } from '../core/placement/needs.ts';
 import { Network, type NodeNetwork } from '../core/ipam/network.ts';
 import { conditionsOf, internalAddressesOf } from '../core/placement/node-conditions.ts';
 import type { Inventory } from '../core/pools/pool-access.ts';
+import type { Pool } from '../core/pools/pool.ts';
+import { type Surroundings, warningsOn } from '../core/pools/warnings.ts';
 import { Pools } from '../core/pools/pools.ts';
 import { claimStateOf } from '../core/ipam/claim-state.ts';
 import type { Connection } from './connection.ts';
@@ -43,6 +48,8 @@ interface Lists {
   leases: Lease[];
   berthNodes: BerthNode[];
   bgpPeers: BgpPeer[];
+  dhcpLeases: DhcpLease[];
+  serviceCidrs: ServiceCidr[];
 }
 
 export const isFresh = ({ spec }: Lease): boolean =>
@@ -79,23 +86,44 @@ export class Snapshot {
   readonly claims: Map<string, LoadBalancerClaim>;
   readonly bindings: Map<string, VipBinding>;
   readonly services: Map<string, Service>;
+  readonly dhcpLeases: Map<string, DhcpLease>;
   readonly nodes: Node[];
   readonly members: NodeInfo[];
   readonly inventory: Inventory;
+  /** Whether the user may read what tells a live agent. */
+  readonly knowsAgents: boolean;
+  readonly surroundings: Surroundings;
+  /** The addresses that are not released, in order. */
+  readonly inUse: { address: Address; binding: VipBinding }[];
   readonly #slices = new SetMap<string, EndpointSlice>();
 
-  constructor(lists: Lists) {
+  constructor(lists: Lists, forbidden: ReadonlySet<string> = new Set()) {
+    this.knowsAgents = ![Kinds.node, Kinds.lease, Kinds.berthNode].some(({ plural }) => forbidden.has(plural));
     this.pools = lists.pools;
     this.nodes = lists.nodes;
     this.bgpPeers = lists.bgpPeers;
     this.claims = byKey(lists.claims);
     this.bindings = byKey(lists.bindings);
     this.services = byKey(lists.services);
+    this.dhcpLeases = byKey(lists.dhcpLeases);
     const leases = new Map(lists.leases.map((lease) => [nodeOfLease(lease), lease]));
     const berthNodes = byKey(lists.berthNodes);
     this.members = lists.nodes.map((node) =>
       memberOf(node, leases.get(node.metadata.name), berthNodes.get(node.metadata.name)),
     );
+    this.surroundings = {
+      clusterRanges: [
+        ...lists.serviceCidrs.flatMap(({ spec }) => spec.cidrs),
+        ...lists.nodes.flatMap(({ spec }) => spec?.podCIDRs ?? []),
+      ],
+      knowsSubnets: this.members.some(({ links }) => links.length > 0),
+    };
+    this.inUse = lists.bindings
+      .flatMap((binding) => {
+        const address = addressOfBinding(binding.metadata.name);
+        return address && !binding.spec.released ? { address, binding } : [];
+      })
+      .sort((a, b) => a.address.family.localeCompare(b.address.family) || (a.address.value < b.address.value ? -1 : 1));
     for (const slice of lists.slices) this.#slices.add(serviceKeyOf(slice), slice);
 
     const allocations = new AllocationIndex();
@@ -124,20 +152,50 @@ export class Snapshot {
       const all = await connection.list(kind);
       return forbidden.delete(kind.plural) ? connection.list(kind, { namespace }) : all;
     };
-    const [pools, claims, bindings, services, slices, nodes, namespaces, leases, berthNodes, bgpPeers] =
-      await Promise.all([
-        connection.list(Kinds.pool),
-        widest(Kinds.claim),
-        connection.list(Kinds.binding),
-        widest(Kinds.service),
-        widest(Kinds.endpointSlice),
-        connection.list(Kinds.node),
-        connection.list(Kinds.namespace),
-        connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),
-        connection.list(Kinds.berthNode),
-        connection.list(Kinds.bgpPeer),
-      ]);
-    return new Snapshot({ pools, claims, bindings, services, slices, nodes, namespaces, leases, berthNodes, bgpPeers });
+    const [
+      pools,
+      claims,
+      bindings,
+      services,
+      slices,
+      nodes,
+      namespaces,
+      leases,
+      berthNodes,
+      bgpPeers,
+      dhcpLeases,
+      serviceCidrs,
+    ] = await Promise.all([
+      connection.list(Kinds.pool),
+      widest(Kinds.claim),
+      connection.list(Kinds.binding),
+      widest(Kinds.service),
+      widest(Kinds.endpointSlice),
+      connection.list(Kinds.node),
+      connection.list(Kinds.namespace),
+      connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),
+      connection.list(Kinds.berthNode),
+      connection.list(Kinds.bgpPeer),
+      connection.list(Kinds.dhcpLease),
+      connection.list(Kinds.serviceCidr),
+    ]);
+    return new Snapshot(
+      {
+        pools,
+        claims,
+        bindings,
+        services,
+        slices,
+        nodes,
+        namespaces,
+        leases,
+        berthNodes,
+        bgpPeers,
+        dhcpLeases,
+        serviceCidrs,
+      },
+      forbidden,
+    );
   }
 
   readonly slicesOf = (service: string): EndpointSlice[] => this.#slices.get(service);
@@ -146,12 +204,12 @@ export class Snapshot {
     return this.bindings.get(bindingName(address));
   }
 
+  warningsOn(pool: Pool): Finding[] {
+    return warningsOn(pool, this.inventory, this.surroundings);
+  }
+
   /** Each node's flaw as the address's holder, if it has one. */
-  flawsOf(address: Address, { spec }: VipBinding): Map<string, Flaw | undefined> {
-    return judgeNodes(
-      this.members,
-      needsOf(address, this.inventory.allocations.claimsOn(address), spec, this),
-      spec.nodes,
-    );
+  flawsOf(address: Address, { spec }: VipBinding, members = this.members): Map<string, Flaw | undefined> {
+    return judgeNodes(members, needsOf(address, this.inventory.allocations.claimsOn(address), spec, this), spec.nodes);
   }
 }

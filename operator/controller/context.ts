@@ -1,3 +1,4 @@
+import type { Classes } from '../api/requests/service-request.ts';
 import type { Client } from '../kube/client.ts';
 import type { Term } from '../kube/election.ts';
 import type { Events } from '../kube/events.ts';
@@ -6,13 +7,14 @@ import type { Logger } from '../lib/log.ts';
 import type { Acknowledgements } from './cache/acknowledgements.ts';
 import type { Cluster } from './cache/cluster.ts';
 
-export interface ControllerSettings extends OperatorSettings {
-  serveUnclassed: boolean;
+export interface ControllerSettings extends OperatorSettings, Classes {
   serveTencentClb: boolean;
   electionNamespace: string;
   electionSeconds: number;
   clusterName?: string;
   auditSeconds: number;
+  rebalanceSeconds: number;
+  podRanges?: string[];
 }
 
 /** What the reconcilers of one term share. None calls another or fills another's queue. */

@@ -13,12 +13,15 @@ import { Acknowledgements } from './cache/acknowledgements.ts';
 import { Cluster } from './cache/cluster.ts';
 import { ClaimReconciler } from './claim/reconciler.ts';
 import type { Context, ControllerSettings } from './context.ts';
+import { DhcpLeaseReconciler } from './dhcp-lease/reconciler.ts';
+import { EgressReconciler } from './egress/reconciler.ts';
 import { ExternalIpam } from './ipam/external-ipam.ts';
 import { LeaderLease } from './leader-lease.ts';
 import { reportCluster } from './metrics.ts';
 import { NodeReconciler } from './node/reconciler.ts';
 import { PodReconciler } from './pod/reconciler.ts';
 import { PoolReconciler } from './pool/reconciler.ts';
+import { RebalanceReconciler } from './rebalance/reconciler.ts';
 import { ServiceReconciler } from './service/reconciler.ts';
 
 /** Requests in flight for each kind: enough to hide the API server's latency, and few enough not to crowd it. */
@@ -82,7 +85,10 @@ export class Controller extends BerthOperator {
       new ServiceReconciler(context, queue('services')),
       new PodReconciler(context, queue('pods')),
       new PoolReconciler(context, queue('pools'), ipam),
+      new EgressReconciler(context, queue('egress')),
+      new DhcpLeaseReconciler(context, queue('dhcp-leases')),
       new BgpPeerReconciler(context, queue('bgp-peers')),
+      new RebalanceReconciler(context, queue('rebalance')),
       new BindingReconciler(context, { update: queue('bindings'), create: queue('new-bindings') }, ipam, releasing),
     ];
 

@@ -25,8 +25,8 @@ export interface OperatorSettings {
   health?: HealthAddress;
 }
 
-/** Starts a watch that fills the store, and resolves at its first complete list. */
-export type Follow = <T extends Resource>(store: Store<T>, scope?: WatchScope) => Promise<void>;
+/** Starts a watch that fills the store, and resolves at its first complete list. `until` ends it early. */
+export type Follow = <T extends Resource>(store: Store<T>, scope?: WatchScope, until?: AbortSignal) => Promise<void>;
 
 /**
  * The base of the controller and the agent. It keeps the framework's life cycle, kubeconfig and logger, and replaces
@@ -84,8 +84,9 @@ export abstract class BerthOperator extends Operator {
   protected connect(options: ClientOptions & { signal: AbortSignal }): { client: Client; follow: Follow } {
     setMaxListeners(0, options.signal);
     const client = new Client(this.#transport, options);
-    const follow: Follow = (store, scope = {}) => {
-      void new Watch(client, store, scope).run(this.log, options.signal);
+    const follow: Follow = (store, scope = {}, until) => {
+      const signal = until ? AbortSignal.any([options.signal, until]) : options.signal;
+      void new Watch(new Client(this.#transport, { ...options, signal }), store, scope).run(this.log, signal);
       return store.listed;
     };
     return { client, follow };
@@ -105,7 +106,9 @@ export abstract class BerthOperator extends Operator {
     const latest = new Map<string, ResourceEvent>();
     store.onChange((key, now, before) => {
       const object = { apiVersion: apiVersionOf(kind), kind: plural, ...(now ?? before) } as ResourceEvent['object'];
-      const changed = before?.metadata.uid === now?.metadata.uid ? ResourceEventType.Modified : ResourceEventType.Added;
+      // An object is new to the handler until that has taken its first event.
+      const isNew = before?.metadata.uid !== now?.metadata.uid || latest.get(key)?.type === ResourceEventType.Added;
+      const changed = isNew ? ResourceEventType.Added : ResourceEventType.Modified;
       const type = now ? changed : ResourceEventType.Deleted;
       latest.set(key, { type, object, meta: ResourceMetaImpl.createWithPlural(plural, object) });
       queue.add(key);

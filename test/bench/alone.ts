@@ -4,7 +4,7 @@ import { busyUdp } from './busy-udp.ts';
 import { controlPlane } from './control-plane.ts';
 import { direct } from './direct.ts';
 import { calm, upgrade } from './disturbances.ts';
-import { failover, failoverMany } from './failover.ts';
+import { failover, failoverFast, failoverMany } from './failover.ts';
 import { idle } from './idle.ts';
 import { listeners } from './listeners.ts';
 import { burst } from './scale/burst.ts';
@@ -12,9 +12,11 @@ import { changes } from './scale/changes.ts';
 
 const SCENARIOS = {
   failover,
+  'failover-fast': failoverFast,
   'failover-many': failoverMany,
   upgrade,
   calm,
+  'calm-fast': () => calm('30ms'),
   'busy-udp': busyUdp,
   'control-plane': controlPlane,
   idle,

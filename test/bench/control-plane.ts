@@ -34,10 +34,10 @@ export async function controlPlane() {
   const kills = [];
   for (const node of [...PLANE.nodes, ...PLANE.nodes]) {
     await settle();
-    kills.push(...(await gapsAround([attempt], kill[node], 3000)));
+    kills.push(...(await gapsAround([attempt], kill[node], { afterMs: 3000 })));
     kill[node] = await startServerOn(node);
   }
-  const [cuts] = await cutRepeatedly(10, [PLANE.vip], [attempt], settle);
+  const [cuts] = await cutRepeatedly(10, [PLANE.vip], [attempt], { prepare: settle });
   const row = table('gap between answered HTTPS requests', 'median', 'worst');
   row(`one of two API servers killed, ${kills.length} times`, ...spread(kills));
   row(`the holder cut off, ${cuts.length} times`, ...spread(cuts));

@@ -2,7 +2,7 @@
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fatesOf, openFlows } from '../e2e/backends.ts';
-import { afterwards, BEHIND_N3, lab, recordMoves, serve, signalAgent } from '../e2e/fixture.ts';
+import { afterwards, api, BEHIND_N3, lab, recordMoves, serve, signalAgent } from '../e2e/fixture.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
 import { loseFrames, setSwitchRules } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
@@ -39,8 +39,9 @@ export async function upgrade() {
   }
 }
 
-export async function calm() {
+export async function calm(failoverAfter) {
   const minutes = 10;
+  await api.patch('pool', 'lan', { spec: { failoverAfter } });
   const vips = [];
   for (const node of ['n1', 'n2', 'n3']) vips.push(...(await serve(`web-${node}`, {}, BEHIND_N3, node)));
   const direct = await serve('direct', { forwarding: 'Direct' });

@@ -8,6 +8,7 @@ import { until } from '../lab/shell.ts';
 import { accepts } from '../lab/clients/traffic.ts';
 import { addWidePool, serveMany } from './crowd.ts';
 import { connecting, cutRepeatedly } from './gaps.ts';
+import { idleCost } from './idle.ts';
 import { withKeepalived } from './keepalived.ts';
 import { monitor } from './monitor.ts';
 import { median, spread, table } from './report.ts';
@@ -42,11 +43,31 @@ export async function failover() {
   }
 
   const vips = await serve('web', {}, BEHIND_N3);
-  report('Berth', await cutRepeatedly(CUTS, vips, connecting(vips), () => settleOn(vips, 'n1')));
+  report('Berth', await cutRepeatedly(CUTS, vips, connecting(vips), { prepare: () => settleOn(vips, 'n1') }));
   await settleOn(vips, 'n1');
   await killApi(lab);
   afterwards(() => startApi(lab));
   report('Berth, API server stopped', await cutRepeatedly(CUTS, vips, connecting(vips)));
+}
+
+export async function failoverFast() {
+  const columns = [
+    'IPv4 median',
+    'worst',
+    'IPv6 median',
+    'worst',
+    'frames a second',
+    "busiest agent's share of a core",
+  ];
+  const row = table(`failoverAfter; gap over ${CUTS} cuts`, ...columns);
+  const vips = await serve('web', {}, BEHIND_N3);
+  for (const failoverAfter of ['100ms', '30ms']) {
+    await api.patch('pool', 'lan', { spec: { failoverAfter } });
+    await settleOn(vips, 'n1');
+    const { frames, share } = await idleCost(20);
+    const gaps = await cutRepeatedly(CUTS, vips, connecting(vips), { prepare: () => settleOn(vips, 'n1'), everyMs: 3 });
+    row(failoverAfter, ...gaps.flatMap(spread), frames, share);
+  }
 }
 
 export async function failoverMany() {

@@ -5,22 +5,21 @@ import { cut, holdersOf, mend } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { accepts } from '../lab/clients/traffic.ts';
 
-const EVERY_MS = 10;
 const LONGEST_MS = 120_000;
 /** A gap that is longer than this is infinite. */
 export const LONGEST_GAP_MS = 40_000;
 
 /**
- * Makes a new attempt every 10 ms, since the kernel repeats a lost SYN only after a second. Returns, for each kind of
+ * Makes a new attempt every `everyMs`, since the kernel repeats a lost SYN only after a second. Returns, for each kind of
  * attempt, the longest time between two successes from just before the fault until `afterMs` after it.
  */
-export async function gapsAround(attempts, fault, afterMs = 1000) {
+export async function gapsAround(attempts, fault, { afterMs = 1000, everyMs = 10 } = {}) {
   const successes = attempts.map(() => []);
   const started = performance.now();
   const timer = setInterval(() => {
     if (performance.now() - started > LONGEST_MS) return clearInterval(timer);
     attempts.forEach((attempt, index) => attempt().then((ok) => ok && successes[index].push(performance.now())));
-  }, EVERY_MS);
+  }, everyMs);
   const allSince = (time) => until('an answer', () => successes.every((times) => times.at(-1) > time), LONGEST_GAP_MS);
   try {
     // At a random phase of the probes and adverts.
@@ -43,14 +42,14 @@ const soleHolder = (vips) =>
   });
 
 /** Cuts the holder off, again and again. Returns the gaps, for each kind of attempt. */
-export async function cutRepeatedly(times, vips, attempts, prepare = async () => {}) {
+export async function cutRepeatedly(times, vips, attempts, { prepare = async () => {}, everyMs } = {}) {
   const rounds = [];
   while (rounds.length < times) {
     await prepare();
     const holder = await soleHolder(vips);
     // With the last holder's MAC, the client would be served by that node's kube-proxy and see no gap.
     await lab.ip('client', 'neighbour flush all');
-    rounds.push(await gapsAround(attempts, () => cut(lab, holder)));
+    rounds.push(await gapsAround(attempts, () => cut(lab, holder), { everyMs }));
     await mend(lab, holder);
     await soleHolder(vips);
     await sleep(1500);

@@ -18,17 +18,21 @@ const FOLDER = 'dist/bench';
 // Each heat gets a new cluster: a restart of the API server or a crowd of Services leaves a slower one behind.
 const HEATS = [
   ['one', 'thousand'],
+  ['services-direct'],
+  ['services-bgp'],
   ['cut', 'restart', 'stall', 'cut-no-api', 'outage'],
   ['node-death'],
   ['bgp-death'],
   ['ten-thousand'],
 ];
 const CONTESTS = HEATS.flat();
-// A peer needs another set-up for BGP, and so takes part in that only if its file says so.
-const AT_LAYER_2 = CONTESTS.filter((name) => name !== 'bgp-death');
+// A peer needs another set-up for these, and so takes part in them only if its file says so.
+const BY_BGP = ['bgp-death', 'services-bgp'];
+const AT_LAYER_2 = CONTESTS.filter((name) => !BY_BGP.includes(name) && name !== 'services-direct');
 // Here too each list gets a new cluster.
 const ALONE = [
   ['failover', 'failover-many', 'upgrade', 'calm', 'busy-udp', 'control-plane', 'idle', 'burst', 'listeners', 'direct'],
+  ['failover-fast', 'calm-fast'],
   ['changes'],
 ];
 const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'limits', 'nodes'];
@@ -90,7 +94,7 @@ console.log(machine);
 
 if (chosen(['limits']).length > 0) await limits();
 if (chosen(CONTESTS).length > 0) {
-  if (chosen(['bgp-death']).length > 0) await installRouters();
+  if (chosen(BY_BGP).length > 0) await installRouters();
   rmSync(FOLDER, { recursive: true, force: true });
   mkdirSync(FOLDER, { recursive: true });
   const results = [];

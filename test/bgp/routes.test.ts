@@ -1,8 +1,9 @@
 // Which nodes send which routes, as Services, pods and pools change.
 import { expect } from 'chai';
 import { ECHOES, BEHIND_WEB, kill, openFlows, expectIntact, servedBy, startBackend } from '../e2e/backends.ts';
-import { api, BOTH, lab, onlyOn, serve, useCluster, POOL } from '../e2e/fixture.ts';
+import { afterwards, api, BOTH, freshPod, lab, onlyOn, serve, useCluster, POOL } from '../e2e/fixture.ts';
 import { peerWith, routedTo, routePool } from '../e2e/routing.ts';
+import { stopAgentWithNode } from '../e2e/shutdown.ts';
 import { ports, service } from '../lab/clients/objects.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
@@ -103,24 +104,17 @@ describe('the routes of a pool', () => {
     );
   });
 
-  it('are withdrawn by a node that shuts down', async () => {
+  it('are withdrawn by a node that shuts down, before its agent ends, and come back with the node', async () => {
     const frr = await routePool();
     const vips = await serve('web');
     await routedTo(frr, vips);
-    const condition = { type: 'Ready', status: 'False', reason: 'KubeletNotReady', message: 'node is shutting down' };
-    // The kubelet undoes this at its next report.
-    await soon('n2 to withdraw', async () => {
-      await lab.kubectl(
-        'patch',
-        'node',
-        'n2',
-        '--subresource=status',
-        '--patch',
-        JSON.stringify({ status: { conditions: [condition] } }),
-      );
-      return !(ipv4Of('n2') in (await frr.paths(vips[0])));
-    });
-    await routedTo(frr, vips);
+    afterwards(() => freshPod('n2'));
+    const resume = await stopAgentWithNode('n2');
+    // Sooner than the routes of a dead agent lapse.
+    await until('n2 to withdraw', async () => !(ipv4Of('n2') in (await frr.paths(vips[0]))), 15_000);
+    await resume();
+    await freshPod('n2');
+    await routedTo(frr, vips, NODES);
   });
 
   it('are added to a pool that is announced at layer 2, under its open connections', async () => {

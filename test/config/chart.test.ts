@@ -27,6 +27,32 @@ describe('the chart', () => {
       expect(await render(values).then(String, ({ message }) => message.split('failed:')[1])).to.contain(text));
   }
 
+  it('takes the usual values, and keeps the labels that its selectors need', async () => {
+    const digest = `sha256:${'ab'.repeat(32)}`;
+    const usual = {
+      affinity: { nodeAffinity: {} },
+      podLabels: { team: 'net', 'app.kubernetes.io/name': 'other' },
+      podAnnotations: { note: 'a: b' },
+      extraEnv: [{ name: 'NO_PROXY', value: '*' }],
+    };
+    const topologySpreadConstraints = [{ maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway' }];
+    const controller = { ...usual, topologySpreadConstraints, otherClasses: ['a/b', 'c/d'], rebalanceSeconds: 0 };
+    const find = await render({ image: { tag: '1', digest }, controller, agent: usual });
+    const pods = [
+      find('Deployment', 'berth-controller'),
+      ...['agent', 'proxy', 'bgp'].map((name) => find('DaemonSet', `berth-${name}`)),
+    ];
+    for (const { metadata, spec } of pods.map((each) => each.spec.template)) {
+      expect(metadata.labels).to.include({ team: 'net', 'app.kubernetes.io/name': 'berth' });
+      expect([metadata.annotations, spec.affinity]).to.deep.equal([usual.podAnnotations, usual.affinity]);
+      expect(spec.containers[0].image).to.equal(`berth:1@${digest}`);
+    }
+    const [ofController, ofAgent] = pods.map((each) => each.spec.template.spec);
+    for (const { containers } of [ofController, ofAgent]) expect(containers[0].env).to.deep.include(usual.extraEnv[0]);
+    expect(ofController.topologySpreadConstraints).to.deep.equal(topologySpreadConstraints);
+    expect(ofController.containers[0].args).to.include.members(['--other-classes=a/b,c/d', '--rebalance-seconds=0']);
+  });
+
   it("has the agent's default timings", () =>
     expect(parse(readFileSync('config/chart/values.yaml', 'utf8')).agent.timings).to.deep.equal(DEFAULT_TIMINGS));
 

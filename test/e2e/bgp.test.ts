@@ -7,6 +7,7 @@ import { cut, FAR, mend, NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { ECHOES, expectIntact, openFlows, servedBy } from './backends.ts';
 import { api, BOTH, expectOn, lab, label, serve, useCluster } from './fixture.ts';
+import { answersPing } from './ping.ts';
 import { routedTo, routePool } from './routing.ts';
 
 const EXCLUDED = { 'node.kubernetes.io/exclude-from-external-load-balancers': '' };
@@ -44,6 +45,7 @@ describe('a pool that is announced by BGP', () => {
       for (const vip of vips) {
         for (let times = 0; times < 6; times++)
           expect(JSON.parse(await pageFrom(vip)).pod, `${mode} ${vip}`).to.be.oneOf(ECHOES);
+        expect(await answersPing('far', vip), `a ping of ${mode} ${vip}`).to.equal(true);
         // The kubelet listens there, at all of a node's addresses.
         const tries = await Promise.all(Array.from({ length: 12 }, () => accepts(vip, 10_250, 300)));
         expect(tries, `${mode} ${vip}`).not.to.include(true);

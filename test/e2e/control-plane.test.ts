@@ -4,8 +4,20 @@ import { killApi, startApi } from '../lab/cluster/control-plane.ts';
 import { cut, holdersOf, mend } from '../lab/cluster/network.ts';
 import { inNode } from '../lab/cluster/node.ts';
 import { succeeds, until } from '../lab/shell.ts';
-import { accepts } from '../lab/clients/traffic.ts';
-import { afterwards, api, lab, onlyOn, serve, useCluster } from './fixture.ts';
+import { ports, service } from '../lab/clients/objects.ts';
+import { accepts, ask, echoCommand } from '../lab/clients/traffic.ts';
+import {
+  afterwards,
+  api,
+  BEHIND_N3,
+  expectServedBy,
+  freshPod,
+  lab,
+  onlyOn,
+  recordMoves,
+  serve,
+  useCluster,
+} from './fixture.ts';
 import { checksOn, kubectlAt, placeStaticPods, PLANE, startServerOn } from './plane.ts';
 
 const FILE = '/etc/berth/control-plane.yaml';
@@ -63,5 +75,40 @@ describe("the control plane's address", () => {
     await until('the pool to skip it', async () => (await api.get('pool', 'lan')).status.ipv4.free === '49', 120_000);
     expect(await serve('web', {}, {})).to.deep.equal(['192.0.2.101']);
     await onlyOn([PLANE.vip], second);
+  });
+
+  it('gives its other ports to a Service that names it, and fails over with them', async () => {
+    await placeStaticPods();
+    const { vip, nodes } = PLANE;
+    const servers = nodes.map((node) => lab.start(`echo-${node}`, node, echoCommand('serve')));
+    afterwards(() => servers.forEach((pid) => process.kill(pid)));
+    // These stand in for the API servers, which the test above runs.
+    for (const node of nodes)
+      await inNode(lab, node, ['sed', '-i', 's/port: 6443/&\\n      targetPort: 7777/; /healthCheck/,$d', FILE]);
+    await until('the mirror pods', async () => (await api.list('pod', 'berth.dev/static')).length === nodes.length);
+
+    await api.create('service', 'rival', service({ addresses: vip }, { ports: ports(6443) }));
+    expect((await api.claimWith('rival', 'Allocated', 'PortConflict')).status.addresses).to.equal(undefined);
+    expect(await serve('ingress', { addresses: vip }, { selector: BEHIND_N3.selector })).to.deep.equal([vip]);
+    const expectServed = async (holder) => {
+      await expectServedBy([vip], holder);
+      await until('port 6443', async () => (await ask('tcp', vip, 6443)).text === 'hello');
+      expect(await Promise.all([7777, 10250].map((port) => accepts(vip, port)))).to.deep.equal([false, false]);
+      await api.heldBy(vip, holder);
+    };
+    const [first] = await holdersOf(lab, vip);
+    const second = nodes.find((node) => node !== first);
+    await expectServed(first);
+    const moves = await recordMoves([vip]);
+    await freshPod(first);
+    await expectServed(first);
+    expect(moves()).to.deep.equal([]);
+
+    await cut(lab, first);
+    await expectServed(second);
+    await mend(lab, first);
+    await api.clear(['service']);
+    await until('port 80 to close', async () => !(await accepts(vip, 80)));
+    await until('port 6443 to stay', async () => (await ask('tcp', vip, 6443)).text === 'hello');
   });
 });

@@ -8,6 +8,7 @@ import {
   afterwards,
   api,
   BEHIND_N3,
+  expectOn,
   expectServedBy,
   lab,
   onlyOn,
@@ -69,6 +70,19 @@ describe('the holder of an address', () => {
     }
     expect(await Promise.all(flows.map((flow) => flow.stop()))).to.deep.equal([0, 0]);
     expect(await api.eventOn(await api.get('binding', vips[0]), 'MoveRequested')).to.contain('it was asked to');
+  });
+
+  it('can be replaced in a planned move while its agent is stalled', async () => {
+    const vips = await serveOnN1();
+    const stalled = await signalAgent('n1', 'SIGSTOP');
+    afterwards(() => process.kill(stalled, 'SIGCONT'));
+    for (const vip of vips) await api.move(vip, 'n2');
+    // Longer than a new holder waits for an agent that runs.
+    await sleep(3000);
+    await expectOn(vips, 'n1', 'n2');
+    process.kill(stalled, 'SIGCONT');
+    await onlyOn(vips, 'n2');
+    await expectServedBy(vips, 'n2');
   });
 
   it('puts it back when it is deleted by hand, and announces it', async () => {

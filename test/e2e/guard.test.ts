@@ -24,6 +24,7 @@ import {
   signalAgent,
   useCluster,
 } from './fixture.ts';
+import { answersPing } from './ping.ts';
 
 const KUBELET = 10250;
 
@@ -51,6 +52,22 @@ describe('the guard', () => {
         expect((await askFrom(lab, where, ['tcp', vip, 80])).pod, where).to.equal('echo-n3');
       }
     }
+  });
+
+  it('answers ping from the clients that some sharer admits, unless the pool says no', async () => {
+    const pingsAre = (expected) =>
+      until(`the client and far to get ${expected.join()}`, async () => {
+        const answers = vips.map((vip) => Promise.all(['client', 'far'].map((host) => answersPing(host, vip))));
+        return expect(await Promise.all(answers)).to.deep.equal([expected, expected]);
+      });
+    const vips = await serve('web', { 'sharing-key': 'k' });
+    await pingsAre([true, true]);
+    await api.annotate('service', 'web', { 'berth.dev/source-ranges': '198.51.100.0/24,2001:db8:1::/64' });
+    await pingsAre([false, true]);
+    await api.create('service', 'open', service({ 'sharing-key': 'k' }, { ...BOTH, ports: ports(81) }));
+    await pingsAre([true, true]);
+    await api.patch('pool', 'lan', { spec: { ping: false } });
+    await pingsAre([false, false]);
   });
 
   it('does not expose a host listener on a declared port that kube-proxy leaves alone', async () => {

@@ -42,7 +42,7 @@ describe('operating', () => {
     await api.create('pool', 'typo', {
       spec: { addresses: ['192.0.3.100/30'], nodeSelector: { matchLabels: { edge: 'true' } } },
     });
-    expect((await diagnosed('Pools')).message).to.equal("on no node's subnet: 192.0.3.100-192.0.3.103 of pool typo");
+    expect((await diagnosed('Pools')).message).to.equal("pool typo: on no node's subnet: 192.0.3.100-192.0.3.103");
     await api.create('service', 'edge', service({ pools: 'typo' }));
     await api.claimWith('edge', 'Ready', 'NoEligibleNode');
     expect((await explained('svc/edge')).details).to.include("n2 does not match the pool's nodeSelector");

@@ -11,6 +11,9 @@ import { afterwards, lab } from './fixture.ts';
 
 export const PLANE = { vip: '192.0.2.100', nodes: ['n1', 'n2'], certificate: join(lab.folder, 'plane.crt') };
 
+export const askStaticAgent = (node, path) =>
+  lab.on(node, ['busybox', 'wget', '-Y', 'off', '-qO-', `http://127.0.0.1:9643${path}`]);
+
 export async function placeStaticPods(...flags) {
   const peers = PLANE.nodes.map(ipv4Of).join();
   const command = ['manifest', 'control-plane', `--address=${PLANE.vip}`, `--peers=${peers}`, `--image=${BERTH_IMAGE}`];
@@ -27,6 +30,8 @@ export async function placeStaticPods(...flags) {
       await succeeds(lab.on(node, ['nft', 'delete', 'table', 'arp', 'berth_static']));
     }
   });
+  // An agent writes its file as it starts, over any edit that came sooner. One may hold the address before the other starts.
+  for (const node of PLANE.nodes) await until(`the static agent on ${node}`, () => askStaticAgent(node, '/healthz'));
   await until('a holder', async () => (await holdersOf(lab, PLANE.vip)).length === 1);
 
   await makeCertificate(join(lab.folder, 'plane'), [PLANE.vip, ...PLANE.nodes.map(ipv4Of)]);

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { berth } from '../lab/clients/cli.ts';
 import { helm } from '../lab/cluster/cluster.ts';
 import { addressesOn, NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
@@ -12,6 +13,10 @@ describe('uninstalling', () => {
     const vips = await serve('web');
     await helm(lab, ['uninstall', 'berth']);
     const deadline = performance.now() + 60_000;
+    await until('berth status to tell', async () => {
+      const { code, stdout } = await berth(['status']);
+      return code === 1 && /^controller +Gone/m.test(stdout);
+    });
     await lab.kubectl('delete', 'service/web', 'vippools/lan', '--timeout=30s');
     await lab.kubectl('delete', '-f', 'crds/', '--timeout=30s');
     await lab.kubectl('delete', 'namespace', 'berth-system', '--timeout=60s');

@@ -268,12 +268,14 @@ describe('berth doctor', () => {
 
 describe('berth import', () => {
   it("reads kube-vip's ConfigMap from the cluster, and prints pools that the API server takes", async () => {
-    await api.create('configMap', 'kube-system/kubevip', { data: { 'range-global': '192.0.2.10-192.0.2.19' } });
-    const { stdout } = await berth(['import', 'kube-vip']).finally(() =>
-      api.delete('configMap', 'kube-system/kubevip'),
-    );
-    const applied = await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '-f', '-'], { input: stdout });
-    expect(applied).to.contain('vippool.berth.dev/global created');
+    for (const name of ['kube-system/kubevip', 'kube-system/kube-vip-cloud-provider']) {
+      await api.create('configMap', name, {
+        data: { 'range-global': '192.0.2.10-192.0.2.19', 'cidr-lab': '0.0.0.0/32' },
+      });
+      const { stdout } = await berth(['import', 'kube-vip']).finally(() => api.delete('configMap', name));
+      const applied = await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '-f', '-'], { input: stdout });
+      expect(applied).to.contain('vippool.berth.dev/global created').and.contain('vippool.berth.dev/lab created');
+    }
     expect((await berth(['import', 'metallb'])).stderr).to.equal('berth: found no IPAddressPool in the cluster\n');
   });
 });

@@ -50,7 +50,7 @@ describe('the CRDs', () => {
     useController([]);
 
     for (const [kind, spec, message] of [
-      ['pool', {}, 'exactly one of addresses, netbox and provisioner'],
+      ['pool', {}, 'exactly one of addresses, netbox, provisioner and dhcp'],
       ['pool', { provisioner: { url: 'https://me:secret@ipam.example.com' } }, 'url in body should match'],
       ['pool', { netbox: { url: 'https://ipam.example.com', secretName: 'a' } }, 'exactly one of prefixes and tag'],
       ['claim', { backend: { service: 'a' }, healthCheck: {} }, 'healthCheck is for backend.nodes'],
@@ -73,6 +73,15 @@ describe('the CRDs', () => {
       it(`refuse a ${kind} with "${message}"`, async () =>
         expect(await messageOf(api.create(kind, 'bad', { spec }))).to.contain(message));
     }
+
+    it("record one owner for the whole of a claim's status", async () => {
+      await api.create('claim', 'reserved', { spec: {} });
+      await api.claimWith('reserved', 'Allocated', 'NoPool');
+      const { managedFields } = (await api.get('claim', 'reserved')).metadata;
+      expect(managedFields.find(({ subresource }) => subresource === 'status').fieldsV1).to.deep.equal({
+        'f:status': {},
+      });
+    });
 
     it('describe their fields', async () => {
       expect(await lab.kubectl('explain', 'vippool.spec.failoverAfter')).to.contain('How much silence');

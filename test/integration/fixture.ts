@@ -82,6 +82,33 @@ export function useController(addresses = ['192.0.2.10-192.0.2.19']) {
   after(() => stopControllers());
 }
 
+/** Gives the API server a CRD that takes any fields, for each of another project's kinds. */
+export function useStandIns(kinds) {
+  const crds = kinds.map(([group, name, kind]) => ({
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${kind.toLowerCase()}s.${group}`, labels: { 'stand-in': 'true' } },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind, plural: `${kind.toLowerCase()}s` },
+      versions: [
+        {
+          name,
+          served: true,
+          storage: true,
+          schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+        },
+      ],
+    },
+  }));
+  before(async () => {
+    await apply(...crds);
+    await lab.kubectl('wait', '--for=condition=Established', 'crds', '--selector=stand-in');
+  });
+  after(() => lab.kubectl('delete', 'crds', '--selector=stand-in'));
+}
+
 export const shows = (name, ...vips) =>
   until(`${name} to show [${vips.join()}]`, async () => {
     const shown = await api.vipsOf(name);

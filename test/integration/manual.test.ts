@@ -2,31 +2,16 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { parseAllDocuments } from 'yaml';
 import { helm } from '../lab/cluster/cluster.ts';
-import { apply, lab, useController } from './fixture.ts';
+import { lab, useController, useStandIns } from './fixture.ts';
 
-/** Other projects' kinds. The API server gets a CRD that takes any fields for each, so only their metadata is checked. */
+/** Other projects' kinds, of which only the metadata is checked. */
 const FOREIGN = [
   ['game.kruise.io', 'v1alpha1', 'GameServerSet'],
+  ['agones.dev', 'v1', 'Fleet'],
+  ['allocation.agones.dev', 'v1', 'GameServerAllocation'],
   ['monitoring.coreos.com', 'v1', 'PodMonitor'],
   ['monitoring.coreos.com', 'v1', 'PrometheusRule'],
-].map(([group, name, kind]) => ({
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: `${kind.toLowerCase()}s.${group}`, labels: { 'stand-in': 'true' } },
-  spec: {
-    group,
-    scope: 'Namespaced',
-    names: { kind, plural: `${kind.toLowerCase()}s` },
-    versions: [
-      {
-        name,
-        served: true,
-        storage: true,
-        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
-      },
-    ],
-  },
-}));
+];
 
 const read = (path) => readFileSync(path, 'utf8');
 const dryRun = (input) =>
@@ -47,11 +32,7 @@ function manifestsOf(block) {
 
 describe('the manual', () => {
   useController([]);
-  before(async () => {
-    await apply(...FOREIGN);
-    await lab.kubectl('wait', '--for=condition=Established', 'crds', '--selector=stand-in');
-  });
-  after(() => lab.kubectl('delete', 'crds', '--selector=stand-in'));
+  useStandIns(FOREIGN);
 
   it('has only samples that an API server takes', async () => {
     for (const name of readdirSync('config/samples'))

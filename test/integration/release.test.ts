@@ -1,9 +1,10 @@
 import { expect } from 'chai';
 import { berth, diagnosed } from '../lab/clients/cli.ts';
 import { service } from '../lab/clients/objects.ts';
+import { requestsTo } from '../lab/cluster/audit.ts';
 import { until } from '../lab/shell.ts';
 import { acknowledge, addNodes, assigned, EVERYTHING, freed, hold, placedAs, report, runPod, taint } from './agents.ts';
-import { api, converge, restartController, serviceAt, setIngress, shows, useController } from './fixture.ts';
+import { api, converge, lab, restartController, serviceAt, setIngress, shows, useController } from './fixture.ts';
 
 const VIP = '192.0.2.10';
 const formerNodes = (...nodes) =>
@@ -55,6 +56,17 @@ describe('a freed address', () => {
     await api.delete('service', 'web');
     await freed(VIP);
     await until('the audit log', () => expect(since().filter((write) => /vipbindings/.test(write))).to.have.length(2));
+  });
+
+  it('costs no read once its Service was seen to go', async () => {
+    await serve();
+    const before = requestsTo(lab).length;
+    await release();
+    await converge();
+    const reads = requestsTo(lab)
+      .slice(before)
+      .filter(({ user, verb, name }) => user.includes('berth') && verb === 'get' && name === 'web');
+    expect(reads).to.deep.equal([]);
   });
 
   it('waits for a node that lost its role earlier, until that acknowledges', async () => {

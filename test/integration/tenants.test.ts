@@ -9,7 +9,12 @@ const list = (length, item) => Array.from({ length }, (_, index) => item(index))
 const allocated = (name, reason = 'Allocated') => api.claimWith(name, 'Allocated', reason);
 const messageOf = ({ status }) => status.conditions.find(({ type }) => type === 'Allocated').message;
 /** A status without what reports on the request. */
-const inForce = ({ status }) => ({ ...status, conditions: undefined, observedGeneration: undefined });
+const inForce = ({ status }) => ({
+  ...status,
+  summary: { ...status.summary, reason: undefined },
+  conditions: undefined,
+  observedGeneration: undefined,
+});
 const annotationsOf = async (kind, name) => (await api.get(kind, name)).metadata.annotations;
 const eventsOn = async ({ metadata }, reason) =>
   (await api.list('event')).filter((event) => event.involvedObject.uid === metadata.uid && event.reason === reason);
@@ -26,7 +31,33 @@ const told = (name) =>
 describe('a tenant', () => {
   useController();
 
+  it("gets no more addresses and ports than the pool's limit, and loses none when that is lowered", async () => {
+    await api.patch('pool', 'lan', { spec: { perNamespace: { addresses: 1, ports: 3 } } });
+    await until('the edit', async () => (await api.get('pool', 'lan')).status.observedGeneration === 2);
+    await serviceAt('first', '192.0.2.10', { 'sharing-key': 'k' });
+    await serviceAt('sharer', '192.0.2.10', { 'sharing-key': 'k' }, { ports: ports(81) });
+    await api.create('service', 'picked', service());
+    await api.create('service', 'named', service({ addresses: '192.0.2.15' }));
+    for (const name of ['picked', 'named']) await allocated(name, 'QuotaExceeded');
+    await serviceAt('blue/web', '192.0.2.11');
+
+    await Promise.all(['a', 'b', 'c'].map((name) => start(name, '7777,7778')));
+    await converge();
+    const pods = await api.list('claim', 'berth.dev/source=pod');
+    expect(pods.map(({ status }) => status.summary.reason)).to.have.members([
+      'Disabled',
+      'QuotaExceeded',
+      'QuotaExceeded',
+    ]);
+    await api.patch('pool', 'lan', { spec: { perNamespace: { addresses: 0, ports: 0 } } });
+    await converge();
+    await allocated('first');
+    await allocated(pods.find(({ status }) => status.addresses).metadata.name);
+  });
+
   it('gains no address by forging endpoints, while true ones bring lost claims back', async () => {
+    await start('first', '7777');
+    await allocated('first.pod');
     for (const host of [15, 16, 17]) {
       const endpoints = JSON.stringify([{ address: `192.0.2.${host}`, port: 20000, targetPort: 7777 }]);
       await start(`forged-${host}`, '7777', { endpoints });
@@ -36,14 +67,14 @@ describe('a tenant', () => {
     await until('the edit', async () => (await api.get('pool', 'lan')).status.observedGeneration === 2);
     await start('true', '7777');
     expect(await told('true')).to.contain('192.0.2.11');
-    const before = (await allocated('true.pod')).status.summary;
+    const { addresses, ports: held } = (await allocated('true.pod')).status.summary;
     await stopControllers();
     await api.delete('pod', 'forged-15');
     await api.delete('claim', 'true.pod');
     await api.delete('binding', '192.0.2.11');
     await api.patch('pool', 'lan', { spec: { podsPerAddress: 250 } });
     await restartController();
-    expect((await allocated('true.pod')).status.summary).to.deep.equal(before);
+    expect((await allocated('true.pod')).status.summary).to.include({ addresses, ports: held });
   });
 
   it('changes only their own claim by switching its backend between a pod and a Service', async () => {

@@ -61,7 +61,15 @@ const SUITES: Record<string, Suite> = {
   },
   racks: {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
-    args: ['test/e2e/bgp.test.ts', 'test/racks/*.test.ts'],
+    args: ['test/e2e/bgp.test.ts', 'test/bgp/egress.test.ts', 'test/racks/*.test.ts'],
+  },
+  dhcp: {
+    boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
+    args: ['test/dhcp/*.test.ts'],
+  },
+  maintenance: {
+    boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
+    args: ['test/maintenance/*.test.ts'],
   },
   kernels: {
     boot: async (lab) => {

@@ -6,7 +6,8 @@ import { probeKernel } from '../../operator/agent/dataplane/firewall/kernel-gaps
 import { NETLINK_NETFILTER } from '../../operator/agent/linux/netlink.ts';
 import { NetlinkSocket } from '../../operator/agent/linux/netlink-socket.ts';
 import { handoverRules } from '../../operator/agent/dataplane/firewall/direct-rules.ts';
-import { arpSchema, element, ipSchema } from '../../operator/agent/dataplane/firewall/ruleset.ts';
+import { arpSchema, ipSchema } from '../../operator/agent/dataplane/firewall/ruleset.ts';
+import { element } from '../../operator/agent/dataplane/firewall/table-sets.ts';
 import { addressOf, parseAddress } from '../../operator/api/values/address.ts';
 import { LIMITS } from '../../operator/api/limits.ts';
 import { addressesOn, ipv4Of, ipv6Of } from '../lab/cluster/network.ts';

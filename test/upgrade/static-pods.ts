@@ -2,6 +2,7 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { api, lab } from '../e2e/fixture.ts';
+import { askStaticAgent } from '../e2e/plane.ts';
 import { holdersOf, ipv4Of } from '../lab/cluster/network.ts';
 import { inNode, pidsOf } from '../lab/cluster/node.ts';
 import { echoPod } from '../lab/clients/objects.ts';
@@ -28,9 +29,7 @@ export async function placeManifest(node, { command, image }) {
 }
 
 export const awaitReady = (node) =>
-  until(`the static agent on ${node} to be ready`, () =>
-    lab.on(node, ['busybox', 'wget', '-Y', 'off', '-qO-', 'http://127.0.0.1:9643/readyz']),
-  );
+  until(`the static agent on ${node} to be ready`, () => askStaticAgent(node, '/readyz'));
 
 export async function startStaticPods(release) {
   const start = async (node) => {

@@ -37,7 +37,7 @@ spec:
           jsonPath: .status.conditions[?(@.type=="Ready")].status
         - name: Reason
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          jsonPath: .status.summary.reason
         - name: Forwarding
           type: string
           jsonPath: .status.forwarding.mode
@@ -71,7 +71,8 @@ spec:
                   items:
                     type: string
                     maxLength: 253
-                  description: The wanted address, at most one for each family. In CIDR form it also sets the prefix length.
+                  description: The wanted address, at most one for each family. In CIDR form it also sets the prefix length. 0.0.0.0 asks
+                    for a DHCP pool.
                 ipFamilies:
                   maxItems: 2
                   type: array
@@ -262,6 +263,18 @@ spec:
                     - Direct
                     - NAT
                   description: "For backend.service. Default: the pool's serviceForwarding."
+                egress:
+                  type: object
+                  properties:
+                    to:
+                      minItems: 1
+                      maxItems: 256
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 253
+                      description: "CIDRs of the destinations. Default: all outside."
+                  description: "For backend.service: its pods' connections to the outside leave from the address."
                 hostname:
                   type: string
                   maxLength: 1024
@@ -335,6 +348,8 @@ spec:
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
                 - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
                   message: forwarding is for backend.service; a pod's follows its pool's podForwarding
+                - rule: "!has(self.egress) || has(self.backend) && has(self.backend.service)"
+                  message: egress is for backend.service
                 - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
                   message: healthCheck is for backend.nodes; pods have readiness probes
             status:
@@ -511,6 +526,43 @@ spec:
                   required:
                     - mode
                   description: The path that packets take.
+                egress:
+                  type: object
+                  properties:
+                    to:
+                      type: array
+                      items:
+                        type: string
+                      description: The destinations. Absent means all outside.
+                    inside:
+                      type: array
+                      items:
+                        type: string
+                      description: The cluster's own addresses, as destinations and as next hops.
+                    routed:
+                      type: boolean
+                      description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                    nodes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The node.
+                          pods:
+                            type: array
+                            items:
+                              type: string
+                            description: The addresses of its pods.
+                        required:
+                          - name
+                          - pods
+                      description: The pods, by their node.
+                  required:
+                    - inside
+                    - nodes
+                  description: Whose connections leave from the address.
                 policy:
                   type: object
                   properties:
@@ -688,8 +740,8 @@ spec:
                       description: How node backends are checked.
                   description: What stays in force if HAProxy refuses those. Absent once it has taken them.
                 accepted:
-                  description: The backend, pin, shareWith, forwarding and proxy settings last accepted. They stay in force through a
-                    refused edit.
+                  description: The backend, pin, shareWith, forwarding, egress and proxy settings last accepted. They stay in force
+                    through a refused edit.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 node:
@@ -707,6 +759,9 @@ spec:
                     pools:
                       type: string
                       description: The pools.
+                    reason:
+                      type: string
+                      description: The reason of the condition that matters most.
                   required:
                     - addresses
                     - ports
@@ -744,11 +799,12 @@ spec:
                       - message
                       - lastTransitionTime
                   description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply,
-                    PolicyAccepted, BackendsHealthy, BackendsComplete and Uncontested."
+                    PolicyAccepted, BackendsHealthy, BackendsComplete, Uncontested, Egress and AddressKept."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
               description: What is in effect, written by the controller. Agents read nothing else of a claim.
+              x-kubernetes-map-type: atomic
           required:
             - spec
           description: A LoadBalancerClaim asks for an address and ports. Berth generates one for each Service and pod.

@@ -101,9 +101,16 @@ spec:
                   type: string
                   maxLength: 253
                   description: The interface, if the pool names one.
+                gateway:
+                  type: string
+                  maxLength: 253
+                  description: The router for replies, if the pool names one.
                 offSubnet:
                   type: boolean
                   description: "No node is on the address's subnet: use the default route's interface."
+                ping:
+                  type: boolean
+                  description: "The pool's ping. Default: true."
                 announce:
                   maxItems: 2
                   type: array
@@ -267,6 +274,42 @@ spec:
                     type: string
                     maxLength: 253
                   description: The intended holder, then up to two standbys. Without L2, the holder only reports on the address.
+                staticPorts:
+                  type: array
+                  items:
+                    type: integer
+                    minimum: 1
+                    maximum: 65535
+                    description: A TCP port.
+                  description: The control plane's static pods hold the address, and have these ports. The nodes only report on it.
+                egress:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      node:
+                        type: string
+                        maxLength: 253
+                        description: The node.
+                      via:
+                        type: string
+                        maxLength: 253
+                        description: Its address that replies are handed to.
+                      firstPort:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The first of its 1,024 source ports.
+                    required:
+                      - node
+                      - via
+                      - firstPort
+                  description: The source ports that each node's pods leave from.
+                withoutPorts:
+                  type: array
+                  items:
+                    type: string
+                  description: The nodes with such pods for which no source ports are left.
                 formerNodes:
                   type: array
                   items:
@@ -354,6 +397,10 @@ spec:
                           required:
                             - url
                           description: Draws the addresses from a server that follows Berth's provisioner contract.
+                        dhcp:
+                          type: object
+                          properties: {}
+                          description: Leases the addresses from the DHCP server on the pool's interface.
                       description: A copy of the pool's source, so that the record can be released after the pool is gone.
                     node:
                       type: string
@@ -379,6 +426,7 @@ spec:
                 - nodes
                 - epoch
               description: Who should hold the address, written by the controller.
+              x-kubernetes-map-type: atomic
             status:
               type: object
               properties:
@@ -451,6 +499,7 @@ spec:
                   x-kubernetes-list-map-keys:
                     - type
               description: Who really holds the address.
+              x-kubernetes-map-type: atomic
           required:
             - spec
           description: A VipBinding puts one address on a node. The controller writes it, and the agents obey it.

@@ -68,6 +68,12 @@ groups:
         annotations:
           summary: 'Work in the queue {{ $labels.queue }} keeps failing.'
           description: 'The log gives the cause, and berth doctor finds a missing permission.'
+      - alert: BerthSourcePortsExhausted
+        expr: increase(berth_egress_drops_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'Some pods have run out of source ports for egress.'
+          description: "The Service's Events name the destination."
       - alert: BerthBgpSessionDown
         expr: sum by (peer) (berth_bgp_sessions{state="Down"}) > 0
         for: 5m

@@ -5,8 +5,19 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 
 {{- define "berth.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toString }}
+{{- $digest := .Values.image.digest | default "" -}}
+image: {{ printf "%s:%s@%s" .Values.image.repository $tag $digest | trimSuffix "@" | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* Takes the component's name and its values. The selector's labels win. */}}
+{{- define "berth.podMetadata" -}}
+{{- $values := index . 1 -}}
+labels: {{- merge (include "berth.selector" (index . 0) | fromYaml) ($values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with $values.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{/* Takes the root context and the component's values. */}}

@@ -10,10 +10,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: { name: berth-agent }
 rules:
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, bgppeers], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, bgppeers, dhcpleases], verbs: [list, watch] }
   - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, create] }
-  - { apiGroups: [berth.dev], resources: [vipbindings/status, berthnodes/status], verbs: [update] }
+  - { apiGroups: [berth.dev], resources: [vipbindings/status, berthnodes/status, dhcpleases/status], verbs: [update] }
 ---
 {{ include "berth.binding" (list "ClusterRole" "berth-agent" "" "berth-agent" $namespace) }}
 ---

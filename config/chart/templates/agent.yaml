@@ -11,12 +11,15 @@ spec:
     matchLabels: {{- include "berth.selector" "agent" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "berth.selector" "agent" | nindent 8 }}
+      {{- include "berth.podMetadata" (list "agent" .Values.agent) | nindent 6 }}
     spec:
       serviceAccountName: berth-agent
       {{- include "berth.hostAccess" . | nindent 6 }}
       terminationGracePeriodSeconds: 5
       {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
+      {{- with .Values.agent.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       containers:
         - name: agent
           {{- include "berth.image" . | nindent 10 }}
@@ -32,6 +35,9 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+          {{- range .Values.agent.extraEnv }}
+            - {{ toJson . }}
+          {{- end }}
           {{- if $exposed }}
             - name: NODE_IP
               valueFrom: { fieldRef: { fieldPath: status.podIP } }

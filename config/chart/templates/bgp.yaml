@@ -14,20 +14,24 @@ spec:
     matchLabels: {{- include "berth.selector" "bgp" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "berth.selector" "bgp" | nindent 8 }}
+      {{- include "berth.podMetadata" (list "bgp" .Values.agent) | nindent 6 }}
     spec:
       automountServiceAccountToken: false
       {{- include "berth.hostAccess" . | nindent 6 }}
       terminationGracePeriodSeconds: 5
       {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
+      {{- with .Values.agent.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       containers:
         - name: bird
           {{- include "berth.image" . | nindent 10 }}
           command: [berth-bgp, /run/berth/bgp]
           lifecycle:
             # Routers keep the routes of a pod that is replaced. On a plain SIGTERM, as at a reboot, BIRD withdraws them.
+            # The pause lets the agent withdraw them first, if the whole node is shutting down.
             preStop:
-              exec: { command: [sh, -c, 'birdc -s /run/berth/bgp/bird.ctl graceful restart || true'] }
+              exec: { command: [sh, -c, 'sleep 1; birdc -s /run/berth/bgp/bird.ctl graceful restart || true'] }
           resources: {{ $bgp.resources | default (dict "requests" (dict "cpu" "100m" "memory" "16Mi")) | toJson }}
           {{- include "berth.networkAdmin" . | nindent 10 }}
           volumeMounts:

@@ -13,11 +13,13 @@ rules:
   - { apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+  - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
+  - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
   - { apiGroups: [berth.dev], resources: [vippools, bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings], verbs: [get, list, watch, create, update, delete] }
-  - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status], verbs: [update] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, dhcpleases], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }
 ---
 {{ include "berth.binding" (list "ClusterRole" "berth-controller" "" "berth-controller" $namespace) }}
 ---

@@ -10,10 +10,16 @@ spec:
     matchLabels: {{- include "berth.selector" "controller" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "berth.selector" "controller" | nindent 8 }}
+      {{- include "berth.podMetadata" (list "controller" .Values.controller) | nindent 6 }}
     spec:
       serviceAccountName: berth-controller
       {{- include "berth.scheduling" (list . .Values.controller) | nindent 6 }}
+      {{- with .Values.controller.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.controller.affinity }}
+      affinity: {{ toJson . }}
+      {{- else }}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -22,6 +28,7 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "berth.selector" "controller" | nindent 20 }}
+      {{- end }}
       containers:
         - name: controller
           {{- include "berth.image" . | nindent 10 }}
@@ -35,9 +42,21 @@ spec:
             - --election-namespace={{ .Values.controller.electionNamespace }}
             - --election-seconds={{ .Values.controller.electionSeconds }}
             - --audit-seconds={{ .Values.controller.auditSeconds }}
+            {{- if hasKey .Values.controller "rebalanceSeconds" }}
+            - --rebalance-seconds={{ int .Values.controller.rebalanceSeconds }}
+            {{- end }}
+            {{- with .Values.controller.otherClasses }}
+            - {{ printf "--other-classes=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- with .Values.controller.podRanges }}
+            - {{ printf "--pod-ranges=%s" (join "," .) | quote }}
+            {{- end }}
             {{- with .Values.clusterName }}
             - {{ printf "--cluster-name=%v" . | quote }}
             {{- end }}
+          {{- with .Values.controller.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - { name: metrics, containerPort: 8081 }
           livenessProbe:

@@ -11,12 +11,15 @@ spec:
     matchLabels: {{- include "berth.selector" "proxy" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "berth.selector" "proxy" | nindent 8 }}
+      {{- include "berth.podMetadata" (list "proxy" .Values.agent) | nindent 6 }}
     spec:
       automountServiceAccountToken: false
       {{- include "berth.hostAccess" . | nindent 6 }}
       terminationGracePeriodSeconds: 5
       {{- include "berth.scheduling" (list . .Values.agent) | nindent 6 }}
+      {{- with .Values.agent.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       containers:
         - name: proxy
           {{- include "berth.image" . | nindent 10 }}

@@ -3,15 +3,18 @@ import type { Address } from '../../api/values/address.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Silence } from '../state/evictions.ts';
 import type { AddressStatus, Announcement, Announcer, AnnouncerChanges } from './announcer.ts';
+import type { StaticAddresses } from './static-addresses.ts';
 
 /** Gives each address to the announcers that its pool asks for. */
 export class CombinedAnnouncer implements Announcer {
   readonly #l2: Announcer;
   readonly #bgp: Announcer;
+  readonly #static: StaticAddresses;
 
-  constructor(l2: Announcer, bgp: Announcer) {
+  constructor(l2: Announcer, bgp: Announcer, staticAddresses: StaticAddresses) {
     this.#l2 = l2;
     this.#bgp = bgp;
+    this.#static = staticAddresses;
   }
 
   get hasLeftovers(): boolean {
@@ -23,6 +26,7 @@ export class CombinedAnnouncer implements Announcer {
   }
 
   async start(links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal): Promise<void> {
+    this.#static.start(signal);
     await Promise.all([this.#l2, this.#bgp].map((each) => each.start(links, onSilence, signal)));
   }
 
@@ -35,8 +39,9 @@ export class CombinedAnnouncer implements Announcer {
       vips: new Map([...vips].map(([key, each]) => [key, each && wants(each) ? each : undefined])),
       network,
     });
+    this.#static.update(only(({ vip }) => vip.isStatic));
     await Promise.all([
-      this.#l2.update(only(({ vip }) => usesL2(vip))),
+      this.#l2.update(only(({ vip }) => usesL2(vip) && !vip.isStatic)),
       this.#bgp.update(only(({ vip }) => vip.routing)),
     ]);
   }
@@ -55,7 +60,7 @@ export class CombinedAnnouncer implements Announcer {
 
   /** BGP speaks only for an address that is on no segment. */
   async statusOf(address: Address): Promise<AddressStatus> {
-    const status = await this.#bgp.statusOf(address);
+    const status = this.#static.statusOf(address) ?? (await this.#bgp.statusOf(address));
     return status.is === 'none' ? this.#l2.statusOf(address) : status;
   }
 }

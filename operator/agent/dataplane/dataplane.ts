@@ -2,17 +2,26 @@ import type { AgentReport } from '../../api/agent-report.ts';
 import type { BackendHealth } from '../../api/binding.ts';
 import type { Address } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../state/network.ts';
+import type { SecondLink } from '../state/second-links.ts';
+import type { Slices } from './egress/plan.ts';
 import type { Guard } from './guard.ts';
 import type { Forwarding } from './listeners.ts';
 
 export interface ServedVip {
   address: Address;
+  /** The index of the interface that it would go on. */
+  link?: number;
   /** Rules act on it even while this node does not hold it. */
   isGuarded: boolean;
   /** This node is its intended holder or a standby, or one that a router may send it to. */
   hasRole: boolean;
   /** Its packets arrive although the node does not have the address. */
   isRouted: boolean;
+  /** A static agent holds it, and drops what neither has declared. */
+  isStatic?: boolean;
+  slices?: Slices;
+  /** Default: true. */
+  ping?: boolean;
 }
 
 export interface HostFacts {
@@ -27,6 +36,7 @@ export interface HostFacts {
   peerMacs: string[];
   /** The addresses that may send through the tunnel. Absent if the node has none. */
   tunnelPeers?: Address[];
+  secondLinks?: SecondLink[];
   /** Whether connections that no node has may be reset. */
   resets: boolean;
 }
@@ -67,5 +77,5 @@ export interface Dataplane {
   /** Makes or removes the tunnel. Call it once the last `host` is applied. It never throws. */
   setTunnel: (plan: TunnelPlan | undefined) => Promise<void>;
   healthOn: (address: Address) => BackendHealth[];
-  report: () => Pick<AgentReport, 'kernel' | 'hazards' | 'proxy' | 'refusals'>;
+  report: () => Pick<AgentReport, 'kernel' | 'hazards' | 'proxy' | 'refusals' | 'secondLinks' | 'exhausted'>;
 }

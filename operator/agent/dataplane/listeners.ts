@@ -2,9 +2,9 @@
 import type { Link } from '../../api/agent-report.ts';
 import { type ClaimStatus, type Socket, socketsOf } from '../../api/claim.ts';
 import { type Address, parseAddress, parseAddresses, parseRange, type Range } from '../../api/values/address.ts';
-import { hopOf } from '../../core/bgp/tunnel.ts';
-import { isNear } from '../../core/placement/links.ts';
+import { hopTo } from '../../core/bgp/tunnel.ts';
 import { merge } from '../../lib/intervals.ts';
+import { type EgressPods, egressPodsOf } from './egress/plan.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
 import { type Choice, chooseBackends, type Standings } from './routes.ts';
 import { targetsOf } from './targets.ts';
@@ -24,19 +24,23 @@ export interface Listener extends Partial<Choice> {
   hidesClients?: boolean;
 }
 
+/** The clients that a claim admits on one of its addresses. */
+export type Admission = Pick<Listener, 'vip' | 'admits'>;
+
 /** All that one claim asks of a node. */
 export interface Forwarding {
   listeners: Listener[];
+  admissions: Admission[];
   frontends: Frontend[];
+  egress: EgressPods[];
 }
 
 const ALL_UP: Standings = { standingOf: () => 'up' };
 
-/** A next hop beyond the node's subnets is reached through the tunnel. */
 function throughTunnel({ backends, ...status }: ClaimStatus, links: Link[]): ClaimStatus {
   const hopFor = (text: string | undefined): string | undefined => {
     const via = parseAddress(text ?? '');
-    return via && (isNear(links, via) ? via : hopOf(via)).text;
+    return via && hopTo(via, links).text;
   };
   return { ...status, backends: backends?.map((backend) => ({ ...backend, via: hopFor(backend.via) })) };
 }
@@ -61,8 +65,11 @@ export function forwardingOf(
   const { forwarding } = status;
   const { mode, affinity } = forwarding ?? {};
   const hidesClients = repliesBypassNat && mode !== 'Direct';
-  const listeners = vips.flatMap((vip) => {
-    const admits = ranges && merge(ranges.filter(({ family }) => family === vip.family));
+  const admissions = vips.map((vip) => ({
+    vip,
+    admits: ranges && merge(ranges.filter(({ family }) => family === vip.family)),
+  }));
+  const listeners = admissions.flatMap(({ vip, admits }) => {
     return (status.listeners ?? []).flatMap((listener) =>
       socketsOf(listener).map((socket): Listener => {
         const byOthers = mode === 'KubeProxy' || (mode === 'Proxy' && socket.protocol === 'TCP');
@@ -73,5 +80,10 @@ export function forwardingOf(
       }),
     );
   });
-  return { listeners, frontends: frontendsOf(claim, status, vips, node) };
+  return {
+    listeners,
+    admissions,
+    frontends: frontendsOf(claim, status, vips, node),
+    egress: egressPodsOf(status, vips, node),
+  };
 }

@@ -9,12 +9,17 @@ import type { NodeOptions } from '../local-node.ts';
 import { repairs, reportCounters } from '../metrics.ts';
 import type { TunnelPlan } from '../state/network.ts';
 import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip } from './dataplane.ts';
+import { Egress } from './egress/egress.ts';
+import { addressParts } from './firewall/elements.ts';
 import { Firewall, type FirewallHooks } from './firewall/firewall.ts';
+import { KeyedParts } from './firewall/keyed-parts.ts';
 import { ListenerRules } from './firewall/listener-rules.ts';
 import { type Guard, GuardExpiry, type Place } from './guard.ts';
+import { Pings } from './pings.ts';
 import { FrontendIndex } from './proxy/frontends.ts';
 import { outdatedHaproxy } from './proxy/haproxy.ts';
 import { Proxy } from './proxy/proxy.ts';
+import { SecondLinks } from './second-links/second-links.ts';
 import { StaleFlows } from './stale-flows.ts';
 import { Tunnel } from './tunnel.ts';
 
@@ -29,6 +34,10 @@ export class NftablesDataplane implements Dataplane {
   readonly #options: NodeOptions;
   readonly #firewall: Firewall;
   readonly #rules: ListenerRules;
+  readonly #parts: KeyedParts;
+  readonly #pings: Pings;
+  readonly #egress: Egress;
+  readonly #secondLinks: SecondLinks;
   readonly #flows: StaleFlows;
   readonly #proxy: Proxy;
   readonly #tunnel: Tunnel;
@@ -56,6 +65,10 @@ export class NftablesDataplane implements Dataplane {
     this.#firewall = new Firewall(settings.table, guard, this.#firewallHooks(), log);
     this.#flows = new StaleFlows(this.#firewall, log);
     this.#rules = new ListenerRules(this.#firewall, (now, before) => this.#flows.noteListener(now, before));
+    this.#parts = new KeyedParts(this.#firewall);
+    this.#pings = new Pings(this.#parts);
+    this.#egress = new Egress(this.#firewall, this.#parts, hooks.onProgress, log);
+    this.#secondLinks = new SecondLinks(options, this.#firewall, this.#parts);
     const onStateChange = (): void => {
       this.#frontends.hasChanged = true;
       this.#onChange();
@@ -87,21 +100,29 @@ export class NftablesDataplane implements Dataplane {
     for (const [job, ms] of Object.entries(EVERY_MS)) queue.addEvery(job, ms, signal);
     queue.add('hazards');
     this.#firewall.watch(() => queue.add('audit'), signal);
-    this.#flows.start(signal);
+    for (const part of [this.#flows, this.#egress, this.#secondLinks]) part.start(signal);
     reportCounters((family) => this.#firewall.counters(family));
   }
 
   async apply({ claims, vips, host }: DataplaneChanges): Promise<Applied> {
-    if (host) this.#rules.setHost(host);
+    if (host) {
+      this.#rules.setHost(host);
+      this.#pings.setOwnAddresses(host.addresses);
+      this.#secondLinks.set(host.secondLinks);
+      this.#egress.setSecondLinks(host.secondLinks);
+    }
     for (const [key, vip] of vips) this.#setVip(key, vip);
     for (const [key, forwarding] of claims) {
       this.#rules.setClaim(key, forwarding?.listeners);
       this.#frontends.set(key, forwarding?.frontends);
+      this.#egress.setClaim(key, forwarding?.egress);
+      this.#pings.setClaim(key, forwarding?.admissions);
     }
+    this.#pings.finish();
     const proxied = this.#frontends.hasChanged ? this.#applyFrontends() : [];
     const isInUse = (family: Family): boolean => this.#families.has(family) || this.#rules.isInUse(family);
     do {
-      if (this.#refusalsChanged) this.#rules.reconsider();
+      if (this.#refusalsChanged) for (const each of [this.#rules, this.#parts]) each.reconsider();
       this.#refusalsChanged = false;
       this.#rules.finish((family) => !this.#firewall.gaps.handover?.[family]);
       if (!(await this.#firewall.commit(isInUse))) this.#refusalsChanged = true;
@@ -114,7 +135,7 @@ export class NftablesDataplane implements Dataplane {
     const dropped = this.#guardsToDrop.splice(0);
     for (const address of dropped) this.#guard(address, -1);
     if (dropped.length > 0) await this.#firewall.updateGuard(0);
-    if (!this.#firewall.isBehind) this.#flows.follow();
+    if (!this.#firewall.isBehind) for (const each of [this.#flows, this.#egress]) each.follow();
     // The table stays as long as it guards something.
     if (dropped.some(({ family }) => !this.#families.has(family))) this.#onChange();
   }
@@ -144,10 +165,19 @@ export class NftablesDataplane implements Dataplane {
   }
 
   report(): ReturnType<Dataplane['report']> {
-    const closed = [...this.#rules.closed].slice(0, MOST_LISTED).map(([name, why]) => `${name}: ${why}`);
+    const closed = [...this.#rules.closed, ...this.#parts.closed]
+      .slice(0, MOST_LISTED)
+      .map(([name, why]) => `${name}: ${why}`);
     const hazards = { ...this.#hazards, refusedListeners: closed };
     const kernel = { ...this.#firewall.gaps, search: this.#noSearch, tunnel: this.#tunnel.failure };
-    return { kernel, hazards, proxy: this.#proxy.up, refusals: this.#proxy.refusals };
+    return {
+      kernel,
+      hazards,
+      proxy: this.#proxy.up,
+      refusals: this.#proxy.refusals,
+      secondLinks: this.#secondLinks.report,
+      exhausted: this.#egress.exhausted,
+    };
   }
 
   #setVip(key: string, vip: ServedVip | undefined): void {
@@ -157,7 +187,10 @@ export class NftablesDataplane implements Dataplane {
     if (!vip !== !before) this.#families.add((vip ?? before)!.address.family, vip ? 1 : -1);
     if (vip?.isGuarded && !before?.isGuarded) this.#guard(vip.address, 1);
     if (before?.isGuarded && !vip?.isGuarded) this.#guardsToDrop.push(before.address);
-    if (!!vip?.isRouted !== !!before?.isRouted) this.#rules.setRouted((vip ?? before)!.address, !!vip?.isRouted);
+    const set = vip?.isStatic ? 'static_vips' : vip?.isRouted && 'bgp_vips';
+    this.#parts.set(key, vip && set ? addressParts(vip.address, set) : undefined);
+    this.#egress.setVip(key, vip);
+    this.#pings.setVip(key, vip);
     if (vip?.hasRole !== before?.hasRole) this.#frontends.noteRole(key);
   }
 

@@ -1,14 +1,17 @@
 /** Reads and deletes the kernel's flows. */
 import type { Address, Family } from '../../api/values/address.ts';
+import { addressFrom } from './addresses.ts';
 import { attribute, attributesOf, type Message, nested, NFPROTO, words } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 import { type Bytes, PROTOCOLS, Type } from './nftables/sets.ts';
 
-const [LIST, DELETE] = [0x101, 0x102];
+const [LIST, DELETE, STATISTICS] = [0x101, 0x102, 0x104];
+const INSERT_FAILED = 9;
 const CTA = { original: 1, reply: 2, id: 12, zone: 18, filter: 25 };
 const TUPLE = { addresses: 1, ports: 2 };
 const ADDRESS = { IPv4: { source: 1, destination: 2 }, IPv6: { source: 3, destination: 4 } };
-const PORT = { protocol: 1, source: 2, destination: 3 };
+/** A ping has an identifier, by its family, in place of both ports. */
+const PORT = { protocol: 1, source: 2, destination: 3, IPv4: 4, IPv6: 7 };
 const FILTER_BY_PROTOCOL = 1 << 3;
 /** With its refusals, this many fit a socket's buffers. */
 const BATCH = 1000;
@@ -34,6 +37,17 @@ function endpointOf(
   return address && address.toString('latin1') + ports[PORT[end]]?.toString('latin1');
 }
 
+const headOf = (family: Family): Buffer => Buffer.of(NFPROTO[family], 0, 0, 0);
+
+/** With the id, a newer flow between the same ports is left alone. */
+function deletionOf(family: Family, flow: ReturnType<typeof attributesOf>): Message {
+  const identity = [CTA.zone, CTA.id].flatMap((type) => (flow[type] ? attribute(type, flow[type]) : []));
+  return {
+    type: DELETE,
+    body: Buffer.concat([headOf(family), nested(CTA.original, flow[CTA.original]!), ...identity]),
+  };
+}
+
 /**
  * Deletes the flows that `isStale` picks, given where each was sent and where it leads. The table is read once, and
  * each flow is then deleted by its own key, so the cost is the table's size plus what is deleted.
@@ -43,22 +57,79 @@ export async function deleteFlows(
   kind: FlowKind,
   isStale: (sentTo: string, leadsTo: () => string | undefined) => boolean,
 ): Promise<void> {
-  const head = Buffer.of(NFPROTO[kind.family], 0, 0, 0);
   const filter = [
     nested(CTA.original, nested(TUPLE.ports, attribute(PORT.protocol, Buffer.of(PROTOCOLS[kind.protocol])))),
     nested(CTA.filter, attribute(1, words(FILTER_BY_PROTOCOL)), attribute(2, words(0))),
   ];
   const deletions = await socket.dump(
-    { type: LIST, body: Buffer.concat([head, ...filter]) },
+    { type: LIST, body: Buffer.concat([headOf(kind.family), ...filter]) },
     (body): Message | undefined => {
       const flow = attributesOf(body.subarray(4));
       const sentTo = endpointOf(flow[CTA.original], kind, 'destination');
       if (!sentTo || !isStale(sentTo, () => endpointOf(flow[CTA.reply], kind, 'source'))) return undefined;
-      // With the id, a newer flow between the same ports is left alone.
-      const identity = [CTA.zone, CTA.id].flatMap((type) => (flow[type] ? attribute(type, flow[type]) : []));
-      return { type: DELETE, body: Buffer.concat([head, nested(CTA.original, flow[CTA.original]!), ...identity]) };
+      return deletionOf(kind.family, flow);
     },
   );
+  await sendDeletions(socket, deletions);
+}
+
+/** One direction of a flow. */
+export interface Tuple {
+  protocol: number;
+  source: Address;
+  sourcePort: number;
+  destination: Address;
+  port: number;
+}
+
+export interface Flow {
+  original: Tuple;
+  reply: Tuple;
+  /** For `sendDeletions`. */
+  deletion: () => Message;
+}
+
+function tupleOf(tuple: Buffer | undefined, family: Family): Tuple {
+  const parts = attributesOf(tuple);
+  const [addresses, ports] = [attributesOf(parts[TUPLE.addresses]), attributesOf(parts[TUPLE.ports])];
+  const addressAt = (end: 'source' | 'destination'): Address => addressFrom(addresses[ADDRESS[family][end]]!);
+  const portAt = (end: 'source' | 'destination'): number =>
+    (ports[PORT[end]] ?? ports[PORT[family]])?.readUInt16BE() ?? 0;
+  return {
+    protocol: ports[PORT.protocol]![0]!,
+    source: addressAt('source'),
+    sourcePort: portAt('source'),
+    destination: addressAt('destination'),
+    port: portAt('destination'),
+  };
+}
+
+/** What `read` makes of each flow that one of these addresses has begun. It costs little for any other flow. */
+export function readFlowsFrom<T>(
+  socket: NetlinkSocket,
+  family: Family,
+  sources: Address[],
+  read: (flow: Flow) => T | undefined,
+): Promise<T[]> {
+  const wanted = new Set(sources.map(Type[family].encode));
+  return socket.dump({ type: LIST, body: headOf(family) }, (body) => {
+    const flow = attributesOf(body.subarray(4));
+    const source = attributesOf(attributesOf(flow[CTA.original])[TUPLE.addresses])[ADDRESS[family].source];
+    if (!source || !wanted.has(source.toString('latin1'))) return undefined;
+    const [original, reply] = [tupleOf(flow[CTA.original], family), tupleOf(flow[CTA.reply], family)];
+    return read({ original, reply, deletion: () => deletionOf(family, flow) });
+  });
+}
+
+/** How many packets the kernel has dropped as their new flow was the same as another, which a lack of ports causes. */
+export async function readFailedInserts(socket: NetlinkSocket): Promise<number> {
+  const byCpu = await socket.dump({ type: STATISTICS, body: Buffer.alloc(4) }, (body) =>
+    attributesOf(body.subarray(4))[INSERT_FAILED]?.readUInt32BE(),
+  );
+  return byCpu.reduce((sum, count) => sum + count, 0);
+}
+
+export async function sendDeletions(socket: NetlinkSocket, deletions: Message[]): Promise<void> {
   for (let start = 0; start < deletions.length; start += BATCH) {
     for (const refusal of (await socket.send(deletions.slice(start, start + BATCH))).values())
       if (refusal.code !== 'ENOENT') throw refusal;

@@ -2,6 +2,8 @@
 import { SetMap } from '../../lib/set-map.ts';
 import { attributesOf, textOf } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
+import { macText } from './neighbours.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 export interface Device {
   name: string;
@@ -33,7 +35,7 @@ function deviceOf(body: Buffer): Stacked | undefined {
   return {
     name: textOf(attributes[IFLA.name]),
     index: body.readUInt32LE(4),
-    mac: (attributes[IFLA.mac]?.toString('hex') ?? '').replace(/(..)(?!$)/g, '$1:'),
+    mac: macText(attributes[IFLA.mac] ?? Buffer.alloc(0)),
     carrier: !!(flags & IFF.lowerUp),
     kind: textOf(attributesOf(attributes[IFLA.info])[1]),
     master: attributes[IFLA.master]?.readUInt32LE(),
@@ -55,7 +57,7 @@ export async function readDevices(socket: NetlinkSocket): Promise<Device[]> {
   return devices.map((device) => {
     const { name, index, mac, carrier } = device;
     const others = [...new Set(bondedMacs(device))].filter((other) => other !== mac).sort();
-    return { name, index, mac, otherMacs: others.length > 0 ? others : undefined, carrier };
+    return { name, index, mac, otherMacs: orAbsent(others), carrier };
   });
 }
 

@@ -51,7 +51,7 @@ export class Interfaces {
     const links = await readLinks(this.#socket);
     const facts = (): unknown => [
       this.reported,
-      this.#usable.map(({ index, source }) => [index, source]),
+      this.#usable.map(({ index, source, defaultFor }) => [index, source, defaultFor]),
       this.#unreported.map(({ index, mac, carrier, gateways }) => [index, mac, carrier, gateways]),
     ];
     const before = facts();

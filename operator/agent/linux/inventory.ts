@@ -1,6 +1,6 @@
 /** Reads the node's interfaces, each with its addresses and default routes. */
 import { existsSync, readFileSync } from 'node:fs';
-import { type Address, contains, subnetOf } from '../../api/values/address.ts';
+import { type Address, contains, FAMILIES, type Family, subnetOf } from '../../api/values/address.ts';
 import type { Link } from '../../api/agent-report.ts';
 import { type HostAddress, readAddresses } from './addresses.ts';
 import { type Device, readDevices } from './devices.ts';
@@ -11,6 +11,8 @@ export interface HostLink extends Link {
   index: number;
   /** An IPv6 address of the interface that is no VIP. */
   source?: Address;
+  /** The families whose default route in use leaves by it. */
+  defaultFor: Family[];
   /** The addresses that are marked as Berth marks its own. */
   marked: HostAddress[];
 }
@@ -51,6 +53,11 @@ function repliesAreLost({ address, prefixLength }: HostAddress, routes: Route[])
   return !!route?.linkDown;
 }
 
+function isDefault(link: number, family: Family, routes: Route[]): boolean {
+  const defaults = routes.filter(({ to }) => to.prefixLength === 0 && to.address.family === family);
+  return defaults.some((route) => route.link === link && route.metric === defaults[0]!.metric);
+}
+
 function toLink(device: Device, all: HostAddress[], routes: Route[]): HostLink {
   const own = all.filter(({ marked, temporary }) => !marked && !temporary);
   const global = own.filter(({ scope }) => scope === 'global');
@@ -64,6 +71,7 @@ function toLink(device: Device, all: HostAddress[], routes: Route[]): HostLink {
     addresses: global.map(({ address, prefixLength }) => ({ address, prefixLength })),
     gateways: gateways.sort((a, b) => a.family.localeCompare(b.family)),
     noDirect: global.length > 0 ? whyNoDirect(device.name, gateways) : undefined,
+    defaultFor: FAMILIES.filter((family) => isDefault(device.index, family, routes)),
     source: sources.find(({ family }) => family === 'IPv6'),
     marked: all.filter(({ marked }) => marked),
   };

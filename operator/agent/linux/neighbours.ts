@@ -1,5 +1,5 @@
 /** Reads and writes the kernel's tables of neighbours. */
-import type { Address } from '../../api/values/address.ts';
+import type { Address, Family } from '../../api/values/address.ts';
 import { addressFrom, bytesOf } from './addresses.ts';
 import { attribute, attributesOf, Flag, type Message, NFPROTO, words } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
@@ -20,6 +20,8 @@ export interface Neighbour {
 
 export const macBytes = (mac: string): Buffer => Buffer.from(mac.replaceAll(':', ''), 'hex');
 
+export const macText = (bytes: Buffer): string => bytes.toString('hex').replace(/(..)(?!$)/g, '$1:');
+
 function messageOf(verb: 'add' | 'delete', family: number, flags: number, { link, mac, address }: Neighbour): Message {
   const body = Buffer.concat([
     words(family, link),
@@ -38,6 +40,13 @@ export const neighbourMessage = (verb: 'add' | 'delete', neighbour: Required<Nei
 /** An entry of a VXLAN device, from a MAC to the node that has it. With no address, all of a MAC's are deleted. */
 export const remoteMessage = (verb: 'add' | 'delete', remote: Neighbour): Message =>
   messageOf(verb, AF_BRIDGE, NTF.self, remote);
+
+/** The neighbours whose MAC is known. */
+export const readNeighbours = (socket: NetlinkSocket, family: Family): Promise<Required<Neighbour>[]> =>
+  socket.dump({ type: RTM.list, body: words(NFPROTO[family], 0, 0) }, (body) => {
+    const { [NDA.address]: address, [NDA.mac]: mac } = attributesOf(body.subarray(12));
+    return address && mac && { link: body.readUInt32LE(4), address: addressFrom(address), mac: macText(mac) };
+  });
 
 /** The IPv6 neighbours that have said that they are routers. */
 export function readRouters(socket: NetlinkSocket): Promise<{ link: number; address: Address }[]> {

@@ -53,11 +53,14 @@ export class NetlinkSocket {
 
   /** The kernel carries changes out, or refuses them, before the send returns. Returns the refusals, by index. */
   send(messages: Message[]): Promise<Map<number, KernelError>> {
+    // The kernel logs a complaint about an empty datagram.
+    if (messages.length === 0) return Promise.resolve(new Map());
     return this.#serial.run(async () => this.#refusalsOf(messages, await this.#socket.sendAside(encode(messages))));
   }
 
   /** The same on this thread, which saves two waits for a busy CPU. Use it on a socket that does nothing else. */
   sendNow(messages: Message[]): Map<number, KernelError> {
+    if (messages.length === 0) return new Map();
     return this.#refusalsOf(messages, this.#socket.send(encode(messages)));
   }
 

@@ -3,6 +3,7 @@ import { type Address, addressOf, type Prefixed } from '../../api/values/address
 import { addressFrom } from './addresses.ts';
 import { aligned, attributesOf, NFPROTO } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
+import { MADE_BY, MAIN_TABLE, RTA } from './route-fields.ts';
 
 export interface Route {
   to: Required<Prefixed>;
@@ -14,9 +15,6 @@ export interface Route {
 }
 
 const LIST = { type: 26, body: Buffer.alloc(12) };
-const MAIN_TABLE = 254;
-const MADE_BY_KERNEL = 2;
-const RTA = { destination: 1, link: 4, gateway: 5, metric: 6, multipath: 9 };
 const RTNH_F = { dead: 0x1, linkDown: 0x10 };
 
 interface Hop {
@@ -35,7 +33,7 @@ function* hopsOf(multipath: Buffer): Generator<Hop> {
 function routesOf(body: Buffer): Route[] | undefined {
   const [family, prefixLength = 0, , , table, maker] = body;
   if (family !== NFPROTO.IPv4 && family !== NFPROTO.IPv6) return undefined;
-  if (table !== MAIN_TABLE || (prefixLength > 0 && maker !== MADE_BY_KERNEL)) return undefined;
+  if (table !== MAIN_TABLE || (prefixLength > 0 && maker !== MADE_BY.kernel)) return undefined;
   const attributes = attributesOf(body.subarray(12));
   const [destination, multipath] = [attributes[RTA.destination], attributes[RTA.multipath]];
   const address = destination ? addressFrom(destination) : addressOf(family === NFPROTO.IPv4 ? 'IPv4' : 'IPv6', 0n);

@@ -10,8 +10,9 @@ const SO_RCVBUFFORCE = 33;
 const SO_SNDBUFFORCE = 32;
 /** Room for the frames of several thousand addresses that move at once. */
 const BUFFER_BYTES = 4 << 20;
-/** The process cannot end while a thread waits, so each wait is short. The pause gathers the messages of a burst. */
-const WATCH_MS = { wait: 250, pause: 20 };
+/** It gathers the messages of a burst. */
+const WATCH_PAUSE_MS = 20;
+const EFD_CLOEXEC = 0o2000000;
 
 const library = koffi.load('libc.so.6');
 const filterProgram = koffi.struct({ length: 'uint16_t', instructions: 'void *' });
@@ -30,6 +31,8 @@ const libc = {
   recv: recv as Transfer<number>,
   poll: poll as Poll<number>,
   pollAside: promisify(poll.async) as Poll<Promise<number>>,
+  eventfd: library.func('int eventfd(unsigned int, int)') as (count: number, flags: number) => number,
+  wake: library.func('int eventfd_write(int, uint64_t)') as (fd: number, count: number) => number,
   close: library.func('int close(int)') as (fd: number) => number,
   setOption: library.func('int setsockopt(int, int, int, void *, uint32_t)') as (...args: unknown[]) => number,
   setFilter: library.func('setsockopt', 'int', ['int', 'int', 'int', koffi.pointer(filterProgram), 'uint32_t']) as (
@@ -42,6 +45,7 @@ export type Instruction = [number, number, number, number];
 
 export const BPF = {
   loadWord: 0x20,
+  loadShort: 0x28,
   loadByte: 0x30,
   jumpIfEqual: 0x15,
   jumpIfSet: 0x45,
@@ -80,12 +84,20 @@ export class RawSocket {
 
   /** Calls back whenever messages are waiting. It takes one thread of Node.js's pool until the signal is aborted. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
-    const fds = Int32Array.of(this.#fd, POLLIN);
+    const alarm = checked('eventfd', libc.eventfd(0, EFD_CLOEXEC));
+    const wake = (): void => void libc.wake(alarm, 1);
+    signal.addEventListener('abort', wake);
+    // The process cannot end while a thread waits.
+    process.once('exit', wake);
+    const fds = Int32Array.of(this.#fd, POLLIN, alarm, POLLIN);
     while (!signal.aborted) {
-      if ((await libc.pollAside(fds, 1, WATCH_MS.wait)) === 0 || signal.aborted) continue;
+      if ((await libc.pollAside(fds, 2, -1)) <= 0 || signal.aborted) continue;
       listener();
-      await sleep(WATCH_MS.pause);
+      await sleep(WATCH_PAUSE_MS);
     }
+    signal.removeEventListener('abort', wake);
+    process.off('exit', wake);
+    libc.close(alarm);
   }
 
   filter(program: Instruction[]): void {

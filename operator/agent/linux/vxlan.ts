@@ -3,14 +3,14 @@ import { type Address, hostLength } from '../../api/values/address.ts';
 import { bytesOf } from './addresses.ts';
 import { macBytes } from './neighbours.ts';
 import { attribute, Flag, type Message, nested, NFPROTO, words } from './netlink.ts';
+import { MADE_BY, MAIN_TABLE, RTA, UNICAST } from './route-fields.ts';
 
 const RTM = { newLink: 16, deleteLink: 17, add: 24, delete: 25 };
 const IFLA = { mac: 1, name: 3, mtu: 4, info: 18, families: 26 };
 const VXLAN = { vni: 1, IPv4: 4, learning: 7, port: 15, IPv6: 17 };
-const RTA = { destination: 1, link: 4, metrics: 8 };
 const RTAX = { lock: 1, mtu: 2 };
 const UP = 0x1;
-const [MAIN_TABLE, STATIC, ON_LINK, UNICAST] = [254, 4, 253, 1];
+const LINK_SCOPE = 253;
 const [RP_FILTER, LOOSE] = [8, 2];
 const [ADDRESS_GENERATION, NONE] = [8, 1];
 
@@ -67,7 +67,8 @@ export function hostRoute(
 ): Message {
   const { family } = address;
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[family], hostLength(family), 0, 0, MAIN_TABLE, STATIC, ON_LINK, UNICAST, 0, 0, 0, 0),
+    Buffer.of(NFPROTO[family], hostLength(family), 0, 0, MAIN_TABLE, MADE_BY.administrator, LINK_SCOPE, UNICAST),
+    words(0),
     attribute(RTA.destination, bytesOf(address)),
     attribute(RTA.link, words(index)),
     nested(RTA.metrics, attribute(RTAX.lock, words(1 << RTAX.mtu)), attribute(RTAX.mtu, words(mtu))),

@@ -26,6 +26,8 @@ export class Awaited {
     this.#caches = caches;
     this.#onRise = onRise;
     caches.claims.onChange((key, now, before) => {
+      // The pods are told once their node has the rules.
+      if (now?.status?.egress?.nodes.some(({ name }) => name === node)) this.#raise('claims', versionOf(now));
       for (const name of bindingsOf(before)) this.#claimsByBinding.delete(name, key);
       for (const name of bindingsOf(now)) {
         this.#claimsByBinding.add(name, key);

@@ -8,10 +8,13 @@ import { same } from '../../lib/same.ts';
 import type { AddressStatus } from '../announce/announcer.ts';
 import { BurstDetector } from './burst-detector.ts';
 import type { ReportContext } from './context.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 const WORKERS = 4;
 /** A successor reports well within this time, and the status then goes from one holder straight to the next. */
 const SUCCESSOR_MS = 2000;
+/** A released VipBinding is about to be deleted, and a report would only delay that. */
+const RELEASED_MS = 60_000;
 /** Two holders that reach the API server but not each other take turns no faster than this. */
 const CONTRADICT_MS = 5000;
 const LOOK_AGAIN = { againInMs: 100 };
@@ -83,7 +86,7 @@ export class BindingReporter {
     }
     const backends = this.#context.node.healthOn(addressOfBinding(metadata.name)!);
     const name = this.#context.node.links.find(({ index }) => index === link)?.name;
-    const report = { node: this.#node, interface: name, epoch, backends: backends.length > 0 ? backends : undefined };
+    const report = { node: this.#node, interface: name, epoch, backends: orAbsent(backends) };
     const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };
     const message = `${stranger} also answers for ${spec.address}, and may draw its clients away; find that machine and free the address`;
     const verdicts = {
@@ -108,7 +111,7 @@ export class BindingReporter {
     if (wasMine) {
       const lostAt = this.#lostAt.get(metadata.name) ?? performance.now();
       this.#lostAt.set(metadata.name, lostAt);
-      const wait = lostAt + SUCCESSOR_MS - performance.now();
+      const wait = lostAt + (spec.released ? RELEASED_MS : SUCCESSOR_MS) - performance.now();
       if (wait > 0) return { againInMs: wait };
     } else if (status?.node || spec.nodes[0] !== this.#node || local.is === 'none') return;
     return this.#write(

@@ -33,6 +33,7 @@ export class Caches {
   readonly reportLeases = new Store(Kinds.lease);
   readonly leaderLease = new Store(Kinds.lease);
   readonly bgpPeers = new Store(Kinds.bgpPeer, (peer) => ({ ...peer, status: undefined }));
+  readonly dhcpLeases = new Store(Kinds.dhcpLease);
   readonly passwords = new Store(Kinds.secret);
   readonly ownNode = new Store(Kinds.node);
   /** Resolves once every list is complete. */
@@ -47,6 +48,7 @@ export class Caches {
     void follow(this.claims);
     void follow(this.berthNodes, { optional: true });
     void follow(this.bgpPeers, { optional: true });
+    void follow(this.dhcpLeases, { optional: true });
     void follow(this.passwords, { namespace, fieldSelector: `metadata.name=${PASSWORDS_SECRET}`, optional: true });
     void follow(this.ownNode, { fieldSelector: `metadata.name=${nodeName}`, optional: true });
     void follow(this.reportLeases, { namespace, labelSelector: `${Label.agent}=${AgentLease.onlyReport}` });

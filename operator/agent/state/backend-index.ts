@@ -17,10 +17,10 @@ export class BackendIndex {
     return this.#claimsByNode.get(node);
   }
 
-  set(claim: string, { backends = [], forwarding }: ClaimStatus = {}): void {
+  set(claim: string, { backends = [], forwarding, egress }: ClaimStatus = {}): void {
     for (const node of this.#nodesByClaim.get(claim) ?? []) this.#claimsByNode.delete(node, claim);
     this.#nodesByClaim.delete(claim);
-    if (forwarding?.routed) this.routed.add(claim);
+    if (forwarding?.routed || egress?.routed) this.routed.add(claim);
     else this.routed.delete(claim);
     if (forwarding?.mode !== 'Direct' && forwarding?.mode !== 'NAT') return;
     const nodes = [...new Set(backends.map(({ node = '' }) => node))];

@@ -1,6 +1,7 @@
 /** What the node should serve, whichever source says so. */
-import type { Link } from '../../api/agent-report.ts';
+import type { Link, SecondLinkReport } from '../../api/agent-report.ts';
 import type { Announce, PeerSpec, Routing } from '../../api/bgp.ts';
+import type { PortSlice } from '../../api/binding.ts';
 import type { ClaimStatus } from '../../api/claim.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
@@ -14,9 +15,14 @@ export interface Vip {
   id: string;
   prefixLength: number;
   interface?: string;
+  gateway?: string;
   offSubnet?: boolean;
+  ping?: boolean;
   announce?: Announce;
   routing?: Routing;
+  /** A static agent holds it, and this one only serves ports on it. */
+  isStatic?: boolean;
+  egress?: PortSlice[];
   /** The intended holder, then the standbys. */
   nodes: string[];
   epoch: number;
@@ -37,6 +43,8 @@ export interface Peer {
   proxy: boolean;
   /** Its InternalIPs. */
   addresses?: string[];
+  /** Those on which it has learned of a router. */
+  secondLinks?: SecondLinkReport[];
 }
 
 /** What Kubernetes says of this node. */

@@ -6,7 +6,7 @@ import type { ClaimStatus } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import type { Node } from '../../api/kubernetes.ts';
 import { addressOfBinding } from '../../api/values/address.ts';
-import { conditionsOf, internalAddressesOf, isShuttingDown } from '../../core/placement/node-conditions.ts';
+import { conditionsOf, internalAddressesOf } from '../../core/placement/node-conditions.ts';
 import type { OwnNode, Peer, Vip } from './desired-state.ts';
 
 export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
@@ -19,9 +19,13 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
       createdAt: Date.parse(metadata.creationTimestamp) || undefined,
       prefixLength: spec.prefixLength,
       interface: spec.interface,
+      gateway: spec.gateway,
       offSubnet: spec.offSubnet,
+      ping: spec.ping,
       announce: spec.announce,
       routing: spec.routing,
+      isStatic: spec.staticPorts && true,
+      egress: spec.egress,
       nodes: spec.nodes,
       epoch: spec.epoch,
       reportedEpoch: status?.epoch,
@@ -34,7 +38,7 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
 
 /** Only what becomes a rule. A claim with no address has none. */
 export function rulesOf(status: ClaimStatus = {}): ClaimStatus | undefined {
-  const { addresses, listeners, sourceRanges, backends, portSets, forwarding, policy, previousPolicy } = status;
+  const { addresses, listeners, sourceRanges, backends, portSets, forwarding, egress, policy, previousPolicy } = status;
   return (
     addresses && {
       addresses: addresses.map(({ address, scheme }) => ({ address, scheme, pool: '' })),
@@ -42,6 +46,7 @@ export function rulesOf(status: ClaimStatus = {}): ClaimStatus | undefined {
       sourceRanges,
       backends,
       portSets,
+      egress,
       policy,
       previousPolicy,
       forwarding: forwarding && { ...forwarding, reason: undefined },
@@ -49,13 +54,16 @@ export function rulesOf(status: ClaimStatus = {}): ClaimStatus | undefined {
   );
 }
 
-export const peerOf = ({ links, proxy, addresses }: AgentReport): Peer => ({ links, proxy, addresses });
+export function peerOf({ links, proxy, addresses, secondLinks }: AgentReport): Peer {
+  const learned = secondLinks?.filter((link) => link.learned);
+  return { links, proxy, addresses, secondLinks: learned?.[0] && learned };
+}
 
 export function ownNodeOf(node: Node): OwnNode {
-  const { outOfService, networkUnavailable } = conditionsOf(node);
+  const { outOfService, networkUnavailable, shuttingDown } = conditionsOf(node);
   return {
     labels: node.metadata.labels ?? {},
     addresses: internalAddressesOf(node).map(({ text }) => text),
-    isUnfit: outOfService || networkUnavailable || isShuttingDown(node) || undefined,
+    isUnfit: outOfService || networkUnavailable || shuttingDown || undefined,
   };
 }

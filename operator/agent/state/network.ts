@@ -5,7 +5,9 @@ import { addressesNear, isNear } from '../../core/placement/links.ts';
 import { matches } from '../../core/placement/selector.ts';
 import type { HostFacts } from '../dataplane/dataplane.ts';
 import type { HostLink } from '../linux/inventory.ts';
+import type { NodeSettings } from '../local-node.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Peer, type Router } from './desired-state.ts';
+import { type LinkUse, type SecondLink, secondLinksOf } from './second-links.ts';
 
 /** Every node is on the tunnel once some two share no subnet, so that all hear of a silent one. */
 export interface TunnelPlan {
@@ -26,14 +28,14 @@ export interface Network {
   self: OwnNode;
   /** Those that select this node. */
   routers: ReadonlyMap<string, Router>;
+  secondLinks: SecondLink[];
   /** Absent if the node needs no tunnel. */
   tunnel?: TunnelPlan;
 }
 
 /** What the node's addresses and claims ask of the network. */
 export interface Uses {
-  /** The links that some address would go on. */
-  links: HostLink[];
+  links: LinkUse[];
   hasRouted: boolean;
   /** Whether some routed address is forwarded directly. */
   handsOver: boolean;
@@ -69,7 +71,12 @@ function isEntry(link: HostLink, own: Address[], routers: Network['routers']): b
   );
 }
 
-export function networkOf(name: string, links: HostLink[], contents: DesiredState['contents'], uses: Uses): Network {
+export function networkOf(
+  { nodeName: name, isStatic }: Pick<NodeSettings, 'nodeName' | 'isStatic'>,
+  links: HostLink[],
+  contents: DesiredState['contents'],
+  uses: Uses,
+): Network {
   const [{ peers }, self] = [contents, ownNodeIn(contents)];
   const own = parseAddresses(self.addresses);
   const routers = new Map([...contents.routers].filter(([, { spec }]) => matches(spec.nodeSelector, self.labels)));
@@ -82,11 +89,15 @@ export function networkOf(name: string, links: HostLink[], contents: DesiredStat
     watchesPeers: uses.watchesPeers,
     self,
     routers,
+    secondLinks: secondLinksOf(uses.links, links, [...peers.values()], isStatic),
     tunnel: uses.handsOver ? tunnelOf(name, own, links, peers) : undefined,
   };
 }
 
-export function hostFactsOf({ links, usedLinks, entries, peers, tunnel }: Network, resets: boolean): HostFacts {
+export function hostFactsOf(
+  { links, usedLinks, entries, peers, secondLinks, tunnel }: Network,
+  resets: boolean,
+): HostFacts {
   const theirs = [...peers.values()].flatMap((peer) => peer.links);
   const isShared = (link: HostLink): boolean =>
     link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
@@ -107,6 +118,7 @@ export function hostFactsOf({ links, usedLinks, entries, peers, tunnel }: Networ
     addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
     peerMacs: [...theirs, ...(tunnel?.peers ?? [])].flatMap(macsOf),
     tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),
+    secondLinks,
     resets,
   };
 }

@@ -4,6 +4,7 @@ import { chooseLink } from '../../core/placement/links.ts';
 import { Counts } from '../../lib/counts.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Vip } from './desired-state.ts';
+import type { LinkUse } from './second-links.ts';
 
 export interface Placement {
   vip: Vip;
@@ -27,16 +28,16 @@ export class Placements {
   /** The interfaces that some pool names. */
   readonly named = new Counts<string>();
   readonly #byAddress = new Map<string, Placement>();
-  readonly #onLink = new Counts<number>();
+  /** `LinkUse`s, as JSON. */
+  readonly #uses = new Counts<string>();
   readonly #addressesByClaim = new Map<string, string[]>();
   readonly #claimed = new Counts<string>();
   #routed = 0;
   #links: HostLink[] = [];
   #ownMacs = new Map<string, string>();
 
-  /** The links that some address would go on. */
-  get usedLinks(): HostLink[] {
-    return this.#links.filter(({ index }) => this.#onLink.has(index));
+  get linkUses(): LinkUse[] {
+    return [...this.#uses.keys()].sort().map((use) => JSON.parse(use) as LinkUse);
   }
 
   get hasRouted(): boolean {
@@ -82,7 +83,10 @@ export class Placements {
   }
 
   #count(placement: Placement | undefined, change: 1 | -1): void {
-    if (placement?.link !== undefined) this.#onLink.add(placement.link, change);
+    if (placement?.link !== undefined) {
+      const { address, gateway } = placement.vip;
+      this.#uses.add(JSON.stringify({ index: placement.link, family: address.family, gateway }), change);
+    }
     if (placement?.vip.routing) this.#routed += change;
     if (placement?.vip.interface) this.named.add(placement.vip.interface, change);
   }

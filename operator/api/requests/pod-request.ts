@@ -6,6 +6,7 @@ import { Game, Label, PodAnnotation } from '../names.ts';
 import type { PortRange } from '../pool.ts';
 import { Problems } from './problems.ts';
 import { parseBoolean, parseChoice, parseList, parsePort, quote } from '../values/text.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 /** kruise-game's webhook admits only its own plugins, and this one leaves the status to another controller. */
 const BORROWED_TYPE = 'TencentCloud-CLB';
@@ -67,7 +68,7 @@ function readListeners(source: string, text: string | undefined, problems: Probl
     else if (samePorts && ![twin.protocol, listener.protocol].includes('SCTP')) twin.protocol = 'TCPUDP';
     else problems.errors.push(`${source}: ${quote(entry)} overlaps an earlier entry; list each port once`);
   }
-  return listeners.length > 0 ? listeners : undefined;
+  return orAbsent(listeners);
 }
 
 function readConf(text: string | undefined, problems: Problems): Conf {
@@ -124,8 +125,9 @@ function readGameServer({ metadata }: Pod, type: string): PodRequest {
 function readExposed({ metadata }: Pod): PodRequest {
   const problems = new Problems();
   const annotations = metadata.annotations ?? {};
-  const { endpoints, ...keys } = PodAnnotation;
-  problems.warnOfUnknownKeys(annotations, Object.values(keys), [endpoints]);
+  const { endpoints, egressFrom, ...keys } = PodAnnotation;
+  problems.warnOfUnknownKeys(annotations, Object.values(keys), [endpoints, egressFrom]);
+  problems.warnOfNearMisses(annotations, Object.values(keys));
   const spec: ClaimSpec = {
     pools: problems.texts(keys.pools, parseList(annotations[keys.pools]), LIMITS.pools),
     listeners: readListeners(keys.listeners, annotations[keys.listeners], problems),

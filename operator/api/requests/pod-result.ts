@@ -1,7 +1,7 @@
 /** What Berth writes back to a pod. */
 import { type Address, parseAddress, parseAddresses } from '../values/address.ts';
 import { type ClaimStatus, type Socket, socketsOf } from '../claim.ts';
-import type { Pod } from '../kubernetes.ts';
+import type { Pod, PodCondition } from '../kubernetes.ts';
 import { ALLOCATED_CONDITION, Game, PodAnnotation } from '../names.ts';
 import { parseList } from '../values/text.ts';
 
@@ -63,14 +63,9 @@ export function annotationBytes({ addresses, listeners }: ClaimStatus, isGameSer
   return values.reduce((sum, value) => sum + JSON.stringify(value).length, 0);
 }
 
-interface PodCondition {
-  type: string;
-  message?: string;
-}
-
 /** The condition in which the controller records a pod's addresses. */
 export const allocatedCondition = ({ status }: Pod): PodCondition | undefined =>
-  (status as { conditions?: PodCondition[] } | undefined)?.conditions?.find(({ type }) => type === ALLOCATED_CONDITION);
+  status?.conditions?.find(({ type }) => type === ALLOCATED_CONDITION);
 
 /** A pod is created without a status, and its owner cannot write one, so this is the controller's own word. */
 export const recordedAddresses = (pod: Pod): Address[] =>

@@ -4,6 +4,12 @@ import { LIMITS } from '../limits.ts';
 import { Annotation, GROUP } from '../names.ts';
 import { firstFew, parseBoolean, quote } from '../values/text.ts';
 
+/** What is left of a key without its domain's ending, its case and its punctuation. */
+function gistOf(key: string): string | undefined {
+  const [, project, name] = /^(berth|metallb|kube-?vip)[^/]*\/(.*)/i.exec(key) ?? [];
+  return project && `${project}/${name}`.toLowerCase().replace(/[-_.]|e?s$/g, '');
+}
+
 /**
  * What could not be read from a Service or a pod. An error refuses the request, and a warning is only told. A value
  * over a limit is left out whole, and never cut short.
@@ -72,6 +78,15 @@ export class Problems {
     for (const key of Object.keys(annotations)) {
       if (!key.toLowerCase().startsWith(`${GROUP}/`) || known.includes(key) || written.includes(key)) continue;
       this.warnings.push(`the annotation ${quote(key)} is unknown and ignored; the known ones are ${known.join(', ')}`);
+    }
+  }
+
+  /** For keys outside Berth's own domain, where `warnOfUnknownKeys` does not look. */
+  warnOfNearMisses(annotations: Labels, known: string[]): void {
+    for (const key of Object.keys(annotations)) {
+      const gist = known.includes(key) || key.toLowerCase().startsWith(`${GROUP}/`) ? undefined : gistOf(key);
+      const meant = gist && known.find((each) => gistOf(each) === gist);
+      if (meant) this.warnings.push(`the annotation ${quote(key)} is ignored; did you mean ${meant}?`);
     }
   }
 }

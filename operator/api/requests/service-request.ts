@@ -3,16 +3,37 @@ import { type Address, parseAddresses, parsePrefixed } from '../values/address.t
 import type { ActiveListener, ClaimSpec } from '../claim.ts';
 import type { Labels, Service } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
-import { ForeignAnnotation, LOAD_BALANCER_CLASS, ServiceAnnotation, ServiceResult } from '../names.ts';
+import {
+  CLEANUP_FINALIZER,
+  ForeignAnnotation,
+  LOAD_BALANCER_CLASS,
+  ServiceAnnotation,
+  ServiceResult,
+  UNFOLLOWED_ANNOTATIONS,
+} from '../names.ts';
 import type { Scheme } from '../pool.ts';
 import { forwardingSchema } from '../schema/common.ts';
 import { Problems } from './problems.ts';
 import { parseBoolean, parseChoice, parseList, quote, tidy } from '../values/text.ts';
 
-export function isServed({ metadata, spec }: Service, serveUnclassed: boolean): boolean {
-  if (spec.type !== 'LoadBalancer') return false;
-  if (spec.loadBalancerClass) return spec.loadBalancerClass === LOAD_BALANCER_CLASS;
-  return serveUnclassed && !parseBoolean(metadata.annotations?.[ForeignAnnotation.ignore] ?? '');
+/** Which Services are Berth's, besides those of its own class. */
+export interface Classes {
+  serveUnclassed: boolean;
+  otherClasses?: string[];
+}
+
+export const isOwnClass = (name: string, { otherClasses = [] }: Classes): boolean =>
+  name === LOAD_BALANCER_CLASS || otherClasses.includes(name);
+
+/** It was deleted, and waits for a load balancer that may be long gone. */
+export const awaitsCleanup = ({ metadata }: Service): boolean =>
+  !!metadata.deletionTimestamp && !!metadata.finalizers?.includes(CLEANUP_FINALIZER);
+
+export function isServed(service: Service, classes: Classes): boolean {
+  const { metadata, spec } = service;
+  if (spec.type !== 'LoadBalancer' || awaitsCleanup(service)) return false;
+  if (spec.loadBalancerClass) return isOwnClass(spec.loadBalancerClass, classes);
+  return classes.serveUnclassed && !parseBoolean(metadata.annotations?.[ForeignAnnotation.ignore] ?? '');
 }
 
 /** The addresses in a Service's status, whoever wrote them. */
@@ -57,6 +78,15 @@ function requestedForwarding(value: string | undefined, problems: Problems): Cla
   return mode;
 }
 
+function requestedEgress(annotations: Labels, problems: Problems): ClaimSpec['egress'] {
+  const isOn = problems.flag(...firstOf(annotations, [ServiceAnnotation.egress, ForeignAnnotation.egress]));
+  const [key, value] = firstOf(annotations, [ServiceAnnotation.egressTo, ForeignAnnotation.egressTo]);
+  if (isOn) return { to: problems.texts(key, parseList(value), LIMITS.egressRanges) };
+  if (key && isOn === false)
+    problems.warnings.push(`${key} is ignored, because ${ServiceAnnotation.egress} is not true`);
+  return undefined;
+}
+
 /** One for each port of a Service, however many it has. */
 export const listenersOf = ({ spec }: Service): ActiveListener[] =>
   (spec.ports ?? []).map(({ name, protocol, port, appProtocol }) => ({
@@ -72,6 +102,12 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
   const annotations = metadata.annotations ?? {};
   const problems = new Problems();
   problems.warnOfUnknownKeys(annotations, Object.values(ServiceAnnotation), Object.values(ServiceResult));
+  problems.warnOfNearMisses(annotations, [
+    ...Object.values(ServiceAnnotation),
+    ...Object.values(ForeignAnnotation).flat(),
+  ]);
+  for (const [key, instead] of Object.entries(UNFOLLOWED_ANNOTATIONS))
+    if (annotations[key]) problems.warnings.push(`${key} is ignored: ${instead}`);
 
   const text = (...keys: string[]): string | undefined => problems.text(...firstOf(annotations, keys)) || undefined;
   const list = (most: number, ...keys: string[]): string[] | undefined => {
@@ -84,7 +120,10 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
   };
   const [method, params] = [ServiceAnnotation.stickinessMethod, ServiceAnnotation.stickinessParams].map(setting);
   const ranges = tidy(spec.loadBalancerSourceRanges ?? []);
-  const annotated = ForeignAnnotation.sourceRanges;
+  const [annotated, annotatedRanges] = firstOf(annotations, [
+    ServiceAnnotation.sourceRanges,
+    ForeignAnnotation.sourceRanges,
+  ]);
 
   return {
     problems,
@@ -99,10 +138,11 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
       nodeName: text(ServiceAnnotation.pinNode),
       ...(ranges.length > 0
         ? problems.sourceRanges('spec.loadBalancerSourceRanges', ranges)
-        : problems.sourceRanges(annotated, parseList(annotations[annotated]))),
+        : problems.sourceRanges(annotated, parseList(annotatedRanges))),
       listeners: problems.list('spec.ports', listenersOf(service), LIMITS.listeners),
       backend: { service: metadata.name },
       forwarding: requestedForwarding(annotations[ServiceAnnotation.forwarding], problems),
+      egress: requestedEgress(annotations, problems),
       hostname: setting(ServiceAnnotation.hostname),
       stickiness: (method ?? params) === undefined ? undefined : { method, params },
       proxyProtocol: setting(ServiceAnnotation.proxyProtocol),

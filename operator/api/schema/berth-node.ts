@@ -28,6 +28,22 @@ const refusalSchema = z.object({
   message: line("HAProxy's reason."),
 });
 
+const secondLinkSchema = z.object({
+  link: line("The interface's name."),
+  family: z.enum(['IPv4', 'IPv6']).describe('The family.'),
+  gateway: line('The router that replies go to. Without one they follow the default route.').optional(),
+  strict: z.boolean().describe('Strict rp_filter drops the clients behind that router.').optional(),
+  learned: z
+    .object({ router: line('Its address.'), at: line('Since when.').meta({ format: 'date-time' }) })
+    .describe('The router that this node last saw requests come from.')
+    .optional(),
+});
+
+const exhaustionSchema = z.object({
+  address: line('The VIP.'),
+  destination: line('The address, port and protocol that the pods connect to.'),
+});
+
 export const berthNodeStatusSchema = z
   .object({
     links: z.array(linkSchema).describe('The interfaces that a VIP could go on.'),
@@ -49,6 +65,15 @@ export const berthNodeStatusSchema = z
       .describe("What the node's kernel cannot do.")
       .optional(),
     evicted: lines('The nodes that do not answer its probes, and that it sends no connections to.').optional(),
+    drained: z.boolean().describe('The agent has obeyed the label that berth drain sets.').optional(),
+    secondLinks: z
+      .array(secondLinkSchema)
+      .describe("The interfaces of VIPs that are not the default route's.")
+      .optional(),
+    exhausted: z
+      .array(exhaustionSchema)
+      .describe('Where egress has run out of source ports in the last minute.')
+      .optional(),
     hazards: z
       .object({
         closedChains: lines("Other programs' nftables chains that drop by default.").optional(),

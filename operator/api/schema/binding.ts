@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { announceSchema, routingSchema } from './bgp.ts';
-import { conditions, count, rules, text, texts } from './common.ts';
-import { netboxSchema, provisionerSchema } from './source.ts';
+import { ATOMIC, conditions, count, port, rules, text, texts } from './common.ts';
+import { dhcpSchema, netboxSchema, provisionerSchema } from './source.ts';
 
 export const bindingSpecSchema = z
   .object({
@@ -19,16 +19,36 @@ export const bindingSpecSchema = z
       .describe('The claim that decides who may share the address. An address that pods share has none.')
       .optional(),
     interface: text('The interface, if the pool names one.').optional(),
+    gateway: text('The router for replies, if the pool names one.').optional(),
     offSubnet: z
       .boolean()
       .describe("No node is on the address's subnet: use the default route's interface.")
       .optional(),
+    ping: z.boolean().describe("The pool's ping. Default: true.").optional(),
     announce: announceSchema.describe("The pool's announce. Default: [L2].").optional(),
     routing: routingSchema.optional(),
     nodes: texts(
       3,
       'The intended holder, then up to two standbys. Without L2, the holder only reports on the address.',
     ),
+    staticPorts: z
+      .array(port('A TCP port.'))
+      .describe("The control plane's static pods hold the address, and have these ports. The nodes only report on it.")
+      .optional(),
+    egress: z
+      .array(
+        z.object({
+          node: text('The node.'),
+          via: text('Its address that replies are handed to.'),
+          firstPort: port('The first of its 1,024 source ports.'),
+        }),
+      )
+      .describe("The source ports that each node's pods leave from.")
+      .optional(),
+    withoutPorts: z
+      .array(z.string())
+      .describe('The nodes with such pods for which no source ports are left.')
+      .optional(),
     formerNodes: z
       .array(z.string())
       .describe('Nodes that have left that list, and may not know it yet. The address is not released until they do.')
@@ -44,7 +64,11 @@ export const bindingSpecSchema = z
         id: text("The record's id."),
         key: text('The idempotency key that it was made under.'),
         source: z
-          .object({ netbox: netboxSchema.optional(), provisioner: provisionerSchema.optional() })
+          .object({
+            netbox: netboxSchema.optional(),
+            provisioner: provisionerSchema.optional(),
+            dhcp: dhcpSchema.optional(),
+          })
           .describe("A copy of the pool's source, so that the record can be released after the pool is gone."),
         node: text('The node that the source wants to hold the address.').optional(),
         prefixLength: count('The prefix length that the source gave.').optional(),
@@ -53,7 +77,7 @@ export const bindingSpecSchema = z
       .describe("The address's record in an outside source.")
       .optional(),
   })
-  .describe('Who should hold the address, written by the controller.');
+  .meta({ description: 'Who should hold the address, written by the controller.', ...ATOMIC });
 
 export const bindingStatusSchema = z
   .object({
@@ -75,4 +99,4 @@ export const bindingStatusSchema = z
       'Placed, by the controller: a node is eligible. Ready, by an agent: it is announced. Recorded: the outside record is in order. Uncontested, while it is false: another machine answers too.',
     ),
   })
-  .describe('Who really holds the address.');
+  .meta({ description: 'Who really holds the address.', ...ATOMIC });

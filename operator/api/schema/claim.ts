@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { LIMITS } from '../limits.ts';
 import {
+  ATOMIC,
   conditions,
   count,
   forwardingSchema,
@@ -34,7 +35,7 @@ export const claimSpecSchema = z
     scheme: schemeSchema.describe('Only addresses of this scheme. Default: Internal, unless named.').optional(),
     addresses: texts(
       LIMITS.addresses,
-      'The wanted address, at most one for each family. In CIDR form it also sets the prefix length.',
+      'The wanted address, at most one for each family. In CIDR form it also sets the prefix length. 0.0.0.0 asks for a DHCP pool.',
     ).optional(),
     ipFamilies: z
       .array(z.enum(['IPv4', 'IPv6']))
@@ -71,6 +72,10 @@ export const claimSpecSchema = z
       })
       .optional(),
     forwarding: forwardingSchema.describe("For backend.service. Default: the pool's serviceForwarding.").optional(),
+    egress: z
+      .object({ to: texts(LIMITS.egressRanges, 'CIDRs of the destinations. Default: all outside.').min(1).optional() })
+      .describe("For backend.service: its pods' connections to the outside leave from the address.")
+      .optional(),
     hostname: setting(
       "Shown in the Service's status in place of the addresses. Berth then forwards every port itself.",
     ),
@@ -93,6 +98,7 @@ export const claimSpecSchema = z
         '!has(self.forwarding) || has(self.backend) && has(self.backend.service)',
         "forwarding is for backend.service; a pod's follows its pool's podForwarding",
       ],
+      ['!has(self.egress) || has(self.backend) && has(self.backend.service)', 'egress is for backend.service'],
       [
         '!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)',
         'healthCheck is for backend.nodes; pods have readiness probes',
@@ -141,6 +147,20 @@ const backendSchema = z.object({
   failure: z.string().describe('Why it does not.').optional(),
 });
 
+const egressSchema = z.object({
+  to: z.array(z.string()).describe('The destinations. Absent means all outside.').optional(),
+  inside: z.array(z.string()).describe("The cluster's own addresses, as destinations and as next hops."),
+  routed: z.boolean().describe("Replies may cross a router between the nodes, and then use Berth's tunnel.").optional(),
+  nodes: z
+    .array(
+      z.object({
+        name: z.string().describe('The node.'),
+        pods: z.array(z.string()).describe('The addresses of its pods.'),
+      }),
+    )
+    .describe('The pods, by their node.'),
+});
+
 export const claimStatusSchema = z
   .object({
     observedGeneration: count('The generation that this status describes.').optional(),
@@ -166,6 +186,7 @@ export const claimStatusSchema = z
       })
       .describe('The path that packets take.')
       .optional(),
+    egress: egressSchema.describe('Whose connections leave from the address.').optional(),
     policy: policySchema.describe('The last proxy settings that passed the checks of the controller.').optional(),
     previousPolicy: policySchema
       .describe('What stays in force if HAProxy refuses those. Absent once it has taken them.')
@@ -174,7 +195,7 @@ export const claimStatusSchema = z
       .custom<object>()
       .meta({
         description:
-          'The backend, pin, shareWith, forwarding and proxy settings last accepted. They stay in force through a refused edit.',
+          'The backend, pin, shareWith, forwarding, egress and proxy settings last accepted. They stay in force through a refused edit.',
         type: 'object',
         'x-kubernetes-preserve-unknown-fields': true,
       })
@@ -185,11 +206,15 @@ export const claimStatusSchema = z
         addresses: z.string().describe('The addresses.'),
         ports: z.string().describe('The ports.'),
         pools: z.string().describe('The pools.'),
+        reason: z.string().describe('The reason of the condition that matters most.').optional(),
       })
       .describe('The lists above as text, for the columns of kubectl get.')
       .optional(),
     conditions: conditions(
-      'Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply, PolicyAccepted, BackendsHealthy, BackendsComplete and Uncontested.',
+      'Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply, PolicyAccepted, BackendsHealthy, BackendsComplete, Uncontested, Egress and AddressKept.',
     ),
   })
-  .describe('What is in effect, written by the controller. Agents read nothing else of a claim.');
+  .meta({
+    description: 'What is in effect, written by the controller. Agents read nothing else of a claim.',
+    ...ATOMIC,
+  });

@@ -18,6 +18,12 @@ export const keyedBy = (key: string): Record<string, unknown> => ({
   'x-kubernetes-list-map-keys': [key],
 });
 
+/**
+ * For a part that only Berth writes, and always whole. The API server then records no owner for each of its fields, a
+ * record that every write would compute and every watcher receive.
+ */
+export const ATOMIC = { 'x-kubernetes-map-type': 'atomic' };
+
 export const forwardingSchema = z.enum(['KubeProxy', 'Auto', 'Direct', 'NAT']);
 
 export const schemeSchema = z.enum(['Internal', 'Public']);

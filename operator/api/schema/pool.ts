@@ -13,7 +13,7 @@ import {
   text,
   texts,
 } from './common.ts';
-import { netboxSchema, provisionerSchema } from './source.ts';
+import { dhcpSchema, netboxSchema, provisionerSchema } from './source.ts';
 
 export const poolSpecSchema = z
   .object({
@@ -22,6 +22,7 @@ export const poolSpecSchema = z
       .optional(),
     netbox: netboxSchema.optional(),
     provisioner: provisionerSchema.optional(),
+    dhcp: dhcpSchema.optional(),
     exclude: texts(
       LIMITS.poolEntries,
       'Addresses, CIDRs and ranges that get nothing new. Whoever is on one stays, so this also drains an address.',
@@ -38,6 +39,27 @@ export const poolSpecSchema = z
       .describe("Claims that may use the pool. A Service's claim carries the Service's labels.")
       .optional(),
     nodeSelector: selectorSchema.describe('Nodes that may hold the addresses. Default: all.').optional(),
+    preferredNodes: z
+      .array(
+        z.object({
+          weight: count('From 1 to 100. A node scores the sum of the entries that match it.').min(1).max(100),
+          selector: selectorSchema.describe('The nodes.'),
+        }),
+      )
+      .max(LIMITS.preferredNodes)
+      .describe('Of the nodes that may hold an address, those with the highest score are chosen first.')
+      .optional(),
+    perNamespace: z
+      .object({
+        addresses: count('Addresses of each family, for Services and hand-written claims.').optional(),
+        ports: count('Ports, for pods.').optional(),
+      })
+      .describe('The most that one namespace gets of this pool. Lowering it takes nothing away. Default: no limit.')
+      .optional(),
+    ping: z
+      .boolean()
+      .describe('Whether the addresses answer ping from the clients that they admit. Default: true.')
+      .optional(),
     announce: announceSchema
       .describe(
         'How the addresses draw their traffic. Default: [L2]. With [], something else routes them to the nodes.',
@@ -51,10 +73,14 @@ export const poolSpecSchema = z
     interface: interfaceName(
       "The interface for the addresses. Default: the one on their subnet, else the default route's.",
     ).optional(),
+    gateways: texts(
+      LIMITS.addresses,
+      "The router for replies on that interface, one for each family. Default: that of the interface's default route, else the one that requests come from.",
+    ).optional(),
     failoverAfter: z
       .string()
       .regex(/^[1-9]\d{0,4}(ms|s)$/)
-      .describe('How much silence from its holder moves an address, from 50ms to 60s. Default: 100ms.')
+      .describe('How much silence from its holder moves an address, from 30ms to 60s. Default: 100ms.')
       .optional(),
     prefixLength: z
       .custom<number | 'Interface'>()
@@ -72,6 +98,10 @@ export const poolSpecSchema = z
     listenerPorts: portRangeSchema.describe('The ports that pods get. Default: 20000 to 29999.').optional(),
     podsPerAddress: count('Pods on one address before the next is used. Exceeded only when none is free. Default: 250.')
       .min(1)
+      .optional(),
+    trustPodEndpoints: z
+      .boolean()
+      .describe('For a restore: a pod gets back any free address that its own annotation names. Default: false.')
       .optional(),
     serviceForwarding: forwardingSchema
       .describe(
@@ -91,8 +121,8 @@ export const poolSpecSchema = z
     description: 'What may be handed out, to whom, and where it goes.',
     ...rules(
       [
-        '[has(self.addresses), has(self.netbox), has(self.provisioner)].exists_one(set, set)',
-        'set exactly one of addresses, netbox and provisioner',
+        '[has(self.addresses), has(self.netbox), has(self.provisioner), has(self.dhcp)].exists_one(set, set)',
+        'set exactly one of addresses, netbox, provisioner and dhcp',
       ],
       ["!has(self.bgp) || has(self.announce) && 'BGP' in self.announce", 'bgp has no effect unless announce has BGP'],
     ),
@@ -112,6 +142,7 @@ export const poolStatusSchema = z
     observedGeneration: count('The generation that this status describes.').optional(),
     ipv4: usageSchema.describe('Usage of IPv4 addresses.').optional(),
     ipv6: usageSchema.describe('Usage of IPv6 addresses.').optional(),
+    stranded: count('Addresses in use that came from this pool, and are in no pool now.').optional(),
     occupied: z
       .array(
         z.object({
@@ -123,6 +154,8 @@ export const poolStatusSchema = z
       .describe('Addresses that another machine answers for. They are not picked for at least ten minutes.')
       .optional(),
     freed: z.array(z.string()).describe('The addresses released last, oldest first. They are reused last.').optional(),
-    conditions: conditions('Ready: the pool is valid, overlaps no other, and its outside source answers.'),
+    conditions: conditions(
+      'Ready: the pool is valid, overlaps no other, and its outside source answers. While it is true, a reason other than Valid is a warning.',
+    ),
   })
   .describe('Usage and validity, written by the controller.');

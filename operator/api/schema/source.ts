@@ -24,6 +24,8 @@ export const netboxSchema = z
     ...rules(['has(self.prefixes) != has(self.tag)', 'set exactly one of prefixes and tag']),
   });
 
+export const dhcpSchema = z.object({}).describe("Leases the addresses from the DHCP server on the pool's interface.");
+
 export const provisionerSchema = z
   .object({ url: url("The provisioner's address, without /v1."), secretName: secretName.optional() })
   .describe("Draws the addresses from a server that follows Berth's provisioner contract.");

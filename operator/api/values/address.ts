@@ -84,6 +84,9 @@ export function parseRange(input: string): Range | undefined {
   return { family: first.family, first: first.value, last: last.value };
 }
 
+export const LINK_LOCAL = parseRange('fe80::/10')!;
+export const isLinkLocal = (address: Address): boolean => contains(LINK_LOCAL, address);
+
 export function formatRange({ family, first, last }: Range): string {
   const start = addressOf(family, first).text;
   return first === last ? start : `${start}-${addressOf(family, last).text}`;

@@ -23,12 +23,22 @@ function offsetOf(document: Document, path: Path): number {
   return (isNode(node) ? node.range?.[0] : undefined) ?? (path.length > 0 ? offsetOf(document, path.slice(0, -1)) : 0);
 }
 
+/** The parser's own message for these names no cause. */
+function pastingFault(line: string): string | undefined {
+  if (line.startsWith('```')) return 'this line is a Markdown fence, not YAML; remove it';
+  return /[\u00a0\u202f]/.test(line) ? 'this line has a no-break space; type a plain one' : undefined;
+}
+
 export function readDocuments(text: string): ReadDocument[] {
   const lineCounter = new LineCounter();
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), { lineCounter, prettyErrors: false, merge: true });
+  const lines = text.split(/\r\n?|\n/);
+  const documents = parseAllDocuments(lines.join('\n'), { lineCounter, prettyErrors: false, merge: true });
   return [...documents].map((document) => {
     const lineOf = (path: Path): number => lineCounter.linePos(offsetOf(document, path)).line;
-    const errors = document.errors.map(({ pos, message }) => ({ line: lineCounter.linePos(pos[0]).line, message }));
+    const errors = document.errors.map(({ pos, message }) => {
+      const { line } = lineCounter.linePos(pos[0]);
+      return { line, message: pastingFault(lines[line - 1] ?? '') ?? message };
+    });
     try {
       return { value: errors.length > 0 ? null : (document.toJS() as unknown), errors, lineOf };
     } catch (error) {

@@ -3,9 +3,24 @@ import { findCondition } from '../../api/conditions.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { OUT_OF_SERVICE } from '../../core/placement/node-conditions.ts';
 import type { Check } from '../output.ts';
+import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 const MOST_DETAILS = 5;
+
+export function checkStranded(snapshot: Snapshot): Check {
+  const name = 'Stranded addresses';
+  const stranded = snapshot.inUse.flatMap(({ address }) =>
+    snapshot.inventory.pools.listing(address) ? [] : address.text,
+  );
+  if (stranded.length === 0) return { name, level: 'ok', message: 'every address in use is in a pool' };
+  return {
+    name,
+    level: 'warning',
+    message: `in use, and in no pool: ${someOf(stranded)}`,
+    fix: fixFor('OutsidePools'),
+  };
+}
 
 export function checkReleases({ bindings }: Snapshot): Check {
   const name = 'Released addresses';

@@ -4,13 +4,15 @@ import type { Connection } from '../connection.ts';
 import { checkInstallation, readInstallation } from '../installation.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
-import { checkReleases } from './addresses.ts';
+import { checkReleases, checkStranded } from './addresses.ts';
 import { checkBgp } from './bgp.ts';
 import { checkArpFilter, checkDirectForwarding, checkGuard, checkListeners } from './kernels.ts';
 import { liveChecks, type LiveSettings } from './live/live.ts';
 import { checkKruiseGame, checkRivals, recentRivalries } from './neighbours.ts';
 import { checkNodeAddresses } from './node-addresses.ts';
-import { checkAgents, checkArp, checkFirewalls, checkPools, checkReversePath } from './nodes.ts';
+import { checkAgents, checkArp, checkFirewalls, checkReversePath } from './nodes.ts';
+import { checkPools } from './pools.ts';
+import { checkDeletions } from './services.ts';
 import { checkVersions } from './versions.ts';
 
 /** Returns whether it found no problem. */
@@ -36,6 +38,8 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     given([Kinds.pool], checkPools(snapshot)),
     ...checkBgp(snapshot).map((check) => given([Kinds.bgpPeer], check)),
     given([Kinds.binding], checkReleases(snapshot)),
+    given([Kinds.binding, Kinds.pool], checkStranded(snapshot)),
+    given([Kinds.service], checkDeletions(snapshot, installation)),
     given([Kinds.deployment, Kinds.daemonSet], checkRivals([...deployments, ...daemonSets], rivalries, installation)),
     given(reports, checkArp(snapshot.members)),
     given(reports, checkArpFilter(snapshot.members)),

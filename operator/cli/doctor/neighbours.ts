@@ -46,7 +46,7 @@ export async function recentRivalries(connection: Connection, namespace?: string
   return events.filter(({ lastTimestamp = '' }) => Date.now() - Date.parse(lastTimestamp) < RIVALRY_MS);
 }
 
-export function checkRivals(workloads: Workload[], rivalries: Event[], { servesUnclassed }: Installation): Check {
+export function checkRivals(workloads: Workload[], rivalries: Event[], { serveUnclassed }: Installation): Check {
   const name = 'Other balancers';
   const found = workloads.filter(servesServices).flatMap((workload) => {
     const rival = RIVALS.find(({ image }) => containersOf(workload).some((container) => image.test(container.image)));
@@ -58,7 +58,7 @@ export function checkRivals(workloads: Workload[], rivalries: Event[], { servesU
     ...(contested.length > 0 ? [`another controller has lately rewritten the status of ${someOf(contested)}`] : []),
   ];
   if (findings.length === 0) return { name, level: 'ok', message: 'none is at work' };
-  const clashes = contested.length > 0 || (servesUnclassed && found.some(({ workload }) => !keepsToItsClass(workload)));
+  const clashes = contested.length > 0 || (serveUnclassed && found.some(({ workload }) => !keepsToItsClass(workload)));
   const fix = clashes
     ? tidy(found.map((rival) => rival.fix)).join('; ') || MOVE_IN
     : "keep their addresses out of Berth's pools";

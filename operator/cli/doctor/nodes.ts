@@ -1,10 +1,7 @@
 /** Checks of the nodes and their network, by what the agents report. */
-import { addressOf, FAMILIES, formatRange } from '../../api/values/address.ts';
-import { isRouted } from '../../api/bgp.ts';
-import { findCondition } from '../../api/conditions.ts';
 import { someOf } from '../../api/values/text.ts';
 import type { Check } from '../output.ts';
-import type { NodeInfo, Snapshot } from '../snapshot.ts';
+import type { NodeInfo } from '../snapshot.ts';
 
 const namesOf = (members: NodeInfo[]): string => someOf(members.map(({ name }) => name));
 
@@ -18,42 +15,6 @@ export function checkAgents(members: NodeInfo[], namespace: string): Check {
   if (gone.length > 0) return { name, level: 'warning', message: `no agent runs on ${namesOf(gone)}`, fix };
   if (noProxy.length > 0) return { name, level: 'warning', message: `HAProxy is down on ${namesOf(noProxy)}`, fix };
   return { name, level: 'ok', message: `one runs on each of ${members.length} nodes` };
-}
-
-export function checkPools({ pools, members, inventory }: Snapshot): Check {
-  const name = 'Pools';
-  if (pools.length === 0)
-    return { name, level: 'warning', message: 'there is no VipPool', fix: 'apply one, like config/samples/pool.yaml' };
-  const faults = pools.flatMap(({ metadata, status }) => {
-    const ready = findCondition(status?.conditions, 'Ready');
-    const fault = inventory.pools.named(metadata.name)?.fault ?? (ready?.status === 'False' ? ready : undefined);
-    return fault ? `pool ${metadata.name}: ${fault.message}` : [];
-  });
-  if (faults.length > 0)
-    return {
-      name,
-      level: 'problem',
-      message: someOf(faults, 3),
-      fix: 'correct the pool, which hands out nothing until then',
-    };
-
-  if (!members.some(({ links }) => links.length > 0))
-    return { name, level: 'skipped', message: 'they are valid, and no agent has reported its subnets' };
-  const placedBySubnet = inventory.pools.all.filter(({ spec }) => !spec.interface && !isRouted(spec));
-  const astray = placedBySubnet.flatMap((pool) =>
-    FAMILIES.flatMap((family) =>
-      pool.ranges[family]
-        .filter(({ first, last }) =>
-          [first, last].some((end) => inventory.network.prefixLengthAt(addressOf(family, end)) === undefined),
-        )
-        .map((range) => `${formatRange({ family, ...range })} of pool ${pool.name}`),
-    ),
-  );
-  if (astray.length === 0)
-    return { name, level: 'ok', message: `${pools.length} valid, and on the nodes' subnets or routed` };
-  const fix =
-    "correct the addresses. If the router does ask for them on the nodes' segment, name that interface in the pool";
-  return { name, level: 'warning', message: `on no node's subnet: ${someOf(astray)}`, fix };
 }
 
 export function checkArp(members: NodeInfo[]): Check {

@@ -8,7 +8,7 @@ import { quote, someOf } from '../../api/values/text.ts';
 import { isPod } from '../../core/ipam/claim-state.ts';
 import type { Connection } from '../connection.ts';
 import { recentRivalries } from '../doctor/neighbours.ts';
-import { checkInstallation, type Installation, readInstallation } from '../installation.ts';
+import { checkController, checkInstallation, type Installation, readInstallation } from '../installation.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
 import { podStep, serviceStep, statusStep } from './origin.ts';
@@ -16,7 +16,8 @@ import { addressSteps, claimSteps } from './path.ts';
 
 const KINDS = {
   service: ['svc', 'service', 'services'],
-  pod: ['po', 'pod', 'pods'],
+  // A GameServer, of Agones or of kruise-game, has the name of its pod.
+  pod: ['po', 'pod', 'pods', 'gs', 'gameserver', 'gameservers'],
   claim: ['lbc', 'claim', 'loadbalancerclaim', 'loadbalancerclaims'],
 };
 
@@ -100,7 +101,11 @@ export async function explain(connection: Connection, target: Target, format?: F
   const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
   const scene = { connection, snapshot, installation };
   const all = 'address' in target ? stepsOfAddress(target.address, scene) : await stepsOfObject(target, scene);
-  const steps = await upToTheCause(all, scene);
+  const path = await upToTheCause(all, scene);
+  // What it wrote last may well look healthy.
+  const controller = await checkController(connection, installation);
+  const isUntold = controller.level === 'problem' && path.every(({ name }) => name !== controller.name);
+  const steps = isUntold ? [controller, ...path] : path;
   print({ steps }, format, () => checkLines(steps));
   return !hasProblem(steps);
 }

@@ -2,10 +2,18 @@
 import { type LoadBalancerClaim, sourceOf } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { type Event, keyOf, type Pod, type Service } from '../../api/kubernetes.ts';
-import { ForeignAnnotation, Label, LOAD_BALANCER_CLASS, PodAnnotation, SERVED_CONDITION } from '../../api/names.ts';
+import {
+  CLEANUP_FINALIZER,
+  ForeignAnnotation,
+  Label,
+  LOAD_BALANCER_CLASS,
+  PodAnnotation,
+  SERVED_CONDITION,
+} from '../../api/names.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
-import { isServed, readService } from '../../api/requests/service-request.ts';
+import { awaitsCleanup, isServed, readService } from '../../api/requests/service-request.ts';
 import { quote } from '../../api/values/text.ts';
+import { freeingOf } from '../doctor/services.ts';
 import type { Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
 import { broken, waiting } from './path.ts';
@@ -14,7 +22,7 @@ function asksBerth(name: string, message: string, warnings: string[]): Check {
   return { name, level: warnings.length > 0 ? 'warning' : 'ok', message, details: warnings };
 }
 
-export function serviceStep(service: Service, { servesUnclassed }: Installation): Check {
+export function serviceStep(service: Service, installation: Installation): Check {
   const { metadata, spec, status } = service;
   const no = (why: string, fix: string): Check => ({
     name: 'Service',
@@ -24,9 +32,15 @@ export function serviceStep(service: Service, { servesUnclassed }: Installation)
   });
   const reclass = `Recreate it with loadBalancerClass: ${LOAD_BALANCER_CLASS}.`;
   if (spec.type !== 'LoadBalancer') return no(`has the type ${spec.type}`, 'Set type: LoadBalancer.');
-  if (!isServed(service, servesUnclassed)) {
-    if (spec.loadBalancerClass) return no(`has the class ${quote(spec.loadBalancerClass)}`, reclass);
-    if (servesUnclassed) return no(`has the annotation ${ForeignAnnotation.ignore}`, 'Remove it.');
+  if (awaitsCleanup(service))
+    return no(`is deleted, and waits for the finalizer ${CLEANUP_FINALIZER}`, freeingOf(service));
+  if (!isServed(service, installation)) {
+    if (spec.loadBalancerClass)
+      return no(
+        `has the class ${quote(spec.loadBalancerClass)}`,
+        `${reclass} Or add its class to controller.otherClasses.`,
+      );
+    if (installation.serveUnclassed) return no(`has the annotation ${ForeignAnnotation.ignore}`, 'Remove it.');
     return no('has no class, and controller.serveUnclassed is off', reclass);
   }
   const refusal = findCondition(status?.conditions, SERVED_CONDITION);
@@ -38,7 +52,7 @@ export function podStep(pod: Pod, claim: LoadBalancerClaim | undefined, { serves
   const key = keyOf(pod.metadata);
   const request = readPod(pod, servesTencentClb);
   if (!request) {
-    const fix = `Label it ${Label.expose}=true and annotate it with ${PodAnnotation.listeners}, or give its GameServerSet a network.`;
+    const fix = `Label it ${Label.expose}=true and annotate it with ${PodAnnotation.listeners}, for Agones in the pod template, or give its GameServerSet a network.`;
     return { name: 'Pod', level: 'problem', message: `${key} asks Berth for no ports`, fix };
   }
   if (claim && !sourceOf(claim))

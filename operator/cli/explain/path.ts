@@ -8,18 +8,23 @@ import type { Reason } from '../../api/reasons.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { readRequest } from '../../core/ipam/address-request.ts';
 import { describeFlaw } from '../../core/placement/eligibility.ts';
+import { lastPortOf } from '../../core/egress/port-slices.ts';
 import { endpointNodes } from '../../core/forwarding/endpoints.ts';
 import { firstFree, whyPassedOver } from '../../core/pools/pool-access.ts';
 import type { Pool } from '../../core/pools/pool.ts';
 import { type ClaimState, claimStateOf } from '../../core/ipam/claim-state.ts';
 import { backendNodesOf } from './backend-nodes.ts';
+import { leaseSteps } from './lease.ts';
+import { replySteps } from './replies.ts';
 import { routeStep } from './routes.ts';
 import { checkArp, checkFirewalls, checkReversePath } from '../doctor/nodes.ts';
+import { whyHolderLost, whyNoStandby } from '../evidence.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 const ABOUT_BACKENDS: string[] = ['NoEndpoints', 'NoLocalEndpoints'] satisfies Reason[];
+const ABOUT_REACH: Reason[] = ['InsideClusterRange', 'OffSubnet'];
 
 export const broken = (name: string, { reason, message }: { reason: string; message: string }): Check => ({
   name,
@@ -48,6 +53,17 @@ function whyNotFrom(pool: Pool, claimState: ClaimState, { inventory }: Snapshot)
 function poolStep(claim: LoadBalancerClaim, snapshot: Snapshot): Check {
   const allocated = findCondition(claim.status?.conditions, 'Allocated')!;
   const details = tidy(snapshot.inventory.pools.all.flatMap((pool) => whyNotFrom(pool, claimStateOf(claim), snapshot)));
+  details.push(
+    ...(claim.status?.conditions ?? []).flatMap(({ type, message }) => (type === 'AddressKept' ? message : [])),
+  );
+  const [warning] = claimStateOf(claim).grants.flatMap(({ address }) => {
+    const pool = snapshot.inventory.pools.containing(address);
+    return pool ? snapshot.warningsOn(pool).filter(({ reason }) => ABOUT_REACH.includes(reason)) : [];
+  });
+  if (allocated.reason === 'Allocated' && warning) {
+    const message = `${allocated.message}; ${warning.message}`;
+    return { ...broken('Pool', { ...warning, message }), level: 'warning', details };
+  }
   if (allocated.reason === 'Allocated') return { name: 'Pool', level: 'ok', message: allocated.message, details };
   return { ...broken('Pool', allocated), level: allocated.status === 'True' ? 'warning' : 'problem', details };
 }
@@ -66,8 +82,17 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
   );
   const roles = `${address.text} is assigned to ${spec.nodes[0]}; standing by: ${spec.nodes.slice(1).join(', ') || 'nobody'}`;
   let node: Check = { name: 'Node', level: 'ok', message: roles, details };
+  if (spec.staticPorts)
+    node = {
+      name: 'Node',
+      level: 'ok',
+      message: `the control plane's static pods hold ${address.text}, and have the TCP ports ${spec.staticPorts.join(', ')}`,
+    };
   if (placed?.status === 'False')
     node = { ...broken('Node', placed), level: status?.node && !spec.released ? 'warning' : 'problem', details };
+  const [lost, alone] = [whyHolderLost(binding, snapshot), whyNoStandby(address, binding, snapshot)];
+  if (lost) return [node, broken('Interface', lost)];
+  if (alone?.isFault && node.level === 'ok') node = { ...broken('Node', alone), level: 'warning', details };
   const routes = spec.routing ? [routeStep(address, binding, snapshot)] : [];
   if (!usesL2(spec) && status?.node) return [...(node.level === 'ok' ? [] : [node]), ...routes];
   if (!status?.node)
@@ -83,6 +108,7 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
     ({ level }) => level !== 'ok',
   );
   return [
+    ...leaseSteps(binding, snapshot),
     node,
     {
       name: 'Interface',
@@ -90,6 +116,7 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
       message: `${address.text} is on ${status.interface} of ${status.node}, guarded and announced`,
     },
     ...(contested?.status === 'False' ? [broken('Neighbours', contested)] : []),
+    ...replySteps(address, binding, snapshot),
     ...routes,
     ...hazards.map((hazard): Check => ({ ...hazard, level: 'warning' })),
   ];
@@ -130,6 +157,30 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
   ];
 }
 
+/** Egress needs no ready pod, so its step comes before the backends'. */
+function egressSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
+  const { egress, conditions } = claim.status ?? {};
+  const condition = findCondition(conditions, 'Egress');
+  if (!condition) return [];
+  const slices = claimStateOf(claim).grants.flatMap(({ address }) => snapshot.bindingOf(address)?.spec.egress ?? []);
+  const details = (egress?.nodes ?? []).map(({ name, pods }) => {
+    const ports = slices.flatMap(({ node, firstPort }) =>
+      node === name ? `${firstPort}-${lastPortOf(firstPort)}` : [],
+    );
+    return `${name}: ${someOf(pods)}${ports[0] ? `, from the ports ${tidy(ports).join(' and ')}` : ''}`;
+  });
+  if (condition.status === 'False')
+    return [{ ...broken('Egress', condition), level: egress ? 'warning' : 'problem', details }];
+  return [
+    {
+      name: 'Egress',
+      level: 'ok',
+      message: `${condition.message}, towards ${someOf(egress?.to ?? ['all outside'])}`,
+      details,
+    },
+  ];
+}
+
 /** `shown` is the step about the Service's status, and `only` leaves the claim's other address out. */
 export function claimSteps(
   claim: LoadBalancerClaim | undefined,
@@ -146,6 +197,7 @@ export function claimSteps(
     poolStep(claim, snapshot),
     ...(shown ? [shown] : []),
     ...addresses.flatMap((address) => addressSteps(address, snapshot)),
+    ...egressSteps(claim, snapshot),
     ...forwardingSteps(claim, snapshot),
   ];
 }

@@ -3,7 +3,7 @@ import type { VipBinding } from '../../api/binding.ts';
 import type { Address } from '../../api/values/address.ts';
 import { someOf } from '../../api/values/text.ts';
 import { sessionsFor, whyNotSent } from '../../core/bgp/routing.ts';
-import { usableNodes } from '../../core/placement/eligibility.ts';
+import { usableNodes, withholdsRoutes } from '../../core/placement/eligibility.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
@@ -19,7 +19,7 @@ export function routeStep(address: Address, { spec }: VipBinding, { members }: S
     return { name, level: 'warning', message: 'none is sent while no node has an endpoint to serve' };
   const usable = usableNodes(members, routing.nodeSelector);
   const sessions = members
-    .filter((member) => member.agent === 'live' && usable.includes(member.name))
+    .filter((member) => member.agent === 'live' && usable.includes(member.name) && !withholdsRoutes(member, spec.nodes))
     .flatMap((member) =>
       sessionsFor(address, routing, { ...member, sessions: member.report?.sessions }).map((session) => ({
         node: member.name,

@@ -3,7 +3,7 @@ import { type Kind, Kinds } from '../../api/kinds.ts';
 import { API_VERSION } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
 import { poolSpecSchema } from '../../api/schema/pool.ts';
-import { printable } from '../../api/values/text.ts';
+import { parseHostname, printable, quote } from '../../api/values/text.ts';
 import { readPeer } from '../../core/bgp/peer.ts';
 import { Network } from '../../core/ipam/network.ts';
 import { Pools } from '../../core/pools/pools.ts';
@@ -36,6 +36,11 @@ function objectionTo({ name, spec }: Translation['peers'][number]): string[] {
   return Array.isArray(peer) ? [`BgpPeer ${name} must be corrected before it works: ${peer[0]}`] : [];
 }
 
+const objectionToName = ({ name }: { name: string }): string[] =>
+  parseHostname(name) === name || /^\d+(\.\d+)*$/.test(name)
+    ? []
+    : [`${quote(name)} must be renamed before it works: use lower-case letters, digits, - and .`];
+
 const resourceOf =
   ({ kind }: Kind) =>
   ({ name, spec }: { name: string; spec: object }): object => ({
@@ -50,13 +55,21 @@ export async function importPools(
   files: string[],
   flags: ConnectionFlags & { output?: Format },
 ): Promise<void> {
-  const { queries, expects, translate } = IMPORTERS[origin];
+  const { queries, expects, prepare, translate } = IMPORTERS[origin];
   const sources =
     files.length > 0
       ? files.flatMap(readFile)
       : await Connection.use(flags, (connection) => readCluster(connection, queries, flags.namespace));
-  const { pools, peers, notes } = translate(sources);
-  for (const note of [...notes, ...objections(pools), ...peers.flatMap(objectionTo)])
+  const objects = prepare?.(sources) ?? sources;
+  objects.find(({ kind }) => !kind)?.refuse([], `it has no kind, and holds no ${expects}`);
+  const { pools, peers, notes } = translate(objects);
+  for (const note of [
+    ...sources.flatMap((source) => [...source.notes]),
+    ...notes,
+    ...[...pools, ...peers].flatMap(objectionToName),
+    ...objections(pools),
+    ...peers.flatMap(objectionTo),
+  ])
     console.error(`note: ${printable(note)}`);
   if (pools.length + peers.length === 0) throw new Error(`found no ${expects} in ${files.join(', ') || 'the cluster'}`);
   if (pools.length === 0) console.error(`note: found no ${expects}, so there is no VipPool`);

@@ -1,12 +1,9 @@
 /** Translates the `bgp_` settings in the environment of kube-vip's DaemonSet or static pod. */
-import * as z from 'zod';
 import type { Announce, PeerSpec } from '../../api/bgp.ts';
-import { Kinds } from '../../api/kinds.ts';
 import { parseAddress } from '../../api/values/address.ts';
-import type { Path } from '../../api/values/documents.ts';
 import { parseAsn, parseBoolean, parsePort } from '../../api/values/text.ts';
-import type { Source } from './sources.ts';
-import { MULTIHOP, passwordNote, scalar, type Translation } from './translation.ts';
+import type { Environment } from './kube-vip-environment.ts';
+import { MULTIHOP, passwordNote, type Translation } from './translation.ts';
 
 const DEFAULT_ASN = '65000';
 const IGNORED = {
@@ -16,49 +13,6 @@ const IGNORED = {
   mpbgp_ipv4: "the next hop is always the node's own address",
   mpbgp_ipv6: "the next hop is always the node's own address",
 };
-
-const variable = z.object({ name: z.string(), value: scalar.nullish(), valueFrom: z.unknown().optional() });
-const podSchema = z.object({
-  spec: z.object({ containers: z.array(z.object({ image: z.string().optional(), env: z.array(variable).nullish() })) }),
-});
-const daemonSetSchema = z.object({ spec: z.object({ template: podSchema }) });
-
-/** The variables of one container. A message about one never quotes it, as it may hold a password. */
-class Environment {
-  readonly #source: Source;
-  readonly #path: Path;
-  readonly #variables: z.infer<typeof variable>[];
-
-  constructor(source: Source, path: Path, variables: z.infer<typeof variable>[]) {
-    [this.#source, this.#path, this.#variables] = [source, path, variables];
-  }
-
-  get(name: string): string | undefined {
-    return this.#variables.findLast((each) => each.name === name)?.value?.trim() || undefined;
-  }
-
-  isOn(name: string): boolean {
-    return !!parseBoolean(this.get(name) ?? '');
-  }
-
-  /** Its value is not in the manifest. */
-  isIndirect(name: string): boolean {
-    return this.#variables.some((each) => each.name === name && each.valueFrom);
-  }
-
-  refuse(name: string, cause: string): never {
-    const index = this.#variables.findLastIndex((each) => each.name === name);
-    return this.#source.refuse([...this.#path, ...(index < 0 ? [] : [index])], `${name}: ${cause}`);
-  }
-}
-
-function environmentsIn(source: Source): Environment[] {
-  const isPod = source.kind === Kinds.pod.kind;
-  if (!isPod && source.kind !== Kinds.daemonSet.kind) return [];
-  const { containers } = (isPod ? source.read(podSchema) : source.read(daemonSetSchema).spec.template).spec;
-  const path = [...(isPod ? [] : ['spec', 'template']), 'spec', 'containers'];
-  return containers.flatMap(({ env }, index) => new Environment(source, [...path, index, 'env'], env ?? []));
-}
 
 /** `address:asn:password:multihop:port:mpbgp:bfd`, where the address may be `[IPv6]` or `unnumbered:interface`. */
 function fieldsOf(entry: string): { isUnnumbered: boolean; fields: string[] } {
@@ -108,8 +62,8 @@ function peersOf(env: Environment): { spec: PeerSpec; hasPassword: boolean }[] {
 }
 
 /** Adds the peers to the translation, and returns how the pools are announced. */
-export function translateBgp(sources: Source[], { peers, notes }: Translation): Announce | undefined {
-  const all = sources.flatMap(environmentsIn).filter((env) => env.isOn('bgp_enable'));
+export function translateBgp(environments: Environment[], { peers, notes }: Translation): Announce | undefined {
+  const all = environments.filter((env) => env.isOn('bgp_enable'));
   const forServices = all.filter((env) => env.isOn('svc_enable'));
   if (all.some((env) => env.isOn('cp_enable')))
     notes.push("the control plane's address is announced by BGP; see berth manifest control-plane --bgp-peers");

@@ -1,16 +1,22 @@
 /** Translates the ConfigMap of kube-vip's cloud provider. */
 import * as z from 'zod';
-import { addressOf, parsePrefixed, subnetOf } from '../../api/values/address.ts';
+import { addressOf, formatRange, parsePrefixed, parseRange, type Range, subnetOf } from '../../api/values/address.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { parseList } from '../../api/values/text.ts';
+import { intersect, merge, subtract } from '../../lib/intervals.ts';
+import { same } from '../../lib/same.ts';
 import { translateBgp } from './kube-vip-bgp.ts';
+import { environmentsIn } from './kube-vip-environment.ts';
+import { translateServices } from './kube-vip-services.ts';
+import { interfaceOf, notesOnTheRest, translateControlPlane } from './kube-vip-settings.ts';
 import type { Source } from './sources.ts';
 import { type Importer, poolEntry, scalar, type Translation } from './translation.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 const GLOBAL = 'global';
-const DHCP = ['0.0.0.0/32', '::/128'];
+const [DHCP, DHCP_V6] = ['0.0.0.0/32', '::/128'];
 const POOL_KEY = /^(cidr|range)-(.+)$/;
 const SKIP_ENDS = 'skip-end-ips-in-cidr';
 
@@ -23,6 +29,31 @@ function endsOf(entry: string): string[] {
   if (cidr?.address.family !== 'IPv4' || (cidr.prefixLength ?? 32) > 30) return [];
   const { first, last } = subnetOf(cidr);
   return [first, last].map((end) => addressOf('IPv4', end).text);
+}
+
+/** kube-vip hands out no address that ends in .0 or .255. */
+function hasBuggyAddress(entry: string): boolean {
+  const { family, first, last } = parseRange(entry)!;
+  return family === 'IPv4' && (first % 256n === 0n || (last + 1n) / 256n > first / 256n);
+}
+
+/** Pools may not overlap, so the global one gives up what a namespace's has. */
+function separate({ pools, notes }: Translation): void {
+  const global = pools.find(({ name, spec }) => name === GLOBAL && spec.addresses);
+  const rangesOf = (entries: string[] = []): Range[] => entries.map((entry) => parseRange(entry)!);
+  const others = rangesOf(pools.flatMap((pool) => (pool === global ? [] : (pool.spec.addresses ?? []))));
+  const left = global?.spec.addresses?.flatMap((entry) => {
+    const range = parseRange(entry)!;
+    const holes = merge(others.filter(({ family }) => family === range.family));
+    if (intersect([range], holes).length === 0) return entry;
+    return subtract([range], holes).map((part) => formatRange({ ...part, family: range.family }));
+  });
+  if (!global || !left || same(left, global.spec.addresses)) return;
+  notes.push(
+    `pool ${GLOBAL} leaves out the addresses that are also a namespace's; other Services that have one keep it`,
+  );
+  if (left.length > 0) global.spec.addresses = left;
+  else pools.splice(pools.indexOf(global), 1);
 }
 
 function notesOn(key: string, value: string | null): string[] {
@@ -46,18 +77,25 @@ function translateConfig(source: Source, config: Config, { pools, notes }: Trans
     const entries = parseList(config[key] ?? '').map((text) =>
       poolEntry(text, (cause) => source.refuse(['data', key], `${key}: ${cause}`)),
     );
-    const addresses = entries.filter((entry) => !DHCP.includes(entry));
+    const addresses = entries.filter((entry) => ![DHCP, DHCP_V6].includes(entry));
     if (overriding) notes.push(`${key} is left out, as kube-vip uses ${overriding} in its place`);
-    if (addresses.length < entries.length) notes.push(`${key} asks for DHCP, which Berth does not have`);
+    if (entries.includes(DHCP_V6)) notes.push(`${key} asks for DHCPv6, which Berth does not have`);
     if (entries.length === 0) notes.push(`${key} is empty`);
-    if (overriding || addresses.length === 0) continue;
+    if (overriding) continue;
+    const common: PoolSpec = {
+      interface: (config[`interface-${scope}`] ?? config[`interface-${GLOBAL}`])?.trim() || undefined,
+      ...(scope !== GLOBAL && { priority: 0, namespaces: [scope] }),
+    };
+    if (entries.includes(DHCP))
+      pools.push({ name: addresses[0] ? `${scope}-dhcp` : scope, spec: { dhcp: {}, ...common } });
+    if (addresses.length === 0) continue;
 
     const exclude = form === 'cidr' && config[SKIP_ENDS] === 'true' ? addresses.flatMap(endsOf) : [];
     const spec: PoolSpec = {
       addresses,
-      exclude: exclude.length > 0 ? exclude : undefined,
-      interface: (config[`interface-${scope}`] ?? config[`interface-${GLOBAL}`])?.trim() || undefined,
-      ...(scope !== GLOBAL && { priority: 0, namespaces: [scope] }),
+      exclude: orAbsent(exclude),
+      avoidBuggyIPs: addresses.some(hasBuggyAddress) || undefined,
+      ...common,
     };
     // Pools may not overlap, so namespaces with the same addresses share one.
     const twin = pools.find(
@@ -78,15 +116,28 @@ function translate(sources: Source[]): Translation {
     .filter(({ config }) => Object.keys(config).some((key) => POOL_KEY.test(key)));
   second?.source.refuse([], 'a second ConfigMap has pools, and kube-vip reads only one');
   if (first) translateConfig(first.source, first.config, translation);
-  const announce = translateBgp(sources, translation);
-  for (const { spec } of translation.pools) spec.announce = announce;
+  separate(translation);
+  const environments = sources.flatMap(environmentsIn);
+  const announce = translateBgp(environments, translation);
+  translateServices(sources, translateControlPlane(environments, translation.notes), translation);
+  const link = interfaceOf(environments);
+  for (const { spec } of translation.pools) {
+    spec.interface ??= link;
+    if (!spec.dhcp) spec.announce = announce;
+  }
+  translation.notes.push(...notesOnTheRest(environments));
   return translation;
 }
 
 export const kubeVip: Importer = {
   queries: [
-    { kind: Kinds.configMap, fieldSelector: 'metadata.name=kubevip' },
+    // Its manifest gives the first name, and its chart the second.
+    ...['kubevip', 'kube-vip-cloud-provider'].map((name) => ({
+      kind: Kinds.configMap,
+      fieldSelector: `metadata.name=${name}`,
+    })),
     { kind: Kinds.daemonSet, optional: true },
+    { kind: Kinds.service, optional: true },
     { kind: Kinds.pod, fieldSelector: `metadata.namespace=${SYSTEM_NAMESPACE}`, optional: true },
   ],
   expects: 'ConfigMap with addresses under a cidr- or range- key',

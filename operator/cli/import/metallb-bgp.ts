@@ -7,6 +7,7 @@ import { parseCommunity } from '../../core/bgp/communities.ts';
 import { anyOf, audience, covers, listOf, metadata, type Note, selectors } from './metallb-fields.ts';
 import type { Source } from './sources.ts';
 import { MULTIHOP, passwordNote, scalar, type Translation } from './translation.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 export const BGP_KINDS = ['BGPAdvertisement', 'BGPPeer', 'BFDProfile', 'Community'];
 
@@ -149,7 +150,6 @@ export function advertisementsFor(sources: Source[]): (pool: z.infer<typeof meta
     );
     return { ...spec, communities };
   });
-  const orAbsent = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
   return (pool, note) =>
     all
       .filter((spec) => covers(spec, pool))

@@ -13,9 +13,8 @@ export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
     .array(item)
     .nullish()
     .transform((items) => items ?? []);
-export const selectors = listOf(
-  selectorSchema.extend({ matchLabels: z.record(z.string(), scalar).optional() }).strict(),
-);
+export const selector = selectorSchema.extend({ matchLabels: z.record(z.string(), scalar).optional() }).strict();
+export const selectors = listOf(selector);
 export const metadata = z.object({ name: scalar, labels: z.record(z.string(), scalar).nullish() });
 
 /** Whom an advertisement of either kind is for. */
@@ -34,13 +33,11 @@ export const covers = (
   }: { ipAddressPools: string[]; ipAddressPoolSelectors: Selector[] },
   { name, labels }: z.infer<typeof metadata>,
 ): boolean =>
-  names.length + chosen.length === 0 ||
-  names.includes(name) ||
-  chosen.some((selector) => matches(selector, labels ?? {}));
+  names.length + chosen.length === 0 || names.includes(name) || chosen.some((each) => matches(each, labels ?? {}));
 
 /** MetalLB takes any of several selectors, and a pool has one. It can say "any" only of one label's values. */
 export function anyOf(field: string, list: Selector[], note: Note): Selector | undefined {
-  const distinct = [...new Map(list.map((selector) => [JSON.stringify(selector), selector])).values()];
+  const distinct = [...new Map(list.map((each) => [JSON.stringify(each), each])).values()];
   if (distinct.length <= 1) return distinct[0];
   const pairs = distinct.flatMap(({ matchLabels = {}, matchExpressions = [] }) =>
     Object.keys(matchLabels).length === 1 && matchExpressions.length === 0 ? Object.entries(matchLabels) : [],

@@ -1,12 +1,15 @@
 /** Translates MetalLB's IPAddressPools, and how they are advertised. */
 import * as z from 'zod';
-import type { Kind } from '../../api/kinds.ts';
+import { type Kind, Kinds } from '../../api/kinds.ts';
+import { LIMITS } from '../../api/limits.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { tidy } from '../../api/values/text.ts';
 import { advertisementsFor, BGP_KINDS, peersOf } from './metallb-bgp.ts';
-import { anyOf, audience, covers, listOf, metadata, type Note, selectors } from './metallb-fields.ts';
+import { anyOf, audience, covers, listOf, metadata, type Note, selector, selectors } from './metallb-fields.ts';
+import { modernize } from './metallb-legacy.ts';
 import type { Source } from './sources.ts';
 import { type Importer, poolEntry, scalar, type Translation } from './translation.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 const KINDS = ['IPAddressPool', 'L2Advertisement', ...BGP_KINDS];
 
@@ -41,6 +44,7 @@ const advertisementSchema = z.object({
     z.strictObject({
       ...audience,
       interfaces: listOf(scalar),
+      preferredNodeSelectors: listOf(z.strictObject({ weight: z.int().min(1).max(100), preference: selector })),
     }),
   ),
 });
@@ -48,7 +52,7 @@ const advertisementSchema = z.object({
 type Pool = z.infer<typeof poolSchema>;
 type Advertisement = z.infer<typeof advertisementSchema>['spec'];
 
-function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'interface'> {
+function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'preferredNodes' | 'interface'> {
   if (own.some(({ serviceSelectors }) => serviceSelectors.length > 0))
     note("an L2Advertisement's serviceSelectors have no equivalent; Berth announces every address that it hands out");
   // An advertisement that names none stands for all.
@@ -58,7 +62,15 @@ function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelect
     note(
       `a pool names one interface, so the one on the addresses' subnet is used in place of ${interfaces.join(', ')}`,
     );
+  const preferred = own
+    .flatMap((each) => each.preferredNodeSelectors)
+    .map(({ weight, preference }) => ({ weight, selector: preference }));
+  if (preferred.length > LIMITS.preferredNodes)
+    note(
+      `only the first ${LIMITS.preferredNodes} of ${preferred.length} preferredNodeSelectors are kept; join some by a common label`,
+    );
   return {
+    preferredNodes: orAbsent(preferred.slice(0, LIMITS.preferredNodes)),
     nodeSelector: anyOf('nodeSelectors', union(own.map((each) => each.nodeSelectors)), note),
     interface: interfaces.length === 1 ? interfaces[0] : undefined,
   };
@@ -73,22 +85,22 @@ function access(
   return {
     // MetalLB tries a pool that has a serviceAllocation before one that has none, and takes 0 for no priority.
     priority: allocation.priority || lastPriority,
-    namespaces: allocation.namespaces.length > 0 ? allocation.namespaces : undefined,
+    namespaces: orAbsent(allocation.namespaces),
     namespaceSelector: anyOf('namespaceSelectors', allocation.namespaceSelectors, note),
     claimSelector: anyOf('serviceSelectors', allocation.serviceSelectors, note),
   };
 }
 
+function announceFor(byL2: boolean, byBgp: boolean): PoolSpec['announce'] {
+  if (byBgp) return byL2 ? ['L2', 'BGP'] : ['BGP'];
+  return byL2 ? undefined : [];
+}
+
 function notesOn(source: Source): string[] {
-  const nameOf = (): string => `${source.kind} ${source.read(z.object({ metadata })).metadata.name}`;
   const { apiVersion } = source.read(z.object({ apiVersion: z.string().optional() }));
-  if (apiVersion?.startsWith('metallb.io/') && !KINDS.includes(source.kind) && source.kind !== 'AddressPool')
-    return [`${nameOf()} is left out, as that kind holds no pool that Berth knows`];
-  const config =
-    source.kind === 'ConfigMap' &&
-    source.read(z.object({ data: z.object({ config: z.string().optional() }).nullish() })).data?.config;
-  const isOld = source.kind === 'AddressPool' || (config && config.includes('address-pools'));
-  return isOld ? [`${nameOf()} is in an old format; convert it to IPAddressPools first`] : [];
+  if (!apiVersion?.startsWith('metallb.io/') || KINDS.includes(source.kind)) return [];
+  const { name } = source.read(z.object({ metadata })).metadata;
+  return [`${source.kind} ${name} is left out, as that kind holds no pool that Berth knows`];
 }
 
 function translate(sources: Source[]): Translation {
@@ -105,7 +117,7 @@ function translate(sources: Source[]): Translation {
     const note: Note = (text) => notes.push(`pool ${name}: ${text}`);
     const [l2, bgp] = [advertisements.filter((each) => covers(each, pool.metadata)), bgpFor(pool.metadata, note)];
     if (l2.length + bgp.length === 0)
-      note('no advertisement covers it, and Berth will announce its addresses at layer 2');
+      note('no advertisement covers it, so nothing announces its addresses; remove announce to have them at layer 2');
     const [allowed, placed] = [access(pool, lastPriority, note), placement(l2, note)];
     if (placed.nodeSelector && bgp.length > 0)
       note("its L2Advertisement's nodes are also the only ones that announce it by BGP");
@@ -117,7 +129,7 @@ function translate(sources: Source[]): Translation {
       avoidBuggyIPs: pool.spec.avoidBuggyIPs || undefined,
       ...allowed,
       ...placed,
-      announce: bgp.length > 0 ? [...(l2.length > 0 ? ['L2' as const] : []), 'BGP'] : undefined,
+      announce: announceFor(l2.length > 0, bgp.length > 0),
       bgp: bgp.length > 1 || Object.values(bgp[0] ?? {}).some((value) => value !== undefined) ? bgp : undefined,
     };
     return { name, spec };
@@ -126,7 +138,11 @@ function translate(sources: Source[]): Translation {
 }
 
 export const metallb: Importer = {
-  queries: KINDS.map((kind) => ({ kind: kindOf(kind) })),
+  queries: [
+    ...KINDS.map((kind) => ({ kind: kindOf(kind) })),
+    { kind: Kinds.configMap, fieldSelector: 'metadata.namespace=metallb-system', optional: true },
+  ],
+  prepare: modernize,
   expects: 'IPAddressPool',
   translate,
 };

@@ -8,25 +8,60 @@ import { messageOf } from '../../lib/log.ts';
 import type { Connection } from '../connection.ts';
 import type { Importer } from './translation.ts';
 
+const kindSchema = z.string().regex(/^[A-Z][A-Za-z\d]*$/, 'expected a kind, like ConfigMap');
+
+const valueAt = (object: unknown, path: Path): unknown =>
+  path.reduce((value, key) => (value as Record<PropertyKey, unknown> | null | undefined)?.[key], object);
+
 export class Source {
+  /** Empty if it has none, as a file of Helm values does not. */
   readonly kind: string;
+  /** A line for each field that `read` has left out. */
+  readonly notes: Set<string>;
   readonly #object: unknown;
   readonly #where: (path: Path) => string;
 
-  constructor(object: unknown, where: (path: Path) => string) {
+  constructor(object: unknown, where: (path: Path) => string, notes = new Set<string>()) {
     this.#object = object;
     this.#where = where;
-    this.kind = this.read(
-      z.object({ kind: z.string().regex(/^[A-Z][A-Za-z\d]*$/, 'expected a kind, like ConfigMap') }),
-    ).kind;
+    this.notes = notes;
+    this.kind = this.read(z.object({ kind: kindSchema.default('') })).kind;
   }
 
-  read<T>(schema: z.ZodType<T>): T {
-    const { data, error } = schema.safeParse(this.#object);
+  at(path: Path): unknown {
+    return valueAt(this.#object, path);
+  }
+
+  /** A field that a strict schema does not know is noted, and never stops the import. */
+  read<T>(schema: z.ZodType<T>, object = this.#object): T {
+    const { data, error } = schema.safeParse(object);
     if (!error) return data;
-    const issue = error.issues[0]!;
-    const path = [...issue.path, ...(issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : [])];
-    return this.refuse(path, `${path.join('.') || 'not a Kubernetes object'}: ${issue.message}`);
+    const known = structuredClone(object);
+    for (const issue of error.issues) {
+      if (issue.code !== 'unrecognized_keys')
+        this.refuse(issue.path, `${issue.path.join('.') || 'not a Kubernetes object'}: ${issue.message}`);
+      for (const path of issue.keys.map((key) => [...issue.path, key])) {
+        this.notes.add(`${this.#where(path)}: ${path.join('.')} is left out, as Berth knows no such setting`);
+        delete (valueAt(known, issue.path) as Record<PropertyKey, unknown>)[path.at(-1)!];
+      }
+    }
+    return this.read(schema, known);
+  }
+
+  /** The object at a path, which may be there as the text of a YAML file. */
+  inner(path: Path): Source {
+    const value = this.at(path);
+    if (typeof value !== 'string') return new Source(value, (rest) => this.#where([...path, ...rest]), this.notes);
+    const [document] = readDocuments(value);
+    const at = (line = 1): string => `${this.#where(path)}, line ${line} of ${String(path.at(-1))}`;
+    const error = document?.errors[0];
+    if (error) throw new Error(`${at(error.line)}: ${error.message}`);
+    return new Source(document?.value ?? {}, (rest) => at(document?.lineOf(rest)), this.notes);
+  }
+
+  /** An object that stands for the one at a path. Its messages point there. */
+  standIn(path: Path, object: object): Source {
+    return new Source(object, () => this.#where(path), this.notes);
   }
 
   refuse(path: Path, cause: string): never {

@@ -19,6 +19,8 @@ export interface Importer {
   queries: { kind: Kind; fieldSelector?: string; optional?: boolean }[];
   /** What the input must hold, for the message if it does not. */
   expects: string;
+  /** Turns other formats into the objects that `translate` reads. */
+  prepare?: (sources: Source[]) => Source[];
   translate: (sources: Source[]) => Translation;
 }
 

@@ -14,7 +14,7 @@ function stillShows(
   address: Address,
   { settings }: Context,
 ): boolean {
-  if (!service || !isServed(service, settings.serveUnclassed)) return false;
+  if (!service || !isServed(service, settings)) return false;
   if (!claim?.status && service.status?.loadBalancer?.ingress?.some(({ hostname }) => hostname)) return true;
   return shownAddresses(service).some(({ text }) => text === address.text);
 }
@@ -27,13 +27,15 @@ export function ownerMayReturn(address: Address, { spec: { owner } }: VipBinding
   return context.undecided.has(key) || stillShows(services.get(key), claims.get(key), address, context);
 }
 
-/** Asks the API server itself, as a cache may be behind, whether the owner has let go. */
+/** Whether the owner has let go. A cache may be behind, so unless it has seen the owner go, the API server is asked. */
 export async function confirmReleased(
   address: Address,
   { spec: { owner } }: VipBinding,
   context: Context,
 ): Promise<boolean> {
   if (!owner) return true;
+  const [key, { deletedClaims, deletedServices }] = [keyOf(owner), context.cluster];
+  if (deletedClaims.uidOf(key) === owner.uid && deletedServices.uidOf(key)) return true;
   const claim = await context.client.get(Kinds.claim, owner);
   if (claim?.status?.addresses?.some((grant) => grant.address === address.text)) return false;
   return !stillShows(await context.client.get(Kinds.service, owner), claim, address, context);

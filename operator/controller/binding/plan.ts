@@ -1,5 +1,5 @@
 /** Works out what an address's VipBinding should say. */
-import { type Address, hostLength } from '../../api/values/address.ts';
+import { type Address, hostLength, parseAddresses } from '../../api/values/address.ts';
 import { isRouted, usesL2 } from '../../api/bgp.ts';
 import type { BindingSpec, OutsideRecord, VipBinding } from '../../api/binding.ts';
 import { namedBy } from '../../api/kubernetes.ts';
@@ -8,16 +8,21 @@ import { tidy } from '../../api/values/text.ts';
 import { narrowRouting, routingFrom } from '../../core/bgp/routing.ts';
 import { usableNodes } from '../../core/placement/eligibility.ts';
 import { hasBackends, needsOf } from '../../core/placement/needs.ts';
-import { place, type Placement } from '../../core/placement/placement.ts';
+import { followStaticPods, place, type Placement } from '../../core/placement/placement.ts';
 import { type Pool, poolPrefixLength } from '../../core/pools/pool.ts';
 import { isPod, type ClaimState } from '../../core/ipam/claim-state.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import { slicesOf } from './egress.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 export interface Plan extends Pick<Placement, 'verdict' | 'news'> {
   spec: BindingSpec;
 }
 
-type Settings = Pick<BindingSpec, 'prefixLength' | 'interface' | 'failoverAfterMs' | 'announce' | 'routing'>;
+type Settings = Pick<
+  BindingSpec,
+  'prefixLength' | 'interface' | 'gateway' | 'failoverAfterMs' | 'announce' | 'routing' | 'ping'
+>;
 
 function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory }: Cluster): Settings {
   const { prefixLength } = pool.spec;
@@ -26,7 +31,9 @@ function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory
   return {
     prefixLength: length ?? hostLength(address.family),
     interface: pool.spec.interface,
+    gateway: parseAddresses(pool.spec.gateways ?? []).find(({ family }) => family === address.family)?.text,
     failoverAfterMs: pool.failoverAfterMs,
+    ping: pool.spec.ping === false ? false : undefined,
     announce: isRouted(pool.spec) ? pool.spec.announce : undefined,
     // Pods share their addresses, and none of them speaks for the others.
     routing: routingFrom(pool.spec, { address, labels: isPod(owner) ? undefined : owner.labels }),
@@ -53,8 +60,6 @@ export function planBinding(
     ? settingsOf(address, pool, first, cluster)
     : (last?.spec ?? { prefixLength: hostLength(address.family) });
   const { members } = cluster.registry;
-  const candidates =
-    !pool && last?.spec.nodes[0] ? members.filter(({ name }) => last.spec.nodes.includes(name)) : members;
   const anyLinks = members.some(({ links }) => links.length > 0);
   // The subnets come from the agents' reports. While one of those is missing, what was derived from them stands.
   const kept = last?.spec.nodes.some((name) => cluster.registry.member(name)?.unreported) ? last.spec : undefined;
@@ -62,7 +67,7 @@ export function planBinding(
     usesL2(settings) && !settings.interface && anyLinks && network.prefixLengthAt(address) === undefined;
   const offSubnet = kept ? kept.offSubnet : onNoSubnet || undefined;
 
-  const needs = needsOf(address, claims, { ...settings, offSubnet, record }, cluster);
+  const needs = needsOf(address, claims, { ...settings, offSubnet, record, nodes: last?.spec.nodes ?? [] }, cluster);
   const routing =
     settings.routing &&
     narrowRouting(
@@ -71,22 +76,25 @@ export function planBinding(
       needs.local.length > 0 ? usableNodes(members, settings.routing.nodeSelector) : [],
     );
   const { node, epoch = 0 } = last?.status ?? {};
+  const current = {
+    nodes: last?.spec.nodes ?? [],
+    epoch: last?.spec.epoch ?? 0,
+    reported: node ? { node, epoch } : undefined,
+    moveTo: last?.metadata.annotations?.[Annotation.moveTo]?.trim(),
+  };
+  const mirrored = cluster.allocations.staticAddresses.get(address.text);
+  // With the mirror pods gone, it stays theirs for as long as some node finds it on its interface.
+  const staticPorts = isPod(first)
+    ? undefined
+    : (mirrored?.ports ?? (node || mirrored ? last?.spec.staticPorts : undefined));
   const {
     nodes,
     epoch: nextEpoch,
     verdict,
     news,
-  } = place(
-    needs,
-    {
-      nodes: last?.spec.nodes ?? [],
-      epoch: last?.spec.epoch ?? 0,
-      reported: node ? { node, epoch } : undefined,
-      moveTo: last?.metadata.annotations?.[Annotation.moveTo]?.trim(),
-    },
-    candidates,
-    load,
-  );
+  } = staticPorts
+    ? followStaticPods(address.text, current, mirrored?.nodes ?? current.nodes)
+    : place(needs, current, members, load);
   const formerNodes = tidy([...(last?.spec.nodes ?? []), ...unaware]).filter((name) => !nodes.includes(name));
   const spec: BindingSpec = {
     address: address.text,
@@ -99,14 +107,17 @@ export function planBinding(
       '',
     owner: isPod(first) ? undefined : { namespace: first.namespace, name: namedBy(first.key).name, uid: first.uid },
     interface: settings.interface,
+    gateway: settings.gateway,
     offSubnet,
-    announce: settings.announce,
-    routing,
+    ping: settings.ping,
+    announce: staticPorts ? undefined : settings.announce,
+    routing: staticPorts ? undefined : routing,
+    staticPorts,
     nodes,
-    formerNodes: formerNodes.length > 0 ? formerNodes : undefined,
+    formerNodes: orAbsent(formerNodes),
     epoch: nextEpoch,
     failoverAfterMs: settings.failoverAfterMs,
     record,
   };
-  return { spec, verdict, news };
+  return { spec: { ...spec, ...slicesOf(address, claims, { spec, last: last?.spec }, cluster) }, verdict, news };
 }

@@ -40,7 +40,14 @@ export class BindingRelease {
       const speakers = spec.routing
         ? cluster.registry.members.flatMap(({ name, sessions }) => (sessions ? name : []))
         : [];
-      const formerNodes = tidy([...spec.nodes, ...(spec.formerNodes ?? []), status?.node ?? '', ...speakers]);
+      const senders = spec.egress?.map(({ node }) => node) ?? [];
+      const formerNodes = tidy([
+        ...spec.nodes,
+        ...(spec.formerNodes ?? []),
+        status?.node ?? '',
+        ...speakers,
+        ...senders,
+      ]);
       if (spec.nodes.length > 0 || this.#context.acknowledgements.unaware(binding).length > 0)
         return this.#mark(binding, formerNodes);
     }
@@ -69,7 +76,7 @@ export class BindingRelease {
 
   async #mark(binding: VipBinding, formerNodes: string[]): Promise<void> {
     const { cluster, client } = this.#context;
-    const spec = { ...binding.spec, nodes: [], formerNodes, released: true };
+    const spec = { ...binding.spec, nodes: [], formerNodes, egress: undefined, released: true };
     this.#releasing.add(binding.metadata.name);
     try {
       cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, spec }));

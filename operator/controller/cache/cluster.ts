@@ -1,19 +1,22 @@
-import { parseAddresses } from '../../api/values/address.ts';
+import { type Address, bindingName, parseAddresses } from '../../api/values/address.ts';
 import { acceptedSpec, type LoadBalancerClaim } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { type Pod, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
-import { Annotation, Game, Label, SYSTEM_NAMESPACE } from '../../api/names.ts';
-import { allocatedCondition } from '../../api/requests/pod-result.ts';
-import { parseList } from '../../api/values/text.ts';
+import { ALLOCATED_CONDITION, Game, Label, READINESS_GATE, SYSTEM_NAMESPACE } from '../../api/names.ts';
+import type { Finding } from '../../api/reasons.ts';
 import { isTrue } from '../../api/conditions.ts';
 import { AllocationIndex } from '../../core/ipam/allocation-index.ts';
 import { Network } from '../../core/ipam/network.ts';
+import { staticAddressesOf } from '../../core/ipam/static-address.ts';
+import { leaseNameOf } from '../../core/dhcp/identity.ts';
 import type { Inventory } from '../../core/pools/pool-access.ts';
 import { Pools } from '../../core/pools/pools.ts';
 import { claimStateOf } from '../../core/ipam/claim-state.ts';
+import { Deletions } from '../../kube/deletions.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { same } from '../../lib/same.ts';
 import { type Listener, Store } from '../../kube/store.ts';
+import { NamespacePods } from './namespace-pods.ts';
 import { NodeRegistry } from './node-registry.ts';
 import { trimNamespace, trimNode, trimPod, trimService, trimSlice } from './trim.ts';
 
@@ -25,8 +28,8 @@ function backendKeyOf(claim: LoadBalancerClaim, kind: 'service' | 'pod'): string
 
 function trimExposedPod(pod: Pod): Pod {
   const trimmed = trimPod(pod);
-  const condition = allocatedCondition(pod);
-  if (condition) Object.assign(trimmed.status!, { conditions: [condition] });
+  const conditions = pod.status?.conditions?.filter(({ type }) => [ALLOCATED_CONDITION, READINESS_GATE].includes(type));
+  if (conditions?.length) trimmed.status!.conditions = conditions;
   return trimmed;
 }
 
@@ -42,12 +45,22 @@ export class Cluster {
   readonly leases = new Store(Kinds.lease);
   readonly berthNodes = new Store(Kinds.berthNode);
   readonly bgpPeers = new Store(Kinds.bgpPeer);
+  readonly dhcpLeases = new Store(Kinds.dhcpLease);
+  readonly deletedServices = new Deletions(this.services);
+  readonly deletedClaims = new Deletions(this.claims);
+  readonly namespacePods = new NamespacePods();
   readonly registry = new NodeRegistry(this.nodes, this.leases, this.berthNodes);
   readonly allocations = new AllocationIndex();
   /** By the key of their Service. */
   readonly slicesOf = this.slices.index(serviceKeyOf);
   readonly claimsOnService = this.claims.index((claim) => backendKeyOf(claim, 'service'));
   readonly claimsOnPod = this.claims.index((claim) => backendKeyOf(claim, 'pod'));
+  /** By namespace. */
+  readonly egressClaimsIn = this.claims.index((claim) => acceptedSpec(claim).egress && claim.metadata.namespace);
+  /** By the name of their DhcpLease. */
+  readonly bindingsOnLease = this.bindings.index(
+    ({ spec: { record } }) => record?.source.dhcp && leaseNameOf(record.key),
+  );
   // A label selector cannot say "or", so pods come from two watches.
   readonly #podsByLabel = new Map(
     [Label.expose, Game.ownerSet].map((label) => [label, new Store(Kinds.pod, trimExposedPod)]),
@@ -64,9 +77,11 @@ export class Cluster {
     this.bindings.onChange((name, binding) => this.allocations.setBinding(name, binding));
     this.registry.onChange(() => this.#inventoryChanged());
     this.bgpPeers.onChange((_, now, before) => now?.spec.address !== before?.spec.address && this.#inventoryChanged());
-    this.#staticPods.onChange(
-      (_, now, before) => !same(now?.metadata.annotations, before?.metadata.annotations) && this.#inventoryChanged(),
-    );
+    this.#staticPods.onChange((_, now, before) => {
+      if (same(now?.metadata.annotations, before?.metadata.annotations)) return;
+      this.allocations.staticAddresses = staticAddressesOf(this.#staticPods.values());
+      this.#inventoryChanged();
+    });
     this.pools.onChange((_, now, before) => {
       const edited =
         now?.metadata.uid !== before?.metadata.uid || now?.metadata.generation !== before?.metadata.generation;
@@ -77,6 +92,7 @@ export class Cluster {
 
   /** Resolves once every list is complete. */
   async follow(follow: Follow, namespace: string): Promise<void> {
+    this.namespacePods.follow = follow;
     await Promise.all([
       follow(this.pools),
       follow(this.claims),
@@ -87,6 +103,7 @@ export class Cluster {
       follow(this.nodes),
       follow(this.berthNodes, { optional: true }),
       follow(this.bgpPeers, { optional: true }),
+      follow(this.dhcpLeases, { optional: true }),
       follow(this.#staticPods, { namespace: SYSTEM_NAMESPACE, labelSelector: Label.static }),
       follow(this.leases, { namespace, labelSelector: Label.agent }),
       ...[...this.#podsByLabel].map(([labelSelector, store]) => follow(store, { labelSelector })),
@@ -100,11 +117,8 @@ export class Cluster {
       this.registry.members,
       resources.flatMap(({ spec }) => spec.addresses ?? []),
       {
-        staticVips: parseAddresses(
-          this.#staticPods
-            .values()
-            .flatMap(({ metadata }) => parseList(metadata.annotations?.[Annotation.staticAddresses])),
-        ),
+        staticVips: [...this.allocations.staticAddresses.values()].map(({ address }) => address),
+        gateways: parseAddresses(resources.flatMap(({ spec }) => spec.gateways ?? [])),
         routers: parseAddresses(this.bgpPeers.values().map(({ spec }) => spec.address)),
       },
     );
@@ -114,6 +128,7 @@ export class Cluster {
       pools: new Pools(resources, network, (address) => this.allocations.poolOf(address)),
       allocations: this.allocations,
       namespaceLabels,
+      whyLapsed: (address) => this.#whyLapsed(address),
     });
   }
 
@@ -133,6 +148,14 @@ export class Cluster {
 
   onPodChange(listener: Listener<Pod>): void {
     for (const store of this.#podsByLabel.values()) store.onChange(listener);
+  }
+
+  #whyLapsed(address: Address): Finding | undefined {
+    const record = this.dhcpLeases.size > 0 ? this.bindings.get(bindingName(address))?.spec.record : undefined;
+    const { lost, bound } = (record?.source.dhcp && this.dhcpLeases.get(leaseNameOf(record.key))?.status) ?? {};
+    if (lost?.address !== address.text && (bound?.address ?? address.text) === address.text) return undefined;
+    const cause = lost?.address === address.text ? lost.cause : 'the server has given the client another address';
+    return { reason: 'LeaseEnded', message: `the lease of ${address.text} has ended: ${cause}` };
   }
 
   #inventoryChanged(): void {

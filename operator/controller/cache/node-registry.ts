@@ -1,5 +1,12 @@
 import { parseAddresses } from '../../api/values/address.ts';
-import { type AgentReport, isOnlyReport, nodeOfLease, type Refusal, reportOf } from '../../api/agent-report.ts';
+import {
+  type AgentReport,
+  type Exhaustion,
+  isOnlyReport,
+  nodeOfLease,
+  type Refusal,
+  reportOf,
+} from '../../api/agent-report.ts';
 import type { BerthNode } from '../../api/berth-node.ts';
 import type { SessionReport } from '../../api/bgp.ts';
 import type { Lease, Node } from '../../api/kubernetes.ts';
@@ -21,7 +28,7 @@ interface Agent {
   leaseMs: number;
 }
 
-export type NodeInfo = Candidate & NodeNetwork & { reportsInLease: boolean };
+export type NodeInfo = Candidate & NodeNetwork & { reportsInLease: boolean; podRanges?: string[] };
 
 type ReportListener = (node: string, now: AgentReport, before: AgentReport | undefined) => void;
 
@@ -88,6 +95,10 @@ export class NodeRegistry {
     return this.#agents.get(node)?.report?.sessions ?? [];
   }
 
+  exhausted(node: string): Exhaustion[] {
+    return this.#agents.get(node)?.report?.exhausted ?? [];
+  }
+
   refusals(node: string): Refusal[] {
     return this.#agents.get(node)?.report?.refusals ?? [];
   }
@@ -131,6 +142,7 @@ export class NodeRegistry {
       unreported,
       reportsInLease: isOnlyReport(agent?.lease),
       links: agent?.report?.links ?? [],
+      podRanges: node.spec?.podCIDRs,
       internal: internalAddressesOf(node),
       sessions: agent?.report?.sessions?.map(({ peer, families, state }) => ({ peer, families, state })),
       kernel: agent?.report?.kernel,

@@ -1,8 +1,9 @@
 /** Cuts Kubernetes' own objects down to the fields in use, as the controller caches all of them. */
 import type { EndpointSlice, Labels, Metadata, Node, Pod, Resource, Service } from '../../api/kubernetes.ts';
-import { Label } from '../../api/names.ts';
+import { CLEANUP_FINALIZER, Label } from '../../api/names.ts';
+import { tellsOfShutdown } from '../../core/placement/node-conditions.ts';
 
-const OF_INTEREST = /berth\.dev\/|metallb\.|kube-vip\.io\/|kruise\.io\/|load-balancer-source-ranges/i;
+const OF_INTEREST = /^berth[^/]*\/|berth\.dev\/|metallb[./]|kube-?vip[./]|kruise\.io\/|load-balancer-source-ranges/i;
 
 const ofInterest = (labels: Labels = {}): Labels =>
   Object.fromEntries(Object.entries(labels).filter(([key]) => OF_INTEREST.test(key)));
@@ -17,23 +18,33 @@ export const trimNamespace = ({ metadata }: Resource): Resource => ({
 
 export const trimNode = (node: Node): Node => ({
   ...trimNamespace(node),
-  spec: { taints: node.spec?.taints?.map(({ key }) => ({ key })) },
+  spec: {
+    unschedulable: node.spec?.unschedulable,
+    taints: node.spec?.taints?.map(({ key }) => ({ key })),
+    podCIDRs: node.spec?.podCIDRs,
+  },
   status: {
     addresses: node.status?.addresses,
-    conditions: node.status?.conditions?.map(({ type, status }) => ({ type, status })),
+    conditions: node.status?.conditions?.map(({ type, status, message }) => ({
+      type,
+      status,
+      message: tellsOfShutdown(message) ? message : undefined,
+    })),
   },
 });
 
 export function trimService({ metadata, spec, status }: Service): Service {
   const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy, sessionAffinity } = spec;
-  const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, externalIPs } = spec;
+  const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, externalIPs, selector } = spec;
   const ports = spec.ports?.map(({ name, protocol, port, appProtocol }) => ({ name, protocol, port, appProtocol }));
   const labels = type === 'LoadBalancer' ? metadata.labels : undefined;
+  const finalizers = metadata.finalizers?.filter((name) => name === CLEANUP_FINALIZER);
   return {
-    metadata: { ...identity(metadata), labels, annotations: ofInterest(metadata.annotations) },
+    metadata: { ...identity(metadata), labels, annotations: ofInterest(metadata.annotations), finalizers },
     spec: {
       type,
       ports,
+      selector,
       ipFamilies,
       ipFamilyPolicy,
       externalTrafficPolicy,
@@ -59,6 +70,13 @@ export const trimSlice = ({ metadata, addressType, ports, endpoints }: EndpointS
   })),
 });
 
+/** For a pod that a Service's selector may match. */
+export const trimSelectable = ({ metadata, spec, status }: Pod): Pod => ({
+  metadata: { ...identity(metadata), labels: metadata.labels, annotations: ofInterest(metadata.annotations) },
+  spec: { nodeName: spec.nodeName, hostNetwork: spec.hostNetwork },
+  status: { phase: status?.phase, podIPs: status?.podIPs },
+});
+
 export const trimPod = ({ metadata, spec, status }: Pod): Pod => ({
   metadata: {
     ...identity(metadata),
@@ -66,6 +84,6 @@ export const trimPod = ({ metadata, spec, status }: Pod): Pod => ({
     annotations: ofInterest(metadata.annotations),
     ownerReferences: metadata.ownerReferences,
   },
-  spec: { nodeName: spec.nodeName },
+  spec: { nodeName: spec.nodeName, readinessGates: spec.readinessGates },
   status: { phase: status?.phase, podIPs: status?.podIPs },
 });

@@ -1,9 +1,10 @@
 /** Accepts or refuses what a claim asks for. A refused edit leaves in force what was last accepted. */
 import { parseAddresses } from '../../api/values/address.ts';
-import { type ClaimSpec, type LoadBalancerClaim, sourceOf } from '../../api/claim.ts';
+import { type ClaimSpec, type LoadBalancerClaim, portCount, sourceOf } from '../../api/claim.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { Game } from '../../api/names.ts';
-import { annotationBytes, publishedEndpoints, recordedAddresses } from '../../api/requests/pod-result.ts';
+import { formerOfClaim } from '../../api/requests/former.ts';
+import { annotationBytes, recordedAddresses } from '../../api/requests/pod-result.ts';
 import { Problems } from '../../api/requests/problems.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { allocate, type Allocation, invalidRequest } from '../../core/ipam/allocation.ts';
@@ -28,16 +29,12 @@ const FEW_PORTS = 64;
 function podFacts(claim: LoadBalancerClaim, claimState: ClaimState, cluster: Cluster): Omit<PodFacts, 'errors'> {
   const pod = cluster.pod(`${claimState.namespace}/${claimState.spec.backend?.pod}`);
   const lostItsClaim = pod && !claim.status && sourceOf(claim);
-  const endpoints = lostItsClaim ? publishedEndpoints(pod) : [];
-  const told = new Set([...new Set(endpoints.map(({ address }) => address))].slice(0, LIMITS.addresses));
+  const former = formerOfClaim(claim);
+  const told = new Set(former?.addresses);
   const hidden = (told.size > 0 ? cluster.inventory.pools.all : []).flatMap(({ publishAs }) =>
     [...publishAs].flatMap(([vip, name]) => (told.has(name) ? vip : [])),
   );
-  const ports = new Map(
-    endpoints.flatMap(({ targetPort, port }) =>
-      port > 0 && port < 65536 ? [[String(targetPort), port] as const] : [],
-    ),
-  );
+  const ports = new Map(Object.entries(former?.ports ?? {}));
   return {
     families: liveAddresses(pod).map(({ family }) => family),
     published: { addresses: parseAddresses([...told, ...hidden]), ports },
@@ -51,7 +48,7 @@ function whyNotPublishable(
   { grants, listeners }: Allocation,
   cluster: Cluster,
 ): Finding | undefined {
-  const ports = listeners.reduce((sum, { count = 1 }) => sum + count, 0);
+  const ports = portCount(listeners);
   const pod = sourceOf(claim) === 'pod' && cluster.pod(`${claim.metadata.namespace}/${claim.spec.backend?.pod}`);
   if (!pod || ports <= FEW_PORTS) return undefined;
   const addresses = grants.map((grant) => ({ ...grant, address: grant.address.text }));

@@ -18,8 +18,15 @@ export function policyOf(
   { metadata, spec, status }: LoadBalancerClaim,
   nodes: string[],
   registry: NodeRegistry,
+  isOnControlPlane = false,
 ): PolicyState {
   const { policy: asked, errors } = readPolicy(spec);
+  // The two HAProxies would choose the same private ports.
+  if (asked && isOnControlPlane)
+    return {
+      unopposed: true,
+      verdict: policyVerdict(["proxy settings cannot be used on the control plane's address"], undefined),
+    };
   const kept = errors.length > 0 || same(asked, status?.policy);
   const policy = kept ? status?.policy : asked;
   if (!policy && errors.length === 0) return { unopposed: true };

@@ -1,4 +1,4 @@
-import { addressOfBinding, bindingName } from '../../api/values/address.ts';
+import { type Address, addressOfBinding, bindingName } from '../../api/values/address.ts';
 import { type ClaimStatus, type LoadBalancerClaim } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
@@ -9,6 +9,7 @@ import { byAge, type Grant, type ClaimState } from '../../core/ipam/claim-state.
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import { awaitBinding } from './await-binding.ts';
+import { onEgressChange } from './egress-changes.ts';
 import { decide } from './decision.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
@@ -25,6 +26,7 @@ const QUIET_REASONS: readonly string[] = [
   'Allocated',
   'SingleFamily',
   'Reserving',
+  'Swapping',
   'Serving',
   'Reserved',
   'NotAllocated',
@@ -34,6 +36,7 @@ const QUIET_REASONS: readonly string[] = [
   'Disabled',
   'PolicyAccepted',
   'Healthy',
+  'EgressActive',
 ] satisfies Reason[];
 
 /** Allocates addresses and ports, and writes each claim's status. */
@@ -64,6 +67,11 @@ export class ClaimReconciler extends Reconciler {
     cluster.registry.onReport((_, { refusals: refused }) =>
       queue.addAll([...this.#programming, ...refused.map(({ claim }) => claim)]),
     );
+    cluster.dhcpLeases.onChange((name) => {
+      const addresses = cluster.bindingsOnLease(name).flatMap(({ metadata }) => addressOfBinding(metadata.name) ?? []);
+      queue.addAll(addresses.flatMap((address) => cluster.allocations.claimsOn(address)).map(({ key }) => key));
+    });
+    onEgressChange(cluster, dirty);
     ipam.onAnswer((claims) => queue.addAll(claims));
     cluster.onInventoryChange(() => queue.addAll(this.#oldestFirst(cluster.claims.keys())));
     cluster.pools.onChange((_, now, before) => now && !before && (this.#poolAddedAt = performance.now()));
@@ -78,7 +86,9 @@ export class ClaimReconciler extends Reconciler {
     this.#unmet.delete(key);
     this.#programming.delete(key);
     const claim = cluster.claims.get(key);
-    const claimState = cluster.allocations.claim(key);
+    const stored = cluster.allocations.claim(key);
+    const isKept = ({ address }: Grant): boolean => !cluster.inventory.whyLapsed?.(address);
+    const claimState = stored && { ...stored, grants: stored.grants.filter(isKept) };
     const orders: Orders = new Map();
     if (!claim) this.#ipam.place(key, orders);
     if (!claim || !claimState || isOutdated(claim, this.context)) return;
@@ -116,11 +126,13 @@ export class ClaimReconciler extends Reconciler {
     this.#tellOfMoves(claim, claimState.grants, grants);
   }
 
-  #showsUnknownAddress({ key, ownsService, grants }: ClaimState): boolean {
+  #showsUnknownAddress({ key, ownsService, grants, former = [] }: ClaimState): boolean {
     const { allocations, pools, network } = this.context.cluster.inventory;
     const shown = ownsService && grants.length === 0 ? allocations.shownBy(key) : [];
-    return shown.some(
-      (address) => !pools.listing(address) && !network.whyReserved(address) && !allocations.bindingStateOf(address),
+    const isUnknown = (address: Address): boolean => !pools.listing(address) && !network.whyReserved(address);
+    return (
+      shown.some((address) => isUnknown(address) && !allocations.bindingStateOf(address)) ||
+      (grants.length === 0 && former.some(isUnknown))
     );
   }
 

@@ -13,6 +13,9 @@ import type { Path } from './path.ts';
 
 export const PROXIED = 'HAProxy forwards TCP, and nftables the rest';
 
+/** In IPVS mode it would put the address on every node. */
+const ON_CONTROL_PLANE = "kube-proxy must not know of the control plane's address";
+
 /** It never changes, and no client outside knows it, so none can aim its connections at one node. */
 const seedOf = ({ namespaces }: Cluster): number =>
   createHash('sha256')
@@ -52,8 +55,10 @@ export function pathToService(
     .slicesOf(key)
     .filter(({ addressType }) => grants.some(({ address }) => address.family === addressType));
   const vips = grants.map(({ address }) => directVipOf(address, cluster));
-  const wanted = wantedBy(claim, vips);
-  const noKubeProxy = whyNoKubeProxy(claim, allocation);
+  const isOnControlPlane = grants.some(({ address }) => cluster.allocations.staticPortsOn(address));
+  const asked = wantedBy(claim, vips);
+  const wanted = isOnControlPlane && asked === 'KubeProxy' ? 'Auto' : asked;
+  const noKubeProxy = isOnControlPlane ? ON_CONTROL_PLANE : whyNoKubeProxy(claim, allocation);
   const isDefault = wanted === 'KubeProxy' && !noKubeProxy && !proxied;
   const endpoints = service && !isDefault ? serviceBackends(service, slices, listeners) : [];
   const { members: nodes, hasOldAgents } = cluster.registry;

@@ -13,12 +13,12 @@ import { storableBackends } from '../../core/forwarding/endpoints.ts';
 import { APPLIED_REASONS, readiness } from '../../core/forwarding/readiness.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import { same } from '../../lib/same.ts';
+import { egressOf } from './egress.ts';
 import { pathOf } from './path.ts';
 import { policyOf } from './policy.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { Context } from '../context.ts';
-
-const orAbsent = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+import { orAbsent } from '../../lib/or-absent.ts';
 
 /** The part of a status that the nodes must apply before the claim is Ready. */
 const programOf = (status: ClaimStatus = {}, ofPod: boolean): unknown[] => [
@@ -60,9 +60,15 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
     claim,
     bindings.flatMap((binding) => binding?.spec.nodes ?? []),
     cluster.registry,
+    grants.some(({ address }) => cluster.allocations.staticPortsOn(address)),
   );
   const path = pathOf(claim, { ...allocation, proxied: !!proxy.policy }, context);
   const { backends, portSets } = storableBackends(path.backends, !cluster.registry.hasOldAgents);
+  const egress = egressOf(
+    claim,
+    grants.map(({ address }) => address),
+    context,
+  );
   const ranges = readSourceRanges(spec.sourceRanges);
   // Ranges that vanish along with an unreadable request were not removed on purpose.
   const unreadable = ofPod && Problems.of(claim).errors.length > 0;
@@ -74,11 +80,14 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
     backends: orAbsent(backends),
     portSets,
     forwarding: path.forwarding,
+    egress: egress.status,
     policy: proxy.policy,
     summary: {
       addresses: grants.map(({ address }) => address.text).join(),
       ports: someOf(allocation.listeners.map(formatListener)).replaceAll(', ', ','),
-      pools: tidy(grants.map(({ pool }) => pool)).join(),
+      pools: tidy(
+        grants.map(({ address, pool }) => (cluster.inventory.pools.listing(address) ? pool : '(none)')),
+      ).join(),
     },
   };
 
@@ -123,6 +132,7 @@ export function statusOf(claim: LoadBalancerClaim, allocation: Allocation, conte
     Ready,
     Uncontested: failureOf(bindings, 'Uncontested'),
     PolicyAccepted: proxy.verdict,
+    Egress: egress.verdict,
     BackendsHealthy: path.health,
     BackendsComplete: backends.length < path.backends.length ? tooMany(backends.length) : path.completeness,
   };

@@ -23,6 +23,8 @@ export interface Reservation {
   node?: string;
   /** For a record that expires: when to renew it, by `performance.now()`. */
   renewAt?: number;
+  /** Why it may soon be lost. */
+  warning?: Finding;
 }
 
 export interface AddressSource {
@@ -38,6 +40,10 @@ export interface AddressSource {
   list: (cluster: string, keyPrefix: string) => Promise<Reservation[]>;
   /** Throws if the pool's settings can yield no address. */
   check?: () => Promise<void>;
+  /** For a source whose allocations go on after the call: ends those that nobody waits for. */
+  abandon?: (isOrdered: (key: string) => boolean) => Promise<void>;
+  /** For a source whose records change by themselves: calls back with the key of each that has. */
+  watch?: (listener: (key: string) => void) => void;
 }
 
 export class SourceError extends Error {

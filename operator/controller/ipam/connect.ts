@@ -2,6 +2,7 @@ import { Kinds } from '../../api/kinds.ts';
 import type { OutsideSource } from '../../api/pool.ts';
 import type { Context } from '../context.ts';
 import { type AddressSource, SourceError } from './address-source.ts';
+import { Dhcp } from './dhcp.ts';
 import type { Credentials } from './http.ts';
 import { NetBox } from './netbox.ts';
 import { Provisioner } from './provisioner.ts';
@@ -30,7 +31,8 @@ async function readSecret(
   return { token: bare, ca };
 }
 
-export function connect(pool: string, { netbox, provisioner }: OutsideSource, context: Context): AddressSource {
+export function connect(pool: string, { netbox, provisioner, dhcp }: OutsideSource, context: Context): AddressSource {
+  if (dhcp) return new Dhcp(pool, context);
   const { url, secretName } = (netbox ?? provisioner)!;
   let cached: { credentials: Credentials; readAt: number } | undefined;
   const credentials = async (): Promise<Credentials> => {

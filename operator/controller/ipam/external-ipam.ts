@@ -56,8 +56,8 @@ export class ExternalIpam {
     const { cluster, settings, log, term } = this.#context;
     const live = cluster.inventory.pools.named(pool);
     const known = this.#sessions.get(pool);
-    const own =
-      live?.outside && !live.fault ? { netbox: live.spec.netbox, provisioner: live.spec.provisioner } : undefined;
+    const { netbox, provisioner, dhcp } = live?.spec ?? {};
+    const own = live?.outside && !live.fault ? { netbox, provisioner, dhcp } : undefined;
     const source = own ?? (binding?.spec.record && (known?.settings.source ?? binding.spec.record.source));
     if (!source || term.signal.aborted) return undefined;
     if (known && same(known.settings.source, source)) return known;

@@ -57,6 +57,7 @@ export class PoolSession {
     };
     this.#tasks = new SerialRetryQueue(onNews, log.child({ pool: settings.pool }));
     this.#auditIn(0);
+    source.watch?.((key) => this.#noteChange(key));
     void this.#tasks.run(this.#stopping.signal);
   }
 
@@ -116,7 +117,9 @@ export class PoolSession {
     if (failure || !this.#records) return failure && { ok: false, ...failure };
     const found = this.#find(address, stored);
     if (found?.address.text === address.text)
-      return { ok: true, reason: 'Recorded', message: `the source has it as record ${found.id}` };
+      return found.warning
+        ? { ok: false, ...found.warning }
+        : { ok: true, reason: 'Recorded', message: `the source has it as record ${found.id}` };
     const [reason, what] = found
       ? ([
           'RecordChanged',
@@ -143,6 +146,15 @@ export class PoolSession {
     return this.#records?.at(address);
   }
 
+  #noteChange(key: string): void {
+    this.#tasks.add('list', () => this.#list().then(() => undefined));
+    this.#auditIn(TIDY_MS);
+    const order = this.#orders.get(key);
+    if (!order) return;
+    order.reservation = undefined;
+    this.#tasks.add(key, () => this.#reserve(key), 0, 'even if failing');
+  }
+
   #auditIn(delayMs: number): void {
     this.#tasks.add('audit', () => this.#audit(), delayMs);
   }
@@ -161,6 +173,7 @@ export class PoolSession {
       const unused = (): boolean => !this.#hooks.needs(reservation);
       if (unused()) this.#releaseIf(reservation, unused);
     }
+    await this.#source.abandon?.((key) => this.#orders.has(key));
     await this.#source.check?.();
     return { againInMs: this.settings.auditMs };
   }

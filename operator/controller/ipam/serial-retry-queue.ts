@@ -35,11 +35,12 @@ export class SerialRetryQueue {
   }
 
   /** One that is already there is brought forward, unless it is failing. */
-  add(name: string, run: Task['run'], delayMs = 0): void {
+  add(name: string, run: Task['run'], delayMs = 0, urgency?: 'even if failing'): void {
     const dueAt = performance.now() + delayMs;
     const known = this.#tasks.get(name);
     if (!known) this.#tasks.set(name, { run, dueAt, failures: 0 });
-    else Object.assign(known, { run, dueAt: known.failures > 0 ? known.dueAt : Math.min(known.dueAt, dueAt) });
+    else
+      Object.assign(known, { run, dueAt: known.failures > 0 && !urgency ? known.dueAt : Math.min(known.dueAt, dueAt) });
     this.#wake.abort();
   }
 
@@ -80,10 +81,14 @@ export class SerialRetryQueue {
       [task.failure, this.fault] = general ? [undefined, error.finding] : [error.finding, undefined];
       if (general) this.#pausedUntil = performance.now() + Math.max(error.pauseMs, delay(++this.#faults));
       const isNews = !same(before, { fault: this.fault, failure: task.failure });
-      this.#log.log(isNews ? 'warn' : 'debug', 'an outside call failed, and will be retried', {
-        task: name,
-        error: error.message,
-      });
+      this.#log.log(
+        isNews && error.finding.reason !== 'Reserving' ? 'warn' : 'debug',
+        'an outside call failed, and will be retried',
+        {
+          task: name,
+          error: error.message,
+        },
+      );
     }
     if (!same(before.fault, this.fault)) this.#onNews(undefined);
     if (!same(before.failure, task.failure)) this.#onNews(name);

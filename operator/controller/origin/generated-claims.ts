@@ -1,8 +1,9 @@
 /** Writes the claims that stand for Services and pods. */
-import { type ClaimSpec, type LoadBalancerClaim, type Source, sourceOf } from '../../api/claim.ts';
+import { type ClaimSpec, isRestored, type LoadBalancerClaim, type Source, sourceOf } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf, type Labels, type OwnerReference, type Resource } from '../../api/kubernetes.ts';
 import { Annotation, Label, podOfClaim } from '../../api/names.ts';
+import type { Former } from '../../api/requests/former.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
 import { Problems } from '../../api/requests/problems.ts';
 import { readService } from '../../api/requests/service-request.ts';
@@ -25,6 +26,8 @@ export interface Generated extends Request {
   origin: Resource;
   owner: OwnerReference;
   labels?: Labels;
+  /** Read only for a claim that has not been decided yet. */
+  former: () => Former | undefined;
 }
 
 export const ownerUid = ({ metadata }: Resource): string | undefined => metadata.ownerReferences?.[0]?.uid;
@@ -33,7 +36,10 @@ export const ownerUid = ({ metadata }: Resource): string | undefined => metadata
 export const isGeneratedFor = (claim: LoadBalancerClaim, source: Source, origin: Resource | undefined): boolean =>
   sourceOf(claim) === source ||
   (!!origin && ownerUid(claim) === origin.metadata.uid && !!claim.metadata.ownerReferences?.[0]?.controller) ||
-  (claim.metadata.labels?.[Label.source] === source && !!origin && !claim.metadata.ownerReferences && !!claim.status);
+  (claim.metadata.labels?.[Label.source] === source &&
+    !!origin &&
+    !claim.metadata.ownerReferences &&
+    (!!claim.status || isRestored(claim)));
 
 /** What a claim should hold. A request with an error leaves the spec of a claim that has an address as it is. */
 function contentOf(request: Request, existing: LoadBalancerClaim | undefined): { spec: ClaimSpec; note?: string } {
@@ -53,6 +59,7 @@ function holds(claim: LoadBalancerClaim, { spec, note }: ReturnType<typeof conte
 
 /** Whether a claim no longer says what its Service or pod asks for, and so is about to be rewritten or deleted. */
 export function isOutdated(claim: LoadBalancerClaim, { cluster, settings }: Context): boolean {
+  if (isRestored(claim)) return true;
   const key = keyOf(claim.metadata);
   const service = cluster.services.get(key);
   if (isGeneratedFor(claim, 'service', service)) {
@@ -95,6 +102,8 @@ export async function writeClaim(
   if (existing && same(metadata, existing.metadata) && holds(existing, { spec, note })) return existing;
 
   const { [Annotation.problems]: _, ...others } = metadata.annotations ?? {};
+  const former = existing?.status ? undefined : wanted.former();
+  if (former) others[Annotation.former] = JSON.stringify(former);
   const draft = {
     metadata: { ...metadata, annotations: note ? { ...others, [Annotation.problems]: note } : others },
     spec,

@@ -10,7 +10,7 @@ const STRIKES = 3;
 const WINDOW_MS = 60_000;
 const PAUSE_MS = { first: 10_000, most: 300_000 };
 
-interface Record {
+interface LastWrite {
   written: string;
   strikes: number;
   pausedUntil: number;
@@ -18,24 +18,24 @@ interface Record {
 
 /** Notices when another controller keeps undoing what Berth writes to an object, so that the two do not flood the API server. */
 export class RewriteBackoff {
-  readonly #records = new Map<string, Record>();
+  readonly #lastWrites = new Map<string, LastWrite>();
 
   /** How long the object is still left alone. Given `wanted`, a value other than the last need not wait. */
   pauseMs(key: string, now: number, wanted?: string): number {
-    const last = this.#records.get(key);
+    const last = this.#lastWrites.get(key);
     return last && last.written === (wanted ?? last.written) ? Math.max(0, last.pausedUntil - now) : 0;
   }
 
   /** Notes a write, and returns whether it starts the first of a series of pauses. */
   wrote(key: string, written: string, now: number): boolean {
-    const last = this.#records.get(key);
+    const last = this.#lastWrites.get(key);
     const strikes = last?.written === written && now - last.pausedUntil < WINDOW_MS ? last.strikes + 1 : 0;
     const pause = strikes < STRIKES ? 0 : Math.min(PAUSE_MS.most, PAUSE_MS.first * 2 ** (strikes - STRIKES));
-    this.#records.set(key, { written, strikes, pausedUntil: now + pause });
+    this.#lastWrites.set(key, { written, strikes, pausedUntil: now + pause });
     return strikes === STRIKES;
   }
 
   forget(key: string): void {
-    this.#records.delete(key);
+    this.#lastWrites.delete(key);
   }
 }

@@ -3,6 +3,7 @@ import { Kinds } from '../../api/kinds.ts';
 import { namedBy, type Pod } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { Game, Label, podClaimName, podOfClaim } from '../../api/names.ts';
+import { formerOfPod } from '../../api/requests/former.ts';
 import { type PodRequest, readPod } from '../../api/requests/pod-request.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
@@ -12,6 +13,7 @@ import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 import { isGeneratedFor, ownerUid, writeClaim } from '../origin/generated-claims.ts';
+import { markGameServer } from './agones.ts';
 import { PodOwners } from './owners.ts';
 import { type Marks, marksOf, NO_MARKS, patchFor, stateOf } from './status.ts';
 import { ANNOTATIONS_REMOVED, RewriteBackoff } from '../origin/rewrite-backoff.ts';
@@ -80,7 +82,7 @@ export class PodReconciler extends Reconciler {
     const generated = { ...request, name: podClaimName(name), source: 'pod' as const, origin: pod, owner };
     const written = await writeClaim(
       this.context,
-      { ...generated, labels: setName ? { [Game.ownerSet]: setName } : {} },
+      { ...generated, labels: setName ? { [Game.ownerSet]: setName } : {}, former: () => formerOfPod(pod) },
       claim,
     );
     // The claim's status is about to be written, and until then the pod's endpoints are the only record of its ports.
@@ -148,6 +150,8 @@ export class PodReconciler extends Reconciler {
     const { client, cluster } = this.context;
     const body = patchFor(pod, marks);
     if (!body) return false;
+    // First, as only the pod records what has been written.
+    await markGameServer(client, pod, marks);
     // A plain merge patch would replace the kubelet's conditions.
     const contentType = 'application/strategic-merge-patch+json';
     const path = pathOf(Kinds.pod, pod.metadata, 'status');

@@ -1,8 +1,8 @@
 /** What a pod shows of its claim. */
 import type { LoadBalancerClaim } from '../../api/claim.ts';
-import { findCondition } from '../../api/conditions.ts';
+import { findCondition, isTrue } from '../../api/conditions.ts';
 import type { Pod } from '../../api/kubernetes.ts';
-import { ALLOCATED_CONDITION, Game, Label, PodAnnotation } from '../../api/names.ts';
+import { ALLOCATED_CONDITION, Game, Label, PodAnnotation, READINESS_GATE } from '../../api/names.ts';
 import type { PodRequest } from '../../api/requests/pod-request.ts';
 import {
   allocatedCondition,
@@ -18,6 +18,8 @@ import { same } from '../../lib/same.ts';
 export interface Marks extends Record<'labels' | 'annotations', Record<string, string | undefined>> {
   /** For the pod's condition. */
   addresses?: string;
+  /** For a pod that has the readiness gate. */
+  gate?: { status: 'True' | 'False'; reason: string; message: string };
 }
 
 export const NO_MARKS: Marks = {
@@ -40,6 +42,25 @@ export function stateOf(pod: Pod, claim: LoadBalancerClaim | undefined): Network
   return !ready || ['Programming', 'NoEndpoints', 'Disabled'].includes(ready.reason) ? 'Waiting' : 'NotReady';
 }
 
+const gateConditionOf = ({ status }: Pod) => status?.conditions?.find(({ type }) => type === READINESS_GATE);
+
+/** Once open, it stays so while the pod has its ports: a failover must not make a whole fleet unready. */
+function gateOf(pod: Pod, claim: LoadBalancerClaim | undefined, state: NetworkState): Marks['gate'] {
+  if (!pod.spec.readinessGates?.some(({ conditionType }) => conditionType === READINESS_GATE)) return undefined;
+  const conditions = claim?.status?.conditions;
+  const staysOpen = gateConditionOf(pod)?.status === 'True' && !!claim?.status?.listeners;
+  if (staysOpen || (state === 'Ready' && isTrue(conditions, 'Allocated')))
+    return { status: 'True', reason: 'Serving', message: 'the pod has its ports' };
+  const cause = ['Allocated', 'Ready']
+    .map((type) => findCondition(conditions, type))
+    .find((each) => each?.status === 'False');
+  return {
+    status: 'False',
+    reason: cause?.reason ?? 'NotAllocated',
+    message: cause?.message ?? "see the pod's Events",
+  };
+}
+
 export function marksOf(pod: Pod, request: PodRequest, claim: LoadBalancerClaim | undefined): Marks {
   const state = stateOf(pod, claim);
   const status = claim?.status ?? {};
@@ -48,6 +69,7 @@ export function marksOf(pod: Pod, request: PodRequest, claim: LoadBalancerClaim 
     labels: { [Label.ready]: String(state === 'Ready') },
     annotations: { [PodAnnotation.endpoints]: endpoints.length > 0 ? JSON.stringify(endpoints) : undefined },
     addresses: endpoints.length > 0 ? status.addresses?.map(({ address }) => address).join() : undefined,
+    gate: gateOf(pod, claim, state),
   };
   if (request.isGameServer) {
     const network = networkStatusOf(claim && leadsTo(pod, claim) ? status : {}, state);
@@ -67,13 +89,15 @@ export function patchFor(pod: Pod, marks: Marks): object | undefined {
       metadata[field]?.[key] === value ? [] : [[key, value ?? null]],
     ),
   ) as [[string, unknown][], [string, unknown][]];
-  const recorded = allocatedCondition(pod)?.message === marks.addresses;
-  if (labels.length + annotations.length === 0 && recorded) return undefined;
-  const condition = marks.addresses
-    ? { status: 'True', reason: 'Allocated', message: marks.addresses }
-    : { $patch: 'delete' };
+  const { addresses, gate } = marks;
+  const record = addresses ? { status: 'True', reason: 'Allocated', message: addresses } : { $patch: 'delete' };
+  const conditions = [
+    ...(allocatedCondition(pod)?.message === addresses ? [] : [{ type: ALLOCATED_CONDITION, ...record }]),
+    ...(gate && gateConditionOf(pod)?.message !== gate.message ? [{ type: READINESS_GATE, ...gate }] : []),
+  ];
+  if (labels.length + annotations.length + conditions.length === 0) return undefined;
   return {
     metadata: { uid: metadata.uid, labels: Object.fromEntries(labels), annotations: Object.fromEntries(annotations) },
-    status: recorded ? undefined : { conditions: [{ type: ALLOCATED_CONDITION, ...condition }] },
+    status: conditions.length > 0 ? { conditions } : undefined,
   };
 }

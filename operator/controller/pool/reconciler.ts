@@ -2,6 +2,7 @@ import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { RETRY_OCCUPIED_MS } from '../../core/pools/pool-history.ts';
+import { hasStatus } from '../../kube/client.ts';
 import type { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
@@ -11,12 +12,16 @@ import { statusOf } from './status.ts';
 
 /** Usage is for people, so a burst of allocations is reported in one write. */
 const USAGE_DELAY_MS = 1000;
+/** Not a valid name, so it cannot be a pool's. */
+const SERVICE_RANGES = '*';
+const SERVICE_RANGES_MS = 600_000;
 const REVIEW_MS = RETRY_OCCUPIED_MS / 10;
 
 /** Writes each pool's validity and usage. */
 export class PoolReconciler extends Reconciler {
   readonly #ipam: ExternalIpam;
   readonly #reviews = new Map<string, NodeJS.Timeout>();
+  #serviceRanges?: string[];
 
   constructor(context: Context, queue: Queue, ipam: ExternalIpam) {
     super(context, queue);
@@ -29,13 +34,16 @@ export class PoolReconciler extends Reconciler {
     cluster.services.onChange(recount);
     cluster.pools.onChange(recount);
     ipam.onSource((pool) => queue.add(pool));
+    queue.add(SERVICE_RANGES);
+    queue.addEvery(SERVICE_RANGES, SERVICE_RANGES_MS, context.term.signal);
   }
 
   protected async reconcile(name: string): Promise<void> {
-    const { cluster, client, events } = this.context;
+    if (name === SERVICE_RANGES) return this.#readServiceRanges();
+    const { cluster, client, events, settings } = this.context;
     const resource = cluster.pools.get(name);
     const pool = cluster.inventory.pools.named(name);
-    if (!resource || !pool) return;
+    if (!resource || !pool || !this.#serviceRanges) return;
 
     const { metadata } = resource;
     const history = cluster.allocations.historyOf(name);
@@ -45,15 +53,33 @@ export class PoolReconciler extends Reconciler {
         .flatMap((each) => cluster.allocations.bindingStateOf(each)?.occupant ?? []);
       history.review(new Date(), new Set(answering));
     }
-    const status = statusOf(resource, cluster.inventory, this.#ipam.sessionOf(name)?.verdict);
+    const { members } = cluster.registry;
+    const podRanges = [...members.flatMap((node) => node.podRanges ?? []), ...(settings.podRanges ?? [])];
+    const status = statusOf(resource, cluster.inventory, this.#ipam.sessionOf(name)?.verdict, {
+      clusterRanges: [...this.#serviceRanges, ...podRanges],
+      knowsSubnets: members.some(({ links }) => links.length > 0),
+    });
     if (!status) return;
     // A timer of its own, as the queue's would swallow the shorter one for usage.
     if (status.occupied) this.#reviewLater(name);
     if (same(status, resource.status)) return;
     cluster.pools.learn(await client.replace(Kinds.pool, { ...resource, status }, 'status'));
-    const { status: ready, reason, message } = findCondition(status.conditions, 'Ready')!;
-    if (ready === 'False' && !same(status.conditions, resource.status?.conditions))
+    const { reason, message } = findCondition(status.conditions, 'Ready')!;
+    if (reason !== 'Valid' && !same(status.conditions, resource.status?.conditions))
       events.record('Warning', { kind: Kinds.pool, metadata }, { reason, message } as Finding);
+  }
+
+  /** They seldom change, and Kubernetes tells them only from release 1.33, so they get no watch. */
+  async #readServiceRanges(): Promise<void> {
+    const { client, cluster } = this.context;
+    try {
+      this.#serviceRanges = (await client.list(Kinds.serviceCidr, {})).items.flatMap(({ spec }) => spec.cidrs);
+    } catch (error) {
+      this.#serviceRanges ??= [];
+      if (!hasStatus(error, 403, 404)) throw error;
+    } finally {
+      this.queue.addAll(cluster.pools.keys());
+    }
   }
 
   #reviewLater(name: string): void {

@@ -2,23 +2,28 @@
 import { type Verdict, withConditions } from '../../api/conditions.ts';
 import type { PoolStatus, VipPool } from '../../api/pool.ts';
 import { type Inventory, usageOf } from '../../core/pools/pool-access.ts';
+import { strandedOf, type Surroundings, warningsOn } from '../../core/pools/warnings.ts';
 
 const VALID: Verdict = { ok: true, reason: 'Valid', message: 'the pool is in use' };
 
 /** `ofSource` is what is known of an outside pool's source. There is no status until that has been tried. */
 export function statusOf(
   { metadata, status }: VipPool,
-  { pools, allocations }: Inventory,
+  inventory: Inventory,
   ofSource: Verdict | undefined,
+  surroundings: Surroundings = { clusterRanges: [], knowsSubnets: false },
 ): PoolStatus | undefined {
+  const { pools, allocations } = inventory;
   const pool = pools.named(metadata.name)!;
-  const valid = pool.outside ? ofSource : VALID;
+  const [warning] = warningsOn(pool, inventory, surroundings);
+  const valid = pool.outside ? ofSource : { ...VALID, ...warning };
   const Ready = pool.fault ? { ok: false, ...pool.fault } : valid;
   return (
     Ready && {
       observedGeneration: metadata.generation,
       ipv4: usageOf(pool, 'IPv4', allocations),
       ipv6: usageOf(pool, 'IPv6', allocations),
+      stranded: strandedOf(pool.name, inventory).length || undefined,
       // An outside source picks for itself.
       ...(!pool.outside && allocations.historyOf(pool.name).toStatus()),
       conditions: withConditions(status?.conditions, { Ready }, new Date()),

@@ -5,13 +5,14 @@ import { namedBy, type Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { LOAD_BALANCER_CLASS } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
-import { isServed, readService } from '../../api/requests/service-request.ts';
+import { formerOfService } from '../../api/requests/former.ts';
+import { isOwnClass, isServed, readService } from '../../api/requests/service-request.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 import { isGeneratedFor, ownerUid, writeClaim } from '../origin/generated-claims.ts';
 import { ANNOTATIONS_REMOVED, RewriteBackoff } from '../origin/rewrite-backoff.ts';
-import { differenceTo, ingressOf, resultOf, sameIngress, type Showing } from './status.ts';
+import { differenceTo, ingressOf, nextIngress, resultOf, sameIngress, type Showing } from './status.ts';
 
 const RIVAL: Finding = {
   reason: 'RivalController',
@@ -41,7 +42,7 @@ export class ServiceReconciler extends Reconciler {
     const service = cluster.services.get(key);
     const existing = cluster.claims.get(key);
     const claim = existing && isGeneratedFor(existing, 'service', service) ? existing : undefined;
-    const served = service && isServed(service, settings.serveUnclassed);
+    const served = service && isServed(service, settings);
     if (!served || (claim && (ownerUid(claim) ?? service.metadata.uid) !== service.metadata.uid)) {
       return this.#release(key, service, claim);
     }
@@ -54,11 +55,9 @@ export class ServiceReconciler extends Reconciler {
     const { name, uid, labels } = service.metadata;
     const owner = { apiVersion: 'v1', kind: 'Service', name, uid };
     const generated = { name, source: 'service' as const, origin: service, owner, labels, ...readService(service) };
-    const written = await writeClaim(this.context, generated, claim);
+    const written = await writeClaim(this.context, { ...generated, former: () => formerOfService(service) }, claim);
     if (!written.status) return;
-    // Another load balancer's address is left alone until there is one to offer in its place.
-    const ingress = written.status.addresses?.length ? ingressOf(written) : undefined;
-    return this.#show(key, service, { claim: written, ingress });
+    return this.#show(key, service, { claim: written, ingress: nextIngress(service, written, cluster) });
   }
 
   #checkExternalIPs(service: Service, before: Service | undefined): void {
@@ -75,13 +74,14 @@ export class ServiceReconciler extends Reconciler {
     this.#backoff.forget(key);
     this.#annotationBackoff.forget(key);
     const wasOurs = !!claim && ownerUid(claim) === service?.metadata.uid;
-    if (claim && !wasOurs) {
+    const seenToGo = cluster.deletedServices.uidOf(key);
+    if (claim && !wasOurs && !(seenToGo && seenToGo === ownerUid(claim))) {
       // The claim may be newer than the cache of Services.
       const fresh = await client.get(Kinds.service, namedBy(key));
       if (fresh && fresh.metadata.uid === ownerUid(claim)) return cluster.services.learn(fresh);
     }
-    const foreign = (service?.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS) !== LOAD_BALANCER_CLASS;
-    if (service && !foreign && !isServed(service, settings.serveUnclassed)) {
+    const foreign = !isOwnClass(service?.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS, settings);
+    if (service && !foreign && !isServed(service, settings)) {
       const showsOurs = wasOurs && sameIngress(ingressOf(claim), service.status?.loadBalancer?.ingress);
       await this.#show(key, service, { ingress: showsOurs ? [] : undefined });
     }

@@ -1,24 +1,49 @@
 /** What a Service shows of its claim. */
-import { bindingName, hostLength } from '../../api/values/address.ts';
+import { type Address, bindingName, hostLength, parseAddress } from '../../api/values/address.ts';
 import { type LoadBalancerClaim, socketsOf } from '../../api/claim.ts';
-import { type Condition, withConditions } from '../../api/conditions.ts';
+import { type Condition, findCondition, withConditions } from '../../api/conditions.ts';
 import type { Ingress, Service } from '../../api/kubernetes.ts';
 import { SERVED_CONDITION, ServiceResult } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
+import { shownAddresses } from '../../api/requests/service-request.ts';
 import { claimStateOf } from '../../core/ipam/claim-state.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 export function ingressOf({ status }: LoadBalancerClaim): Ingress[] {
   const ports = (status?.listeners ?? []).flatMap(socketsOf).map(({ port, protocol }) => ({ port, protocol }));
   const hostname = status?.policy?.hostname;
-  if (hostname) return [{ hostname, ports: ports.length > 0 ? ports : undefined }];
+  if (hostname) return [{ hostname, ports: orAbsent(ports) }];
   const ipMode = status?.forwarding?.mode === 'KubeProxy' ? 'VIP' : 'Proxy';
   return (status?.addresses ?? []).map(({ address }) => ({
     ip: address,
     ipMode,
-    ports: ports.length > 0 ? ports : undefined,
+    ports: orAbsent(ports),
   }));
+}
+
+/**
+ * An address that the Service shows stays until there is one of its family to offer. It may be another load balancer's,
+ * or the only record of Berth's own while the pools are missing. Nothing leaves the status as it is.
+ */
+export function nextIngress(service: Service, claim: LoadBalancerClaim, { inventory }: Cluster): Ingress[] | undefined {
+  const { grants } = claimStateOf(claim);
+  const isLapsed = (address: Address): boolean => !!inventory.whyLapsed?.(address);
+  const allocated = findCondition(claim.status?.conditions, 'Allocated');
+  if (allocated?.reason === 'Swapping') return ingressOf(claim);
+  if (grants.length === 0 && !shownAddresses(service).some(isLapsed)) return undefined;
+  const isUnsettled = allocated?.status === 'False' || allocated?.reason === 'OutsidePools';
+  const isAwaited = ({ ip = '' }: Ingress): boolean => {
+    const address = parseAddress(ip);
+    if (!address || isLapsed(address) || inventory.network.whyReserved(address)) return false;
+    return (
+      !!service.spec.ipFamilies?.includes(address.family) &&
+      grants.every((grant) => grant.address.family !== address.family)
+    );
+  };
+  const shown = isUnsettled && !claim.status?.policy?.hostname ? (service.status?.loadBalancer?.ingress ?? []) : [];
+  return [...ingressOf(claim), ...shown.filter(isAwaited)];
 }
 
 /** Servers before 1.30 drop `ipMode`, and later ones always fill it in. */

@@ -3,9 +3,9 @@ import type { PeerSpec } from '../../api/bgp.ts';
 import { peerSpecSchema } from '../../api/schema/bgp.ts';
 import {
   type Address,
-  contains,
   FAMILIES,
   type Family,
+  isLinkLocal,
   parseAddress,
   parseRange,
   type Range,
@@ -13,7 +13,6 @@ import {
 import { millisecondsOf, quote } from '../../api/values/text.ts';
 import { BFD_DEFAULTS, SESSION_SECONDS } from './timings.ts';
 
-const LINK_LOCAL = parseRange('fe80::/10')!;
 /** The kernel's limit for a TCP MD5 key. */
 const PASSWORD_BYTES = 80;
 
@@ -37,8 +36,6 @@ export interface Peer extends Pick<PeerSpec, 'interface' | 'sourceInterface' | '
   seconds: { hold: number; keepalive?: number; connect: number; restart?: number };
   bfd?: BfdSettings;
 }
-
-export const isLinkLocal = (address: Address): boolean => contains(LINK_LOCAL, address);
 
 export function familiesOf({ families, address: text = '' }: PeerSpec): Family[] {
   const address = parseAddress(text);

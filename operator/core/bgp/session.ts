@@ -1,8 +1,8 @@
 /** Works out a node's end of its session with one router. */
 import { createHash } from 'node:crypto';
-import { type Address, addressOf, contains, type Family, subnetOf } from '../../api/values/address.ts';
+import { type Address, addressOf, contains, type Family, isLinkLocal, subnetOf } from '../../api/values/address.ts';
 import { someOf } from '../../api/values/text.ts';
-import { isLinkLocal, type Peer } from './peer.ts';
+import type { Peer } from './peer.ts';
 
 export interface OwnAddress {
   address: Address;

@@ -1,6 +1,8 @@
 /** The names and addresses of the tunnel between nodes that share no subnet. Every node derives the same. */
 import { createHash } from 'node:crypto';
+import type { Link } from '../../api/agent-report.ts';
 import { type Address, addressOf, parseRange, type Range } from '../../api/values/address.ts';
+import { isNear } from '../placement/links.ts';
 
 export const TUNNEL = {
   name: 'berth-vxlan',
@@ -22,6 +24,9 @@ export function hopOf({ family, value }: Pick<Address, 'family' | 'value'>): Add
   const { first, last } = HOPS[family];
   return addressOf(family, first | (value & (last - first)));
 }
+
+/** A node beyond the subnets of these links is reached through the tunnel. */
+export const hopTo = (node: Address, links: readonly Link[]): Address => (isNear(links, node) ? node : hopOf(node));
 
 /** One node's end of the tunnel. */
 export interface TunnelEnd {

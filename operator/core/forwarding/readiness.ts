@@ -1,7 +1,7 @@
 /** Decides a claim's Ready condition. */
 import type { VipBinding } from '../../api/binding.ts';
 import type { ClaimSpec } from '../../api/claim.ts';
-import { findCondition, type Verdict } from '../../api/conditions.ts';
+import { failing, findCondition, type Verdict } from '../../api/conditions.ts';
 import type { Finding, Reason } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
 
@@ -38,8 +38,7 @@ export const APPLIED_REASONS: readonly string[] = [
   'NoBgpSession',
 ] satisfies Reason[];
 
-const no = (reason: Reason, message: string): Verdict => ({ ok: false, reason, message });
-const PROGRAMMING = no('Programming', 'waiting for the nodes to guard, announce and forward the address');
+const PROGRAMMING = failing('Programming', 'waiting for the nodes to guard, announce and forward the address');
 
 function whyNotHeld(binding: VipBinding | undefined): Finding | undefined {
   if (binding?.status?.node && !binding.spec.released) return undefined;
@@ -52,36 +51,38 @@ function whyNotHeld(binding: VipBinding | undefined): Finding | undefined {
 export function readiness(evidence: Evidence): Verdict {
   const { spec, bindings, endpointNodes, invalidRanges } = evidence;
   const { pod, service, nodes } = spec.backend ?? {};
-  if (bindings.length === 0) return no('NotAllocated', 'the claim has no address; the condition Allocated says why');
-  if (spec.disabled) return no('Disabled', 'the traffic is cut on request; the address and the ports are kept');
+  if (bindings.length === 0)
+    return failing('NotAllocated', 'the claim has no address; the condition Allocated says why');
+  if (spec.disabled) return failing('Disabled', 'the traffic is cut on request; the address and the ports are kept');
   if (evidence.noDirect)
-    return no('DirectUnavailable', `Direct is refused, as ${evidence.noDirect}; mend that, or use Auto`);
+    return failing('DirectUnavailable', `Direct is refused, as ${evidence.noDirect}; mend that, or use Auto`);
   if (pod && endpointNodes.length === 0)
-    return no('NoEndpoints', `pod ${pod} is not running with an address of that family`);
+    return failing('NoEndpoints', `pod ${pod} is not running with an address of that family`);
   const [unheld] = bindings.flatMap((binding) => whyNotHeld(binding) ?? []);
-  if (unheld) return no(unheld.reason, unheld.message);
+  if (unheld) return failing(unheld.reason, unheld.message);
 
   const holders = bindings.flatMap((binding) => binding?.status?.node ?? []);
   if (![...holders, ...evidence.relays].every(evidence.hasApplied)) return PROGRAMMING;
   if (!evidence.relays.every(evidence.knowsHeld)) return PROGRAMMING;
-  const notSent = evidence.notSent ? no('NoBgpSession', evidence.notSent) : undefined;
+  const notSent = evidence.notSent ? failing('NoBgpSession', evidence.notSent) : undefined;
   if (!spec.backend)
     return notSent ?? { ok: true, reason: 'Reserved', message: 'the address is held, with no port open' };
   if (invalidRanges.length > 0) {
-    return no(
+    return failing(
       'InvalidSourceRange',
       `${someOf(invalidRanges.map(quote))} is not a CIDR and admits nobody; correct or remove it`,
     );
   }
   const unproxied = holders.find(evidence.lacksProxy);
-  if (unproxied) return no('ProxyDown', `HAProxy does not run on the holder ${unproxied}; look at its berth-proxy pod`);
+  if (unproxied)
+    return failing('ProxyDown', `HAProxy does not run on the holder ${unproxied}; look at its berth-proxy pod`);
   if (nodes && endpointNodes.length === 0)
-    return no('NoEndpoints', 'backend.nodes yields no node with a usable address');
+    return failing('NoEndpoints', 'backend.nodes yields no node with a usable address');
   if (endpointNodes.length === 0)
-    return no('NoEndpoints', `Service ${service} has no ready endpoint; check its selector and its pods`);
+    return failing('NoEndpoints', `Service ${service} has no ready endpoint; check its selector and its pods`);
   const lacking = evidence.localPolicy && holders.find((node) => !endpointNodes.includes(node));
   if (lacking) {
-    return no(
+    return failing(
       'NoLocalEndpoints',
       `externalTrafficPolicy is Local, and the holder ${lacking} runs no endpoint; run one there or use Cluster`,
     );

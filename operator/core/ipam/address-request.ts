@@ -1,6 +1,7 @@
 import { FAMILIES, type Family, parsePrefixed, type Prefixed } from '../../api/values/address.ts';
-import { formatListener } from '../../api/claim.ts';
+import { type ClaimSpec, formatListener, wantsDhcp } from '../../api/claim.ts';
 import { quote } from '../../api/values/text.ts';
+import { readSourceRanges } from '../forwarding/source-ranges.ts';
 import { ListenerIndex } from './listener-index.ts';
 import { wantedListeners } from './sharing.ts';
 import type { ClaimState } from './claim-state.ts';
@@ -28,6 +29,9 @@ function listenerErrors(claim: Pick<ClaimState, 'spec'>): string[] {
   ];
 }
 
+const egressErrors = ({ egress }: ClaimSpec): string[] =>
+  readSourceRanges(egress?.to).invalid.map((text) => `the egress destination ${quote(text)} is not a CIDR`);
+
 export function readRequest(claim: Pick<ClaimState, 'spec' | 'ownsService'>): AddressRequest {
   const { spec } = claim;
   const errors = listenerErrors(claim);
@@ -50,5 +54,6 @@ export function readRequest(claim: Pick<ClaimState, 'spec' | 'ownsService'>): Ad
       `${addresses[family]?.address.text} is ${family}, which is not in ipFamilies; set ipFamilyPolicy or remove it`,
     );
   }
-  return { families, addresses, errors };
+  if (wantsDhcp(spec)) delete addresses.IPv4;
+  return { families, addresses, errors: [...errors, ...egressErrors(spec)] };
 }

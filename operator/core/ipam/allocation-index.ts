@@ -2,6 +2,7 @@ import { type Address, addressOfBinding, type Family } from '../../api/values/ad
 import type { VipBinding } from '../../api/binding.ts';
 import type { Service } from '../../api/kubernetes.ts';
 import type { VipPool } from '../../api/pool.ts';
+import { annotatedAddresses } from '../../api/requests/former.ts';
 import { externalAddresses, shownAddresses } from '../../api/requests/service-request.ts';
 import { SetMap } from '../../lib/set-map.ts';
 import { type BindingState, bindingStateOf } from './binding-state.ts';
@@ -9,6 +10,9 @@ import { IntervalSet } from '../../lib/intervals.ts';
 import { PoolHistory } from '../pools/pool-history.ts';
 import { PortIndex } from '../podports/port-index.ts';
 import { byAge, isPod, type ClaimState } from './claim-state.ts';
+import { FormerAddresses } from './former-addresses.ts';
+import { NamespaceUsage } from './namespace-usage.ts';
+import type { StaticAddress } from './static-address.ts';
 
 interface Entry {
   address: Address;
@@ -26,6 +30,9 @@ export class AllocationIndex {
   readonly taken: Record<Family, IntervalSet> = { IPv4: new IntervalSet(), IPv6: new IntervalSet() };
   /** Addresses that an outside source has reserved and no claim has yet, each with its pool. */
   readonly offered = new Map<string, string>();
+  readonly usage = new NamespaceUsage();
+  readonly former = new FormerAddresses();
+  staticAddresses = new Map<string, StaticAddress>();
   readonly #entries = new Map<string, Entry>();
   readonly #claims = { stored: new Map<string, ClaimState>(), pending: new Map<string, ClaimState>() };
   readonly #shown = new Map<string, Address[]>();
@@ -49,6 +56,10 @@ export class AllocationIndex {
     const before = this.#claims[state].get(key);
     if (claim) this.#claims[state].set(key, claim);
     else this.#claims[state].delete(key);
+    const current = this.claim(key, 'pending') ?? this.claim(key);
+    this.usage.set(key, current);
+    const lacks = ({ family }: Address): boolean => !current?.grants.some(({ address }) => address.family === family);
+    this.former.set(`claim ${key}`, current?.former?.filter(lacks));
     for (const { address, sharingKey } of claim?.grants ?? []) {
       if (sharingKey) this.#byKey.add(sharingKey, claim!);
       if (isPod(claim!)) this.portsOn(address).add(claim!);
@@ -92,6 +103,9 @@ export class AllocationIndex {
   setService(key: string, service: Service | undefined): void {
     this.setShown(key, shownAddresses(service));
     this.setExternal(key, externalAddresses(service));
+    // Its claim may not have been made yet.
+    const isWaiting = service?.spec.type === 'LoadBalancer' && !service.status?.loadBalancer?.ingress?.length;
+    this.former.set(`service ${key}`, isWaiting ? annotatedAddresses(service) : undefined);
   }
 
   setExternal(service: string, addresses: Address[]): void {
@@ -155,6 +169,11 @@ export class AllocationIndex {
   stillServedBy(address: Address): string[] | undefined {
     const entry = this.#entries.get(address.text);
     return entry?.claims.size === 0 ? entry.bindingState?.awaits : undefined;
+  }
+
+  /** The control plane's ports, if Services may share the address with it. A mirror pod can be missing for a while. */
+  staticPortsOn(address: Address): number[] | undefined {
+    return this.staticAddresses.get(address.text)?.ports ?? this.bindingStateOf(address)?.staticPorts;
   }
 
   bindingStateOf(address: Address): BindingState | undefined {

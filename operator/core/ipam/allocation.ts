@@ -5,22 +5,13 @@ import type { Verdict } from '../../api/conditions.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { firstFew, quote, someOf } from '../../api/values/text.ts';
 import { readRequest } from './address-request.ts';
-import { asPicked, isMisplaced, leavesNow } from './occupied.ts';
-import { draw, drawExactly } from './external.ts';
-import {
-  firstFree,
-  isFinding,
-  poolExhausted,
-  refreshed,
-  stillWanted,
-  usablePools,
-  whyClosed,
-  whyWithheld,
-  type Inventory,
-} from '../pools/pool-access.ts';
+import { leavesNow } from './occupied.ts';
+import { isFinding, refreshed, stillWanted, type Inventory } from '../pools/pool-access.ts';
 import { poolPrefixLength } from '../pools/pool.ts';
-import { addressesByKey, openListeners, whyNotJoin, whyNotPinned } from './sharing.ts';
+import { whyYield } from './swap.ts';
+import { addressesByKey, openListeners, whyNotPinned } from './sharing.ts';
 import type { Grant, ClaimState } from './claim-state.ts';
+import { acquire } from './new-address.ts';
 
 export interface Allocation {
   grants: Grant[];
@@ -34,7 +25,11 @@ interface Choice {
 }
 
 /** What a claim has of a family: by its status, else by its Service's status or by a VipBinding in its name. */
-function heldGrant(claim: ClaimState, family: Family, { allocations, pools, network }: Inventory): Grant | undefined {
+function heldGrant(
+  claim: ClaimState,
+  family: Family,
+  { allocations, pools, network, whyLapsed }: Inventory,
+): Grant | undefined {
   const stored = claim.grants.find(({ address }) => address.family === family);
   if (stored && !allocations.isForPods(stored.address)) return stored;
   // A status with a hostname shows no address, which leaves the VipBinding as the only record of a deleted claim's.
@@ -43,97 +38,14 @@ function heldGrant(claim: ClaimState, family: Family, { allocations, pools, netw
     ? [...allocations.shownBy(claim.key), ...hidden.filter((each) => !allocations.stillServedBy(each))]
     : [];
   for (const address of shown.filter((candidate) => candidate.family === family && !allocations.isForPods(candidate))) {
-    const listing = network.whyReserved(address) ? undefined : pools.listing(address);
+    if (whyLapsed?.(address)) continue;
+    const listing =
+      network.whyReserved(address) && !allocations.staticPortsOn(address) ? undefined : pools.listing(address);
     const pool = allocations.bindingStateOf(address)?.pool ?? listing?.name;
     const scheme = claim.spec.scheme ?? listing?.scheme ?? 'Internal';
     if (pool) return { address, pool, scheme, sharingKey: claim.spec.sharingKey };
   }
   return undefined;
-}
-
-/** Checks an address that the claim does not have yet. */
-function grantOf(claim: ClaimState, address: Address, inventory: Inventory, named: boolean): Grant | Finding {
-  const { pools = [], sharingKey } = claim.spec;
-  const pool = inventory.pools.listing(address);
-  if (!pool || (pools.length > 0 && !pools.includes(pool.name))) {
-    const where = pool ? `in pool ${pool.name}, which was not asked for` : 'in no pool';
-    const message = `${address.text} is ${where}; add it to a VipPool, or ask for another address or pool`;
-    return inventory.network.whyReserved(address)
-      ? {
-          reason: 'AddressReserved',
-          message: `${address.text} is ${inventory.network.whyReserved(address)}; ask for another address`,
-        }
-      : { reason: 'AddressNotInPool', message };
-  }
-  return (
-    whyClosed(pool, claim, inventory, named || pools.length > 0) ??
-    whyWithheld(address, pool, inventory) ??
-    whyNotJoin(claim, address, inventory.allocations) ?? { address, pool: pool.name, scheme: pool.scheme, sharingKey }
-  );
-}
-
-/** An address that nobody has yet must be reserved first, if it is an outside pool's. */
-function confirmOutside(claim: ClaimState, address: Address, inventory: Inventory): Grant | Finding | undefined {
-  const known =
-    inventory.pools.listing(address)?.outside === false || inventory.allocations.claimsOn(address).length > 0;
-  const outcome = known ? undefined : drawExactly(address, claim, inventory);
-  return outcome && (isFinding(outcome) ? outcome : grantOf(claim, address, inventory, true));
-}
-
-/** What another load balancer gave a Service is asked for before any other address. */
-function takeOver(claim: ClaimState, family: Family, inventory: Inventory): Grant | Finding | undefined {
-  const isNew = claim.ownsService && !claim.grants.some(({ address }) => address.family === family);
-  const shown = isNew ? inventory.allocations.shownBy(claim.key) : [];
-  const address = shown.find((each) => each.family === family && !inventory.network.whyReserved(each));
-  return address && confirmOutside(claim, address, inventory);
-}
-
-function acquire(
-  claim: ClaimState,
-  family: Family,
-  wanted: Prefixed | undefined,
-  inventory: Inventory,
-): Grant | Finding {
-  if (wanted)
-    return confirmOutside(claim, wanted.address, inventory) ?? grantOf(claim, wanted.address, inventory, true);
-  const taken = takeOver(claim, family, inventory);
-  if (taken) return taken;
-  const had = claim.grants.find((grant) => grant.address.family === family);
-  const leaving = had && isMisplaced(had, inventory.allocations) ? had.address : undefined;
-  const shared = addressesByKey(claim, family, inventory.allocations, leaving).map((address) => {
-    const outcome = grantOf(claim, address, inventory, false);
-    return isFinding(outcome) || inventory.pools.listing(address)?.outside
-      ? outcome
-      : asPicked(outcome, inventory.allocations);
-  });
-  if (shared[0]) return shared.find((outcome) => !isFinding(outcome)) ?? shared[0];
-
-  const pools = usablePools(claim, family, inventory);
-  if (isFinding(pools)) return pools;
-  // A VipBinding in the claim's name is an allocation that was cut short before its status was written.
-  const begun = inventory.allocations
-    .boundTo(claim.uid)
-    .filter((address) => address.family === family && !inventory.allocations.isOccupied(address));
-  const refusals: Finding[] = [];
-  for (const pool of pools) {
-    if (pool.outside) {
-      const drawn = draw(pool, { family }, claim, inventory);
-      const outcome = isFinding(drawn) ? drawn : grantOf(claim, drawn, inventory, false);
-      if (!isFinding(outcome) || outcome.reason === 'Reserving') return outcome;
-      refusals.push(outcome);
-      continue;
-    }
-    const free = firstFree(pool, family, inventory.allocations);
-    for (const address of [...begun, ...(free ? [free] : [])]) {
-      const grant = grantOf(claim, address, inventory, false);
-      if (!isFinding(grant) && grant.pool === pool.name) return asPicked(grant, inventory.allocations);
-    }
-  }
-  return (
-    refusals.find(({ reason }) => reason !== 'NoPool') ??
-    refusals[pools.length - 1] ??
-    poolExhausted(pools, family, inventory)
-  );
 }
 
 /** The owner of the address, unless that is this claim. */
@@ -164,6 +76,14 @@ function whyNotPrefix({ address, prefixLength }: Prefixed, inventory: Inventory)
   return { reason: 'PrefixNotAllowed', message };
 }
 
+/** The claim as it asks for its new address, if it is to be renumbered. Its own pools and its scheme still hold. */
+function renumbered(claim: ClaimState, held: Grant, { pools }: Inventory): ClaimState | undefined {
+  const { renumber, spec } = claim;
+  if (!renumber?.from.includes(held.address.text) || pools.containing(held.address)?.name === renumber.pool) return;
+  if (spec.pools?.length && !spec.pools.includes(renumber.pool)) return undefined;
+  return { ...claim, spec: { ...spec, pools: [renumber.pool], scheme: spec.scheme ?? held.scheme } };
+}
+
 function choose(
   claim: ClaimState,
   held: Grant | undefined,
@@ -172,6 +92,13 @@ function choose(
   inventory: Inventory,
 ): Choice {
   const { sharingKey } = claim.spec;
+  const yielding = held && wanted && whyYield(claim, held.address, inventory);
+  if (yielding) return { refusal: yielding };
+  const moving = held && !wanted && renumbered(claim, held, inventory);
+  if (moving) {
+    const next = acquire(moving, family, undefined, inventory, held.address);
+    return isFinding(next) ? { grant: held, refusal: next } : { grant: next };
+  }
   const sameAddress =
     held && (wanted ? wanted.address.text === held.address.text : !keyAsksToMove(claim, held, inventory));
   const stays = sameAddress && (wanted || stillWanted(held, claim, inventory));
@@ -203,6 +130,8 @@ export function metVerdict({ spec }: ClaimState, grants: Grant[], { pools }: Inv
   return { ok: true, reason: 'Allocated', message };
 }
 
+const isSwapping = ({ refusal }: Choice): boolean => refusal?.reason === 'Swapping';
+
 export const invalidRequest = (errors: string[]): Finding | undefined =>
   errors.length > 0 ? { reason: 'InvalidRequest', message: firstFew([...new Set(errors)], 10).join('; ') } : undefined;
 
@@ -217,8 +146,10 @@ export function allocate(claim: ClaimState, errors: string[], inventory: Invento
     const held = heldGrant(claim, family, inventory);
     const wanted = request.addresses[family];
     const choice = invalid ? { grant: held, refusal: invalid } : choose(claim, held, family, wanted, inventory);
-    const lacksPool = ['NoPool', 'PoolNotAllowed', 'PoolExhausted'].includes(choice.refusal?.reason ?? '');
-    return { ...choice, held, optional: !held && !wanted && lacksPool };
+    const lacksPool = ['NoPool', 'PoolNotAllowed', 'PoolExhausted', 'QuotaExceeded'].includes(
+      choice.refusal?.reason ?? '',
+    );
+    return { ...choice, held: isSwapping(choice) ? undefined : held, optional: !held && !wanted && lacksPool };
   });
 
   const bothOrNeither = claim.spec.ipFamilyPolicy === 'RequireDualStack' && choices.some(({ grant }) => !grant);
@@ -229,7 +160,10 @@ export function allocate(claim: ClaimState, errors: string[], inventory: Invento
   const addresses = grants.map(({ address }) => address);
   const { listeners, conflict } = openListeners(claim, addresses, inventory.allocations);
   const refusal =
-    invalid ?? conflict ?? choices.find((choice) => choice.refusal && !(preferred && choice.optional))?.refusal;
+    invalid ??
+    choices.find(isSwapping)?.refusal ??
+    conflict ??
+    choices.find((choice) => choice.refusal && !(preferred && choice.optional))?.refusal;
   const lacking = choices.find((choice) => choice.refusal)?.refusal;
   return {
     grants,

@@ -12,11 +12,15 @@ export interface BindingState {
   occupant?: string;
   /** It is released, and these may not know that yet. */
   awaits?: string[];
+  staticPorts?: number[];
 }
 
 const MAC = /([\da-f]{2}:){5}[\da-f]{2}/;
 
-export function bindingStateOf({ spec: { pool, owner, released, formerNodes }, status }: VipBinding): BindingState {
+export function bindingStateOf({
+  spec: { pool, owner, released, formerNodes, staticPorts },
+  status,
+}: VipBinding): BindingState {
   // Only a holder reports an epoch, and it stays when the holder goes.
   const held = !!status?.node || status?.epoch !== undefined;
   const ready = findCondition(status?.conditions, 'Ready');
@@ -26,5 +30,6 @@ export function bindingStateOf({ spec: { pool, owner, released, formerNodes }, s
     held,
     occupant: !held && ready?.reason === 'ForeignMAC' ? (MAC.exec(ready.message)?.[0] ?? 'unknown') : undefined,
     awaits: released && formerNodes?.length ? formerNodes : undefined,
+    staticPorts,
   };
 }

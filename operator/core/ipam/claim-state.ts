@@ -1,4 +1,4 @@
-import { type Address, parseAddress } from '../../api/values/address.ts';
+import { type Address, parseAddress, parseAddresses } from '../../api/values/address.ts';
 import {
   acceptedSpec,
   type ActiveListener,
@@ -8,6 +8,9 @@ import {
   sourceOf,
 } from '../../api/claim.ts';
 import { keyOf, type Labels } from '../../api/kubernetes.ts';
+import { Annotation } from '../../api/names.ts';
+import { formerOfClaim } from '../../api/requests/former.ts';
+import { parseList } from '../../api/values/text.ts';
 
 /** An address that a claim has, with the terms that it was granted on. */
 export interface Grant extends Omit<GrantStatus, 'address'> {
@@ -27,13 +30,21 @@ export interface ClaimState {
   spec: ClaimSpec;
   grants: Grant[];
   listeners: ActiveListener[];
+  /** What it had before a restore, by its own word. */
+  former?: Address[];
+  /** It is to give up these addresses, once it can have one of that pool. */
+  renumber?: { pool: string; from: string[] };
 }
 
 export const isPod = ({ spec }: Pick<ClaimState, 'spec'>): boolean => !!spec.backend?.pod;
 
 export function claimStateOf(claim: LoadBalancerClaim): ClaimState {
   const { metadata, status } = claim;
+  const former = formerOfClaim(claim);
+  const [pool, ...from] = parseList(metadata.annotations?.[Annotation.renumber]);
   return {
+    former: former && parseAddresses(former.addresses),
+    renumber: pool ? { pool, from } : undefined,
     key: keyOf(metadata),
     uid: metadata.uid,
     namespace: metadata.namespace ?? '',

@@ -1,4 +1,4 @@
-/** Draws addresses from pools that NetBox or a provisioner owns. Their word is checked like a tenant's. */
+/** Draws addresses from pools that an outside source owns. Their word is checked like a tenant's. */
 import type { Address } from '../../api/values/address.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { type Ask, isFinding, whyClosed, whyWithheld, type Inventory } from '../pools/pool-access.ts';
@@ -20,6 +20,7 @@ export function draw(pool: Pool, wish: Omit<Ask, 'pool'>, claim: ClaimState, inv
     reason,
     message: `pool ${pool.name} was given ${answer.text}, which is ${why}; mark it as taken in that source, and delete Berth's record`,
   });
+  if (inventory.whyLapsed?.(answer)) return reserving(pool);
   if (whyWithheld(answer, pool, inventory))
     return unusable('AddressReserved', network.whyReserved(answer) ?? 'excluded, or one that no host may have');
   // Another pod has just got it, and the next is asked for once that is on record.
@@ -41,7 +42,10 @@ export function drawExactly(address: Address, claim: ClaimState, inventory: Inve
   const { pools: names = [] } = claim.spec;
   const pools = inventory.pools.all.filter(
     (pool) =>
-      pool.outside && (names.length === 0 || names.includes(pool.name)) && !whyClosed(pool, claim, inventory, true),
+      pool.outside &&
+      !(pool.spec.dhcp && address.family === 'IPv6') &&
+      (names.length === 0 || names.includes(pool.name)) &&
+      !whyClosed(pool, claim, inventory, true),
   );
   let refusal: Finding | undefined;
   for (const pool of pools) {

@@ -27,7 +27,7 @@ export class Network {
   constructor(
     nodes: readonly NodeNetwork[],
     poolEntries: readonly string[] = [],
-    taken: { staticVips?: Address[]; routers?: Address[] } = {},
+    taken: { staticVips?: Address[]; routers?: Address[]; gateways?: Address[] } = {},
   ) {
     // A host-length address that Kubernetes does not list is most likely a VIP of the previous load balancer.
     const onLinks = ({ links }: NodeNetwork): Prefixed[] =>
@@ -45,6 +45,7 @@ export class Network {
     }
     for (const { links } of nodes)
       for (const address of links.flatMap(({ gateways }) => gateways)) this.#reserve(address, "the nodes' gateway");
+    for (const address of taken.gateways ?? []) this.#reserve(address, "a pool's gateway");
     for (const address of taken.routers ?? []) this.#reserve(address, "a BgpPeer's address");
     for (const address of taken.staticVips ?? []) this.#reserve(address, "the control plane's address");
     for (const node of nodes) {

@@ -97,19 +97,19 @@ export function whyNotJoin(claim: ClaimState, address: Address, allocations: All
   if (outsider) return inUse(describe(outsider, claim), 'ask for another address, or wait until that Service lets go');
 
   const [owner] = others;
+  const [conflict] = portConflicts({ ...claim, listeners: [] }, wantedListeners(claim), address, allocations).values();
   if (!owner) {
     const external = externalUser(claim, address, allocations);
     if (external)
       return inUse(describe(external, claim), 'ask for another address, or remove it from those externalIPs');
     const previous = allocations.bindingStateOf(address)?.owner;
-    if (!previous || previous.uid === claim.uid) return undefined;
+    if (!previous || previous.uid === claim.uid) return conflict;
     return inUse(describe(previous.key, claim), 'it is granted once it has been released');
   }
   if (!isInvited(claim, address, allocations)) {
     const invitation = owner.namespace === claim.namespace ? '' : ` and be named in its owner's share-with`;
     return inUse(describe(owner.key, claim), `ask for another, or to share it use the same sharing key${invitation}`);
   }
-  const [conflict] = portConflicts({ ...claim, listeners: [] }, wantedListeners(claim), address, allocations).values();
   return conflict ?? whyNotPinned(claim, address, owner);
 }
 
@@ -121,6 +121,10 @@ export function portConflicts(
   allocations: AllocationIndex,
 ): Map<ActiveListener, Finding> {
   const conflicts = new Map<ActiveListener, Finding>();
+  for (const port of allocations.staticPortsOn(address) ?? []) {
+    for (const listener of listeners.filter((each) => clash(each, { name: '', protocol: 'TCP', port })))
+      conflicts.set(listener, portConflict(listener, address, 'the control plane'));
+  }
   const all = allocations.claimsOn(address);
   if (all.every(({ uid }) => uid === claim.uid)) return conflicts;
   const wanted = new ListenerIndex(listeners);

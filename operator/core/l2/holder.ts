@@ -143,14 +143,8 @@ export class Holder {
     if (held?.since === undefined) return;
     if (!this.#context.liveness.peerAt(mac)) return this.#strangers.hear(frame, held.assignment.address, now);
     if (kind === 'question') return;
-    if (!held.conflict) return this.#dispute(held, frame, now);
-    if (mac === held.conflict.mac) held.conflict.sinceFarewell = kind === 'answer' ? undefined : 0;
-    if (kind === 'announcement') held.conflict.patientUntil = 0;
-    if (now < held.conflict.patientUntil) held.conflict.probes = 0;
-    // Only an answer to a fresh probe counts: an announcement may be old, or the other side's farewell.
-    else if (kind === 'answer' && held.conflict.probes > 0) held.conflict.answeredBy = mac;
-    // A paused process reads an answer and a later farewell together, and must ask again.
-    else if (mac === held.conflict.answeredBy) Object.assign(held.conflict, { answeredBy: undefined, probes: 0 });
+    if (held.conflict) this.#hearOther(held.conflict, frame, now);
+    else this.#dispute(held, frame, now);
   }
 
   /** Asks each contender that has gone quiet whether it has one of our addresses. */
@@ -195,6 +189,21 @@ export class Holder {
     };
   }
 
+  #hearOther(conflict: Conflict, { mac, kind }: Frame, now: number): void {
+    const wasPatient = now < conflict.patientUntil;
+    if (mac === conflict.mac) conflict.sinceFarewell = kind === 'answer' ? undefined : 0;
+    if (kind === 'announcement') conflict.patientUntil = 0;
+    if (wasPatient && conflict.planned) {
+      // An announcement shows that the other's agent runs, and its time to let go starts with that.
+      const wait = kind === 'announcement' ? WAITS_MS.takeover : this.#context.timings.yieldMs;
+      Object.assign(conflict, { decideAt: Math.max(conflict.decideAt, now + wait), probes: 0 });
+    } else if (now < conflict.patientUntil) conflict.probes = 0;
+    // Only an answer to a fresh probe counts: an announcement may be old, or the other side's farewell.
+    else if (kind === 'answer' && conflict.probes > 0) conflict.answeredBy = mac;
+    // A paused process reads an answer and a later farewell together, and must ask again.
+    else if (mac === conflict.answeredBy) Object.assign(conflict, { answeredBy: undefined, probes: 0 });
+  }
+
   /** The conflict is over once the other holder is silent. There is no need to wait for that if it has said farewell. */
   #probeOther(held: Held, conflict: Conflict, now: number): void {
     const isDue = now >= conflict.decideAt;
@@ -216,7 +225,11 @@ export class Holder {
     if (alone) wait = yieldsFirst || gateway || macByNode.size > 1 ? 0 : timings.yieldMs / 2;
     if (now < held.leavingUntil) wait = 0;
     const isPatient = kind === 'answer' && !alone && wait > 0;
-    const patientUntil = isPatient ? now + timings.insistMs + (yieldsFirst ? 1 : 2) * timings.yieldMs : 0;
+    // A node with no agent would not call the clients back, so a planned move waits until its kernel drops the address.
+    const patience = planned
+      ? timings.lifetimeSeconds * 1000 + WAITS_MS.takeover
+      : timings.insistMs + (yieldsFirst ? 1 : 2) * timings.yieldMs;
+    const patientUntil = isPatient ? now + patience : 0;
     held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), patientUntil, probes: 0, planned };
     held.search = undefined;
     if (!planned) held.announcements = [];

@@ -1,6 +1,6 @@
 import type { Address } from '../../api/values/address.ts';
 import { Counts } from '../../lib/counts.ts';
-import { PROBES, type Timings } from './timings.ts';
+import { PROBES, TIMER_SLACK_MS, type Timings } from './timings.ts';
 import { PeerLiveness } from './peer-liveness.ts';
 import { type Obeyed, Segment } from './segment.ts';
 import type { Action, Assignment, Frame, Neighbours, Role } from './types.ts';
@@ -21,7 +21,7 @@ export interface Changes {
 
 /**
  * Decides which addresses one node holds. It is driven by changes, frames and ticks, answers with actions, and does no
- * I/O, so that a simulation can run it. docs/failover.md describes the protocol.
+ * I/O, so that a simulation can run it. docs/failover-protocol.md describes the protocol.
  */
 export class Ownership {
   readonly obeyed: Obeyed;
@@ -89,12 +89,11 @@ export class Ownership {
 
   /** Does what is due. Hand over every frame that has arrived first, or its answer counts as a miss. */
   tick(now: number): void {
-    // Timers may fire a millisecond early.
-    if (now + 1 < this.#roundAt) return;
+    if (now + TIMER_SLACK_MS < this.#roundAt) return;
     const due = Math.min(PROBES.catchUp, Math.max(1, Math.floor((now - this.#roundAt) / this.#roundMs) + 1));
     this.#roundAt = now + this.#roundMs;
     for (const segment of this.#segments.values()) segment.round(now, due);
-    if (now + 1 < this.#beatAt) return;
+    if (now + TIMER_SLACK_MS < this.#beatAt) return;
     this.#beatAt = now + this.#timings.probeMs;
     for (const segment of this.#segments.values()) segment.beat(now);
   }
@@ -106,7 +105,9 @@ export class Ownership {
 
   /** When the next tick is needed. */
   get dueAt(): number {
-    return this.busy ? this.#roundAt : Math.max(this.#roundAt, this.#beatAt);
+    if (this.busy) return this.#roundAt;
+    const probes = [...this.#segments.values()].map(({ probeAt }) => probeAt);
+    return Math.max(this.#roundAt, Math.min(this.#beatAt, ...probes));
   }
 
   /** The kernel has carried out an `add`. */

@@ -6,6 +6,8 @@ export class PeerLiveness {
   neighbours: Neighbours;
   /** When a peer or the gateway was last heard. */
   heardAt = -Infinity;
+  /** How many have arrived, from anybody. */
+  frames = 0;
   #beats = 0;
   #heardAtBeat = 0;
   #anyFrameAtBeat = 0;
@@ -20,6 +22,11 @@ export class PeerLiveness {
   /** Whole beats in which nobody was heard. */
   get quiet(): number {
     return this.#beats - this.#heardAtBeat - 1;
+  }
+
+  /** Only then does silence show that the node is cut off, and not just alone. */
+  get gatewayAnswers(): boolean {
+    return this.#gatewayAnswers;
   }
 
   get shouldAskGateway(): boolean {
@@ -40,6 +47,7 @@ export class PeerLiveness {
 
   /** Notes a frame, and returns whether it came from a peer that had been out of reach. */
   hear({ mac, kind, address }: Frame, now: number): boolean {
+    this.frames++;
     this.#anyFrameAtBeat = this.#beats;
     const peer = this.peerAt(mac);
     const isGateway = !!address && address.text === this.neighbours.gateway?.text;

@@ -44,6 +44,10 @@ export class Segment {
     return this.#monitor.isBusy || this.#holder.isBusyBefore(time) || this.#standby.isBusyBefore(time);
   }
 
+  get probeAt(): number {
+    return this.#standby.probeAt;
+  }
+
   assign(assignment: Assignment, now: number): void {
     const held = this.#holder.get(assignment.address.text);
     if (!held) return this.#standBy(assignment, now);

@@ -1,5 +1,5 @@
 import { Rotation } from '../../lib/rotation.ts';
-import { ADDRESSES_PER_ROUND, PROBES, WAITS_MS } from './timings.ts';
+import { ADDRESSES_PER_ROUND, PROBE_SHARE, PROBES, TIMER_SLACK_MS, WAITS_MS } from './timings.ts';
 import { type Context, probesUntilSilent, roundsFor } from './segment-context.ts';
 import type { Assignment, Frame } from './types.ts';
 
@@ -14,6 +14,8 @@ export interface Watched {
   misses: number;
   /** Why it is being probed at every round: it missed its turn, its holder fell silent, or nobody is known to have it. */
   doubt?: 'missed' | 'inherited' | 'open';
+  /** The link's count of frames at the first probe of this doubt. */
+  framesBefore?: number;
   notBefore: number;
   /** Rounds that it sits out, while the holder's other addresses go first. */
   queuedRounds: number;
@@ -23,6 +25,12 @@ export interface Watched {
 
 /** Addresses that one probe a beat stands for: those with one holder, one family and one patience. */
 type ProbeGroup = Rotation<Watched>;
+
+/** The schedule of a group whose pool cannot wait for the next beat. */
+interface Pace {
+  everyMs: number;
+  dueAt: number;
+}
 
 const isUnreported = ({ reportedEpoch }: Assignment): boolean => reportedEpoch === undefined;
 
@@ -39,6 +47,7 @@ export class Standby {
   /** Holders that have missed a probe and have not answered since. */
   readonly #silent = new Set<string>();
   readonly #groups = new Map<string, ProbeGroup>();
+  readonly #paces = new Map<string, Pace>();
 
   constructor(context: Context, take: (watched: Watched, now: number) => void) {
     this.#context = context;
@@ -48,6 +57,13 @@ export class Standby {
   isBusyBefore(time: number): boolean {
     for (const { notBefore } of this.#doubted) if (notBefore < time) return true;
     return this.#unanswered.size > 0;
+  }
+
+  /** When a probe is next due between the beats. */
+  get probeAt(): number {
+    let earliest = Infinity;
+    for (const { dueAt } of this.#paces.values()) earliest = Math.min(earliest, dueAt);
+    return earliest;
   }
 
   get size(): number {
@@ -114,12 +130,7 @@ export class Standby {
 
   /** Sends each holder one probe, for the next of its addresses. */
   beat(): void {
-    for (const group of this.#groups.values()) {
-      const watched = group.next();
-      if (!watched || watched.doubt) continue;
-      this.#unanswered.add(watched);
-      this.#probe(watched, watched.holder);
-    }
+    for (const [key, group] of this.#groups) if (!this.#paces.has(key)) this.#probeNext(group);
   }
 
   /**
@@ -132,9 +143,14 @@ export class Standby {
       if (watched.holder) this.#silent.add(watched.holder);
     }
     this.#unanswered.clear();
+    let asksGateway = false;
     for (const watched of this.#doubted) {
       if (now < watched.notBefore || watched.queuedRounds-- > 0) continue;
       const patience = this.#patience(watched);
+      if (this.#lacksEvidence(watched)) {
+        if (watched.misses >= patience / 2) watched.misses = 0;
+        asksGateway ||= watched.misses === 1;
+      }
       if (watched.misses >= patience) {
         this.#takeNow(watched, now);
         continue;
@@ -146,10 +162,38 @@ export class Standby {
       // The probes that the holder has left unanswered speak for its other addresses too.
       for (let left = watched.doubt === 'inherited' ? 1 : step; left > 0; left--) this.#probe(watched);
     }
+    const { link, liveness, emit } = this.#context;
+    if (asksGateway && liveness.neighbours.gateway) emit({ do: 'probe', link, address: liveness.neighbours.gateway });
+    for (const [key, pace] of this.#paces) {
+      if (now + TIMER_SLACK_MS < pace.dueAt) continue;
+      pace.dueAt = now + pace.everyMs;
+      this.#probeNext(this.#groups.get(key)!);
+    }
   }
 
-  #isFailingOver({ assignment, holder }: Watched): boolean {
-    if (!holder || !this.#silent.has(holder)) return false;
+  #probeNext(group: ProbeGroup): void {
+    const watched = group.next();
+    if (!watched || watched.doubt) return;
+    this.#unanswered.add(watched);
+    this.#probe(watched, watched.holder);
+  }
+
+  /**
+   * A node that is cut off finds every address free, and would harm a stranger that has one when it returns. So unless an
+   * address is known to be Berth's, its probes count only once some frame has shown that the link works.
+   */
+  #lacksEvidence(watched: Watched): boolean {
+    const { liveness } = this.#context;
+    const { assignment, holder, repair } = watched;
+    const isOurs = repair || (holder ? !!liveness.peerAt(holder) : !isUnreported(assignment));
+    return !isOurs && liveness.gatewayAnswers && (watched.framesBefore ??= liveness.frames) === liveness.frames;
+  }
+
+  #isFailingOver(watched: Watched): boolean {
+    return this.#silent.has(watched.holder ?? '') && this.#isNextInLine(watched);
+  }
+
+  #isNextInLine({ assignment, holder }: Watched): boolean {
     const peer = this.#context.liveness.peerAt(holder);
     return !!peer && assignment.nodes.find((name) => name !== peer) === this.#context.node;
   }
@@ -174,7 +218,7 @@ export class Standby {
   }
 
   #doubt(watched: Watched, doubt: Watched['doubt'], misses: number, queuedRounds = 0): void {
-    Object.assign(watched, { doubt, misses, queuedRounds });
+    Object.assign(watched, { doubt, misses, queuedRounds, framesBefore: undefined });
     this.#doubted.add(watched);
   }
 
@@ -194,13 +238,19 @@ export class Standby {
 
   #regroup(watched: Watched): void {
     const { holder, assignment } = watched;
-    this.#moveTo(holder && `${holder} ${assignment.address.family} ${this.#patience(watched)}`, watched);
+    const { address, failoverMs = Infinity } = assignment;
+    const wanted = failoverMs * PROBE_SHARE;
+    const everyMs = wanted < this.#context.timings.probeMs && this.#isNextInLine(watched) ? wanted : undefined;
+    const group = holder && `${holder} ${address.family} ${this.#patience(watched)} ${everyMs}`;
+    this.#moveTo(group, watched);
+    if (group && everyMs && !this.#paces.has(group)) this.#paces.set(group, { everyMs, dueAt: 0 });
   }
 
   #moveTo(group: string | undefined, watched: Watched): void {
     if (group === watched.group) return;
     const old = this.#groups.get(watched.group ?? '');
-    if (old?.delete(watched) && old.size === 0) this.#groups.delete(watched.group!);
+    if (old?.delete(watched) && old.size === 0)
+      for (const map of [this.#groups, this.#paces]) map.delete(watched.group!);
     if (group) this.#groups.set(group, (this.#groups.get(group) ?? new Rotation<Watched>()).add(watched));
     watched.group = group;
   }

@@ -28,6 +28,15 @@ export const renewMs = ({ lifetimeSeconds }: Timings): number => (lifetimeSecond
 /** Rules outlive the addresses that they guard, and are still gone a minute after an uninstall. */
 export const guardSeconds = ({ lifetimeSeconds }: Timings): number => Math.ceil(lifetimeSeconds * 1.5);
 
+/** A pool's `failoverAfter`. The least leaves each of ten probes 3 ms, which is still ten round trips of a LAN. */
+export const FAILOVER_AFTER_MS = { least: 30, most: 60_000 } as const;
+
+/** The first standby probes at this share of a pool's `failoverAfter`, if that is more often than `probeMs`. */
+export const PROBE_SHARE = 1 / 2;
+
+/** Timers may fire this early. */
+export const TIMER_SLACK_MS = 1;
+
 /** Counts of probes, at `retryMs` each. */
 export const PROBES = {
   /** The least silence that moves an address. Where less time is allowed than these take, they are sent faster. */

@@ -4,10 +4,10 @@ import type { KernelGaps, Link } from '../../api/agent-report.ts';
 import { type Announce, isRouted, type Routing, type SessionReport, usesL2 } from '../../api/bgp.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
-import type { Selector } from '../../api/pool.ts';
+import type { PoolSpec, Selector } from '../../api/pool.ts';
 import { sessionsFor } from '../bgp/routing.ts';
 import { type Attachment, chooseLink } from './links.ts';
-import { type NodeConditions, OUT_OF_SERVICE } from './node-conditions.ts';
+import { isDrained, type NodeConditions, OUT_OF_SERVICE } from './node-conditions.ts';
 import { matches } from './selector.ts';
 
 /** `presumed` is a Lease that a new leader has not yet seen renewed: its node keeps its roles, and gets no new ones. */
@@ -43,6 +43,9 @@ export interface Needs extends Attachment {
   announce?: Announce;
   routing?: Routing;
   nodeSelector?: Selector;
+  preferredNodes?: PoolSpec['preferredNodes'];
+  /** With its pool gone or disabled, an address keeps to the nodes that it has. */
+  confinedTo?: string[];
   pin?: string;
   proxied?: boolean;
   /** One for each sharer that has the policy, the owner first. */
@@ -51,6 +54,7 @@ export interface Needs extends Attachment {
 
 export type Flaw =
   | 'selector'
+  | 'pool'
   | 'agent'
   | 'guard'
   | 'interface'
@@ -61,10 +65,15 @@ export type Flaw =
   | 'network'
   | 'proxy'
   | 'bgp'
-  | 'endpoints';
+  | 'endpoints'
+  | 'shutdown'
+  | 'drained';
 
 const FLAWS: Record<Flaw, string> = {
   selector: "does not match the pool's nodeSelector",
+  pool: 'has no role for the address, and no working pool has that any more',
+  drained: 'is drained',
+  shutdown: 'is shutting down',
   agent: 'has no live agent',
   guard: 'cannot install the guard',
   interface: 'has no interface for the address',
@@ -92,7 +101,7 @@ export const allExcluded = (nodes: readonly Candidate[]): boolean => nodes.lengt
 export function usableNodes(nodes: readonly Candidate[], selector: Selector | undefined): string[] {
   const honourLabel = !allExcluded(nodes);
   const isMarked = (node: Candidate): boolean =>
-    !!(node.outOfService || node.networkUnavailable) || (honourLabel && isExcluded(node));
+    !!(node.outOfService || node.networkUnavailable || node.shuttingDown) || (honourLabel && isExcluded(node));
   return nodes.flatMap((node) => (matches(selector, node.labels) && !isMarked(node) ? node.name : []));
 }
 
@@ -112,6 +121,7 @@ export function judgeNodes(
   const honourLabel = !allExcluded(nodes);
   const flawOf = (node: Candidate): Flaw | undefined => {
     if (!matches(needs.nodeSelector, node.labels)) return 'selector';
+    if (needs.confinedTo && !needs.confinedTo.includes(node.name)) return 'pool';
     if (node.agent === 'gone' || (node.agent === 'presumed' && !listed.includes(node.name))) return 'agent';
     if (node.kernel?.guard?.[needs.address.family]) return 'guard';
     const link = chooseLink(node.links, needs.address, needs);
@@ -145,5 +155,13 @@ export function judgeNodes(
       if (!suited?.includes(name) && !(guest && name === listed[0])) flaws.set(name, 'endpoints');
     }
   }
+  avoid('shutdown', ({ shuttingDown }) => shuttingDown);
+  avoid('drained', ({ labels }) => isDrained(labels));
   return flaws;
 }
+
+/** The controller lists a node with one of these labels only if no other can serve the address. */
+export const withholdsRoutes = (
+  { name, labels }: Pick<Candidate, 'name' | 'labels'>,
+  listed: readonly string[],
+): boolean => (Label.excludeNode in labels || isDrained(labels)) && !listed.includes(name);

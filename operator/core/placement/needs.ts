@@ -19,10 +19,10 @@ export interface Objects {
 const slicesFor = ({ family }: Address, service: string, objects: Objects): EndpointSlice[] =>
   objects.slicesOf(service).filter(({ addressType }) => addressType === family);
 
-/** It is false only if every claim leads to a Service, and none of those has an endpoint that takes traffic. */
+/** It is false only if every claim leads to a Service, and none of those has an endpoint that takes traffic, or egress. */
 export const hasBackends = (address: Address, claimStates: ClaimState[], objects: Objects): boolean =>
   claimStates.some(({ namespace, spec }) => {
-    if (!spec.backend?.service) return true;
+    if (!spec.backend?.service || spec.egress) return true;
     const { ready, terminating } = endpointNodes(slicesFor(address, `${namespace}/${spec.backend.service}`, objects));
     return ready.length + terminating.length > 0;
   });
@@ -42,10 +42,12 @@ function localEndpoints(address: Address, claimStates: ClaimState[], objects: Ob
 export function needsOf(
   address: Address,
   claimStates: ClaimState[],
-  spec: Pick<BindingSpec, 'interface' | 'offSubnet' | 'record' | 'announce' | 'routing'>,
+  spec: Pick<BindingSpec, 'interface' | 'offSubnet' | 'record' | 'announce' | 'routing' | 'nodes'>,
   objects: Objects,
 ): Needs {
   const [first] = claimStates;
+  const { pools } = objects.inventory;
+  const pool = pools.listing(address)?.spec;
   const ofServices = first && !isPod(first) ? claimStates : [];
   return {
     address,
@@ -53,7 +55,9 @@ export function needsOf(
     offSubnet: spec.offSubnet,
     announce: spec.announce,
     routing: spec.routing,
-    nodeSelector: objects.inventory.pools.listing(address)?.spec.nodeSelector,
+    nodeSelector: pool?.nodeSelector,
+    preferredNodes: pool?.preferredNodes,
+    confinedTo: spec.nodes[0] && !pools.containing(address) ? spec.nodes : undefined,
     pin: spec.record?.node ?? first?.spec.nodeName,
     proxied: ofServices.some(({ key }) => needsProxy(objects.claims.get(key)?.status)),
     local: localEndpoints(address, ofServices, objects),

@@ -5,10 +5,11 @@ import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
 import { ringAfter } from '../../lib/rotation.ts';
 import { allExcluded, type Candidate, describeFlaw, type Flaw, judgeNodes, type Needs } from './eligibility.ts';
+import { bestOf, scoreOf } from './preference.ts';
 
 const STANDBYS = 2;
 /** The flaws with which a holder may have lost the address on the wire. */
-const FAILURES: (Flaw | undefined)[] = ['agent', 'guard', 'carrier', 'interface', 'outOfService', 'proxy'];
+export const FAILURES: (Flaw | undefined)[] = ['agent', 'guard', 'carrier', 'interface', 'outOfService', 'proxy'];
 
 export interface CurrentPlacement {
   nodes: string[];
@@ -34,8 +35,10 @@ interface Judgement {
 }
 
 /** The nodes after the holder, by name: all addresses of a holder share their standbys, so one probe serves them all. */
-function withStandbys(holder: string, eligible: string[]): string[] {
-  return [holder, ...ringAfter(holder, eligible).slice(0, STANDBYS)];
+function withStandbys(holder: string, eligible: Candidate[], needs: Needs): string[] {
+  const scores = new Map(eligible.map((node) => [node.name, scoreOf(node, needs)]));
+  const ring = ringAfter(holder, [...scores.keys()].sort());
+  return [holder, ...ring.toSorted((a, b) => scores.get(b)! - scores.get(a)!).slice(0, STANDBYS)];
 }
 
 /** With no eligible node an address stays where it is, unless its pool forbids that. */
@@ -55,6 +58,21 @@ function stranded(
     nodes: stays ? [holder, ...standbys] : [],
     epoch: current.epoch,
     verdict: { ok: false, reason: needs.pin ? 'PinUnavailable' : 'NoEligibleNode', message },
+  };
+}
+
+/** The static pods on these nodes choose the holder among themselves. */
+export function followStaticPods(
+  address: string,
+  { reported, epoch, moveTo }: CurrentPlacement,
+  nodes: string[],
+): Placement {
+  const message = `${address} does not move: it is the control plane's, whose static pods choose its node`;
+  return {
+    nodes: [...new Set([...(reported ? [reported.node] : []), ...nodes])].slice(0, 1 + STANDBYS),
+    epoch,
+    verdict: { ok: true, reason: 'Placed', message: "the control plane's static pods hold the address" },
+    news: moveTo === undefined ? [] : [{ reason: 'MoveRefused', message }],
   };
 }
 
@@ -88,7 +106,11 @@ export function place(
   if (holder && FAILURES.includes(flaws.get(holder))) {
     next ??= current.nodes.find((name) => eligible.includes(name));
   }
-  next ??= eligible.reduce((best, name) => (load(name) < load(best) ? name : best));
+  const candidates = nodes.filter(({ name }) => !flaws.get(name));
+  next ??= bestOf(candidates, needs)
+    .map(({ name }) => name)
+    .sort()
+    .reduce((best, name) => (load(name) < load(best) ? name : best));
 
   const moves = holder !== undefined && next !== holder;
   if (moves) {
@@ -103,5 +125,5 @@ export function place(
         message: `every node has the label ${Label.excludeNode}, so the label is ignored`,
       }
     : { ok: true, reason: 'Placed', message: 'an eligible node is assigned' };
-  return { nodes: withStandbys(next, eligible), epoch: current.epoch + Number(moves), verdict, news };
+  return { nodes: withStandbys(next, candidates, needs), epoch: current.epoch + Number(moves), verdict, news };
 }

@@ -1,6 +1,6 @@
 /** Gives a pod its ports, all on one shared address for each family. */
 import { type Address, FAMILIES, type Family } from '../../api/values/address.ts';
-import type { ActiveListener, ClaimSpec } from '../../api/claim.ts';
+import { type ActiveListener, type ClaimSpec, portCount } from '../../api/claim.ts';
 import { LIMITS } from '../../api/limits.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
@@ -8,6 +8,7 @@ import { type Allocation, invalidRequest, metVerdict } from '../ipam/allocation.
 import { isMisplaced } from '../ipam/occupied.ts';
 import { offers } from './pod-offers.ts';
 import { isFinding, poolExhausted, refreshed, stillWanted, usablePools, type Inventory } from '../pools/pool-access.ts';
+import { whyNoMorePorts } from '../pools/quota.ts';
 import { portsOf } from './port-index.ts';
 import { allowedPorts } from './port-set.ts';
 import { findPorts } from './ports.ts';
@@ -28,7 +29,7 @@ export interface PodFacts {
 }
 
 export function podRequestErrors({ listeners = [] }: ClaimSpec): string[] {
-  const total = listeners.reduce((sum, { count = 1 }) => sum + count, 0);
+  const total = portCount(listeners);
   return [
     ...(total === 0 ? ['the pod has no listeners'] : []),
     ...(total > LIMITS.portsPerPod ? [`the pod asks for ${total} ports; the limit is ${LIMITS.portsPerPod}`] : []),
@@ -89,8 +90,11 @@ function fit(
   let lacking: Finding | undefined;
   for (const family of families) {
     const held = staying.find(({ address }) => address.family === family);
-    const pools = held ? [] : usablePools(claim, family, inventory);
-    if (isFinding(pools)) return pools;
+    const usable = held ? [inventory.pools.named(held.pool) ?? []].flat() : usablePools(claim, family, inventory);
+    if (isFinding(usable)) return usable;
+    const overQuota = usable.map((pool) => whyNoMorePorts(pool, claim, inventory.allocations.usage));
+    if (overQuota[0] && overQuota.every(Boolean)) return overQuota[0];
+    const pools = usable.filter((_, index) => !overQuota[index]);
     const { recorded: former = [], published, mayDraw } = facts;
     const search = { claim, family, pools, former, preferred: published.addresses, mayDraw };
     const { grants, refusal } = held ? { grants: [refreshed(held, claim, inventory)] } : offers(search, inventory);

@@ -15,7 +15,7 @@ export interface Search {
   pools: Pool[];
   /** What the pod had before its claim was lost, by a record that its owner cannot write. */
   former: Address[];
-  /** What its annotation says. Anybody can write that, so it only orders addresses that the pod could get anyway. */
+  /** What its annotation said. Anybody can write that, so it opens no more addresses than the pods need anyway. */
   preferred: Address[];
   /** Without it, the list ends where an outside source would have to be asked. */
   mayDraw: boolean;
@@ -37,11 +37,15 @@ export function offers(
     .filter(
       (address) => among(former, address) || !(allocations.stillServedBy(address) || allocations.isOccupied(address)),
     );
+  const isInPool = (pool: Pool, address: Address): boolean =>
+    address.family === family && includes(pool.ranges[family], address.value);
+  const hasNoPods = (pool: Pool): boolean => !shared.some((address) => isInPool(pool, address) && pods(address) > 0);
+  const isTrusted = (pool: Pool): boolean => !pool.outside && (!!pool.spec.trustPodEndpoints || hasNoPods(pool));
   const regained: Grant[] = [];
   const offer = (pool: Pool, address: Address | undefined): void => {
     if (address?.family !== family || whyWithheld(address, pool, inventory)) return;
     const grant = { address, pool: pool.name, scheme: pool.scheme };
-    if (among(former, address)) return void regained.push(grant);
+    if (among(former, address) || (among(preferred, address) && isTrusted(pool))) return void regained.push(grant);
     const picked = pool.outside ? grant : asPicked(grant, allocations);
     if (pods(address) >= (pool.spec.podsPerAddress ?? PODS_PER_ADDRESS)) crowded.push(picked);
     else if (among(preferred, address) && pods(address) > 0) roomy.unshift(picked);
@@ -51,9 +55,9 @@ export function offers(
   let refusal: Finding | undefined;
   for (const pool of pools) {
     if (!pool.outside) {
-      const free = [...former.filter((address) => !allocations.isTaken(address)), firstFree(pool, family, allocations)];
-      const inPool = shared.filter(({ family, value }) => includes(pool.ranges[family], value));
-      for (const address of [...inPool, ...free]) offer(pool, address);
+      const named = [...former, ...(preferred.length > 0 && isTrusted(pool) ? preferred : [])];
+      const free = [...named.filter((address) => !allocations.isTaken(address)), firstFree(pool, family, allocations)];
+      for (const address of [...shared, ...free]) if (address && isInPool(pool, address)) offer(pool, address);
       continue;
     }
     // An empty one is being released.

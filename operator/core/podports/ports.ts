@@ -1,5 +1,5 @@
 /** Finds ports for a pod's listeners on given addresses. */
-import type { ActiveListener, Listener } from '../../api/claim.ts';
+import { type ActiveListener, type Listener, portCount } from '../../api/claim.ts';
 import type { PortRange } from '../../api/pool.ts';
 import type { PortIndex } from './port-index.ts';
 import { allowedPorts, type PortSet } from './port-set.ts';
@@ -55,7 +55,7 @@ export function findPorts(listeners: Listener[], search: PortSearch): ActiveList
   for (const { name, port, count } of kept) take(name, port, count);
 
   const open = listeners.filter(({ name }) => !ports.has(name));
-  if (open.length > 1 && open.reduce((sum, { count = 1 }) => sum + count, 0) > free.size) return undefined;
+  if (open.length > 1 && portCount(open) > free.size) return undefined;
   // Fixed ports and long runs are the hardest to place.
   open.sort((a, b) => Number(!!b.port) - Number(!!a.port) || (b.count ?? 1) - (a.count ?? 1));
   const runs = new Map<number, Generator<number, undefined>>();

@@ -1,6 +1,8 @@
 /** Which pools a claim may draw from, and what they have left. */
 import { type Address, addressOf, type Family } from '../../api/values/address.ts';
+import { wantsDhcp } from '../../api/claim.ts';
 import type { Labels } from '../../api/kubernetes.ts';
+import { DHCP_ADDRESS } from '../../api/names.ts';
 import type { PoolStatus } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
@@ -26,6 +28,8 @@ export interface Inventory {
   network: Network;
   allocations: AllocationIndex;
   namespaceLabels: (namespace: string) => Labels | undefined;
+  /** Why an address in use may no longer be used, which a lease's end causes. */
+  whyLapsed?: (address: Address) => Finding | undefined;
   /** What an outside source has said, if anything yet. The caller sees to it that it is asked. */
   answerTo?: (ask: Ask) => Address | Finding | undefined;
 }
@@ -49,7 +53,9 @@ export function whyClosed(pool: Pool, claim: ClaimState, inventory: Inventory, n
 }
 
 /** Why an address of a pool gets nothing new. */
-export function whyWithheld(address: Address, pool: Pool, { network }: Inventory): Finding | undefined {
+export function whyWithheld(address: Address, pool: Pool, { network, whyLapsed }: Inventory): Finding | undefined {
+  const lapsed = whyLapsed?.(address);
+  if (lapsed) return lapsed;
   if (includes(pool.open[address.family], address.value) && !isBuggy(pool, address.family, address.value)) return;
   const why = network.whyReserved(address) ?? `withheld by pool ${pool.name} (exclude or avoidBuggyIPs)`;
   return { reason: 'AddressReserved', message: `${address.text} is ${why}; ask for another address` };
@@ -62,9 +68,12 @@ export function whyPassedOver(
   family: Family,
   inventory: Inventory,
 ): Finding | undefined {
-  const named = !!claim.spec.pools?.length;
+  const needsDhcp = family === 'IPv4' && wantsDhcp(claim.spec);
+  const named = !!claim.spec.pools?.length || needsDhcp;
   const lacks = (why: string): Finding => ({ reason: 'NoPool', message: `pool ${pool.name} ${why}` });
-  if (!pool.fault && !pool.outside && pool.ranges[family].length === 0) return lacks(`has no ${family} addresses`);
+  if (needsDhcp && !pool.spec.dhcp) return lacks(`has no dhcp, which ${DHCP_ADDRESS} asks for`);
+  const hasFamily = pool.spec.dhcp ? family === 'IPv4' : pool.outside || pool.ranges[family].length > 0;
+  if (!pool.fault && !hasFamily) return lacks(`has no ${family} addresses`);
   const closed = whyClosed(pool, claim, inventory, named);
   return closed ?? (!named && pool.spec.autoAssign === false ? lacks('must be asked for by name') : undefined);
 }
@@ -91,6 +100,7 @@ export function usablePools(claim: ClaimState, family: Family, inventory: Invent
 export function stillWanted(grant: Grant, { spec }: ClaimState, { pools }: Inventory): boolean {
   const now = pools.containing(grant.address);
   const inPools = !spec.pools?.length || spec.pools.some((name) => name === grant.pool || name === now?.name);
+  if (now && !now.spec.dhcp && grant.address.family === 'IPv4' && wantsDhcp(spec)) return false;
   return inPools && (!spec.scheme || spec.scheme === grant.scheme || spec.scheme === now?.scheme);
 }
 
@@ -102,23 +112,31 @@ export function refreshed(grant: Grant, { spec }: ClaimState, { pools }: Invento
   return { ...grant, pool, scheme: spec.scheme === grant.scheme ? grant.scheme : now.scheme };
 }
 
-/** The lowest address that was never used, else the one that has been free longest. */
-export function firstFree(pool: Pool, family: Family, allocations: AllocationIndex): Address | undefined {
+/** The addresses that were never used, from the lowest, then those that have been free longest. */
+function* freeAddresses(pool: Pool, family: Family, allocations: AllocationIndex): Generator<Address> {
   const taken = allocations.taken[family];
   const history = allocations.historyOf(pool.name);
   const suits = (value: bigint): boolean => !isBuggy(pool, family, value) && !pool.likelyGateways.has(value);
   for (const { first, last } of pool.open[family]) {
     for (let value = first; value <= last;) {
       const next = history.avoided.nextOutside(taken.nextOutside(value));
-      if (next === value && suits(value)) return addressOf(family, value);
+      if (next === value && suits(value)) yield addressOf(family, value);
       value = next === value ? value + 1n : next;
     }
   }
   for (const address of history.freed) {
     const open = address.family === family && includes(pool.open[family], address.value) && suits(address.value);
-    if (open && !allocations.isTaken(address) && !history.isOccupied(address)) return address;
+    if (open && !allocations.isTaken(address) && !history.isOccupied(address)) yield address;
   }
-  return undefined;
+}
+
+export function firstFree(pool: Pool, family: Family, allocations: AllocationIndex): Address | undefined {
+  let lastResort: Address | undefined;
+  for (const address of freeAddresses(pool, family, allocations)) {
+    if (!allocations.former.has(address)) return address;
+    lastResort ??= address;
+  }
+  return lastResort;
 }
 
 /** Why no address of these pools is free. */

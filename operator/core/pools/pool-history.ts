@@ -1,6 +1,8 @@
 import { type Address, parseAddress, parseAddresses } from '../../api/values/address.ts';
 import type { PoolStatus } from '../../api/pool.ts';
 import { IntervalSet } from '../../lib/intervals.ts';
+import { timestampOf } from '../../api/conditions.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 
 /** Beyond these, the oldest is forgotten. The pool's status carries the latest few over to the next leader. */
 const MOST_FREED = { remembered: 4096, recorded: 256 };
@@ -64,7 +66,7 @@ export class PoolHistory {
   /** Lets old entries be tried again, except those of a MAC that is known to be still there. */
   review(now: Date, answeringMacs: ReadonlySet<string>): void {
     for (const entry of this.#occupied.values()) {
-      entry.since ??= `${now.toISOString().slice(0, 19)}Z`;
+      entry.since ??= timestampOf(now);
       const due = now.getTime() - Date.parse(entry.since) >= RETRY_OCCUPIED_MS;
       if (due && !answeringMacs.has(entry.mac)) this.noteHeld(entry.address);
     }
@@ -75,7 +77,7 @@ export class PoolHistory {
     const occupied = [...this.#occupied.values()]
       .sort((a, b) => Number(a.address.value - b.address.value))
       .map(({ address, mac, since }) => ({ address: address.text, mac, since }));
-    return { freed: freed.length > 0 ? freed : undefined, occupied: occupied.length > 0 ? occupied : undefined };
+    return { freed: orAbsent(freed), occupied: orAbsent(occupied) };
   }
 
   restore({ freed = [], occupied = [] }: PoolStatus): void {

@@ -8,10 +8,12 @@ import {
   type Range,
   subnetOf,
 } from '../../api/values/address.ts';
+import { usesL2 } from '../../api/bgp.ts';
 import type { PoolSpec, Scheme } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { millisecondsOf, parseHostname, quote, someOf } from '../../api/values/text.ts';
 import { type Interval, merge, subtract } from '../../lib/intervals.ts';
+import { FAILOVER_AFTER_MS } from '../l2/timings.ts';
 import { advertisementErrors } from '../bgp/advertisements.ts';
 import type { Network } from '../ipam/network.ts';
 
@@ -21,17 +23,20 @@ export interface Pool {
   name: string;
   spec: PoolSpec;
   scheme: Scheme;
-  /** NetBox or a provisioner picks its addresses, so it has no ranges. */
+  /** NetBox, a provisioner or a DHCP server picks its addresses, so it has no ranges. */
   outside: boolean;
   ranges: ByFamily;
 
   /** What may be handed out: the ranges without `exclude` and without what the network needs. */
   open: ByFamily;
+  excluded: ByFamily;
   /** Not picked for a claim that names no address. */
   likelyGateways: ReadonlySet<bigint>;
   ports: { min: number; max: number; blocked: number[] };
   failoverAfterMs?: number;
   publishAs: Map<string, string>;
+  /** Why each entry of `addresses` that is left out cannot be used. */
+  badEntries: string[];
   /** Why the pool is disabled. */
   fault?: Finding;
 }
@@ -55,13 +60,14 @@ function readRanges(field: 'addresses' | 'exclude', spec: PoolSpec, errors: stri
     const host = cidr?.address;
     const unusable = ({ family, first, last }: Range): boolean =>
       family === range?.family && first <= range.last && range.first <= last;
+    const errorsBefore = errors.length;
     if (!range) errors.push(`${field}: ${quote(entry)} is not an address, a CIDR or a range from low to high`);
     else if (host && host.value !== range.first) {
       errors.push(`${field}: ${quote(entry)} has host bits set; write ${formatRange(range)} or ${host.text}`);
     } else if (field === 'addresses' && UNUSABLE.some(unusable)) {
       errors.push(`${field}: ${quote(entry)} includes loopback, multicast or other addresses that no host may have`);
     }
-    return range ?? [];
+    return range && errors.length === errorsBefore ? range : [];
   });
 }
 
@@ -79,16 +85,29 @@ function readPublishAs(spec: PoolSpec, errors: string[]): Map<string, string> {
 function readFailover({ failoverAfter }: PoolSpec, errors: string[]): number | undefined {
   if (!failoverAfter) return undefined;
   const ms = millisecondsOf(failoverAfter);
-  if (ms < 50 || ms > 60_000) errors.push(`failoverAfter: ${failoverAfter} is not between 50ms and 60s`);
+  const { least, most } = FAILOVER_AFTER_MS;
+  if (ms < least || ms > most)
+    errors.push(`failoverAfter: ${failoverAfter} is not between ${least}ms and ${most / 1000}s`);
   return ms;
+}
+
+function gatewayErrors({ gateways = [] }: PoolSpec): string[] {
+  const families = gateways.map((text) => parseAddress(text)?.family);
+  return gateways.flatMap((text, index) => {
+    if (!families[index]) return `gateways: ${quote(text)} is not an address`;
+    return families.indexOf(families[index]) < index ? `gateways: ${text} is the second of its family; name one` : [];
+  });
 }
 
 export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
   const errors: string[] = [];
-  const ranges = byFamily(readRanges('addresses', spec, errors));
+  const badEntries: string[] = [];
+  const ranges = byFamily(readRanges('addresses', spec, badEntries));
+  if (badEntries.length === spec.addresses?.length) errors.push(...badEntries);
   const reserved = network.reserved.map(({ family, value }) => ({ family, first: value, last: value }));
-  const closed = byFamily([...readRanges('exclude', spec, errors), ...reserved, ...UNUSABLE]);
-  const outside = !!(spec.netbox ?? spec.provisioner);
+  const excluded = readRanges('exclude', spec, errors);
+  const closed = byFamily([...excluded, ...reserved, ...UNUSABLE]);
+  const outside = !!(spec.netbox ?? spec.provisioner ?? spec.dhcp);
   const possible = outside ? byFamily(EVERYTHING) : ranges;
   for (const entry of spec.netbox?.prefixes ?? []) {
     if (parsePrefixed(entry)?.prefixLength === undefined) errors.push(`netbox.prefixes: ${quote(entry)} is not a CIDR`);
@@ -100,6 +119,8 @@ export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
   if (typeof spec.prefixLength === 'number' && spec.prefixLength > 32 && possible.IPv6.length === 0) {
     errors.push(`prefixLength: ${spec.prefixLength} is too long for IPv4`);
   }
+  errors.push(...gatewayErrors(spec));
+  if (spec.dhcp && !usesL2(spec)) errors.push('announce: a leased address is on the LAN, so it needs L2');
   errors.push(...advertisementErrors(spec, outside ? undefined : ranges));
   return {
     name,
@@ -107,7 +128,9 @@ export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
     scheme: spec.scheme ?? 'Internal',
     outside,
     ranges,
+    badEntries,
     open: { IPv4: subtract(possible.IPv4, closed.IPv4), IPv6: subtract(possible.IPv6, closed.IPv6) },
+    excluded: byFamily(excluded),
     likelyGateways: network.likelyGateways,
     ports,
     failoverAfterMs: readFailover(spec, errors),

@@ -13,6 +13,26 @@ const death = (key, title) => ({
   [`${key}Kept`]: [`${title}: connections to living pods that carry on`],
 });
 
+const SERVICES = {
+  oneAddress: ['one new Service until it has an address', time],
+  oneReply: ['one new Service until its first reply', time],
+  manyAddresses: ['1,000 Services until all have an address', time],
+  manyReplies: ['1,000 Services until all answer', time],
+  manyQuiet: ['1,000 Services until the last write about them', time],
+  requests: ['API requests for each of those Services', count],
+  manyDeleted: ['deleting them, until the last write about them', time],
+  idleRequests: ['idle at 1,000: API requests a second', count],
+  controllerCpu: ["idle at 1,000: controller's share of a core", share],
+  agentCpu: ["idle at 1,000: agent's share of a core", share],
+  controllerMemory: ["idle at 1,000: controller's memory", mebibytes],
+  agentMemory: ["idle at 1,000: agent's memory", mebibytes],
+};
+
+const servicesUnder = (variant, label) =>
+  Object.fromEntries(
+    Object.entries(SERVICES).map(([key, [title, show]]) => [`${key}${variant}`, [`${label}: ${title}`, show]]),
+  );
+
 export const FIGURES = {
   cut: ['holder cut off, median gap', gap],
   cutWorst: ['the worst of those gaps', gap],
@@ -26,18 +46,9 @@ export const FIGURES = {
   ...death('backendDiesNoApi', 'another node dies, no API server'),
   ...death('bgpDies', 'BGP, a node dies'),
   bgpReturns: ['BGP, it returns: connections that carry on'],
-  oneAddress: ['one new Service until it has an address', time],
-  oneReply: ['one new Service until its first reply', time],
-  manyAddresses: ['1,000 Services until all have an address', time],
-  manyReplies: ['1,000 Services until all answer', time],
-  manyQuiet: ['1,000 Services until the last write about them', time],
-  requests: ['API requests for each of those Services', count],
-  manyDeleted: ['deleting them, until the last write about them', time],
-  idleRequests: ['idle at 1,000: API requests a second', count],
-  controllerCpu: ["idle at 1,000: controller's share of a core", share],
-  agentCpu: ["idle at 1,000: agent's share of a core", share],
-  controllerMemory: ["idle at 1,000: controller's memory", mebibytes],
-  agentMemory: ["idle at 1,000: agent's memory", mebibytes],
+  ...SERVICES,
+  ...servicesUnder('Direct', 'Direct'),
+  ...servicesUnder('Bgp', 'BGP'),
   cpuAtThousand: ['controller alone: CPU time for each of 1,000 Services', cpu],
   cpuAtTenThousand: ['controller alone: CPU time for each of 10,000 Services', cpu],
   memoryAtThousand: ['controller alone: memory at 1,000', mebibytes],

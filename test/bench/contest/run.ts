@@ -6,10 +6,13 @@ import { format } from './figures.ts';
 import { nodeDeath } from './node-death.ts';
 import { one, thousand } from './provisioning.ts';
 import { tenThousand } from './ten-thousand.ts';
+import { servicesBgp, servicesDirect } from './variants.ts';
 
 const SCENARIOS = {
   one,
   thousand,
+  'services-direct': servicesDirect,
+  'services-bgp': servicesBgp,
   cut: cutHolder,
   restart,
   stall,

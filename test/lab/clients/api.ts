@@ -18,7 +18,16 @@ import { until } from '../shell.ts';
 type KindName = keyof typeof Kinds;
 type ObjectOf<K extends KindName> = NonNullable<(typeof Kinds)[K]['type']>;
 
-const CLUSTER_SCOPED: KindName[] = ['pool', 'binding', 'berthNode', 'bgpPeer', 'node', 'namespace'];
+const CLUSTER_SCOPED: KindName[] = [
+  'pool',
+  'binding',
+  'berthNode',
+  'bgpPeer',
+  'dhcpLease',
+  'serviceCidr',
+  'node',
+  'namespace',
+];
 
 /** A name is `name` or `namespace/name`, and a VipBinding goes by its address. */
 function locate(kind: KindName, name: string): Named {

@@ -47,6 +47,11 @@ export const exposed = (listeners: string, annotations: Labels = {}): object => 
   annotations: prefixed({ listeners, ...annotations }),
 });
 
+/** For a pod of a StatefulSet, of a group that the garbage collector does not know and so leaves alone. */
+export const IN_A_SET = {
+  ownerReferences: [{ apiVersion: 'example.com/v1', kind: 'StatefulSet', name: 'game', uid: 'set', controller: true }],
+};
+
 /** The metadata that kruise-game gives the pods of a GameServerSet. */
 export const gameServer = (
   set: string,

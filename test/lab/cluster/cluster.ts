@@ -36,7 +36,7 @@ export async function bootControlPlane(lab: Lab, nodes: string[] = []): Promise<
   await bootBareApi(lab, nodes);
   // The garbage collector looks for new kinds only every 30 s, so they come first.
   if (nodes.length === 0) await lab.kubectl('apply', '-f', 'crds/');
-  startControllers(lab);
+  startControllers(lab, nodes.length > 0);
   await until('the controller manager', () => lab.kubectl('get', 'serviceaccount', 'default'));
 }
 

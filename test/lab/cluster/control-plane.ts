@@ -74,13 +74,15 @@ export async function startStore(lab: Lab, apiProgram?: string): Promise<void> {
   await startApi(lab, apiProgram);
 }
 
-export function startControllers(lab: Lab): void {
+export function startControllers(lab: Lab, hasKubelets: boolean): void {
   const common = ['--kubeconfig=kubeconfig', '--leader-elect=false', '--secure-port=0'];
   lab.start('controller-manager', 'cp', [
     'kube-controller-manager',
     ...common,
     // With no election to lose it outlives an outage of the API server, and would then mark every node's pods not ready.
     '--node-monitor-grace-period=5m',
+    // It would mark a Node that a test has made as not ready, at a moment of its own choosing.
+    ...(hasKubelets ? [] : ['--controllers=*,-node-lifecycle-controller']),
     '--root-ca-file=certs/apiserver.crt',
     '--service-account-private-key-file=accounts.key',
     '--flex-volume-plugin-dir=flex',

@@ -55,10 +55,15 @@ export async function plug(lab: Lab, host: string, link: string, bridge: string,
   await lab.ip(host, ...addresses.map((address) => `address add ${address} dev ${link}`), `link set ${link} up`);
 }
 
-/** Puts one more machine on the LAN. Returns a function that takes it away. */
-export async function addHost(lab: Lab, host: string, addresses: string[]): Promise<() => Promise<unknown>> {
+/** Puts one more machine on the LAN, or on another bridge. Returns a function that takes it away. */
+export async function addHost(
+  lab: Lab,
+  host: string,
+  addresses: string[],
+  bridge = 'lan',
+): Promise<() => Promise<unknown>> {
   await addNamespace(lab, host);
-  await plug(lab, host, 'eth0', 'lan', addresses);
+  await plug(lab, host, 'eth0', bridge, addresses);
   return () => lab.ip('switch', `link delete ${host}-eth0`).then(() => run(['ip', 'netns', 'delete', lab.netns(host)]));
 }
 

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { changeTable } from '../../../operator/agent/linux/nftables/messages.ts';
-import { element, ipSchema } from '../../../operator/agent/dataplane/firewall/ruleset.ts';
+import { ipSchema } from '../../../operator/agent/dataplane/firewall/ruleset.ts';
+import { element } from '../../../operator/agent/dataplane/firewall/table-sets.ts';
 import { vipOf } from '../../../operator/agent/state/from-resources.ts';
 import { needsGuard } from '../../../operator/agent/state/placements.ts';
 import { parseAddress } from '../../../operator/api/values/address.ts';

@@ -5,7 +5,7 @@ import { expect } from 'chai';
 import { parse, stringify } from 'yaml';
 import { readStaticFile } from '../../../operator/agent/sources/static/claims-file.ts';
 import { decode } from '../../../operator/api/values/documents.ts';
-import { plantSeed } from '../../../operator/agent/sources/static/seed.ts';
+import { writeSeed } from '../../../operator/agent/sources/static/seed.ts';
 import { controlPlaneManifest } from '../../../operator/cli/manifest.ts';
 
 const readClaims = (text) => readStaticFile(text).claims;
@@ -87,11 +87,11 @@ describe("a static agent's file", () => {
   it('follows a hand edit or a new manifest, whichever is later, and loses neither', () => {
     const folder = mkdtempSync(join(tmpdir(), 'berth-'));
     const file = join(folder, 'claims.yaml');
-    plantSeed(file, 'first');
+    writeSeed(file, 'first');
     writeFileSync(file, 'edited');
-    plantSeed(file, 'first');
+    writeSeed(file, 'first');
     expect(readFileSync(file, 'utf8')).to.equal('edited');
-    plantSeed(file, 'second');
+    writeSeed(file, 'second');
     expect([file, `${file}.bak`].map((path) => readFileSync(path, 'utf8'))).to.deep.equal(['second', 'edited']);
     rmSync(folder, { recursive: true });
   });
@@ -101,6 +101,14 @@ describe('the control-plane manifest', () => {
   it('is refused with every bad flag named', () => {
     const flags = { ...FLAGS, address: ['192.0.2.11', 'vip'], ports: ['6443', '6443', '1:2:3'], sourceRanges: ['all'] };
     expect(() => controlPlaneManifest(flags)).to.throw(/"vip".*"1:2:3".*"all".*a port twice.*a peer's own/);
+  });
+
+  it("keeps the agent's file in the node's folder that --folder names", () => {
+    const { volumes, containers } = parse(controlPlaneManifest({ ...FLAGS, folder: '/var/lib/berth' })).spec;
+    const { name } = volumes.find(({ hostPath }) => hostPath.path === '/var/lib/berth');
+    const { mountPath } = containers[0].volumeMounts.find((mount) => mount.name === name);
+    expect(containers[0].args).to.include(`--static=${mountPath}/control-plane.yaml`);
+    expect(() => controlPlaneManifest({ ...FLAGS, folder: 'berth' })).to.throw('"berth" is not an absolute path');
   });
 });
 

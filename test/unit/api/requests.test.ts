@@ -12,6 +12,7 @@ describe("a Service's request", () => {
   for (const [annotations, spec, expected] of [
     [{ 'berth.dev/pools': ' a , b,a, ' }, {}, { pools: ['a', 'b'] }],
     [{ 'berth.dev/scheme': ' PUBLIC' }, {}, { scheme: 'Public' }],
+    [{ 'berth.dev/source-ranges': '192.0.2.0/24' }, {}, { sourceRanges: ['192.0.2.0/24'] }],
     [{}, { loadBalancerIP: '192.0.2.1' }, { addresses: ['192.0.2.1'] }],
     [{ 'metallb.io/loadBalancerIPs': '192.0.2.1, 2001:db8::1' }, {}, { addresses: ['192.0.2.1', '2001:db8::1'] }],
     [
@@ -56,9 +57,24 @@ describe("a Service's request", () => {
     it(`reports ${problem}`, () => expect(readService(service(annotations)).problems.toAnnotation()).to.match(problem));
   }
 
+  for (const [key, meant] of [
+    ['berth.io/addresses', 'berth.dev/addresses'],
+    ['berth/pool', 'berth.dev/pools'],
+    ['metallb.io/loadbalancerIPs', 'metallb.io/loadBalancerIPs'],
+    ['metallb.universe.tf/loadBalancerIP', 'metallb.io/loadBalancerIPs'],
+    ['kube-vip.io/loadBalancerIPs', 'kube-vip.io/loadbalancerIPs'],
+    ['metallb.io/ip-allocated-from-pool'],
+    ['example.com/addresses'],
+  ]) {
+    it(`takes ${key} for ${meant ?? 'nothing of its own'}`, () =>
+      expect(readService(service({ [key]: 'x' })).problems.warnings).to.deep.equal(
+        meant ? [`the annotation "${key}" is ignored; did you mean ${meant}?`] : [],
+      ));
+  }
+
   it('serves by class', () => {
     const served = (annotations, loadBalancerClass, unclassed) =>
-      isServed(service(annotations, { loadBalancerClass }), unclassed);
+      isServed(service(annotations, { loadBalancerClass }), { serveUnclassed: unclassed });
     expect([served({}, undefined, true), served({}, 'berth.dev/berth', false)]).to.deep.equal([true, true]);
     expect([
       served({}, undefined, false),

@@ -7,7 +7,7 @@ import { decide } from '../../../operator/controller/claim/decision.ts';
 import { nextStep } from '../../../operator/controller/node/decision.ts';
 import { marksOf, patchFor } from '../../../operator/controller/pod/status.ts';
 import { statusOf } from '../../../operator/controller/pool/status.ts';
-import { differenceTo, ingressOf } from '../../../operator/controller/service/status.ts';
+import { differenceTo, ingressOf, nextIngress } from '../../../operator/controller/service/status.ts';
 import { GRANT, LISTENERS, put, putBinding, report, startContext, VIP } from './fixture.ts';
 
 const reasonOf = (status, type) => findCondition(status?.conditions, type)?.reason;
@@ -30,6 +30,22 @@ describe("a claim's decision", () => {
   ]) {
     it(title, () => {
       const status = next(startContext(), spec);
+      expect([status.addresses?.[0].address, reasonOf(status, 'Allocated')]).to.deep.equal([address, allocated]);
+    });
+  }
+
+  const ingress = { addresses: [VIP], listeners: LISTENERS, backend: { service: 'web' } };
+  for (const [title, spec, exclude, ports, address, allocated] of [
+    ["shares the control plane's address with a Service that names it", ingress, [], [6443], VIP, 'Allocated'],
+    ['does not pick that address', { ...ingress, addresses: [] }, [], [6443], '192.0.2.101', 'Allocated'],
+    ["keeps the control plane's ports", ingress, [], [6443, 80], undefined, 'PortConflict'],
+    ['keeps that address if the pool excludes it', ingress, [VIP], [6443], undefined, 'AddressReserved'],
+    ['keeps it if the static pods are too old to share', ingress, [], undefined, undefined, 'AddressReserved'],
+  ]) {
+    it(title, () => {
+      const context = startContext({ addresses: [`${VIP}-192.0.2.103`], exclude });
+      context.cluster.allocations.staticAddresses.set(VIP, { address: parseAddress(VIP), ports, nodes: ['n1'] });
+      const status = next(context, spec);
       expect([status.addresses?.[0].address, reasonOf(status, 'Allocated')]).to.deep.equal([address, allocated]);
     });
   }
@@ -162,4 +178,24 @@ describe("a node's decision", () => {
     ['cleans up once the Node is gone too', { msLeft: -1, hasLease: true }, { agent: 'gone', clean: true }],
   ])
     it(title, () => expect(nextStep(facts)).to.deep.equal(step));
+});
+
+describe('a dual-stack Service whose claim has one family', () => {
+  const shown = [VIP, '2001:db8::101'];
+  for (const [title, status, reason, ipFamilies, expected] of [
+    ['goes on showing the other while that has no pool', 'False', 'NoPool', ['IPv4', 'IPv6'], shown],
+    ['does so too if it only prefers both', 'True', 'OutsidePools', ['IPv4', 'IPv6'], shown],
+    ['shows one once the pools have settled on that', 'True', 'SingleFamily', ['IPv4', 'IPv6'], [VIP]],
+    ['shows one if it has given up the other', 'False', 'PortConflict', ['IPv4'], [VIP]],
+  ]) {
+    it(title, () => {
+      const { cluster } = startContext();
+      const claim = put(cluster.claims, 'default/web', {
+        spec: {},
+        status: { ...GRANTED, conditions: [{ type: 'Allocated', status, reason }] },
+      });
+      const service = { spec: { ipFamilies }, status: { loadBalancer: { ingress: shown.map((ip) => ({ ip })) } } };
+      expect(nextIngress(service, claim, cluster).map(({ ip }) => ip)).to.deep.equal(expected);
+    });
+  }
 });

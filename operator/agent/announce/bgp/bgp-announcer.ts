@@ -1,7 +1,7 @@
 import { type SessionReport, usesL2 } from '../../../api/bgp.ts';
-import { Label } from '../../../api/names.ts';
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
 import { type Route, routesOf } from '../../../core/bgp/routes.ts';
+import { withholdsRoutes } from '../../../core/placement/eligibility.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
 import type { Guard } from '../../dataplane/guard.ts';
@@ -121,8 +121,7 @@ export class BgpAnnouncer implements Announcer {
     const [{ nodeName: name }, { labels, isUnfit }] = [this.#options.settings, this.#self];
     const { vip, mayServe, isGuarded } = this.#vips.get(key) ?? {};
     if (!vip || !mayServe || !isGuarded || isUnfit || this.#failures.has(key)) return [];
-    // The controller lists a node with this label only if all have it.
-    return Label.excludeNode in labels && !vip.nodes.includes(name) ? [] : routesOf(vip, { name, labels });
+    return withholdsRoutes({ name, labels }, vip.nodes) ? [] : routesOf(vip, { name, labels });
   }
 
   async #beat(): Promise<void> {

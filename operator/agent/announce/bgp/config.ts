@@ -1,6 +1,6 @@
 /** Renders BIRD's configuration. Only numbers, addresses, checked interface names and checked passwords get into it. */
-import type { Address, Family } from '../../../api/values/address.ts';
-import { connectDelayOf, isLinkLocal } from '../../../core/bgp/peer.ts';
+import { type Address, type Family, isLinkLocal } from '../../../api/values/address.ts';
+import { connectDelayOf } from '../../../core/bgp/peer.ts';
 import { type Attributes, type Route, tableFor } from '../../../core/bgp/routes.ts';
 import type { Session } from '../../../core/bgp/session.ts';
 import { SESSION_SECONDS } from '../../../core/bgp/timings.ts';

@@ -1,7 +1,7 @@
 import type { SessionReport } from '../../../api/bgp.ts';
-import { type Address, type Family, parseAddresses } from '../../../api/values/address.ts';
+import { type Address, type Family, isLinkLocal, parseAddresses } from '../../../api/values/address.ts';
 import { someOf } from '../../../api/values/text.ts';
-import { familiesOf, isLinkLocal, readPeer, whyBadPassword } from '../../../core/bgp/peer.ts';
+import { familiesOf, readPeer, whyBadPassword } from '../../../core/bgp/peer.ts';
 import { type Host, type Session, sessionOf } from '../../../core/bgp/session.ts';
 import { same } from '../../../lib/same.ts';
 import { readAddresses } from '../../linux/addresses.ts';

@@ -1,51 +1,21 @@
 import { type Address, FAMILIES, type Family, toHex } from '../../../api/values/address.ts';
 import type { Action, Frame } from '../../../core/l2/types.ts';
 import { announcementFrame, ETHER_TYPE, ICMPV6, probeFrame, readFrame, type Sender } from './frames.ts';
-import { BPF, type Instruction, RawSocket } from '../../linux/socket.ts';
+import { dropUnless, openPacketSocket } from '../../linux/packet-socket.ts';
+import { BPF, RawSocket } from '../../linux/socket.ts';
 
-const AF_PACKET = 17;
 const LONGEST_FRAME = 96;
-const PACKET_OTHERHOST = 3;
 /** A flood of ARP must not keep the agent from its timers. */
 const MOST_FRAMES_AT_ONCE = 20_000;
 
-/** Passes ARP and neighbour discovery for this very interface, so that no client's packet reaches Node.js. */
-function filterFor(family: Family, index: number): Instruction[] {
-  const drop: Instruction = [BPF.return, 0, 0, 0];
-  const unless = (load: number, at: number, ...values: number[]): Instruction[] => [
-    [load, 0, 0, at],
-    ...values.map((value, place): Instruction => [BPF.jumpIfEqual, values.length - place, 0, value]),
-    drop,
-  ];
-  const discovery = [
-    ...unless(BPF.loadByte, 20, ICMPV6.protocol),
-    ...unless(BPF.loadByte, 54, ICMPV6.solicitation, ICMPV6.advertisement),
-  ];
-  return [
-    ...(family === 'IPv6' ? discovery : []),
-    ...unless(BPF.loadWord, BPF.interface, index),
-    [BPF.loadWord, 0, 0, BPF.packetType],
-    [BPF.jumpIfEqual, 0, 1, PACKET_OTHERHOST],
-    drop,
-    [BPF.return, 0, 0, LONGEST_FRAME],
-  ];
-}
+const DISCOVERY = [
+  ...dropUnless(BPF.loadByte, 20, ICMPV6.protocol),
+  ...dropUnless(BPF.loadByte, 54, ICMPV6.solicitation, ICMPV6.advertisement),
+];
 
-function open(family: Family, index: number): RawSocket {
-  const socket = new RawSocket(AF_PACKET, 0, LONGEST_FRAME);
-  const address = Buffer.alloc(20);
-  address.writeUInt16LE(AF_PACKET, 0);
-  address.writeUInt16BE(ETHER_TYPE[family], 2);
-  address.writeInt32LE(index, 4);
-  try {
-    socket.filter(filterFor(family, index));
-    socket.bind(address);
-  } catch (error) {
-    socket.close();
-    throw error;
-  }
-  return socket;
-}
+/** It gets only ARP and neighbour discovery, so that no client's packet reaches Node.js. */
+const open = (family: Family, index: number): RawSocket =>
+  openPacketSocket(index, ETHER_TYPE[family], family === 'IPv6' ? DISCOVERY : [], LONGEST_FRAME);
 
 export type FrameLink = Sender & { index: number };
 

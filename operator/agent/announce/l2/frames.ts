@@ -1,6 +1,8 @@
 /** ARP (RFC 826, RFC 5227) and neighbour discovery (RFC 4861) frames, as bytes. */
 import { type Address, toHex } from '../../../api/values/address.ts';
 import type { Frame } from '../../../core/l2/types.ts';
+import { checksum } from '../../linux/checksum.ts';
+import { macText } from '../../linux/neighbours.ts';
 
 export const ETHER_TYPE = { IPv4: 0x0806, IPv6: 0x86dd } as const;
 export const ICMPV6 = { protocol: 58, solicitation: 135, advertisement: 136 } as const;
@@ -19,13 +21,6 @@ const plain = (mac: string): string => mac.replaceAll(':', '');
 function arp(mac: string, to: string | undefined, from: string, about: string): Buffer {
   const header = `${to ? plain(to) : BROADCAST}${plain(mac)}0806`;
   return Buffer.from(`${header}0001080006040001${plain(mac)}${from}000000000000${about}`.padEnd(120, '0'), 'hex');
-}
-
-function checksum(bytes: Buffer): number {
-  let sum = 0;
-  for (let offset = 0; offset < bytes.length; offset += 2) sum += bytes.readUInt16BE(offset);
-  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >>> 16);
-  return ~sum & 0xffff;
 }
 
 /** `message` is always 32 bytes long. The group stays in the IP header even when the frame goes to one MAC. */
@@ -63,7 +58,7 @@ export function readFrame(
   frame: Buffer,
 ): (Pick<Frame, 'mac' | 'kind'> & { about: string; target?: string }) | undefined {
   const hex = (start: number, length: number): string => frame.toString('hex', start, start + length);
-  const macAt = (start: number): string => hex(start, 6).replace(/(..)(?!$)/g, '$1:');
+  const macAt = (start: number): string => macText(frame.subarray(start, start + 6));
   if (frame.length >= 42 && frame.readUInt16BE(12) === ETHER_TYPE.IPv4) {
     const [about, target] = [hex(28, 4), hex(38, 4)];
     const kind = about === target ? 'announcement' : frame[21] === 2 ? 'answer' : 'question';

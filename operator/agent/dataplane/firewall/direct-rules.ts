@@ -27,6 +27,7 @@ import {
   fromMac,
   IP,
   isEthernet,
+  isFromPeer,
   isIcmp,
   isInvalid,
   isTcp,
@@ -45,7 +46,6 @@ import { pinKeyOf } from './pins.ts';
 const DOUBTFUL_HOPS = 16;
 const isFirst = rule(isTcp, compare(masked(tcpFlags, TCP.syn | TCP.ack), '==', TCP.syn));
 const isNotLast = rule(isTcp, compare(masked(tcpFlags, TCP.fin | TCP.rst), '==', 0));
-const isFromPeer = rule(isEthernet, isIn([fromMac], 'peers'));
 const isFromOutside = rule(isEthernet, isNotIn([fromMac], 'peers'));
 
 /** For a pod's listeners. Only its own node can have their flows, so one lookup replaces the search. */

@@ -4,15 +4,16 @@ import { type Address, contains, type Family, type Range } from '../../../api/va
 import { TUNNEL } from '../../../core/bgp/tunnel.ts';
 import { shortHash } from '../../../lib/hash.ts';
 import { PROTOCOLS, type Value, type Verdict } from '../../linux/nftables/sets.ts';
-import type { Chain } from '../../linux/nftables/table.ts';
+import { type Chain, elementId } from '../../linux/nftables/table.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import type { Route } from '../routes.ts';
 import { errorRules, handoverRules, routeRules } from './direct-rules.ts';
-import { element, type SetElement, type SetName, sourceRules, spreadRules } from './ruleset.ts';
+import { sourceRules, spreadRules } from './ruleset.ts';
+import { element, type SetElement, type SetName } from './table-sets.ts';
 
-type NamedChain = [name: string, rules: Chain];
+export type NamedChain = [name: string, rules: Chain];
 
 export interface Parts {
   family: Family;
@@ -20,7 +21,7 @@ export interface Parts {
   chains: NamedChain[];
 }
 
-const digestOf = (content: string): string => shortHash(content, 20);
+export const digestOf = (content: string): string => shortHash(content, 20);
 
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
 
@@ -98,11 +99,17 @@ export const redirectParts = ({ vip, port, to }: Redirect): Parts => ({
   chains: [],
 });
 
-export const routedParts = (vip: Address): Parts => ({
+export const addressParts = (vip: Address, set: SetName): Parts => ({
   family: vip.family,
-  elements: [element(vip.family, 'bgp_vips', [vip])],
+  elements: [element(vip.family, set, [vip])],
   chains: [],
 });
+
+/** Why the kernel refuses some of these parts, if it does. */
+export function refusalOf({ chains, elements }: Parts, refused: ReadonlyMap<string, string>): string | undefined {
+  const ids = [...chains.map(([name]) => name), ...elements.map(([set, key]) => elementId(set, key))];
+  return ids.map((id) => refused.get(id)).find(Boolean);
+}
 
 const tunnelElements = (family: Family, peers: Address[]): SetElement[] => [
   element(family, 'tunnel_ports', [TUNNEL.port]),

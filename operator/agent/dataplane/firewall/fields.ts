@@ -7,6 +7,7 @@ import {
   destinationKind,
   type Field,
   hasFlag,
+  isIn,
   isOneOf,
   masked,
   meta,
@@ -28,6 +29,8 @@ export const IP = {
     // Destination unreachable, time exceeded and parameter problem.
     errors: [3, 11, 12],
     discovery: [],
+    echo: 8,
+    echoReply: 0,
     // The protocol and the source port of the packet that an error quotes, after 8 bytes of ICMP. It has no IP options.
     quotedProtocolAt: 17,
     quotedPortAt: 28,
@@ -43,6 +46,8 @@ export const IP = {
     // The same, and packet too big.
     errors: [1, 2, 3, 4],
     discovery: [135, 136],
+    echo: 128,
+    echoReply: 129,
     quotedProtocolAt: 14,
     quotedPortAt: 48,
   },
@@ -91,6 +96,8 @@ export const quotedListenerOf = (family: Family): [address: Field, protocol: Fie
   payload('transport', IP[family].quotedProtocolAt, Type.byte),
   payload('transport', IP[family].quotedPortAt, Type.short),
 ];
+
+export const isFromPeer = [...isEthernet, ...isIn([fromMac], 'peers')];
 
 export const mayTravel = (family: Family): Rule => compare(IP[family].hopLimit, '>', 1);
 

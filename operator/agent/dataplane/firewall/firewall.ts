@@ -11,6 +11,8 @@ import type { Bytes } from '../../linux/nftables/sets.ts';
 import { TableMonitor } from '../../linux/nftables/monitor.ts';
 import { readClosedChains, readCounters, readElements } from '../../linux/nftables/reader.ts';
 import type { Edits } from '../../linux/nftables/table.ts';
+import { macText } from '../../linux/neighbours.ts';
+import { egressProtocolsOf } from './egress-rules.ts';
 import { routeOfPin } from './pins.ts';
 import { arpSchema, ipSchema } from './ruleset.ts';
 
@@ -87,10 +89,13 @@ export class Firewall {
     return hadGaps || hadRefusals;
   }
 
-  /** The addresses that an earlier agent's guard still covers, in hex. */
+  /** The addresses that an earlier agent's guard still covers, in hex, but for those that a static agent holds. */
   async readGuarded(family: Family): Promise<Set<string>> {
     if (this.#probed.guard?.[family]) return new Set();
-    return new Set((await readElements(this.#reader, this.#tables[family].schema, 'vips')).keys());
+    const read = (set: string): Promise<Map<string, string>> =>
+      readElements(this.#reader, this.#tables[family].schema, set);
+    const [guarded, others] = [await read('vips'), await read('static_vips')];
+    return new Set([...guarded.keys()].filter((address) => !others.has(address)));
   }
 
   canGuard(family: Family): boolean {
@@ -109,6 +114,19 @@ export class Firewall {
 
   isGuarded(address: Address): boolean {
     return this.#tables[address.family].timed.isWanted('vips', [address]);
+  }
+
+  /** Adds or removes one reason to keep the rules for egress in force. */
+  allowEgress(family: Family, change: 1 | -1): void {
+    for (const each of egressProtocolsOf(family)) this.#tables[family].timed.use('egress_protocols', [each], change);
+  }
+
+  /** The MACs that have lately brought packets from beyond a link's subnets. */
+  async lastHops(family: Family): Promise<{ link: number; mac: string }[]> {
+    const hops = await readDynamic(this.#reader, this.#tables[family].schema, 'last_hops', () => true);
+    return hops
+      .map(([key]) => Buffer.from(key, 'latin1'))
+      .map((key) => ({ link: key.readUInt32LE(), mac: macText(key.subarray(4, 10)) }));
   }
 
   /** Adds or removes an interface that alone may answer ARP for an address. */

@@ -1,11 +1,11 @@
-import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
+import { FAMILIES, type Family } from '../../../api/values/address.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
-import { type Edits, elementId } from '../../linux/nftables/table.ts';
+import type { Edits } from '../../linux/nftables/table.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
-import { linkParts, listenerParts, type Parts, redirectParts, routedParts } from './elements.ts';
+import { linkParts, listenerParts, type Parts, redirectParts, refusalOf } from './elements.ts';
 import { TableParts } from './table-parts.ts';
 
 export interface Tables {
@@ -47,11 +47,6 @@ export class ListenerRules {
 
   isInUse(family: Family): boolean {
     return this.#families.has(family) || !!this.#host.tunnelPeers;
-  }
-
-  setRouted(vip: Address, isRouted: boolean): void {
-    const parts = routedParts(vip);
-    this.#tables[vip.family].replace(isRouted ? undefined : parts, isRouted ? parts : undefined);
   }
 
   setClaim(claim: string, listeners: Listener[] = []): void {
@@ -108,10 +103,7 @@ export class ListenerRules {
 
   #refusalOf(listener: Listener): string | undefined {
     const refused = this.#refused[listener.vip.family];
-    if (refused.size === 0) return undefined;
-    const { chains, elements } = listenerParts(listener, this.#host.addresses);
-    const ids = [...chains.map(([name]) => name), ...elements.map(([set, key]) => elementId(set, key))];
-    return ids.map((id) => refused.get(id)).find(Boolean);
+    return refused.size === 0 ? undefined : refusalOf(listenerParts(listener, this.#host.addresses), refused);
   }
 
   #choose(name: string): void {

@@ -1,10 +1,18 @@
 import { Counts } from '../../../lib/counts.ts';
 import { type Edits, elementId } from '../../linux/nftables/table.ts';
 import type { Parts } from './elements.ts';
-import type { SetElement, SetName } from './ruleset.ts';
+import type { SetElement, SetName } from './table-sets.ts';
 
 /** The sets in which several listeners may need the same key. */
-const SHARED: SetName[] = ['local_backends', 'hairpins', 'hops', 'error_hops'];
+const SHARED: SetName[] = [
+  'local_backends',
+  'hairpins',
+  'hops',
+  'error_hops',
+  'egress_pods',
+  'egress_links',
+  'egress_marked',
+];
 
 /** Puts parts into one table and takes them out again. What several parts share stays until the last has gone. */
 export class TableParts {

@@ -1,11 +1,13 @@
 /** The parts of nftables rules, as the kernel's expressions. The attributes are those of linux/netfilter/nf_tables.h. */
-import type { Address, Family } from '../../../api/values/address.ts';
+import { type Address, addressOf, type Family, hostLength } from '../../../api/values/address.ts';
+import type { Interval } from '../../../lib/intervals.ts';
 import { aligned, attribute, nested, NFPROTO, numeric } from '../netlink.ts';
 import {
   type DataType,
   type Element,
   elementOf,
   lengthOf,
+  RANGE_END,
   type SetType,
   Type,
   type Value,
@@ -37,7 +39,7 @@ export interface Field {
 
 /** Registers hold one word each, and a value starts in the first. */
 const [VERDICT, FIRST] = [0, 8];
-const OPERATORS = { '==': 0, '!=': 1, '<': 2, '>': 4 };
+const OPERATORS = { '==': 0, '!=': 1, '<': 2, '<=': 3, '>': 4, '>=': 5 };
 const HEADERS = { link: 0, network: 1, transport: 2 };
 
 const expression = (name: string, ...attributes: Buffer[]): Expression => ({ name, attributes });
@@ -63,6 +65,9 @@ export const ctOriginal = (key: number, type: DataType): Field =>
 
 export const constant = (address: Address): Field =>
   field(Type[address.family], 'immediate', data(2, bytesOf(Type[address.family], address)));
+
+/** The router that a packet is about to be sent to, or its destination if that is on the link. */
+export const nextHopOf = (family: Family): Field => field(Type[family], 'rt', numeric(2, family === 'IPv4' ? 1 : 2));
 
 /** What kind of address the routing tables take the destination for. */
 export const destinationKind = field(Type.word, 'fib', numeric(2, 3), numeric(3, 2));
@@ -92,14 +97,14 @@ export const compare = (subject: Field, operator: keyof typeof OPERATORS, value:
   expression('cmp', numeric(1, FIRST), numeric(2, OPERATORS[operator]), data(3, bytesOf(subject.type, value))),
 ];
 
-/** The field, with only these bits left. */
-export function masked({ type, load: into }: Field, bits: number): Field {
-  const [mask, none] = [data(4, bytesOf(type, bits)), data(5, bytesOf(type, 0))];
+/** The field, with only these bits left, and then those of `flipped` turned over. */
+export function masked({ type, load: into }: Field, bits: number, flipped = 0): Field {
+  const [mask, xor] = [data(4, bytesOf(type, bits)), data(5, bytesOf(type, flipped))];
   return {
     type,
     load: (register) => [
       ...into(register),
-      expression('bitwise', numeric(1, register), numeric(2, register), numeric(3, type.bytes), mask, none),
+      expression('bitwise', numeric(1, register), numeric(2, register), numeric(3, type.bytes), mask, xor),
     ],
   };
 }
@@ -124,6 +129,16 @@ function literalOf({ type: key }: Field, values: number[]): Literal {
 export const isOneOf = (subject: Field, values: number[]): Rule => isIn([subject], literalOf(subject, values));
 export const isNoneOf = (subject: Field, values: number[]): Rule => isNotIn([subject], literalOf(subject, values));
 
+/** The ranges must not overlap. */
+export function rangesOf(family: Family, ranges: Interval[]): Literal {
+  const at = (value: bigint): string => Type[family].encode(addressOf(family, value));
+  const elements = ranges.flatMap(({ first, last }): Element[] => {
+    const start: Element = [at(first), ''];
+    return (last + 1n) >> BigInt(hostLength(family)) ? [start] : [start, [at(last + 1n), RANGE_END]];
+  });
+  return { type: { key: [Type[family]], interval: true }, elements };
+}
+
 /** Takes the verdict that a map has for the fields. */
 export const verdictFrom = (fields: Field[], map: string): Rule => lookup(fields, map, numeric(3, VERDICT));
 
@@ -145,6 +160,38 @@ export const clampMss = (bytes: number): Rule => [
   expression('exthdr', numeric(7, FIRST), attribute(2, Buffer.of(2)), numeric(3, 2), numeric(4, 2), numeric(6, 1)),
 ];
 
+export const [packetMark, flowMark] = [meta(3, Type.word), ct(3, Type.word)];
+
+/** Gives the bits of `mask` this value in the packet's mark, and leaves the others alone. */
+export const markPacket = (mask: number, value: number): Rule => [
+  ...load([masked(packetMark, ~mask, value)]),
+  expression('meta', numeric(2, 3), numeric(3, FIRST)),
+];
+
+/** The same in the connection's mark. */
+export const markFlow = (mask: number, value: number): Rule => [
+  ...load([masked(flowMark, ~mask, value)]),
+  expression('ct', numeric(2, 3), numeric(4, FIRST)),
+];
+
+/** Translates the source to an address, and to a port or an ICMP identifier of this range. */
+export function snatTo(address: Address, ports: [first: number, last: number]): Rule {
+  const registers = [FIRST + 4, FIRST + 8];
+  return [
+    ...load([constant(address)]),
+    ...ports.map((port, end) =>
+      expression('immediate', numeric(1, registers[end]!), data(2, bytesOf(Type.port, port))),
+    ),
+    expression(
+      'nat',
+      numeric(1, 0),
+      numeric(2, NFPROTO[address.family]),
+      numeric(3, FIRST),
+      ...registers.map((register, end) => numeric(5 + end, register)),
+    ),
+  ];
+}
+
 export const masquerade: Rule = [expression('masq')];
 
 /** Translates the destination to the address and the port that a map has for the fields. */
@@ -157,6 +204,12 @@ export const dnatBy = (family: Family, fields: Field[], map: string): Rule => [
     numeric(3, FIRST),
     numeric(5, FIRST + Type[family].bytes / 4),
   ),
+];
+
+/** The same with a map of bare addresses, for packets that have no port. */
+export const dnatAddressBy = (family: Family, fields: Field[], map: string): Rule => [
+  ...lookup(fields, map, numeric(3, FIRST)),
+  expression('nat', numeric(1, 1), numeric(2, NFPROTO[family]), numeric(3, FIRST)),
 ];
 
 /** Sends a copy of the packet to the next hop that a map has for the fields. */

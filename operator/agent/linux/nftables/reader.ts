@@ -29,7 +29,7 @@ function readAll<T>(
 }
 
 /** An element's key and value, in hex. */
-function digestOf(element: Buffer): [key: string, value: string] {
+function hexOf(element: Buffer): [key: string, value: string] {
   const [, key, data] = attributesOf(element);
   const [, value, verdict] = attributesOf(data);
   const parts = verdict ? attributesOf(verdict) : [value];
@@ -51,7 +51,7 @@ export async function readPages<T>(
 
 /** By key, in hex. It is empty if there is no such set. */
 export const readElements = async (socket: NetlinkSocket, schema: Schema, set: string): Promise<Map<string, string>> =>
-  new Map(await readPages(socket, schema, set, (element) => [digestOf(element)]));
+  new Map(await readPages(socket, schema, set, (element) => [hexOf(element)]));
 
 /** One line for the table, for each chain and for each rule. A rule is given by the names of its expressions. */
 async function readOutline(socket: NetlinkSocket, schema: Schema): Promise<string[]> {
@@ -82,7 +82,7 @@ export async function matchesKernel(socket: NetlinkSocket, schema: Schema, conte
     const found = await readElements(socket, schema, set);
     if (found.size !== elements.size) return false;
     for (const [, element] of listOf(elementsBytes(type, [...elements]))) {
-      const [key, value] = digestOf(element);
+      const [key, value] = hexOf(element);
       if (found.get(key) !== value) return false;
     }
   }

@@ -4,7 +4,7 @@ import type { Rule } from './expressions.ts';
 import type { Bytes, Element, SetType } from './sets.ts';
 
 export interface Hook {
-  type: 'filter' | 'nat';
+  type: 'filter' | 'nat' | 'route';
   number: number;
   priority: number;
 }

@@ -7,7 +7,7 @@ import {
   parsePrefixed,
   type Prefixed,
 } from '../../../api/values/address.ts';
-import { type ClaimSpec, type ClaimStatus, formatListener } from '../../../api/claim.ts';
+import { type ClaimSpec, type ClaimStatus, formatListener, wantsDhcp } from '../../../api/claim.ts';
 import { type Path, readDocuments } from '../../../api/values/documents.ts';
 import { Kinds } from '../../../api/kinds.ts';
 import { claimSpecSchema } from '../../../api/schema/claim.ts';
@@ -45,6 +45,7 @@ const CLUSTER_FIELDS = [
   'portRange',
   'hostname',
   'forwarding',
+  'egress',
 ] as const;
 
 function faultsOf(spec: ClaimSpec): Fault[] {
@@ -57,6 +58,7 @@ function faultsOf(spec: ClaimSpec): Fault[] {
   return [
     ...CLUSTER_FIELDS.filter((field) => field in spec).map((field): Fault => [[field], 'needs a cluster; remove it']),
     ...at(['addresses'], spec.addresses?.length ? [] : ['is missing; name the address to hold']),
+    ...at(['addresses'], wantsDhcp(spec) ? ['asks for DHCP, which needs a cluster; name the address to hold'] : []),
     ...at(['listeners'], spec.listeners?.length ? [] : ['is missing; list the ports']),
     ...at([], [...request.errors, ...readPolicy(spec).errors]),
     ...at(

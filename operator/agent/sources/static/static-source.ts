@@ -10,7 +10,7 @@ import type { Source } from '../source.ts';
 import { readStaticFile, type StaticFileContents } from './claims-file.ts';
 import { desiredOf, localVipsOf, otherPeersOf, SELF } from './desired.ts';
 import { PeerDiscovery } from './peer-discovery.ts';
-import { plantSeed } from './seed.ts';
+import { writeSeed } from './seed.ts';
 
 /** How often the file is read and the peers are asked. */
 const ROUND_MS = 250;
@@ -40,7 +40,7 @@ export class StaticSource implements Source {
     this.#saved = saved;
     this.#node = node;
     this.#log = log;
-    if (seed) plantSeed(file, seed);
+    if (seed) writeSeed(file, seed);
     this.#judge(this.#read());
     if (!this.problem) return;
     const fallback = saved.load<string>('static') ?? seed;

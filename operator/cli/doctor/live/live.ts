@@ -10,7 +10,7 @@ import { someOf, tidy } from '../../../api/values/text.ts';
 import { hasStatus } from '../../../kube/client.ts';
 import { messageOf } from '../../../lib/log.ts';
 import type { Connection } from '../../connection.ts';
-import { requestMove } from '../../move.ts';
+import { requestMove } from '../../maintenance/move.ts';
 import type { Check } from '../../output.ts';
 import { fixFor } from '../../remedies.ts';
 import type { NodeInfo } from '../../snapshot.ts';
@@ -126,7 +126,8 @@ async function tryAll(connection: Connection, trial: Trial, members: NodeInfo[])
 
   const results: (Check | Outcome)[] = [];
   for (const mode of MODES) {
-    const refusal = refusalOf(`Live: ${mode}`, await trial.use(mode, mode), mode);
+    const claim = mode === 'KubeProxy' ? first : await trial.use(mode, mode);
+    const refusal = refusalOf(`Live: ${mode}`, claim, mode);
     results.push(refusal ?? (await tryMode(context, mode, addresses)));
   }
   const outcomes = results.filter((result) => 'mode' in result);

@@ -39,14 +39,14 @@ export const clientCommand = (step: Step, hosts: string[], patienceMs: number): 
 
 export const labelsOf = (trial: string, role: Role): Labels => ({ [Label.trial]: trial, [Label.trialRole]: role });
 
-export function podSpec(agents: Workload, [script, ...args]: (string | number)[]): object {
+export function podSpec(agents: Workload, [script, ...args]: (string | number)[], isServer = false): object {
   const { containers, imagePullSecrets, tolerations } = agents.spec.template.spec;
   const container = {
     name: 'main',
     image: containers[0]?.image,
     imagePullPolicy: containers[0]?.imagePullPolicy,
     command: ['node', '--eval', script, ...args.map(String)],
-    readinessProbe: script === SERVER ? { tcpSocket: { port: TARGET_PORTS.move }, periodSeconds: 1 } : undefined,
+    readinessProbe: isServer ? { tcpSocket: { port: TARGET_PORTS.move }, periodSeconds: 1 } : undefined,
     resources: { requests: { cpu: '50m', memory: '32Mi' } },
     securityContext: {
       runAsNonRoot: true,

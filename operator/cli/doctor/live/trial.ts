@@ -136,11 +136,12 @@ export class Trial {
 
   async #createPods(role: Role, nodes: string[], commandOf: (index: number) => (string | number)[]): Promise<void> {
     const metadata = { ...this.#named, labels: labelsOf(this.name, role), ownerReferences: this.#owners };
+    const isServer = role === 'server';
     for (const [index, nodeName] of nodes.entries()) {
       this.settings.signal.throwIfAborted();
       await this.#client.create(Kinds.pod, {
         metadata: { ...metadata, name: `${this.name}-${role.toLowerCase()}-${index}` },
-        spec: { ...podSpec(this.#agents, commandOf(index)), nodeName, hostNetwork: role !== 'server' },
+        spec: { ...podSpec(this.#agents, commandOf(index), isServer), nodeName, hostNetwork: !isServer },
       });
     }
   }

@@ -57,7 +57,7 @@ describe('pools', () => {
     [{ addresses: ['192.0.2.40-192.0.2.30'] }, 'low to high'],
     [{ addresses: ['192.0.2.40/24'] }, 'host bits'],
     [{ addresses: ['127.0.0.0/30'] }, 'loopback'],
-    [{ addresses: ['192.0.2.40'], failoverAfter: '5ms' }, 'between 50ms'],
+    [{ addresses: ['192.0.2.40'], failoverAfter: '29ms' }, 'between 30ms'],
     [{ addresses: ['192.0.2.40'], publishAs: { '192.0.2.40': 'a b' } }, 'publishAs'],
     [{ addresses: ['192.0.2.16/29'] }, '192.0.2.16-192.0.2.19 is also in pool lan'],
   ]) {

@@ -100,8 +100,9 @@ describe('ownership, simulated', () => {
           holder.staleUntil = Infinity;
           prepare(its);
           lan.run(200);
-          holder.side = 1;
           standby.asked = [];
+          lan.run(10);
+          holder.side = 1;
           lan.run(4000);
           for (const binding of its) expect(lan.holdersOf(binding)).to.include(standby);
           check(its.map((binding) => standby.asked.find(({ address }) => address === binding.address).at));
@@ -204,6 +205,39 @@ describe('ownership, simulated', () => {
       expect(lan.holdersOf(binding)[0]).not.to.equal(holder);
     }));
 
+  for (const earlierMs of [50, 2000, 2050, 2100, 9000])
+    it(`moves an address once, and keeps clients with a holder, when a Lease lapses ${earlierMs} ms before the address`, () =>
+      onEverySeed(
+        (lan, binding, holder) => {
+          const standby = binding.nodes[1];
+          lan.stopAgent(holder);
+          holder.kernel.set(binding.address.text, lan.now + earlierMs + 100);
+          holder.agent = 'gone';
+          lan.run(250);
+          lan.run(earlierMs + 2000, () => expectClientsStay(lan, [[standby]]));
+          expect(names(lan.takes.map(({ node }) => node))).to.deep.equal([standby]);
+          expect(holders(lan)).to.deep.equal([[standby]]);
+        },
+        { vips: 1 },
+      ));
+
+  it('keeps an address that was moved from a stalled agent, asks it seldom, and is the one holder once that runs again', () =>
+    onEverySeed(
+      (lan, binding, holder) => {
+        const target = lan.random.pick(lan.nodes.filter((node) => node !== holder));
+        holder.pausedUntil = lan.now + 6000;
+        binding.moveTo = target.name;
+        lan.run(3000);
+        target.asked = [];
+        lan.run(2000, () => expect(lan.holdersOf(binding)).to.include(target));
+        expect(target.asked.length).to.be.below(100);
+        lan.run(2500);
+        expect(holders(lan)).to.deep.equal([[target.name]]);
+        expectClientsRight(lan);
+      },
+      { vips: 1, nodes: 2 },
+    ));
+
   it('hands over on a planned move with no moment unheld, also from a holder whose view is stale', () =>
     onEverySeed((lan, binding, holder) => {
       const target = lan.random.pick(lan.nodes.filter((node) => node !== holder));
@@ -280,6 +314,27 @@ describe('ownership, simulated', () => {
     expect(holders(lan)).to.deep.equal([['n0']]);
   });
 
+  for (const [moment, delayMs] of Object.entries({ before: -400, 'just before': -5, after: 3000 })) {
+    it(`leaves a stranger's address alone on a node that is cut off ${moment} it is told of it`, () =>
+      onEverySeed(
+        (lan) => {
+          const [node, address] = [lan.nodes[0], parseAddress('192.0.2.250')];
+          const cutOff = () => (node.side = 1);
+          const assign = () => lan.assignNew(address, node);
+          lan.strangers.push({ mac: '02:00:00:00:00:aa', side: 0, kernel: new Map([[address.text, Infinity]]) });
+          const [first, second] = delayMs < 0 ? [cutOff, assign] : [assign, cutOff];
+          const expectUntaken = () => expect(lan.holdersOf({ address })).to.deep.equal([]);
+          first();
+          lan.run(Math.abs(delayMs));
+          second();
+          lan.run(3000 + lan.random.below(100), expectUntaken);
+          node.side = 0;
+          lan.run(2000, expectUntaken);
+        },
+        { seeds: 10 },
+      ));
+  }
+
   it('reports a stranger who starts to answer for a held address, keeps the address, and announces once it stops', () =>
     onEverySeed(
       (lan, { address }, holder) => {
@@ -339,31 +394,66 @@ describe('ownership, simulated', () => {
       { vips: 30, seeds: 12 },
     ));
 
-  it('sends ten probes before a takeover, also where the pool allows only 50 ms', () =>
+  for (const failoverMs of [30, 50]) {
+    it(`sends ten probes before a takeover, also where the pool allows only ${failoverMs} ms`, () =>
+      onEverySeed(
+        (lan, _, holder) => {
+          const standby = lan.nodes.find((node) => node !== holder);
+          standby.asked = [];
+          lan.run(5);
+          holder.side = 1;
+          lan.run(200);
+          const { at } = lan.takes.find(({ node }) => node === standby);
+          const unanswered = standby.asked.filter(
+            (probe) => probe.at < at && probe.at > at - failoverMs - 12 && probe.address === lan.bindings[0].address,
+          );
+          expect(unanswered).to.have.length(10);
+        },
+        { nodes: 2, vips: 1, failoverMs },
+      ));
+
+    it(`moves nothing at ${failoverMs} ms while an eighth of all frames is lost`, () =>
+      onEverySeed(
+        (lan) => {
+          lan.loss = 0.125;
+          lan.run(3000);
+          expect(lan.takes).to.have.length(0);
+        },
+        { nodes: 2, vips: 1, failoverMs },
+      ));
+  }
+
+  it('has moved every address 60 ms after a cut where the pool allows 30 ms, and to the first standby alone', () =>
     onEverySeed(
       (lan, _, holder) => {
-        const standby = lan.nodes.find((node) => node !== holder);
+        const held = lan.bindings.filter((binding) => lan.holdersOf(binding)[0] === holder);
+        const expected = held.map(({ nodes }) => nodes[1]);
         holder.side = 1;
-        standby.asked = [];
-        lan.run(200);
-        const { at } = lan.takes.find(({ node }) => node === standby);
-        const unanswered = standby.asked.filter(
-          (probe) => probe.at < at && probe.at > at - 65 && probe.address === lan.bindings[0].address,
-        );
-        expect(unanswered).to.have.length(10);
+        const takers = () => names(lan.takes.map(({ node }) => node).filter((node) => node !== holder));
+        lan.run(60);
+        expect(takers()).to.deep.equal(expected);
+        lan.run(1000);
+        expect(takers()).to.deep.equal(expected);
       },
-      { nodes: 2, vips: 1, failoverMs: 50 },
+      { failoverMs: 30 },
     ));
 
-  it('moves nothing at 50 ms while an eighth of all frames is lost', () =>
-    onEverySeed(
-      (lan) => {
-        lan.loss = 0.125;
-        lan.run(3000);
-        expect(lan.takes).to.have.length(0);
-      },
-      { nodes: 2, vips: 1, failoverMs: 50 },
-    ));
+  it('probes faster only from the first standby, and only for a pool that asks for it', () => {
+    const probesAt = (failoverMs) => {
+      const lan = new Simulation({ seed: 1, nodes: 3, vips: 1, failoverMs });
+      lan.run(3000);
+      for (const node of lan.nodes) node.asked = [];
+      lan.run(3000);
+      return lan.bindings[0].nodes.slice(1).map((name) => lan.nodes.find((node) => node.name === name).asked.length);
+    };
+    const [usual, hundred, [first, second]] = [undefined, 100, 30].map(probesAt);
+    expect([usual, hundred]).to.deep.equal([
+      [60, 60],
+      [60, 60],
+    ]);
+    expect(first).to.be.within(190, 215);
+    expect(second).to.be.within(55, 62);
+  });
 
   it('sends as many idle probes for 600 addresses as for 18', () => {
     const [few, many] = [18, 600].map((vips) => {
@@ -377,40 +467,42 @@ describe('ownership, simulated', () => {
     expect(many).to.equal(few);
   });
 
-  it('has exactly one holder soon after any run of faults, and then moves nothing', () =>
-    onEverySeed(
-      (lan) => {
-        const { random } = lan;
-        const faults = [
-          (node) => (node.side = random.below(3)),
-          (node) => (node.side = 0),
-          (node) => (node.pausedUntil = lan.now + random.below(3000)),
-          (node) => (node.staleUntil = lan.now + random.below(5000)),
-          (node) => (node.machine ? lan.stopAgent(node) : lan.startAgent(node)),
-          (node) => node.kernel.delete(random.pick(lan.bindings).address.text),
-          (node) => (random.pick(lan.bindings).moveTo = node.name),
-          () => (lan.apiUp = !lan.apiUp),
-          () => Object.assign(lan, { loss: random.pick([0, 0.05, 0.4]), mostDelayMs: random.pick([1, 20, 80]) }),
-        ];
-        for (let count = 0; count < 25; count++) {
-          random.pick(faults)(random.pick(lan.nodes));
-          lan.run(random.below(700));
-        }
-        Object.assign(lan, { loss: 0, mostDelayMs: 1, apiUp: true });
-        for (const node of lan.nodes) {
-          Object.assign(node, { side: 0, pausedUntil: 0, staleUntil: 0 });
-          if (!node.machine) lan.startAgent(node);
-        }
-        // A planned move that was held up may still be carried out, and then insists for two seconds.
-        lan.run(3500);
-        expectOneHolder(lan);
-        lan.takes = [];
-        lan.run(8000);
-        expect(lan.takes).to.have.length(0);
-        expect(lan.bindings.map(({ nodes }) => [nodes[0]])).to.deep.equal(holders(lan));
-      },
-      { seeds: SEEDS * 5 },
-    ));
+  for (const failoverMs of [undefined, 30])
+    it(`has exactly one holder soon after any run of faults, and then moves nothing, at ${failoverMs ?? 100} ms`, () =>
+      onEverySeed(
+        (lan) => {
+          const { random } = lan;
+          const faults = [
+            (node) => (node.side = random.below(3)),
+            (node) => (node.side = 0),
+            (node) => (node.pausedUntil = lan.now + random.below(3000)),
+            (node) => (node.staleUntil = lan.now + random.below(5000)),
+            (node) => (node.machine ? lan.stopAgent(node) : lan.startAgent(node)),
+            (node) => (node.agent = node.agent === 'gone' ? 'live' : 'gone'),
+            (node) => node.kernel.delete(random.pick(lan.bindings).address.text),
+            (node) => (random.pick(lan.bindings).moveTo = node.name),
+            () => (lan.apiUp = !lan.apiUp),
+            () => Object.assign(lan, { loss: random.pick([0, 0.05, 0.4]), mostDelayMs: random.pick([1, 20, 80]) }),
+          ];
+          for (let count = 0; count < 25; count++) {
+            random.pick(faults)(random.pick(lan.nodes));
+            lan.run(random.below(700));
+          }
+          Object.assign(lan, { loss: 0, mostDelayMs: 1, apiUp: true });
+          for (const node of lan.nodes) {
+            Object.assign(node, { side: 0, pausedUntil: 0, staleUntil: 0, agent: 'live' });
+            if (!node.machine) lan.startAgent(node);
+          }
+          // A planned move that was held up may still be carried out, and then insists for two seconds.
+          lan.run(3500);
+          expectOneHolder(lan);
+          lan.takes = [];
+          lan.run(8000);
+          expect(lan.takes).to.have.length(0);
+          expect(lan.bindings.map(({ nodes }) => [nodes[0]])).to.deep.equal(holders(lan));
+        },
+        { seeds: failoverMs ? SEEDS : SEEDS * 5, failoverMs },
+      ));
 });
 
 function expectClientsStay(lan, serving) {

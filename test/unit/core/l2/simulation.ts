@@ -81,6 +81,12 @@ export class Simulation {
     node.machine = undefined;
   }
 
+  /** Tells one node alone that it is to hold a new address. */
+  assignNew(address, node) {
+    node.view = [...node.view, { address, id: address.text, link: LINK, nodes: [node.name], epoch: 0 }];
+    this.#configure(node);
+  }
+
   run(ms, watch) {
     for (const end = this.now + ms; this.now < end; this.now++) {
       for (const event of this.#due.get(this.now) ?? []) event();
@@ -181,7 +187,7 @@ export class Simulation {
         this.now >= Math.max(node.pausedUntil, node.staleUntil),
     );
     const links = [{ name: 'eth0', carrier: true, addresses: [], gateways: [] }];
-    const candidates = this.nodes.map(({ name }) => ({ name, labels: {}, agent: 'live', links }));
+    const candidates = this.nodes.map(({ name, agent = 'live' }) => ({ name, labels: {}, agent, links }));
     const load = (name) => this.bindings.filter(({ nodes }) => nodes[0] === name).length;
     for (const binding of this.bindings) {
       for (const { name, machine } of inTouch) {

@@ -5,6 +5,10 @@ import { routeToPod, whyNoHandover } from '../../../../operator/core/forwarding/
 
 const address = parseAddress('192.0.2.100');
 const EXCLUDED = { labels: { 'node.kubernetes.io/exclude-from-external-load-balancers': '' } };
+const DRAINED = { labels: { 'berth.dev/drained': 'true' } };
+const EDGE = { labels: { edge: 'true' } };
+const PREFERS_EDGE = { preferredNodes: [{ weight: 10, selector: { matchLabels: EDGE.labels } }] };
+const NEW = { nodes: [], reported: undefined };
 const link = (more = {}) => ({
   links: [{ name: 'eth0', carrier: true, addresses: [parsePrefixed('192.0.2.11/24')], gateways: [], ...more }],
 });
@@ -35,6 +39,30 @@ describe('placement', () => {
       'leaves a node whose HAProxy is down for the first standby',
       { needs: { proxied: true }, nodes: { c: { proxy: true }, d: { proxy: true } } },
       'c,d 2 Placed NodeIneligible',
+    ],
+    ['leaves a drained node for the least loaded one', { nodes: { a: DRAINED } }, 'd,b,c 2 Placed NodeIneligible'],
+    [
+      'stays on a drained node that alone has an endpoint',
+      { nodes: { a: DRAINED }, needs: { local: [local(['a'])] } },
+      'a 1 Placed',
+    ],
+    ['leaves a node that shuts down', { nodes: { a: { shuttingDown: true } } }, 'd,b,c 2 Placed NodeIneligible'],
+    ['has no node stand by that shuts down', { nodes: { b: { shuttingDown: true } } }, 'a,c,d 1 Placed'],
+    ['stays on a cordoned node', { nodes: { a: { lastChoice: true } } }, 'a,b,c 1 Placed'],
+    [
+      'gives no new address to a cordoned node, even a preferred one',
+      { standing: NEW, nodes: { d: { lastChoice: true, ...EDGE }, c: EDGE }, needs: PREFERS_EDGE },
+      'c,d,a 1 Placed',
+    ],
+    [
+      'has preferred nodes stand by, and moves nothing for them',
+      { nodes: { d: EDGE }, needs: PREFERS_EDGE },
+      'a,d,b 1 Placed',
+    ],
+    [
+      'keeps to its nodes once its pool is gone',
+      { needs: { confinedTo: ['a', 'b', 'c'] }, standing: { moveTo: 'd' } },
+      'a,b,c 1 Placed MoveRefused',
     ],
     ['stays when HAProxy is down everywhere', { needs: { proxied: true } }, 'a,b,c 1 Placed'],
     ['moves on request', { standing: { moveTo: 'c' } }, 'c,d,a 2 Placed MoveRequested'],

@@ -1,14 +1,15 @@
 /** `berth move`: a planned move, in which the new holder answers before the old one stops. */
-import { type Address, bindingName } from '../api/values/address.ts';
-import type { VipBinding } from '../api/binding.ts';
-import { Kinds } from '../api/kinds.ts';
-import { Annotation } from '../api/names.ts';
-import { quote, someOf } from '../api/values/text.ts';
-import { describeFlaw } from '../core/placement/eligibility.ts';
-import { sleep } from '../lib/waiting.ts';
-import type { Connection } from './connection.ts';
-import { type Format, print } from './output.ts';
-import { Snapshot } from './snapshot.ts';
+import { type Address, bindingName } from '../../api/values/address.ts';
+import type { VipBinding } from '../../api/binding.ts';
+import { Kinds } from '../../api/kinds.ts';
+import { Annotation } from '../../api/names.ts';
+import { quote, someOf } from '../../api/values/text.ts';
+import { describeFlaw } from '../../core/placement/eligibility.ts';
+import { isSettled } from '../../core/placement/held.ts';
+import { sleep } from '../../lib/waiting.ts';
+import type { Connection } from '../connection.ts';
+import { type Format, print } from '../output.ts';
+import { Snapshot } from '../snapshot.ts';
 
 const POLL_MS = 100;
 
@@ -18,8 +19,7 @@ export interface Move {
   timeoutMs: number;
 }
 
-const isOn = ({ spec, status }: VipBinding, node: string): boolean =>
-  spec.nodes[0] === node && status?.node === node && status.epoch === spec.epoch;
+const isOn = (binding: VipBinding, node: string): boolean => isSettled(binding) && binding.spec.nodes[0] === node;
 
 /** Asks for the move, and waits until it is done. */
 export async function requestMove(
@@ -35,7 +35,7 @@ export async function requestMove(
     const binding = await client.get(Kinds.binding, name);
     if (!binding) throw new Error(`${address.text} was released meanwhile`);
     const asking = binding.metadata.annotations?.[Annotation.moveTo] !== undefined;
-    if (!asking && isOn(binding, node)) return;
+    if (isOn(binding, node)) return;
     if (!asking && binding.spec.nodes[0] !== node)
       throw new Error(`the controller chose ${binding.spec.nodes[0]}; run berth explain ${address.text}`);
     if (performance.now() > deadline)
@@ -52,6 +52,8 @@ export async function move(connection: Connection, wanted: Move, format?: Format
   const binding = snapshot.bindingOf(address);
   if (!binding || binding.spec.released)
     throw new Error(`${address.text} is not in use; berth status -A lists the addresses that are`);
+  if (binding.spec.staticPorts)
+    throw new Error(`${address.text} is the control plane's, whose static pods choose its node`);
   const flaws = snapshot.flawsOf(address, binding);
   const [flaw, others] = [flaws.get(node), someOf([...flaws].flatMap(([name, each]) => (each ? [] : name)))];
   const refusal = flaw

@@ -1,24 +1,17 @@
 /** `berth status`: pools, addresses, agents, BGP sessions, and whatever is not Ready. */
-import { addressOfBinding, FAMILIES } from '../api/values/address.ts';
-import { usesL2 } from '../api/bgp.ts';
-import { type Condition, findCondition, isTrue } from '../api/conditions.ts';
-import { Kinds } from '../api/kinds.ts';
-import { keyOf, namedBy } from '../api/kubernetes.ts';
-import { isServed } from '../api/requests/service-request.ts';
-import { someOf } from '../api/values/text.ts';
-import { isPod } from '../core/ipam/claim-state.ts';
-import type { Connection } from './connection.ts';
-import { missingCrds, readInstallation } from './installation.ts';
-import { type Format, print, table } from './output.ts';
-import { Snapshot } from './snapshot.ts';
+import { FAMILIES } from '../../api/values/address.ts';
+import { usesL2 } from '../../api/bgp.ts';
+import { Kinds } from '../../api/kinds.ts';
+import { quote, someOf } from '../../api/values/text.ts';
+import { isDrained } from '../../core/placement/node-conditions.ts';
+import { isPod } from '../../core/ipam/claim-state.ts';
+import type { Connection } from '../connection.ts';
+import { checkController, missingCrds, readInstallation } from '../installation.ts';
+import { type Format, print, table } from '../output.ts';
+import { Snapshot } from '../snapshot.ts';
+import { findingsOf } from './findings.ts';
 
 const BAR = 20;
-
-interface Trouble {
-  object: string;
-  reason: string;
-  message: string;
-}
 
 function bar(used: string, free: string | undefined): string {
   const total = BigInt(used) + BigInt(free ?? 0);
@@ -35,20 +28,16 @@ const poolsOf = ({ pools }: Snapshot) =>
     }),
   );
 
-const addressesOf = ({ bindings, inventory }: Snapshot, namespace: string | undefined) =>
-  [...bindings.values()]
-    .flatMap((binding) => {
-      const address = addressOfBinding(binding.metadata.name);
-      return address ? { address, ...binding } : [];
-    })
-    .sort((a, b) => a.address.family.localeCompare(b.address.family) || (a.address.value < b.address.value ? -1 : 1))
-    .map(({ address, spec, status }) => {
+const addressesOf = ({ inUse, inventory }: Snapshot, namespace: string | undefined) =>
+  inUse
+    .map(({ address, binding: { spec, status } }) => {
       const claimStates = inventory.allocations
         .claimsOn(address)
         .filter((claimState) => !namespace || claimState.namespace === namespace);
       return {
         address: address.text,
         pool: spec.pool,
+        stranded: !inventory.pools.listing(address),
         announce: spec.announce ?? ['L2'],
         holder: status?.node,
         interface: status?.interface,
@@ -60,9 +49,10 @@ const addressesOf = ({ bindings, inventory }: Snapshot, namespace: string | unde
     .filter(({ claims, pods }) => !namespace || claims.length + pods > 0);
 
 const agentsOf = ({ members, bindings }: Snapshot) =>
-  members.map(({ name, agent, report, proxy = false, links }) => ({
+  members.map(({ name, labels, agent, report, proxy = false, links }) => ({
     node: name,
     state: report ? agent : 'none',
+    drained: isDrained(labels),
     addresses: [...bindings.values()].filter(({ status }) => status?.node === name).length,
     haproxy: proxy && agent === 'live',
     interfaces: links.map((link) => (link.carrier ? link.name : `${link.name} (no carrier)`)),
@@ -73,50 +63,28 @@ const sessionsOf = ({ bgpPeers }: Snapshot) =>
     (status?.sessions ?? []).map((session) => ({ peer: metadata.name, ...session })),
   );
 
-function troubleOf(object: string, conditions: Condition[] | undefined): Trouble[] {
-  const failed = ['Allocated', 'Ready', 'Uncontested', 'PolicyAccepted', 'BackendsHealthy']
-    .map((type) => findCondition(conditions, type))
-    .find((condition) => condition?.status === 'False');
-  if (failed) return [{ object, reason: failed.reason, message: failed.message }];
-  return isTrue(conditions, 'Ready')
-    ? []
-    : [{ object, reason: 'Pending', message: 'no controller has looked at it; run berth doctor' }];
-}
-
-function troublesOf(
-  { pools, bgpPeers, claims, services }: Snapshot,
-  namespace: string | undefined,
-  servesUnclassed: boolean,
-): Trouble[] {
-  const inScope = ([key]: [string, unknown]): boolean => !namespace || namedBy(key).namespace === namespace;
-  const unclaimed = [...services]
-    .filter(inScope)
-    .filter(([key, service]) => isServed(service, servesUnclassed) && !claims.has(key));
-  return [
-    ...pools.flatMap(({ metadata, status }) => troubleOf(`vippool ${keyOf(metadata)}`, status?.conditions)),
-    ...bgpPeers.flatMap(({ metadata, status }) => troubleOf(`bgppeer ${metadata.name}`, status?.conditions)),
-    ...unclaimed.flatMap(([key]) => troubleOf(`service ${key}`, undefined)),
-    ...[...claims].filter(inScope).flatMap(([key, { status }]) => troubleOf(`claim ${key}`, status?.conditions)),
-  ];
-}
-
-/** Without a namespace, it covers all. */
-export async function status(connection: Connection, namespace: string | undefined, format?: Format): Promise<void> {
+/** Without a namespace, it covers all. Returns whether everything is Ready. */
+export async function status(connection: Connection, namespace: string | undefined, format?: Format): Promise<boolean> {
   if ((await missingCrds(connection)).length > 0) throw new Error("Berth's CRDs are missing; run berth doctor");
-  const [snapshot, { servesUnclassed }] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
+  const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
   connection.require(Kinds.claim);
+  const mayReadNamespaces = !connection.forbidden.has(Kinds.namespace.plural);
+  if (namespace && mayReadNamespaces && !snapshot.inventory.namespaceLabels(namespace))
+    throw new Error(`namespace ${quote(namespace)} not found`);
+  const controller = await checkController(connection, installation);
   const data = {
     pools: poolsOf(snapshot),
     addresses: addressesOf(snapshot, namespace),
     agents: agentsOf(snapshot),
     sessions: sessionsOf(snapshot),
-    notReady: troublesOf(snapshot, namespace, servesUnclassed),
+    ...findingsOf(snapshot, { namespace, installation, controller }),
   };
   const section = (head: string, rows: string[][], empty: string, kind?: { plural: string }): string[] => {
     if (kind && connection.forbidden.has(kind.plural)) return [`You may not read ${kind.plural}.`, ''];
     return [...(rows.length > 0 ? table(head.split(','), rows) : [empty]), ''];
   };
   const where = namespace ? ` in namespace ${namespace}; -A shows all` : '';
+  const verdict = data.warnings.length > 0 ? 'Apart from the warnings, all is Ready' : 'Everything is Ready';
   print(data, format, () =>
     [
       section(
@@ -134,9 +102,9 @@ export async function status(connection: Connection, namespace: string | undefin
       ),
       section(
         'ADDRESS,POOL,HOLDER,STANDBYS,USED BY',
-        data.addresses.map(({ address, pool, announce, holder, standbys, claims, pods }) => [
+        data.addresses.map(({ address, pool, stranded, announce, holder, standbys, claims, pods }) => [
           address,
-          pool,
+          stranded ? `(none; was ${pool})` : pool,
           ...(usesL2({ announce }) ? [holder ?? '', standbys.join()] : [announce[0] ? '(BGP)' : '(routed)', '']),
           pods > 0 ? `${pods} pod${pods > 1 ? 's' : ''}` : someOf(claims, 3),
         ]),
@@ -145,9 +113,9 @@ export async function status(connection: Connection, namespace: string | undefin
       ),
       section(
         'NODE,AGENT,ADDRESSES,HAPROXY,INTERFACES',
-        data.agents.map(({ node, state, addresses, haproxy, interfaces }) => [
+        data.agents.map(({ node, state, drained, addresses, haproxy, interfaces }) => [
           node,
-          state,
+          drained ? `${state}, drained` : state,
           `${addresses}`,
           haproxy ? 'up' : 'down',
           someOf(interfaces),
@@ -169,9 +137,12 @@ export async function status(connection: Connection, namespace: string | undefin
             ]),
             'No node has a BGP session.',
           ),
-      section('NOT READY,REASON,MESSAGE', data.notReady.map(Object.values), `Everything is Ready${where}.`),
+      data.reserved.length > 0 ? section('RESERVED,ADDRESS,PORTS', data.reserved.map(Object.values), '') : [],
+      data.warnings.length > 0 ? section('WARNING,REASON,MESSAGE', data.warnings.map(Object.values), '') : [],
+      section('NOT READY,REASON,MESSAGE', data.notReady.map(Object.values), `${verdict}${where}.`),
     ]
       .flat()
       .slice(0, -1),
   );
+  return data.notReady.length === 0;
 }

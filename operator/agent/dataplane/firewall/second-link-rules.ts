@@ -1,0 +1,87 @@
+/** The rules that mark a reply with the link that its request came in by. */
+import { type Family, formatRange, parseRange } from '../../../api/values/address.ts';
+import { merge } from '../../../lib/intervals.ts';
+import {
+  compare,
+  flowMark,
+  isIn,
+  isNotIn,
+  markFlow,
+  markPacket,
+  masked,
+  rangesOf,
+  remember,
+  type Rule,
+} from '../../linux/nftables/expressions.ts';
+import type { SecondLink } from '../../state/second-links.ts';
+import { MARK, markOfLink } from '../marks.ts';
+import { digestOf, type NamedChain, type Parts } from './elements.ts';
+import {
+  fromMac,
+  inLink,
+  IP,
+  isEthernet,
+  isFromPeer,
+  isReply,
+  leave,
+  port,
+  PORT_PROTOCOLS,
+  protocol,
+  rule,
+} from './fields.ts';
+import { element } from './table-sets.ts';
+
+/** No router brings a packet from these. */
+const UNROUTED = { IPv4: ['0.0.0.0', '169.254.0.0/16'], IPv6: ['::', 'fe80::/10'] };
+
+function isFromNeighbour({ family, subnets }: SecondLink): Rule {
+  const ranges = merge([...subnets, ...UNROUTED[family].map((text) => parseRange(text)!)]);
+  return isIn([IP[family].source], rangesOf(family, ranges));
+}
+
+const learningRules = (link: SecondLink): Rule[] => [
+  rule(isFromNeighbour(link), leave),
+  rule(isFromPeer, leave),
+  rule(isEthernet, remember('update', 'last_hops', [inLink, fromMac])),
+];
+
+const requestRules = (link: SecondLink): Rule[] => [
+  rule(isReply, leave),
+  rule(isFromNeighbour(link), leave),
+  // Unless another node has handed it over, the client is one of that node's pods.
+  rule(isFromPeer, isNotIn([IP[link.family].destination, protocol, port], 'forwarded'), leave),
+  markFlow(MARK.link, markOfLink(link.number)),
+];
+
+const replyRules = (family: Family, marks: number[]): Rule[] =>
+  marks.map((mark) =>
+    rule(
+      isReply,
+      compare(masked(flowMark, MARK.link), '==', mark),
+      isIn([IP[family].firstDestination], 'vips'),
+      markPacket(MARK.all, mark),
+    ),
+  );
+
+/** The links are all of one family. */
+export function secondLinkParts(family: Family, links: SecondLink[]): Parts {
+  const marks = links.map(({ number }) => markOfLink(number));
+  const replies: NamedChain = [`reply_${digestOf(marks.join())}`, () => replyRules(family, marks)];
+  const parts: Parts = {
+    family,
+    chains: [replies],
+    elements: [...PORT_PROTOCOLS, IP[family].icmp].map((each) =>
+      element(family, 'replies', [each], { jump: replies[0] }),
+    ),
+  };
+  for (const link of links) {
+    const digest = digestOf(`${link.number} ${link.subnets.map(formatRange).join()}`);
+    const add = (set: 'request_links' | 'learning_links', chain: NamedChain): void => {
+      parts.chains.push(chain);
+      parts.elements.push(element(family, set, [link.index], { jump: chain[0] }));
+    };
+    add('request_links', [`request_${digest}`, () => requestRules(link)]);
+    if (link.learns) add('learning_links', [`learn_${digest}`, () => learningRules(link)]);
+  }
+  return parts;
+}

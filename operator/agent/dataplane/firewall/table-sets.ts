@@ -1,0 +1,103 @@
+/** The sets and maps of Berth's tables. */
+import type { Family } from '../../../api/values/address.ts';
+import { type Element, elementOf, type SetType, Type, type Value, type Verdict } from '../../linux/nftables/sets.ts';
+import type { Schema } from '../../linux/nftables/table.ts';
+import { Like, typeOf } from '../../linux/nftables/typeof.ts';
+import { IP, SEGMENT_WORDS, segmentOf } from './fields.ts';
+import { pinsOf } from './pins.ts';
+
+/**
+ * A connection is reset once no node has taken the same segment of it twice, a second apart. Nodes that disagree are done
+ * by then, and a connection that has moved on between two disagreements sends another segment.
+ */
+const UNKNOWN = { young: 1, seen: 30, dynamicSize: 262_144 };
+
+/** A router is forgotten soon after another has taken its place. */
+const LAST_HOPS = { timeoutSeconds: 10, dynamicSize: 1024 };
+
+const setsOf = (family: Family) => {
+  const address = Type[family];
+  const { quotedProtocolAt, quotedPortAt } = IP[family];
+  const listener = [address, Type.protocol, Type.port];
+  return {
+    listeners: { key: listener },
+    sources: { key: listener, value: 'verdict' },
+    forwarded: { key: listener },
+    targets: { key: listener, value: [address, Type.port] },
+    spreads: { key: listener, value: 'verdict' },
+    // One map for all listeners: the kernel finds a set by going through all of them, so a map each would be quadratic.
+    choices: {
+      key: [...listener, Type.word],
+      value: [address, Type.port],
+      description: typeOf([Like[family], Like.protocol, Like.port, Like.word], [Like[family], Like.port]),
+    },
+    proxied: { key: listener, value: [address, Type.port] },
+    hops: { key: [address, Type.port], value: [address] },
+    // The same again, as nft gives the port that an ICMP error quotes a type of its own.
+    error_hops: {
+      key: [address, Type.short],
+      value: [address],
+      description: typeOf([Like[family], Like.bytesAt('transport', quotedPortAt, 2)], [Like[family]]),
+    },
+    routes: { key: listener, value: 'verdict' },
+    error_routes: {
+      key: [address, Type.byte, Type.short],
+      value: 'verdict',
+      description: typeOf(
+        [Like[family], Like.bytesAt('transport', quotedProtocolAt, 1), Like.bytesAt('transport', quotedPortAt, 2)],
+        [Like.verdict],
+      ),
+    },
+    routed: { key: listener },
+    local_spreads: { key: listener, value: 'verdict' },
+    // It is empty while some node has just been evicted or has just returned.
+    resets: { key: [Type.protocol] },
+    local_backends: { key: [address] },
+    hairpins: { key: [address, address] },
+    links: { key: [Type.link] },
+    shared_links: { key: [Type.link] },
+    bounces: { key: [Type.link, Type.link, Type.mac] },
+    handover: { key: [Type.link], value: 'verdict' },
+    peers: { key: [Type.mac] },
+    // Those whose packets a router brings, and that are on no interface.
+    bgp_vips: { key: [address] },
+    tunnel_ports: { key: [Type.port] },
+    tunnel_peers: { key: [address] },
+    tunnel_clamps: { key: [Type.protocol] },
+    // Those that a static agent holds and guards.
+    static_vips: { key: [address] },
+    pings: { key: [address], value: 'verdict' },
+    ping_targets: { key: [address], value: [address] },
+    // second-link-rules.ts fills these three, and egress-rules.ts the rest.
+    learning_links: { key: [Type.link], value: 'verdict' },
+    request_links: { key: [Type.link], value: 'verdict' },
+    replies: { key: [Type.protocol], value: 'verdict' },
+    egress_pods: { key: [address], value: 'verdict' },
+    egress_links: { key: [address], value: 'verdict' },
+    egress_marked: { key: [address] },
+    egress_replies: { key: [address], value: 'verdict' },
+  } satisfies Record<string, SetType>;
+};
+
+/** The sets that rules fill. */
+export function flowSetsOf(family: Family): Schema['sets'] {
+  const key = segmentOf(family).map(({ type }) => type);
+  const description = typeOf([Like[family], ...SEGMENT_WORDS.map((at) => Like.bytesAt('transport', at, 4))]);
+  const { young, seen, dynamicSize } = UNKNOWN;
+  return {
+    pins: pinsOf(family),
+    last_hops: { key: [Type.link, Type.mac], ...LAST_HOPS },
+    unknown: { key, description, timeoutSeconds: seen, dynamicSize },
+    newly_unknown: { key, description, timeoutSeconds: young, dynamicSize },
+  };
+}
+
+export type SetName = keyof ReturnType<typeof setsOf>;
+export type SetElement = [set: SetName, ...Element];
+
+export const SETS = { IPv4: setsOf('IPv4'), IPv6: setsOf('IPv6') };
+
+export const element = (family: Family, set: SetName, key: Value[], value?: Value[] | Verdict): SetElement => [
+  set,
+  ...elementOf(SETS[family][set], key, value),
+];

@@ -1,0 +1,97 @@
+import { LIMITS } from '../../api/limits.ts';
+import { type Address, isLinkLocal, type Range } from '../../api/values/address.ts';
+import { merge } from '../../lib/intervals.ts';
+import { same } from '../../lib/same.ts';
+import { isIn, rangesOf } from '../linux/nftables/expressions.ts';
+import type { ServedVip } from './dataplane.ts';
+import { digestOf, type NamedChain, type Parts } from './firewall/elements.ts';
+import { accept, IP, rule } from './firewall/fields.ts';
+import type { KeyedParts } from './firewall/keyed-parts.ts';
+import { element } from './firewall/table-sets.ts';
+import type { Admission } from './listeners.ts';
+
+/** The admissions of one claim, where `digest` tells equal ranges, as a whole fleet's are. */
+type Entry = Admission & { digest?: string };
+
+const textOf = (ranges: Range[]): string => ranges.map(({ first, last }) => `${first}-${last}`).join();
+
+/** The clients that any claim admits, or nothing for all. Lists past the limit of one claim are left out. */
+function unionOf(entries: Entry[]): Range[] | undefined {
+  if (entries.some(({ admits }) => !admits)) return undefined;
+  const union: Range[] = [];
+  for (const admits of new Map(entries.map((each) => [each.digest, each.admits!])).values())
+    if (union.length + admits.length <= LIMITS.sourceRanges) union.push(...admits);
+  return merge(union);
+}
+
+function chainFor({ family }: Address, ranges: Range[] | undefined): NamedChain {
+  if (!ranges) return ['ping_from_all', () => [accept]];
+  return [
+    `ping_from_${digestOf(textOf(ranges))}`,
+    () => [rule(isIn([IP[family].source], rangesOf(family, ranges)), accept)],
+  ];
+}
+
+/** Lets the kernel answer pings of an address. One that is on no interface is translated to one of the node's own. */
+export class Pings {
+  readonly #parts: KeyedParts;
+  readonly #vips = new Map<string, ServedVip>();
+  readonly #byClaim = new Map<string, Admission[]>();
+  /** By address, then by claim. */
+  readonly #entries = new Map<string, Map<string, Entry>>();
+  readonly #changed = new Set<string>();
+  #own: Address[] = [];
+
+  constructor(parts: KeyedParts) {
+    this.#parts = parts;
+  }
+
+  setOwnAddresses(own: Address[]): void {
+    if (same(own, this.#own)) return;
+    this.#own = own;
+    for (const [key, { isRouted }] of this.#vips) if (isRouted) this.#changed.add(key);
+  }
+
+  setVip(key: string, vip: ServedVip | undefined): void {
+    const before = this.#vips.get(key);
+    if (vip) this.#vips.set(key, vip);
+    else this.#vips.delete(key);
+    if (vip?.ping !== before?.ping || vip?.isRouted !== before?.isRouted) this.#changed.add(key);
+  }
+
+  setClaim(claim: string, admissions: Admission[] = []): void {
+    const before = this.#byClaim.get(claim) ?? [];
+    if (same(admissions, before)) return;
+    if (admissions.length > 0) this.#byClaim.set(claim, admissions);
+    else this.#byClaim.delete(claim);
+    for (const { vip } of [...before, ...admissions]) this.#changed.add(vip.text);
+    for (const { vip } of before) this.#entries.get(vip.text)?.delete(claim);
+    for (const { vip, admits } of admissions) {
+      const entries = this.#entries.get(vip.text) ?? new Map<string, Entry>();
+      this.#entries.set(vip.text, entries.set(claim, { vip, admits, digest: admits && digestOf(textOf(admits)) }));
+    }
+  }
+
+  /** Call it before each commit. */
+  finish(): void {
+    for (const key of this.#changed) {
+      if (this.#entries.get(key)?.size === 0) this.#entries.delete(key);
+      this.#parts.set(`ping ${key}`, this.#partsOf(key));
+    }
+    this.#changed.clear();
+  }
+
+  #partsOf(key: string): Parts | undefined {
+    const [vip, ranges] = [this.#vips.get(key), unionOf([...(this.#entries.get(key)?.values() ?? [])])];
+    if (!vip || vip.ping === false || ranges?.length === 0) return undefined;
+    const { address, isRouted } = vip;
+    const { family } = address;
+    const chain = chainFor(address, ranges);
+    const own = isRouted && this.#own.find((each) => each.family === family && !isLinkLocal(each));
+    const elements = [
+      element(family, 'pings', [address], { jump: chain[0] }),
+      ...(own ? [element(family, 'ping_targets', [address], [own])] : []),
+    ];
+    return { family, elements, chains: [chain] };
+  }
+}

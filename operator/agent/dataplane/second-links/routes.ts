@@ -1,0 +1,76 @@
+/** Berth's routing rules and tables. Each second link has a table with one default route. */
+import { type Address, type Family } from '../../../api/values/address.ts';
+import type { Message } from '../../linux/netlink.ts';
+import type { NetlinkSocket } from '../../linux/netlink-socket.ts';
+import {
+  deleteDefaultRoute,
+  readRules,
+  type RoutingRule,
+  ruleMessage,
+  setDefaultRoute,
+} from '../../linux/policy-routing.ts';
+import { LINK_NUMBERS, MARK, markOfLink } from '../marks.ts';
+import { MAIN_TABLE } from '../../linux/route-fields.ts';
+
+/** Before the main table's 32766. */
+const PRIORITY = 9642;
+const FIRST_TABLE = 964_200;
+
+export interface ReplyRoute {
+  number: number;
+  index: number;
+  gateway?: Address;
+  /** With no gateway, the route that an earlier agent has left stays. */
+  keeps?: boolean;
+}
+
+const linkRule = (family: Family, number: number): RoutingRule => ({
+  family,
+  priority: PRIORITY + 1,
+  mark: markOfLink(number),
+  mask: MARK.link,
+  table: FIRST_TABLE + number,
+});
+
+const mainRule = (family: Family): RoutingRule => ({
+  family,
+  priority: PRIORITY,
+  mark: MARK.unlessRouted,
+  mask: MARK.unlessRouted,
+  table: MAIN_TABLE,
+  withoutDefault: true,
+});
+
+/** Makes one agent's rules and routes of a family match. Throws the first refusal, after it has tried them all. */
+export async function writeReplyRoutes(
+  socket: NetlinkSocket,
+  family: Family,
+  routes: ReplyRoute[],
+  isStatic: boolean,
+): Promise<void> {
+  const { first, last } = LINK_NUMBERS[isStatic ? 'static' : 'cluster'];
+  const present = await readRules(socket, family);
+  const has = ({ priority, mark, table }: RoutingRule): boolean =>
+    present.some((each) => each.priority === priority && each.mark === mark && each.table === table);
+  const messages: Message[] = [];
+  const keep = (rule: RoutingRule, isWanted: boolean): void => {
+    if (isWanted !== has(rule)) messages.push(ruleMessage(isWanted ? 'add' : 'delete', rule));
+  };
+  // Only egress needs it, which a static agent does not have.
+  const main = mainRule(family);
+  if (!isStatic)
+    keep(
+      main,
+      routes.some(({ gateway, keeps }) => gateway ?? (keeps && has(main))),
+    );
+  for (let number = first; number <= last; number++) {
+    const [route, rule] = [routes.find((each) => each.number === number), linkRule(family, number)];
+    if (route?.gateway) messages.push(setDefaultRoute(rule.table, route.index, route.gateway));
+    else if (route?.keeps) continue;
+    else if (has(rule)) messages.push(deleteDefaultRoute(rule.table, family));
+    keep(rule, !!route?.gateway);
+  }
+  // A route goes by itself when its link goes down.
+  const refusal = [...(await socket.send(messages)).values()].find(({ code }) => code !== 'ESRCH');
+  if (refusal) throw new Error(`the kernel refuses a route for replies: ${refusal.message}`);
+}

@@ -1,0 +1,148 @@
+/** DHCP messages (RFC 2131 and 2132), in whole Ethernet frames. */
+import { type Address, addressOf } from '../../api/values/address.ts';
+import { printable } from '../../api/values/text.ts';
+import { addressFrom, bytesOf } from '../linux/addresses.ts';
+import { checksum } from '../linux/checksum.ts';
+import { macBytes, macText } from '../linux/neighbours.ts';
+
+export const MESSAGE = { discover: 1, offer: 2, request: 3, decline: 4, ack: 5, nak: 6, release: 7 } as const;
+export const PORTS = { server: 67, client: 68 };
+const OPTION = {
+  pad: 0,
+  hostname: 12,
+  wanted: 50,
+  lease: 51,
+  overload: 52,
+  type: 53,
+  server: 54,
+  asks: 55,
+  text: 56,
+  renew: 58,
+  rebind: 59,
+  client: 61,
+  end: 255,
+};
+const AT = {
+  id: 4,
+  seconds: 8,
+  flags: 10,
+  own: 12,
+  yours: 16,
+  mac: 28,
+  serverName: 44,
+  file: 108,
+  cookie: 236,
+  options: 240,
+};
+const [ETHERNET_BYTES, IP_BYTES, UDP_BYTES] = [14, 20, 8];
+const COOKIE = 0x63825363;
+/** Relays drop a shorter one. */
+const LEAST_BYTES = 300;
+const [NOBODY, EVERYBODY] = [addressOf('IPv4', 0n), addressOf('IPv4', 0xffffffffn)];
+
+export interface Question {
+  type: 'discover' | 'request' | 'decline' | 'release';
+  id: number;
+  seconds?: number;
+  client: { mac: string; hostname: string };
+  wanted?: Address;
+  server?: Address;
+  /** For a release, which alone goes from the leased address straight to the server. */
+  direct?: { from: Address; via: string };
+}
+
+export interface Reply {
+  type: number;
+  id: number;
+  mac: string;
+  address: Address;
+  server: Address;
+  /** The MAC that it came from. */
+  via: string;
+  leaseSeconds?: number;
+  renewSeconds?: number;
+  rebindSeconds?: number;
+  text?: string;
+}
+
+function messageOf({ type, id, seconds = 0, client, wanted, server, direct }: Question): Buffer {
+  const head = Buffer.alloc(AT.options);
+  const isAnswered = type === 'discover' || type === 'request';
+  head.set([1, 1, 6]);
+  head.writeUInt32BE(id, AT.id);
+  head.writeUInt16BE(seconds, AT.seconds);
+  // No interface has the client's MAC, so the answer must be a broadcast.
+  head.writeUInt16BE(isAnswered ? 0x8000 : 0, AT.flags);
+  head.set(bytesOf(direct?.from ?? NOBODY), AT.own);
+  head.set(macBytes(client.mac), AT.mac);
+  head.writeUInt32BE(COOKIE, AT.cookie);
+  const options: [number, Buffer | undefined | false][] = [
+    [OPTION.type, Buffer.of(MESSAGE[type])],
+    [OPTION.client, Buffer.concat([Buffer.of(1), macBytes(client.mac)])],
+    [OPTION.wanted, wanted && bytesOf(wanted)],
+    [OPTION.server, server && bytesOf(server)],
+    [OPTION.hostname, isAnswered && Buffer.from(client.hostname, 'ascii')],
+    [OPTION.asks, isAnswered && Buffer.of(1, OPTION.lease, OPTION.renew, OPTION.rebind)],
+  ];
+  const parts = [
+    head,
+    ...options.flatMap(([code, value]) => (value ? [Buffer.of(code, value.length), value] : [])),
+    Buffer.of(OPTION.end),
+  ];
+  return Buffer.concat(parts, Math.max(LEAST_BYTES, Buffer.concat(parts).length));
+}
+
+/** `from` is the interface's own MAC, as a switch or a hypervisor may drop any other. */
+export function questionFrame(question: Question, from: string): Buffer {
+  const { direct, server } = question;
+  const message = messageOf(question);
+  const udp = Buffer.from(Uint16Array.of(PORTS.client, PORTS.server, UDP_BYTES + message.length, 0).buffer).swap16();
+  const ends = direct && server ? [direct.from, server] : [NOBODY, EVERYBODY];
+  const ip = Buffer.concat([Buffer.from('450000000000000040110000', 'hex'), ...ends.map(bytesOf)]);
+  ip.writeUInt16BE(IP_BYTES + UDP_BYTES + message.length, 2);
+  ip.writeUInt16BE(checksum(ip), 10);
+  return Buffer.concat([
+    macBytes(direct?.via ?? 'ff:ff:ff:ff:ff:ff'),
+    macBytes(from),
+    Buffer.of(8, 0),
+    ip,
+    udp,
+    message,
+  ]);
+}
+
+function readOptions(bytes: Buffer, options: Map<number, Buffer>): void {
+  for (
+    let at = 0;
+    at + 1 < bytes.length && bytes[at] !== OPTION.end;
+    at += bytes[at] === OPTION.pad ? 1 : 2 + bytes[at + 1]!
+  ) {
+    if (bytes[at] !== OPTION.pad) options.set(bytes[at]!, bytes.subarray(at + 2, at + 2 + bytes[at + 1]!));
+  }
+}
+
+/** Nothing unless it is a server's message, and whole. */
+export function readReply(frame: Buffer): Reply | undefined {
+  const message = frame.subarray(ETHERNET_BYTES + ((frame[ETHERNET_BYTES] ?? 0) & 0xf) * 4 + UDP_BYTES);
+  if (message.length < AT.options || message[0] !== 2 || message.readUInt32BE(AT.cookie) !== COOKIE) return undefined;
+  const options = new Map<number, Buffer>();
+  readOptions(message.subarray(AT.options), options);
+  const overload = options.get(OPTION.overload)?.[0] ?? 0;
+  if (overload & 1) readOptions(message.subarray(AT.file, AT.cookie), options);
+  if (overload & 2) readOptions(message.subarray(AT.serverName, AT.file), options);
+  const word = (code: number): Buffer | undefined => (options.get(code)?.length === 4 ? options.get(code) : undefined);
+  const [type, server, text] = [options.get(OPTION.type)?.[0], word(OPTION.server), options.get(OPTION.text)];
+  if (!type || !server) return undefined;
+  return {
+    type,
+    id: message.readUInt32BE(AT.id),
+    mac: macText(message.subarray(AT.mac, AT.mac + 6)),
+    address: addressFrom(message.subarray(AT.yours, AT.yours + 4)),
+    server: addressFrom(server),
+    via: macText(frame.subarray(6, 12)),
+    leaseSeconds: word(OPTION.lease)?.readUInt32BE(),
+    renewSeconds: word(OPTION.renew)?.readUInt32BE(),
+    rebindSeconds: word(OPTION.rebind)?.readUInt32BE(),
+    text: text && printable(text.toString('latin1')),
+  };
+}

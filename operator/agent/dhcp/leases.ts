@@ -1,0 +1,125 @@
+import type { DhcpLease, DhcpLeaseSpec, DhcpLeaseStatus } from '../../api/dhcp-lease.ts';
+import { Kinds } from '../../api/kinds.ts';
+import { nextAttemptAt } from '../../core/dhcp/schedule.ts';
+import { dhcpLinkOf } from '../../core/dhcp/speaker.ts';
+import { messageOf } from '../../lib/log.ts';
+import { type Outcome, Queue } from '../../lib/queue.ts';
+import { same } from '../../lib/same.ts';
+import type { ReportContext } from '../report/context.ts';
+import { acquire, release, renew, unanswered } from './client.ts';
+
+/** Exchanges at a time. Most of each is waiting. */
+const WORKERS = { acquire: 8, renew: 32, report: 4 };
+/** A timer cannot be set for a lease of weeks, and the clock may be corrected meanwhile. */
+const LONGEST_SLEEP_MS = 60_000;
+
+type Step = 'acquire' | 'renew';
+
+/** What this agent knows of a lease. It is ahead of the API server while that is away. */
+interface Held {
+  uid: string;
+  spec: DhcpLeaseSpec;
+  status: DhcpLeaseStatus;
+  dueAt: number;
+  failures: number;
+  /** Its DhcpLease is gone. */
+  isDeleted?: boolean;
+}
+
+/** Gets, renews and releases the DhcpLeases that name this node. No renewal waits for a new lease or for the API server. */
+export class DhcpLeases {
+  readonly #context: ReportContext;
+  readonly #queues: Record<Step | 'report', Queue>;
+  readonly #held = new Map<string, Held>();
+
+  constructor(context: ReportContext) {
+    this.#context = context;
+    const queue = (job: keyof typeof WORKERS): Queue => new Queue(`dhcp-${job}`, WORKERS[job], context.log);
+    this.#queues = { acquire: queue('acquire'), renew: queue('renew'), report: queue('report') };
+    context.caches.dhcpLeases.onChange((name, lease) => this.#note(name, lease));
+  }
+
+  async start(signal: AbortSignal): Promise<void> {
+    await this.#context.caches.listed;
+    for (const step of ['acquire', 'renew'] as const)
+      this.#queues[step].start((name) => this.#attempt(name, step), signal);
+    this.#queues.report.start((name) => this.#report(name), signal);
+  }
+
+  #note(name: string, lease: DhcpLease | undefined): void {
+    const [held, isOwn] = [this.#held.get(name), lease?.spec.node === this.#context.settings.nodeName];
+    if (held && held.uid !== lease?.metadata.uid) {
+      held.isDeleted = true;
+      this.#release(held);
+    }
+    if (held?.isDeleted || !isOwn) this.#held.delete(name);
+    if (!lease || !isOwn) return;
+    const { metadata, spec, status = {} } = lease;
+    const dueAt = status.bound && !status.failure ? Date.parse(status.bound.renewAt) : 0;
+    const entry = this.#held.get(name) ?? { uid: metadata.uid, spec, status, dueAt, failures: 0 };
+    if (!entry.status.bound && !same(spec, entry.spec)) entry.dueAt = 0;
+    entry.spec = spec;
+    this.#held.set(name, entry);
+    this.#schedule(name, entry);
+  }
+
+  #schedule(name: string, { status }: Held): void {
+    this.#queues[status.bound ? 'renew' : 'acquire'].add(name);
+    this.#queues.report.add(name);
+  }
+
+  /** A DhcpLease that is deleted by mistake leaves its address in use, and comes back. */
+  #release({ spec, status: { bound } }: Held): void {
+    const link = dhcpLinkOf(this.#context.node.links, spec.interface);
+    if (!bound || !link || this.#isInUse(bound.address)) return;
+    try {
+      release({ spec, link }, bound);
+    } catch (error) {
+      this.#context.log.warn('could not release a lease, which will run out', {
+        address: bound.address,
+        error: messageOf(error),
+      });
+    }
+  }
+
+  #isInUse(address: string): boolean {
+    const binding = this.#context.caches.bindings.get(address);
+    return !!binding && !binding.spec.released;
+  }
+
+  async #attempt(name: string, step: Step): Promise<Outcome> {
+    const held = this.#held.get(name);
+    if (!held || !held.status.bound !== (step === 'acquire')) return;
+    const wait = held.dueAt - Date.now();
+    if (wait > 0) return { againInMs: Math.min(wait, LONGEST_SLEEP_MS) };
+
+    const before = held.status;
+    held.status = await this.#exchange(held);
+    const { bound, lost, failure } = held.status;
+    held.failures = bound || before.bound ? 0 : held.failures + 1;
+    held.dueAt = nextAttemptAt(held.status, held.failures, Date.now());
+    if (bound?.address !== before.bound?.address || failure !== before.failure)
+      this.#context.log.info('a lease has changed', {
+        hostname: held.spec.hostname,
+        address: bound?.address,
+        lost,
+        failure,
+      });
+    if (held.isDeleted) this.#release(held);
+    else this.#schedule(name, held);
+  }
+
+  async #exchange({ spec, status }: Held): Promise<DhcpLeaseStatus> {
+    const link = dhcpLinkOf(this.#context.node.links, spec.interface);
+    if (!link) return unanswered(status, `node ${spec.node} is not on the pool's interface`);
+    if (status.bound) return renew({ spec, link }, status.bound, status.lost);
+    return acquire({ spec, link }, status, ({ text }) => !!this.#context.caches.bindings.get(text));
+  }
+
+  async #report(name: string): Promise<void> {
+    const { caches, client } = this.#context;
+    const [held, lease] = [this.#held.get(name), caches.dhcpLeases.get(name)];
+    if (!held || !lease || same(held.status, lease.status ?? {})) return;
+    caches.dhcpLeases.learn(await client.replace(Kinds.dhcpLease, { ...lease, status: held.status }, 'status'));
+  }
+}

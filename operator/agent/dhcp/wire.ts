@@ -1,0 +1,67 @@
+/** One client's exchanges on one link. They use a packet socket, as the node's own client may have port 68. */
+import type { Address } from '../../api/values/address.ts';
+import { sleep } from '../../lib/waiting.ts';
+import { FrameSockets } from '../announce/l2/frame-sockets.ts';
+import type { HostLink } from '../linux/inventory.ts';
+import { PROTOCOLS } from '../linux/nftables/sets.ts';
+import { dropUnless, openPacketSocket } from '../linux/packet-socket.ts';
+import { BPF, type RawSocket } from '../linux/socket.ts';
+import { PORTS, type Question, questionFrame, readReply, type Reply } from './frames.ts';
+
+const [ETHER_TYPE_IPV4, LONGEST_FRAME] = [0x0800, 1514];
+const FOR_CLIENTS = [...dropUnless(BPF.loadByte, 23, PROTOCOLS.UDP), ...dropUnless(BPF.loadShort, 36, PORTS.client)];
+const POLL_MS = 25;
+/** A flood must not keep the agent from its other work. */
+const MOST_FRAMES_AT_ONCE = 200;
+/** As in RFC 2131. A server that first pings the address takes three seconds. */
+const RESEND_MS = 4000;
+const PROBES = { count: 3, everyMs: 200 };
+
+const open = ({ index }: HostLink): RawSocket => openPacketSocket(index, ETHER_TYPE_IPV4, FOR_CLIENTS, LONGEST_FRAME);
+
+/** For a message that no server answers. */
+export function tell(link: HostLink, question: Question): void {
+  const socket = open(link);
+  socket.send(questionFrame(question, link.mac));
+  socket.close();
+}
+
+/** Asks until a reply is `wanted`, or the time is up. */
+export async function ask(
+  link: HostLink,
+  question: Question,
+  wanted: (reply: Reply) => boolean,
+  waitMs: number,
+): Promise<Reply | undefined> {
+  const [socket, started] = [open(link), performance.now()];
+  try {
+    for (let elapsed = 0, sendAt = 0; elapsed < waitMs; elapsed = performance.now() - started) {
+      if (elapsed >= sendAt) {
+        socket.send(questionFrame({ ...question, seconds: Math.floor(elapsed / 1000) }, link.mac));
+        sendAt = 2 * elapsed + RESEND_MS + (Math.random() - 0.5) * 1000;
+      }
+      await sleep(POLL_MS);
+      for (let count = 0, frame; count < MOST_FRAMES_AT_ONCE && (frame = socket.receive()); count++) {
+        const reply = readReply(frame);
+        if (reply?.id === question.id && reply.mac === question.client.mac && wanted(reply)) return reply;
+      }
+    }
+    return undefined;
+  } finally {
+    socket.close();
+  }
+}
+
+/** The MAC of another machine that answers for the address. */
+export async function findUser(link: HostLink, address: Address): Promise<string | undefined> {
+  const sockets = new FrameSockets();
+  let user: string | undefined;
+  sockets.configure([link], [link.mac], [address]);
+  for (let count = 0; count < PROBES.count && !user; count++) {
+    sockets.send({ do: 'probe', link: link.index, address });
+    await sleep(PROBES.everyMs);
+    sockets.drain((frame) => frame.address && (user = frame.mac));
+  }
+  sockets.configure([], [], []);
+  return user;
+}

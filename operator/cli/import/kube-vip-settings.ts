@@ -1,0 +1,39 @@
+/** The settings of kube-vip's own container, but for those of BGP. */
+import { parseList, tidy } from '../../api/values/text.ts';
+import type { Environment } from './kube-vip-environment.ts';
+
+/** How kube-vip runs and elects its leaders. Berth needs none of it. */
+const INTERNAL =
+  /^(vip_(leaderelection|lease|renewdeadline|retryperiod|nodename|loglevel)|svc_(election|leasename)|cp_namespace|prometheus_server|KUBERNETES_)/;
+
+/** The interface that Services' addresses go on at layer 2, unless kube-vip picks it. */
+export function interfaceOf(environments: Environment[]): string | undefined {
+  const names = environments.flatMap((env) => {
+    const name = [env.get('vip_servicesinterface'), env.get('vip_interface')].find(Boolean);
+    return env.isOn('vip_arp') && env.isOn('svc_enable') ? (name ?? 'auto') : [];
+  });
+  // Static pods can name another on each node.
+  const [only, other] = tidy(names);
+  return other || only === 'auto' ? undefined : only;
+}
+
+/** Returns its addresses, and notes the command that takes them over. */
+export function translateControlPlane(environments: Environment[], notes: string[]): string[] {
+  const found = environments
+    .filter((env) => env.isOn('cp_enable'))
+    .map((env) => ({ address: env.get('address') ?? env.get('vip_address'), port: env.get('port') ?? '6443' }))
+    .filter(({ address }) => address);
+  const commands = found.map(
+    ({ address, port }) => `berth manifest control-plane --address ${address} --ports ${port} --peers NODES`,
+  );
+  notes.push(...tidy(commands).map((command) => `for the control plane's address, run ${command}`));
+  return tidy(found.flatMap(({ address }) => parseList(address)));
+}
+
+/** Call it last. It gives names alone, as a value may be a password. */
+export function notesOnTheRest(environments: Environment[]): string[] {
+  const names = tidy(environments.flatMap(({ unread }) => unread)).filter((name) => !INTERNAL.test(name));
+  return names.length > 0
+    ? [`these variables of kube-vip are left out, so check that you need none: ${names.join(', ')}`]
+    : [];
+}

@@ -1,0 +1,105 @@
+/** Turns the formats of MetalLB before 0.13 into today's resources. */
+import * as z from 'zod';
+import type { Path } from '../../api/values/documents.ts';
+import { listOf, metadata } from './metallb-fields.ts';
+import type { Source } from './sources.ts';
+import { scalar } from './translation.ts';
+
+/** Where a ConfigMap, Helm values or a Flux HelmRelease has the configuration. The empty path is the bare file. */
+const PLACES: Path[] = [
+  ['data', 'config'],
+  ['configInline'],
+  ['metallb', 'configInline'],
+  ['spec', 'values', 'configInline'],
+  [],
+];
+
+/** The names that are not simply written in camel case today. */
+const RENAMED: Record<string, string> = {
+  'my-asn': 'myASN',
+  'peer-asn': 'peerASN',
+  'router-id': 'routerID',
+  'ebgp-multihop': 'ebgpMultiHop',
+  'avoid-buggy-ips': 'avoidBuggyIPs',
+  localpref: 'localPref',
+};
+
+type Fields = Record<string, unknown>;
+
+const fields = z.record(z.string(), z.unknown());
+const configSchema = z.strictObject({
+  'address-pools': listOf(fields),
+  peers: listOf(fields),
+  'bfd-profiles': listOf(fields),
+  'bgp-communities': z.record(z.string(), scalar).nullish(),
+});
+const poolSchema = z.object({
+  metadata,
+  spec: z.looseObject({ protocol: z.enum(['layer2', 'bgp']), bgpAdvertisements: listOf(fields) }),
+});
+
+/** The keys under `matchLabels` are the user's. */
+function renamed<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(renamed) as T;
+  if (typeof value !== 'object' || !value) return value;
+  const entries = Object.entries(value as Fields).map(([key, inner]) => {
+    const name = Object.hasOwn(RENAMED, key)
+      ? RENAMED[key]
+      : key.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
+    return [name, name === 'matchLabels' ? inner : renamed(inner)];
+  });
+  return Object.fromEntries(entries) as T;
+}
+
+/** An AddressPool has its advertisements in itself. */
+function splitPool(source: Source): Source[] {
+  const pool = source.read(poolSchema);
+  const { protocol, bgpAdvertisements, ...spec } = pool.spec;
+  const advertisements = protocol === 'bgp' && bgpAdvertisements.length > 0 ? bgpAdvertisements : [{}];
+  const kind = protocol === 'bgp' ? 'BGPAdvertisement' : 'L2Advertisement';
+  return [
+    { ...pool, kind: 'IPAddressPool', spec },
+    ...advertisements.map((each) => ({ ...pool, kind, spec: { ...each, ipAddressPools: [pool.metadata.name] } })),
+  ].map((object) => source.standIn([], object));
+}
+
+function resourcesOf(config: Source): Source[] {
+  const given = config.read(configSchema);
+  const convert = (list: 'address-pools' | 'peers' | 'bfd-profiles', kind: string): Source[] =>
+    given[list].map(({ name, ...spec }, index) =>
+      config.standIn([list, index], {
+        kind,
+        metadata: { name: list === 'peers' ? `peer${index + 1}` : name },
+        spec: renamed(spec),
+      }),
+    );
+  const communities = Object.entries(given['bgp-communities'] ?? {}).map(([name, value]) => ({ name, value }));
+  return [
+    ...convert('address-pools', 'AddressPool').flatMap(splitPool),
+    ...convert('peers', 'BGPPeer'),
+    ...convert('bfd-profiles', 'BFDProfile'),
+    config.standIn(['bgp-communities'], { kind: 'Community', metadata: { name: 'all' }, spec: { communities } }),
+  ];
+}
+
+function configIn(source: Source): Source | undefined {
+  const hasPools = (value: unknown): boolean =>
+    typeof value === 'string'
+      ? value.includes('address-pools')
+      : typeof value === 'object' && !!value && 'address-pools' in value;
+  const place = PLACES.find((path) => hasPools(source.at(path)));
+  return place && source.inner(place);
+}
+
+/** A release that reads IPAddressPools ignores the old configuration, which is often left behind. */
+export function modernize(sources: Source[]): Source[] {
+  const isConverted = sources.some(({ kind }) => kind === 'IPAddressPool');
+  return sources.flatMap((source) => {
+    if (source.kind === 'AddressPool') return splitPool(source);
+    const config = configIn(source);
+    if (config && isConverted)
+      source.notes.add('a configuration in the old format is left out, as there are IPAddressPools');
+    if (!config) return source;
+    return isConverted ? [] : resourcesOf(config);
+  });
+}

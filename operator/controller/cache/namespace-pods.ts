@@ -1,0 +1,45 @@
+import { Kinds } from '../../api/kinds.ts';
+import type { Pod } from '../../api/kubernetes.ts';
+import type { Follow } from '../../kube/operator.ts';
+import { Store } from '../../kube/store.ts';
+import { trimSelectable } from './trim.ts';
+
+/** With no pods, the namespace's first list is complete. */
+type PodListener = (namespace: string, pods?: Pod[]) => void;
+
+/**
+ * The pods of the namespaces that use egress. EndpointSlices would not do: whoever may write one could name another
+ * namespace's pod in it.
+ */
+export class NamespacePods {
+  follow?: Follow;
+  readonly #watches = new Map<string, { store: Store<Pod>; ending: AbortController }>();
+  readonly #listeners: PodListener[] = [];
+
+  /** Called with a changed pod, as it is and as it was. */
+  onChange(listener: PodListener): void {
+    this.#listeners.push(listener);
+  }
+
+  /** Nothing until they are all known. */
+  of(namespace: string): Store<Pod> | undefined {
+    const store = this.#watches.get(namespace)?.store;
+    return store?.version ? store : undefined;
+  }
+
+  watch(namespace: string): void {
+    if (this.#watches.has(namespace)) return;
+    const [store, ending] = [new Store(Kinds.pod, trimSelectable), new AbortController()];
+    this.#watches.set(namespace, { store, ending });
+    const tell = (pods?: Pod[]): void => this.#listeners.forEach((listener) => listener(namespace, pods));
+    void this.follow?.(store, { namespace }, ending.signal).then(() => {
+      store.onChange((_, now, before) => tell([now, before].filter((pod) => !!pod)));
+      tell();
+    });
+  }
+
+  forget(namespace: string): void {
+    this.#watches.get(namespace)?.ending.abort();
+    this.#watches.delete(namespace);
+  }
+}

@@ -1,0 +1,26 @@
+/** Agones answers an allocation with the GameServer's labels and annotations, so those repeat what the pod shows. */
+import { apiVersionOf, Kinds } from '../../api/kinds.ts';
+import type { Pod } from '../../api/kubernetes.ts';
+import { Label, PodAnnotation } from '../../api/names.ts';
+import { type Client, hasStatus } from '../../kube/client.ts';
+import type { Marks } from './status.ts';
+
+/** It leaves the status alone: Agones takes an address that is not the node's for a migration, and ends the server. */
+export async function markGameServer(client: Client, { metadata }: Pod, { labels, annotations }: Marks): Promise<void> {
+  const kind = Kinds.agonesServer;
+  const owner = metadata.ownerReferences?.find(
+    (each) => each.controller && each.kind === kind.kind && each.apiVersion === apiVersionOf(kind),
+  );
+  if (!owner) return;
+  const patch = {
+    uid: owner.uid,
+    labels: { [Label.ready]: labels[Label.ready] ?? null },
+    annotations: { [PodAnnotation.endpoints]: annotations[PodAnnotation.endpoints] ?? null },
+  };
+  try {
+    await client.patch(kind, { namespace: metadata.namespace, name: owner.name }, { metadata: patch });
+  } catch (error) {
+    // It is gone, or another has its name.
+    if (!hasStatus(error, 404, 409, 422)) throw error;
+  }
+}

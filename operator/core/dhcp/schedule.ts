@@ -1,0 +1,14 @@
+import type { DhcpLeaseStatus } from '../../api/dhcp-lease.ts';
+
+/** RFC 2131 wants ten seconds after a declined address, and at most 64 between attempts. */
+const ACQUIRE_MS = { first: 10_000, most: 64_000 };
+/** Sooner than its minute, which would leave a short lease one try. */
+const RENEW_MS = { least: 2000, most: 300_000 };
+
+/** When a client next speaks, after an attempt that has just ended. `failures` in a row have ended with no lease. */
+export function nextAttemptAt({ bound, failure }: DhcpLeaseStatus, failures: number, now: number): number {
+  if (!bound) return failures === 0 ? now : now + Math.min(ACQUIRE_MS.most, ACQUIRE_MS.first * 2 ** (failures - 1));
+  if (!failure) return Math.max(now + RENEW_MS.least, Date.parse(bound.renewAt));
+  const left = Date.parse(bound.expiresAt) - now;
+  return now + Math.min(left, RENEW_MS.most, Math.max(RENEW_MS.least, left / 2));
+}

@@ -1,0 +1,133 @@
+/** Finds an address for a claim that lacks one, or that is to leave the one that it has. */
+import { type Address, type Family, parsePrefixed, type Prefixed } from '../../api/values/address.ts';
+import { isRouted } from '../../api/bgp.ts';
+import type { Finding } from '../../api/reasons.ts';
+import { includes } from '../../lib/intervals.ts';
+import { asPicked, isMisplaced } from './occupied.ts';
+import { draw, drawExactly } from './external.ts';
+import {
+  firstFree,
+  isFinding,
+  poolExhausted,
+  usablePools,
+  whyClosed,
+  whyPassedOver,
+  whyWithheld,
+  type Inventory,
+} from '../pools/pool-access.ts';
+import type { Pool } from '../pools/pool.ts';
+import { whyNoMoreAddresses } from '../pools/quota.ts';
+import { addressesByKey, whyNotJoin } from './sharing.ts';
+import type { Grant, ClaimState } from './claim-state.ts';
+
+/** A Service gets the control plane's address only by naming it, and only from a pool that lists it. */
+function joinsControlPlane({ spec }: ClaimState, address: Address, pool: Pool, { allocations }: Inventory): boolean {
+  const isNamed = spec.addresses?.some((text) => parsePrefixed(text)?.address.text === address.text);
+  const isOffered = !pool.outside && !isRouted(pool.spec) && !includes(pool.excluded[address.family], address.value);
+  return !!allocations.staticPortsOn(address) && !!spec.backend?.service && !!isNamed && isOffered;
+}
+
+/** Checks an address that the claim does not have yet. */
+function grantOf(claim: ClaimState, address: Address, inventory: Inventory, named: boolean): Grant | Finding {
+  const { pools = [], sharingKey } = claim.spec;
+  const pool = inventory.pools.listing(address);
+  if (!pool || (pools.length > 0 && !pools.includes(pool.name))) {
+    const reserved = inventory.network.whyReserved(address);
+    if (reserved)
+      return { reason: 'AddressReserved', message: `${address.text} is ${reserved}; ask for another address` };
+    const where = pool ? `in pool ${pool.name}, which was not asked for` : 'in no pool';
+    const message = `${address.text} is ${where}; add it to a VipPool, or ask for another address or pool`;
+    return { reason: 'AddressNotInPool', message };
+  }
+  return (
+    whyClosed(pool, claim, inventory, named || pools.length > 0) ??
+    (joinsControlPlane(claim, address, pool, inventory) ? undefined : whyWithheld(address, pool, inventory)) ??
+    whyNoMoreAddresses(pool, claim, address, inventory.allocations.usage) ??
+    whyNotJoin(claim, address, inventory.allocations) ?? { address, pool: pool.name, scheme: pool.scheme, sharingKey }
+  );
+}
+
+/** An address that nobody has yet must be reserved first, if it is an outside pool's. */
+function confirmOutside(claim: ClaimState, address: Address, inventory: Inventory): Grant | Finding | undefined {
+  const known =
+    inventory.pools.listing(address)?.outside === false || inventory.allocations.claimsOn(address).length > 0;
+  const outcome = known ? undefined : drawExactly(address, claim, inventory);
+  return outcome && (isFinding(outcome) ? outcome : grantOf(claim, address, inventory, true));
+}
+
+/** What another load balancer gave a Service is asked for before any other address. */
+function takeOver(claim: ClaimState, family: Family, inventory: Inventory): Grant | Finding | undefined {
+  const isNew = claim.ownsService && !claim.grants.some(({ address }) => address.family === family);
+  const shown = isNew ? inventory.allocations.shownBy(claim.key) : [];
+  const address = shown.find(
+    (each) => each.family === family && !inventory.network.whyReserved(each) && !inventory.whyLapsed?.(each),
+  );
+  return address && confirmOutside(claim, address, inventory);
+}
+
+/** What a restored claim had, if it could be given that anyway. A VipBinding from the backup only delays it. */
+function regain(claim: ClaimState, family: Family, inventory: Inventory): Grant | Finding | undefined {
+  const { allocations, pools } = inventory;
+  const address = claim.former?.find((each) => each.family === family);
+  const pool = address && pools.containing(address);
+  if (!pool || pool.outside || whyPassedOver(pool, claim, family, inventory)) return undefined;
+  const outcome = grantOf(claim, address, inventory, false);
+  if (!isFinding(outcome)) return outcome;
+  const isUnused = allocations.claimsOn(address).length + allocations.showing(address).length === 0;
+  return outcome.reason === 'AddressInUse' && isUnused && allocations.bindingStateOf(address) ? outcome : undefined;
+}
+
+/** `leaving` is an address that the claim is to give up, with all that share it. */
+export function acquire(
+  claim: ClaimState,
+  family: Family,
+  wanted: Prefixed | undefined,
+  inventory: Inventory,
+  leaving?: Address,
+): Grant | Finding {
+  if (wanted)
+    return confirmOutside(claim, wanted.address, inventory) ?? grantOf(claim, wanted.address, inventory, true);
+  const had = claim.grants.find((grant) => grant.address.family === family);
+  const taken = takeOver(claim, family, inventory) ?? (had ? undefined : regain(claim, family, inventory));
+  if (taken) return taken;
+  leaving ??= had && isMisplaced(had, inventory.allocations) ? had.address : undefined;
+  const shared = addressesByKey(claim, family, inventory.allocations, leaving).map((address) => {
+    const outcome = grantOf(claim, address, inventory, false);
+    return isFinding(outcome) || inventory.pools.listing(address)?.outside
+      ? outcome
+      : asPicked(outcome, inventory.allocations);
+  });
+  if (shared[0]) return shared.find((outcome) => !isFinding(outcome)) ?? shared[0];
+
+  const pools = usablePools(claim, family, inventory);
+  if (isFinding(pools)) return pools;
+  // A VipBinding in the claim's name is an allocation that was cut short before its status was written.
+  const begun = inventory.allocations
+    .boundTo(claim.uid)
+    .filter((address) => address.family === family && !inventory.allocations.isOccupied(address));
+  const refusals: Finding[] = [];
+  for (const pool of pools) {
+    const overQuota = whyNoMoreAddresses(pool, claim, { family }, inventory.allocations.usage);
+    if (overQuota) {
+      refusals.push(overQuota);
+      continue;
+    }
+    if (pool.outside) {
+      const drawn = draw(pool, { family }, claim, inventory);
+      const outcome = isFinding(drawn) ? drawn : grantOf(claim, drawn, inventory, false);
+      if (!isFinding(outcome) || outcome.reason === 'Reserving') return outcome;
+      refusals.push(outcome);
+      continue;
+    }
+    const free = firstFree(pool, family, inventory.allocations);
+    for (const address of [...begun, ...(free ? [free] : [])]) {
+      const grant = grantOf(claim, address, inventory, false);
+      if (!isFinding(grant) && grant.pool === pool.name) return asPicked(grant, inventory.allocations);
+    }
+  }
+  return (
+    refusals.find(({ reason }) => reason !== 'NoPool') ??
+    refusals[pools.length - 1] ??
+    poolExhausted(pools, family, inventory)
+  );
+}

@@ -1,0 +1,14 @@
+/** Which of the eligible nodes are the better ones for an address. */
+import type { Candidate, Needs } from './eligibility.ts';
+import { matches } from './selector.ts';
+
+export const scoreOf = ({ labels }: Candidate, { preferredNodes = [] }: Needs): number =>
+  preferredNodes.reduce((sum, { weight, selector }) => sum + (matches(selector, labels) ? weight : 0), 0);
+
+/** Those with the highest score, leaving out the last choices while there is another. */
+export function bestOf(eligible: readonly Candidate[], needs: Needs): Candidate[] {
+  const sound = eligible.filter(({ lastChoice }) => !lastChoice);
+  const choices = sound.length > 0 ? sound : eligible;
+  const highest = Math.max(...choices.map((node) => scoreOf(node, needs)));
+  return choices.filter((node) => scoreOf(node, needs) === highest);
+}

@@ -1,0 +1,61 @@
+/** Plans the fewest moves that even out the holders. */
+import { Counts } from '../../lib/counts.ts';
+
+export interface Held {
+  address: string;
+  holder: string;
+  /** The nodes that it may move to. With none, it only counts towards its holder's load. */
+  targets: string[];
+  /** The pool prefers every target to the holder. */
+  isMisplaced?: boolean;
+  endsConnections: boolean;
+}
+
+export interface Move {
+  address: string;
+  from: string;
+  to: string;
+  endsConnections: boolean;
+}
+
+/** Addresses that are alike in all that decides a move. */
+interface Group extends Omit<Held, 'address'> {
+  members: Held[];
+}
+
+function groupsOf(held: readonly Held[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const each of held.filter(({ targets }) => targets.length > 0)) {
+    const key = [each.holder, each.endsConnections, each.isMisplaced, ...each.targets].join();
+    if (!groups.has(key)) groups.set(key, { ...each, members: [] });
+    groups.get(key)!.members.push(each);
+  }
+  // Of two equal moves, the one that ends no connection is made.
+  return [...groups.values()].sort((a, b) => Number(a.endsConnections) - Number(b.endsConnections));
+}
+
+/** No address moves twice, and each move goes from the fullest node that can give to the emptiest that can take. */
+export function planRebalance(held: readonly Held[]): Move[] {
+  const loads = new Counts<string>();
+  for (const { holder } of held) loads.add(holder, 1);
+  const load = (node: string): number => loads.get(node) ?? 0;
+  const emptiest = ({ targets }: Group): string =>
+    targets.reduce((best, each) => (load(each) < load(best) ? each : best));
+  const gainOf = (group: Group): number => {
+    if (group.members.length === 0) return 0;
+    return group.isMisplaced ? Infinity : load(group.holder) - load(emptiest(group));
+  };
+
+  const [groups, moves] = [groupsOf(held), [] as Move[]];
+  for (;;) {
+    const gains = groups.map(gainOf);
+    const most = Math.max(0, ...gains);
+    // A difference of one would only be turned round.
+    if (most < 2) return moves;
+    const group = groups[gains.indexOf(most)]!;
+    const [{ address, holder: from, endsConnections }, to] = [group.members.pop()!, emptiest(group)];
+    loads.add(from, -1);
+    loads.add(to, 1);
+    moves.push({ address, from, to, endsConnections });
+  }
+}

@@ -1,0 +1,97 @@
+import { expect } from 'chai';
+import { parseAddress } from '../../../operator/api/values/address.ts';
+import { egressOf } from '../../../operator/controller/claim/egress.ts';
+import { GRANT, put, putBinding, report, startContext, VIP } from './fixture.ts';
+
+const SPEC = { backend: { service: 'web' }, egress: {} };
+const ADDRESSES = ['10.244.1.5', '10.244.2.5'];
+
+/** Two pods that the Service selects, one that it does not, and one of another namespace. */
+async function decide(change) {
+  const context = startContext();
+  const { cluster } = context;
+  const pods = ['n1', 'n2', 'n3', 'n3'].map((nodeName, index) => ({
+    key: `${index === 3 ? 'other' : 'default'}/pod-${index}`,
+    metadata: { labels: { app: index === 2 ? 'db' : 'web' } },
+    spec: { nodeName },
+    status: { podIPs: [{ ip: `10.244.${index + 1}.5` }] },
+  }));
+  put(cluster.services, 'default/web', { spec: { selector: { app: 'web' } } });
+  putBinding(cluster);
+  const claim = put(cluster.claims, 'default/web', { spec: SPEC, status: { addresses: [GRANT] } });
+  change(cluster, pods);
+  cluster.namespacePods.follow = async (store, { namespace }) =>
+    pods.filter(({ key }) => key.startsWith(namespace)).forEach(({ key, ...pod }) => put(store, key, pod));
+  cluster.namespacePods.watch('default');
+  const { status, verdict } = egressOf(claim, [parseAddress(VIP)], context);
+  return { ...verdict, pods: status?.nodes.flatMap((node) => node.pods), inside: status?.inside };
+}
+
+const rival = (creationTimestamp) => (cluster) =>
+  put(cluster.claims, 'default/rival', {
+    metadata: { creationTimestamp },
+    spec: SPEC,
+    status: { egress: { nodes: [{ name: 'n1', pods: [ADDRESSES[0]] }] } },
+  });
+
+function ownedElsewhere(cluster) {
+  put(cluster.claims, 'other/owner', { spec: {}, status: { addresses: [GRANT] } });
+  putBinding(cluster, { owner: { namespace: 'other', name: 'owner', uid: 'other/owner' } });
+}
+
+describe("a claim's egress", () => {
+  const exhausted = [{ address: VIP, destination: '198.51.100.1:443/TCP' }];
+  for (const [title, change, reason, pods, words] of [
+    ['has the pods that its Service selects, in its own namespace', () => {}, 'EgressActive', ADDRESSES, VIP],
+    [
+      'leaves a pod to an older claim',
+      rival('2025-01-01T00:00:00Z'),
+      'EgressConflict',
+      [ADDRESSES[1]],
+      'pod-0 leaves by rival',
+    ],
+    ['takes a pod from a younger claim', rival('2027-01-01T00:00:00Z'), 'EgressActive', ADDRESSES, VIP],
+    ["is refused on another namespace's address", ownedElsewhere, 'EgressUnavailable', undefined, 'another namespace'],
+    [
+      'is refused with no selector',
+      (cluster) => put(cluster.services, 'default/web', { spec: {} }),
+      'EgressUnavailable',
+      undefined,
+      'no selector',
+    ],
+    [
+      "never takes a node's own traffic",
+      (_, [pod]) => (pod.spec.hostNetwork = true),
+      'EgressUnavailable',
+      [ADDRESSES[1]],
+      'hostNetwork',
+    ],
+    [
+      'drops a finished pod, whose address may be reused',
+      (_, [pod]) => (pod.status.phase = 'Failed'),
+      'EgressActive',
+      [ADDRESSES[1]],
+      VIP,
+    ],
+    [
+      'tells of a lack of ports',
+      (cluster) => report(cluster, 'n2', { exhausted }),
+      'SourcePortsExhausted',
+      ADDRESSES,
+      'n2 towards 198.51.100.1:443/TCP',
+    ],
+  ]) {
+    it(title, async () => {
+      const outcome = await decide(change);
+      expect(outcome).to.deep.include({ reason, pods });
+      expect(outcome.message).to.contain(words);
+    });
+  }
+
+  it("counts the nodes and their pods' ranges as inside", async () => {
+    const { inside } = await decide((cluster) =>
+      put(cluster.nodes, 'n1', { spec: { podCIDRs: ['10.244.1.0/24', 'fd00::/64'] } }),
+    );
+    expect(inside).to.deep.equal(['10.244.1.0-10.244.1.255', '192.0.2.11-192.0.2.13']);
+  });
+});
