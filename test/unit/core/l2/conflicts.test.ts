@@ -1,0 +1,173 @@
+import { expect } from 'chai';
+import { parseAddress } from '../../../../operator/api/values/address.ts';
+import { expectClientsRight, expectClientsStay, expectOneHolder, holders, names, onEverySeed } from './scenario.ts';
+import { Simulation } from './simulation.ts';
+
+describe('a second holder, simulated', () => {
+  it('makes a holder that was alone let go at once, long before the other might', () =>
+    onEverySeed(
+      (lan, binding, holder) => {
+        holder.side = 1;
+        lan.run(1500);
+        holder.side = 0;
+        lan.run(150);
+        expect(names(lan.holdersOf(binding)))
+          .to.have.length(1)
+          .and.not.to.include(holder.name);
+      },
+      { vips: 1 },
+    ));
+
+  it('keeps an address where it is served while the holder that was alone is slow to let go', () =>
+    onEverySeed(
+      (lan, binding, holder) => {
+        holder.side = 1;
+        lan.run(1500);
+        const [serving] = lan.holdersOf(binding).filter((node) => node !== holder);
+        Object.assign(holder, { side: 0, pausedUntil: lan.now + 150 + lan.random.below(400) });
+        lan.run(1500, () => expect(names(lan.holdersOf(binding))).to.include(serving.name));
+        expectOneHolder(lan);
+      },
+      { vips: 1 },
+    ));
+
+  for (const earlierMs of [50, 2000, 2050, 2100, 9000])
+    it(`moves an address once, and keeps clients with a holder, when a Lease lapses ${earlierMs} ms before the address`, () =>
+      onEverySeed(
+        (lan, binding, holder) => {
+          const standby = binding.nodes[1];
+          lan.stopAgent(holder);
+          holder.kernel.set(binding.address.text, lan.now + earlierMs + 100);
+          holder.agent = 'gone';
+          lan.run(250);
+          lan.run(earlierMs + 2000, () => expectClientsStay(lan, [[standby]]));
+          expect(names(lan.takes.map(({ node }) => node))).to.deep.equal([standby]);
+          expect(holders(lan)).to.deep.equal([[standby]]);
+        },
+        { vips: 1 },
+      ));
+
+  it('keeps an address that was moved from a stalled agent, asks it seldom, and is the one holder once that runs again', () =>
+    onEverySeed(
+      (lan, binding, holder) => {
+        const target = lan.random.pick(lan.nodes.filter((node) => node !== holder));
+        holder.pausedUntil = lan.now + 6000;
+        binding.moveTo = target.name;
+        lan.run(3000);
+        target.asked = [];
+        lan.run(2000, () => expect(lan.holdersOf(binding)).to.include(target));
+        expect(target.asked.length).to.be.below(100);
+        lan.run(2500);
+        expect(holders(lan)).to.deep.equal([[target.name]]);
+        expectClientsRight(lan);
+      },
+      { vips: 1, nodes: 2 },
+    ));
+
+  it('hands over on a planned move with no moment unheld, also from a holder whose view is stale', () =>
+    onEverySeed((lan, binding, holder) => {
+      const target = lan.random.pick(lan.nodes.filter((node) => node !== holder));
+      if (lan.random.next() < 0.5) holder.staleUntil = Infinity;
+      binding.moveTo = target.name;
+      lan.run(1200, () => expect(lan.holdersOf(binding).length).to.be.above(0));
+      expect(names(lan.holdersOf(binding))).to.deep.equal([target.name]);
+      lan.run(8000);
+      expect(lan.takes).to.have.length(1);
+      expectClientsRight(lan);
+    }));
+
+  it('makes a node that was alone give way within a second, whether it was a holder or a standby', () =>
+    onEverySeed((lan) => {
+      const node = lan.random.pick(lan.nodes);
+      lan.apiUp = lan.random.next() < 0.5;
+      node.side = 1;
+      lan.run(2000 + lan.random.below(3000));
+      const serving = holders(lan).map((list) => list.filter((name) => name !== node.name));
+      node.side = 0;
+      lan.run(1000, () => expectClientsStay(lan, serving));
+      expect(holders(lan)).to.deep.equal(serving);
+    }));
+
+  it('leaves one holder, which has announced, within a second of any partition healing', () =>
+    onEverySeed((lan) => {
+      for (const node of lan.nodes) node.side = lan.random.below(3);
+      lan.run(3000);
+      for (const node of lan.nodes) node.side = 0;
+      lan.run(1000);
+      expectOneHolder(lan);
+      expectClientsRight(lan);
+    }));
+
+  it('leaves one holder within a second when every node was alone, as after the restart of a switch', () =>
+    onEverySeed((lan) => {
+      lan.nodes.forEach((node, index) => (node.side = index + 1));
+      lan.run(3000);
+      for (const node of lan.nodes) node.side = 0;
+      lan.run(1000);
+      expectOneHolder(lan);
+      expectClientsRight(lan);
+    }));
+
+  it('settles between two nodes that have no gateway to tell which was alone', () =>
+    onEverySeed(
+      (lan, _, holder) => {
+        holder.side = 1;
+        lan.run(2000);
+        holder.side = 0;
+        lan.run(1000, () => expect(holders(lan).every((list) => list.length > 0)).to.equal(true));
+        expectOneHolder(lan);
+        expectClientsRight(lan);
+      },
+      { nodes: 2, gateway: false },
+    ));
+
+  it('leaves an address to a stranger who answers for it, names the MAC, and takes it once the stranger stops', () => {
+    const lan = new Simulation({ seed: 1, nodes: 3, vips: 1 });
+    const { text } = lan.bindings[0].address;
+    lan.strangers.push({ mac: '02:00:00:00:00:aa', side: 0, kernel: new Map([[text, Infinity]]) });
+    lan.run(10_000);
+    expect(lan.takes).to.have.length(0);
+    expect(lan.nodes[0].machine.roleOf(text, lan.now)).to.deep.equal({ is: 'blocked', mac: '02:00:00:00:00:aa' });
+    lan.strangers = [];
+    lan.run(500);
+    expect(holders(lan)).to.deep.equal([['n0']]);
+  });
+
+  for (const [moment, delayMs] of Object.entries({ before: -400, 'just before': -5, after: 3000 })) {
+    it(`leaves a stranger's address alone on a node that is cut off ${moment} it is told of it`, () =>
+      onEverySeed(
+        (lan) => {
+          const [node, address] = [lan.nodes[0], parseAddress('192.0.2.250')];
+          const cutOff = () => (node.side = 1);
+          const assign = () => lan.assignNew(address, node);
+          lan.strangers.push({ mac: '02:00:00:00:00:aa', side: 0, kernel: new Map([[address.text, Infinity]]) });
+          const [first, second] = delayMs < 0 ? [cutOff, assign] : [assign, cutOff];
+          const expectUntaken = () => expect(lan.holdersOf({ address })).to.deep.equal([]);
+          first();
+          lan.run(Math.abs(delayMs));
+          second();
+          lan.run(3000 + lan.random.below(100), expectUntaken);
+          node.side = 0;
+          lan.run(2000, expectUntaken);
+        },
+        { seeds: 10 },
+      ));
+  }
+
+  it('reports a stranger who starts to answer for a held address, keeps the address, and announces once it stops', () =>
+    onEverySeed(
+      (lan, { address }, holder) => {
+        const mac = '02:00:00:00:00:aa';
+        const strangerOf = () => holder.machine.roleOf(address.text, lan.now).stranger;
+        lan.strangers.push({ mac, side: 0, kernel: new Map([[address.text, Infinity]]) });
+        lan.client.set(address.text, { name: 'the stranger' });
+        lan.run(2000 * lan.bindings.length + 4000);
+        expect(strangerOf()).to.equal(mac);
+        lan.strangers = [];
+        lan.run(5000);
+        expect([strangerOf(), lan.takes]).to.deep.equal([undefined, []]);
+        expectClientsRight(lan);
+      },
+      { seeds: 10 },
+    ));
+});
