@@ -1,3 +1,4 @@
+import pProps from 'p-props';
 import { type Address, addressOfBinding, bindingName, parseAddresses } from '../api/values/address.ts';
 import { type AgentReport, nodeOfLease, reportOf } from '../api/agent-report.ts';
 import type { BerthNode } from '../api/berth-node.ts';
@@ -152,50 +153,21 @@ export class Snapshot {
       const all = await connection.list(kind);
       return forbidden.delete(kind.plural) ? connection.list(kind, { namespace }) : all;
     };
-    const [
-      pools,
-      claims,
-      bindings,
-      services,
-      slices,
-      nodes,
-      namespaces,
-      leases,
-      berthNodes,
-      bgpPeers,
-      dhcpLeases,
-      serviceCidrs,
-    ] = await Promise.all([
-      connection.list(Kinds.pool),
-      widest(Kinds.claim),
-      connection.list(Kinds.binding),
-      widest(Kinds.service),
-      widest(Kinds.endpointSlice),
-      connection.list(Kinds.node),
-      connection.list(Kinds.namespace),
-      connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),
-      connection.list(Kinds.berthNode),
-      connection.list(Kinds.bgpPeer),
-      connection.list(Kinds.dhcpLease),
-      connection.list(Kinds.serviceCidr),
-    ]);
-    return new Snapshot(
-      {
-        pools,
-        claims,
-        bindings,
-        services,
-        slices,
-        nodes,
-        namespaces,
-        leases,
-        berthNodes,
-        bgpPeers,
-        dhcpLeases,
-        serviceCidrs,
-      },
-      forbidden,
-    );
+    const lists = await pProps({
+      pools: connection.list(Kinds.pool),
+      claims: widest(Kinds.claim),
+      bindings: connection.list(Kinds.binding),
+      services: widest(Kinds.service),
+      slices: widest(Kinds.endpointSlice),
+      nodes: connection.list(Kinds.node),
+      namespaces: connection.list(Kinds.namespace),
+      leases: connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),
+      berthNodes: connection.list(Kinds.berthNode),
+      bgpPeers: connection.list(Kinds.bgpPeer),
+      dhcpLeases: connection.list(Kinds.dhcpLease),
+      serviceCidrs: connection.list(Kinds.serviceCidr),
+    });
+    return new Snapshot(lists, forbidden);
   }
 
   readonly slicesOf = (service: string): EndpointSlice[] => this.#slices.get(service);
