@@ -31,3 +31,9 @@ export interface Context {
   /** The names of the VipBindings that are being marked as released. */
   releasing: ReadonlySet<string>;
 }
+
+/** The pods' CIDRs, by the Nodes and by the settings. */
+export const podRangesOf = ({ cluster, settings }: Context): string[] => [
+  ...cluster.registry.members.flatMap((node) => node.podRanges ?? []),
+  ...(settings.podRanges ?? []),
+];

@@ -5,6 +5,7 @@ import { namedBy } from '../../api/kubernetes.ts';
 import { Annotation } from '../../api/names.ts';
 import { type Address, parsePrefixed } from '../../api/values/address.ts';
 import { quote } from '../../api/values/text.ts';
+import { namesAddress } from '../../core/ipam/address-request.ts';
 import { type ClaimState, isPod } from '../../core/ipam/claim-state.ts';
 import type { Pool } from '../../core/pools/pool.ts';
 import { type Inventory, usageOf, whyPassedOver } from '../../core/pools/pool-access.ts';
@@ -29,8 +30,7 @@ interface Change {
 function whyBound(claim: ClaimState, address: Address, pool: Pool, inventory: Inventory): string | undefined {
   const { key, spec, grants } = claim;
   if (isPod(claim)) return 'pods have it; exclude it from its pool, and replace them';
-  if (spec.addresses?.some((text) => parsePrefixed(text)?.address.text === address.text))
-    return `${key} asks for this very address; edit that`;
+  if (namesAddress(spec, address)) return `${key} asks for this very address; edit that`;
   if (spec.pools?.length && !spec.pools.includes(pool.name))
     return `${key} names other pools; add ${pool.name} to them`;
   const scheme = spec.scheme ?? grants.find((grant) => grant.address.text === address.text)?.scheme;

@@ -11,7 +11,7 @@ import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import { byAge, claimStateOf } from '../../core/ipam/claim-state.ts';
 import { matches } from '../../core/placement/selector.ts';
 import type { Cluster } from '../cache/cluster.ts';
-import type { Context } from '../context.ts';
+import { type Context, podRangesOf } from '../context.ts';
 import { directVipOf } from './service-path.ts';
 
 interface Egress {
@@ -93,7 +93,8 @@ function verdictOn(selection: Selection, addresses: Address[], cluster: Cluster)
   };
 }
 
-export function egressOf(claim: LoadBalancerClaim, addresses: Address[], { cluster, settings }: Context): Egress {
+export function egressOf(claim: LoadBalancerClaim, addresses: Address[], context: Context): Egress {
+  const { cluster } = context;
   const { metadata, spec, status: before } = claim;
   if (!spec.egress || addresses.length === 0) return {};
   const refusal = whyNone(claim, addresses, cluster);
@@ -113,10 +114,9 @@ export function egressOf(claim: LoadBalancerClaim, addresses: Address[], { clust
     rivalFor: (address) => rivals.get(address),
     before: before?.egress,
   });
-  const podRanges = [...registry.members.flatMap((node) => node.podRanges ?? []), ...(settings.podRanges ?? [])];
   const inside = insideOf(
     registry.members,
-    podRanges,
+    podRangesOf(context),
     addresses.map(({ family }) => family),
   );
   const { nodes, routed } = selection;

@@ -5,7 +5,7 @@ import { RETRY_OCCUPIED_MS } from '../../core/pools/pool-history.ts';
 import { hasStatus } from '../../kube/client.ts';
 import type { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
-import type { Context } from '../context.ts';
+import { type Context, podRangesOf } from '../context.ts';
 import type { ExternalIpam } from '../ipam/external-ipam.ts';
 import { Reconciler } from '../reconciler.ts';
 import { statusOf } from './status.ts';
@@ -40,7 +40,7 @@ export class PoolReconciler extends Reconciler {
 
   protected async reconcile(name: string): Promise<void> {
     if (name === SERVICE_RANGES) return this.#readServiceRanges();
-    const { cluster, client, events, settings } = this.context;
+    const { cluster, client, events } = this.context;
     const resource = cluster.pools.get(name);
     const pool = cluster.inventory.pools.named(name);
     if (!resource || !pool || !this.#serviceRanges) return;
@@ -53,11 +53,9 @@ export class PoolReconciler extends Reconciler {
         .flatMap((each) => cluster.allocations.bindingStateOf(each)?.occupant ?? []);
       history.review(new Date(), new Set(answering));
     }
-    const { members } = cluster.registry;
-    const podRanges = [...members.flatMap((node) => node.podRanges ?? []), ...(settings.podRanges ?? [])];
     const status = statusOf(resource, cluster.inventory, this.#ipam.sessionOf(name)?.verdict, {
-      clusterRanges: [...this.#serviceRanges, ...podRanges],
-      knowsSubnets: members.some(({ links }) => links.length > 0),
+      clusterRanges: [...this.#serviceRanges, ...podRangesOf(this.context)],
+      knowsSubnets: cluster.registry.members.some(({ links }) => links.length > 0),
     });
     if (!status) return;
     // A timer of its own, as the queue's would swallow the shorter one for usage.

@@ -1,4 +1,4 @@
-import { FAMILIES, type Family, parsePrefixed, type Prefixed } from '../../api/values/address.ts';
+import { type Address, FAMILIES, type Family, parsePrefixed, type Prefixed } from '../../api/values/address.ts';
 import { type ClaimSpec, formatListener, wantsDhcp } from '../../api/claim.ts';
 import { quote } from '../../api/values/text.ts';
 import { readSourceRanges } from '../forwarding/source-ranges.ts';
@@ -28,6 +28,9 @@ function listenerErrors(claim: Pick<ClaimState, 'spec'>): string[] {
     ...repeats.map((listener) => `${formatListener(listener)} is listed twice`),
   ];
 }
+
+export const namesAddress = ({ addresses = [] }: ClaimSpec, address: Address): boolean =>
+  addresses.some((text) => parsePrefixed(text)?.address.text === address.text);
 
 const egressErrors = ({ egress }: ClaimSpec): string[] =>
   readSourceRanges(egress?.to).invalid.map((text) => `the egress destination ${quote(text)} is not a CIDR`);

@@ -1,8 +1,9 @@
 /** Finds an address for a claim that lacks one, or that is to leave the one that it has. */
-import { type Address, type Family, parsePrefixed, type Prefixed } from '../../api/values/address.ts';
+import { type Address, type Family, type Prefixed } from '../../api/values/address.ts';
 import { isRouted } from '../../api/bgp.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { includes } from '../../lib/intervals.ts';
+import { namesAddress } from './address-request.ts';
 import { asPicked, isMisplaced } from './occupied.ts';
 import { draw, drawExactly } from './external.ts';
 import {
@@ -22,9 +23,8 @@ import type { Grant, ClaimState } from './claim-state.ts';
 
 /** A Service gets the control plane's address only by naming it, and only from a pool that lists it. */
 function joinsControlPlane({ spec }: ClaimState, address: Address, pool: Pool, { allocations }: Inventory): boolean {
-  const isNamed = spec.addresses?.some((text) => parsePrefixed(text)?.address.text === address.text);
   const isOffered = !pool.outside && !isRouted(pool.spec) && !includes(pool.excluded[address.family], address.value);
-  return !!allocations.staticPortsOn(address) && !!spec.backend?.service && !!isNamed && isOffered;
+  return !!allocations.staticPortsOn(address) && !!spec.backend?.service && namesAddress(spec, address) && isOffered;
 }
 
 /** Checks an address that the claim does not have yet. */

@@ -3,6 +3,15 @@ import { parseAddress } from '../../../../operator/api/values/address.ts';
 import { expectClientsRight, expectClientsStay, expectOneHolder, holders, names, onEverySeed } from './scenario.ts';
 import { Simulation } from './simulation.ts';
 
+function expectOneHolderAfterSplit(lan, sideOf) {
+  lan.nodes.forEach((node, index) => (node.side = sideOf(index)));
+  lan.run(3000);
+  for (const node of lan.nodes) node.side = 0;
+  lan.run(1000);
+  expectOneHolder(lan);
+  expectClientsRight(lan);
+}
+
 describe('a second holder, simulated', () => {
   it('makes a holder that was alone let go at once, long before the other might', () =>
     onEverySeed(
@@ -89,24 +98,10 @@ describe('a second holder, simulated', () => {
     }));
 
   it('leaves one holder, which has announced, within a second of any partition healing', () =>
-    onEverySeed((lan) => {
-      for (const node of lan.nodes) node.side = lan.random.below(3);
-      lan.run(3000);
-      for (const node of lan.nodes) node.side = 0;
-      lan.run(1000);
-      expectOneHolder(lan);
-      expectClientsRight(lan);
-    }));
+    onEverySeed((lan) => expectOneHolderAfterSplit(lan, () => lan.random.below(3))));
 
   it('leaves one holder within a second when every node was alone, as after the restart of a switch', () =>
-    onEverySeed((lan) => {
-      lan.nodes.forEach((node, index) => (node.side = index + 1));
-      lan.run(3000);
-      for (const node of lan.nodes) node.side = 0;
-      lan.run(1000);
-      expectOneHolder(lan);
-      expectClientsRight(lan);
-    }));
+    onEverySeed((lan) => expectOneHolderAfterSplit(lan, (index) => index + 1)));
 
   it('settles between two nodes that have no gateway to tell which was alone', () =>
     onEverySeed(
