@@ -173,8 +173,8 @@ export const REMEDIES = {
       'Correct the field that the message names.',
     ],
     PasswordUnavailable: [
-      "The peer's Secret is missing or unusable. No session runs without the password.",
-      "Put it under the key password of that Secret, in Berth's namespace.",
+      "The peer's Secret is missing or unusable, or cannot be copied for the agents. No session runs without the password.",
+      "Put it under the key password of that Secret, in Berth's namespace, or act on the error that the message quotes.",
     ],
     NoNodeSelected: ['No node is to speak with the router.', "Correct the peer's nodeSelector, or label the nodes."],
   },

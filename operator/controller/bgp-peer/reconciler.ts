@@ -2,6 +2,7 @@ import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { PASSWORD_MS } from '../../core/bgp/timings.ts';
+import { messageOf } from '../../lib/log.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
@@ -16,7 +17,7 @@ const SESSIONS_DELAY_MS = 250;
 
 /** Writes each BgpPeer's status, and hands the passwords to the agents. */
 export class BgpPeerReconciler extends Reconciler {
-  /** Absent until the Secrets have been read. */
+  /** Absent until the first attempt to read the Secrets has ended. */
   #passwordFaults?: Map<string, string>;
 
   constructor(context: Context, queue: Queue) {
@@ -52,8 +53,16 @@ export class BgpPeerReconciler extends Reconciler {
   async #copyPasswords(): Promise<Outcome> {
     const { bgpPeers } = this.context.cluster;
     const peers = bgpPeers.values().filter(({ spec }) => spec.passwordSecret);
-    this.#passwordFaults = await copyPasswords(peers, this.context);
-    this.queue.addAll(bgpPeers.keys());
+    try {
+      this.#passwordFaults = await copyPasswords(peers, this.context);
+    } catch (error) {
+      // Statuses wait for the first copy. A later one that fails leaves them as they are.
+      const fault = `the controller cannot copy the password: ${messageOf(error)}`;
+      this.#passwordFaults ??= new Map(peers.map(({ metadata }) => [metadata.name, fault]));
+      throw error;
+    } finally {
+      this.queue.addAll(bgpPeers.keys());
+    }
     return peers.length > 0 ? { againInMs: PASSWORD_MS } : undefined;
   }
 }
