@@ -21,19 +21,14 @@ export interface Reservation {
   address: Address;
   prefixLength?: number;
   node?: string;
-  /** For a record that expires: when to renew it, by `performance.now()`. */
-  renewAt?: number;
   /** Why it may soon be lost. */
   warning?: Finding;
 }
 
 export interface AddressSource {
   allocate: (request: Request) => Promise<Reservation>;
-  /**
-   * Called when the request has changed, and at `renewAt`. Nothing if the record is gone, or is no longer under the
-   * request's key.
-   */
-  renew: (id: string, request: Request) => Promise<Reservation | undefined>;
+  /** Called when the request has changed. Nothing if the record is gone, or is no longer under the request's key. */
+  update: (id: string, request: Request) => Promise<Reservation | undefined>;
   /** A record that is gone counts as released. */
   release: (reservation: Reservation) => Promise<void>;
   /** Every record of the cluster whose key starts like this. */

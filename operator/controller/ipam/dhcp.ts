@@ -51,7 +51,7 @@ export class Dhcp implements AddressSource {
   }
 
   /** The agent keeps the time, and the server is told nothing of ports. */
-  async renew(id: string): Promise<Reservation | undefined> {
+  async update(id: string): Promise<Reservation | undefined> {
     return (await this.list()).find((reservation) => reservation.id === id);
   }
 

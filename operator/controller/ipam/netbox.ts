@@ -73,7 +73,7 @@ export class NetBox implements AddressSource {
     );
   }
 
-  async renew(id: string, request: Request): Promise<Reservation | undefined> {
+  async update(id: string, request: Request): Promise<Reservation | undefined> {
     const entry = await this.#readOwn(id, request.key);
     const description = descriptionOf(request);
     if (entry && entry.description !== description)

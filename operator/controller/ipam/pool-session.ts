@@ -96,7 +96,7 @@ export class PoolSession {
     if (!reservation || !this.#hooks.needs(reservation)) this.#auditIn(TIDY_MS);
   }
 
-  /** What an address's VipBinding should say of its record. It also has the record renewed, when that is due or `details` change. */
+  /** What an address's VipBinding should say of its record. It also has the record updated when `details` change. */
   track(address: Address, stored: OutsideRecord | undefined, details: Details): OutsideRecord | undefined {
     const { source, cluster } = this.settings;
     const found = this.#find(address, stored);
@@ -105,10 +105,8 @@ export class PoolSession {
     if (found?.address.text !== address.text) return stored && isSameKind ? { ...stored, source } : stored;
     const { id, key, node, prefixLength } = found;
     const sent = this.#sent.get(id) ?? (stored?.id === id ? stored.sent : undefined);
-    const dueAt = sent === digestOf(details) ? found.renewAt : 0;
-    const renew = (): Promise<void> => this.#update(found, { ...details, key, cluster, address });
-    if (dueAt === undefined) this.#tasks.remove(`update ${id}`);
-    else this.#tasks.add(`update ${id}`, renew, Math.max(0, dueAt - performance.now()));
+    if (sent === digestOf(details)) this.#tasks.remove(`update ${id}`);
+    else this.#tasks.add(`update ${id}`, () => this.#update(found, { ...details, key, cluster, address }));
     return { id, key, source, node, prefixLength, sent };
   }
 
@@ -203,7 +201,7 @@ export class PoolSession {
 
   async #update({ id, address }: Reservation, request: Request): Promise<void> {
     if (!this.#records?.get(id)) return;
-    const updated = await this.#source.renew(id, request);
+    const updated = await this.#source.update(id, request);
     if (updated) this.#records.set(id, updated);
     else this.#records.delete(id);
     this.#sent.set(id, digestOf(request));

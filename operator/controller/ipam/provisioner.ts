@@ -38,7 +38,7 @@ export class Provisioner implements AddressSource {
     return this.#reservationOf({ ...reply.read(recordSchema), key }, family);
   }
 
-  async renew(id: string, request: Request): Promise<Reservation | undefined> {
+  async update(id: string, request: Request): Promise<Reservation | undefined> {
     const reply = await this.#http.call({ method: 'PUT', path: pathOf(id), body: bodyOf(request), expected: [404] });
     return reply.status === 404
       ? undefined
