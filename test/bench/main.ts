@@ -61,7 +61,7 @@ async function installWithPool(lab) {
     metadata: { name: 'wide' },
     spec: { addresses: [WIDE_POOL] },
   };
-  await lab.on('client', ['kubectl', 'apply', '-f', '-'], { input: JSON.stringify(pool) });
+  await lab.apply(JSON.stringify(pool));
 }
 
 const contenders = [

@@ -58,14 +58,15 @@ describe('a cluster with BGP', () => {
   it('follows a password in a Secret, shows it nowhere, and never goes without it', async () => {
     const frr = await startRouter();
     const setPassword = (password) =>
-      lab.on('client', ['kubectl', 'apply', '--server-side', '-f', '-'], {
-        input: JSON.stringify({
+      lab.apply(
+        JSON.stringify({
           apiVersion: 'v1',
           kind: 'Secret',
           metadata: { name: 'md5', namespace: 'berth-system' },
           stringData: { password },
         }),
-      });
+        '--server-side',
+      );
     afterwards(() => inBerth('delete', 'secret', 'md5', '--ignore-not-found'));
     const [signed, plain] = peersFor();
     await api.create('bgpPeer', signed.name, { spec: { ...signed.spec, passwordSecret: 'md5' } });

@@ -12,16 +12,7 @@ import { routedTo, routePool } from './routing.ts';
 
 const EXCLUDED = { 'node.kubernetes.io/exclude-from-external-load-balancers': '' };
 const pageFrom = (vip) =>
-  lab.on('far', [
-    'timeout',
-    '10',
-    'busybox',
-    'wget',
-    '-Y',
-    'off',
-    '-qO-',
-    `http://${vip.includes(':') ? `[${vip}]` : vip}:8080/`,
-  ]);
+  lab.wget('far', `http://${vip.includes(':') ? `[${vip}]` : vip}:8080/`, { timeoutMs: 10_000 });
 const WEB = { ...BOTH, ports: [{ name: 'http', port: 8080, targetPort: 7780 }] };
 
 describe('a pool that is announced by BGP', () => {

@@ -1,6 +1,7 @@
 // What every end-to-end test starts from: a pool of both families, and an echo server on each node.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards, undoAll } from '../lab/afterwards.ts';
 import { Api } from '../lab/clients/api.ts';
 import { Lab } from '../lab/lab.ts';
 import { holdersOf, macOf, mend, NODES, setSwitchRules } from '../lab/cluster/network.ts';
@@ -16,10 +17,7 @@ export const BOTH = { ipFamilyPolicy: 'RequireDualStack' };
 /** Keeps the backend off the nodes that tests cut off, or endpoint updates would be tested too. */
 export const BEHIND_N3 = { ...BOTH, selector: { app: 'echo', node: 'n3' } };
 
-const undoing = [];
-
-/** Registers a step that puts the cluster back, whether or not the test passes. */
-export const afterwards = (undo) => undoing.push(undo);
+export { afterwards };
 
 export async function startEcho(name, node, labels) {
   if (!(await api.get('pod', name))) await api.create('pod', name, echoPod(node, { labels }));
@@ -34,7 +32,7 @@ export async function setUp() {
 export async function tearDown() {
   for (const node of NODES) await mend(lab, node);
   await setSwitchRules(lab);
-  for (const undo of undoing.splice(0).reverse()) await undo();
+  await undoAll();
   if (!(await lab.kubectl('get', 'crds', '--output=name')).includes('berth.dev')) return;
   await api.clear();
   // After an outage the garbage collector rests for up to a minute. A deleted Service's EndpointSlices would stay that
@@ -104,8 +102,7 @@ export async function expectServedBy(vips, node, link) {
   }
 }
 
-export const scrapeAgent = (node) =>
-  lab.on(node, ['busybox', 'wget', '-Y', 'off', '-qO-', 'http://127.0.0.1:9642/metrics']);
+export const scrapeAgent = (node) => lab.wget(node, 'http://127.0.0.1:9642/metrics');
 
 /** Waits until every agent's BerthNode does, or does not, hold a text. */
 export const agentsReport = (text, expected = true) =>

@@ -58,10 +58,7 @@ for (const mode of ['KubeProxy', 'NAT', 'Direct']) {
       await servedBy(vips, ['echo-n2']);
       for (const vip of vips) expect((await ask('tcp', vip, 80)).from).to.equal(ownAddress('client', vip));
       const { healthCheckNodePort } = (await api.get('service', 'web')).spec;
-      const isHealthy = (node) =>
-        succeeds(
-          lab.on('client', ['busybox', 'wget', '-Y', 'off', '-qO-', `http://${ipv4Of(node)}:${healthCheckNodePort}/`]),
-        );
+      const isHealthy = (node) => succeeds(lab.wget('client', `http://${ipv4Of(node)}:${healthCheckNodePort}/`));
       await until('the health checks', async () =>
         expect(await Promise.all(NODES.map(isHealthy))).to.deep.equal([false, true, false]),
       );

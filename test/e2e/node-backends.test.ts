@@ -31,8 +31,7 @@ describe('node backends', () => {
     const [{ address }] = (await api.claimWith(NAME, 'Ready', 'Serving')).status.addresses;
     const answering = async () => {
       const nodes = new Set();
-      for (let round = 0; round < 6; round++)
-        nodes.add(await lab.on('far', ['busybox', 'wget', '-Y', 'off', '-qO-', `http://${address}:9000/`]));
+      for (let round = 0; round < 6; round++) nodes.add(await lab.wget('far', `http://${address}:9000/`));
       return [...nodes].sort();
     };
     await api.claimWith(NAME, 'BackendsHealthy', 'Healthy');

@@ -11,8 +11,7 @@ import { afterwards, lab } from './fixture.ts';
 
 export const PLANE = { vip: '192.0.2.100', nodes: ['n1', 'n2'], certificate: join(lab.folder, 'plane.crt') };
 
-export const askStaticAgent = (node, path) =>
-  lab.on(node, ['busybox', 'wget', '-Y', 'off', '-qO-', `http://127.0.0.1:9643${path}`]);
+export const askStaticAgent = (node, path) => lab.wget(node, `http://127.0.0.1:9643${path}`);
 
 export async function placeStaticPods(...flags) {
   const peers = PLANE.nodes.map(ipv4Of).join();

@@ -214,9 +214,9 @@ describe("a pod's own ports", () => {
         selector: { matchLabels: { app: 'fixed' } },
         template: template(node),
       };
-      return lab.on('client', ['kubectl', 'apply', '-f', '-'], {
-        input: JSON.stringify({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'fixed' }, spec }),
-      });
+      return lab.apply(
+        JSON.stringify({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'fixed' }, spec }),
+      );
     };
     afterwards(() => lab.kubectl('delete', 'statefulset', 'fixed'));
     await apply('n2');

@@ -273,7 +273,7 @@ describe('berth import', () => {
         data: { 'range-global': '192.0.2.10-192.0.2.19', 'cidr-lab': '0.0.0.0/32' },
       });
       const { stdout } = await berth(['import', 'kube-vip']).finally(() => api.delete('configMap', name));
-      const applied = await lab.on('client', ['kubectl', 'apply', '--dry-run=server', '-f', '-'], { input: stdout });
+      const applied = await lab.apply(stdout, '--dry-run=server');
       expect(applied).to.contain('vippool.berth.dev/global created').and.contain('vippool.berth.dev/lab created');
     }
     expect((await berth(['import', 'metallb'])).stderr).to.equal('berth: found no IPAddressPool in the cluster\n');

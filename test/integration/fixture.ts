@@ -12,10 +12,7 @@ import { until } from '../lab/shell.ts';
 
 export const lab = Lab.current();
 export const api = new Api(lab.kubeconfig);
-export const apply = (...items) =>
-  lab.on('client', ['kubectl', 'apply', '-f', '-'], {
-    input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
-  });
+export const apply = (...items) => lab.apply(JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
 
 let installed;
 

@@ -14,8 +14,7 @@ const FOREIGN = [
 ];
 
 const read = (path) => readFileSync(path, 'utf8');
-const dryRun = (input) =>
-  lab.on('client', ['kubectl', 'apply', '--dry-run=server', '--validate=strict', '-f', '-'], { input });
+const dryRun = (input) => lab.apply(input, '--dry-run=server', '--validate=strict');
 
 /** A block with no apiVersion holds the chart's values. kubeadm's settings reach an API server only inside a ConfigMap. */
 function manifestsOf(block) {

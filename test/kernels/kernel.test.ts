@@ -1,6 +1,7 @@
 // Emulation is slow, so nothing here is timed.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards, undoAll } from '../lab/afterwards.ts';
 import { parseAddress } from '../../operator/api/values/address.ts';
 import { diagnosed } from '../lab/clients/cli.ts';
 import { accepts } from '../lab/clients/traffic.ts';
@@ -39,9 +40,6 @@ const addressIn = ({ from }) =>
     ),
   ).text;
 
-const undoing = [];
-const afterwards = (undo) => undoing.push(undo);
-
 async function expectServed(vips, { direct }) {
   for (const vip of vips) {
     for (const protocol of ['tcp', 'udp']) {
@@ -75,7 +73,7 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
   });
   after(keepLogs);
   afterEach(async () => {
-    for (const undo of undoing.splice(0).reverse()) await undo();
+    await undoAll();
     await api.clear(['service', 'endpointSlice', 'bgpPeer']);
   });
 

@@ -24,9 +24,7 @@ export async function demo(): Promise<void> {
     await until('the claim', () => lab.kubectl('wait', '--for=condition=Ready', 'loadbalancerclaim/web'));
   });
   const vip = await lab.kubectl('get', 'service', 'web', '--output=jsonpath={.status.loadBalancer.ingress[0].ip}');
-  const page = await until('the page', () =>
-    lab.on('client', ['busybox', 'wget', '-Y', 'off', '-qO-', `http://${vip}/`], { timeoutMs: 2000 }),
-  );
+  const page = await until('the page', () => lab.wget('client', `http://${vip}/`, { timeoutMs: 2000 }));
   console.log(`\nFrom the client host, through the VIP:\n$ wget -qO- http://${vip}/\n${page}`);
 
   await lab.on('client', ['node_modules/.bin/tsx', 'test/lab/demo-failover.ts'], {

@@ -67,6 +67,16 @@ export class Lab {
     return this.on('client', ['kubectl', `--cache-dir=${join(this.folder, 'kubectl')}`, ...args]);
   }
 
+  /** Runs `kubectl apply` on the text of a manifest. */
+  apply(input: string, ...flags: string[]): Promise<string> {
+    return this.on('client', ['kubectl', 'apply', ...flags, '-f', '-'], { input });
+  }
+
+  /** The body of a page, as a host gets it. */
+  wget(host: string, url: string, options?: RunOptions): Promise<string> {
+    return this.on(host, ['busybox', 'wget', '-Y', 'off', '-qO-', url], options);
+  }
+
   /** Starts a process that outlives the caller. Its output goes to `<name>.log`. */
   start(name: string, host: string, command: string[]): number {
     const log = openSync(join(this.folder, `${name}.log`), 'a');

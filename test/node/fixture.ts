@@ -9,6 +9,7 @@ import { ListenerRules } from '../../operator/agent/dataplane/firewall/listener-
 import { GuardExpiry } from '../../operator/agent/dataplane/guard.ts';
 import { forwardingOf } from '../../operator/agent/dataplane/listeners.ts';
 import { createLogger } from '../../operator/lib/log.ts';
+import { afterwards, undoAll } from '../lab/afterwards.ts';
 import { Lab } from '../lab/lab.ts';
 import { run } from '../lab/shell.ts';
 
@@ -20,12 +21,11 @@ export const nft = (...args) => run(['nft', ...args]);
 const socket = new NetlinkSocket(NETLINK_ROUTE);
 export const linkNamed = async (name) => (await readLinks(socket)).find((link) => link.name === name);
 
-const undoing = [];
-export const afterwards = (undo) => undoing.push(undo);
+export { afterwards };
 
 export function useHost() {
   afterEach(async () => {
-    for (const undo of undoing.splice(0).reverse()) await undo();
+    await undoAll();
     await run(['ip', 'address', 'flush', 'dev', 'eth0', 'deprecated']);
     await nft('flush ruleset');
   });

@@ -15,7 +15,7 @@ export const SPARED_NODE = 'n3';
 
 const mortal = (random) => random.pick(NODES.filter((node) => node !== SPARED_NODE));
 const agentReady = async (node) => {
-  await lab.on(node, ['busybox', 'wget', '-Y', 'off', '-qO-', 'http://127.0.0.1:9642/readyz']);
+  await lab.wget(node, 'http://127.0.0.1:9642/readyz');
 };
 
 async function killAgent(node) {
