@@ -1,14 +1,20 @@
+import { setImmediate } from 'node:timers/promises';
+import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { Annotation } from '../../api/names.ts';
 import { bindingName, parseAddress } from '../../api/values/address.ts';
 import { heldOf } from '../../core/placement/held.ts';
-import { type Held, planRebalance } from '../../core/placement/rebalance.ts';
+import { type Held, type Move, planRebalance } from '../../core/placement/rebalance.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 
 /** In the time that a node must have been steady, at most this many addresses move. */
 const MOVES_PER_PERIOD = 30;
+/** Each address is judged against every node, so other work gets a turn after this many. */
+const ADDRESSES_PER_TURN = 50;
+/** After a search that finds no move, the next one waits this many times as long as that took. */
+const REST_FACTOR = 500;
 
 /** Evens out the holders, one address at a time, and only where a move ends no connection. */
 export class RebalanceReconciler extends Reconciler {
@@ -32,28 +38,42 @@ export class RebalanceReconciler extends Reconciler {
   }
 
   protected async reconcile(): Promise<Outcome> {
-    const { cluster, client, events, settings } = this.context;
-    const periodMs = settings.rebalanceSeconds * 1000;
-    const [move] = cluster.registry.hasOldAgents ? [] : planRebalance(this.#held(performance.now() - periodMs));
-    const binding = move && cluster.bindings.get(bindingName(parseAddress(move.address)!));
-    if (binding) {
-      const annotations = { ...binding.metadata.annotations, [Annotation.moveTo]: move.to };
-      const metadata = { ...binding.metadata, annotations };
-      cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, metadata }));
-      const message = `${move.address} is to move from ${move.from} to ${move.to}, which is preferred or holds fewer`;
-      events.record('Normal', { kind: Kinds.binding, metadata }, { reason: 'Rebalanced', message });
-    }
-    return { againInMs: periodMs / MOVES_PER_PERIOD };
+    const periodMs = this.context.settings.rebalanceSeconds * 1000;
+    const started = performance.now();
+    const [move] = this.context.cluster.registry.hasOldAgents ? [] : planRebalance(await this.#allHeld());
+    if (move) await this.#ask(move);
+    const restMs = move ? 0 : Math.min(periodMs, (performance.now() - started) * REST_FACTOR);
+    return { againInMs: Math.max(restMs, periodMs / MOVES_PER_PERIOD) };
   }
 
-  #held(steadySince: number): Held[] {
-    const { cluster } = this.context;
+  async #ask({ address, from, to }: Move): Promise<void> {
+    const { cluster, client, events } = this.context;
+    const binding = cluster.bindings.get(bindingName(parseAddress(address)!));
+    // It may have changed while the others were looked at.
+    if (!binding || !this.#held(binding)?.targets.includes(to)) return;
+    const metadata = { ...binding.metadata, annotations: { ...binding.metadata.annotations, [Annotation.moveTo]: to } };
+    cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, metadata }));
+    const message = `${address} is to move from ${from} to ${to}, which is preferred or holds fewer`;
+    events.record('Normal', { kind: Kinds.binding, metadata }, { reason: 'Rebalanced', message });
+  }
+
+  async #allHeld(): Promise<Held[]> {
+    const all: Held[] = [];
+    for (const [index, binding] of this.context.cluster.bindings.values().entries()) {
+      if (index % ADDRESSES_PER_TURN === 0) await setImmediate();
+      const held = this.#held(binding);
+      if (held) all.push(held);
+    }
+    return all;
+  }
+
+  #held(binding: VipBinding): Held | undefined {
+    const { cluster, settings } = this.context;
+    const steadySince = performance.now() - settings.rebalanceSeconds * 1000;
     const isSteady = (times: Map<string, number>, name: string): boolean =>
       (times.get(name) ?? Infinity) <= steadySince;
-    return cluster.bindings.values().flatMap((binding) => {
-      const mayMove = (ends: boolean): boolean => !ends && isSteady(this.#changedAt.bindings, binding.metadata.name);
-      const held = heldOf(binding, cluster.registry.members, cluster, mayMove);
-      return held ? { ...held, targets: held.targets.filter((node) => isSteady(this.#changedAt.nodes, node)) } : [];
-    });
+    const mayMove = (ends: boolean): boolean => !ends && isSteady(this.#changedAt.bindings, binding.metadata.name);
+    const held = heldOf(binding, cluster.registry.members, cluster, mayMove);
+    return held && { ...held, targets: held.targets.filter((node) => isSteady(this.#changedAt.nodes, node)) };
   }
 }
