@@ -1,7 +1,7 @@
 import { type Address, FAMILIES, type Family, toHex } from '../../api/values/address.ts';
 import type { Action, Frame } from '../../core/l2/types.ts';
 import { announcementFrame, ETHER_TYPE, ICMPV6, probeFrame, readFrame, type Sender } from './frames.ts';
-import { dropUnless, openPacketSocket } from './packet-socket.ts';
+import { dropUnless, macOfSocket, openPacketSocket } from './packet-socket.ts';
 import { BPF, RawSocket } from './socket.ts';
 
 const LONGEST_FRAME = 96;
@@ -50,6 +50,19 @@ export class FrameSockets {
       };
       this.#ports.set(link.index, { link, sockets });
     }
+  }
+
+  /** Sends from the MACs that the links have now. Returns those that are new, by link. */
+  updateMacs(): Map<number, string> {
+    const changed = new Map<number, string>();
+    for (const [index, port] of this.#ports) {
+      const mac = macOfSocket(port.sockets.IPv4);
+      if (!mac || mac === port.link.mac) continue;
+      port.link = { ...port.link, mac };
+      this.#ownMacs.add(mac);
+      changed.set(index, mac);
+    }
+    return changed;
   }
 
   close(): void {

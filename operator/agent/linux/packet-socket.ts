@@ -1,7 +1,9 @@
+import { macText } from './neighbours.ts';
 import { BPF, type Instruction, RawSocket } from './socket.ts';
 
 const AF_PACKET = 17;
 const PACKET_OTHERHOST = 3;
+const ADDRESS_BYTES = 20;
 const DROP: Instruction = [BPF.return, 0, 0, 0];
 
 /** A part of a filter. */
@@ -19,7 +21,7 @@ export function openPacketSocket(
   longestFrame: number,
 ): RawSocket {
   const socket = new RawSocket(AF_PACKET, 0, longestFrame);
-  const address = Buffer.alloc(20);
+  const address = Buffer.alloc(ADDRESS_BYTES);
   address.writeUInt16LE(AF_PACKET, 0);
   address.writeUInt16BE(etherType, 2);
   address.writeInt32LE(index, 4);
@@ -38,4 +40,10 @@ export function openPacketSocket(
     throw error;
   }
   return socket;
+}
+
+/** The MAC that the socket's interface has now. Nothing if the interface is gone. */
+export function macOfSocket(socket: RawSocket): string | undefined {
+  const address = socket.address(ADDRESS_BYTES);
+  return address[11] === 6 ? macText(address.subarray(12, 18)) : undefined;
 }

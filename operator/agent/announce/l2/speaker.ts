@@ -60,6 +60,7 @@ export class Speaker {
       this.#sockets.configure(links, ownMacs, [...links.flatMap(({ gateways }) => gateways), ...peers]);
       this.#sockets.aliases = aliases;
       this.#neighbours = neighbours;
+      this.#updateMacs();
     }
     const assignments = [...vips.values()].filter((vip) => !!vip);
     const removed = [...vips].flatMap(([key, vip]) => (vip ? [] : key));
@@ -100,6 +101,16 @@ export class Speaker {
     this.#refusals.delete(key);
   }
 
+  /**
+   * Answers to an old MAC never arrive, and every holder would seem dead. The main thread may be too busy to tell of a
+   * new one in time, so the kernel is asked. Returns whether there is one.
+   */
+  #updateMacs(): boolean {
+    const changed = this.#sockets.updateMacs();
+    for (const [link, mac] of changed) this.#neighbours.set(link, { ...this.#neighbours.get(link)!, mac });
+    return changed.size > 0;
+  }
+
   /** Compares the kernel's addresses with what should be there. */
   async #checkDrift(): Promise<void> {
     const missing = await this.#addresses.takeMissing().catch((error: Error) => {
@@ -120,7 +131,9 @@ export class Speaker {
     const wasQuiet = !this.#ownership.busy;
     this.#ownership.tick(now);
     for (const action of this.#ownership.takeActions()) this.#carryOut(action);
-    const { deletedVips, incomplete } = this.#monitor.take();
+    const { links, deletedVips, incomplete } = this.#monitor.take();
+    if ((links || incomplete) && this.#updateMacs())
+      this.#ownership.configure({ assignments: [], neighbours: this.#neighbours, isPresent: () => false }, now);
     if (incomplete || deletedVips.some((place) => this.#addresses.has(place))) void this.#checkDrift();
     const deadline = performance.now() + ANSWER_MS;
     while (wasQuiet && this.#ownership.busy && performance.now() < deadline && this.#sockets.wait(ANSWER_MS)) listen();
