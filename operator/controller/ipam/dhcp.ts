@@ -50,7 +50,7 @@ export class Dhcp implements AddressSource {
     throw new SourceError('Reserving', `waiting for the DHCP server of pool ${this.#pool}`);
   }
 
-  /** The agent keeps the time, and the server is told nothing of ports. */
+  /** The server is told nothing of a request's details, so this only finds the record. */
   async update(id: string): Promise<Reservation | undefined> {
     return (await this.list()).find((reservation) => reservation.id === id);
   }

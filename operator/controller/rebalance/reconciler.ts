@@ -1,10 +1,10 @@
-import { setImmediate } from 'node:timers/promises';
 import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { Annotation } from '../../api/names.ts';
 import { bindingName, parseAddress } from '../../api/values/address.ts';
 import { heldOf } from '../../core/placement/held.ts';
 import { type Held, type Move, planRebalance } from '../../core/placement/rebalance.ts';
+import { mapInTurns } from '../../lib/map-in-turns.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
@@ -38,11 +38,13 @@ export class RebalanceReconciler extends Reconciler {
   }
 
   protected async reconcile(): Promise<Outcome> {
-    const periodMs = this.context.settings.rebalanceSeconds * 1000;
-    const started = performance.now();
-    const [move] = this.context.cluster.registry.hasOldAgents ? [] : planRebalance(await this.#allHeld());
+    const { cluster, settings } = this.context;
+    const periodMs = settings.rebalanceSeconds * 1000;
+    const bindings = cluster.registry.hasOldAgents ? [] : cluster.bindings.values();
+    const { results, workedMs } = await mapInTurns(bindings, ADDRESSES_PER_TURN, (each) => this.#held(each));
+    const [move] = planRebalance(results.filter((held) => held !== undefined));
     if (move) await this.#ask(move);
-    const restMs = move ? 0 : Math.min(periodMs, (performance.now() - started) * REST_FACTOR);
+    const restMs = move ? 0 : Math.min(periodMs, workedMs * REST_FACTOR);
     return { againInMs: Math.max(restMs, periodMs / MOVES_PER_PERIOD) };
   }
 
@@ -55,16 +57,6 @@ export class RebalanceReconciler extends Reconciler {
     cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, metadata }));
     const message = `${address} is to move from ${from} to ${to}, which is preferred or holds fewer`;
     events.record('Normal', { kind: Kinds.binding, metadata }, { reason: 'Rebalanced', message });
-  }
-
-  async #allHeld(): Promise<Held[]> {
-    const all: Held[] = [];
-    for (const [index, binding] of this.context.cluster.bindings.values().entries()) {
-      if (index % ADDRESSES_PER_TURN === 0) await setImmediate();
-      const held = this.#held(binding);
-      if (held) all.push(held);
-    }
-    return all;
   }
 
   #held(binding: VipBinding): Held | undefined {
