@@ -1,6 +1,7 @@
 // What the deletion of a pod with very many UDP flows does to the other addresses of its node.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterwards, api, BEHIND_N3, lab, recordMoves, serve, settleOn } from '../e2e/fixture.ts';
+import { api, BEHIND_N3, lab, recordMoves, serve, settleOn } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { addressesOn } from '../lab/cluster/network.ts';
 import { echoPod, exposed, service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';

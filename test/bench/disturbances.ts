@@ -2,7 +2,8 @@
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fatesOf, openFlows } from '../e2e/backends.ts';
-import { afterwards, api, BEHIND_N3, lab, recordMoves, serve, signalAgent } from '../e2e/fixture.ts';
+import { api, BEHIND_N3, lab, recordMoves, serve, signalAgent } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
 import { loseFrames, setSwitchRules } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterwards, api, BEHIND_N3, lab, serve, settleOn } from '../e2e/fixture.ts';
+import { api, BEHIND_N3, lab, serve, settleOn } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { killApi, startApi } from '../lab/cluster/control-plane.ts';
 import { cut, macOf, mend } from '../lab/cluster/network.ts';

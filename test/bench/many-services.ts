@@ -1,5 +1,6 @@
 // Many Services, on a second subnet of the LAN.
-import { afterwards, agentsReport, api, BEHIND_N3, lab } from '../e2e/fixture.ts';
+import { agentsReport, api, BEHIND_N3, lab } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { inParallel } from '../lab/clients/api.ts';
 
 import { ports, service } from '../lab/clients/objects.ts';

@@ -1,4 +1,5 @@
-import { afterwards, lab } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
+import { lab } from '../e2e/fixture.ts';
 
 /** The kernel's own record of changes on a host, as a function that returns `[time, line]` pairs. */
 export function monitor(host, what) {

@@ -3,8 +3,9 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { ECHOES, expectIntact, openFlows, servedBy } from '../e2e/backends.ts';
-import { afterwards, api, freshPod, lab, serve, signalAgent, useCluster } from '../e2e/fixture.ts';
-import { peersFor, peerWith, recordRoutes, routedTo, routePool, startRouter } from '../e2e/routing.ts';
+import { api, freshPod, lab, serve, signalAgent, useCluster } from '../e2e/fixture.ts';
+import { peersFor, recordRoutes, routedTo, routePool, startRouter } from '../e2e/routing.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { berth } from '../lab/clients/cli.ts';
 import { echoPod } from '../lab/clients/objects.ts';
 import { ask } from '../lab/clients/traffic.ts';
@@ -31,7 +32,7 @@ describe('a cluster with BGP', () => {
     const sets = ['daemonset/berth-agent', 'daemonset/berth-bgp'];
     await inBerth('rollout', 'restart', ...sets);
     for (const set of sets) await inBerth('rollout', 'status', set, '--timeout=180s');
-    for (const { name } of peersFor()) await peerWith(name, 'Established');
+    for (const { name } of peersFor()) await api.peerWith(name, 'Established');
     const fresh = async () => Object.values(await frr.paths(vips[0])).filter(({ stale }) => !stale);
     await until('fresh routes', async () => (await fresh()).length === NODES.length);
     expect(changes()).to.deep.equal([]);
@@ -71,8 +72,8 @@ describe('a cluster with BGP', () => {
     const [signed, plain] = peersFor();
     await api.create('bgpPeer', signed.name, { spec: { ...signed.spec, passwordSecret: 'md5' } });
     await api.create('bgpPeer', plain.name, { spec: plain.spec });
-    await peerWith(plain.name, 'Established');
-    expect((await peerWith(signed.name, 'PasswordUnavailable')).status.summary.sessions).to.equal('0/3');
+    await api.peerWith(plain.name, 'Established');
+    expect((await api.peerWith(signed.name, 'PasswordUnavailable')).status.summary.sessions).to.equal('0/3');
     const sessionsOf = async (mark) =>
       Object.entries(await frr.neighbours()).flatMap(([address, each]) =>
         address.includes(mark) ? each.bgpTimerUpEstablishedEpoch : [],
@@ -88,13 +89,13 @@ describe('a cluster with BGP', () => {
       );
     await onRouter('first-word');
     await setPassword('first-word\n');
-    await peerWith(signed.name, 'Established');
+    await api.peerWith(signed.name, 'Established');
     await setPassword('second-word');
-    await peerWith(signed.name, 'SessionDown');
+    await api.peerWith(signed.name, 'SessionDown');
     await onRouter('second-word');
-    await peerWith(signed.name, 'Established');
+    await api.peerWith(signed.name, 'Established');
     await inBerth('delete', 'secret', 'md5');
-    expect((await peerWith(signed.name, 'PasswordUnavailable')).status.summary.sessions).to.equal('3/3');
+    expect((await api.peerWith(signed.name, 'PasswordUnavailable')).status.summary.sessions).to.equal('3/3');
     const after = await sessionsOf(':');
     expect([before.length, after.length]).to.deep.equal([NODES.length, NODES.length]);
     after.forEach((since, index) => expect(since).to.be.closeTo(before[index], 1));

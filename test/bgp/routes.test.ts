@@ -1,9 +1,10 @@
 // Which nodes send which routes, as Services, pods and pools change.
 import { expect } from 'chai';
 import { ECHOES, BEHIND_WEB, kill, openFlows, expectIntact, servedBy, startBackend } from '../e2e/backends.ts';
-import { afterwards, api, BOTH, freshPod, lab, onlyOn, serve, useCluster, POOL } from '../e2e/fixture.ts';
-import { peerWith, routedTo, routePool } from '../e2e/routing.ts';
+import { api, BOTH, freshPod, lab, onlyOn, serve, useCluster, POOL } from '../e2e/fixture.ts';
+import { routedTo, routePool } from '../e2e/routing.ts';
 import { stopAgentWithNode } from '../e2e/shutdown.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { ports, service } from '../lab/clients/objects.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
@@ -129,6 +130,6 @@ describe('the routes of a pool', () => {
     await api.patch('pool', 'lan', { spec: { announce: ['L2'] } });
     await routedTo(frr, vips, []);
     await expectIntact(flows);
-    await peerWith('rack1-ipv4', 'Established');
+    await api.peerWith('rack1-ipv4', 'Established');
   });
 });

@@ -1,8 +1,9 @@
 // DHCP pools on a whole cluster: dnsmasq serves the LAN, and Kea a second link.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { afterwards, api, BEHIND_N3, lab, serve, useCluster } from '../e2e/fixture.ts';
+import { api, BEHIND_N3, lab, serve, useCluster } from '../e2e/fixture.ts';
 import { addSecondLink, DMZ } from '../e2e/second-link.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { explained } from '../lab/clients/cli.ts';
 import { ask } from '../lab/clients/traffic.ts';
 import { Dnsmasq, Kea } from '../lab/cluster/dhcp.ts';

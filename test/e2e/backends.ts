@@ -1,11 +1,12 @@
 // Pods behind a Service, and connections to them.
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { echoPod } from '../lab/clients/objects.ts';
 import { ask, Flow } from '../lab/clients/traffic.ts';
 import { NODES } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
-import { afterwards, api, BOTH } from './fixture.ts';
+import { api, BOTH } from './fixture.ts';
 
 export const BEHIND_WEB = { ...BOTH, selector: { app: 'web' } };
 /** The pods that every test starts with. */

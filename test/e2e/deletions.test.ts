@@ -1,19 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { until } from '../lab/shell.ts';
 import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
-import {
-  afterwards,
-  agentsReport,
-  api,
-  BEHIND_N3,
-  lab,
-  leasesAre,
-  POOL,
-  recordMoves,
-  serve,
-  useCluster,
-} from './fixture.ts';
+import { agentsReport, api, BEHIND_N3, lab, leasesAre, POOL, recordMoves, serve, useCluster } from './fixture.ts';
 
 describe("deleting Berth's own objects", () => {
   useCluster();

@@ -17,8 +17,6 @@ export const BOTH = { ipFamilyPolicy: 'RequireDualStack' };
 /** Keeps the backend off the nodes that tests cut off, or endpoint updates would be tested too. */
 export const BEHIND_N3 = { ...BOTH, selector: { app: 'echo', node: 'n3' } };
 
-export { afterwards };
-
 export async function startEcho(name, node, labels) {
   if (!(await api.get('pod', name))) await api.create('pod', name, echoPod(node, { labels }));
   await until('an echo server', async () => ask('udp', (await api.get('pod', name)).status.podIP, 7779, 'up?', 200));

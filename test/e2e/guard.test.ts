@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Kinds } from '../../operator/api/kinds.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { Api } from '../lab/clients/api.ts';
 import { berth } from '../lab/clients/cli.ts';
 import { kubeconfigFor } from '../lab/cluster/control-plane.ts';
@@ -11,19 +12,7 @@ import { inNode } from '../lab/cluster/node.ts';
 import { echoPod, exposed, ports, service } from '../lab/clients/objects.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
 import { accepts, ask, askFrom, echoCommand } from '../lab/clients/traffic.ts';
-import {
-  afterwards,
-  api,
-  BEHIND_N3,
-  BOTH,
-  expectOn,
-  freshPod,
-  lab,
-  onlyOn,
-  serve,
-  signalAgent,
-  useCluster,
-} from './fixture.ts';
+import { api, BEHIND_N3, BOTH, expectOn, freshPod, lab, onlyOn, serve, signalAgent, useCluster } from './fixture.ts';
 import { answersPing } from './ping.ts';
 
 const KUBELET = 10250;

@@ -1,6 +1,7 @@
 // Whatever happens to the link under an address ends with its clients served. docs/failover.md has the list.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import {
   addBridge,
   cut,
@@ -17,7 +18,6 @@ import {
 import { until } from '../lab/shell.ts';
 import { ask, cachedMac, Flow } from '../lab/clients/traffic.ts';
 import {
-  afterwards,
   agentsReport,
   api,
   BEHIND_N3,

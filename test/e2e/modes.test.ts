@@ -1,12 +1,13 @@
 // What any load balancer must do, in each forwarding mode.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { ports } from '../lab/clients/objects.ts';
 import { accepts, ask, askFrom } from '../lab/clients/traffic.ts';
 import { ipv4Of, ipv6Of, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { BEHIND_WEB, ECHOES, fatesOf, kill, openFlows, podsIn, repliesOf, servedBy, startBackend } from './backends.ts';
-import { afterwards, api, BOTH, lab, onlyOn, serve, useCluster } from './fixture.ts';
+import { api, BOTH, lab, onlyOn, serve, useCluster } from './fixture.ts';
 
 const edit = (spec) => api.patch('service', 'web', { spec });
 

@@ -1,9 +1,10 @@
 import { expect } from 'chai';
 import { findCondition } from '../../operator/api/conditions.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { accepts } from '../lab/clients/traffic.ts';
-import { afterwards, api, lab, label, useCluster } from './fixture.ts';
+import { api, lab, label, useCluster } from './fixture.ts';
 
 const NAME = 'kube-system/nodes';
 

@@ -1,13 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { berth, diagnosed, explained } from '../lab/clients/cli.ts';
 import { helm } from '../lab/cluster/cluster.ts';
 import { addBridge, cut, mend, plug } from '../lab/cluster/network.ts';
 import { service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { accepts } from '../lab/clients/traffic.ts';
-import { afterwards, api, BEHIND_N3, lab, onlyOn, scrapeAgent, serve, useCluster } from './fixture.ts';
+import { api, BEHIND_N3, lab, onlyOn, scrapeAgent, serve, useCluster } from './fixture.ts';
 
 async function scrapeControllers() {
   const pods = await api.list('pod', 'app.kubernetes.io/component=controller');

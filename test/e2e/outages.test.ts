@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
 import { API_PORT, killApi, startApi } from '../lab/cluster/control-plane.ts';
 import { cut, mend, NODES } from '../lab/cluster/network.ts';
@@ -7,18 +8,7 @@ import { agentPid } from '../lab/cluster/node.ts';
 import { service } from '../lab/clients/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
-import {
-  afterwards,
-  api,
-  BEHIND_N3,
-  freshPod,
-  lab,
-  onlyOn,
-  recordMoves,
-  serve,
-  signalAgent,
-  useCluster,
-} from './fixture.ts';
+import { api, BEHIND_N3, freshPod, lab, onlyOn, recordMoves, serve, signalAgent, useCluster } from './fixture.ts';
 
 async function restarts() {
   const pods = await api.list('pod', 'app.kubernetes.io/name=berth');

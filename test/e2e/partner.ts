@@ -5,12 +5,13 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { expect } from 'chai';
 import { parse } from 'yaml';
+import { afterwards } from '../lab/afterwards.ts';
 import { BERTH_IMAGE } from '../lab/cluster/cluster.ts';
 import { NODES } from '../lab/cluster/network.ts';
 import { inNode } from '../lab/cluster/node.ts';
 import { echoPod } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, api, lab } from './fixture.ts';
+import { api, lab } from './fixture.ts';
 
 const PARTNER = ['198.51.100.1', '2001:db8:1::1'];
 const PORT = 4100;

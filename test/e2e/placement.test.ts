@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { NODES } from '../lab/cluster/network.ts';
 import { service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { ask } from '../lab/clients/traffic.ts';
-import { afterwards, api, BEHIND_N3, BOTH, lab, label, onlyOn, recordMoves, serve, useCluster } from './fixture.ts';
+import { api, BEHIND_N3, BOTH, lab, label, onlyOn, recordMoves, serve, useCluster } from './fixture.ts';
 
 const EXCLUDED = { 'node.kubernetes.io/exclude-from-external-load-balancers': '' };
 

@@ -1,13 +1,14 @@
 // API servers on n1 and n2, behind the address that static pods hold there. They share the lab's etcd.
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { afterwards } from '../lab/afterwards.ts';
 import { makeCertificate } from '../lab/cluster/certificate.ts';
 import { BERTH_IMAGE } from '../lab/cluster/cluster.ts';
 import { API_FLAGS, API_PORT } from '../lab/cluster/control-plane.ts';
 import { holdersOf, ipv4Of } from '../lab/cluster/network.ts';
 import { inNode, pidsOf } from '../lab/cluster/node.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
-import { afterwards, lab } from './fixture.ts';
+import { lab } from './fixture.ts';
 
 export const PLANE = { vip: '192.0.2.100', nodes: ['n1', 'n2'], certificate: join(lab.folder, 'plane.crt') };
 

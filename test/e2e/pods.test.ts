@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { BUSYBOX_IMAGE } from '../lab/install/archives.ts';
 import { writesOfBerth } from '../lab/cluster/audit.ts';
@@ -7,18 +8,7 @@ import { addressesOn, cut, FAR, mend, NODES, ownAddress, setSwitchRules } from '
 import { echoPod, exposed, gameServer } from '../lab/clients/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { accepts, ask, askFrom, countUdpFlows, Flow, openUdpFlows } from '../lab/clients/traffic.ts';
-import {
-  afterwards,
-  api,
-  BEHIND_N3,
-  lab,
-  onlyOn,
-  recordMoves,
-  serve,
-  settleOn,
-  signalAgent,
-  useCluster,
-} from './fixture.ts';
+import { api, BEHIND_N3, lab, onlyOn, recordMoves, serve, settleOn, signalAgent, useCluster } from './fixture.ts';
 
 const CLIENT = (address) => ownAddress('client', address);
 const endpointsOf = ({ metadata }) =>

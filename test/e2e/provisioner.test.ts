@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, api, expectOn, lab, serve, useCluster } from './fixture.ts';
+import { api, expectOn, lab, serve, useCluster } from './fixture.ts';
 
 describe('an address from a provisioner', () => {
   useCluster();

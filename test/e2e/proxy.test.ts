@@ -4,6 +4,7 @@ import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { parseAddress, toHex } from '../../operator/api/values/address.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
 import { cut, FAR, mend, NODES } from '../lab/cluster/network.ts';
@@ -12,7 +13,7 @@ import { ports, service } from '../lab/clients/objects.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
 import { accepts, ask, askFrom, Flow } from '../lab/clients/traffic.ts';
 import { ECHOES, podsIn, repliesOf, servedBy } from './backends.ts';
-import { afterwards, api, BEHIND_N3, BOTH, freshPod, lab, onlyOn, serve, startEcho, useCluster } from './fixture.ts';
+import { api, BEHIND_N3, BOTH, freshPod, lab, onlyOn, serve, startEcho, useCluster } from './fixture.ts';
 
 const WEB = [{ name: 'http', port: 80, targetPort: 7780, appProtocol: 'http' }];
 const SOURCE = { 'stickiness-method': 'sourcebased' };

@@ -1,9 +1,10 @@
 // A cluster whose addresses are routed: the client host runs FRR, and the pool announces by BGP alone.
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { gatewaysOf, HAS_RACKS, NODES, ownAddress, SUBNETS } from '../lab/cluster/network.ts';
 import { ASN, Frr } from '../lab/cluster/router.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, api, lab } from './fixture.ts';
+import { api, lab } from './fixture.ts';
 
 export const ROUTED_POOL = ['203.0.113.0/25', '2001:db8:f::/120'];
 
@@ -32,24 +33,12 @@ export async function startRouter() {
   return frr;
 }
 
-export const peerWith = (name, reason) =>
-  until(
-    `BgpPeer ${name} to be ${reason}`,
-    async () => {
-      const peer = await api.get('bgpPeer', name);
-      expect(peer.status.observedGeneration).to.equal(peer.metadata.generation);
-      expect(peer.status.conditions[0].reason, peer.status.conditions[0].message).to.equal(reason);
-      return peer;
-    },
-    60_000,
-  );
-
 /** Returns the router. Call it after the fixture's `setUp`, whose pool it replaces. */
 export async function routePool(pool = {}, peer = {}) {
   const frr = await startRouter();
   await api.patch('pool', 'lan', { spec: { addresses: ROUTED_POOL, announce: ['BGP'], ...pool } });
   for (const { name, spec } of peersFor(peer)) await api.create('bgpPeer', name, { spec });
-  for (const { name } of peersFor()) await peerWith(name, 'Established');
+  for (const { name } of peersFor()) await api.peerWith(name, 'Established');
   return frr;
 }
 

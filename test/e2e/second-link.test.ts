@@ -1,10 +1,11 @@
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { explained } from '../lab/clients/cli.ts';
 import { service } from '../lab/clients/objects.ts';
 import { askFrom } from '../lab/clients/traffic.ts';
 import { FAR, NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, api, BEHIND_N3, BOTH, lab, onlyOn, serve, settleOn, useCluster } from './fixture.ts';
+import { api, BEHIND_N3, BOTH, lab, onlyOn, serve, settleOn, useCluster } from './fixture.ts';
 import { expectEgressFrom } from './partner.ts';
 import { addSecondLink, DMZ } from './second-link.ts';
 

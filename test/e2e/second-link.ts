@@ -1,6 +1,7 @@
 // A second segment, on which the nodes have an address and no route. The client host is its router too.
+import { afterwards } from '../lab/afterwards.ts';
 import { addBridge, NODES, plug } from '../lab/cluster/network.ts';
-import { afterwards, agentsReport, lab } from './fixture.ts';
+import { agentsReport, lab } from './fixture.ts';
 
 export const DMZ = { bridge: 'dmz', link: 'eth1', IPv4: '198.19.1', IPv6: '2001:db8:5:' };
 

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { writesOfBerth } from '../lab/cluster/audit.ts';
 import { explained } from '../lab/clients/cli.ts';
 import { addressesOn, holdersOf, macOf, NODES } from '../lab/cluster/network.ts';
 import { echoPod, ports, service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
-import { afterwards, api, BOTH, expectOn, lab, onlyOn, recordMoves, serve, useCluster } from './fixture.ts';
+import { api, BOTH, expectOn, lab, onlyOn, recordMoves, serve, useCluster } from './fixture.ts';
 
 describe('a Service', () => {
   useCluster();

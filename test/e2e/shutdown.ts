@@ -1,6 +1,7 @@
+import { afterwards } from '../lab/afterwards.ts';
 import { agentPid, pidsOf } from '../lab/cluster/node.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, api, lab, signalAgent } from './fixture.ts';
+import { api, lab, signalAgent } from './fixture.ts';
 
 const setReady = (node, condition) =>
   lab.kubectl(

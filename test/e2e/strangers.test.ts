@@ -1,20 +1,11 @@
 import { expect } from 'chai';
 import { findCondition } from '../../operator/api/conditions.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { addHost, ipv4Of, macOf, NODES } from '../lab/cluster/network.ts';
 import { service } from '../lab/clients/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { askFrom } from '../lab/clients/traffic.ts';
-import {
-  afterwards,
-  api,
-  BEHIND_N3,
-  expectOn,
-  expectServedBy,
-  lab,
-  scrapeAgent,
-  serve,
-  useCluster,
-} from './fixture.ts';
+import { api, BEHIND_N3, expectOn, expectServedBy, lab, scrapeAgent, serve, useCluster } from './fixture.ts';
 
 async function addStranger(...addresses) {
   const remove = await addHost(lab, 'stranger', addresses);

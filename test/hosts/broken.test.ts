@@ -1,7 +1,8 @@
 // Clusters that are broken in ways which no object shows, and which berth doctor --live has to name.
 import { spawn } from 'node:child_process';
 import { expect } from 'chai';
-import { afterwards, api, lab, useCluster } from '../e2e/fixture.ts';
+import { api, lab, useCluster } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { diagnosed, liveChecks } from '../lab/clients/cli.ts';
 import { ipv4Of, NODES, setSwitchRules } from '../lab/cluster/network.ts';
 import { pidsOf } from '../lab/cluster/node.ts';

@@ -2,7 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { ECHOES, repliesOf, servedBy } from '../e2e/backends.ts';
-import { afterwards, BEHIND_N3, lab, recordMoves, serve, useCluster } from '../e2e/fixture.ts';
+import { BEHIND_N3, lab, recordMoves, serve, useCluster } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { diagnosed, liveChecks } from '../lab/clients/cli.ts';
 import { accepts } from '../lab/clients/traffic.ts';
 import { HostSoftware } from '../lab/cluster/host-software.ts';

@@ -1,6 +1,5 @@
 import { expect } from 'chai';
 import { findCondition } from '../../operator/api/conditions.ts';
-import { until } from '../lab/shell.ts';
 import { api, apply, lab, restartController, useController } from './fixture.ts';
 
 const inOwnNamespace = (kind, name, rest) => ({
@@ -9,11 +8,6 @@ const inOwnNamespace = (kind, name, rest) => ({
   metadata: { name, namespace: 'berth-system' },
   ...rest,
 });
-const peerWith = (reason) =>
-  until(`the peer to be ${reason}`, async () => {
-    const ready = findCondition((await api.get('bgpPeer', 'signed')).status?.conditions, 'Ready');
-    return expect(ready).to.include({ reason }) && ready;
-  });
 
 describe('a BgpPeer with a password', () => {
   useController([]);
@@ -32,9 +26,10 @@ describe('a BgpPeer with a password', () => {
     const spec = { address: '192.0.2.2', asn: 65_000, localAsn: 65_001, passwordSecret: 'md5' };
     await api.create('bgpPeer', 'signed', { spec });
     await restartController();
-    expect((await peerWith('PasswordUnavailable')).message).to.match(/cannot copy the password: .*quota/);
+    const { status } = await api.peerWith('signed', 'PasswordUnavailable');
+    expect(findCondition(status.conditions, 'Ready').message).to.match(/cannot copy the password: .*quota/);
 
     await lab.kubectl('delete', ...quota);
-    await peerWith('NoNodeSelected');
+    await api.peerWith('signed', 'NoNodeSelected');
   });
 });

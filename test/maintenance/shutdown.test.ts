@@ -1,8 +1,9 @@
 // The agent waits only some seconds for the controller, so this needs the machine to itself.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { afterwards, api, BEHIND_N3, freshPod, lab, serve, useCluster } from '../e2e/fixture.ts';
+import { api, BEHIND_N3, freshPod, lab, serve, useCluster } from '../e2e/fixture.ts';
 import { stopAgentWithNode } from '../e2e/shutdown.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { Flow, keepProbing } from '../lab/clients/traffic.ts';
 import { cut, holdersOf } from '../lab/cluster/network.ts';
 

@@ -3,10 +3,11 @@ import { mkdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { addBridge, ipv4Of, ipv6Of, plug } from '../lab/cluster/network.ts';
 import { ASN, Daemons, Frr, GoBgp } from '../lab/cluster/router.ts';
 import { run, until } from '../lab/shell.ts';
-import { afterwards, lab, nft, useHost } from './fixture.ts';
+import { lab, nft, useHost } from './fixture.ts';
 import { OWN, ROUTED, Speaker } from './speaker.ts';
 
 const [V4, V6] = ROUTED;

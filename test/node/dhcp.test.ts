@@ -2,10 +2,11 @@
 import { expect } from 'chai';
 import { acquire, release, renew } from '../../operator/agent/dhcp/client.ts';
 import { identityOf } from '../../operator/core/dhcp/identity.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { Dnsmasq, Kea } from '../lab/cluster/dhcp.ts';
 import { macOf } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, lab, linkNamed, useHost } from './fixture.ts';
+import { lab, linkNamed, useHost } from './fixture.ts';
 
 const SCOPE = { subnet: '192.0.2', first: 160, last: 160, seconds: 120 };
 const ADDRESS = '192.0.2.160';

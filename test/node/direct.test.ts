@@ -4,10 +4,11 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of, macOf, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { ask, askFrom, echoCommand, Flow } from '../lab/clients/traffic.ts';
-import { afterwards, lab, statusOf, useHost, VIPS } from './fixture.ts';
+import { lab, statusOf, useHost, VIPS } from './fixture.ts';
 
 const vips = VIPS.map(({ text }) => text);
 const enterBy = (node) => lab.ip('client', ...vips.map((vip) => `route replace ${vip} via ${ownAddress(node, vip)}`));

@@ -9,11 +9,12 @@ import { NftablesDataplane } from '../../operator/agent/dataplane/nftables-datap
 import { SavedState } from '../../operator/agent/state/saved-state.ts';
 import { parseAddress, parseRange } from '../../operator/api/values/address.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { askFrom, echoCommand } from '../lab/clients/traffic.ts';
 import { FAR, ipv4Of, ownAddress } from '../lab/cluster/network.ts';
 import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
-import { afterwards, lab, linkNamed, log, nft, useHost, VIPS } from './fixture.ts';
+import { lab, linkNamed, log, nft, useHost, VIPS } from './fixture.ts';
 
 const FIRST_PORT = 59_392;
 const seenBy = async (host, { text }, protocol = 'tcp', waitMs = 5000) =>

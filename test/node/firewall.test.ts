@@ -10,11 +10,12 @@ import { arpSchema, ipSchema } from '../../operator/agent/dataplane/firewall/rul
 import { element } from '../../operator/agent/dataplane/firewall/table-sets.ts';
 import { addressOf, parseAddress } from '../../operator/api/values/address.ts';
 import { LIMITS } from '../../operator/api/limits.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { addressesOn, ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
 import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
 import { ask, askFrom, echoCommand } from '../lab/clients/traffic.ts';
-import { afterwards, lab, linkNamed, nft, startHost, statusOf, useHost, VIPS } from './fixture.ts';
+import { lab, linkNamed, nft, startHost, statusOf, useHost, VIPS } from './fixture.ts';
 
 const on = (host, more) => [ipv4Of(host), ipv6Of(host)].map((address) => ({ address, ...more?.(address) }));
 const EVERY_KIND = [

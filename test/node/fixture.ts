@@ -9,7 +9,7 @@ import { ListenerRules } from '../../operator/agent/dataplane/firewall/listener-
 import { GuardExpiry } from '../../operator/agent/dataplane/guard.ts';
 import { forwardingOf } from '../../operator/agent/dataplane/listeners.ts';
 import { createLogger } from '../../operator/lib/log.ts';
-import { afterwards, undoAll } from '../lab/afterwards.ts';
+import { undoAll } from '../lab/afterwards.ts';
 import { Lab } from '../lab/lab.ts';
 import { run } from '../lab/shell.ts';
 
@@ -20,8 +20,6 @@ export const nft = (...args) => run(['nft', ...args]);
 
 const socket = new NetlinkSocket(NETLINK_ROUTE);
 export const linkNamed = async (name) => (await readLinks(socket)).find((link) => link.name === name);
-
-export { afterwards };
 
 export function useHost() {
   afterEach(async () => {

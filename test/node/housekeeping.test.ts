@@ -2,9 +2,10 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { expect } from 'chai';
 import { StaleFlows } from '../../operator/agent/dataplane/stale-flows.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
 import { run, until } from '../lab/shell.ts';
-import { afterwards, log, startHost, statusOf, useHost, VIPS } from './fixture.ts';
+import { log, startHost, statusOf, useHost, VIPS } from './fixture.ts';
 
 describe('stale UDP flows', () => {
   useHost();

@@ -6,9 +6,10 @@ import { connect } from '../../operator/agent/announce/l2/messages.ts';
 import { GuardExpiry } from '../../operator/agent/dataplane/guard.ts';
 import { hostLength } from '../../operator/api/values/address.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { macOf } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
-import { afterwards, lab, linkNamed, useHost, VIPS } from './fixture.ts';
+import { lab, linkNamed, useHost, VIPS } from './fixture.ts';
 
 const LINK = 'standby0';
 

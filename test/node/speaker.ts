@@ -9,10 +9,11 @@ import { DesiredState, noContents, OWN_NODE } from '../../operator/agent/state/d
 import { SavedState } from '../../operator/agent/state/saved-state.ts';
 import { parseAddress } from '../../operator/api/values/address.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
 import { ASN, Daemons } from '../lab/cluster/router.ts';
 import { run, until } from '../lab/shell.ts';
-import { afterwards, lab, log } from './fixture.ts';
+import { lab, log } from './fixture.ts';
 
 export const OWN = [ipv4Of('client'), ipv6Of('client')];
 export const ROUTED = ['203.0.113.1', '2001:db8:f::1'];

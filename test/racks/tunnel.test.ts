@@ -3,8 +3,9 @@ import { createSocket } from 'node:dgram';
 import { expect } from 'chai';
 import { TUNNEL } from '../../operator/core/forwarding/tunnel.ts';
 import { ECHOES, expectIntact, openFlows, servedBy } from '../e2e/backends.ts';
-import { afterwards, api, freshPod, lab, serve, useCluster } from '../e2e/fixture.ts';
+import { api, freshPod, lab, serve, useCluster } from '../e2e/fixture.ts';
 import { routedTo, routePool } from '../e2e/routing.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
 

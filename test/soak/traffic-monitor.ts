@@ -2,7 +2,8 @@
 import { createSocket } from 'node:dgram';
 import { isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterwards, api, BOTH, lab, recordMoves, serve } from '../e2e/fixture.ts';
+import { api, BOTH, lab, recordMoves, serve } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { addHost, holdersOf, ipv4Of, ipv6Of, macOf } from '../lab/cluster/network.ts';
 import { echoPod, exposed, service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';

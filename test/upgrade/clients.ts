@@ -1,6 +1,6 @@
 // Clients that keep count while the upgrade goes on.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterwards } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { ask, Flow } from '../lab/clients/traffic.ts';
 
 const PAUSE_MS = 100;

@@ -1,7 +1,6 @@
 // The cluster starts on the first release, and each test goes on from the one before. It ends on this checkout.
 import { expect } from 'chai';
 import {
-  afterwards,
   api,
   BEHIND_N3,
   lab,
@@ -13,6 +12,7 @@ import {
   startEcho,
   tearDown,
 } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
 import { berth, diagnosed } from '../lab/clients/cli.ts';
 import { awaitRollout, BERTH_IMAGE, helm, TAG } from '../lab/cluster/cluster.ts';
 import { FIRST_RELEASE } from '../lab/install/first-release.ts';

@@ -1,6 +1,6 @@
 // The scenarios about new Services once more, with the pool set up in another way.
 import { api } from '../../e2e/fixture.ts';
-import { peersFor, peerWith, startRouter } from '../../e2e/routing.ts';
+import { peersFor, startRouter } from '../../e2e/routing.ts';
 import { one, thousand } from './provisioning.ts';
 
 async function bothUnder(variant, contender, record) {
@@ -19,7 +19,7 @@ export async function servicesBgp(contender, record) {
     await api.patch('pool', 'wide', { spec: { announce: ['BGP'] } });
     for (const { name, spec } of peersFor().filter((peer) => peer.name.endsWith('4'))) {
       await api.create('bgpPeer', name, { spec });
-      await peerWith(name, 'Established');
+      await api.peerWith(name, 'Established');
     }
   }
   await bothUnder('Bgp', contender, record);

@@ -1,6 +1,7 @@
 /** The lab's API server, for a process on the client host, with an administrator's rights. */
 import { KubeConfig } from '@kubernetes/client-node';
 import { bindingName, parseAddress } from '../../../operator/api/values/address.ts';
+import type { BgpPeer } from '../../../operator/api/bgp.ts';
 import type { VipBinding } from '../../../operator/api/binding.ts';
 import type { LoadBalancerClaim } from '../../../operator/api/claim.ts';
 import { findCondition } from '../../../operator/api/conditions.ts';
@@ -116,6 +117,15 @@ export class Api {
       if (condition?.reason === reason && claim?.status?.observedGeneration === claim?.metadata.generation)
         return claim;
       throw new Error(`it is ${condition?.reason} (${condition?.message})`);
+    });
+  }
+
+  peerWith(name: string, reason: string): Promise<BgpPeer> {
+    return until(`BgpPeer ${name} to be ${reason}`, async () => {
+      const peer = await this.get('bgpPeer', name);
+      const ready = findCondition(peer?.status?.conditions, 'Ready');
+      if (ready?.reason === reason && peer?.status?.observedGeneration === peer?.metadata.generation) return peer;
+      throw new Error(`it is ${ready?.reason} (${ready?.message})`);
     });
   }
 
