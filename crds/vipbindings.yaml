@@ -399,7 +399,6 @@ spec:
                           description: Draws the addresses from a server that follows Berth's provisioner contract.
                         dhcp:
                           type: object
-                          properties: {}
                           description: Leases the addresses from the DHCP server on the pool's interface.
                       description: A copy of the pool's source, so that the record can be released after the pool is gone.
                     node:

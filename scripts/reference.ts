@@ -26,11 +26,11 @@ const STANDARD = /(Selector|selector|conditions)$/;
 const table = (head: string[], rows: string[][]): string =>
   [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ').replaceAll('*', '\\*')} |`).join('\n');
 
-function typeOf({ type, enum: choices, anyOf, items, properties }: Schema): string {
+function typeOf({ type, enum: choices, anyOf, items, properties, additionalProperties }: Schema): string {
   if (choices) return choices.map((choice) => `\`${choice}\``).join(', ');
   if (anyOf) return typeOf(anyOf[0]!);
   if (items) return `list of ${typeOf(items)}`;
-  return type === 'object' && !properties ? 'map' : (type ?? 'integer or string');
+  return additionalProperties && !properties ? 'map' : (type ?? 'integer or string');
 }
 
 function fieldRows({ properties = {}, required = [] }: Schema, prefix = ''): string[][] {

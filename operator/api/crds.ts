@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { same } from '../lib/same.ts';
 import { type Kind, Kinds } from './kinds.ts';
 import { berthNodeStatusSchema } from './schema/berth-node.ts';
 import { peerSpecSchema, peerStatusSchema } from './schema/bgp.ts';
@@ -130,6 +131,8 @@ function toCrd({ kind, scope, shortNames, description, spec, status, columns, wi
     unrepresentable: 'any',
     override: ({ jsonSchema }) => {
       if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+      // The API server drops it. A server-side apply, such as Helm 4's, would then conflict with an earlier kubectl apply.
+      if (same(jsonSchema.properties, {})) delete jsonSchema.properties;
     },
   });
   const additionalPrinterColumns = [

@@ -26,6 +26,8 @@ describe('the CRDs', () => {
         );
         await bare.kubectl('apply', '-f', 'crds/');
         await berth('apply-crds');
+        // As Helm 4 installs them. It fails if the server has stored anything other than the files' schemas.
+        await bare.kubectl('apply', '--server-side', '--field-manager=helm', '-f', 'crds/');
         await bare.kubectl('wait', '--for=condition=Established', 'crds', '--all');
         await bare.kubectl(
           'apply',

@@ -122,7 +122,6 @@ spec:
                   description: Draws the addresses from a server that follows Berth's provisioner contract.
                 dhcp:
                   type: object
-                  properties: {}
                   description: Leases the addresses from the DHCP server on the pool's interface.
                 exclude:
                   maxItems: 4096
