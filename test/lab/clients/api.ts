@@ -121,12 +121,16 @@ export class Api {
   }
 
   peerWith(name: string, reason: string): Promise<BgpPeer> {
-    return until(`BgpPeer ${name} to be ${reason}`, async () => {
-      const peer = await this.get('bgpPeer', name);
-      const ready = findCondition(peer?.status?.conditions, 'Ready');
-      if (ready?.reason === reason && peer?.status?.observedGeneration === peer?.metadata.generation) return peer;
-      throw new Error(`it is ${ready?.reason} (${ready?.message})`);
-    });
+    return until(
+      `BgpPeer ${name} to be ${reason}`,
+      async () => {
+        const peer = await this.get('bgpPeer', name);
+        const ready = findCondition(peer?.status?.conditions, 'Ready');
+        if (ready?.reason === reason && peer?.status?.observedGeneration === peer?.metadata.generation) return peer;
+        throw new Error(`it is ${ready?.reason} (${ready?.message})`);
+      },
+      60_000,
+    );
   }
 
   /** Waits until an address has settled on a node. */
