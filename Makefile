@@ -12,7 +12,7 @@ KEEP := scripts/keep-failure
 
 .NOTPARALLEL:
 .PHONY: build image image-inputs generate format lint test test-lanes test-config test-unit test-node test-integration \
-	test-e2e test-iptables test-bgp test-racks test-dhcp test-maintenance test-upgrade test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
+	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-maintenance test-upgrade test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
 	bench soak demo down notice
 
 build: node_modules/.installed
@@ -80,6 +80,9 @@ test-iptables: image-inputs
 
 test-bgp: image-inputs
 	@$(KEEP) bgp $(LAB_CLI) test bgp $(MOCHA)
+
+test-networks: image-inputs
+	@$(KEEP) networks $(LAB_CLI) test networks $(MOCHA)
 
 test-racks: image-inputs
 	@RACKS=2 $(KEEP) racks $(LAB_CLI) test racks $(MOCHA)

@@ -478,6 +478,12 @@ spec:
                   type: string
                   pattern: ^[1-9]\d{0,4}(ms|s)$
                   description: "How much silence from its holder moves an address, from 30ms to 60s. Default: 100ms."
+                announcementsPerSecond:
+                  type: integer
+                  minimum: 5
+                  maximum: 10000
+                  description: "The most ARP and neighbour discovery frames that a node sends in a second on the interface of these
+                    addresses, for switches that limit them. Default: no limit."
                 prefixLength:
                   description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6."
                   x-kubernetes-int-or-string: true
@@ -1798,6 +1804,10 @@ spec:
                   type: integer
                   minimum: 0
                   description: Rises with each intended move, and authorises one takeover from a live holder.
+                announcementsPerSecond:
+                  type: integer
+                  minimum: 0
+                  description: The pool's announcementsPerSecond, if it sets one.
                 failoverAfterMs:
                   type: integer
                   minimum: 0
@@ -2252,7 +2262,7 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: The nodes that do not answer its probes, and that it sends no connections to.
+                  description: The nodes that do not answer its heartbeats, and that it sends no connections to.
                 drained:
                   type: boolean
                   description: The agent has obeyed the label that berth drain sets.
@@ -2328,6 +2338,11 @@ spec:
                     oldProxy:
                       type: string
                       description: The version of an HAProxy that is too old.
+                    arpOnlyNodes:
+                      type: array
+                      items:
+                        type: string
+                      description: The first nodes that answer its ARP and none of its heartbeats.
                     refusedListeners:
                       type: array
                       items:

@@ -269,7 +269,7 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: The nodes that do not answer its probes, and that it sends no connections to.
+                  description: The nodes that do not answer its heartbeats, and that it sends no connections to.
                 drained:
                   type: boolean
                   description: The agent has obeyed the label that berth drain sets.
@@ -345,6 +345,11 @@ spec:
                     oldProxy:
                       type: string
                       description: The version of an HAProxy that is too old.
+                    arpOnlyNodes:
+                      type: array
+                      items:
+                        type: string
+                      description: The first nodes that answer its ARP and none of its heartbeats.
                     refusedListeners:
                       type: array
                       items:

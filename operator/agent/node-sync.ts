@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { AgentReport } from '../api/agent-report.ts';
+import { type AgentReport, MOST_HAZARDS } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
 import { mayEnterBy } from '../core/bgp/routes.ts';
@@ -21,7 +21,7 @@ import { BackendIndex } from './derived/backend-index.ts';
 import { type Changes, NO_VERSIONS, OWN_NODE, type Vip } from './state/desired-state.ts';
 import { Evictions } from './derived/evictions.ts';
 import { hostFactsOf, type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
-import { needsGuard, Placements } from './derived/placements.ts';
+import { needsGuard, type Placement, Placements } from './derived/placements.ts';
 import { orAbsent } from '../lib/or-absent.ts';
 
 /** The kernel tells of changed links. This catches changed routes and settings. */
@@ -111,7 +111,11 @@ export class NodeSync implements LocalNode {
     const [links, { sessions }] = [this.#interfaces.reported, this.#announcer];
     const addresses = this.#options.state.contents.self.get(OWN_NODE)?.addresses;
     const [facts, { strict }] = [this.#dataplane.report(), this.#interfaces];
-    const hazards = { ...facts.hazards, strictLinks: orAbsent(strict) };
+    const hazards = {
+      ...facts.hazards,
+      strictLinks: orAbsent(strict),
+      arpOnlyNodes: orAbsent(this.#announcer.arpOnly?.slice(0, MOST_HAZARDS) ?? []),
+    };
     return { links, addresses, sessions, applied, appliedBindings, evicted, drained: this.#drained, ...facts, hazards };
   }
 
@@ -207,7 +211,10 @@ export class NodeSync implements LocalNode {
         return status && forwardingOf(key, status, settings.nodeName, around);
       }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
-      host: networkChanged || evicted.length > 0 ? hostFactsOf(this.#network!, this.#evictions.isSettled) : undefined,
+      host:
+        networkChanged || evicted.length > 0
+          ? hostFactsOf(this.#network!, { resets: this.#evictions.isSettled, isStatic: settings.isStatic })
+          : undefined,
     };
   }
 
@@ -218,7 +225,7 @@ export class NodeSync implements LocalNode {
       links: this.#placements.linkUses,
       hasRouted: this.#placements.hasRouted,
       handsOver: this.#backends.routed.size > 0,
-      watchesPeers: !this.#backends.isEmpty,
+      backendFamilies: this.#backends.families,
     };
     if (!isOutdated && same(uses, this.#uses)) return false;
     this.#uses = uses;
@@ -233,10 +240,30 @@ export class NodeSync implements LocalNode {
     const placement = this.#placements.get(key);
     if (!placement) return undefined;
     const [{ vip, link }, { settings, state }] = [placement, this.#options];
-    const { address, nodes, routing, isStatic, ping } = vip;
+    const { address, nodes, routing, isStatic, ping, announcementsPerSecond } = vip;
     const hasRole = nodes.includes(settings.nodeName) || mayEnterBy(routing, ownNodeIn(state.contents));
     const slices = vip.egress && slicesOf(vip, settings.nodeName, this.#interfaces.reported);
-    return { address, link, isGuarded: needsGuard(placement), hasRole, isRouted: !!routing, isStatic, slices, ping };
+    const isForwarded = this.links.find(({ index }) => index === link)?.forwards.includes(address.family);
+    const [isGuarded, vouchesAhead] = [needsGuard(placement), this.#vouchesAhead(placement)];
+    return {
+      address,
+      link,
+      isGuarded,
+      isForwarded,
+      vouchesAhead,
+      hasRole,
+      isRouted: !!routing,
+      isStatic,
+      announcementsPerSecond,
+      slices,
+      ping,
+    };
+  }
+
+  /** IPVS and a BGP speaker put an address on an interface of their own, also on a node that does not hold it. */
+  #vouchesAhead({ vip, ownMac }: Placement): boolean {
+    const isElsewhere = ownMac || vip.routing || vip.isStatic || this.#interfaces.runsIpvs;
+    return !isElsewhere && vip.nodes.includes(this.#options.settings.nodeName);
   }
 
   async #announce(): Promise<void> {
@@ -265,11 +292,13 @@ export class NodeSync implements LocalNode {
     // A static agent knows only the peers on its segment, and a routed address may have others.
     const hasBetter =
       (vip.routing && this.#options.settings.isStatic) || vip.nodes.some((node) => peers.get(node)?.proxy);
-    const isFit = fitness === 'fit' || (fitness === 'proxyDown' && !hasBetter);
+    const isFit = fitness === 'fit' || fitness === 'notForwarding' || (fitness === 'proxyDown' && !hasBetter);
     return {
       ...placement,
       mayServe: isFit && !ownMac,
       isGuarded: needsGuard(placement),
+      cannotForward: fitness === 'notForwarding',
+      vouchesAhead: this.#vouchesAhead(placement),
       isProxied: this.#dataplane.isProxied(vip.address),
     };
   }

@@ -32,6 +32,9 @@ export interface Refusal {
 /** A report has room for this many. A full list may be incomplete. */
 export const MOST_REFUSALS = 100;
 
+/** A report lists this many of each hazard. */
+export const MOST_HAZARDS = 10;
+
 /** What on a node can defeat Berth, for `berth doctor`. */
 export interface Hazards {
   /** Other programs' chains that drop by default. */
@@ -43,6 +46,8 @@ export interface Hazards {
   oldProxy?: string;
   /** The first few listeners that are closed, as the kernel refuses their rules, each with its reason. */
   refusedListeners?: string[];
+  /** The first few nodes that answer its ARP and none of its heartbeats. */
+  arpOnlyNodes?: string[];
 }
 
 /** What the node's kernel cannot do, each with the kernel's reason. */
@@ -73,7 +78,7 @@ export interface AgentReport {
   /** The version of the VipBindings up to which the node has obeyed and saved them. Release 0.1.0 reports none. */
   appliedBindings?: bigint;
   kernel?: KernelGaps;
-  /** The nodes that do not answer its probes. */
+  /** The nodes that do not answer its heartbeats. */
   evicted?: string[];
   /** It has seen that its node is drained, and has withdrawn the routes that it may. */
   drained?: boolean;

@@ -12,6 +12,10 @@ export class TrackedMap<K, V> extends Map<K, V> {
     return super.delete(key);
   }
 
+  get hasChanges(): boolean {
+    return this.#changed.size > 0;
+  }
+
   /** The keys that have changed since the last call, each with its value now. */
   takeChanges(): Map<K, V | undefined> {
     const changed = this.#changed;

@@ -5,6 +5,7 @@ import { controlPlane } from './control-plane.ts';
 import { direct } from './direct.ts';
 import { calm, upgrade } from './disturbances.ts';
 import { failover, failoverFast, failoverMany } from './failover.ts';
+import { againstRelease, halfDead } from './heartbeats.ts';
 import { idle } from './idle.ts';
 import { listeners } from './listeners.ts';
 import { burst } from './scale/burst.ts';
@@ -14,6 +15,8 @@ const SCENARIOS = {
   failover,
   'failover-fast': failoverFast,
   'failover-many': failoverMany,
+  'against-release': againstRelease,
+  'half-dead': halfDead,
   upgrade,
   calm,
   'calm-fast': () => calm('30ms'),

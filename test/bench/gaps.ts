@@ -11,18 +11,23 @@ export const LONGEST_GAP_MS = 40_000;
 
 /**
  * Makes a new attempt every `everyMs`, since the kernel repeats a lost SYN only after a second. Returns, for each kind of
- * attempt, the longest time between two successes from just before the fault until `afterMs` after it.
+ * attempt, the longest time between two successes from just before the fault until `afterMs` after it. With
+ * `untilLastFailure` it is the time from the first failure to the last, for faults that some attempts get past.
  */
-export async function gapsAround(attempts, fault, { afterMs = 1000, everyMs = 10 } = {}) {
+export async function gapsAround(attempts, fault, { afterMs = 1000, everyMs = 10, untilLastFailure } = {}) {
+  const failures = attempts.map(() => []);
   const successes = attempts.map(() => []);
   const started = performance.now();
   const timer = setInterval(() => {
     if (performance.now() - started > LONGEST_MS) return clearInterval(timer);
-    attempts.forEach((attempt, index) => attempt().then((ok) => ok && successes[index].push(performance.now())));
+    const at = performance.now();
+    attempts.forEach((attempt, index) =>
+      attempt().then((ok) => (ok ? successes[index].push(performance.now()) : failures[index].push(at))),
+    );
   }, everyMs);
   const allSince = (time) => until('an answer', () => successes.every((times) => times.at(-1) > time), LONGEST_GAP_MS);
   try {
-    // At a random phase of the probes and adverts.
+    // At a random phase of the heartbeats and adverts.
     await allSince(started + 200 + Math.random() * 1000);
     for (const times of successes) times.splice(0, times.length - 1);
     await fault();
@@ -30,6 +35,8 @@ export async function gapsAround(attempts, fault, { afterMs = 1000, everyMs = 10
   } finally {
     clearInterval(timer);
   }
+  if (untilLastFailure)
+    return failures.map((times) => (times[0] ? Math.max(...times) - Math.min(...times) + everyMs : 0));
   return successes.map((times) => Math.max(...times.slice(1).map((time, index) => time - times[index])));
 }
 
@@ -41,16 +48,27 @@ const soleHolder = (vips) =>
     return nodes.size === 1 && [...nodes][0];
   });
 
-/** Cuts the holder off, again and again. Returns the gaps, for each kind of attempt. */
-export async function cutRepeatedly(times, vips, attempts, { prepare = async () => {}, everyMs } = {}) {
+async function cutOff(node) {
+  await cut(lab, node);
+  return () => mend(lab, node);
+}
+
+/** Gives the holder a `fault`, which returns its remedy, again and again. Returns the gaps, for each kind of attempt. */
+export async function cutRepeatedly(
+  times,
+  vips,
+  attempts,
+  { prepare = async () => {}, fault = cutOff, ...options } = {},
+) {
   const rounds = [];
   while (rounds.length < times) {
     await prepare();
     const holder = await soleHolder(vips);
     // With the last holder's MAC, the client would be served by that node's kube-proxy and see no gap.
     await lab.ip('client', 'neighbour flush all');
-    rounds.push(await gapsAround(attempts, () => cut(lab, holder), { everyMs }));
-    await mend(lab, holder);
+    let remedy;
+    rounds.push(await gapsAround(attempts, async () => (remedy = await fault(holder)), options));
+    await remedy();
     await soleHolder(vips);
     await sleep(1500);
   }

@@ -13,13 +13,17 @@ export async function idleCost(seconds) {
     lab,
     'ether type arp counter',
     'icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } counter',
+    'tcp dport 9 counter',
   );
   const before = pids.map(cpuMs);
   await sleep(seconds * 1000);
   const share = Math.max(...pids.map((pid, index) => cpuMs(pid) - before[index])) / (seconds * 10);
   const counters = [...(await lab.on('switch', ['nft', 'list', 'ruleset'])).matchAll(/packets (\d+)/g)];
+  const [arp, discovery, heartbeats] = counters.map(([, packets]) => Number(packets) / seconds);
   return {
-    frames: Math.round(counters.reduce((sum, [, packets]) => sum + Number(packets), 0) / seconds),
+    frames: Math.round(arp + discovery + heartbeats),
+    arp: arp + discovery,
+    cpu: share,
     share: `${share.toFixed(1)}%`,
     memory: `${Math.round(Math.max(...pids.map(residentMiB)))} MiB`,
   };

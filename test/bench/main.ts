@@ -7,6 +7,7 @@ import { BERTH_WORKLOADS, bootCluster, bootControlPlane, bootNodes, installBerth
 import { Lab } from '../lab/lab.ts';
 import { inLab } from '../lab/session.ts';
 import { step } from '../lab/shell.ts';
+import { bootBesideLastRelease } from '../lab/install/releases.ts';
 import { installRouters } from '../lab/install/routers.ts';
 import { installPackages } from '../lab/install/tools.ts';
 import { chartOf } from './contest/chart.ts';
@@ -34,6 +35,7 @@ const AT_LAYER_2 = CONTESTS.filter((name) => !BY_BGP.includes(name) && name !== 
 const ALONE = [
   ['failover', 'failover-many', 'upgrade', 'calm', 'busy-udp', 'control-plane', 'idle', 'burst', 'listeners', 'direct'],
   ['failover-fast', 'calm-fast'],
+  ['against-release', 'half-dead'],
   ['changes'],
 ];
 const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'limits', 'nodes'];
@@ -108,7 +110,8 @@ if (chosen(CONTESTS).length > 0) {
 }
 for (const names of ALONE.map(chosen).filter(({ length }) => length > 0)) {
   if (names.includes('failover')) await installPackages({ keepalived: 'keepalived' });
-  await inLab(newLab(), bootCluster, [TSX, 'test/bench/alone.ts', ...names]).catch(noteFailure);
+  const boot = names.includes('against-release') ? bootBesideLastRelease : bootCluster;
+  await inLab(newLab(), boot, [TSX, 'test/bench/alone.ts', ...names]).catch(noteFailure);
 }
 if (chosen(['nodes']).length > 0)
   await inLab(newLab(), bootControlPlane, [TSX, 'test/bench/scale/nodes.ts']).catch(noteFailure);

@@ -49,12 +49,12 @@ describe('the holder of an address', () => {
   it('keeps it when a standby is cut off and returns, and clients notice nothing', async () => {
     const vips = await serveOnN1();
     const flows = vips.map((vip) => new Flow('udp', vip, 80).stream());
+    const moves = await recordMoves(vips);
     await cut(lab, 'n2');
-    await onlyOn(vips, 'n1', 'n2');
     await sleep(1500);
     await mend(lab, 'n2');
-    await onlyOn(vips, 'n1');
-    await sleep(1000);
+    await sleep(1500);
+    expect(moves()).to.deep.equal([]);
     expect(await Promise.all(flows.map((flow) => flow.stop()))).to.deep.equal([0, 0]);
     await expectServedBy(vips, 'n1');
     expect((await api.get('binding', vips[0])).status.node).to.equal('n1');

@@ -102,6 +102,17 @@ export async function expectServedBy(vips, node, link) {
 
 export const scrapeAgent = (node) => lab.wget(node, 'http://127.0.0.1:9642/metrics');
 
+/** How many nodes a node's agent sends no new connections to. */
+export const evictedBy = async (node) => Number(/^berth_nodes_evicted (\d+)/m.exec(await scrapeAgent(node))[1]);
+
+/** The kernel's forwarding is switched on again after the test. */
+export async function setForwarding(node, isOn) {
+  const set = (value) =>
+    lab.on(node, ['sysctl', '-qw', `net.ipv4.ip_forward=${value}`, `net.ipv6.conf.all.forwarding=${value}`]);
+  afterwards(() => set(1));
+  await set(Number(isOn));
+}
+
 /** Waits until every agent's BerthNode does, or does not, hold a text. */
 export const agentsReport = (text, expected = true) =>
   until(`the agents to report ${text}`, async () => {

@@ -185,7 +185,7 @@ describe('the guard', () => {
     await api.delete('service', 'twin');
     for (const name of ['first', 'second']) await api.delete('pod', name);
     await until('only the first Service to be left', async () =>
-      (await tables()).every((table) => table.match(/ expires /g).length === 1),
+      (await tables()).every((table) => /set vips \{[^}]*\}/.exec(table)[0].match(/ expires /g).length === 1),
     );
     expect(await handles()).to.deep.equal(before);
   });

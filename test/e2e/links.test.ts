@@ -90,11 +90,12 @@ describe("the holder's link", () => {
   it('keeps its clients while a standby can send and not receive', async () => {
     const vips = await serveOnN1();
     const flows = vips.map((vip) => new Flow('udp', vip, 80).stream());
+    const moves = await recordMoves(vips);
     await setSwitchRules(lab, 'oifname "n2-eth0" drop');
-    await onlyOn(vips, 'n1', 'n2');
     await sleep(1500);
     await setSwitchRules(lab);
-    await onlyOn(vips, 'n1');
+    await sleep(500);
+    expect(moves()).to.deep.equal([]);
     expect(await Promise.all(flows.map((flow) => flow.stop()))).to.deep.equal([0, 0]);
   });
 

@@ -156,6 +156,7 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
         await expectServed(vips, { direct: true });
       }
       await expectFailover(vips);
+      expect((await diagnosed('Heartbeats')).level).to.equal('ok');
     });
   }
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Api } from './clients/api.ts';
 import { berth } from './clients/cli.ts';
 import { Lab } from './lab.ts';
-import { cut, mend, NODES } from './cluster/network.ts';
+import { cut, mend, NODES, setSwitchRules } from './cluster/network.ts';
 import { echoPod, exposed, service } from './clients/objects.ts';
 import { until } from './shell.ts';
 import { accepts, Flow } from './clients/traffic.ts';
@@ -40,6 +40,17 @@ await show('explain', 'svc/web');
 for (const vip of [webVip, filesVip, gameVip]) await show('move', vip, victim);
 await sleep(2500);
 
+const COUNTED_SECONDS = 5;
+await setSwitchRules(lab, 'tcp dport 9 tcp flags syn counter', 'ether type arp counter');
+await sleep(COUNTED_SECONDS * 1000);
+const [heartbeats, arp] = [...(await lab.on('switch', ['nft', 'list', 'ruleset'])).matchAll(/packets (\d+)/g)].map(
+  ([, packets]) => Math.round(Number(packets) / COUNTED_SECONDS),
+);
+await setSwitchRules(lab);
+console.log(
+  `\nThe nodes watch each other. In a second, the switch passes ${heartbeats} heartbeats and ${arp} ARP frames.`,
+);
+
 console.log(
   `\nA web client connects to ${webVip} every 10 ms, another downloads from ${filesVip}, and a player keeps a TCP session with ${gameVip}:${port}.`,
 );
@@ -59,7 +70,7 @@ const connecting = setInterval(
   10,
 );
 await sleep(1000);
-console.log(`${victim} is unplugged from the switch.`);
+console.log(`${victim} is unplugged from the switch, and its heartbeats go unanswered.`);
 await cut(lab, victim);
 const [cutAt, bytesAtCut] = [performance.now(), download.bytes];
 await until('the web server to answer again', () => answers.at(-1)! > cutAt + 2000, 20_000).finally(() =>

@@ -5,12 +5,12 @@ import { bootGuest } from './cluster/guest.ts';
 import { installHostSoftware } from './cluster/host-software.ts';
 import { bootKubeadm } from './cluster/kubeadm.ts';
 import { demo } from './demo.ts';
-import { bootFirstRelease } from './install/first-release.ts';
 import { buildImage } from './install/image.ts';
 import { MACHINES } from './install/kernels.ts';
 import { Lab } from './lab.ts';
 import { startNetBox } from './install/netbox.ts';
 import { installNftVersions } from './install/nft.ts';
+import { bootBesideLastRelease, bootRelease, FIRST_RELEASE, LAST_RELEASE } from './install/releases.ts';
 import { installRouters } from './install/routers.ts';
 import { inLab } from './session.ts';
 import { run, step } from './shell.ts';
@@ -83,15 +83,19 @@ const SUITES: Record<string, Suite> = {
   },
   kubeadm: { boot: (lab) => bootKubeadm(lab, podCores), args: ['test/kubeadm/*.test.ts'] },
   hosts: {
-    boot: (lab) => installHostSoftware().then(() => bootCluster(lab, { podCores })),
+    boot: async (lab) => {
+      await installHostSoftware().then(installRouters);
+      await (process.env.LAST_RELEASE ? bootRelease(lab, LAST_RELEASE, { podCores }) : bootCluster(lab, { podCores }));
+    },
     args: ['test/hosts/*.test.ts'],
   },
+  networks: { boot: (lab) => bootBesideLastRelease(lab, { podCores }), args: ['test/networks/*.test.ts'] },
   'e2e-iptables': {
     boot: (lab) => bootCluster(lab, { podCores, proxyMode: 'iptables' }),
     args: BASIC,
   },
   upgrade: {
-    boot: (lab) => bootFirstRelease(lab, { podCores, proxyMode: 'iptables' }),
+    boot: (lab) => bootRelease(lab, FIRST_RELEASE, { podCores, proxyMode: 'iptables' }),
     args: ['test/upgrade/*.test.ts', '--bail'],
     secondRun: BASIC,
   },

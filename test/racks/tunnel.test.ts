@@ -3,7 +3,7 @@ import { createSocket } from 'node:dgram';
 import { expect } from 'chai';
 import { TUNNEL } from '../../operator/core/forwarding/tunnel.ts';
 import { ECHOES, expectIntact, openFlows, servedBy } from '../e2e/backends.ts';
-import { api, freshPod, lab, serve, useCluster } from '../e2e/fixture.ts';
+import { api, evictedBy, freshPod, lab, serve, setForwarding, signalAgent, useCluster } from '../e2e/fixture.ts';
 import { routedTo, routePool } from '../e2e/routing.ts';
 import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
@@ -30,6 +30,27 @@ describe('the tunnel between racks', () => {
     await servedBy(vips, ECHOES);
     await api.delete('service', 'web');
     for (const node of NODES) await until('the tunnel to go', async () => !(await hasTunnel(node)));
+  });
+
+  it('carries heartbeats, which find a node dead that does not forward or has lost one family of rules', async () => {
+    const frr = await routePool({ serviceForwarding: 'Direct' });
+    const vips = await serve('web');
+    await routedTo(frr, vips);
+    await servedBy(vips, ECHOES);
+    const evicts = (count) => until(`${count} evicted`, async () => (await evictedBy('n1')) === count);
+    await setForwarding('n3', false);
+    await evicts(1);
+    await setForwarding('n3', true);
+    await evicts(0);
+    for (const table of ['ip', 'ip6']) {
+      const stalled = await signalAgent('n3', 'SIGSTOP');
+      afterwards(() => process.kill(stalled, 'SIGCONT'));
+      await lab.on('n3', ['nft', `delete table ${table} berth`]);
+      await evicts(1);
+      process.kill(stalled, 'SIGCONT');
+      await evicts(0);
+    }
+    await servedBy(vips, ECHOES);
   });
 
   it('takes packets only from nodes, and from those only what is declared', async () => {

@@ -27,7 +27,9 @@ describe('the project', () => {
       'ip-num',
       'yaml',
       'node:crypto',
-      ...['counts', 'intervals', 'or-absent', 'rotation', 'same', 'set-map'].map((name) => `lib/${name}.ts`),
+      ...['counts', 'intervals', 'or-absent', 'rotation', 'same', 'set-map', 'token-bucket'].map(
+        (name) => `lib/${name}.ts`,
+      ),
     ];
     const files = readdirSync('operator', { recursive: true }).filter(
       (file) => file.includes('/') && file.endsWith('.ts'),

@@ -15,7 +15,7 @@ import {
 import { afterwards } from '../lab/afterwards.ts';
 import { berth, diagnosed } from '../lab/clients/cli.ts';
 import { awaitRollout, BERTH_IMAGE, helm, TAG } from '../lab/cluster/cluster.ts';
-import { FIRST_RELEASE } from '../lab/install/first-release.ts';
+import { FIRST_RELEASE, setAgentImage } from '../lab/install/releases.ts';
 import { holdersOf, NODES } from '../lab/cluster/network.ts';
 import { agentPid, inNode } from '../lab/cluster/node.ts';
 import { echoPod, exposed } from '../lab/clients/objects.ts';
@@ -38,7 +38,9 @@ const nameOf = ({ protocol, address, port }) => `${protocol} ${address} port ${p
 async function setImage(component, image) {
   const kind = component === 'agent' ? 'daemonSet' : 'deployment';
   const workload = [`${kind.toLowerCase()}/berth-${component}`, '--namespace=berth-system'];
-  await lab.kubectl('set', 'image', ...workload, `${component}=${image}`, '--field-manager=test');
+  // Agents that send heartbeats would find one dead that has gone back to answering none.
+  if (component === 'agent') await setAgentImage(lab, image, { atOnce: image === FIRST_RELEASE.image });
+  else await lab.kubectl('set', 'image', ...workload, `${component}=${image}`, '--field-manager=test');
   const key = `berth-system/berth-${component}`;
   const managedFields = (await api.get(kind, key)).metadata.managedFields.filter(({ manager }) => manager !== 'test');
   await api.patch(kind, key, { metadata: { managedFields } });

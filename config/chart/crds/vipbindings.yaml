@@ -322,6 +322,10 @@ spec:
                   type: integer
                   minimum: 0
                   description: Rises with each intended move, and authorises one takeover from a live holder.
+                announcementsPerSecond:
+                  type: integer
+                  minimum: 0
+                  description: The pool's announcementsPerSecond, if it sets one.
                 failoverAfterMs:
                   type: integer
                   minimum: 0

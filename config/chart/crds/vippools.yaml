@@ -478,6 +478,12 @@ spec:
                   type: string
                   pattern: ^[1-9]\d{0,4}(ms|s)$
                   description: "How much silence from its holder moves an address, from 30ms to 60s. Default: 100ms."
+                announcementsPerSecond:
+                  type: integer
+                  minimum: 5
+                  maximum: 10000
+                  description: "The most ARP and neighbour discovery frames that a node sends in a second on the interface of these
+                    addresses, for switches that limit them. Default: no limit."
                 prefixLength:
                   description: "A number, or Interface for the interface's own mask. Default: 32 for IPv4 and 128 for IPv6."
                   x-kubernetes-int-or-string: true

@@ -11,7 +11,7 @@ const MARGIN_SECONDS = 2;
 const QUEUE_SECONDS = 1.5;
 /** Of many addresses that fail over, these are announced before the next are added. */
 const ADDS_AT_ONCE = 16;
-/** About a millisecond of work, after which probes and failovers get their turn. */
+/** About a millisecond of work, after which heartbeats and failovers get their turn. */
 const RENEWALS_AT_ONCE = 25;
 const UNGUARDED = new KernelError('EPERM', 'the guard could not be installed');
 const WITHDRAWN = new KernelError('ECANCELED');

@@ -14,6 +14,10 @@ export interface Announcement extends Placement {
   mayServe: boolean;
   /** Its guard is in force, and stays until an `update` that says otherwise has resolved. */
   isGuarded: boolean;
+  /** The node's kernel would not pass its packets on to a pod. */
+  cannotForward: boolean;
+  /** Heartbeats for it are answered as soon as it is on its interface. */
+  vouchesAhead: boolean;
   /** HAProxy serves it on this node, and gets its packets only if the node has the address. */
   isProxied: boolean;
 }
@@ -31,6 +35,8 @@ export interface Announcer {
   readonly hasLeftovers: boolean;
   /** Absent until they are known. */
   readonly sessions?: SessionReport[];
+  /** The nodes that answer ARP and no heartbeat. */
+  readonly arpOnly?: string[];
   start: (links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal) => Promise<void>;
   /** Called once, before the first rules are written, so that those guard what the earlier agent left. */
   adopt: (isKnown: (address: Address) => boolean) => void;

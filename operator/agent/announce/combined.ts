@@ -25,6 +25,10 @@ export class CombinedAnnouncer implements Announcer {
     return this.#bgp.sessions;
   }
 
+  get arpOnly(): string[] | undefined {
+    return this.#l2.arpOnly;
+  }
+
   async start(links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal): Promise<void> {
     this.#static.start(signal);
     await Promise.all([this.#l2, this.#bgp].map((each) => each.start(links, onSilence, signal)));

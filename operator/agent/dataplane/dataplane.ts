@@ -4,7 +4,7 @@ import type { Address, Family } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
 import type { Slices } from './egress/plan.ts';
-import type { Guard } from './guard.ts';
+import type { Guard, Place } from './guard.ts';
 import type { Forwarding } from './listeners.ts';
 
 export interface ServedVip {
@@ -15,10 +15,15 @@ export interface ServedVip {
   isGuarded: boolean;
   /** This node is its intended holder or a standby, or one that a router may send it to. */
   hasRole: boolean;
+  /** The kernel forwards the packets of its family that arrive on that interface. */
+  isForwarded?: boolean;
+  /** The node may come to hold it, and the kernel has it on no other interface. */
+  vouchesAhead?: boolean;
   /** Its packets arrive although the node does not have the address. */
   isRouted: boolean;
   /** A static agent holds it, and drops what neither has declared. */
   isStatic?: boolean;
+  announcementsPerSecond?: number;
   slices?: Slices;
   /** Default: true. */
   ping?: boolean;
@@ -34,6 +39,8 @@ export interface HostFacts {
   /** Those of `links` by which a routed address's packets may arrive. */
   entries?: number[];
   peerMacs: string[];
+  /** The node's own addresses that it answers heartbeats for. */
+  ownPlaces?: Place[];
   /** The addresses that may send through the tunnel. Absent if the node has none. */
   tunnelPeers?: Address[];
   secondLinks?: SecondLink[];
@@ -49,8 +56,8 @@ export interface DataplaneChanges {
   host?: HostFacts;
 }
 
-/** Whether the node can serve an address. `starting` until HAProxy listens on it. */
-export type Fitness = 'fit' | 'unguarded' | 'starting' | 'proxyDown';
+/** Whether the node can serve an address. `starting` until HAProxy listens on it. `notForwarding` serves local sockets only. */
+export type Fitness = 'fit' | 'notForwarding' | 'unguarded' | 'starting' | 'proxyDown';
 
 export interface Applied {
   /** Every claim so far is in force. */

@@ -39,4 +39,6 @@ export interface Guard {
   release: (place: Place) => void;
   /** The addresses that an earlier agent's guard still covers, in hex. */
   readEarlier: (family: Family) => Promise<Set<string>>;
+  /** Whether an earlier agent's rules are in force, and answer no heartbeat. */
+  wasEarlierSilent: () => Promise<boolean>;
 }

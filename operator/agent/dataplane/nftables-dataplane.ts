@@ -1,17 +1,20 @@
-import type { Hazards } from '../../api/agent-report.ts';
+import { type Hazards, MOST_HAZARDS } from '../../api/agent-report.ts';
 import type { BackendHealth } from '../../api/binding.ts';
 import { type Address, FAMILIES, type Family } from '../../api/values/address.ts';
 import { guardSeconds } from '../../core/l2/timings.ts';
 import { Counts } from '../../lib/counts.ts';
 import { Queue } from '../../lib/queue.ts';
+import { heartbeatPortOf } from '../linux/heartbeat-frames.ts';
 import { hasIpv6, ipvsAnswersArp, whyNoSearch } from '../linux/inventory.ts';
 import type { NodeOptions } from '../local-node.ts';
 import { repairs, reportCounters } from '../metrics.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip } from './dataplane.ts';
 import { Egress } from './egress/egress.ts';
+import { ArpPacing } from './firewall/arp-pacing.ts';
 import { addressParts } from './firewall/elements.ts';
 import { Firewall, type FirewallHooks } from './firewall/firewall.ts';
+import { heartbeatAnswerParts } from './firewall/heartbeat-rules.ts';
 import { KeyedParts } from './firewall/keyed-parts.ts';
 import { ListenerRules } from './firewall/listener-rules.ts';
 import { tableNameOf } from './firewall/ruleset.ts';
@@ -23,11 +26,10 @@ import { Proxy } from './proxy/proxy.ts';
 import { SecondLinks } from './second-links/second-links.ts';
 import { StaleFlows } from './stale-flows.ts';
 import { Tunnel } from './tunnel.ts';
+import { Vouches } from './vouches.ts';
 
 /** How often each check runs. The kernel tells of most changes, and these catch the rest. */
 const EVERY_MS = { hazards: 10_000, kernel: 60_000, audit: 300_000 };
-/** A report lists this many of each hazard. */
-const MOST_LISTED = 10;
 
 /** Filters and forwards with nftables, and leaves cookies, PROXY headers and health checks to HAProxy. */
 export class NftablesDataplane implements Dataplane {
@@ -42,6 +44,8 @@ export class NftablesDataplane implements Dataplane {
   readonly #flows: StaleFlows;
   readonly #proxy: Proxy;
   readonly #tunnel: Tunnel;
+  readonly #arpPacing: ArpPacing;
+  readonly #vouches: Vouches;
   readonly #frontends = new FrontendIndex();
   readonly #vips = new Map<string, ServedVip>();
   readonly #families = new Counts<Family>();
@@ -52,6 +56,7 @@ export class NftablesDataplane implements Dataplane {
   #proxyState = { isCurrent: true, awaited: new Set<string>() };
   readonly #tunnelFamilies = FAMILIES.filter((family) => family === 'IPv4' || hasIpv6());
   #tunnelPlan?: TunnelPlan;
+  #ownPlaces: Place[] = [];
   #refusalsChanged = false;
   #hazards: Hazards = {};
   #oldProxy?: Promise<string | undefined>;
@@ -67,6 +72,10 @@ export class NftablesDataplane implements Dataplane {
     this.#flows = new StaleFlows(this.#firewall, log);
     this.#rules = new ListenerRules(this.#firewall, (now, before) => this.#flows.noteListener(now, before));
     this.#parts = new KeyedParts(this.#firewall);
+    this.#arpPacing = new ArpPacing(this.#firewall.editsOf('ARP'));
+    this.#vouches = new Vouches(this.#firewall);
+    for (const family of FAMILIES)
+      this.#parts.set(`${family} heartbeats`, heartbeatAnswerParts(family, heartbeatPortOf(settings)));
     this.#pings = new Pings(this.#parts);
     this.#egress = new Egress(this.#firewall, this.#parts, hooks.onProgress, log);
     this.#secondLinks = new SecondLinks(options, this.#firewall, this.#parts);
@@ -81,6 +90,7 @@ export class NftablesDataplane implements Dataplane {
       hold: (place, seconds) => this.#hold(place, 1, seconds),
       release: (place) => void this.#hold(place, -1, 0),
       readEarlier: (family) => this.#firewall.readGuarded(family),
+      wasEarlierSilent: () => this.#firewall.guardsWithoutVouching(),
     };
   }
 
@@ -108,6 +118,7 @@ export class NftablesDataplane implements Dataplane {
   async apply({ claims, vips, host }: DataplaneChanges): Promise<Applied> {
     if (host) {
       this.#rules.setHost(host);
+      this.#ownPlaces = host.ownPlaces ?? [];
       this.#pings.setOwnAddresses(host.addresses);
       this.#secondLinks.set(host.secondLinks);
       this.#egress.setSecondLinks(host.secondLinks);
@@ -122,6 +133,8 @@ export class NftablesDataplane implements Dataplane {
     this.#pings.finish();
     const proxied = this.#frontends.hasChanged ? this.#applyFrontends() : [];
     const isInUse = (family: Family): boolean => this.#families.has(family) || this.#rules.isInUse(family);
+    for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
+    this.#vouches.setOwn(this.#ownPlaces, isInUse);
     do {
       if (this.#refusalsChanged) for (const each of [this.#rules, this.#parts]) each.reconsider();
       this.#refusalsChanged = false;
@@ -158,7 +171,8 @@ export class NftablesDataplane implements Dataplane {
   fitnessFor(address: Address): Fitness {
     if (!this.#firewall.canGuard(address.family)) return 'unguarded';
     if (this.#proxyState.awaited.has(address.text) && !this.#held.has(address.text)) return 'starting';
-    return this.#proxy.up || !this.#proxy.serves(address) ? 'fit' : 'proxyDown';
+    if (this.#proxy.serves(address)) return this.#proxy.up ? 'fit' : 'proxyDown';
+    return this.#vips.get(address.text)?.isForwarded === false ? 'notForwarding' : 'fit';
   }
 
   whyUnguarded(family: Family): string | undefined {
@@ -171,7 +185,7 @@ export class NftablesDataplane implements Dataplane {
 
   report(): ReturnType<Dataplane['report']> {
     const closed = [...this.#rules.closed, ...this.#parts.closed]
-      .slice(0, MOST_LISTED)
+      .slice(0, MOST_HAZARDS)
       .map(([name, why]) => `${name}: ${why}`);
     const hazards = { ...this.#hazards, refusedListeners: closed };
     const kernel = { ...this.#firewall.gaps, search: this.#noSearch, tunnel: this.#tunnel.failure };
@@ -194,6 +208,8 @@ export class NftablesDataplane implements Dataplane {
     if (before?.isGuarded && !vip?.isGuarded) this.#guardsToDrop.push(before.address);
     const set = vip?.isStatic ? 'static_vips' : vip?.isRouted && 'bgp_vips';
     this.#parts.set(key, vip && set ? addressParts(vip.address, set) : undefined);
+    const address = (vip ?? before)?.address;
+    if (address) this.#arpPacing.set(address, before?.announcementsPerSecond, vip?.announcementsPerSecond);
     this.#egress.setVip(key, vip);
     this.#pings.setVip(key, vip);
     if (vip?.hasRole !== before?.hasRole) this.#frontends.noteRole(key);
@@ -205,6 +221,11 @@ export class NftablesDataplane implements Dataplane {
     return family && `the ${family} rules that guard it cannot be installed`;
   }
 
+  #vouch(key: string): void {
+    const vip = this.#vips.get(key);
+    this.#vouches.update(key, vip, vip?.isForwarded !== false || this.#proxy.serves(vip.address));
+  }
+
   #guard(address: Address, change: 1 | -1): void {
     if (this.#firewall.guard(address, change)) this.#flows.noteGuard(address);
   }
@@ -214,6 +235,8 @@ export class NftablesDataplane implements Dataplane {
     if (this.#held.add(address.text, change)) this.#frontends.noteRole(address.text);
     this.#guard(address, change);
     this.#firewall.answerAt(place, change);
+    this.#vouches.hold(place, change);
+    this.#vouch(address.text);
     await this.#firewall.updateGuard(seconds);
     this.#onChange();
   }
@@ -252,7 +275,7 @@ export class NftablesDataplane implements Dataplane {
   }
 
   async #lookForHazards(): Promise<void> {
-    const closedChains = (await this.#firewall.closedChains()).slice(0, MOST_LISTED);
+    const closedChains = (await this.#firewall.closedChains()).slice(0, MOST_HAZARDS);
     const oldProxy = await (this.#oldProxy ??= outdatedHaproxy());
     this.#hazards = { closedChains, ipvsAnswersArp: ipvsAnswersArp(), oldProxy };
     this.#noSearch = whyNoSearch();

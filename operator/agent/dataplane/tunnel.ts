@@ -88,7 +88,7 @@ export class Tunnel {
     });
   }
 
-  /** The node's kernel answers probes, and takes IPv4 from the tunnel, only as long as this address lasts. */
+  /** The node's kernel answers heartbeats, and takes IPv4 from the tunnel, only as long as this address lasts. */
   async renew(plan = this.#written): Promise<void> {
     if (!plan) return;
     const change = {

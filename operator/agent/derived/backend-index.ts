@@ -1,25 +1,29 @@
 import type { ClaimStatus } from '../../api/claim.ts';
+import { FAMILIES, type Family, parseAddresses } from '../../api/values/address.ts';
 import { SetMap } from '../../lib/set-map.ts';
 
-/** The claims that could do without one of their backend nodes, by each of those. */
+/** Maps a node to the Direct and NAT claims that have pods there and elsewhere. */
 export class BackendIndex {
   readonly #nodesByClaim = new Map<string, string[]>();
   readonly #claimsByNode = new SetMap<string, string>();
+  readonly #claimsByFamily = new SetMap<Family, string>();
 
   /** Those whose packets may have to cross a router on their way to a backend's node. */
   readonly routed = new Set<string>();
 
-  get isEmpty(): boolean {
-    return this.#nodesByClaim.size === 0;
+  /** The families of those claims' addresses. */
+  get families(): Family[] {
+    return FAMILIES.filter((family) => this.#claimsByFamily.count(family) > 0);
   }
 
   claimsOn(node: string): string[] {
     return this.#claimsByNode.get(node);
   }
 
-  set(claim: string, { backends = [], forwarding, egress }: ClaimStatus = {}): void {
+  set(claim: string, { addresses = [], backends = [], forwarding, egress }: ClaimStatus = {}): void {
     for (const node of this.#nodesByClaim.get(claim) ?? []) this.#claimsByNode.delete(node, claim);
     this.#nodesByClaim.delete(claim);
+    for (const family of FAMILIES) this.#claimsByFamily.delete(family, claim);
     if (forwarding?.routed || egress?.routed) this.routed.add(claim);
     else this.routed.delete(claim);
     if (forwarding?.mode !== 'Direct' && forwarding?.mode !== 'NAT') return;
@@ -27,5 +31,7 @@ export class BackendIndex {
     if (nodes.length < 2) return;
     this.#nodesByClaim.set(claim, nodes);
     for (const node of nodes) this.#claimsByNode.add(node, claim);
+    for (const { family } of parseAddresses(addresses.map(({ address }) => address)))
+      this.#claimsByFamily.add(family, claim);
   }
 }

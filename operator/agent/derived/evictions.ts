@@ -1,11 +1,12 @@
-import { type Address, contains, type Range } from '../../api/values/address.ts';
+import { type Address, contains, type Family, type Range } from '../../api/values/address.ts';
 import { MONITOR } from '../../core/l2/timings.ts';
 
 /** Another node has stopped answering on one of this node's links, or has begun again. */
 export interface Silence {
   node: string;
   link: number;
-  /** The link's subnets. */
+  family: Family;
+  /** The link's subnets of that family. */
   subnets: Range[];
   isSilent: boolean;
 }
@@ -13,11 +14,11 @@ export interface Silence {
 /** An `evicted` node gets no new flows. Once it is `dead`, it loses those that it had. */
 export type NodeLiveness = 'up' | 'evicted' | 'dead';
 
-/** Which backend nodes this node avoids. It learns of them by probes, and never from the API server. */
+/** Which backend nodes this node avoids. It learns of them by heartbeats, and never from the API server. */
 export class Evictions {
   readonly #onChange: () => void;
-  /** By node, then by link. */
-  readonly #silences = new Map<string, Map<number, Silence>>();
+  /** By node, then by link and family. */
+  readonly #silences = new Map<string, Map<string, Silence>>();
   /** The nodes that have just fallen silent or just returned. */
   readonly #recent = new Map<string, NodeJS.Timeout>();
   readonly #changed = new Set<string>();
@@ -48,10 +49,10 @@ export class Evictions {
   }
 
   note(silence: Silence): void {
-    const { node, link, isSilent } = silence;
-    const silences = this.#silences.get(node) ?? new Map<number, Silence>();
-    if (isSilent) silences.set(link, silence);
-    else silences.delete(link);
+    const { node, link, family, isSilent } = silence;
+    const silences = this.#silences.get(node) ?? new Map<string, Silence>();
+    if (isSilent) silences.set(`${link} ${family}`, silence);
+    else silences.delete(`${link} ${family}`);
     if (silences.size > 0) this.#silences.set(node, silences);
     else this.#silences.delete(node);
     clearTimeout(this.#recent.get(node));

@@ -1,5 +1,5 @@
 import { macsOf } from '../../api/agent-report.ts';
-import { type Address, parseAddress, parseAddresses } from '../../api/values/address.ts';
+import { type Address, type Family, parseAddress, parseAddresses } from '../../api/values/address.ts';
 import { outerAddressOf, TUNNEL, type TunnelEnd, tunnelEndOf } from '../../core/forwarding/tunnel.ts';
 import { addressesNear, isNear } from '../../core/placement/links.ts';
 import { matches } from '../../core/placement/selector.ts';
@@ -7,6 +7,7 @@ import type { HostFacts } from '../dataplane/dataplane.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { NodeSettings } from '../local-node.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Peer, type Router } from '../state/desired-state.ts';
+import { ownPlacesOf } from './heartbeat-addresses.ts';
 import { type LinkUse, type SecondLink, secondLinksOf } from './second-links.ts';
 
 /** Every node is on the tunnel once some two share no subnet, so that all hear of a silent one. */
@@ -23,8 +24,8 @@ export interface Network {
   /** Those by which a routed address's packets may arrive. */
   entries: HostLink[];
   peers: ReadonlyMap<string, Peer>;
-  /** Whether some claim could do without a peer that falls silent. */
-  watchesPeers: boolean;
+  /** The families in which some claim could do without a peer that falls silent. */
+  backendFamilies: Family[];
   self: OwnNode;
   /** Those that select this node. */
   routers: ReadonlyMap<string, Router>;
@@ -39,7 +40,7 @@ export interface Uses {
   hasRouted: boolean;
   /** Whether some routed address is forwarded directly. */
   handsOver: boolean;
-  watchesPeers: boolean;
+  backendFamilies: Family[];
 }
 
 export const ownNodeIn = ({ self }: DesiredState['contents']): OwnNode =>
@@ -86,7 +87,7 @@ export function networkOf(
     usedLinks: links.filter((link) => uses.links.some(({ index }) => index === link.index) || entries.includes(link)),
     entries,
     peers,
-    watchesPeers: uses.watchesPeers,
+    backendFamilies: uses.backendFamilies,
     self,
     routers,
     secondLinks: secondLinksOf(uses.links, links, {
@@ -99,9 +100,10 @@ export function networkOf(
 }
 
 export function hostFactsOf(
-  { links, usedLinks, entries, peers, secondLinks, tunnel }: Network,
-  resets: boolean,
+  network: Network,
+  { resets, isStatic }: { resets: boolean; isStatic?: boolean },
 ): HostFacts {
+  const { links, usedLinks, entries, peers, secondLinks, tunnel } = network;
   const theirs = [...peers.values()].flatMap((peer) => peer.links);
   const isShared = (link: HostLink): boolean =>
     link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
@@ -121,6 +123,7 @@ export function hostFactsOf(
     ),
     addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
     peerMacs: [...theirs, ...(tunnel?.peers ?? [])].flatMap(macsOf),
+    ownPlaces: ownPlacesOf(network, isStatic),
     tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),
     secondLinks,
     resets,

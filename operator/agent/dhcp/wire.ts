@@ -4,12 +4,16 @@ import { sleep } from '../../lib/waiting.ts';
 import { FrameSockets } from '../linux/frame-sockets.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import { PROTOCOLS } from '../linux/nftables/sets.ts';
-import { dropUnless, openPacketSocket } from '../linux/packet-socket.ts';
+import { type FrameTest, hasEtherType, openPacketSocket } from '../linux/packet-socket.ts';
 import { BPF, type RawSocket } from '../linux/socket.ts';
 import { PORTS, type Question, questionFrame, readReply, type Reply } from './frames.ts';
 
-const [ETHER_TYPE_IPV4, LONGEST_FRAME] = [0x0800, 1514];
-const FOR_CLIENTS = [...dropUnless(BPF.loadByte, 23, PROTOCOLS.UDP), ...dropUnless(BPF.loadShort, 36, PORTS.client)];
+const LONGEST_FRAME = 1514;
+const FOR_CLIENTS: FrameTest[] = [
+  hasEtherType('IPv4'),
+  [BPF.loadByte, 23, PROTOCOLS.UDP],
+  [BPF.loadShort, 36, PORTS.client],
+];
 const POLL_MS = 25;
 /** A flood must not keep the agent from its other work. */
 const MOST_FRAMES_AT_ONCE = 200;
@@ -17,7 +21,7 @@ const MOST_FRAMES_AT_ONCE = 200;
 const RESEND_MS = 4000;
 const PROBES = { count: 3, everyMs: 200 };
 
-const open = ({ index }: HostLink): RawSocket => openPacketSocket(index, ETHER_TYPE_IPV4, FOR_CLIENTS, LONGEST_FRAME);
+const open = ({ index }: HostLink): RawSocket => openPacketSocket(index, [FOR_CLIENTS], LONGEST_FRAME);
 
 /** For a message that no server answers. */
 export function tell(link: HostLink, question: Question): void {

@@ -1,6 +1,5 @@
-/** The Internet checksum (RFC 1071), of an even number of bytes. */
-export function checksum(bytes: Buffer): number {
-  let sum = 0;
+/** The Internet checksum (RFC 1071), of an even number of bytes and of further words that add up to `sum`. */
+export function checksum(bytes: Buffer, sum = 0): number {
   for (let offset = 0; offset < bytes.length; offset += 2) sum += bytes.readUInt16BE(offset);
   while (sum > 0xffff) sum = (sum & 0xffff) + (sum >>> 16);
   return ~sum & 0xffff;

@@ -1,32 +1,47 @@
-import { type Address, FAMILIES, type Family, toHex } from '../../api/values/address.ts';
-import type { Action, Frame } from '../../core/l2/types.ts';
-import { announcementFrame, ETHER_TYPE, ICMPV6, probeFrame, readFrame, type Sender } from './frames.ts';
-import { dropUnless, macOfSocket, openPacketSocket } from './packet-socket.ts';
-import { BPF, RawSocket } from './socket.ts';
+import { randomInt } from 'node:crypto';
+import { type Address, toHex } from '../../api/values/address.ts';
+import { type AddressByFamily, EVERYBODY, type Frame, type FrameAction } from '../../core/l2/types.ts';
+import { ARP_KINDS, arpFrame, isArpFrame, readArpFrame, type Sender } from './arp-frames.ts';
+import { heartbeatFrame, heartbeatKinds, pingFrame, readHeartbeat, setToken } from './heartbeat-frames.ts';
+import { macOfSocket, openPacketSocket } from './packet-socket.ts';
+import { RawSocket } from './socket.ts';
 
 const LONGEST_FRAME = 96;
-/** A flood of ARP must not keep the agent from its timers. */
+/** A flood of frames must not keep the agent from its timers. */
 const MOST_FRAMES_AT_ONCE = 20_000;
+/** An answer counts for at least this long after its heartbeat, and at most twice as long. */
+const TOKEN_MS = 1500;
 
-const DISCOVERY = [
-  ...dropUnless(BPF.loadByte, 20, ICMPV6.protocol),
-  ...dropUnless(BPF.loadByte, 54, ICMPV6.solicitation, ICMPV6.advertisement),
-];
+export type FrameLink = Sender & {
+  index: number;
+  /** The addresses that heartbeats and pings come from. The link sends none in a family that has no such address. */
+  sources?: AddressByFamily;
+};
 
-/** It gets only ARP and neighbour discovery, so that no client's packet reaches Node.js. */
-const open = (family: Family, index: number): RawSocket =>
-  openPacketSocket(index, ETHER_TYPE[family], family === 'IPv6' ? DISCOVERY : [], LONGEST_FRAME);
+type Question = Extract<FrameAction, { do: 'heartbeat' | 'ping' }>;
 
-export type FrameLink = Sender & { index: number };
-
-/** Sends and receives the frames of the ownership protocol, on the links that have VIPs. */
+/** Sends and receives the frames of the ownership protocol, on the links that have VIPs. No client's packet reaches it. */
 export class FrameSockets {
   /** A frame from one of these MACs counts as coming from the other. */
   aliases = new Map<string, string>();
-  readonly #ports = new Map<number, { link: FrameLink; sockets: Record<Family, RawSocket> }>();
+  /** A node may answer a heartbeat from any of its interfaces. */
+  nodeByMac: ReadonlyMap<string, string> = new Map();
+  /** Blocks until a frame has arrived, and returns whether one has. */
+  wait = RawSocket.waiterFor([]);
+  readonly #heartbeatPort: number;
+  readonly #ports = new Map<number, { link: FrameLink; socket: RawSocket }>();
+  /** The last heartbeat for each address. */
+  readonly #heartbeats = new WeakMap<Address, { link: FrameLink; to: string; frame: Buffer }>();
   #ownMacs = new Set<string>();
   readonly #ofInterest = new Map<string, Address>();
   #alsoOfInterest = new Map<string, Address>();
+  /** The heartbeats and pings that were sent, by their random tokens. */
+  #questions = { since: 0, newer: new Map<number, Question>(), older: new Map<number, Question>() };
+
+  /** With no `heartbeatPort`, it is for ARP and neighbour discovery alone. */
+  constructor(heartbeatPort = 0) {
+    this.#heartbeatPort = heartbeatPort;
+  }
 
   /** Frames tell of an address only while it is followed. */
   follow(address: Address, isFollowed: boolean): void {
@@ -38,25 +53,24 @@ export class FrameSockets {
   configure(links: FrameLink[], ownMacs: string[], others: Address[]): void {
     this.#ownMacs = new Set(ownMacs);
     this.#alsoOfInterest = new Map(others.map((address) => [toHex(address), address]));
-    for (const [index, { sockets }] of this.#ports) {
+    for (const [index, { socket }] of this.#ports) {
       if (links.some((each) => each.index === index)) continue;
-      for (const family of FAMILIES) sockets[family].close();
+      socket.close();
       this.#ports.delete(index);
     }
+    const kinds = [...ARP_KINDS, ...(this.#heartbeatPort ? heartbeatKinds(this.#heartbeatPort) : [])];
     for (const link of links) {
-      const sockets = this.#ports.get(link.index)?.sockets ?? {
-        IPv4: open('IPv4', link.index),
-        IPv6: open('IPv6', link.index),
-      };
-      this.#ports.set(link.index, { link, sockets });
+      const socket = this.#ports.get(link.index)?.socket ?? openPacketSocket(link.index, kinds, LONGEST_FRAME);
+      this.#ports.set(link.index, { link, socket });
     }
+    this.wait = RawSocket.waiterFor([...this.#ports.values()].map(({ socket }) => socket));
   }
 
   /** Sends from the MACs that the links have now. Returns those that are new, by link. */
   updateMacs(): Map<number, string> {
     const changed = new Map<number, string>();
     for (const [index, port] of this.#ports) {
-      const mac = macOfSocket(port.sockets.IPv4);
+      const mac = macOfSocket(port.socket);
       if (!mac || mac === port.link.mac) continue;
       port.link = { ...port.link, mac };
       this.#ownMacs.add(mac);
@@ -69,38 +83,72 @@ export class FrameSockets {
     this.configure([], [], []);
   }
 
-  send({ do: kind, link, address, to }: Extract<Action, { do: 'probe' | 'announce' }>): void {
-    const port = this.#ports.get(link);
-    port?.sockets[address.family].send((kind === 'probe' ? probeFrame : announcementFrame)(port.link, address, to));
-  }
-
-  /** Blocks until a frame has arrived, and returns whether one has. */
-  wait(ms: number): boolean {
-    return RawSocket.wait(
-      [...this.#ports.values()].flatMap(({ sockets }) => Object.values(sockets)),
-      ms,
-    );
+  send(action: FrameAction): void {
+    const port = this.#ports.get(action.link);
+    if (!port) return;
+    const { link, socket } = port;
+    if (action.do !== 'heartbeat' && action.do !== 'ping') return void socket.send(arpFrame(link, action));
+    const { address, to } = action;
+    const source = link.sources?.[address.family];
+    if (!source) return;
+    const token = this.#tokenFor(action);
+    const last = action.do === 'heartbeat' && !action.finding ? this.#heartbeats.get(address) : undefined;
+    if (last?.link === link && last.to === to) {
+      setToken(last.frame, address.family, token);
+      return void socket.send(last.frame);
+    }
+    const envelope = { fromMac: link.mac, toMac: to, source, destination: address };
+    if (action.do === 'ping') return void socket.send(pingFrame(envelope, this.#heartbeatPort, token));
+    const frame = heartbeatFrame(envelope, this.#heartbeatPort, token, action.finding);
+    if (!action.finding) this.#heartbeats.set(address, { link, to, frame });
+    socket.send(frame);
   }
 
   /** Hands over every frame that has arrived from another machine. */
   drain(hear: (frame: Frame) => void): void {
-    for (const [link, { sockets }] of this.#ports) {
-      for (const family of FAMILIES) {
-        for (let count = 0; count < MOST_FRAMES_AT_ONCE; count++) {
-          const bytes = sockets[family].receive();
-          if (!bytes) break;
-          const frame = readFrame(bytes);
-          if (!frame || this.#ownMacs.has(frame.mac)) continue;
-          const address = this.#ofInterest.get(frame.about) ?? this.#alsoOfInterest.get(frame.about);
-          hear({
-            link,
-            mac: this.aliases.get(frame.mac) ?? frame.mac,
-            kind: frame.kind,
-            address,
-            asksFor: this.#alsoOfInterest.get(frame.target ?? ''),
-          });
-        }
+    for (const [link, { socket }] of this.#ports) {
+      for (let count = 0; count < MOST_FRAMES_AT_ONCE; count++) {
+        const bytes = socket.receive();
+        if (!bytes) break;
+        const frame = isArpFrame(bytes) ? this.#readArp(link, bytes) : this.#readHeartbeat(link, bytes);
+        if (frame && !this.#ownMacs.has(frame.mac)) hear(frame);
       }
     }
+  }
+
+  #tokenFor(question: Question): number {
+    const [now, token] = [performance.now(), randomInt(2 ** 32)];
+    if (now - this.#questions.since > TOKEN_MS)
+      this.#questions = { since: now, newer: new Map(), older: this.#questions.newer };
+    this.#questions.newer.set(token, question);
+    return token;
+  }
+
+  #addressAt(hex: string | undefined): Address | undefined {
+    return hex === undefined ? undefined : (this.#ofInterest.get(hex) ?? this.#alsoOfInterest.get(hex));
+  }
+
+  #readArp(link: number, bytes: Buffer): Frame | undefined {
+    const reading = readArpFrame(bytes);
+    if (!reading) return undefined;
+    const { family, mac, kind, about, target, isBroadcast } = reading;
+    const [address, asksFor] = [this.#addressAt(about), this.#addressAt(target)];
+    return { link, family, mac: this.aliases.get(mac) ?? mac, kind, address, asksFor, isBroadcast };
+  }
+
+  /** An answer counts for the link that its question left by, and only if it is from the machine that was asked. */
+  #readHeartbeat(link: number, bytes: Buffer): Frame | undefined {
+    const reading = readHeartbeat(bytes);
+    if (!reading) return undefined;
+    const [{ family, kind }, mac] = [reading, this.aliases.get(reading.mac) ?? reading.mac];
+    if (reading.kind === 'heartbeat')
+      return { link, family, mac, kind, asksFor: this.#addressAt(reading.target), finding: reading.finding };
+    const question = this.#questions.newer.get(reading.token) ?? this.#questions.older.get(reading.token);
+    if (!question || (question.do === 'ping') !== (kind === 'echo')) return undefined;
+    const { to, address } = question;
+    const isSameNode = this.nodeByMac.has(to) && this.nodeByMac.get(to) === this.nodeByMac.get(mac);
+    // A router answers from a MAC of its own, where it has a virtual one as a gateway.
+    if (to !== EVERYBODY && to !== mac && !isSameNode && kind !== 'echo') return undefined;
+    return { link: question.link, family, mac: to === EVERYBODY ? mac : to, kind, address };
   }
 }

@@ -1,7 +1,7 @@
 import type { Link } from '../../api/agent-report.ts';
 import { TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { same } from '../../lib/same.ts';
-import { type HostLink, readLinks, settingOn } from './inventory.ts';
+import { type HostLink, readLinks, runsIpvs, settingOn } from './inventory.ts';
 import { LinkMonitor } from './link-monitor.ts';
 import { NETLINK_ROUTE } from './netlink.ts';
 import { NetlinkSocket } from './netlink-socket.ts';
@@ -9,6 +9,7 @@ import { NetlinkSocket } from './netlink-socket.ts';
 /** The node's interfaces as they were last read. */
 export class Interfaces {
   all: HostLink[] = [];
+  runsIpvs = false;
   /** Those that a pool names. */
   named: Pick<Set<string>, 'has'> = new Set();
   /** Those that a BgpPeer names. */
@@ -51,11 +52,12 @@ export class Interfaces {
     const links = await readLinks(this.#socket);
     const facts = (): unknown => [
       this.reported,
-      this.#usable.map(({ index, source, defaultFor }) => [index, source, defaultFor]),
-      this.#unreported.map(({ index, mac, carrier, gateways }) => [index, mac, carrier, gateways]),
+      this.runsIpvs,
+      this.#usable.map(({ index, source, defaultFor, forwards }) => [index, source, defaultFor, forwards]),
+      this.#unreported.map(({ index, mac, carrier, gateways, forwards }) => [index, mac, carrier, gateways, forwards]),
     ];
     const before = facts();
-    this.all = links;
+    [this.all, this.runsIpvs] = [links, runsIpvs()];
     return !same(facts(), before);
   }
 

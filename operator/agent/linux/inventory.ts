@@ -13,6 +13,8 @@ export interface HostLink extends Link {
   source?: Address;
   /** The families whose default route in use leaves by it. */
   defaultFor: Family[];
+  /** The families whose packets the kernel forwards when they arrive on it. */
+  forwards: Family[];
   /** The addresses that are marked as Berth marks its own. */
   marked: HostAddress[];
 }
@@ -28,9 +30,24 @@ export function settingOn(link: string, name: string): number | undefined {
   }
 }
 
+/** IPv4 has a switch for each interface, and IPv6 one for all. */
+function forwardedBy(link: string): Family[] {
+  const files = { IPv4: `ipv4/conf/${link}`, IPv6: 'ipv6/conf/all' };
+  return FAMILIES.filter((family) => {
+    try {
+      return Number(readFileSync(`/proc/sys/net/${files[family]}/forwarding`, 'utf8')) !== 0;
+    } catch {
+      return false;
+    }
+  });
+}
+
 export const hasIpv6 = (): boolean => existsSync('/proc/sys/net/ipv6');
 
-/** In IPVS mode kube-proxy gives every node every VIP, and without strict ARP every node answers for them. */
+/** In IPVS mode kube-proxy gives every node every VIP. */
+export const runsIpvs = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') !== undefined;
+
+/** Without strict ARP, every node answers for the VIPs that IPVS gives it. */
 export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
 
 /** Only with this setting does the kernel tell a packet of an unknown connection from a bad one of a known connection. */
@@ -65,6 +82,7 @@ function toLink(device: Device, all: HostAddress[], routes: Route[]): HostLink {
     link === device.index && to.prefixLength === 0 && gateway ? gateway : [],
   );
   const sources = [...own.filter(({ scope }) => scope === 'link'), ...own].map(({ address }) => address);
+  let forwards: Family[] | undefined;
   return {
     ...device,
     carrier: device.carrier && !global.some((each) => repliesAreLost(each, routes)),
@@ -72,6 +90,10 @@ function toLink(device: Device, all: HostAddress[], routes: Route[]): HostLink {
     gateways: gateways.sort((a, b) => a.family.localeCompare(b.family)),
     noDirect: global.length > 0 ? whyNoDirect(device.name, gateways) : undefined,
     defaultFor: FAMILIES.filter((family) => isDefault(device.index, family, routes)),
+    // Read on first use, as most links are those of pods.
+    get forwards() {
+      return (forwards ??= forwardedBy(device.name));
+    },
     source: sources.find(({ family }) => family === 'IPv6'),
     marked: all.filter(({ marked }) => marked),
   };

@@ -1,9 +1,10 @@
 import { type HostAddress, hostAddressOf } from './addresses.ts';
 import { HEADER, NETLINK_ROUTE } from './netlink.ts';
 import { messagesOf, openNetlink } from './netlink-socket.ts';
-import { BPF, type Instruction } from './socket.ts';
+import { BPF, type Instruction, RawSocket } from './socket.ts';
 
-const LINK_AND_ADDRESS_GROUPS = 0x1 | 0x10 | 0x100;
+const RTNLGRP = { LINK: 1, IPV4_IFADDR: 5, IPV6_IFADDR: 9, IPV4_NETCONF: 24, IPV6_NETCONF: 25 };
+const GROUPS = Object.values(RTNLGRP).reduce((mask, group) => mask | (1 << (group - 1)), 0);
 const [RTM_NEWADDR, RTM_DELADDR] = [20, 21];
 const IFA_F_DEPRECATED = 0x20;
 
@@ -18,19 +19,25 @@ const WITHOUT_RENEWALS: Instruction[] = [
 ];
 
 export interface LinkChanges {
-  /** An interface has changed, or one of the node's own addresses. */
+  /** An interface has changed, or a setting such as forwarding, or one of the node's own addresses. */
   links: boolean;
   deletedVips: HostAddress[];
   /** Some notices were lost, so anything may have changed. */
   incomplete: boolean;
 }
 
-/** Hears of changes to interfaces and their addresses. */
+/** Hears of changes to interfaces, their settings and their addresses. */
 export class LinkMonitor {
-  readonly #socket = openNetlink(NETLINK_ROUTE, LINK_AND_ADDRESS_GROUPS);
+  readonly #socket = openNetlink(NETLINK_ROUTE, GROUPS);
+  readonly #waitForNews = RawSocket.waiterFor([this.#socket]);
 
   constructor() {
     this.#socket.filter(WITHOUT_RENEWALS);
+  }
+
+  /** Whether there is something to `take`. It costs less than a `take` that finds nothing. */
+  get hasNews(): boolean {
+    return this.#waitForNews(0);
   }
 
   /** Calls back whenever there is something to `take`. */

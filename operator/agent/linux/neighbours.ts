@@ -22,6 +22,15 @@ export const macBytes = (mac: string): Buffer => Buffer.from(mac.replaceAll(':',
 
 export const macText = (bytes: Buffer): string => bytes.toString('hex').replace(/(..)(?!$)/g, '$1:');
 
+const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
+
+/** The MAC at an offset of a frame. It runs for every frame that an agent gets. */
+export function macAt(frame: Buffer, start: number): string {
+  let text = HEX_BYTES[frame[start]!]!;
+  for (let at = start + 1; at < start + 6; at++) text += `:${HEX_BYTES[frame[at]!]}`;
+  return text;
+}
+
 function messageOf(verb: 'add' | 'delete', family: number, flags: number, { link, mac, address }: Neighbour): Message {
   const body = Buffer.concat([
     words(family, link),

@@ -2,35 +2,63 @@ import { macText } from './neighbours.ts';
 import { BPF, type Instruction, RawSocket } from './socket.ts';
 
 const AF_PACKET = 17;
+const ETH_P_ALL = 3;
 const PACKET_OTHERHOST = 3;
+const [SOL_PACKET, PACKET_IGNORE_OUTGOING] = [263, 23];
+const VLAN_VID_MASK = 0xfff;
 const ADDRESS_BYTES = 20;
 const DROP: Instruction = [BPF.return, 0, 0, 0];
 
-/** A part of a filter. */
-export const dropUnless = (load: number, at: number, ...values: number[]): Instruction[] => [
-  [load, 0, 0, at],
-  ...values.map((value, place): Instruction => [BPF.jumpIfEqual, values.length - place, 0, value]),
-  DROP,
-];
+export const ETHER_TYPE = { ARP: 0x0806, IPv4: 0x0800, IPv6: 0x86dd } as const;
 
-/** For the frames of one type that are meant for this very interface, and that pass the tests. */
-export function openPacketSocket(
-  index: number,
-  etherType: number,
-  tests: Instruction[],
-  longestFrame: number,
-): RawSocket {
+/** A field of a frame has one of these values. */
+export type FrameTest = [load: number, at: number, ...values: number[]];
+
+export const hasEtherType = (type: keyof typeof ETHER_TYPE): FrameTest => [BPF.loadShort, 12, ETHER_TYPE[type]];
+
+/** Instructions that go on after the last of them if all tests pass. If one fails, they skip that many more. */
+function allOf(tests: FrameTest[], skip: number): Instruction[] {
+  return tests.reduceRight(
+    (rest: Instruction[], [load, at, ...values]): Instruction[] => [
+      [load, 0, 0, at],
+      ...values.map((value, place): Instruction => {
+        const later = values.length - 1 - place;
+        return [BPF.jumpIfEqual, later, later === 0 ? rest.length + skip : 0, value];
+      }),
+      ...rest,
+    ],
+    [],
+  );
+}
+
+/** Instructions that drop a frame unless it is of one of these kinds. */
+export const anyOf = (kinds: FrameTest[][]): Instruction[] =>
+  kinds.reduceRight(
+    (rest: Instruction[], tests) => [...allOf(tests, 1), [BPF.jump, 0, 0, rest.length], ...rest],
+    [DROP],
+  );
+
+/**
+ * For the frames that are meant for this very interface, and that pass all tests of one of the `kinds`. It is bound to
+ * every EtherType: the kernel would have to clone each of the node's packets for a socket that was bound to IP.
+ */
+export function openPacketSocket(index: number, kinds: FrameTest[][], longestFrame: number): RawSocket {
   const socket = new RawSocket(AF_PACKET, 0, longestFrame);
   const address = Buffer.alloc(ADDRESS_BYTES);
   address.writeUInt16LE(AF_PACKET, 0);
-  address.writeUInt16BE(etherType, 2);
+  address.writeUInt16BE(ETH_P_ALL, 2);
   address.writeInt32LE(index, 4);
   try {
+    socket.setOption(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
     socket.filter([
-      ...tests,
-      ...dropUnless(BPF.loadWord, BPF.interface, index),
+      ...anyOf(kinds),
       [BPF.loadWord, 0, 0, BPF.packetType],
-      [BPF.jumpIfEqual, 0, 1, PACKET_OTHERHOST],
+      [BPF.jumpIfEqual, 4, 0, PACKET_OTHERHOST],
+      // A tagged frame is for a VLAN interface on top of this one.
+      [BPF.loadWord, 0, 0, BPF.hasVlanTag],
+      [BPF.jumpIfEqual, 3, 0, 0],
+      [BPF.loadWord, 0, 0, BPF.vlanTag],
+      [BPF.jumpIfSet, 0, 1, VLAN_VID_MASK],
       DROP,
       [BPF.return, 0, 0, longestFrame],
     ]);

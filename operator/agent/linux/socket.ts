@@ -47,11 +47,13 @@ export const BPF = {
   loadWord: 0x20,
   loadShort: 0x28,
   loadByte: 0x30,
+  jump: 0x05,
   jumpIfEqual: 0x15,
   jumpIfSet: 0x45,
   return: 0x06,
   packetType: -0x1000 + 4,
-  interface: -0x1000 + 8,
+  vlanTag: -0x1000 + 44,
+  hasVlanTag: -0x1000 + 48,
 };
 
 function checked(call: string, result: number): number {
@@ -77,9 +79,10 @@ export class RawSocket {
     libc.setOption(this.#fd, level, option, Int32Array.of(value), 4);
   }
 
-  /** Blocks the thread until one of the sockets has a message, and returns whether one has. */
-  static wait(sockets: RawSocket[], ms: number): boolean {
-    return libc.poll(Int32Array.from(sockets.flatMap((socket) => [socket.#fd, POLLIN])), sockets.length, ms) > 0;
+  /** Returns a function that blocks the thread until one of the sockets has a message, and returns whether one has. */
+  static waiterFor(sockets: RawSocket[]): (ms: number) => boolean {
+    const fds = Int32Array.from(sockets.flatMap((socket) => [socket.#fd, POLLIN]));
+    return (ms) => libc.poll(fds, sockets.length, ms) > 0;
   }
 
   /** Calls back whenever messages are waiting. It takes one thread of Node.js's pool until the signal is aborted. */

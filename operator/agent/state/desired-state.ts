@@ -31,6 +31,7 @@ export interface Vip {
   /** When the VipBinding was made, in milliseconds. Older addresses fail over first. */
   createdAt?: number;
   failoverMs?: number;
+  announcementsPerSecond?: number;
   /** Some node has reported it as held, or it needs no holder. Any other may be a stranger's, and no rule may act on it. */
   isHeld: boolean;
   released?: boolean;

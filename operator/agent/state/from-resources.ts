@@ -30,6 +30,7 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
       epoch: spec.epoch,
       reportedEpoch: status?.epoch,
       failoverMs: spec.failoverAfterMs,
+      announcementsPerSecond: spec.announcementsPerSecond,
       isHeld: (!usesL2(spec) || (status?.epoch !== undefined && !isForeign)) && spec.nodes.length > 0,
       released: spec.released,
     }

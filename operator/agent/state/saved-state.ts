@@ -120,7 +120,7 @@ export class SavedState {
     }
   }
 
-  save(name: 'ports' | 'static' | 'sessions' | 'tunnel', data: unknown): Promise<void> {
+  save(name: 'answerers' | 'ports' | 'static' | 'sessions' | 'tunnel', data: unknown): Promise<void> {
     const path = this.#pathOf(name);
     return this.#serial.run(async () => {
       await mkdir(this.#directory, { recursive: true, mode: 0o700 });

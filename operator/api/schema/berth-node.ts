@@ -64,7 +64,7 @@ export const berthNodeStatusSchema = z
       })
       .describe("What the node's kernel cannot do.")
       .optional(),
-    evicted: lines('The nodes that do not answer its probes, and that it sends no connections to.').optional(),
+    evicted: lines('The nodes that do not answer its heartbeats, and that it sends no connections to.').optional(),
     drained: z.boolean().describe('The agent has obeyed the label that berth drain sets.').optional(),
     secondLinks: z
       .array(secondLinkSchema)
@@ -80,6 +80,7 @@ export const berthNodeStatusSchema = z
         ipvsAnswersArp: z.boolean().describe('kube-proxy runs IPVS without strict ARP.').optional(),
         strictLinks: lines('Interfaces of pools that have strict rp_filter and no IPv4 address.').optional(),
         oldProxy: line('The version of an HAProxy that is too old.').optional(),
+        arpOnlyNodes: lines('The first nodes that answer its ARP and none of its heartbeats.').optional(),
         refusedListeners: lines('The first listeners whose rules the kernel refuses.').optional(),
       })
       .describe('What on the node can defeat Berth. berth doctor explains each.'),

@@ -58,6 +58,7 @@ export const bindingSpecSchema = z
       .describe('No claim has the address any more. It is free once the former nodes have let go of it.')
       .optional(),
     epoch: count('Rises with each intended move, and authorises one takeover from a live holder.'),
+    announcementsPerSecond: count("The pool's announcementsPerSecond, if it sets one.").optional(),
     failoverAfterMs: count("The pool's failoverAfter, if it sets one.").optional(),
     record: z
       .object({

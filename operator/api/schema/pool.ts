@@ -82,6 +82,14 @@ export const poolSpecSchema = z
       .regex(/^[1-9]\d{0,4}(ms|s)$/)
       .describe('How much silence from its holder moves an address, from 30ms to 60s. Default: 100ms.')
       .optional(),
+    announcementsPerSecond: z
+      .int()
+      .min(5)
+      .max(10_000)
+      .describe(
+        'The most ARP and neighbour discovery frames that a node sends in a second on the interface of these addresses, for switches that limit them. Default: no limit.',
+      )
+      .optional(),
     prefixLength: z
       .custom<number | 'Interface'>()
       .meta({

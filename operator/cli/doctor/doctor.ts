@@ -10,7 +10,7 @@ import { checkArpFilter, checkDirectForwarding, checkGuard, checkListeners } fro
 import { liveChecks, type LiveSettings } from './live/live.ts';
 import { checkKruiseGame, checkRivals, recentRivalries } from './neighbours.ts';
 import { checkNodeAddresses } from './node-addresses.ts';
-import { checkAgents, checkArp, checkFirewalls, checkReversePath } from './nodes.ts';
+import { checkAgents, checkArp, checkFirewalls, checkHeartbeats, checkReversePath } from './nodes.ts';
 import { checkPools } from './pools.ts';
 import { checkDeletions } from './services.ts';
 import { checkVersions } from './versions.ts';
@@ -42,6 +42,7 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     given([Kinds.service], checkDeletions(snapshot, installation)),
     given([Kinds.deployment, Kinds.daemonSet], checkRivals([...deployments, ...daemonSets], rivalries, installation)),
     given(reports, checkArp(snapshot.members)),
+    given(reports, checkHeartbeats(snapshot.members)),
     given(reports, checkArpFilter(snapshot.members)),
     given(reports, checkReversePath(snapshot.members)),
     given([Kinds.node, Kinds.binding], checkNodeAddresses(snapshot)),

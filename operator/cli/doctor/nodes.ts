@@ -30,6 +30,22 @@ export function checkArp(members: NodeInfo[]): Check {
   };
 }
 
+export function checkHeartbeats(members: NodeInfo[]): Check {
+  const name = 'Heartbeats';
+  const watchers = members.filter(({ agent, report }) => agent === 'live' && report?.hazards.arpOnlyNodes?.length);
+  const unanswering = [...new Set(watchers.flatMap(({ report }) => report?.hazards.arpOnlyNodes ?? []))].sort();
+  if (watchers.length === 0) return { name, level: 'ok', message: 'no node is watched by slow ARP' };
+  return {
+    name,
+    level: 'warning',
+    message: `heartbeats to ${someOf(unanswering)} get no answer, so ARP watches instead and a failover takes seconds`,
+    details: watchers.map(
+      (member) => `${member.name} gets none from ${member.report?.hazards.arpOnlyNodes?.join(', ')}`,
+    ),
+    fix: 'let TCP between ports 9642 and 9 pass the switch and leave the nodes, and check that the nodes forward IP. An agent of release 0.2.0 answers none until it is upgraded',
+  };
+}
+
 export function checkReversePath(members: NodeInfo[]): Check {
   const name = 'Reverse path';
   const strict = members.flatMap((member) =>

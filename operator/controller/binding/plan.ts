@@ -21,7 +21,14 @@ export interface Plan extends Pick<Placement, 'verdict' | 'news'> {
 
 type Settings = Pick<
   BindingSpec,
-  'prefixLength' | 'interface' | 'gateway' | 'failoverAfterMs' | 'announce' | 'routing' | 'ping'
+  | 'prefixLength'
+  | 'interface'
+  | 'gateway'
+  | 'failoverAfterMs'
+  | 'announcementsPerSecond'
+  | 'announce'
+  | 'routing'
+  | 'ping'
 >;
 
 function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory }: Cluster): Settings {
@@ -33,6 +40,7 @@ function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory
     interface: pool.spec.interface,
     gateway: parseAddresses(pool.spec.gateways ?? []).find(({ family }) => family === address.family)?.text,
     failoverAfterMs: pool.failoverAfterMs,
+    announcementsPerSecond: pool.spec.announcementsPerSecond,
     ping: pool.spec.ping === false ? false : undefined,
     announce: isRouted(pool.spec) ? pool.spec.announce : undefined,
     // Pods share their addresses, and none of them speaks for the others.
@@ -117,6 +125,7 @@ export function planBinding(
     formerNodes: orAbsent(formerNodes),
     epoch: nextEpoch,
     failoverAfterMs: settings.failoverAfterMs,
+    announcementsPerSecond: settings.announcementsPerSecond,
     record,
   };
   return { spec: { ...spec, ...slicesOf(address, claims, { spec, last: last?.spec }, cluster) }, verdict, news };

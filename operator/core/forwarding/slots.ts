@@ -14,7 +14,7 @@ export interface BackendNode {
   name: string;
   /** How many of its pods take new flows. A node with none may still have old ones. */
   weight: number;
-  /** It does not answer probes. */
+  /** It does not answer heartbeats. */
   isDown: boolean;
 }
 

@@ -34,7 +34,7 @@ export interface TunnelEnd {
   /** Its InternalIPs. */
   addresses: Address[];
   mac: string;
-  /** On its tunnel interface. Its kernel answers probes for this as long as its agent renews it. */
+  /** On its tunnel interface. Its kernel answers heartbeats for this as long as its agent renews it. */
   inner: Address;
 }
 

@@ -1,22 +1,13 @@
+import { Counts } from '../../lib/counts.ts';
 import { Rotation } from '../../lib/rotation.ts';
-import { BEATS, PROBES, WAITS_MS } from './timings.ts';
-import { type Context, roundsFor } from './segment-context.ts';
+import { Announcements } from './announcements.ts';
+import { kernelAnswersPerSecond } from './arp-budget.ts';
+import { Conflict, type ConflictOutcome, type Standing } from './conflict.ts';
 import { ForeignHosts } from './foreign-hosts.ts';
-import type { Assignment, Frame, Role } from './types.ts';
-
-interface Conflict {
-  /** The other holder. */
-  mac: string;
-  decideAt: number;
-  /** Until then this node does not yield to a holder that has not announced: it may have been alone, and be slow to let go. */
-  patientUntil: number;
-  /** Those sent since `decideAt`. */
-  probes: number;
-  planned: boolean;
-  answeredBy?: string;
-  /** Unanswered probes since an announcement of the other holder, which may have been its farewell. */
-  sinceFarewell?: number;
-}
+import type { Heartbeats } from './heartbeats.ts';
+import { type Context, nodeAt, roundsFor } from './segment-context.ts';
+import { ARP, BEATS, ROUNDS, WAITS_MS } from './timings.ts';
+import { type Assignment, EVERYBODY, type Frame, type Role } from './types.ts';
 
 export interface Held {
   assignment: Assignment;
@@ -26,48 +17,66 @@ export interface Held {
   since?: number;
   /** The node that it was taken from. */
   previous?: string;
+  /** That node fell silent, and has not been heard since. It may still answer ARP for the address. */
+  isPreviousAway?: boolean;
+  previousReturnedAt?: number;
+  /** No witness could show that this node's own link worked when it took the address. */
+  tookBlindly?: boolean;
   /** Until then, another holder is the expected remains of a planned move, and is not yielded to. */
   insistUntil: number;
   /** Until then, a successor is expected, and is yielded to at once. */
   leavingUntil: number;
-  announcements: number[];
-  /** Probes still to be sent in search of a second holder. */
-  search?: { left: number; to?: string };
+  /** Heartbeats still to be sent in search of a second holder. */
+  search?: { left: number; to: string };
   conflict?: Conflict;
+  /** The second holders that announce and answer no heartbeat, by MAC. */
+  rivals?: Map<string, { since: number; defendedAt: number }>;
+  correctedAt?: number;
 }
 
-/** The fractions of its multiples lie evenly between 0 and 1, however many there are. */
-const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
+/** A second holder that answers no heartbeat is forgotten after this many times `insistMs` with no announcement. */
+const RIVAL_LASTS = 6;
+/** A gap between two beats that shows that the agent did not run. */
+const PAUSE_MS = 1000;
 
-/** Announces the addresses that this node holds, looks for second holders, and settles who keeps an address. */
+/** Keeps the addresses that this node holds: it has them announced, looks for second holders, and settles who stays. */
 export class Holder {
   readonly #context: Context;
+  readonly #heartbeats: Heartbeats;
   readonly #yieldTo: (held: Held, mac: string, now: number) => void;
   readonly #held = new Map<string, Held>();
   readonly #active = new Set<Held>();
-  /** Addresses whose announcement waits until the node can hear again, as it could not serve the clients that it draws. */
-  readonly #muted = new Set<Held>();
-  readonly #strangers: ForeignHosts;
-  /** For each other node, the addresses that it may come to hold as well. */
-  readonly #contenders = new Map<string, Rotation<Held>>();
+  readonly #announcements: Announcements;
+  readonly #foreignHosts: ForeignHosts;
+  /** For each other node, the addresses that it may come to hold as well, and the beat at which it was last heard. */
+  readonly #contenders = new Map<string, { addresses: Rotation<Held>; heardAtBeat: number }>();
   readonly #all = new Rotation<Held>();
+  /** The addresses whose previous holder is away, and how many each of those nodes had. */
+  readonly #inherited = new Rotation<Held>();
+  readonly #away = new Counts<string>();
   #beats = 0;
-  #spread = 0;
+  #beatAt = Infinity;
+  #resumedAt = -Infinity;
+  #arpTurns = 0;
+  /** When the last questions for paced addresses came. */
+  #askedAt: number[] = [];
+  /** When another node or the gateway was last heard. */
+  #heardAt = -Infinity;
 
-  constructor(context: Context, yieldTo: (held: Held, mac: string, now: number) => void) {
+  constructor(context: Context, heartbeats: Heartbeats, yieldTo: (held: Held, mac: string, now: number) => void) {
     this.#context = context;
+    this.#heartbeats = heartbeats;
     this.#yieldTo = yieldTo;
-    this.#strangers = new ForeignHosts(context, ({ text }, now) => this.#announceAgain(this.#held.get(text)!, now));
+    this.#announcements = new Announcements(context, heartbeats.health);
+    this.#foreignHosts = new ForeignHosts(context, ({ text }, now) => this.#announceAgain(this.#held.get(text)!, now));
   }
 
   isBusyBefore(time: number): boolean {
-    for (const { search, conflict, announcements } of this.#active)
-      if (search || conflict || (announcements[0] ?? 0) < time) return true;
-    return false;
+    return this.#active.size > 0 || this.#announcements.isDueBefore(time);
   }
 
-  get hasContenders(): boolean {
-    return this.#contenders.size > 0;
+  get size(): number {
+    return this.#held.size;
   }
 
   get(key: string): Held | undefined {
@@ -75,10 +84,12 @@ export class Holder {
   }
 
   hold(assignment: Assignment, terms: Pick<Held, 'epoch'> & Partial<Held>): Held {
-    const held: Held = { assignment, insistUntil: 0, leavingUntil: 0, announcements: [], ...terms };
+    const held: Held = { assignment, insistUntil: 0, leavingUntil: 0, ...terms };
     this.forget(assignment.address.text);
     this.#held.set(assignment.address.text, held);
     this.#all.add(held);
+    if (held.isPreviousAway) this.#inherited.add(held);
+    if (held.isPreviousAway) this.#away.add(held.previous!, 1);
     this.#setContenders(held, [], this.#contendersOf(held));
     if (held.search) this.#active.add(held);
     return held;
@@ -88,47 +99,41 @@ export class Holder {
     const held = this.#held.get(key);
     if (!held) return;
     this.#held.delete(key);
-    this.#active.delete(held);
-    this.#muted.delete(held);
-    this.#strangers.forget(key);
-    this.#all.delete(held);
+    for (const set of [this.#active, this.#all]) set.delete(held);
+    this.#disinherit(held);
+    this.#announcements.cancel(key);
+    this.#foreignHosts.forget(key);
     this.#setContenders(held, this.#contendersOf(held), []);
   }
 
   /** The kernel has the address: announce it. */
   confirm(held: Held, now: number): void {
     held.since = now;
-    const to = this.#context.liveness.neighbours.macByNode.get(held.previous ?? '');
-    if (to) held.search = { left: roundsFor(this.#context, PROBES.confirm), to };
+    const mac = this.#context.neighbours.nodes.get(held.previous ?? '')?.mac;
+    if (mac) this.#search(held, mac);
     this.#announce(held, now);
   }
 
   update(held: Held, assignment: Assignment, now: number): void {
+    const stays = assignment.nodes[0] === this.#context.node;
     // A VipBinding that was made anew counts from zero.
     if (held.assignment.id !== assignment.id) held.epoch = 0;
-    const before = this.#contendersOf(held);
-    held.assignment = assignment;
-    this.#setContenders(held, before, this.#contendersOf(held));
+    // A node that has reported its takeover to the controller was not cut off.
+    if (stays) held.tookBlindly = false;
+    this.#change(held, { assignment });
     if (assignment.epoch <= held.epoch) return;
     held.epoch = assignment.epoch;
-    const stays = assignment.nodes[0] === this.#context.node;
     held.insistUntil = stays ? now + WAITS_MS.takeover : 0;
     held.leavingUntil = stays ? 0 : now + WAITS_MS.handover;
-    if (held.conflict)
-      held.conflict = {
-        ...held.conflict,
-        decideAt: stays ? held.insistUntil : now,
-        patientUntil: 0,
-        probes: 0,
-        answeredBy: undefined,
-      };
-    if (!stays) held.announcements = [];
-    this.#search(held);
+    held.conflict?.restate(this.#standingOf(held, held.conflict.mac, now), now);
+    if (!stays) this.#announcements.cancel(assignment.address.text);
+    this.#search(held, EVERYBODY);
   }
 
-  /** A node that was out of reach may have taken anything. */
-  peerReturned(peer: string, mac: string): void {
-    for (const held of this.#contenders.get(peer) ?? []) this.#search(held, mac);
+  /** Call it when the neighbours change. A node that has left the cluster is no longer waited for. */
+  configure(): void {
+    for (const held of this.#inherited)
+      if (!this.#context.neighbours.nodes.has(held.previous!)) this.#change(held, { isPreviousAway: false });
   }
 
   /** Clients have the link's old MAC. */
@@ -137,137 +142,147 @@ export class Holder {
   }
 
   hear(frame: Frame, now: number): void {
-    const { mac, kind, address } = frame;
-    for (const held of this.#muted) this.#unmute(held, now);
+    const { mac, kind, address, asksFor } = frame;
+    const node = nodeAt(this.#context, mac);
+    if (node || kind === 'echo' || kind === 'answer') this.#heardAt = now;
+    for (const { text } of this.#announcements.unmute(now)) this.#search(this.#held.get(text)!, EVERYBODY);
+    if (node) this.#hearContender(node, frame, now);
+    if (kind === 'question' && asksFor) this.#correct(this.#held.get(asksFor.text), now);
     const held = address && this.#held.get(address.text);
     if (held?.since === undefined) return;
-    if (!this.#context.liveness.peerAt(mac)) return this.#strangers.hear(frame, held.assignment.address, now);
+    if (!node) return this.#foreignHosts.hear(frame, held.assignment.address, now);
     if (kind === 'question') return;
-    if (held.conflict) this.#hearOther(held.conflict, frame, now);
+    if (held.conflict) held.conflict.hear(frame, now);
+    // A switch may have answered from its cache.
+    else if (kind === 'answer' && this.#heartbeats.answerers.has(node, 'holder')) this.#search(held, mac);
     else this.#dispute(held, frame, now);
   }
 
-  /** Asks each contender that has gone quiet whether it has one of our addresses. */
+  /** Asks each contender that has gone quiet whether it has one of our addresses, and each that is away whether it is back. */
   beat(now: number): void {
-    const { liveness } = this.#context;
-    this.#strangers.beat(() => this.#all.next()?.assignment.address, now);
-    const audit = ++this.#beats % BEATS.audit === 0;
-    for (const [peer, addresses] of this.#contenders) {
-      const missed = liveness.beatsWithout(peer) > BEATS.missed;
-      const to = liveness.neighbours.macByNode.get(peer);
-      if (to && (missed || audit)) this.#send('probe', addresses.next()!, to);
+    if (now - this.#beatAt > PAUSE_MS + this.#context.timings.probeMs) this.#resumedAt = now;
+    this.#beatAt = now;
+    this.#foreignHosts.beat(now);
+    const isAudit = ++this.#beats % BEATS.audit === 0;
+    for (const [node, { addresses, heardAtBeat }] of this.#contenders) {
+      const { mac, heartbeatAt } = this.#context.neighbours.nodes.get(node) ?? {};
+      const own = isAudit && this.#away.has(node) && heartbeatAt?.[this.#context.family];
+      if (mac && own) this.#heartbeats.send({ address: own, mac });
+      if (mac && (isAudit || this.#beats - heardAtBeat > BEATS.missed))
+        this.#heartbeats.send({ address: addresses.next()!.assignment.address, mac });
     }
   }
 
+  /** Announces one address whose previous holder is away, or asks everybody about one. Returns false if none is held. */
+  takeArpTurn(now: number): boolean {
+    const { link, arp } = this.#context;
+    const inherited = ++this.#arpTurns % 4 === 0 ? undefined : this.#inherited.next();
+    const held = inherited ?? this.#all.next();
+    if (held?.since === undefined || held.conflict) return !!held;
+    const mayAnnounce = inherited && now >= held.leavingUntil && !this.#heartbeats.health.isDeaf;
+    arp.send({ do: mayAnnounce ? 'announce' : 'probe', link, address: held.assignment.address }, 'spare', now);
+    return true;
+  }
+
   round(now: number): void {
+    this.#announcements.round(now);
     for (const held of this.#active) {
       if (held.since === undefined) continue;
-      if (held.conflict?.answeredBy) {
-        this.#yieldTo(held, held.conflict.answeredBy, now);
-        continue;
-      }
-      this.#announceIfDue(held, now);
-      if (held.search) this.#send('probe', held, held.search.to);
+      if (held.search) this.#heartbeats.send({ address: held.assignment.address, mac: held.search.to });
       if (held.search && --held.search.left === 0) held.search = undefined;
-      if (held.conflict) this.#probeOther(held, held.conflict, now);
-      if (held.announcements.length === 0 && !held.search && !held.conflict) this.#active.delete(held);
+      const outcome = held.conflict?.round(now);
+      if (outcome) this.#conclude(held, outcome, now);
+      if (!held.search && !held.conflict) this.#active.delete(held);
     }
   }
 
   roleOf(held: Held, now: number): Role {
-    const { link, liveness } = this.#context;
     if (held.since === undefined) return { is: 'none' };
-    const sure = now >= held.leavingUntil && (held.conflict?.planned ?? true);
     return {
       is: 'holder',
       id: held.assignment.id,
-      link,
+      link: this.#context.link,
       epoch: held.epoch,
-      sure,
-      vouched: liveness.heardAt > held.since && !liveness.wasAlone(now),
-      stranger: this.#strangers.macAt(held.assignment.address.text),
+      sure: now >= held.leavingUntil && (held.conflict?.isPlanned ?? true),
+      vouched: this.#heardAt > held.since && !this.#heartbeats.health.wasAlone(now),
+      stranger: this.#foreignHosts.macAt(held.assignment.address.text),
     };
   }
 
-  #hearOther(conflict: Conflict, { mac, kind }: Frame, now: number): void {
-    const wasPatient = now < conflict.patientUntil;
-    if (mac === conflict.mac) conflict.sinceFarewell = kind === 'answer' ? undefined : 0;
-    if (kind === 'announcement') conflict.patientUntil = 0;
-    if (wasPatient && conflict.planned) {
-      // An announcement shows that the other's agent runs, and its time to let go starts with that.
-      const wait = kind === 'announcement' ? WAITS_MS.takeover : this.#context.timings.yieldMs;
-      Object.assign(conflict, { decideAt: Math.max(conflict.decideAt, now + wait), probes: 0 });
-    } else if (now < conflict.patientUntil) conflict.probes = 0;
-    // Only an answer to a fresh probe counts: an announcement may be old, or the other side's farewell.
-    else if (kind === 'answer' && conflict.probes > 0) conflict.answeredBy = mac;
-    // A paused process reads an answer and a later farewell together, and must ask again.
-    else if (mac === conflict.answeredBy) Object.assign(conflict, { answeredBy: undefined, probes: 0 });
+  /** A node that was out of reach may have taken anything. Only its agent sends heartbeats, and only a fit kernel vouches. */
+  #hearContender(node: string, { mac, kind }: Frame, now: number): void {
+    const contender = this.#contenders.get(node);
+    if (!contender || (kind !== 'heartbeat' && kind !== 'vouch')) return;
+    const hasReturned = kind === 'heartbeat' && this.#beats - contender.heardAtBeat >= BEATS.parted;
+    if (kind === 'heartbeat') contender.heardAtBeat = this.#beats;
+    if (hasReturned) for (const held of contender.addresses) this.#search(held, mac);
+    if (kind !== 'vouch' || !this.#away.has(node)) return;
+    for (const held of this.#inherited) {
+      if (held.previous !== node || held.since === undefined) continue;
+      this.#change(held, { isPreviousAway: false, previousReturnedAt: now });
+      this.#search(held, mac);
+    }
   }
 
-  /** The conflict is over once the other holder is silent. There is no need to wait for that if it has said farewell. */
-  #probeOther(held: Held, conflict: Conflict, now: number): void {
-    const isDue = now >= conflict.decideAt;
-    if (!isDue && conflict.sinceFarewell === undefined) return;
-    const sent = isDue ? conflict.probes++ : conflict.sinceFarewell!++;
-    if (sent < roundsFor(this.#context, PROBES.conflict)) this.#send('probe', held, conflict.mac);
-    else this.#announce(held, now);
+  /** A client has asked for an address. The previous holder may have answered first, or the kernel's pacing may have dropped the question. */
+  #correct(held: Held | undefined, now: number): void {
+    if (held?.since === undefined || held.conflict || now < held.leavingUntil) return;
+    const { address, announcementsPerSecond } = held.assignment;
+    const isPaced = !!announcementsPerSecond && address.family === 'IPv4';
+    if (isPaced) this.#askedAt = [...this.#askedAt.filter((time) => now - time < ARP.turnMs), now];
+    const mayBeDropped = isPaced && this.#askedAt.length >= kernelAnswersPerSecond(announcementsPerSecond);
+    if (mayBeDropped) this.#askedAt.shift();
+    if (!(held.isPreviousAway || mayBeDropped) || now - (held.correctedAt ?? -Infinity) < ARP.turnMs / 2) return;
+    held.correctedAt = now;
+    this.#announcements.addOne(held.assignment.address, now + WAITS_MS.correction);
   }
 
-  #dispute(held: Held, { mac, kind }: Frame, now: number): void {
-    const { liveness, timings } = this.#context;
-    const planned = now < held.insistUntil;
-    // After a switch's restart both nodes were alone, and may both let go. What they take after that does not count.
-    const alone = liveness.wasAlone(now, held.since);
-    const yieldsFirst = liveness.neighbours.mac > mac;
-    let wait = yieldsFirst ? timings.yieldMs : timings.insistMs;
-    // Two nodes with nobody else to hear were both alone, and must still not let go at the same moment.
-    const { gateway, macByNode } = liveness.neighbours;
-    if (alone) wait = yieldsFirst || gateway || macByNode.size > 1 ? 0 : timings.yieldMs / 2;
-    if (now < held.leavingUntil) wait = 0;
-    const isPatient = kind === 'answer' && !alone && wait > 0;
-    // A node with no agent would not call the clients back, so a planned move waits until its kernel drops the address.
-    const patience = planned
-      ? timings.lifetimeSeconds * 1000 + WAITS_MS.takeover
-      : timings.insistMs + (yieldsFirst ? 1 : 2) * timings.yieldMs;
-    const patientUntil = isPatient ? now + patience : 0;
-    held.conflict = { mac, decideAt: Math.max(now + wait, held.insistUntil), patientUntil, probes: 0, planned };
+  #dispute(held: Held, frame: Frame, now: number): void {
+    const { address } = held.assignment;
+    const standing = this.#standingOf(held, frame.mac, now);
+    held.conflict = new Conflict({ context: this.#context, heartbeats: this.#heartbeats, standing }, frame, now);
     held.search = undefined;
-    if (!planned) held.announcements = [];
-    if (!planned && now >= held.leavingUntil)
-      this.#context.emit({ do: 'conflict', link: this.#context.link, address: held.assignment.address });
     this.#active.add(held);
-    // Sent to the other holder alone, so that clients stay where they are until it is settled.
-    if (planned || (!alone && wait > 0)) this.#send('announce', held, mac);
+    if (held.conflict.isPlanned) return;
+    this.#announcements.cancel(address.text);
+    if (now >= held.leavingUntil && standing.silentSince === undefined)
+      this.#context.emit({ do: 'conflict', link: this.#context.link, address });
   }
 
-  #announce(held: Held, now: number): void {
+  #standingOf(held: Held, mac: string, now: number): Standing {
+    const { assignment, since = now, previous, insistUntil } = held;
+    const rival = held.rivals?.get(mac);
+    const wasAway = held.isPreviousAway || now - (held.previousReturnedAt ?? -Infinity) < WAITS_MS.fresh;
+    const isSuccessor = wasAway && previous === nodeAt(this.#context, mac);
+    return {
+      insistUntil,
+      shouldLeave: now < held.leavingUntil || (!!assignment.cannotForward && !isSuccessor),
+      isSuccessor,
+      tookBlindly: !!held.tookBlindly,
+      isFresh: now - since < WAITS_MS.fresh,
+      wasAlone: this.#heartbeats.health.wasAlone(now, since),
+      wasPaused:
+        now - this.#beatAt > PAUSE_MS + this.#context.timings.probeMs || now - this.#resumedAt < WAITS_MS.alone,
+      silentSince:
+        rival && now - rival.defendedAt < RIVAL_LASTS * this.#context.timings.insistMs ? rival.since : undefined,
+    };
+  }
+
+  #conclude(held: Held, outcome: ConflictOutcome, now: number): void {
+    const { mac } = held.conflict!;
+    // This node cannot reach that holder, and must not take the address back for that reason.
+    if (outcome === 'concede') this.#heartbeats.answerers.forget(nodeAt(this.#context, mac) ?? '', ['holder']);
+    if (outcome === 'yield' || outcome === 'concede') return this.#yieldTo(held, mac, now);
+    const { silentSince } = this.#standingOf(held, mac, now);
+    if (outcome === 'defend') (held.rivals ??= new Map()).set(mac, { since: silentSince ?? now, defendedAt: now });
+    this.#announce(held, now, outcome === 'defend' || now - held.since! < ARP.turnMs);
+  }
+
+  #announce(held: Held, now: number, isBrief = false): void {
+    const { address } = held.assignment;
     held.conflict = undefined;
-    held.announcements = this.#timesFrom(now).slice(1);
-    this.#active.add(held);
-    this.#broadcast(held);
-    this.#context.emit({ do: 'report', link: this.#context.link, address: held.assignment.address });
-  }
-
-  /**
-   * A reminder waits for a frame from somebody, and is dropped if none comes. From a node that can only send it would put
-   * off the failover, and from one that was alone it would draw clients away from the real holder.
-   */
-  #announceIfDue(held: Held, now: number): void {
-    const { liveness, timings } = this.#context;
-    const [due = Infinity] = held.announcements;
-    const isReminder = held.announcements.length <= WAITS_MS.reminders.length;
-    const isSure = liveness.heardAt === now && !liveness.wasAlone(now) && !held.search;
-    const maySend = !isReminder || !this.hasContenders || isSure;
-    if (now < due + (maySend ? 0 : BEATS.audit * timings.probeMs)) return;
-    held.announcements.shift();
-    if (maySend) this.#broadcast(held);
-  }
-
-  /** Addresses that are announced together are not repeated together. */
-  #timesFrom(start: number): number[] {
-    this.#spread = (this.#spread + GOLDEN_RATIO) % 1;
-    const reminders = WAITS_MS.reminders.map((ms) => ms * (1 + this.#spread));
-    return [...WAITS_MS.announcements, ...reminders].map((delay) => start + delay);
+    this.#announcements.start(address, now, isBrief);
+    this.#context.emit({ do: 'report', link: this.#context.link, address });
   }
 
   /** Unless the address is about to leave, or its owner is still to be settled. */
@@ -275,40 +290,37 @@ export class Holder {
     if (held.since !== undefined && !held.conflict && now >= held.leavingUntil) this.#announce(held, now);
   }
 
-  #broadcast(held: Held): void {
-    if (!this.#context.liveness.isDeaf) return this.#send('announce', held);
-    held.announcements = [];
-    this.#muted.add(held);
-  }
-
-  /** Another node has most likely served the address meanwhile, so that is looked for first. */
-  #unmute(held: Held, now: number): void {
-    const searchMs = (PROBES.confirm + 2) * this.#context.timings.retryMs;
-    this.#muted.delete(held);
-    this.#search(held);
-    held.announcements = this.#timesFrom(now + searchMs);
-  }
-
-  #search(held: Held, to?: string): void {
+  #search(held: Held, to: string): void {
     if (held.conflict) return;
     const alreadyElsewhere = held.search && held.search.to !== to;
-    held.search = { left: roundsFor(this.#context, PROBES.confirm), to: alreadyElsewhere ? undefined : to };
+    held.search = { left: roundsFor(this.#context, ROUNDS.confirm), to: alreadyElsewhere ? EVERYBODY : to };
     this.#active.add(held);
   }
 
-  #contendersOf({ assignment, previous }: Held): string[] {
-    return [...assignment.nodes, ...(previous ? [previous] : [])].filter((peer) => peer !== this.#context.node);
+  #change(held: Held, changes: Partial<Held>): void {
+    const before = this.#contendersOf(held);
+    Object.assign(held, changes);
+    if (!held.isPreviousAway) this.#disinherit(held);
+    this.#setContenders(held, before, this.#contendersOf(held));
+  }
+
+  #disinherit(held: Held): void {
+    if (this.#inherited.delete(held)) this.#away.add(held.previous!, -1);
+  }
+
+  #contendersOf({ assignment, previous, isPreviousAway }: Held): string[] {
+    return [...assignment.nodes, ...(isPreviousAway ? [previous!] : [])].filter((node) => node !== this.#context.node);
   }
 
   #setContenders(held: Held, before: string[], now: string[]): void {
-    for (const peer of now) this.#contenders.set(peer, (this.#contenders.get(peer) ?? new Rotation<Held>()).add(held));
-    for (const peer of before.filter((each) => !now.includes(each))) {
-      const addresses = this.#contenders.get(peer);
-      if (addresses?.delete(held) && addresses.size === 0) this.#contenders.delete(peer);
+    for (const node of now) {
+      const contender = this.#contenders.get(node) ?? { addresses: new Rotation<Held>(), heardAtBeat: this.#beats };
+      this.#contenders.set(node, contender);
+      contender.addresses.add(held);
     }
-  }
-
-  #send(kind: 'probe' | 'announce', { assignment: { address } }: Held, to?: string): void {
-    this.#context.emit({ do: kind, link: this.#context.link, address, to });
+    for (const node of before.filter((each) => !now.includes(each))) {
+      const addresses = this.#contenders.get(node)?.addresses;
+      if (addresses?.delete(held) && addresses.size === 0) this.#contenders.delete(node);
+    }
   }
 }

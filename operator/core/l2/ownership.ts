@@ -1,8 +1,8 @@
 import type { Address } from '../../api/values/address.ts';
 import { Counts } from '../../lib/counts.ts';
-import { PROBES, TIMER_SLACK_MS, type Timings } from './timings.ts';
-import { PeerLiveness } from './peer-liveness.ts';
-import { type Obeyed, Segment } from './segment.ts';
+import { LinkSegments } from './link-segments.ts';
+import type { Memory, Segment } from './segment.ts';
+import { ROUNDS, TIMER_SLACK_MS, type Timings } from './timings.ts';
 import type { Action, Assignment, Frame, Neighbours, Role } from './types.ts';
 
 /** No interface has this index. */
@@ -24,10 +24,11 @@ export interface Changes {
  * I/O, so that a simulation can run it. docs/failover-protocol.md describes the protocol.
  */
 export class Ownership {
-  readonly obeyed: Obeyed;
+  readonly memory: Memory;
   readonly #node: string;
   readonly #timings: Timings;
-  readonly #segments = new Map<number, Segment>();
+  readonly #links = new Map<number, LinkSegments>();
+  #segments: Segment[] = [];
   readonly #assignments = new Map<string, Assignment>();
   readonly #failoverTimes = new Counts<number>();
   /** By address, the id that `standDown` was told of. */
@@ -38,44 +39,46 @@ export class Ownership {
   #roundAt = 0;
   #beatAt = 0;
 
-  constructor(node: string, timings: Timings, obeyed: Obeyed = new Map()) {
+  constructor(node: string, timings: Timings, memory: Memory = { obeyed: new Map(), answerers: new Set() }) {
     this.#node = node;
     this.#timings = timings;
     this.#roundMs = timings.retryMs;
-    this.obeyed = obeyed;
+    this.memory = memory;
   }
 
   /** The first call must have every assignment. */
   configure({ assignments, removed = [], neighbours, isPresent }: Changes, now: number): void {
+    for (const [link, onLink] of neighbours) if (!this.#links.has(link)) this.#addLink(link, onLink);
     for (const key of removed) this.#replace(key, undefined);
     const moved = new Set(assignments.filter((each) => this.#replace(each.address.text, each)?.link !== each.link));
     if (!this.#isConfigured) {
       const ids = new Set(assignments.map(({ id }) => id));
-      for (const id of this.obeyed.keys()) if (!ids.has(id)) this.obeyed.delete(id);
+      for (const id of this.memory.obeyed.keys()) if (!ids.has(id)) this.memory.obeyed.delete(id);
       this.#isConfigured = true;
     }
-    for (const [link, segment] of this.#segments) {
+    for (const [link, segments] of this.#links) {
       if (neighbours.has(link)) continue;
-      segment.close();
-      this.#segments.delete(link);
+      for (const { monitor } of segments.all) monitor.close();
+      this.#links.delete(link);
     }
-    const rounds = [...this.#failoverTimes.keys()].map((ms) => Math.max(1, ms / PROBES.failover));
+    this.#segments = [...this.#links.values()].flatMap(({ all }) => all);
+    const rounds = [...this.#failoverTimes.keys()].map((ms) => Math.max(1, ms / ROUNDS.failover));
     this.#roundMs = Math.min(this.#timings.retryMs, ...rounds);
-    for (const [link, onLink] of neighbours) this.#segmentFor(link, onLink).configure(onLink, this.#roundMs, now);
+    for (const [link, onLink] of neighbours) this.#links.get(link)!.configure(onLink, this.#roundMs, now);
 
     for (const assignment of assignments) {
       const { address, link = NO_LINK } = assignment;
-      const segment = this.#segments.get(link);
+      const segment = this.#segmentOf(assignment);
       if (moved.has(assignment) && link && isPresent(address, link)) segment?.adopt(assignment, now);
       else segment?.assign(assignment, now);
-      if (this.#stoodDown.get(address.text) === assignment.id) segment?.standDown(address.text);
+      if (this.#stoodDown.get(address.text) === assignment.id) segment?.standby.forget(address.text);
     }
   }
 
   /** A VipBinding is released or gone. Its holder may let go before this node is configured, and that is no failure. */
   standDown(address: Address, id: string): void {
     this.#stoodDown.set(address.text, id);
-    for (const segment of this.#segments.values()) segment.standDown(address.text);
+    for (const segment of this.#segments) segment.standby.forget(address.text);
   }
 
   /** Undoes `standDown`, from the address's next assignment on. */
@@ -84,44 +87,50 @@ export class Ownership {
   }
 
   hear(frame: Frame, now: number): void {
-    this.#segments.get(frame.link)?.hear(frame, now);
+    for (const segment of this.#links.get(frame.link)?.all ?? []) segment.hear(frame, now);
   }
 
   /** Does what is due. Hand over every frame that has arrived first, or its answer counts as a miss. */
   tick(now: number): void {
     if (now + TIMER_SLACK_MS < this.#roundAt) return;
-    const due = Math.min(PROBES.catchUp, Math.max(1, Math.floor((now - this.#roundAt) / this.#roundMs) + 1));
+    const due = Math.min(ROUNDS.catchUp, Math.max(1, Math.floor((now - this.#roundAt) / this.#roundMs) + 1));
     this.#roundAt = now + this.#roundMs;
-    for (const segment of this.#segments.values()) segment.round(now, due);
+    for (const segments of this.#links.values()) segments.round(now, due);
     if (now + TIMER_SLACK_MS < this.#beatAt) return;
     this.#beatAt = now + this.#timings.probeMs;
-    for (const segment of this.#segments.values()) segment.beat(now);
+    for (const segments of this.#links.values()) segments.beat(now);
   }
 
-  /** Whether anything is due before the next beat, if only a probe that has no answer yet. */
+  /** Whether anything is due before the next beat, if only a heartbeat that has no answer yet. */
   get busy(): boolean {
-    return [...this.#segments.values()].some((segment) => segment.isBusyBefore(this.#beatAt));
+    return this.#segments.some((segment) => segment.isBusyBefore(this.#beatAt));
   }
 
   /** When the next tick is needed. */
   get dueAt(): number {
     if (this.busy) return this.#roundAt;
-    const probes = [...this.#segments.values()].map(({ probeAt }) => probeAt);
-    return Math.max(this.#roundAt, Math.min(this.#beatAt, ...probes));
+    let earliest = this.#beatAt;
+    for (const { standby } of this.#segments) earliest = Math.min(earliest, standby.heartbeatAt);
+    return Math.max(this.#roundAt, earliest);
   }
 
   /** The kernel has carried out an `add`. */
   added(address: Address, link: number, now: number): void {
-    this.#segments.get(link)?.added(address.text, now);
+    this.#segmentOf({ address, link })?.added(address.text, now);
   }
 
   /** The kernel refused an `add`, or something else removed the address. */
   missing(address: Address, link: number, cause: 'refused' | 'removed', now: number): void {
-    this.#segments.get(link)?.missing(address.text, cause, now);
+    this.#segmentOf({ address, link })?.missing(address.text, cause, now);
   }
 
   roleOf(key: string, now: number): Role {
-    return this.#segments.get(this.#assignments.get(key)?.link ?? NO_LINK)?.roleOf(key, now) ?? { is: 'none' };
+    return this.#segmentOf(this.#assignments.get(key))?.roleOf(key, now) ?? { is: 'none' };
+  }
+
+  /** The nodes that answer ARP and no heartbeat, sorted. */
+  arpOnly(now: number): string[] {
+    return [...new Set(this.#segments.flatMap((segment) => segment.arpOnly(now)))].sort();
   }
 
   /** The actions since the last call, in order. */
@@ -135,22 +144,25 @@ export class Ownership {
     if (assignment) this.#assignments.set(key, assignment);
     else this.#assignments.delete(key);
     if (assignment) this.#failoverTimes.add(assignment.failoverMs ?? failoverMs, 1);
+    if (assignment) this.#links.get(assignment.link ?? NO_LINK)?.count(assignment, 1);
     if (!assignment) this.#stoodDown.delete(key);
     if (!old) return undefined;
     this.#failoverTimes.add(old.failoverMs ?? failoverMs, -1);
-    if (old.id !== assignment?.id) this.obeyed.delete(old.id);
-    if (old.link !== assignment?.link) this.#segments.get(old.link ?? NO_LINK)?.unassign(old);
+    this.#links.get(old.link ?? NO_LINK)?.count(old, -1);
+    if (old.id !== assignment?.id) this.memory.obeyed.delete(old.id);
+    if (old.link !== assignment?.link) this.#segmentOf(old)?.unassign(old);
     return old;
   }
 
-  #segmentFor(link: number, neighbours: Neighbours): Segment {
-    const known = this.#segments.get(link);
-    if (known) return known;
+  #segmentOf(place: Pick<Assignment, 'address' | 'link'> | undefined): Segment | undefined {
+    return place && this.#links.get(place.link ?? NO_LINK)?.byFamily[place.address.family];
+  }
+
+  #addLink(link: number, neighbours: Neighbours): void {
     const emit = (action: Action): void => void this.#actions.push(action);
-    const liveness = new PeerLiveness(neighbours);
-    const context = { node: this.#node, link, timings: this.#timings, roundMs: this.#roundMs, liveness, emit };
-    const segment = new Segment(context, this.obeyed);
-    this.#segments.set(link, segment);
-    return segment;
+    const shared = { node: this.#node, link, timings: this.#timings, roundMs: this.#roundMs, neighbours, emit };
+    const segments = new LinkSegments(shared, this.memory);
+    for (const assignment of this.#assignments.values()) if (assignment.link === link) segments.count(assignment, 1);
+    this.#links.set(link, segments);
   }
 }

@@ -1,137 +1,270 @@
 import type { Address } from '../../api/values/address.ts';
 import { ringAfter, Rotation } from '../../lib/rotation.ts';
-import { type Context, probesUntilSilent } from './segment-context.ts';
-import { MONITOR } from './timings.ts';
-import { EVERYBODY, type Frame } from './types.ts';
+import { ArpCheck } from './arp-check.ts';
+import type { Heartbeats, Misses } from './heartbeats.ts';
+import { type Context, nodeAt, roundsFor, roundsIn, roundsUntilSilent } from './segment-context.ts';
+import { ARP, HEARTBEATS, MONITOR, ROUNDS } from './timings.ts';
+import { type ArpAction, EVERYBODY, type Finding, type Frame } from './types.ts';
 
-interface Peer {
+interface BackendNode {
   name: string;
   address: Address;
+  arpAddress: Address;
   /** The MAC that last answered. */
-  mac?: string;
-  misses: number;
-  firstMissAt: number;
+  mac: string;
+  /** It has been sent a heartbeat. */
+  isTried?: boolean;
+  /** When a watcher last told this node that it is silent, and the watchers whose word has been checked since they began. */
+  toldAt: number;
+  tellers: Set<string>;
+  /** When this node last told the others. */
+  publishedAt: number;
 }
 
+/** How a node that has not answered is being asked. `called` if a watcher has found it silent already. */
+type Check = { by: 'heartbeat' | 'called'; misses: Misses } | { by: 'arp'; check?: ArpCheck };
+
+/** Unanswered rounds after which the node behind a missing one is watched too, as whole racks fail. */
+const PASS_OVER_ROUNDS = 2;
+
 /**
- * Finds the other nodes of a link that have died, by probes that their kernels answer. A node watches only the few
- * that follow it by name. It asks everybody for one that is missing, and those who hear that check for themselves.
+ * Finds the backend nodes of a link that have died. A node watches only the few that follow it by name, and tells
+ * everybody what it finds. The others check that once, and otherwise leave the node alone: each new watcher costs it ARP.
  */
 export class PeerMonitor {
   readonly #context: Context;
+  readonly #heartbeats: Heartbeats;
   /** By address, starting after this node's name. */
-  #peers = new Map<string, Peer>();
-  readonly #answering = new Rotation<Peer>();
-  readonly #silent = new Rotation<Peer>();
-  readonly #unanswered = new Set<Peer>();
-  #answeredAt = -Infinity;
-  /** Nodes often fail and return together, so after one has, all others of its kind are asked. */
-  #sweep?: Set<Peer>;
+  #nodes = new Map<string, BackendNode>();
+  #byArpAddress = new Map<string, BackendNode>();
+  /** The nodes that this one watches: its successors, and the silent ones before those. */
+  #own = new Set<BackendNode>();
+  readonly #checks = new Map<BackendNode, Check>();
+  readonly #silent = new Rotation<BackendNode>();
+  readonly #spotChecks = new Rotation<BackendNode>();
+  #spotCheckAt?: number;
+  #sweptAt = -Infinity;
+  #arpTurns = 0;
 
-  constructor(context: Context) {
+  constructor(context: Context, heartbeats: Heartbeats) {
     this.#context = context;
+    this.#heartbeats = heartbeats;
   }
 
   get isBusy(): boolean {
-    return this.#unanswered.size > 0;
+    return this.#checks.size > 0;
+  }
+
+  get size(): number {
+    return this.#nodes.size;
   }
 
   /** Call it when the neighbours change. */
   configure(): void {
-    const { node, liveness } = this.#context;
-    const { addressByNode = new Map<string, Address>(), macByNode } = liveness.neighbours;
-    for (const peer of this.#peers.values())
-      if (addressByNode.get(peer.name)?.text !== peer.address.text) this.#forget(peer);
-    const ring = ringAfter(node, [...addressByNode.keys()].sort()).map((name): Peer => {
-      const address = addressByNode.get(name)!;
-      const known = this.#peers.get(address.text);
-      const peer =
-        known?.name === name ? known : { name, address, mac: macByNode.get(name), misses: 0, firstMissAt: 0 };
-      if (!this.#silent.has(peer)) this.#answering.add(peer);
-      return peer;
+    const { node: self, family, neighbours } = this.#context;
+    const names = neighbours.backendFamilies.includes(family) ? [...neighbours.nodes.keys()].sort() : [];
+    const ring = ringAfter(self, names).flatMap((name): BackendNode[] => {
+      const { mac, heartbeatAt, arpAt } = neighbours.nodes.get(name)!;
+      const [address, arpAddress] = [heartbeatAt[family], arpAt[family]];
+      if (!address || !arpAddress) return [];
+      const known = this.#nodes.get(address.text);
+      if (known?.name === name) return [Object.assign(known, { arpAddress })];
+      return [{ name, address, arpAddress, mac, toldAt: -Infinity, tellers: new Set(), publishedAt: -Infinity }];
     });
-    this.#peers = new Map(ring.map((peer) => [peer.address.text, peer]));
+    const kept = new Set(ring);
+    for (const node of this.#nodes.values()) if (!kept.has(node)) this.#forget(node);
+    for (const node of ring) this.#spotChecks.add(node);
+    this.#nodes = new Map(ring.map((node) => [node.address.text, node]));
+    this.#byArpAddress = new Map(ring.map((node) => [node.arpAddress.text, node]));
   }
 
   /** The link is no longer in use. */
   close(): void {
-    for (const peer of this.#peers.values()) this.#forget(peer);
+    for (const node of this.#nodes.values()) this.#forget(node);
   }
 
-  hear({ mac, kind, address, asksFor }: Frame, now: number): void {
-    const { liveness } = this.#context;
-    const missed = this.#peers.get(asksFor?.text ?? '');
-    if (missed && liveness.peerAt(mac) && !this.#silent.has(missed)) this.#check(missed);
-    if (kind !== 'answer' || !address) return;
-    const peer = this.#peers.get(address.text);
-    if (peer || address.text === liveness.neighbours.gateway?.text) this.#answeredAt = now;
-    if (!peer) return;
-    peer.mac = mac;
-    this.#unanswered.delete(peer);
-    if (this.#silent.has(peer)) this.#move(peer, this.#silent, this.#answering);
+  hear({ mac, kind, address, asksFor, finding }: Frame, now: number): void {
+    const teller = finding && nodeAt(this.#context, mac);
+    const subject = teller && this.#nodes.get(asksFor?.text ?? '');
+    if (subject) return this.#hearFinding(subject, teller, finding, now);
+    const node = (kind === 'vouch' ? this.#nodes : this.#byArpAddress).get(address?.text ?? '');
+    const { answerers } = this.#heartbeats;
+    if (node && kind === 'vouch') {
+      const check = this.#checks.get(node);
+      if (check?.by === 'heartbeat') this.#heartbeats.noteAnswer(node.name, Math.max(0, check.misses.rounds - 1), now);
+      // A MAC that no API server has told of counts too.
+      answerers.add(node.name, 'node');
+      node.mac = mac;
+      this.#found(node, now);
+    } else if (node && kind === 'answer' && !answerers.has(node.name, 'node')) {
+      if (this.#checks.has(node)) answerers.noteArpAnswer(mac, 'node', now);
+      if (!this.#isLeftToOthers(node, now)) this.#found(node, now);
+    }
   }
 
-  beat(): void {
-    const due = new Set([...(this.#sweep ?? []), this.#answering.next(), this.#silent.next()]);
-    this.#sweep = undefined;
+  /** The nodes that have just missed a heartbeat. */
+  *missing(): Generator<string> {
+    for (const [{ name }, check] of this.#checks) if (check.by === 'heartbeat' && check.misses.rounds === 0) yield name;
+  }
+
+  /** Sends a watched node a heartbeat out of turn. */
+  check(name: string, now: number): void {
+    for (const node of this.#own) if (node.name === name && !this.#silent.has(node)) this.#send(node, now);
+  }
+
+  /** Where both families are watched, each has its turn at every other beat. */
+  beat(now: number, isTurn: boolean): void {
+    if (this.#nodes.size === 0) return;
+    const own = isTurn ? this.#findOwn() : [];
+    for (const node of own) this.#send(node, now, this.#own.size > MONITOR.successors);
+    const silent = this.#silent.next();
+    if (silent) this.#poll(silent, now);
+    if (now < (this.#spotCheckAt ??= now + MONITOR.spotCheckMs)) return;
+    this.#spotCheckAt = now + MONITOR.spotCheckMs;
+    const other = this.#spotChecks.next()!;
+    if (this.#own.has(other) || this.#silent.has(other) || this.#checks.has(other)) return;
+    this.#send(other, now);
+    if (!this.#checks.has(other)) this.#checks.set(other, { by: 'arp' });
+  }
+
+  /** Asks one node that has never answered a heartbeat. Returns false if there is none. */
+  takeArpTurn(now: number): boolean {
+    const nodes = [...new Set([...this.#own, ...this.#silent])].filter(
+      (node) =>
+        !this.#heartbeats.answerers.has(node.name, 'node') &&
+        !this.#checks.has(node) &&
+        !this.#isLeftToOthers(node, now),
+    );
+    const node = nodes[this.#arpTurns++ % nodes.length];
+    if (!node) return false;
+    const isSent = this.#context.arp.send(this.#questionFor(node), 'needed', now);
+    if (isSent && !this.#silent.has(node)) this.#checks.set(node, { by: 'arp' });
+    return true;
+  }
+
+  round(now: number, due: number): void {
+    if (this.#checks.size === 0) return;
+    for (const [node, check] of this.#checks) if (this.#ask(node, check, now, due)) this.#lost(node, now);
+    const before = this.#own;
+    for (const node of this.#findOwn()) if (!before.has(node)) this.#send(node, now, true);
+  }
+
+  /** Returns true once the node counts as silent. */
+  #ask(node: BackendNode, check: Check, now: number, due: number): boolean {
+    if (check.by === 'arp') {
+      const rounds = roundsUntilSilent(this.#context) + roundsIn(this.#context, ARP.retries * ARP.retryMs);
+      check.check ??= new ArpCheck(this.#context, this.#heartbeats.health);
+      return check.check.round(this.#questionFor(node), { rounds, questions: ARP.retries }, now);
+    }
+    const { by, misses } = check;
+    if (this.#heartbeats.isCutOff(node.name, now)) return !this.#checks.delete(node);
+    const rounds = by === 'called' ? roundsFor(this.#context, ROUNDS.confirm) : roundsUntilSilent(this.#context);
+    const patience = this.#heartbeats.patienceWith(node.mac, rounds, now);
+    misses.rounds ||= 1;
+    if (misses.rounds >= patience) return true;
+    if (by === 'heartbeat') this.#heartbeats.pursue(node, misses, { patience, due }, now);
+    else {
+      this.#heartbeats.send(node, HEARTBEATS.mostCopies);
+      misses.rounds++;
+    }
+    return false;
+  }
+
+  /** Updates the nodes that this one watches, and returns those that are not silent. */
+  #findOwn(): BackendNode[] {
+    const own: BackendNode[] = [];
     let left: number = MONITOR.successors;
-    for (const peer of this.#peers.values()) {
-      if (this.#silent.has(peer)) continue;
-      if (left-- === 0) break;
-      due.add(peer);
+    for (const node of this.#nodes.values()) {
+      const check = this.#checks.get(node);
+      const isMissing = this.#silent.has(node) || (check?.by === 'heartbeat' && check.misses.rounds > PASS_OVER_ROUNDS);
+      own.push(node);
+      if (!isMissing && --left === 0) break;
     }
-    for (const peer of due) if (peer) this.#check(peer);
+    this.#own = new Set(own);
+    return own.filter((node) => !this.#silent.has(node));
   }
 
-  round(now: number): void {
-    const { liveness, link, emit } = this.#context;
-    const patience = probesUntilSilent(this.#context);
-    let isInDoubt = false;
-    for (const peer of this.#unanswered) {
-      if (peer.misses++ === 0) peer.firstMissAt = now;
-      if (peer.misses < patience) {
-        const asksEverybody = peer.misses % MONITOR.broadcastEvery === 0;
-        isInDoubt ||= asksEverybody;
-        this.#probe(peer, asksEverybody ? EVERYBODY : peer.mac);
-        continue;
-      }
-      this.#unanswered.delete(peer);
-      // If nobody else has answered either, it is this node that is cut off.
-      if (this.#answeredAt > peer.firstMissAt) this.#move(peer, this.#answering, this.#silent);
+  /** Behind a node that has stopped answering, one that was never asked `isPresumed` to have answered too. */
+  #send(node: BackendNode, now: number, isPresumed = false): void {
+    const check = this.#checks.get(node);
+    if (check && check.by !== 'arp') return;
+    this.#heartbeats.send(node);
+    const shouldAnswer = this.#heartbeats.answerers.has(node.name, 'node') || (isPresumed && !node.isTried);
+    node.isTried = true;
+    if (shouldAnswer && !this.#heartbeats.isCutOff(node.name, now))
+      this.#checks.set(node, { by: 'heartbeat', misses: { rounds: 0 } });
+  }
+
+  /** A finding goes to everybody, so a node that returns with another MAC answers it too. */
+  #poll(node: BackendNode, now: number): void {
+    if (this.#isLeftToOthers(node, now)) return;
+    if (this.#own.has(node) && now - node.publishedAt >= MONITOR.findingEveryMs) this.#publish(node, 'silent', now);
+    else this.#heartbeats.send(node);
+  }
+
+  #hearFinding(node: BackendNode, teller: string, finding: Finding, now: number): void {
+    if (finding === 'back') {
+      node.toldAt = -Infinity;
+      if (this.#own.has(node)) this.#heartbeats.send(node);
+      else if (node.tellers.size > 0) this.#found(node, now);
+      return node.tellers.clear();
     }
-    const { gateway } = liveness.neighbours;
-    if (isInDoubt && gateway) emit({ do: 'probe', link, address: gateway });
+    if (!this.#isTold(node, now)) node.tellers.clear();
+    node.toldAt = now;
+    if (node.tellers.has(teller)) return;
+    node.tellers.add(teller);
+    if (this.#silent.has(node) || this.#checks.get(node)?.by === 'called') return;
+    // A node that is watched from here, and has never answered, may only be filtered.
+    if (this.#own.has(node)) return this.#send(node, now);
+    this.#heartbeats.send(node);
+    this.#checks.set(node, { by: 'called', misses: { rounds: 0 } });
   }
 
-  #check(peer: Peer): void {
-    if (this.#unanswered.has(peer)) return;
-    if (this.#silent.has(peer)) {
-      // It may return with another MAC.
-      return this.#probe(peer, ++peer.misses % MONITOR.broadcastWhileSilent === 0 ? EVERYBODY : peer.mac);
-    }
-    peer.misses = 0;
-    this.#unanswered.add(peer);
-    this.#probe(peer, peer.mac);
+  #isLeftToOthers(node: BackendNode, now: number): boolean {
+    return !this.#own.has(node) && this.#isTold(node, now);
   }
 
-  #move(peer: Peer, from: Set<Peer>, to: Set<Peer>): void {
-    from.delete(peer);
-    to.add(peer);
-    this.#sweep = from;
-    this.#tell(peer, to === this.#silent);
+  #isTold({ toldAt }: BackendNode, now: number): boolean {
+    return now - toldAt < MONITOR.findingLastsMs;
   }
 
-  #forget(peer: Peer): void {
-    this.#answering.delete(peer);
-    this.#unanswered.delete(peer);
-    if (this.#silent.delete(peer)) this.#tell(peer, false);
+  #lost(node: BackendNode, now: number): void {
+    this.#checks.delete(node);
+    this.#silent.add(node);
+    this.#tell(node, true);
+    if (this.#own.has(node)) this.#publish(node, 'silent', now);
   }
 
-  #tell({ name, address }: Peer, isSilent: boolean): void {
+  /** Nodes often return together, so after one has, the others that are watched from here are asked. */
+  #found(node: BackendNode, now: number): void {
+    this.#checks.delete(node);
+    if (!this.#silent.delete(node)) return;
+    this.#tell(node, false);
+    if (node.publishedAt === -Infinity) return;
+    this.#publish(node, 'back', now);
+    node.publishedAt = -Infinity;
+    if (this.#sweptAt === now) return;
+    this.#sweptAt = now;
+    for (const other of this.#silent) if (other.publishedAt > -Infinity) this.#heartbeats.send(other);
+  }
+
+  #forget(node: BackendNode): void {
+    for (const set of [this.#checks, this.#own, this.#spotChecks]) set.delete(node);
+    this.#heartbeats.answerers.forget(node.name, ['node']);
+    if (this.#silent.delete(node)) this.#tell(node, false);
+  }
+
+  #questionFor({ arpAddress, name }: BackendNode): ArpAction {
+    const { link, neighbours } = this.#context;
+    return { do: 'ask', link, address: arpAddress, to: neighbours.nodes.get(name)?.mac };
+  }
+
+  #publish(node: BackendNode, finding: Finding, now: number): void {
+    node.publishedAt = now;
+    this.#context.emit({ do: 'heartbeat', link: this.#context.link, address: node.address, to: EVERYBODY, finding });
+  }
+
+  #tell({ name, address }: BackendNode, isSilent: boolean): void {
     this.#context.emit({ do: 'peer', link: this.#context.link, address, node: name, isSilent });
-  }
-
-  #probe({ address }: Peer, to: string | undefined): void {
-    this.#context.emit({ do: 'probe', link: this.#context.link, address, to });
   }
 }

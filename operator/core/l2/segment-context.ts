@@ -1,22 +1,32 @@
-import { PROBES, type Timings } from './timings.ts';
-import type { PeerLiveness } from './peer-liveness.ts';
-import type { Action } from './types.ts';
+import type { Family } from '../../api/values/address.ts';
+import type { ArpBudget } from './arp-budget.ts';
+import { ROUNDS, type Timings } from './timings.ts';
+import type { Action, Neighbours } from './types.ts';
 
-/** What the two roles on one link have in common. */
+/** What all parts of the protocol share, for one family on one link. */
 export interface Context {
   node: string;
   link: number;
+  family: Family;
   timings: Timings;
   /** The time between rounds. It is below `retryMs` while some address must fail over faster than that allows. */
   roundMs: number;
-  liveness: PeerLiveness;
+  neighbours: Neighbours;
+  /** Every ARP and neighbour discovery frame leaves through it. */
+  arp: ArpBudget;
   emit: (action: Action) => void;
 }
 
-/** How many rounds last as long as that many probes at `retryMs`, so that one pool's haste shortens no other's wait. */
-export const roundsFor = ({ timings, roundMs }: Context, probes: number): number =>
-  Math.ceil((probes * timings.retryMs) / roundMs);
+/** The node that has the MAC. */
+export const nodeAt = ({ neighbours }: Context, mac: string | undefined): string | undefined =>
+  mac === undefined ? undefined : neighbours.nodeByMac.get(mac);
 
-/** How many probes in a row must go unanswered before a machine counts as silent. */
-export const probesUntilSilent = ({ timings, roundMs }: Context, failoverMs = timings.failoverMs): number =>
-  Math.max(PROBES.failover, Math.ceil(failoverMs / roundMs));
+/** How many rounds last as long as that many at `retryMs`, so that one pool's haste shortens no other's wait. */
+export const roundsFor = ({ timings, roundMs }: Context, rounds: number): number =>
+  Math.ceil((rounds * timings.retryMs) / roundMs);
+
+export const roundsIn = ({ roundMs }: Context, ms: number): number => Math.ceil(ms / roundMs);
+
+/** How many rounds of heartbeats must go unanswered before a node counts as silent. */
+export const roundsUntilSilent = (context: Context, failoverMs = context.timings.failoverMs): number =>
+  Math.max(ROUNDS.failover, roundsIn(context, failoverMs));

@@ -1,146 +1,184 @@
-import { PROBES, WAITS_MS } from './timings.ts';
+import { ArpProxies } from './arp-proxies.ts';
+import { Heartbeats } from './heartbeats.ts';
 import { type Held, Holder } from './holder.ts';
 import { PeerMonitor } from './peer-monitor.ts';
-import { type Context, roundsFor } from './segment-context.ts';
+import { type Context, nodeAt, roundsFor } from './segment-context.ts';
 import { Standby, type Watched } from './standby.ts';
-import type { Assignment, Frame, Neighbours, Role } from './types.ts';
+import { ROUNDS, TIMER_SLACK_MS, WAITS_MS } from './timings.ts';
+import { type Assignment, EVERYBODY, type Frame, type Neighbours, type Role } from './types.ts';
 
-/** The highest epoch that this node has acted on, by VipBinding UID. */
-export type Obeyed = Map<string, number>;
+/** What a node keeps across a restart of its agent. */
+export interface Memory {
+  /** The highest epoch that this node has acted on, by VipBinding UID. */
+  obeyed: Map<string, number>;
+  /** The keys of `Answerers`. */
+  answerers: Set<string>;
+}
 
-/** One link of a node. Each address on it is held, watched or neither, and this moves it between the three. */
+/** One family on one link of a node. Each address on it is held, watched or neither, and this moves it between the three. */
 export class Segment {
-  readonly context: Context;
-  readonly #obeyed: Obeyed;
-  readonly #holder: Holder;
-  readonly #standby: Standby;
-  readonly #monitor: PeerMonitor;
+  readonly holder: Holder;
+  readonly standby: Standby;
+  readonly monitor: PeerMonitor;
+  readonly #context: Context;
+  readonly #obeyed: Memory['obeyed'];
+  readonly #heartbeats: Heartbeats;
+  readonly #proxies: ArpProxies;
+  /** The MACs of the other nodes, by their own addresses. */
+  #owners = new Map<string, string>();
 
-  constructor(context: Context, obeyed: Obeyed) {
-    this.context = context;
+  constructor(context: Context, { obeyed, answerers }: Memory) {
+    this.#context = context;
     this.#obeyed = obeyed;
-    this.#holder = new Holder(context, (held, mac, now) => this.#yield(held, mac, now));
-    this.#standby = new Standby(context, (watched, now) => this.#take(watched, now));
-    this.#monitor = new PeerMonitor(context);
-    this.#monitor.configure();
+    this.#heartbeats = new Heartbeats(context, answerers);
+    this.#proxies = new ArpProxies(context);
+    this.holder = new Holder(context, this.#heartbeats, (held, mac, now) => this.#yield(held, mac, now));
+    this.standby = new Standby(context, this.#heartbeats, (watched, now) => this.#take(watched, now));
+    this.monitor = new PeerMonitor(context, this.#heartbeats);
   }
 
   configure(neighbours: Neighbours, roundMs: number, now: number): void {
-    const { liveness } = this.context;
-    if (neighbours === liveness.neighbours && roundMs === this.context.roundMs) return;
-    const hasNewMac = liveness.neighbours.mac !== neighbours.mac;
-    liveness.neighbours = neighbours;
-    this.context.roundMs = roundMs;
-    this.#standby.regroupAll();
-    this.#monitor.configure();
-    if (hasNewMac) this.#holder.announceAll(now);
-  }
-
-  close(): void {
-    this.#monitor.close();
+    const { neighbours: before, family } = this.#context;
+    Object.assign(this.#context, { neighbours, roundMs });
+    for (const node of before.nodes.keys()) if (!neighbours.nodes.has(node)) this.#heartbeats.forget(node);
+    this.#owners = new Map(
+      [...neighbours.nodes.values()].flatMap(({ mac, heartbeatAt }) =>
+        heartbeatAt[family] ? [[heartbeatAt[family].text, mac]] : [],
+      ),
+    );
+    this.#heartbeats.health.configure();
+    this.standby.regroupAll();
+    this.holder.configure();
+    this.monitor.configure();
+    if (before.mac !== neighbours.mac) this.holder.announceAll(now);
   }
 
   isBusyBefore(time: number): boolean {
-    return this.#monitor.isBusy || this.#holder.isBusyBefore(time) || this.#standby.isBusyBefore(time);
+    return this.monitor.isBusy || this.holder.isBusyBefore(time) || this.standby.isBusyBefore(time);
   }
 
-  get probeAt(): number {
-    return this.#standby.probeAt;
+  /** An idle link has nothing to do in most rounds. */
+  hasRoundAt(now: number): boolean {
+    return this.isBusyBefore(now + TIMER_SLACK_MS) || this.standby.heartbeatAt <= now + TIMER_SLACK_MS;
+  }
+
+  /** The nodes that answer ARP and no heartbeat. */
+  arpOnly(now: number): string[] {
+    return this.#heartbeats.answerers.arpOnly(now);
   }
 
   assign(assignment: Assignment, now: number): void {
-    const held = this.#holder.get(assignment.address.text);
+    const held = this.holder.get(assignment.address.text);
     if (!held) return this.#standBy(assignment, now);
     // A holder that is no longer listed still waits for its successor; only an empty list withdraws the address.
     if (assignment.nodes.length === 0) return this.unassign(assignment);
-    this.#holder.update(held, assignment, now);
+    this.holder.update(held, assignment, now);
     this.#obeyed.set(assignment.id, held.epoch);
   }
 
   /** Takes charge of an address that an earlier run of the agent left on the interface. */
   adopt(assignment: Assignment, now: number): void {
     const epoch = this.#obeyed.get(assignment.id) ?? assignment.reportedEpoch ?? assignment.epoch;
-    this.#standby.forget(assignment.address.text);
-    this.#holder.hold(assignment, { epoch, since: now, search: { left: roundsFor(this.context, PROBES.confirm) } });
+    const search = { left: roundsFor(this.#context, ROUNDS.confirm), to: EVERYBODY };
+    this.standby.forget(assignment.address.text);
+    this.holder.hold(assignment, { epoch, since: now, search });
     this.assign(assignment, now);
-    this.context.emit({ do: 'report', link: this.context.link, address: assignment.address });
+    this.#context.emit({ do: 'report', link: this.#context.link, address: assignment.address });
   }
 
   unassign({ address }: Assignment): void {
-    if (this.#holder.get(address.text)) this.context.emit({ do: 'remove', link: this.context.link, address });
-    this.#holder.forget(address.text);
-    this.#standby.forget(address.text);
-  }
-
-  standDown(key: string): void {
-    this.#standby.forget(key);
+    if (this.holder.get(address.text)) this.#context.emit({ do: 'remove', link: this.#context.link, address });
+    this.holder.forget(address.text);
+    this.standby.forget(address.text);
   }
 
   added(key: string, now: number): void {
-    const held = this.#holder.get(key);
-    if (held) this.#holder.confirm(held, now);
+    const held = this.holder.get(key);
+    if (held) this.holder.confirm(held, now);
   }
 
   /** The address is not on the interface. It is added again only after silence, as somebody may have taken it. */
   missing(key: string, cause: 'refused' | 'removed', now: number): void {
-    const held = this.#holder.get(key);
+    const held = this.holder.get(key);
     if (!held || (cause === 'removed' && held.since === undefined)) return;
-    this.#holder.forget(key);
+    this.holder.forget(key);
     const known = cause === 'refused' ? { notBefore: now + WAITS_MS.failedAdd } : { repair: true };
     this.#standBy(held.assignment, now, known);
-    this.context.emit({ do: 'report', link: this.context.link, address: held.assignment.address });
+    this.#context.emit({ do: 'report', link: this.#context.link, address: held.assignment.address });
   }
 
-  hear(frame: Frame, now: number): void {
-    const { liveness } = this.context;
-    if (liveness.hear(frame, now)) this.#holder.peerReturned(liveness.peerAt(frame.mac)!, frame.mac);
-    this.#holder.hear(frame, now);
-    this.#standby.hear(frame, now);
-    this.#monitor.hear(frame, now);
+  /** Takes the frames of both families, as any of them shows that the link works. */
+  hear(heard: Frame, now: number): void {
+    if (!this.#isInUse) return;
+    const isHeartbeat = heard.kind === 'heartbeat' || heard.kind === 'vouch';
+    if (isHeartbeat && heard.family !== this.#context.family) return this.#heartbeats.health.hear(heard);
+    const { mac, kind, address: { text: key = '' } = {} } = heard;
+    const isOurs = !!(this.standby.get(key) ?? this.holder.get(key));
+    const node = kind === 'vouch' && nodeAt(this.#context, mac);
+    if (node) this.#heartbeats.noteVouch(node, this.#owners.has(key) ? 'node' : 'holder', now);
+    this.#heartbeats.health.hear(heard);
+    const wasProxy = this.#proxies.has(mac);
+    const frame = this.#proxies.sift(heard, isOurs, now);
+    if (!wasProxy && this.#proxies.has(mac)) this.standby.disbelieve(mac);
+    if (!frame) return;
+    this.holder.hear(frame, now);
+    this.standby.hear(frame, now);
+    this.monitor.hear(frame, now);
   }
 
-  /** `due` rounds would have run since the last one, had the CPU been free. */
   round(now: number, due: number): void {
-    this.#standby.round(now, due);
-    this.#holder.round(now);
-    this.#monitor.round(now);
+    this.standby.round(now, due);
+    this.holder.round(now);
+    this.monitor.round(now, due);
   }
 
   beat(now: number): void {
-    const { liveness, link, emit } = this.context;
-    const { gateway, nodeByMac } = liveness.neighbours;
-    liveness.beat(now, nodeByMac.size > 0 && (this.#holder.hasContenders || this.#standby.size > 0));
-    if (gateway && liveness.shouldAskGateway) emit({ do: 'probe', link, address: gateway });
-    this.#standby.beat();
-    this.#holder.beat(now);
-    this.#monitor.beat();
+    this.#heartbeats.health.beat(now, this.#isInUse);
+    this.#proxies.beat(now);
+    this.standby.beat(now);
+    this.holder.beat(now);
   }
 
   roleOf(key: string, now: number): Role {
-    const held = this.#holder.get(key);
-    if (held) return this.#holder.roleOf(held, now);
-    const mac = this.#standby.get(key)?.holder;
-    return mac && !this.context.liveness.peerAt(mac) ? { is: 'blocked', mac } : { is: 'none' };
+    const held = this.holder.get(key);
+    if (held) return this.holder.roleOf(held, now);
+    const holder = this.standby.get(key)?.holder;
+    const isForeign = !!holder && !nodeAt(this.#context, holder) && !this.#proxies.isUnderTest(holder, now);
+    const mac = this.#owners.get(key) ?? (isForeign ? holder : undefined);
+    return mac ? { is: 'blocked', mac } : { is: 'none' };
   }
 
+  get #isInUse(): boolean {
+    return this.holder.size + this.standby.size + this.monitor.size > 0;
+  }
+
+  /** Another node's own address is never probed for, as that could make the node give it up. */
   #standBy(assignment: Assignment, now: number, known?: Partial<Watched>): void {
-    const { id, nodes, epoch, reportedEpoch = 0 } = assignment;
-    if (!nodes.includes(this.context.node)) return this.#standby.forget(assignment.address.text);
-    const takeover = nodes[0] === this.context.node && epoch > Math.max(reportedEpoch, this.#obeyed.get(id) ?? 0);
-    this.#standby.watch(assignment, takeover, now, known);
+    const { id, address, nodes, epoch, reportedEpoch = 0 } = assignment;
+    if (!nodes.includes(this.#context.node) || this.#owners.has(address.text)) return this.standby.forget(address.text);
+    const takeover = nodes[0] === this.#context.node && epoch > Math.max(reportedEpoch, this.#obeyed.get(id) ?? 0);
+    this.standby.watch(assignment, takeover, now, known);
   }
 
   #take({ assignment, holder, takeover }: Watched, now: number): void {
-    const { link, liveness, emit } = this.context;
-    const insistUntil = takeover ? now + WAITS_MS.takeover : 0;
-    this.#holder.hold(assignment, { epoch: assignment.epoch, previous: liveness.peerAt(holder), insistUntil });
+    const [{ link, emit }, { health }] = [this.#context, this.#heartbeats];
+    const previous = nodeAt(this.#context, holder);
+    const failover = !takeover && !!previous;
+    this.holder.hold(assignment, {
+      epoch: assignment.epoch,
+      previous,
+      isPreviousAway: failover,
+      tookBlindly: failover && (health.wasAlone(now) || !(health.hasGateway || health.hasWitnessBesides(previous))),
+      insistUntil: takeover ? now + WAITS_MS.takeover : 0,
+    });
     this.#obeyed.set(assignment.id, assignment.epoch);
-    emit({ do: 'add', link, address: assignment.address, failover: !takeover && !!liveness.peerAt(holder) });
+    emit({ do: 'add', link, address: assignment.address, failover });
   }
 
   #yield({ assignment }: Held, mac: string, now: number): void {
-    this.#holder.forget(assignment.address.text);
-    this.context.emit({ do: 'remove', link: this.context.link, address: assignment.address, thenTell: mac });
+    const { link, arp, emit } = this.#context;
+    this.holder.forget(assignment.address.text);
+    emit({ do: 'remove', link, address: assignment.address, thenTell: arp.take('needed', now) ? mac : undefined });
     this.#standBy(assignment, now, { holder: mac });
   }
 }

@@ -1,35 +1,45 @@
-import { Rotation } from '../../lib/rotation.ts';
-import { ADDRESSES_PER_ROUND, PROBE_SHARE, PROBES, TIMER_SLACK_MS, WAITS_MS } from './timings.ts';
-import { type Context, probesUntilSilent, roundsFor } from './segment-context.ts';
-import type { Assignment, Frame } from './types.ts';
+import { ArpCheck } from './arp-check.ts';
+import type { Heartbeats, Misses } from './heartbeats.ts';
+import { type Context, nodeAt, roundsFor, roundsIn, roundsUntilSilent } from './segment-context.ts';
+import { ADDRESSES_PER_ROUND, ARP, HEARTBEATS, PROBE_SHARE, ROUNDS, WAITS_MS } from './timings.ts';
+import { type Assignment, EVERYBODY, type Frame } from './types.ts';
+import { WatchGroups } from './watch-groups.ts';
+
+/** An address's holder has missed a heartbeat. */
+interface HeartbeatDoubt {
+  by: 'heartbeat';
+  misses: Misses;
+  /** The heartbeat was for another of the holder's addresses. */
+  isInherited?: boolean;
+  /** The holder's other addresses have been put in doubt already. */
+  hasSpread?: boolean;
+}
+
+/** A holder that is watched by ARP has missed its turn, or nobody is known to have the address. */
+interface ArpDoubt {
+  by: 'arp';
+  check: ArpCheck;
+  /** Nobody is known to have the address. */
+  isOpen: boolean;
+  /** Rounds of heartbeats that have looked for a holder. */
+  searches: number;
+}
+
+/** Why an address is asked for at every round. It sits out `queuedRounds`, while the holder's other addresses go first. */
+type Doubt = (HeartbeatDoubt | ArpDoubt) & { queuedRounds: number };
 
 export interface Watched {
   assignment: Assignment;
   /** The MAC that last answered for the address. */
   holder?: string;
+  /** Only an answer by ARP has named the holder, and a switch may have given that from an outdated cache. */
+  isHearsay?: boolean;
   /** A new epoch lets this node take the address from a live Berth node. */
   takeover: boolean;
   /** This node held the address a moment ago, and something else removed it. */
-  repair: boolean;
-  misses: number;
-  /** Why it is being probed at every round: it missed its turn, its holder fell silent, or nobody is known to have it. */
-  doubt?: 'missed' | 'inherited' | 'open';
-  /** The link's count of frames at the first probe of this doubt. */
-  framesBefore?: number;
+  repair?: boolean;
+  doubt?: Doubt;
   notBefore: number;
-  /** Rounds that it sits out, while the holder's other addresses go first. */
-  queuedRounds: number;
-  /** The key of its probe group, once its holder is known. */
-  group?: string;
-}
-
-/** Addresses that one probe a beat stands for: those with one holder, one family and one patience. */
-type ProbeGroup = Rotation<Watched>;
-
-/** The schedule of a group whose pool cannot wait for the next beat. */
-interface Pace {
-  everyMs: number;
-  dueAt: number;
 }
 
 const isUnreported = ({ reportedEpoch }: Assignment): boolean => reportedEpoch === undefined;
@@ -37,20 +47,23 @@ const isUnreported = ({ reportedEpoch }: Assignment): boolean => reportedEpoch =
 const byFailoverOrder = ({ assignment: a }: Watched, { assignment: b }: Watched): number =>
   Number(isUnreported(a)) - Number(isUnreported(b)) || (a.createdAt ?? 0) - (b.createdAt ?? 0);
 
-/** Watches the addresses that this node may have to take, and says when. It counts probes sent, never time passed. */
+/** Watches the addresses that this node may have to take, and says when. */
 export class Standby {
   readonly #context: Context;
+  readonly #heartbeats: Heartbeats;
   readonly #take: (watched: Watched, now: number) => void;
   readonly #watched = new Map<string, Watched>();
   readonly #doubted = new Set<Watched>();
-  readonly #unanswered = new Set<Watched>();
-  /** Holders that have missed a probe and have not answered since. */
+  /** Those that were asked for since the last round, and how. */
+  readonly #unanswered = new Map<Watched, Doubt['by']>();
+  /** The addresses of a group have one holder and one patience. */
+  readonly #groups = new WatchGroups<Watched>();
+  /** The holders whose silence has put all of their addresses in doubt. */
   readonly #silent = new Set<string>();
-  readonly #groups = new Map<string, ProbeGroup>();
-  readonly #paces = new Map<string, Pace>();
 
-  constructor(context: Context, take: (watched: Watched, now: number) => void) {
+  constructor(context: Context, heartbeats: Heartbeats, take: (watched: Watched, now: number) => void) {
     this.#context = context;
+    this.#heartbeats = heartbeats;
     this.#take = take;
   }
 
@@ -59,11 +72,9 @@ export class Standby {
     return this.#unanswered.size > 0;
   }
 
-  /** When a probe is next due between the beats. */
-  get probeAt(): number {
-    let earliest = Infinity;
-    for (const { dueAt } of this.#paces.values()) earliest = Math.min(earliest, dueAt);
-    return earliest;
+  /** When a heartbeat is next due between the beats. */
+  get heartbeatAt(): number {
+    return this.#groups.dueAt;
   }
 
   get size(): number {
@@ -82,10 +93,10 @@ export class Standby {
     if (this.get(assignment.address.text)?.assignment.id !== assignment.id) this.forget(assignment.address.text);
     let watched = this.#watched.get(assignment.address.text);
     if (!watched) {
-      const notBefore = leftToHead && !known.repair ? now + WAITS_MS.newAddress : now;
-      watched = { assignment, takeover, repair: false, misses: 0, notBefore, queuedRounds: 0, ...known };
+      const notBefore = leftToHead && !known.repair ? now + this.#headStartMs : now;
+      watched = { assignment, takeover, notBefore, ...known };
       this.#watched.set(assignment.address.text, watched);
-      if (!watched.holder) this.#doubt(watched, 'open', 0);
+      if (!watched.holder) this.#open(watched);
     } else if (!leftToHead && watched.assignment !== assignment) {
       watched.notBefore = Math.min(watched.notBefore, now);
     }
@@ -98,9 +109,8 @@ export class Standby {
     const watched = this.#watched.get(key);
     if (!watched) return;
     this.#watched.delete(key);
-    this.#doubted.delete(watched);
-    this.#unanswered.delete(watched);
-    this.#moveTo(undefined, watched);
+    this.#settle(watched);
+    this.#groups.place(watched);
   }
 
   /** Call it when the neighbours or the length of a round change, as each address's patience depends on them. */
@@ -108,19 +118,28 @@ export class Standby {
     for (const watched of this.#watched.values()) this.#regroup(watched);
   }
 
-  hear({ mac, kind, address }: Frame, now: number): void {
-    // A holder that receives nothing still asks questions.
-    if (kind !== 'question' && this.#silent.delete(mac)) {
-      // The holder lives, so each of its addresses must be found missing by itself.
-      for (const each of this.#doubted)
-        if (each.doubt === 'inherited' && each.holder === mac) this.#doubt(each, 'open', 0);
-    }
-    const watched = address && kind !== 'question' ? this.#watched.get(address.text) : undefined;
-    if (!watched) return;
-    this.#unanswered.delete(watched);
-    this.#doubted.delete(watched);
+  /** The answers from this MAC have turned out to mean nothing. */
+  disbelieve(mac: string): void {
+    for (const watched of this.#watched.values()) if (watched.holder === mac) this.#open(watched);
+  }
+
+  hear(frame: Frame, now: number): void {
+    const { mac, kind, address } = frame;
+    const watched = address && this.#watched.get(address.text);
+    if (!watched || !this.#isConvincing(frame, watched, now)) return;
+    const node = nodeAt(this.#context, mac);
+    if (kind === 'vouch' && this.#silent.delete(mac)) this.#disinherit(mac);
+    const { doubt } = watched;
+    const missedRounds =
+      doubt?.by === 'heartbeat' && !doubt.hasSpread && !doubt.isInherited ? doubt.misses.rounds - 1 : 0;
+    if (kind === 'vouch' && mac === watched.holder && node && (missedRounds > 0 || this.#unanswered.has(watched)))
+      this.#heartbeats.noteAnswer(node, missedRounds, now);
+    if (kind === 'answer' && this.#unanswered.has(watched))
+      this.#heartbeats.answerers.noteArpAnswer(mac, 'holder', now);
     const isNews = watched.holder !== mac;
-    Object.assign(watched, { holder: mac, misses: 0, doubt: undefined, repair: false, notBefore: now });
+    const isHearsay = kind === 'answer' && (isNews || watched.isHearsay);
+    this.#settle(watched);
+    Object.assign(watched, { holder: mac, isHearsay, repair: false, notBefore: now });
     if (isNews) {
       this.#regroup(watched);
       this.#context.emit({ do: 'report', link: this.#context.link, address: watched.assignment.address });
@@ -128,74 +147,122 @@ export class Standby {
     this.#takeOverIfAllowed(watched, now);
   }
 
-  /** Sends each holder one probe, for the next of its addresses. */
-  beat(): void {
-    for (const [key, group] of this.#groups) if (!this.#paces.has(key)) this.#probeNext(group);
+  /** Sends each holder one heartbeat, for the next of its addresses. */
+  beat(now: number): void {
+    this.#groups.atBeat((watched) => this.#sendHeartbeat(watched, now));
   }
 
-  /**
-   * Asks everybody for each address in doubt, and takes those that nobody has answered for. A late round makes up for
-   * the `due` ones, but only towards a silent holder whose first standby this is.
-   */
+  /** Probes one holder that heartbeats cannot judge. Returns false if there is none. */
+  takeArpTurn(now: number): boolean {
+    for (let left = this.#groups.size; left > 0; left--) {
+      const watched = this.#groups.next()!;
+      if (watched.doubt || this.#trustsHeartbeats(watched, now)) continue;
+      const { link, arp } = this.#context;
+      if (arp.send({ do: 'probe', link, address: watched.assignment.address, to: watched.holder }, 'needed', now))
+        this.#unanswered.set(watched, 'arp');
+      return true;
+    }
+    return false;
+  }
+
+  /** Asks for each address in doubt, and takes those that nobody has answered for. `due` rounds should have run by now. */
   round(now: number, due: number): void {
-    for (const watched of this.#unanswered) {
-      if (!watched.doubt) this.#doubt(watched, 'missed', 1);
-      if (watched.holder) this.#silent.add(watched.holder);
-    }
-    this.#unanswered.clear();
-    let asksGateway = false;
+    for (const [watched, by] of this.#unanswered)
+      this.#doubt(watched, by === 'arp' ? this.#arpDoubt() : { by, misses: { rounds: 1 }, queuedRounds: 0 });
     for (const watched of this.#doubted) {
-      if (now < watched.notBefore || watched.queuedRounds-- > 0) continue;
-      const patience = this.#patience(watched);
-      if (this.#lacksEvidence(watched)) {
-        if (watched.misses >= patience / 2) watched.misses = 0;
-        asksGateway ||= watched.misses === 1;
-      }
-      if (watched.misses >= patience) {
-        this.#takeNow(watched, now);
-        continue;
-      }
-      const step = this.#isFailingOver(watched) ? Math.min(due, patience - watched.misses) : 1;
-      if (watched.doubt === 'missed' && watched.misses + step > patience - roundsFor(this.#context, PROBES.confirm))
-        this.#doubtGroup(watched);
-      watched.misses += step;
-      // The probes that the holder has left unanswered speak for its other addresses too.
-      for (let left = watched.doubt === 'inherited' ? 1 : step; left > 0; left--) this.#probe(watched);
+      const doubt = watched.doubt!;
+      if (now < watched.notBefore || doubt.queuedRounds-- > 0) continue;
+      const isOpen = doubt.by === 'arp' && doubt.isOpen;
+      if (!isOpen && this.#trustsHeartbeats(watched, now) !== (doubt.by === 'heartbeat')) this.#settle(watched);
+      else if (doubt.by === 'heartbeat') this.#askByHeartbeat(watched, doubt, now, due);
+      else this.#askByArp(watched, doubt, now);
     }
-    const { link, liveness, emit } = this.#context;
-    if (asksGateway && liveness.neighbours.gateway) emit({ do: 'probe', link, address: liveness.neighbours.gateway });
-    for (const [key, pace] of this.#paces) {
-      if (now + TIMER_SLACK_MS < pace.dueAt) continue;
-      pace.dueAt = now + pace.everyMs;
-      this.#probeNext(this.#groups.get(key)!);
+    this.#groups.atRound(now, (watched) => this.#sendHeartbeat(watched, now));
+  }
+
+  /** How long a new address is left to its intended holder, which may have to pace the probes for many. */
+  get #headStartMs(): number {
+    return WAITS_MS.newAddress + (1000 * this.#doubted.size * (ARP.freeProbes + 2)) / this.#context.arp.perSecond;
+  }
+
+  /** Whether the holder's silence to heartbeats would show that it is dead. If not, it is watched by slow ARP. */
+  #trustsHeartbeats({ assignment, holder, isHearsay }: Watched, now: number): boolean {
+    const node = nodeAt(this.#context, holder);
+    const { answerers } = this.#heartbeats;
+    const hasAnswered =
+      answerers.has(node, 'holder') || (!!isHearsay && isUnreported(assignment) && answerers.has(node, 'node'));
+    return hasAnswered && !assignment.cannotForward && !this.#heartbeats.isCutOff(node, now);
+  }
+
+  /** A switch may answer ARP for a dead holder, and a half-dead one may still announce. */
+  #isConvincing({ mac, kind }: Frame, watched: Watched, now: number): boolean {
+    if (kind !== 'answer' && kind !== 'announcement') return kind === 'vouch';
+    if (!this.#trustsHeartbeats(watched, now)) return true;
+    if (mac === watched.holder) return false;
+    if (kind === 'announcement' && nodeAt(this.#context, mac)) return true;
+    // The holder may have a new MAC.
+    this.#heartbeats.send({ address: watched.assignment.address, mac });
+    return false;
+  }
+
+  #sendHeartbeat(watched: Watched, now: number): void {
+    const { assignment, holder: mac = '', isHearsay } = watched;
+    const node = nodeAt(this.#context, mac);
+    if (!node || watched.doubt?.by === 'heartbeat') return;
+    this.#heartbeats.send({ address: assignment.address, mac });
+    if (this.#trustsHeartbeats(watched, now)) return void this.#unanswered.set(watched, 'heartbeat');
+    const address = isHearsay && this.#context.neighbours.nodes.get(node)?.heartbeatAt[this.#context.family];
+    if (address) this.#heartbeats.send({ address, mac });
+  }
+
+  #askByHeartbeat(watched: Watched, doubt: HeartbeatDoubt, now: number, due: number): void {
+    const { assignment, holder: mac = '' } = watched;
+    const [{ address }, { misses }] = [assignment, doubt];
+    const patience = this.#heartbeats.patienceWith(mac, this.#patience(watched), now);
+    if (misses.rounds >= patience) return this.#takeNow(watched, now);
+    const first = this.#firstInLine(watched);
+    const step = first === this.#context.node ? due : 1;
+    // The first standby may have taken the address, and be waiting for its turn to announce it.
+    const other = this.#context.neighbours.nodes.get(first ?? '');
+    if (other) this.#heartbeats.send({ address, mac: other.mac });
+    if (doubt.isInherited) {
+      // The heartbeats that the holder has left unanswered speak for this address too, unless another node has taken it.
+      misses.rounds += step;
+      return this.#heartbeats.send({ address, mac: EVERYBODY });
     }
+    const before = misses.rounds;
+    this.#heartbeats.pursue({ address, mac }, misses, { patience, due: step }, now);
+    if (doubt.hasSpread || misses.rounds <= this.#heartbeats.unwitnessed(patience)) return;
+    doubt.hasSpread = true;
+    this.#silent.add(mac);
+    this.#spread(watched, (queuedRounds) => ({
+      by: 'heartbeat',
+      misses: { rounds: before },
+      isInherited: true,
+      queuedRounds,
+    }));
   }
 
-  #probeNext(group: ProbeGroup): void {
-    const watched = group.next();
-    if (!watched || watched.doubt) return;
-    this.#unanswered.add(watched);
-    this.#probe(watched, watched.holder);
-  }
-
-  /**
-   * A node that is cut off finds every address free, and would harm a stranger that has one when it returns. So unless an
-   * address is known to be Berth's, its probes count only once some frame has shown that the link works.
-   */
-  #lacksEvidence(watched: Watched): boolean {
-    const { liveness } = this.#context;
-    const { assignment, holder, repair } = watched;
-    const isOurs = repair || (holder ? !!liveness.peerAt(holder) : !isUnreported(assignment));
-    return !isOurs && liveness.gatewayAnswers && (watched.framesBefore ??= liveness.frames) === liveness.frames;
-  }
-
-  #isFailingOver(watched: Watched): boolean {
-    return this.#silent.has(watched.holder ?? '') && this.#isNextInLine(watched);
-  }
-
-  #isNextInLine({ assignment, holder }: Watched): boolean {
-    const peer = this.#context.liveness.peerAt(holder);
-    return !!peer && assignment.nodes.find((name) => name !== peer) === this.#context.node;
+  #askByArp(watched: Watched, doubt: ArpDoubt, now: number): void {
+    const { check, isOpen } = doubt;
+    const { assignment, repair } = watched;
+    const { link, node, neighbours } = this.#context;
+    const { address } = assignment;
+    const rounds = repair ? roundsFor(this.#context, ROUNDS.confirm) : this.#patience(watched);
+    const plan = isOpen
+      ? { rounds, questions: repair ? 1 : ARP.freeProbes }
+      : { rounds: rounds + roundsIn(this.#context, ARP.retries * ARP.retryMs), questions: ARP.retries };
+    if (isOpen && (repair || !isUnreported(assignment))) {
+      // Some node most likely has the address, and heartbeats find that one without ARP.
+      const mac = neighbours.nodes.get(assignment.nodes.find((name) => name !== node) ?? '')?.mac;
+      const asked = doubt.searches++;
+      if (mac && asked <= ROUNDS.confirm) this.#heartbeats.send({ address, mac }, asked ? HEARTBEATS.mostCopies : 1);
+      if (asked % HEARTBEATS.broadcastEvery === 1) this.#heartbeats.send({ address, mac: EVERYBODY });
+      if (asked < ROUNDS.confirm) return;
+    }
+    if (!check.round({ do: 'probe', link, address }, plan, now)) return;
+    if (!isOpen) this.#spread(watched, (queuedRounds) => this.#arpDoubt({ isOpen: true, queuedRounds }));
+    this.#takeNow(watched, now);
   }
 
   /**
@@ -203,69 +270,88 @@ export class Standby {
    * first, so that those wait for none of the work on the last. Any that no holder has reported yet wait until the
    * others are taken.
    */
-  #doubtGroup(lead: Watched): void {
-    lead.doubt = 'open';
-    const silent = this.#silent.has(lead.holder ?? '');
-    const members = [...(this.#groups.get(lead.group ?? '') ?? [])].filter((member) => member !== lead);
-    const roundsToTake = roundsFor(this.#context, PROBES.confirm) + 1;
+  #spread(lead: Watched, doubtAfter: (queuedRounds: number) => Doubt): void {
+    const members = this.#groups.beside(lead);
+    const roundsToTake = roundsFor(this.#context, ROUNDS.confirm) + 1;
     for (const [index, member] of members.sort(byFailoverOrder).entries()) {
-      const queuedRounds =
-        Math.floor(index / ADDRESSES_PER_ROUND) + (isUnreported(member.assignment) ? roundsToTake : 0);
-      const misses = Math.max(member.misses, lead.misses - Number(!!member.doubt));
-      if (silent) this.#doubt(member, 'inherited', misses, queuedRounds);
-      else if (!member.doubt) this.#doubt(member, 'open', 0);
+      const { doubt, assignment } = member;
+      if (doubt?.by === 'heartbeat' && (doubt.hasSpread || doubt.isInherited)) continue;
+      const batch = Math.floor(index / ADDRESSES_PER_ROUND);
+      this.#doubt(member, doubtAfter(batch + (isUnreported(assignment) ? roundsToTake : 0)));
     }
   }
 
-  #doubt(watched: Watched, doubt: Watched['doubt'], misses: number, queuedRounds = 0): void {
-    Object.assign(watched, { doubt, misses, queuedRounds, framesBefore: undefined });
+  /** The holder lives, so each of its addresses must be found missing by itself. */
+  #disinherit(mac: string): void {
+    for (const watched of this.#doubted) {
+      const { doubt, holder } = watched;
+      if (holder === mac && doubt?.by === 'heartbeat' && doubt.isInherited)
+        watched.doubt = { by: 'heartbeat', misses: { rounds: 0 }, hasSpread: true, queuedRounds: 0 };
+    }
+  }
+
+  #arpDoubt({ isOpen = false, queuedRounds = 0 } = {}): Doubt {
+    return {
+      by: 'arp',
+      check: new ArpCheck(this.#context, this.#heartbeats.health),
+      isOpen,
+      queuedRounds,
+      searches: 0,
+    };
+  }
+
+  #open(watched: Watched): void {
+    watched.holder = undefined;
+    this.#regroup(watched);
+    this.#doubt(watched, this.#arpDoubt({ isOpen: true }));
+  }
+
+  #doubt(watched: Watched, doubt: Doubt): void {
+    watched.doubt = doubt;
+    this.#unanswered.delete(watched);
     this.#doubted.add(watched);
   }
 
-  /** How many probes must go unanswered before this node takes the address. */
-  #patience({ assignment, holder, repair }: Watched): number {
-    if (repair) return roundsFor(this.#context, PROBES.confirm);
-    const { node, liveness } = this.#context;
-    const peer = liveness.peerAt(holder);
-    const silence = probesUntilSilent(this.#context, assignment.failoverMs);
-    const line = assignment.nodes.filter((name) => name !== peer);
-    const rank = line.includes(node) ? line.indexOf(node) : line.length;
-    return (
-      silence * (holder && !peer ? PROBES.strangerFactor : 1) +
-      rank * Math.max(silence, roundsFor(this.#context, PROBES.perRank))
-    );
+  #settle(watched: Watched): void {
+    watched.doubt = undefined;
+    this.#unanswered.delete(watched);
+    this.#doubted.delete(watched);
+  }
+
+  #firstInLine({ assignment, holder }: Watched): string | undefined {
+    const peer = nodeAt(this.#context, holder);
+    return peer && assignment.nodes.find((name) => name !== peer);
+  }
+
+  /** How many rounds must go unanswered before this node takes the address. */
+  #patience({ assignment, holder }: Watched): number {
+    const { nodes, failoverMs, cannotForward } = assignment;
+    const silence = roundsUntilSilent(this.#context, failoverMs);
+    const peer = nodeAt(this.#context, holder);
+    const line = nodes.filter((name) => name !== peer);
+    const rank = line.indexOf(this.#context.node) + (cannotForward ? line.length : 0);
+    const headStart = cannotForward && !holder ? roundsIn(this.#context, WAITS_MS.newAddress) : 0;
+    return silence + headStart + rank * Math.max(silence, roundsFor(this.#context, ROUNDS.perRank));
   }
 
   #regroup(watched: Watched): void {
     const { holder, assignment } = watched;
-    const { address, failoverMs = Infinity } = assignment;
-    const wanted = failoverMs * PROBE_SHARE;
-    const everyMs = wanted < this.#context.timings.probeMs && this.#isNextInLine(watched) ? wanted : undefined;
-    const group = holder && `${holder} ${address.family} ${this.#patience(watched)} ${everyMs}`;
-    this.#moveTo(group, watched);
-    if (group && everyMs && !this.#paces.has(group)) this.#paces.set(group, { everyMs, dueAt: 0 });
+    const wanted = (assignment.failoverMs ?? Infinity) * PROBE_SHARE;
+    const everyMs =
+      wanted < this.#context.timings.probeMs && this.#firstInLine(watched) === this.#context.node ? wanted : undefined;
+    this.#groups.place(watched, holder && `${holder} ${this.#patience(watched)} ${everyMs}`, everyMs);
   }
 
-  #moveTo(group: string | undefined, watched: Watched): void {
-    if (group === watched.group) return;
-    const old = this.#groups.get(watched.group ?? '');
-    if (old?.delete(watched) && old.size === 0)
-      for (const map of [this.#groups, this.#paces]) map.delete(watched.group!);
-    if (group) this.#groups.set(group, (this.#groups.get(group) ?? new Rotation<Watched>()).add(watched));
-    watched.group = group;
-  }
-
+  /** A node that cannot forward takes no address from one that can. */
   #takeOverIfAllowed(watched: Watched, now: number): void {
-    const fromPeer = watched.takeover && this.#context.liveness.peerAt(watched.holder);
-    if (fromPeer && now >= watched.notBefore) this.#takeNow(watched, now);
+    const { assignment, holder, takeover, notBefore } = watched;
+    const node = nodeAt(this.#context, holder);
+    const isWorse = assignment.cannotForward && this.#heartbeats.answerers.has(node, 'holder');
+    if (takeover && node && !isWorse && now >= notBefore) this.#takeNow(watched, now);
   }
 
   #takeNow(watched: Watched, now: number): void {
     this.forget(watched.assignment.address.text);
     this.#take(watched, now);
-  }
-
-  #probe({ assignment: { address } }: Watched, to?: string): void {
-    this.#context.emit({ do: 'probe', link: this.#context.link, address, to });
   }
 }

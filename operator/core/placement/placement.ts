@@ -34,7 +34,7 @@ interface Judgement {
   explain: (node: string) => string;
 }
 
-/** The nodes after the holder, by name: all addresses of a holder share their standbys, so one probe serves them all. */
+/** The nodes after the holder, by name: all addresses of a holder share their standbys, so one heartbeat serves them all. */
 function withStandbys(holder: string, eligible: Candidate[], needs: Needs): string[] {
   const scores = new Map(eligible.map((node) => [node.name, scoreOf(node, needs)]));
   const ring = ringAfter(holder, [...scores.keys()].sort());

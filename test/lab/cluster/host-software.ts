@@ -1,4 +1,4 @@
-/** firewalld, ufw and systemd-networkd as Debian installs them, running in one node's network and nowhere else. */
+/** Firewalls and network managers as Debian installs them, running in one node's network and nowhere else. */
 import { mkdirSync, mkdtempSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { unpack } from '../install/debian.ts';
@@ -6,20 +6,30 @@ import { CACHE } from '../install/tools.ts';
 import type { Lab } from '../lab.ts';
 import { until } from '../shell.ts';
 
-/** Of the release that has this machine's nft, as a later one writes sets that crash it. */
-const ROOT = join(CACHE, 'hosts-bookworm');
+const PACKAGES = {
+  // The release that has this machine's nft, as a later one writes sets that crash it.
+  bookworm: ['dbus', 'firewalld', 'iproute2', 'procps', 'systemd', 'ufw'],
+  // The first release whose NetworkManager looks for conflicts by default.
+  trixie: ['dbus', 'dhcpcd-base', 'iproute2', 'network-manager'],
+};
+type DebianRelease = keyof typeof PACKAGES;
 
-export const installHostSoftware = (): Promise<void> =>
-  unpack(ROOT, 'bookworm', ['dbus', 'firewalld', 'iproute2', 'procps', 'systemd', 'ufw'], { configure: true });
+const rootOf = (release: string): string => join(CACHE, `hosts-${release}`);
+
+export async function installHostSoftware(): Promise<void> {
+  for (const [release, packages] of Object.entries(PACKAGES))
+    await unpack(rootOf(release), release, packages, { configure: true });
+}
 
 /** A fresh copy of the software, whose changes to its files last until `stop`. */
 export class HostSoftware {
   readonly #lab: Lab;
   readonly #node: string;
+  readonly #root: string;
   readonly #pids: number[] = [];
 
-  constructor(lab: Lab, node: string) {
-    [this.#lab, this.#node] = [lab, node];
+  constructor(lab: Lab, node: string, release: DebianRelease = 'bookworm') {
+    [this.#lab, this.#node, this.#root] = [lab, node, rootOf(release)];
   }
 
   async start(): Promise<this> {
@@ -27,14 +37,14 @@ export class HostSoftware {
     for (const name of ['upper', 'work', 'root']) mkdirSync(join(folder, name));
     const script = [
       `cd ${folder}`,
-      `mount -t overlay overlay -o lowerdir=${ROOT},upperdir=upper,workdir=work root`,
+      `mount -t overlay overlay -o lowerdir=${this.#root},upperdir=upper,workdir=work root`,
       'mount -t proc proc root/proc',
       // Were it read-only, as the node's pods have it, systemd-networkd would act as in a container.
       'mount -t sysfs sysfs root/sys; mount -o remount,rw root/sys',
       'mount --bind /dev root/dev',
       'exec chroot root sleep 3600',
     ];
-    const pid = this.#launch('root', ['unshare', '--mount', 'sh', '-ec', script.join('; ')]);
+    const pid = this.#launch('root', ['unshare', '--mount', '--uts', 'sh', '-ec', script.join('; ')]);
     await until('the root folder', () => readFileSync(`/proc/${pid}/comm`, 'utf8') === 'sleep\n', 30_000);
     return this;
   }
@@ -65,6 +75,7 @@ export class HostSoftware {
       'nsenter',
       `--target=${this.#pids[0]}`,
       '--mount',
+      '--uts',
       '--root',
       '--wd',
       'env',

@@ -9,13 +9,21 @@ import { Counts } from '../../../lib/counts.ts';
 import { messageOf } from '../../../lib/log.ts';
 import type { Reading } from '../../../lib/metrics.ts';
 import type { Guard, Place } from '../../dataplane/guard.ts';
+import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import type { HostLink } from '../../linux/inventory.ts';
 import type { NodeOptions } from '../../local-node.ts';
 import { addressesContested, addressesHeld, conflicts, evictions, failovers, repairs } from '../../metrics.ts';
 import type { Silence } from '../../derived/evictions.ts';
 import type { AddressStatus, Announcement, Announcer, AnnouncerChanges } from '../announcer.ts';
 import { findLeftovers, type Leftover } from '../leftovers.ts';
-import { connect, type L2Event, type L2Vip, type MainCalls, type ThreadCalls } from './messages.ts';
+import {
+  connect,
+  type L2Event,
+  type L2Vip,
+  type MainCalls,
+  type ThreadCalls,
+  type ThreadSettings,
+} from './messages.ts';
 import { neighboursOf } from './neighbours.ts';
 
 /** The build puts it beside the command. */
@@ -23,10 +31,13 @@ const THREAD_FILE = 'l2-thread.cjs';
 
 /** Announces by ARP and neighbour discovery. The protocol runs in a thread of its own, and this is its other end. */
 export class L2Announcer implements Announcer {
+  arpOnly: string[] = [];
   readonly #options: NodeOptions;
   readonly #guard: Guard;
   readonly #epochs: Map<string, number>;
   readonly #held = new Counts<Family>();
+  /** How many of its links and families each evicted node is silent on. */
+  readonly #silent = new Counts<string>();
   /** By address. */
   readonly #strangers = new Map<string, string>();
   #thread!: BirpcReturn<ThreadCalls, MainCalls>;
@@ -47,15 +58,22 @@ export class L2Announcer implements Announcer {
   /** At the end, addresses stay where they are, for the next agent to adopt. */
   async start(links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal): Promise<void> {
     this.#onSilence = onSilence;
-    const { nodeName, timings } = this.#options.settings;
-    const workerData = { nodeName, timings, epochs: this.#epochs, expiry: this.#guard.expiry.memory };
+    const { settings } = this.#options;
+    const workerData: ThreadSettings = {
+      nodeName: settings.nodeName,
+      timings: settings.timings,
+      heartbeatPort: heartbeatPortOf(settings),
+      epochs: this.#epochs,
+      answerers: await this.#loadAnswerers(),
+      expiry: this.#guard.expiry.memory,
+    };
     // With no listener for its errors, a crash of the thread ends the agent, which is then restarted.
     const worker = new Worker(join(__dirname, THREAD_FILE), { workerData });
     signal.addEventListener('abort', () => void worker.terminate());
     this.#thread = connect(worker, this.#calls(), ['adopt', 'standDown', 'standBy']);
     const marked = links.flatMap((link) => (link.index === TUNNEL.index ? [] : link.marked));
     [this.#leftovers] = await Promise.all([findLeftovers(marked, this.#guard), once(worker, 'online')]);
-    // On Linux this is for the calling thread alone, so the agent's share of the CPU goes to the probes first.
+    // On Linux this is for the calling thread alone, so the agent's share of the CPU goes to the heartbeats first.
     setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
     addressesHeld.from(() => FAMILIES.map((family): Reading => [{ family }, this.#held.get(family) ?? 0]), signal);
     addressesContested.from(() => [...this.#strangers.values()].map((mac): Reading => [{ mac }, 1]), signal);
@@ -91,10 +109,20 @@ export class L2Announcer implements Announcer {
     return this.#thread.statusOf(address);
   }
 
-  #toThread({ vip, link, mayServe, isGuarded }: Announcement): L2Vip {
-    const { address, id, nodes, epoch, reportedEpoch, createdAt, failoverMs, prefixLength } = vip;
+  /** An agent that answered no heartbeats has not kept the file up to date, and the other nodes may run one like it. */
+  async #loadAnswerers(): Promise<string[]> {
+    const keys = this.#options.saved.load<string[]>('answerers') ?? [];
+    if (keys.length === 0 || !(await this.#guard.wasEarlierSilent())) return keys;
+    this.#calls().saveAnswerers([]);
+    return [];
+  }
+
+  #toThread({ vip, link, mayServe, isGuarded, vouchesAhead, cannotForward }: Announcement): L2Vip {
+    const { address, id, nodes, epoch, reportedEpoch, createdAt, failoverMs, announcementsPerSecond, prefixLength } =
+      vip;
     const usable = mayServe && this.#linkAt(link)?.carrier ? link : undefined;
-    return { address, id, link: usable, nodes, epoch, reportedEpoch, createdAt, failoverMs, prefixLength, isGuarded };
+    const terms = { address, id, nodes, epoch, reportedEpoch, createdAt, failoverMs, announcementsPerSecond };
+    return { ...terms, link: usable, cannotForward, prefixLength, isPrepared: isGuarded && vouchesAhead };
   }
 
   #linkAt(link: number | undefined): HostLink | undefined {
@@ -107,7 +135,7 @@ export class L2Announcer implements Announcer {
   }
 
   #calls(): MainCalls {
-    const { saved, log } = this.#options;
+    const { saved, hooks, log } = this.#options;
     const warn = (message: string, error: string): void => void log.warn(message, { error });
     return {
       hold: (place, seconds) => this.#hold(place, seconds),
@@ -123,6 +151,15 @@ export class L2Announcer implements Announcer {
           else this.#epochs.delete(id);
         }
         saved.saveEpochs(changes, this.#epochs).catch((error) => warn('could not save the epochs', messageOf(error)));
+      },
+      saveAnswerers: (keys) =>
+        void saved
+          .save('answerers', keys)
+          .catch((error) => warn('could not save who answers heartbeats', messageOf(error))),
+      tellArpOnly: (nodes) => {
+        if (nodes.length > 0) log.warn('some nodes answer no heartbeat, and are watched by slow ARP', { nodes });
+        this.arpOnly = nodes;
+        hooks.onProgress();
       },
       warn,
     };
@@ -145,11 +182,14 @@ export class L2Announcer implements Announcer {
         return void log.warn('an address has vanished from its interface', details);
       case 'peer': {
         const { node, isSilent } = event;
-        const subnets = link === TUNNEL.index ? HOP_RANGES : (this.#linkAt(link)?.addresses.map(subnetOf) ?? []);
-        this.#onSilence({ node, link, isSilent, subnets });
+        const { family } = address;
+        const all = link === TUNNEL.index ? HOP_RANGES : (this.#linkAt(link)?.addresses.map(subnetOf) ?? []);
+        this.#onSilence({ node, link, family, isSilent, subnets: all.filter((subnet) => subnet.family === family) });
+        if (!this.#silent.add(node, isSilent ? 1 : -1)) return;
         if (isSilent) evictions.inc();
         return void log.info(isSilent ? 'evicted a silent node' : 'a node is no longer evicted', {
           peer: node,
+          family,
           link: details.link,
         });
       }

@@ -12,19 +12,24 @@ import type { FrameLink } from '../../linux/frame-sockets.ts';
 export interface ThreadSettings {
   nodeName: string;
   timings: Timings;
+  heartbeatPort: number;
   epochs: Map<string, number>;
+  answerers: string[];
   /** The memory of the `GuardExpiry`. */
   expiry: SharedArrayBuffer;
 }
 
 export interface L2Vip extends Assignment {
   prefixLength: number;
-  isGuarded: boolean;
+  /** The rules are ready for the address, so adding it need not wait for the main thread. */
+  isPrepared: boolean;
 }
 
 export interface L2Network {
-  links: (FrameLink & { gateways: Address[] })[];
+  /** The links with `neighbours`, and those by which answers to heartbeats come back. */
+  links: FrameLink[];
   ownMacs: string[];
+  nodeByMac: Neighbours['nodeByMac'];
   /** From each of the other nodes' `otherMacs` to the MAC of its link. */
   aliases: Map<string, string>;
   /** By the link's index. */
@@ -62,6 +67,9 @@ export interface MainCalls {
   release: (place: Place) => void;
   tell: (place: Place, event: L2Event) => void;
   saveEpochs: (changes: Map<string, number | undefined>) => void;
+  saveAnswerers: (keys: string[]) => void;
+  /** The nodes that answer ARP and no heartbeat have changed. */
+  tellArpOnly: (nodes: string[]) => void;
   warn: (message: string, error: string) => void;
 }
 

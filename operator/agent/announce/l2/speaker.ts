@@ -1,6 +1,8 @@
 import type { Address } from '../../../api/values/address.ts';
+import { NOBODYS } from '../../../core/l2/arp-proxies.ts';
 import { Ownership } from '../../../core/l2/ownership.ts';
 import type { Action, Neighbours } from '../../../core/l2/types.ts';
+import { same } from '../../../lib/same.ts';
 import { TrackedMap } from '../../../lib/tracked-map.ts';
 import { GuardExpiry, type Place } from '../../dataplane/guard.ts';
 import { type Placed, placeKey } from '../../linux/addresses.ts';
@@ -13,6 +15,9 @@ import type { L2Changes, L2Vip, MainCalls, ThreadSettings } from './messages.ts'
 /** A LAN answers within this time. Waiting for it costs far less than waking once more to look. */
 const ANSWER_MS = 1;
 
+/** How often the main thread is told who answers heartbeats, if that has changed. */
+const NEWS_MS = 250;
+
 /** Epoch 0 authorises nothing, so it need not be remembered. */
 class Epochs extends TrackedMap<string, number> {
   override set(id: string, epoch: number): this {
@@ -20,13 +25,29 @@ class Epochs extends TrackedMap<string, number> {
   }
 }
 
+/** A set that knows whether it has changed. */
+class AnswererKeys extends Set<string> {
+  hasChanged = false;
+
+  override add(key: string): this {
+    this.hasChanged ||= !this.has(key);
+    return super.add(key);
+  }
+
+  override delete(key: string): boolean {
+    this.hasChanged ||= this.has(key);
+    return super.delete(key);
+  }
+}
+
 /** Connects the ownership machine to real time, real frames and the kernel's addresses. */
 export class Speaker {
   readonly #main: MainCalls;
   readonly #epochs = new Epochs();
+  readonly #answerers = new AnswererKeys();
   readonly #ownership: Ownership;
   readonly #addresses: AddressManager;
-  readonly #sockets = new FrameSockets();
+  readonly #sockets: FrameSockets;
   readonly #monitor = new LinkMonitor();
   readonly #vips = new Map<string, L2Vip>();
   /** Why the kernel refused an address at the last attempt, by address. */
@@ -34,12 +55,16 @@ export class Speaker {
   /** What an earlier agent left. The first update keeps or removes each. */
   readonly #leftovers = new Map<string, Placed>();
   #neighbours = new Map<number, Neighbours>();
+  #arpOnly: string[] = [];
+  #newsAt = 0;
   #timer?: NodeJS.Timeout;
 
-  constructor({ nodeName, timings, epochs, expiry }: ThreadSettings, main: MainCalls) {
+  constructor({ nodeName, timings, heartbeatPort, epochs, answerers, expiry }: ThreadSettings, main: MainCalls) {
     this.#main = main;
     for (const entry of epochs) this.#epochs.set(...entry);
-    this.#ownership = new Ownership(nodeName, timings, this.#epochs);
+    for (const key of answerers) this.#answerers.add(key);
+    this.#sockets = new FrameSockets(heartbeatPort);
+    this.#ownership = new Ownership(nodeName, timings, { obeyed: this.#epochs, answerers: this.#answerers });
     const guard = { hold: main.hold, release: main.release, expiry: new GuardExpiry(expiry) };
     this.#addresses = new AddressManager(timings.lifetimeSeconds, guard);
     this.#schedule();
@@ -53,12 +78,18 @@ export class Speaker {
   }
 
   async update({ vips, network }: L2Changes): Promise<void> {
-    // This may throw, so it comes first: a node that cannot probe must not take the silence for a failure.
+    // This may throw, so it comes first: a node that cannot send must not take the silence for a failure.
     if (network) {
-      const { links, ownMacs, aliases, neighbours } = network;
-      const peers = [...neighbours.values()].flatMap(({ addressByNode }) => [...(addressByNode?.values() ?? [])]);
-      this.#sockets.configure(links, ownMacs, [...links.flatMap(({ gateways }) => gateways), ...peers]);
-      this.#sockets.aliases = aliases;
+      const { links, ownMacs, aliases, nodeByMac, neighbours } = network;
+      const others = [...neighbours.values()].flatMap(({ gateways, subnetEnds, nodes }) => [
+        ...gateways,
+        ...subnetEnds,
+        ...[...nodes.values()].flatMap(({ heartbeatAt, arpAt }) =>
+          [heartbeatAt, arpAt].flatMap((each) => Object.values(each)),
+        ),
+      ]);
+      this.#sockets.configure(links, ownMacs, [...others, ...Object.values(NOBODYS)]);
+      Object.assign(this.#sockets, { aliases, nodeByMac });
       this.#neighbours = neighbours;
       this.#updateMacs();
     }
@@ -107,7 +138,8 @@ export class Speaker {
    */
   #updateMacs(): boolean {
     const changed = this.#sockets.updateMacs();
-    for (const [link, mac] of changed) this.#neighbours.set(link, { ...this.#neighbours.get(link)!, mac });
+    for (const [link, onLink] of this.#neighbours)
+      if (changed.has(link)) this.#neighbours.set(link, { ...onLink, mac: changed.get(link)! });
     return changed.size > 0;
   }
 
@@ -131,19 +163,31 @@ export class Speaker {
     const wasQuiet = !this.#ownership.busy;
     this.#ownership.tick(now);
     for (const action of this.#ownership.takeActions()) this.#carryOut(action);
+    if (this.#monitor.hasNews) this.#followLinks(now);
+    const deadline = performance.now() + ANSWER_MS;
+    while (wasQuiet && this.#ownership.busy && performance.now() < deadline && this.#sockets.wait(ANSWER_MS)) listen();
+    if (now >= this.#newsAt) this.#tellNews(now);
+    this.#act();
+  }
+
+  #followLinks(now: number): void {
     const { links, deletedVips, incomplete } = this.#monitor.take();
     if ((links || incomplete) && this.#updateMacs())
       this.#ownership.configure({ assignments: [], neighbours: this.#neighbours, isPresent: () => false }, now);
     if (incomplete || deletedVips.some((place) => this.#addresses.has(place))) void this.#checkDrift();
-    const deadline = performance.now() + ANSWER_MS;
-    while (wasQuiet && this.#ownership.busy && performance.now() < deadline && this.#sockets.wait(ANSWER_MS)) listen();
-    this.#act();
+  }
+
+  #tellNews(now: number): void {
+    this.#newsAt = now + NEWS_MS;
+    if (this.#answerers.hasChanged) this.#main.saveAnswerers([...this.#answerers]);
+    this.#answerers.hasChanged = false;
+    const arpOnly = this.#ownership.arpOnly(now);
+    if (!same(arpOnly, this.#arpOnly)) this.#main.tellArpOnly((this.#arpOnly = arpOnly));
   }
 
   #act(): void {
     for (const action of this.#ownership.takeActions()) this.#carryOut(action);
-    const epochs = this.#epochs.takeChanges();
-    if (epochs.size > 0) this.#main.saveEpochs(epochs);
+    if (this.#epochs.hasChanges) this.#main.saveEpochs(this.#epochs.takeChanges());
     this.#schedule();
   }
 
@@ -181,8 +225,8 @@ export class Speaker {
 
   #add(place: Place, failover: boolean): void {
     const { address, link } = place;
-    const { prefixLength, isGuarded } = this.#vips.get(address.text)!;
-    this.#addresses.add({ address, link, prefixLength }, isGuarded, (error) => {
+    const { prefixLength, isPrepared } = this.#vips.get(address.text)!;
+    this.#addresses.add({ address, link, prefixLength }, isPrepared, (error) => {
       const isNews = error !== this.#refusals.get(address.text);
       if (error) this.#refusals.set(address.text, error);
       else this.#refusals.delete(address.text);

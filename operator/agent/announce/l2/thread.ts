@@ -1,4 +1,4 @@
-/** The layer 2 thread. It probes, announces, and adds and removes addresses, so no other work can delay a failover. */
+/** The layer 2 thread. It sends heartbeats, announces, and adds and removes addresses, so no other work can delay a failover. */
 import { parentPort, workerData } from 'node:worker_threads';
 import { requestShortTurns } from '../../linux/scheduler.ts';
 import { connect, type MainCalls, type ThreadCalls, type ThreadSettings } from './messages.ts';
@@ -14,5 +14,12 @@ const calls: ThreadCalls = {
   renew: () => speaker.renew(),
   statusOf: (address) => speaker.statusOf(address),
 };
-const main = connect<MainCalls, ThreadCalls>(parentPort!, calls, ['release', 'tell', 'saveEpochs', 'warn']);
+const main = connect<MainCalls, ThreadCalls>(parentPort!, calls, [
+  'release',
+  'tell',
+  'saveEpochs',
+  'saveAnswerers',
+  'tellArpOnly',
+  'warn',
+]);
 const speaker = new Speaker(workerData as ThreadSettings, main);

@@ -99,13 +99,22 @@ export class Firewall {
     return new Set([...guarded.keys()].filter((address) => !others.has(address)));
   }
 
+  /** Whether the kernel's tables guard some address, and answer heartbeats for none. */
+  async guardsWithoutVouching(): Promise<boolean> {
+    const sizes = { vips: 0, vouched: 0 };
+    for (const family of FAMILIES.filter((each) => !this.#probed.guard?.[each]))
+      for (const set of ['vips', 'vouched'] as const)
+        sizes[set] += (await readElements(this.#reader, this.#tables[family].schema, set)).size;
+    return sizes.vips > 0 && sizes.vouched === 0;
+  }
+
   canGuard(family: Family): boolean {
     return this.#tables[family].isInstalled;
   }
 
   /** Where the changes for the next `commit` go. */
-  editsOf(family: Family): Edits {
-    return this.#tables[family].edits;
+  editsOf(kind: Kind): Edits {
+    return this.#tables[kind].edits;
   }
 
   /** Adds or removes one reason to guard an address. Returns whether it was the first or the last. */
@@ -135,6 +144,11 @@ export class Firewall {
     if (address.family !== 'IPv4') return;
     this.#tables.ARP.timed.use('vips', [address], change);
     this.#tables.ARP.timed.use('places', [address, link], change);
+  }
+
+  /** Adds or removes one reason to answer the heartbeats for an address that arrive on a link. */
+  vouch({ address, link }: Place, change: 1 | -1): void {
+    this.#tables[address.family].timed.use('vouched', [address, link], change);
   }
 
   /** Writes the guarded addresses, to last at least this long. It never throws: the guard's expiry tells the outcome. */

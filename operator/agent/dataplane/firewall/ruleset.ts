@@ -1,5 +1,6 @@
 /** The fixed chains of Berth's tables. docs/architecture.md follows a packet through them, and `nft list table ip berth` prints them. */
 import type { Family, Range } from '../../../api/values/address.ts';
+import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import {
   compare,
   count,
@@ -47,6 +48,8 @@ import {
   segmentOf,
   toMac,
 } from './fields.ts';
+import { PACED_SET } from './arp-pacing.ts';
+import { heartbeatRules } from './heartbeat-rules.ts';
 import { tunnelRules } from './tunnel-rules.ts';
 import { flowSetsOf, SETS } from './table-sets.ts';
 
@@ -67,7 +70,7 @@ const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reaso
 /** Each counts something for a metric of its own. */
 const COUNTERS = ['connections', 'passed_on', 'resets'] as const;
 
-/** But for the tunnel's own packets and for egress, no rule acts on an address that is not in `vips`. */
+/** But for heartbeats, the tunnel's own packets and egress, no rule acts on an address that is not in `vips`. */
 function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const { source, destination, firstDestination, errors, discovery, echo } = IP[family];
   const segment = segmentOf(family);
@@ -78,6 +81,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const entry = (at: Hook, ...rules: Rule[]): Schema['chains'][string] => ({ hook: at, rules });
   const jumpTo = (chain: string): Rule => rule(toVip, verdict({ jump: chain }));
   const tunnel = tunnelRules(family);
+  const heartbeat = heartbeatRules(family, heartbeatPortOf({ isStatic }));
   const firstListener = [firstDestination, protocol, ctOriginal(12, Type.port)];
   const isFromPod = rule(isEthernet, isNotIn([inLink], 'shared_links'), isNotIn([source, destination], 'hairpins'));
   const isStaticVip = isIn([destination], 'static_vips');
@@ -165,9 +169,10 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         dropFor('no_backend'),
       ],
     },
+    heartbeat: { rules: heartbeat.chain },
     closed: { rules: [dropFor('source_range')] },
     unserved: { rules: [dropFor('no_backend')] },
-    admit_in: entry(hook('filter', 'prerouting', -300), tunnel.inner, jumpTo('admit')),
+    admit_in: entry(hook('filter', 'prerouting', -300), heartbeat.entry, tunnel.inner, jumpTo('admit')),
     admit_out: entry(
       hook('filter', 'output', -300),
       rule(isNoCopy, toVip, verdictFrom(listener, 'sources')),
@@ -201,6 +206,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       rule(isIn([firstDestination], 'vips'), verdict({ jump: 'hide' })),
       rule(mayLeave, verdictFrom([source], 'egress_pods')),
     ),
+    heartbeat_in: entry(hook('filter', 'input', -300), heartbeat.end),
     // After IPVS, which takes its packets at priority 98.
     deliver_in: entry(hook('filter', 'input', 200), tunnel.outer, jumpTo('deliver')),
     // With br_netfilter, frames that a bridge only passes along come here too. Those are for another MAC.
@@ -221,6 +227,8 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
   counters: [...DROP_REASONS, ...COUNTERS],
   sets: {
     vips: { key: [Type[family]], timeoutSeconds },
+    // The addresses that heartbeats are answered for. They expire with the guard, as the node then serves nothing.
+    vouched: { key: [Type[family], Type.link], timeoutSeconds },
     // It expires with the guard, so that no pod goes on leaving from an address that Berth has given up.
     egress_protocols: { key: [Type.protocol], timeoutSeconds },
     ...SETS[family],
@@ -230,8 +238,8 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
 });
 
 /**
- * Linux answers ARP for an address on all of its interfaces. A second one on the same segment would then answer the
- * standbys' probes when the first is cut off, so only the interface that has a VIP may hear questions about it.
+ * Linux answers ARP for an address on all of its interfaces. A second one on the same segment would then draw
+ * clients to a link that the standbys do not watch, so only the interface that has a VIP may hear questions about it.
  */
 export function arpSchema(name: string, timeoutSeconds: number): Schema {
   const asked = payload('network', 24, Type.IPv4);
@@ -239,11 +247,18 @@ export function arpSchema(name: string, timeoutSeconds: number): Schema {
     family: 'ARP',
     name,
     counters: [],
-    sets: { vips: { key: [Type.IPv4], timeoutSeconds }, places: { key: [Type.IPv4, Type.link], timeoutSeconds } },
+    sets: {
+      vips: { key: [Type.IPv4], timeoutSeconds },
+      places: { key: [Type.IPv4, Type.link], timeoutSeconds },
+      paced: PACED_SET,
+    },
     chains: {
       own_link: {
         hook: { type: 'filter', number: 0, priority: 0 },
-        rules: [rule(isIn([asked], 'vips'), isNotIn([asked, inLink], 'places'), drop)],
+        rules: [
+          rule(isIn([asked], 'vips'), isNotIn([asked, inLink], 'places'), drop),
+          rule(isIn([asked], 'vips'), verdictFrom([asked], 'paced')),
+        ],
       },
     },
   };

@@ -66,6 +66,7 @@ const setsOf = (family: Family) => {
     tunnel_clamps: { key: [Type.protocol] },
     // Those that a static agent holds and guards.
     static_vips: { key: [address] },
+    heartbeat_answers: { key: [Type.protocol], value: 'verdict' },
     pings: { key: [address], value: 'verdict' },
     ping_targets: { key: [address], value: [address] },
     // second-link-rules.ts fills these three, and egress-rules.ts the rest.

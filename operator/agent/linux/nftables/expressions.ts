@@ -1,7 +1,7 @@
 /** The parts of nftables rules, as the kernel's expressions. The attributes are those of linux/netfilter/nf_tables.h. */
 import { type Address, addressOf, type Family, hostLength } from '../../../api/values/address.ts';
 import type { Interval } from '../../../lib/intervals.ts';
-import { aligned, attribute, nested, NFPROTO, numeric } from '../netlink.ts';
+import { aligned, attribute, nested, NFPROTO, numeric, words } from '../netlink.ts';
 import {
   type DataType,
   type Element,
@@ -154,6 +154,21 @@ export const overwrite = (offset: number, value: number): Rule => [
   expression('payload', numeric(5, FIRST), numeric(2, HEADERS.network), numeric(3, offset), numeric(4, 1)),
 ];
 
+/** Sets both ports of a packet, and leaves its checksum as it is. */
+export const overwritePorts = (source: number, destination: number): Rule => [
+  expression('immediate', numeric(1, FIRST), data(2, bytesOf(Type.long, (source << 16) | destination))),
+  expression('payload', numeric(5, FIRST), numeric(2, HEADERS.transport), numeric(3, 0), numeric(4, 4)),
+];
+
+/** Matches the packets beyond that many a second, with a burst of as many. */
+export function isOverRate(perSecond: number): Rule {
+  const quad = (type: number, value: number): Buffer => attribute(type, words(0, value).swap32());
+  return [expression('limit', quad(1, perSecond), quad(2, 1), numeric(3, perSecond), numeric(4, 0), numeric(5, 1))];
+}
+
+/** Drops the packet, and answers it with a TCP reset. */
+export const resetTcp: Rule = [expression('reject', numeric(1, 1))];
+
 /** Lowers the largest segment that a SYN offers. The kernel never raises it. */
 export const clampMss = (bytes: number): Rule => [
   expression('immediate', numeric(1, FIRST), data(2, bytesOf(Type.short, bytes))),
@@ -191,6 +206,8 @@ export function snatTo(address: Address, ports: [first: number, last: number]): 
     ),
   ];
 }
+
+export const notrack: Rule = [expression('notrack')];
 
 export const masquerade: Rule = [expression('masq')];
 

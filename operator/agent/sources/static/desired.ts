@@ -46,17 +46,19 @@ function vipOf(
 const ROUTED: Partial<Vip> = { announce: ['BGP'], routing: { routes: [{}] }, interface: undefined, isHeld: true };
 
 export function desiredOf({ claims, routers }: StaticFileContents, vips: LocalVip[], found: PeerDiscovery): Contents {
-  const peers = otherPeersOf(vips).flatMap(({ address, link }): [string, Peer][] => {
+  const peers = new Map<string, Peer>();
+  for (const { address, link } of otherPeersOf(vips)) {
     const mac = found.macOf(address);
-    return mac
-      ? [[mac, { links: [{ name: link.name, mac, carrier: true, addresses: [], gateways: [] }], proxy: true }]]
-      : [];
-  });
+    if (!mac) continue;
+    const others = peers.get(mac)?.links[0]!.addresses.filter((each) => each.address.text !== address.text) ?? [];
+    const addresses = [...others, { address, prefixLength: hostLength(address.family) }];
+    peers.set(mac, { links: [{ name: link.name, mac, carrier: true, addresses, gateways: [] }], proxy: true });
+  }
   const own = vips.flatMap(({ link, peers: all }) => all.flatMap((peer) => (isOn(link, peer) ? peer.text : [])));
   return {
     vips: new Map(vips.map((vip) => [vip.address.text, { ...vipOf(vip, found), ...(routers.size > 0 && ROUTED) }])),
     claims: new Map(claims.map(({ name, status }) => [name, status])),
-    peers: new Map(peers),
+    peers,
     routers,
     self: new Map([[OWN_NODE, { labels: {}, addresses: [...new Set(own)] }]]),
   };

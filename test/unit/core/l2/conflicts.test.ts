@@ -1,6 +1,14 @@
 import { expect } from 'chai';
 import { parseAddress } from '../../../../operator/api/values/address.ts';
-import { expectClientsRight, expectClientsStay, expectOneHolder, holders, names, onEverySeed } from './scenario.ts';
+import {
+  expectClientsRight,
+  expectClientsStay,
+  expectOneHolder,
+  heartbeatsOf,
+  holders,
+  names,
+  onEverySeed,
+} from './scenario.ts';
 import { Simulation } from './simulation.ts';
 
 function expectOneHolderAfterSplit(lan, sideOf) {
@@ -63,9 +71,9 @@ describe('a second holder, simulated', () => {
         holder.pausedUntil = lan.now + 6000;
         binding.moveTo = target.name;
         lan.run(3000);
-        target.asked = [];
+        lan.record();
         lan.run(2000, () => expect(lan.holdersOf(binding)).to.include(target));
-        expect(target.asked.length).to.be.below(100);
+        expect(heartbeatsOf(lan, target).length).to.be.below(100);
         lan.run(2500);
         expect(holders(lan)).to.deep.equal([[target.name]]);
         expectClientsRight(lan);
@@ -119,13 +127,13 @@ describe('a second holder, simulated', () => {
   it('leaves an address to a stranger who answers for it, names the MAC, and takes it once the stranger stops', () => {
     const lan = new Simulation({ seed: 1, nodes: 3, vips: 1 });
     const { text } = lan.bindings[0].address;
-    lan.strangers.push({ mac: '02:00:00:00:00:aa', side: 0, kernel: new Map([[text, Infinity]]) });
+    const other = lan.addForeignHost(lan.bindings[0].address);
     lan.run(10_000);
     expect(lan.takes).to.have.length(0);
     expect(lan.nodes[0].machine.roleOf(text, lan.now)).to.deep.equal({ is: 'blocked', mac: '02:00:00:00:00:aa' });
-    lan.strangers = [];
-    lan.run(500);
-    expect(holders(lan)).to.deep.equal([['n0']]);
+    lan.unplug(other);
+    lan.run(5000);
+    expectOneHolder(lan);
   });
 
   for (const [moment, delayMs] of Object.entries({ before: -400, 'just before': -5, after: 3000 })) {
@@ -135,7 +143,7 @@ describe('a second holder, simulated', () => {
           const [node, address] = [lan.nodes[0], parseAddress('192.0.2.250')];
           const cutOff = () => (node.side = 1);
           const assign = () => lan.assignNew(address, node);
-          lan.strangers.push({ mac: '02:00:00:00:00:aa', side: 0, kernel: new Map([[address.text, Infinity]]) });
+          lan.addForeignHost(address);
           const [first, second] = delayMs < 0 ? [cutOff, assign] : [assign, cutOff];
           const expectUntaken = () => expect(lan.holdersOf({ address })).to.deep.equal([]);
           first();
@@ -154,11 +162,11 @@ describe('a second holder, simulated', () => {
       (lan, { address }, holder) => {
         const mac = '02:00:00:00:00:aa';
         const strangerOf = () => holder.machine.roleOf(address.text, lan.now).stranger;
-        lan.strangers.push({ mac, side: 0, kernel: new Map([[address.text, Infinity]]) });
+        const other = lan.addForeignHost(address, mac);
         lan.client.set(address.text, { name: 'the stranger' });
         lan.run(2000 * lan.bindings.length + 4000);
         expect(strangerOf()).to.equal(mac);
-        lan.strangers = [];
+        lan.unplug(other);
         lan.run(5000);
         expect([strangerOf(), lan.takes]).to.deep.equal([undefined, []]);
         expectClientsRight(lan);

@@ -1,14 +1,18 @@
 import { expect } from 'chai';
+import { DEFAULT_TIMINGS } from '../../../../operator/core/l2/timings.ts';
 import {
   expectClientsRight,
   expectClientsStay,
   expectOneHolder,
+  heartbeatsOf,
   holders,
   names,
   onEverySeed,
   SEEDS,
 } from './scenario.ts';
 import { Simulation } from './simulation.ts';
+
+const NODE_FAULTS = ['deaf', 'mute', 'dropsIp', 'lacksRules'];
 
 describe('failover, simulated', () => {
   for (const apiUp of [true, false]) {
@@ -31,16 +35,16 @@ describe('failover, simulated', () => {
     if (lan.now % everyMs === 0) for (const node of lan.nodes) node.pausedUntil = lan.now + everyMs;
   };
 
-  it('fails over within 300 ms, and after ten probes, when the standby gets the CPU only every 40 ms', () =>
+  it('fails over within 300 ms, and after ten heartbeats, when the standby gets the CPU only every 40 ms', () =>
     onEverySeed((lan, _, holder) => {
       const its = lan.bindings.filter(({ nodes }) => nodes[0] === holder.name);
       const standbys = its.map(({ nodes }) => lan.nodes.find(({ name }) => name === nodes[1]));
-      for (const standby of standbys) standby.asked = [];
+      lan.record();
       holder.side = 1;
       lan.run(300, starve(lan, 40));
       expect(its.map(({ address }) => lan.client.get(address.text).name)).to.deep.equal(names(standbys));
-      for (const { asked } of standbys) {
-        const counts = its.map((binding) => asked.filter(({ address }) => address === binding.address).length);
+      for (const asked of standbys.map((standby) => heartbeatsOf(lan, standby))) {
+        const counts = its.map(({ address }) => asked.filter(({ asksFor }) => asksFor === address).length);
         expect(Math.max(...counts)).to.be.at.least(10);
       }
     }));
@@ -50,10 +54,14 @@ describe('failover, simulated', () => {
       (lan, { nodes }, holder) => {
         const its = lan.bindings.filter((binding) => binding.nodes[0] === holder.name);
         const standby = lan.nodes.find(({ name }) => name === nodes[1]);
-        standby.asked = [];
+        lan.record();
         holder.side = 1;
         lan.run(400);
-        const firstAskedAt = new Map(standby.asked.toReversed().map(({ at, address }) => [address, at]));
+        const firstAskedAt = new Map(
+          heartbeatsOf(lan, standby)
+            .toReversed()
+            .map(({ at, asksFor }) => [asksFor, at]),
+        );
         const times = its.map(({ address }) => firstAskedAt.get(address));
         // Each family has batches of its own.
         for (const time of new Set(times)) expect(times.filter((each) => each === time).length).to.be.at.most(2 * 64);
@@ -75,12 +83,12 @@ describe('failover, simulated', () => {
           holder.staleUntil = Infinity;
           prepare(its);
           lan.run(200);
-          standby.asked = [];
+          lan.record();
           lan.run(10);
           holder.side = 1;
           lan.run(4000);
           for (const binding of its) expect(lan.holdersOf(binding)).to.include(standby);
-          check(its.map((binding) => standby.asked.find(({ address }) => address === binding.address).at));
+          check(its.map((binding) => standby.sent.find(({ asksFor }) => asksFor === binding.address).at));
         },
         { seeds: 2, nodes: 2, vips: 600 },
       );
@@ -92,7 +100,7 @@ describe('failover, simulated', () => {
         (times) => expect(times.filter((time) => time <= times.at(-1)).length).to.be.at.most(64 + 4),
       ));
 
-    it('leaves unreported addresses until a reported one has had its probes', () =>
+    it('leaves unreported addresses until a reported one has had its heartbeats', () =>
       inTurn(
         (its) => its.slice(1).forEach((binding) => (binding.reported = undefined)),
         (times) => expect(times.filter((time) => time <= times[0] + 30).length).to.be.at.most(1 + 4),
@@ -203,19 +211,19 @@ describe('failover, simulated', () => {
     ));
 
   for (const failoverMs of [30, 50]) {
-    it(`sends ten probes before a takeover, also where the pool allows only ${failoverMs} ms`, () =>
+    it(`sends ten rounds of heartbeats before a takeover, also where the pool allows only ${failoverMs} ms`, () =>
       onEverySeed(
         (lan, _, holder) => {
           const standby = lan.nodes.find((node) => node !== holder);
-          standby.asked = [];
+          lan.record();
           lan.run(5);
           holder.side = 1;
           lan.run(200);
           const { at } = lan.takes.find(({ node }) => node === standby);
-          const unanswered = standby.asked.filter(
-            (probe) => probe.at < at && probe.at > at - failoverMs - 12 && probe.address === lan.bindings[0].address,
+          const unanswered = heartbeatsOf(lan, standby).filter(
+            (each) => each.at < at && each.at > at - failoverMs - 12,
           );
-          expect(unanswered).to.have.length(10);
+          expect(new Set(unanswered.map((each) => each.at)).size).to.equal(10);
         },
         { nodes: 2, vips: 1, failoverMs },
       ));
@@ -246,15 +254,15 @@ describe('failover, simulated', () => {
       { failoverMs: 30 },
     ));
 
-  it('probes faster only from the first standby, and only for a pool that asks for it', () => {
-    const probesAt = (failoverMs) => {
+  it('sends heartbeats faster only from the first standby, and only for a pool that asks for it', () => {
+    const heartbeatsAt = (failoverMs) => {
       const lan = new Simulation({ seed: 1, nodes: 3, vips: 1, failoverMs });
       lan.run(3000);
-      for (const node of lan.nodes) node.asked = [];
+      lan.record();
       lan.run(3000);
-      return lan.bindings[0].nodes.slice(1).map((name) => lan.nodes.find((node) => node.name === name).asked.length);
+      return lan.bindings[0].nodes.slice(1).map((name) => heartbeatsOf(lan, lan.named(name)).length);
     };
-    const [usual, hundred, [first, second]] = [undefined, 100, 30].map(probesAt);
+    const [usual, hundred, [first, second]] = [undefined, 100, 30].map(heartbeatsAt);
     expect([usual, hundred]).to.deep.equal([
       [60, 60],
       [60, 60],
@@ -263,14 +271,30 @@ describe('failover, simulated', () => {
     expect(second).to.be.within(55, 62);
   });
 
-  it('sends as many idle probes for 600 addresses as for 18', () => {
+  it('waits as long as slow timings say, and settles a split with them', () => {
+    const slow = { probeMs: 3000, retryMs: 1000, failoverMs: 10_000, yieldMs: 6000, insistMs: 15_000 };
+    const lan = new Simulation({ seed: 1, nodes: 3, vips: 6, timings: { ...DEFAULT_TIMINGS, ...slow } });
+    lan.run(90_000);
+    const [{ address, nodes }] = lan.bindings;
+    lan.named(nodes[0]).side = 1;
+    lan.run(9900);
+    expect(lan.client.get(address.text).name).to.equal(nodes[0]);
+    lan.run(6000);
+    expect(lan.client.get(address.text).name).to.equal(nodes[1]);
+    lan.named(nodes[0]).side = 0;
+    lan.run(60_000);
+    expectOneHolder(lan);
+    expectClientsRight(lan);
+  });
+
+  it('sends as many idle frames for 600 addresses as for 18', () => {
     const [few, many] = [18, 600].map((vips) => {
       const lan = new Simulation({ seed: 1, nodes: 3, vips });
       lan.bindings.forEach((binding, index) => (binding.nodes = [`n${Math.floor(index / 3) % 3}`]));
       lan.run(3000);
-      lan.probes = 0;
+      lan.record();
       lan.run(2000);
-      return lan.probes;
+      return lan.nodes.flatMap(({ sent }) => sent.filter(({ isArp }) => !isArp)).length;
     });
     expect(many).to.equal(few);
   });
@@ -289,6 +313,8 @@ describe('failover, simulated', () => {
             (node) => (node.agent = node.agent === 'gone' ? 'live' : 'gone'),
             (node) => node.kernel.delete(random.pick(lan.bindings).address.text),
             (node) => (random.pick(lan.bindings).moveTo = node.name),
+            (node) => (node.portPausedUntil = lan.now + random.below(1000)),
+            (node) => (node[random.pick(NODE_FAULTS)] = random.next() < 0.5),
             () => (lan.apiUp = !lan.apiUp),
             () => Object.assign(lan, { loss: random.pick([0, 0.05, 0.4]), mostDelayMs: random.pick([1, 20, 80]) }),
           ];
@@ -299,6 +325,7 @@ describe('failover, simulated', () => {
           Object.assign(lan, { loss: 0, mostDelayMs: 1, apiUp: true });
           for (const node of lan.nodes) {
             Object.assign(node, { side: 0, pausedUntil: 0, staleUntil: 0, agent: 'live' });
+            for (const fault of NODE_FAULTS) node[fault] = false;
             if (!node.machine) lan.startAgent(node);
           }
           // A planned move that was held up may still be carried out, and then insists for two seconds.

@@ -1,130 +1,177 @@
 import { expect } from 'chai';
-import { addressOf } from '../../../../operator/api/values/address.ts';
-import { Ownership } from '../../../../operator/core/l2/ownership.ts';
-import { DEFAULT_TIMINGS } from '../../../../operator/core/l2/timings.ts';
 import { EVERYBODY } from '../../../../operator/core/l2/types.ts';
-import { LINK, seeded } from './simulation.ts';
+import { arpOf, mostInOneSecond, names } from './scenario.ts';
+import { Simulation } from './simulation.ts';
 
-const GATEWAY = { mac: 'gateway', address: addressOf('IPv4', 1n) };
-
-/** Nodes that hold no address, and only watch each other. Kernels answer at once. */
-function startLan(count, { gateway = true } = {}) {
-  const hosts = Array.from({ length: count }, (_, index) => ({
-    name: `n${String(index).padStart(3, '0')}`,
-    mac: `mac-${index}`,
-    address: addressOf('IPv4', BigInt(10 + index)),
-    evicted: new Set(),
-  }));
-  const lan = { hosts, now: 0, loss: 0, probes: 0, evictions: 0 };
-  const random = seeded(1);
-  const byAddress = new Map([...hosts, ...(gateway ? [GATEWAY] : [])].map((host) => [host.address.text, host]));
-  const arrives = (from, to) => !from.isCut && !from.isMute && !to.isCut && random.next() >= lan.loss;
-  lan.configure = (host, others = hosts.filter((each) => each !== host)) => {
-    const neighbours = {
-      mac: host.mac,
-      gateway: gateway ? GATEWAY.address : undefined,
-      nodeByMac: new Map(others.map(({ mac, name }) => [mac, name])),
-      macByNode: new Map(others.map(({ mac, name }) => [name, mac])),
-      addressByNode: new Map(others.map(({ address, name }) => [name, address])),
-    };
-    host.machine.configure({ assignments: [], neighbours: new Map([[LINK, neighbours]]) }, lan.now);
-  };
-  for (const host of hosts) {
-    host.machine = new Ownership(host.name, DEFAULT_TIMINGS);
-    lan.configure(host);
-  }
-  const probe = (from, { address, to = EVERYBODY }) => {
-    lan.probes++;
-    for (const host of to === EVERYBODY ? hosts : [])
-      if (host !== from && arrives(from, host))
-        host.machine.hear({ link: LINK, mac: from.mac, kind: 'question', asksFor: address }, lan.now);
-    const owner = byAddress.get(address.text);
-    if ([EVERYBODY, owner.mac].includes(to) && arrives(from, owner) && arrives(owner, from))
-      from.machine.hear({ link: LINK, mac: owner.mac, kind: 'answer', address }, lan.now);
-  };
-  lan.run = (ms) => {
-    for (const end = lan.now + ms; lan.now < end; lan.now += 5) {
-      for (const host of hosts) {
-        if (lan.now >= host.machine.dueAt) host.machine.tick(lan.now);
-        for (const action of host.machine.takeActions()) {
-          if (action.do === 'probe') probe(host, action);
-          else if (action.isSilent) lan.evictions += host.evicted.add(action.node).size;
-          else host.evicted.delete(action.node);
-        }
-      }
-    }
-  };
-  lan.views = (among = hosts) => [...new Set(among.map(({ evicted }) => [...evicted].sort().join()))];
-  lan.run(6000);
+/** Nodes that hold no address, and only watch each other. */
+function startLan(nodes, { prepare, ...options } = {}) {
+  const lan = new Simulation({ seed: 1, nodes, vips: 0, backendFamilies: ['IPv4'], ...options });
+  prepare?.(lan);
+  lan.run(2000);
   return lan;
 }
 
+/** The different lists of evicted nodes that these nodes have. */
+const viewsOf = (nodes) => [...new Set(nodes.map(({ evicted }) => [...evicted].sort().join()))];
+
 describe('the watch over backend nodes', () => {
+  const faults = ['side', 'dropsIp', 'lacksRules', 'forwardingOff', 'deaf', 'mute'];
   for (const [count, gateway] of [
     [2, true],
     [3, false],
     [100, true],
-  ]) {
-    it(`lets each of ${count} nodes evict a dead one within 250 ms, and take it back`, () => {
-      const lan = startLan(count, { gateway });
-      const [dead, ...living] = lan.hosts;
-      dead.isCut = true;
-      lan.run(250);
-      expect(lan.views(living)).to.deep.equal([dead.name]);
-      lan.run(2000);
-      expect(lan.views([dead]), 'a node that hears nobody').to.deep.equal(['']);
-      dead.isCut = false;
-      lan.run(100);
-      expect(lan.views()).to.deep.equal(['']);
-    });
-  }
+  ])
+    for (const fault of count < 100 ? faults : ['dropsIp'])
+      it(`lets each of ${count} nodes evict one within 250 ms, and take it back, for ${fault}`, () => {
+        const lan = startLan(count, { gateway });
+        const [dead, ...living] = lan.nodes;
+        dead[fault] = 1;
+        lan.run(250);
+        expect(viewsOf(living)).to.deep.equal([dead.name]);
+        lan.run(5000);
+        expect(viewsOf(living)).to.deep.equal([dead.name]);
+        expect(viewsOf([dead]), 'a node that has a fault itself').to.deep.equal(['']);
+        dead[fault] = 0;
+        lan.run(150);
+        expect(viewsOf(lan.nodes)).to.deep.equal(['']);
+      });
+
+  it('evicts a dead node in both families as soon as in one', () => {
+    for (let phase = 0; phase < 100; phase += 7) {
+      const lan = startLan(2, { backendFamilies: ['IPv4', 'IPv6'] });
+      lan.run(phase);
+      lan.nodes[0].side = 1;
+      lan.run(170);
+      expect(lan.evictions).to.have.length(2);
+    }
+  });
 
   it('finds a whole rack, and its return', () => {
     const lan = startLan(60);
-    const rack = lan.hosts.slice(10, 30);
-    for (const host of rack) host.isCut = true;
+    const rack = lan.nodes.slice(10, 30);
+    for (const node of rack) node.side = 1;
     lan.run(450);
-    expect(lan.views(lan.hosts.filter(({ isCut }) => !isCut))).to.deep.equal([rack.map(({ name }) => name).join()]);
-    for (const host of rack) host.isCut = false;
+    const living = lan.nodes.filter(({ side }) => side === 0);
+    expect(viewsOf(living)).to.deep.equal([names(rack).join()]);
+    lan.run(2000);
+    for (const node of rack) node.side = 0;
     lan.run(150);
-    expect(lan.views()).to.deep.equal(['']);
+    expect(viewsOf(living)).to.deep.equal(['']);
   });
 
-  it('costs a node four probes a beat at any size', () => {
-    const lan = startLan(100);
-    lan.probes = 0;
+  it('costs a node three heartbeats a beat at any size, in one family or both', () => {
+    const lan = startLan(100, { backendFamilies: ['IPv4', 'IPv6'] });
+    lan.record();
     lan.run(1000);
-    expect(lan.probes / 100 / 20).to.be.within(3, 4);
+    expect(lan.nodes[0].sent.filter(({ kind }) => kind === 'heartbeat').length / 20).to.be.within(3, 3.5);
+  });
+
+  it("spares a node that returns to a large cluster the other nodes' first contact", () => {
+    const lan = startLan(100);
+    const [node] = lan.nodes;
+    node.side = 1;
+    lan.run(3000);
+    node.neighbours.clear();
+    node.side = 0;
+    lan.record();
+    lan.run(3000);
+    expect(mostInOneSecond(arpOf(node))).to.be.at.most(10);
+  });
+
+  it('tells an agent that starts later of a node that is dead already', () => {
+    const lan = startLan(30);
+    const [dead, late] = [lan.nodes[0], lan.nodes[15]];
+    dead.side = 1;
+    lan.run(3000);
+    lan.startAgent(late);
+    lan.run(1200);
+    expect(viewsOf([late])).to.deep.equal([dead.name]);
+  });
+
+  it('calls on the others by broadcast, which a link that filters IPv6 multicast passes', () => {
+    const lan = startLan(30, { backendFamilies: ['IPv6'] });
+    const [dead, ...living] = lan.nodes;
+    lan.record();
+    dead.side = 1;
+    lan.run(250);
+    expect(viewsOf(living)).to.deep.equal([dead.name]);
+    const findings = living.flatMap(({ sent }) => sent.filter(({ finding }) => finding));
+    expect([...new Set(findings.map(({ to }) => to))]).to.deep.equal([EVERYBODY]);
+  });
+
+  it('leaves a node in service that only one watcher cannot reach', () => {
+    const lan = startLan(10);
+    const [watcher, node, ...others] = lan.nodes;
+    lan.filter = (_, from, to) => from === watcher && to === node;
+    lan.run(5000);
+    expect([viewsOf([watcher]), viewsOf(others)]).to.deep.equal([[node.name], ['']]);
   });
 
   it('evicts nobody in ten minutes with 5% of frames lost', () => {
     const lan = startLan(4);
     lan.loss = 0.05;
     lan.run(600_000);
-    expect(lan.evictions).to.equal(0);
+    expect(lan.evictions).to.have.length(0);
   });
 
-  it('evicts a node that cannot send, and is evicted by none of its', () => {
+  it('evicts nobody in ten minutes while one node loses 30% of its frames', () => {
+    const lan = startLan(4);
+    lan.nodes[0].loss = 0.3;
+    lan.run(600_000);
+    expect(lan.evictions).to.have.length(0);
+  });
+
+  it('evicts nobody while agents are stalled or gone, or all ports pause', () => {
+    const lan = startLan(5);
+    lan.nodes[0].pausedUntil = lan.now + 5000;
+    lan.stopAgent(lan.nodes[1]);
+    lan.run(6000);
+    for (const node of lan.nodes) node.portPausedUntil = lan.now + 700;
+    lan.run(3000);
+    expect(lan.evictions).to.have.length(0);
+  });
+
+  it('watches by slow ARP where heartbeats are filtered, and says so', () => {
+    const lan = startLan(3, { prepare: (each) => (each.filter = ({ kind }) => kind === 'heartbeat') });
+    const [dead, ...living] = lan.nodes;
+    lan.run(20_000);
+    expect(lan.evictions).to.have.length(0);
+    expect(dead.machine.arpOnly(lan.now)).to.deep.equal(names(living));
+    dead.side = 1;
+    lan.run(8000);
+    expect(viewsOf(living)).to.deep.equal([dead.name]);
+    dead.side = 0;
+    lan.run(5000);
+    expect(viewsOf(lan.nodes)).to.deep.equal(['']);
+  });
+
+  it('keeps a node evicted that is back with no rules, through a restart of its watcher', () => {
     const lan = startLan(3);
-    lan.hosts[0].isMute = true;
-    lan.run(1000);
-    expect(lan.hosts.map(({ evicted }) => [...evicted].join())).to.deep.equal(['', 'n000', 'n000']);
+    const [node, ...watchers] = lan.nodes;
+    lan.stopAgent(node);
+    node.lacksRules = true;
+    for (const watcher of watchers) lan.startAgent(watcher);
+    lan.run(250);
+    expect(viewsOf(watchers)).to.deep.equal([node.name]);
   });
 
   it('follows a new MAC that no API server has told of', () => {
     const lan = startLan(3);
-    lan.hosts[0].mac = 'another';
+    const [node, ...others] = lan.nodes;
+    lan.unplug(node);
+    lan.plug(Object.assign(node, { mac: 'another' }));
+    lan.reconfigure(node);
     lan.run(1000);
-    expect(lan.evictions).to.equal(0);
+    expect([lan.evictions, viewsOf(others)]).to.deep.equal([[], ['']]);
   });
 
   it('ends the eviction of a node that has left the cluster', () => {
     const lan = startLan(3);
-    const [dead, watcher, other] = lan.hosts;
-    dead.isCut = true;
+    const [dead, watcher, other] = lan.nodes;
+    dead.side = 1;
     lan.run(500);
-    lan.configure(watcher, [other]);
+    lan.reconfigure(watcher, [other]);
     lan.run(10);
-    expect(lan.views([watcher, other])).to.deep.equal(['', dead.name]);
+    expect(viewsOf([watcher, other])).to.deep.equal(['', dead.name]);
   });
 });

@@ -20,6 +20,15 @@ export function onEverySeed(scenario, options = {}) {
   }
 }
 
+/** The heartbeats that a node has sent for the VIPs since `record`. */
+export const heartbeatsOf = (lan, { sent }) =>
+  sent.filter(({ kind, asksFor }) => kind === 'heartbeat' && lan.bindings.some(({ address }) => address === asksFor));
+
+export const arpOf = ({ sent }) => sent.filter(({ isArp }) => isArp);
+
+export const mostInOneSecond = (frames) =>
+  Math.max(0, ...frames.map((first) => frames.filter(({ at }) => at >= first.at && at < first.at + 1000).length));
+
 export const names = (nodes) => nodes.map(({ name }) => name);
 export const holders = (lan) => lan.bindings.map((binding) => names(lan.holdersOf(binding)));
 

@@ -3,6 +3,7 @@ import { addressOf } from '../../../../operator/api/values/address.ts';
 import { Ownership } from '../../../../operator/core/l2/ownership.ts';
 import { place } from '../../../../operator/core/placement/placement.ts';
 import { DEFAULT_TIMINGS } from '../../../../operator/core/l2/timings.ts';
+import { LINK, Wire } from './wire.ts';
 
 export function seeded(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
@@ -16,94 +17,102 @@ export function seeded(seed) {
   return { next, below, pick: (list) => list[below(list.length)] };
 }
 
-export const LINK = 2;
-const GATEWAY = addressOf('IPv4', 0xc0000201n);
 const LIFETIME_MS = DEFAULT_TIMINGS.lifetimeSeconds * 1000;
 
-export class Simulation {
-  now = 0;
-  loss = 0;
-  mostDelayMs = 1;
+const ownAddresses = (host) => [
+  addressOf('IPv4', 0xc6120000n + BigInt(host)),
+  addressOf('IPv6', (0x20010db80001n << 80n) + BigInt(host)),
+];
+const byFamily = (addresses) => Object.fromEntries(addresses.map((address) => [address.family, address]));
+
+export class Simulation extends Wire {
   apiUp = true;
   /** Every address that a kernel gained: `{ at, node, address }`. */
   takes = [];
-  probes = 0;
-  /** A client's neighbour table, which announcements update. */
-  client = new Map();
-  #due = new Map();
+  /** Every time that a node has evicted another: `{ at, node, peer }`. */
+  evictions = [];
 
-  constructor({ seed, nodes, vips, gateway = true, failoverMs, timings = DEFAULT_TIMINGS }) {
-    this.timings = timings;
-    this.failoverMs = failoverMs;
-    this.random = seeded(seed);
+  /** `pool` has the settings of every address. With `backendFamilies`, the nodes watch each other too. */
+  constructor({ seed, nodes, vips, gateway = true, backendFamilies = [], timings = DEFAULT_TIMINGS, ...pool }) {
+    super(seeded(seed));
+    Object.assign(this, { timings, backendFamilies, pool });
     this.gateway = gateway
-      ? { mac: '02:00:00:00:00:fe', side: 0, kernel: new Map([[GATEWAY.text, Infinity]]) }
+      ? this.plug({ mac: 'gateway', own: ownAddresses(1), ignoresPings: gateway === 'without ping' })
       : undefined;
-    this.strangers = [];
-    this.nodes = Array.from({ length: nodes }, (_, index) => ({
-      name: `n${index}`,
-      mac: `02:00:00:00:${(16 + this.random.below(200)).toString(16)}:0${index}`,
-      side: 0,
-      kernel: new Map(),
-      obeyed: new Map(),
-      inbox: [],
-      view: [],
-      pausedUntil: 0,
-      staleUntil: 0,
-    }));
-    this.bindings = Array.from({ length: vips }, (_, index) => ({
-      address:
-        index % 3 === 2
-          ? addressOf('IPv6', (0x20010db8n << 96n) + BigInt(index))
-          : addressOf('IPv4', 0x0a000000n + BigInt(index)),
-      nodes: [],
-      epoch: 0,
-      // The last is the oldest.
-      createdAt: -index,
-    }));
+    this.nodes = Array.from({ length: nodes }, (_, index) =>
+      this.plug({
+        name: `n${String(index).padStart(String(nodes - 1).length, '0')}`,
+        mac: `02:00:00:00:${(16 + this.random.below(200)).toString(16)}:${index}`,
+        own: ownAddresses(10 + index),
+        isNode: true,
+        memory: { obeyed: new Map(), answerers: new Set() },
+        view: [],
+        pausedUntil: 0,
+        staleUntil: 0,
+      }),
+    );
+    this.bindings = [];
+    for (let count = 0; count < vips; count++) this.addBinding();
     for (const node of this.nodes) this.startAgent(node);
   }
 
+  addBinding() {
+    const index = this.bindings.length;
+    const address =
+      index % 3 === 2
+        ? addressOf('IPv6', (0x20010db8n << 96n) + BigInt(index))
+        : addressOf('IPv4', 0x0a000000n + BigInt(index));
+    // The last is the oldest.
+    this.bindings.push({ address, nodes: [], epoch: 0, createdAt: -index });
+    return this.bindings.at(-1);
+  }
+
+  /** A machine outside the cluster that has the address. */
+  addForeignHost(address, mac = '02:00:00:00:00:aa') {
+    return this.plug({ mac, own: [address] });
+  }
+
+  named(name) {
+    return this.nodes.find((node) => node.name === name);
+  }
+
+  /** Has every node note the frames that it sends from now on, its kernel's included. */
+  record() {
+    for (const node of this.nodes) node.sent = [];
+  }
+
+  setForwarding(node, isOn) {
+    node.forwardingOff = !isOn;
+    this.reconfigure(node);
+  }
+
   holdersOf(binding) {
-    return this.nodes.filter((node) => this.#has(node, binding.address.text));
+    return this.nodes.filter((node) => this.has(node, binding.address.text));
   }
 
   startAgent(node) {
-    node.machine = new Ownership(node.name, this.timings, new Map(node.obeyed));
-    node.leftovers = new Set(node.kernel.keys());
-    node.held = new Map();
-    node.inbox = [];
-    this.#configure(node);
+    node.machine = new Ownership(node.name, this.timings, node.memory);
+    Object.assign(node, { leftovers: new Set(node.kernel.keys()), held: new Map(), inbox: [], evicted: new Set() });
+    this.reconfigure(node);
   }
 
   stopAgent(node) {
-    node.obeyed = node.machine?.obeyed ?? node.obeyed;
     node.machine = undefined;
   }
 
   /** Tells one node alone that it is to hold a new address. */
   assignNew(address, node) {
     node.view = [...node.view, { address, id: address.text, link: LINK, nodes: [node.name], epoch: 0 }];
-    this.#configure(node);
+    this.reconfigure(node);
   }
 
   run(ms, watch) {
     for (const end = this.now + ms; this.now < end; this.now++) {
-      for (const event of this.#due.get(this.now) ?? []) event();
-      this.#due.delete(this.now);
+      this.deliverDue();
       for (const node of this.nodes) if (node.machine && this.now >= node.pausedUntil) this.#step(node);
       if (this.apiUp && this.now % 100 === 0) this.#control();
       watch?.();
     }
-  }
-
-  #has(host, text) {
-    return (host.kernel.get(text) ?? 0) > this.now;
-  }
-
-  #later(ms, event) {
-    const at = this.now + Math.max(1, ms);
-    this.#due.set(at, [...(this.#due.get(at) ?? []), event]);
   }
 
   #step(node) {
@@ -111,7 +120,7 @@ export class Simulation {
     if (this.now < machine.dueAt) return;
     for (const frame of node.inbox.splice(0)) machine.hear(frame, this.now);
     for (const [text, address] of node.held) {
-      if (this.#has(node, text)) node.kernel.set(text, this.now + LIFETIME_MS);
+      if (this.has(node, text)) node.kernel.set(text, this.now + LIFETIME_MS);
       else if (node.held.delete(text)) machine.missing(address, LINK, 'removed', this.now);
     }
     machine.tick(this.now);
@@ -122,17 +131,18 @@ export class Simulation {
     const { machine } = node;
     for (const action of machine.takeActions()) {
       const { address } = action;
-      if (action.do === 'probe' || action.do === 'announce')
-        this.#send(node, action.do === 'probe' ? 'question' : 'announcement', address, action.to);
+      if (['probe', 'ask', 'announce', 'heartbeat', 'ping'].includes(action.do)) this.carryOut(node, action);
+      if (action.do === 'peer') node.evicted[action.isSilent ? 'add' : 'delete'](action.node);
+      if (action.isSilent) this.evictions.push({ at: this.now, node, peer: action.node });
       if (action.do !== 'add' && action.do !== 'remove') continue;
       if (action.do === 'remove') node.held.delete(address.text);
       // Changes reach the kernel in order, a few milliseconds later.
       node.busyUntil = Math.max(node.busyUntil ?? 0, this.now + 3 + this.random.below(8));
-      this.#later(node.busyUntil - this.now, () => {
+      this.later(node.busyUntil - this.now, () => {
         if (action.do === 'remove') {
           node.kernel.delete(address.text);
           node.held.delete(address.text);
-          if (action.thenTell) this.#send(node, 'announcement', address, action.thenTell);
+          if (action.thenTell) this.carryOut(node, { do: 'announce', address, to: action.thenTell });
           return;
         }
         this.takes.push({ at: this.now, node, address });
@@ -145,34 +155,22 @@ export class Simulation {
     }
   }
 
-  #send(from, kind, address, to) {
-    if (kind === 'question') this.probes++;
-    if (kind === 'question') from.asked?.push({ at: this.now, address });
-    from.sent?.push({ at: this.now, kind, address, to });
-    const arrives = (side) => !from.mute && side === from.side && this.random.next() >= this.loss;
-    if (kind === 'announcement' && !to && arrives(0)) this.client.set(address.text, from);
-    for (const host of [...this.nodes, ...this.strangers, ...(this.gateway ? [this.gateway] : [])]) {
-      if (host === from || host.deaf || (to && to !== host.mac) || !arrives(host.side)) continue;
-      this.#later(1 + this.random.below(this.mostDelayMs), () => {
-        if (host.machine)
-          host.inbox.push({ link: LINK, mac: from.mac, kind, address: kind === 'question' ? undefined : address });
-        // The kernel answers, whatever the agent is doing.
-        if (kind === 'question' && this.#has(host, address.text)) this.#send(host, 'answer', address, from.mac);
-      });
-    }
-  }
-
-  #configure(node) {
-    const others = this.nodes.filter((other) => other !== node);
+  /** Gives a node's machine its view, and the `others` as its neighbours. */
+  reconfigure(node, others = this.nodes.filter((other) => other !== node)) {
+    const neighbourOf = ({ mac, own }) => ({ mac, heartbeatAt: byFamily(own), arpAt: byFamily(own) });
     const neighbours = {
       mac: node.mac,
-      gateway: this.gateway && GATEWAY,
+      ownAddresses: node.own,
+      subnetEnds: [...ownAddresses(0), ...ownAddresses(0xffff)],
+      gateways: this.gateway?.own ?? [],
       nodeByMac: new Map(others.map(({ mac, name }) => [mac, name])),
-      macByNode: new Map(others.map(({ mac, name }) => [name, mac])),
+      nodes: new Map(others.map((other) => [other.name, neighbourOf(other)])),
+      backendFamilies: this.backendFamilies,
     };
+    const assignments = node.view.map((each) => ({ ...each, cannotForward: node.forwardingOff }));
     const isPresent = (address) =>
-      node.leftovers.delete(address.text) && this.#has(node, address.text) && !!node.held.set(address.text, address);
-    node.machine.configure({ assignments: node.view, neighbours: new Map([[LINK, neighbours]]), isPresent }, this.now);
+      node.leftovers.delete(address.text) && this.has(node, address.text) && !!node.held.set(address.text, address);
+    node.machine.configure({ assignments, neighbours: new Map([[LINK, neighbours]]), isPresent }, this.now);
     this.#act(node);
   }
 
@@ -184,6 +182,7 @@ export class Simulation {
         node.side === 0 &&
         !node.deaf &&
         !node.mute &&
+        !node.dropsIp &&
         this.now >= Math.max(node.pausedUntil, node.staleUntil),
     );
     const links = [{ name: 'eth0', carrier: true, addresses: [], gateways: [] }];
@@ -212,12 +211,12 @@ export class Simulation {
       epoch,
       reportedEpoch: reported?.epoch,
       createdAt,
-      failoverMs: this.failoverMs,
+      ...this.pool,
     }));
     const digest = view.map(({ nodes, epoch, reportedEpoch }) => [nodes, epoch, reportedEpoch]).join();
     for (const node of inTouch.filter((each) => each.digest !== digest)) {
       Object.assign(node, { view, digest });
-      this.#configure(node);
+      this.reconfigure(node);
     }
   }
 }

@@ -1,0 +1,80 @@
+/** The rules by which the kernel answers heartbeats. */
+import type { Family } from '../../../api/values/address.ts';
+import { DISCARD_PORT, HEARTBEAT_HOP_LIMIT } from '../../linux/heartbeat-frames.ts';
+import {
+  compare,
+  hasFlag,
+  isIn,
+  meta,
+  notrack,
+  overwritePorts,
+  resetTcp,
+  type Rule,
+  verdict,
+  verdictFrom,
+} from '../../linux/nftables/expressions.ts';
+import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+import type { Parts } from './elements.ts';
+import {
+  accept,
+  drop,
+  inLink,
+  IP,
+  isForThisNode,
+  isTcp,
+  port,
+  protocol,
+  rule,
+  sourcePort,
+  TCP,
+  tcpFlags,
+} from './fields.ts';
+import { element } from './table-sets.ts';
+
+const isVouchedFor = (family: Family): Rule => isIn([IP[family].destination, inLink], 'vouched');
+
+const PACKET_OTHERHOST = 3;
+/** With br_netfilter, the frames that a bridge only passes along meet the rules too. */
+const isForThisMac = compare(meta(19, Type.byte), '!=', PACKET_OTHERHOST);
+
+/**
+ * `entry` leads a heartbeat, or the answer to one, into `chain`, and `end` drops that answer before the host's firewall.
+ * The answer must get as far as that: with br_netfilter, prerouting comes before the agent's socket on a bridge.
+ */
+export function heartbeatRules(family: Family, from: number): { entry: Rule; chain: Rule[]; end: Rule } {
+  const hasPorts = rule(isTcp, compare(port, '==', DISCARD_PORT), compare(sourcePort, '==', from));
+  const isAnswer = rule(hasFlag(tcpFlags, TCP.rst), isVouchedFor(family));
+  return {
+    entry: rule(hasPorts, isForThisMac, verdict({ jump: 'heartbeat' })),
+    chain: [
+      verdictFrom([protocol], 'heartbeat_answers'),
+      rule(isAnswer, notrack, accept),
+      rule(isIn([IP[family].destination], 'vips'), drop),
+    ],
+    end: rule(hasPorts, isAnswer, drop),
+  };
+}
+
+/**
+ * The answer is a chain that a kernel may refuse, as it needs a module of its own. A node with no rules would send a
+ * reset too, from its closed port. The swapped ports tell the two apart, and leave the checksum right.
+ */
+export const heartbeatAnswerParts = (family: Family, from: number): Parts => ({
+  family,
+  elements: [element(family, 'heartbeat_answers', [PROTOCOLS.TCP], { jump: 'answer_heartbeat' })],
+  chains: [
+    [
+      'answer_heartbeat',
+      () => [
+        rule(
+          compare(IP[family].hopLimit, '==', HEARTBEAT_HOP_LIMIT),
+          compare(tcpFlags, '==', TCP.syn),
+          isVouchedFor(family),
+          isForThisNode,
+          overwritePorts(DISCARD_PORT, from),
+          resetTcp,
+        ),
+      ],
+    ],
+  ],
+});

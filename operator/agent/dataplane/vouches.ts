@@ -1,0 +1,50 @@
+import { FAMILIES, type Family } from '../../api/values/address.ts';
+import { same } from '../../lib/same.ts';
+import { SetMap } from '../../lib/set-map.ts';
+import type { ServedVip } from './dataplane.ts';
+import type { Firewall } from './firewall/firewall.ts';
+import type { Place } from './guard.ts';
+
+/** Keeps the addresses for which the node answers heartbeats, each on one link. It vouches only for what it can serve. */
+export class Vouches {
+  readonly #firewall: Pick<Firewall, 'vouch'>;
+  /** By address or by family, what the firewall has been told. */
+  readonly #inForce = new Map<string, Place[]>();
+  /** By address, each time that an announcer holds it. */
+  readonly #held = new SetMap<string, Place>();
+
+  constructor(firewall: Pick<Firewall, 'vouch'>) {
+    this.#firewall = firewall;
+  }
+
+  /** A family that is not in use has no table, and so no answers. */
+  setOwn(places: Place[], isInUse: (family: Family) => boolean): void {
+    for (const family of FAMILIES)
+      this.#replace(family, isInUse(family) ? places.filter(({ address }) => address.family === family) : []);
+  }
+
+  /** Follow it with `update`. */
+  hold({ address, link }: Place, change: 1 | -1): void {
+    if (change > 0) return this.#held.add(address.text, { address, link });
+    const earlier = this.#held.get(address.text).find((each) => each.link === link);
+    if (earlier) this.#held.delete(address.text, earlier);
+  }
+
+  /**
+   * The rule answers only while the kernel has the address. So a standby vouches in advance, and a failover need not wait
+   * for nftables, unless the kernel may have the address on some other interface too.
+   */
+  update(key: string, vip: ServedVip | undefined, canServe: boolean): void {
+    const ahead = vip?.vouchesAhead && vip.link !== undefined ? [{ address: vip.address, link: vip.link }] : [];
+    this.#replace(key, canServe ? [...ahead, ...this.#held.get(key)] : []);
+  }
+
+  #replace(key: string, places: Place[]): void {
+    const before = this.#inForce.get(key) ?? [];
+    if (same(places, before)) return;
+    for (const place of places) this.#firewall.vouch(place, 1);
+    for (const place of before) this.#firewall.vouch(place, -1);
+    if (places.length > 0) this.#inForce.set(key, places);
+    else this.#inForce.delete(key);
+  }
+}

@@ -1,0 +1,64 @@
+import { type Context, nodeAt } from './segment-context.ts';
+import { WAITS_MS } from './timings.ts';
+
+/** A filter may pass heartbeats for a node's own address and drop those for the addresses that it holds, or the reverse. */
+export type Capacity = 'holder' | 'node';
+const CAPACITIES: Capacity[] = ['holder', 'node'];
+
+/** Answers by ARP after which it is no coincidence that none came to a heartbeat. */
+const ARP_ANSWERS = 2;
+
+/** Remembers which nodes have answered a heartbeat. The silence of any other proves nothing. */
+export class Answerers {
+  readonly #context: Context;
+  /** For all links. It outlasts a restart of the agent. */
+  readonly #saved: Set<string>;
+  readonly #arpOnly = new Map<string, { node: string; answers: number; at: number }>();
+  readonly #keys = { holder: new Map<string, string>(), node: new Map<string, string>() };
+
+  constructor(context: Context, saved: Set<string>) {
+    this.#context = context;
+    this.#saved = saved;
+  }
+
+  has(node: string | undefined, capacity: Capacity): boolean {
+    return node !== undefined && this.#saved.has(this.#keyOf(node, capacity));
+  }
+
+  add(node: string, capacity: Capacity): void {
+    const key = this.#keyOf(node, capacity);
+    this.#saved.add(key);
+    this.#arpOnly.delete(key);
+  }
+
+  forget(node: string, capacities = CAPACITIES): void {
+    for (const capacity of capacities) {
+      const key = this.#keyOf(node, capacity);
+      this.#keys[capacity].delete(node);
+      this.#saved.delete(key);
+      this.#arpOnly.delete(key);
+    }
+  }
+
+  /** The machine at this MAC has answered the slow watch. */
+  noteArpAnswer(mac: string, capacity: Capacity, now: number): void {
+    const node = nodeAt(this.#context, mac);
+    if (!node || this.has(node, capacity)) return;
+    const key = this.#keyOf(node, capacity);
+    this.#arpOnly.set(key, { node, answers: (this.#arpOnly.get(key)?.answers ?? 0) + 1, at: now });
+  }
+
+  /** The nodes that answer ARP and no heartbeat. */
+  arpOnly(now: number): string[] {
+    if (this.#arpOnly.size === 0) return [];
+    const lasting = [...this.#arpOnly.values()].filter(({ at }) => now - at < WAITS_MS.arpOnly);
+    return lasting.flatMap(({ node, answers }) => (answers >= ARP_ANSWERS ? node : []));
+  }
+
+  /** The keys are kept, as each heartbeat needs one. */
+  #keyOf(node: string, capacity: Capacity): string {
+    const keys = this.#keys[capacity];
+    if (!keys.has(node)) keys.set(node, `${this.#context.link} ${this.#context.family} ${capacity} ${node}`);
+    return keys.get(node)!;
+  }
+}

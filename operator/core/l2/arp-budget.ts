@@ -1,0 +1,56 @@
+import { TokenBucket } from '../../lib/token-bucket.ts';
+import type { ArpAction } from './types.ts';
+
+/** A little more than the second in which a switch counts, as frames are delayed on their way. */
+const WINDOW_MS = 1050;
+
+/** The kernel's own answers for a paced pool's addresses. With their burst, they add three quarters of the pool's rate at most. */
+export const kernelAnswersPerSecond = (announcementsPerSecond: number): number =>
+  Math.floor((announcementsPerSecond * 3) / 8);
+
+/**
+ * Why a frame is sent. When the pool's rate is used up, `urgent` frames go before `needed` ones, and those before
+ * `spare` ones. The last two are questions that trouble brings about, and each has a small rate of its own.
+ */
+export type ArpPurpose = 'urgent' | 'needed' | 'spare' | 'introduction' | 'gateway';
+
+/** Keeps the ARP and neighbour discovery frames of one link below the rate at which a switch shuts a port. */
+export class ArpBudget {
+  /** The lowest `announcementsPerSecond` among the link's addresses. */
+  perSecond = Infinity;
+  readonly #emit: (action: ArpAction) => void;
+  readonly #buckets = { introduction: new TokenBucket(1000, 1), gateway: new TokenBucket(1000, 4) };
+  readonly #refusedAt = { urgent: -Infinity, needed: -Infinity };
+  /** When each frame of the last window left. */
+  readonly #sentAt: number[] = [];
+
+  constructor(emit: (action: ArpAction) => void) {
+    this.#emit = emit;
+  }
+
+  /** Returns whether the frame was sent. */
+  send(action: ArpAction, purpose: ArpPurpose, now: number): boolean {
+    const isAllowed = this.take(purpose, now);
+    if (isAllowed) this.#emit(action);
+    return isAllowed;
+  }
+
+  /** Counts a frame that the caller sends itself, if there is room for it. */
+  take(purpose: ArpPurpose, now: number): boolean {
+    if (!this.#hasRoom(purpose, now)) {
+      if (purpose === 'urgent' || purpose === 'needed') this.#refusedAt[purpose] = now;
+      return false;
+    }
+    if ((purpose === 'introduction' || purpose === 'gateway') && this.#buckets[purpose].take(now) > 0) return false;
+    if (this.perSecond < Infinity) this.#sentAt.push(now);
+    return true;
+  }
+
+  #hasRoom(purpose: ArpPurpose, now: number): boolean {
+    while (now - (this.#sentAt[0] ?? Infinity) >= WINDOW_MS) this.#sentAt.shift();
+    const isWaiting = (other: 'urgent' | 'needed'): boolean => now - this.#refusedAt[other] < WINDOW_MS / 10;
+    if (purpose === 'spare')
+      return this.#sentAt.length < this.perSecond / 2 && !isWaiting('urgent') && !isWaiting('needed');
+    return this.#sentAt.length < this.perSecond && (purpose === 'urgent' || !isWaiting('urgent'));
+  }
+}

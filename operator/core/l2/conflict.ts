@@ -1,0 +1,168 @@
+import type { Address } from '../../api/values/address.ts';
+import type { Heartbeats } from './heartbeats.ts';
+import type { HealthMark } from './link-health.ts';
+import { type Context, nodeAt, roundsFor } from './segment-context.ts';
+import { HEARTBEATS, ROUNDS, WAITS_MS } from './timings.ts';
+import type { Frame } from './types.ts';
+
+/** What a holder knows of its own right to an address when it learns of a second holder. */
+export interface Standing {
+  /** Until then, the other holder is the expected remains of a planned move. */
+  insistUntil: number;
+  /** A successor is expected, or this node cannot forward. */
+  shouldLeave: boolean;
+  /** It took the address when the other holder fell silent. */
+  isSuccessor: boolean;
+  /** It took the address while no witness could show that its own link worked. */
+  tookBlindly: boolean;
+  /** It took the address a moment ago, from anybody. */
+  isFresh: boolean;
+  wasAlone: boolean;
+  wasPaused: boolean;
+  /** When the other holder first announced without answering heartbeats, if it has lately. */
+  silentSince?: number;
+}
+
+/** `keep` and `defend` both have the address announced. `defend` and `concede` are against a node that answers no heartbeat. */
+export type ConflictOutcome = 'keep' | 'yield' | 'defend' | 'concede';
+
+/** How long a node that its witnesses answer keeps an address against one that only announces, in multiples of `insistMs`. */
+const INSISTENCE = { successor: 1, fresh: 2, incumbent: 7, lowerMac: 2 };
+
+/**
+ * Two nodes hold one address. Each waits, and lets go if the other is still there afterwards, so the one with the weaker
+ * standing must wait less. The other shows that it is there by answering a heartbeat, or else by announcing again.
+ */
+export class Conflict {
+  readonly mac: string;
+  readonly isPlanned: boolean;
+  readonly #context: Context;
+  readonly #heartbeats: Heartbeats;
+  readonly #address: Address;
+  readonly #startedAt: number;
+  readonly #mark: HealthMark;
+  #standing: Standing;
+  #decideAt = 0;
+  /** Until then this node does not yield to a holder that has not announced: it may have been alone, and be slow to let go. */
+  #patientUntil = 0;
+  /** When the other holder last announced to the whole segment. */
+  #claimedAt?: number;
+  #hasVouched = false;
+  /** Unanswered rounds since the conflict began, or since an announcement that may have been the other's farewell. */
+  #silentRounds?: number = 0;
+  /** Rounds of heartbeats since `decideAt`. */
+  #lastRounds = 0;
+  #isLost = false;
+
+  constructor(parts: { context: Context; heartbeats: Heartbeats; standing: Standing }, frame: Frame, now: number) {
+    this.#context = parts.context;
+    this.#heartbeats = parts.heartbeats;
+    this.#standing = parts.standing;
+    this.#address = frame.address!;
+    this.#startedAt = now;
+    this.#mark = parts.heartbeats.health.mark;
+    this.mac = frame.mac;
+    this.isPlanned = now < parts.standing.insistUntil;
+    if (frame.isBroadcast) this.#claimedAt = now;
+    const { timings } = this.#context;
+    const waitMs = this.#waitMs;
+    this.#decideAt = Math.max(now + waitMs, this.#standing.insistUntil);
+    // A node with no agent would not call the clients back, so a planned move waits until its kernel drops the address.
+    const patience = this.isPlanned
+      ? timings.lifetimeSeconds * 1000 + WAITS_MS.takeover
+      : timings.insistMs + (this.#yieldsFirst ? 1 : 2) * timings.yieldMs;
+    if (frame.kind !== 'announcement' && !this.#standing.wasAlone && waitMs > 0) this.#patientUntil = now + patience;
+    if (frame.kind === 'vouch') this.#noteVouch(now);
+  }
+
+  /** A new epoch has said which of the two is to stay. */
+  restate(standing: Standing, now: number): void {
+    this.#standing = standing;
+    this.#decideAt = Math.max(now, standing.insistUntil);
+    [this.#patientUntil, this.#lastRounds, this.#isLost] = [0, 0, false];
+  }
+
+  hear({ mac, kind, isBroadcast }: Frame, now: number): void {
+    if (mac !== this.mac || kind === 'answer') return;
+    const wasPatient = now < this.#patientUntil;
+    if (kind === 'vouch') this.#noteVouch(now);
+    else {
+      if (isBroadcast) this.#claimedAt = now;
+      this.#silentRounds ??= 0;
+      this.#patientUntil = 0;
+    }
+    if (wasPatient && this.isPlanned) {
+      // An announcement shows that the other's agent runs, and its time to let go starts with that.
+      const wait = kind === 'vouch' ? this.#context.timings.yieldMs : WAITS_MS.takeover;
+      [this.#decideAt, this.#lastRounds] = [Math.max(this.#decideAt, now + wait), 0];
+    } else if (now < this.#patientUntil) this.#lastRounds = 0;
+    // Only an answer to a fresh heartbeat counts: an announcement may be old, or the other side's farewell.
+    else if (kind === 'vouch') this.#isLost ||= this.#lastRounds > 0;
+    // A paused process reads an answer and a later farewell together, and must ask again.
+    else if (this.#isLost) [this.#isLost, this.#lastRounds] = [false, 0];
+  }
+
+  /** Returns the outcome once there is one. */
+  round(now: number): ConflictOutcome | undefined {
+    if (this.#isLost) return 'yield';
+    const isDue = now >= this.#decideAt;
+    if (!isDue && this.#silentRounds === undefined) return undefined;
+    if (isDue) this.#lastRounds++;
+    const silentRounds = this.#silentRounds ?? 0;
+    this.#silentRounds = silentRounds + 1;
+    if (silentRounds >= roundsFor(this.#context, ROUNDS.conflict))
+      return this.#hasVouched ? 'keep' : this.#againstSilence(now);
+    this.#heartbeats.send({ address: this.#address, mac: this.mac }, silentRounds > 0 ? HEARTBEATS.mostCopies : 1);
+    if (silentRounds > 0 && !this.#worksSinceStart) this.#heartbeats.health.ask(now);
+    return undefined;
+  }
+
+  get #yieldsFirst(): boolean {
+    return this.#context.neighbours.mac > this.mac;
+  }
+
+  get #worksSinceStart(): boolean {
+    return this.#heartbeats.health.worksSince(this.#mark, nodeAt(this.#context, this.mac));
+  }
+
+  /** The wait against a holder that answers heartbeats. */
+  get #waitMs(): number {
+    const { shouldLeave, isSuccessor, tookBlindly, wasAlone, wasPaused } = this.#standing;
+    const { yieldMs, insistMs } = this.#context.timings;
+    if (shouldLeave || tookBlindly) return 0;
+    // With no gateway, the other may have taken the address blindly, and must go first.
+    if (wasAlone) return (Number(!this.#heartbeats.health.hasGateway) + Number(isSuccessor)) * (yieldMs / 2);
+    if (wasPaused) return yieldMs / 2;
+    // Neither was cut off, so the address goes back to the node that had it.
+    if (isSuccessor) return yieldMs;
+    return insistMs + (this.#yieldsFirst ? 0 : yieldMs);
+  }
+
+  #noteVouch(now: number): void {
+    const { link, arp } = this.#context;
+    // Sent to the other holder alone, so that clients stay where they are until it is settled.
+    if (
+      !this.#hasVouched &&
+      this.#decideAt > this.#startedAt &&
+      (!this.#standing.wasAlone || !this.#heartbeats.health.hasGateway)
+    )
+      arp.send({ do: 'announce', link, address: this.#address, to: this.mac }, 'needed', now);
+    this.#hasVouched = true;
+    this.#silentRounds = undefined;
+  }
+
+  /** The other holder has let go, or IP does not pass between the two. The witnesses tell whose fault that is. */
+  #againstSilence(now: number): ConflictOutcome | undefined {
+    const { insistUntil, shouldLeave, isSuccessor, isFresh, tookBlindly, silentSince } = this.#standing;
+    const { yieldMs, insistMs } = this.#context.timings;
+    if (this.#claimedAt === undefined || now < insistUntil) return 'keep';
+    const { health } = this.#heartbeats;
+    const isCutOff = health.hasWitnessBesides(nodeAt(this.#context, this.mac)) && !this.#worksSinceStart;
+    if (shouldLeave || tookBlindly || (isCutOff && health.hasGateway)) return 'concede';
+    const insistence = isSuccessor ? INSISTENCE.successor : isFresh ? INSISTENCE.fresh : INSISTENCE.incumbent;
+    const healthyMs = (insistence + (isSuccessor || this.#yieldsFirst ? 0 : INSISTENCE.lowerMac)) * insistMs;
+    if (this.#claimedAt - (silentSince ?? this.#startedAt) >= (isCutOff ? yieldMs / 2 : healthyMs)) return 'concede';
+    // Two nodes that answer each other's announcements must not flood the segment.
+    return silentSince === undefined || now - this.#startedAt >= yieldMs ? 'defend' : undefined;
+  }
+}

@@ -1,0 +1,200 @@
+import type { Address } from '../../api/values/address.ts';
+import { ringAfter } from '../../lib/rotation.ts';
+import type { Answerers } from './answerers.ts';
+import { type Context, nodeAt } from './segment-context.ts';
+import { BEATS, HEARTBEATS, WAITS_MS } from './timings.ts';
+import type { Frame } from './types.ts';
+
+interface Witness {
+  node: string;
+  mac: string;
+  address: Address;
+  /** Audits in a row that others have answered and this node has not. */
+  absences: number;
+}
+
+/** How much had arrived at some moment. */
+export interface HealthMark {
+  /** Answers of witnesses that prove a path for IP. */
+  answers: number;
+  /** Answers of any kind, which prove that this node's frames get out. */
+  replies: number;
+  heartbeats: number;
+  frames: number;
+}
+
+/** A witness that has missed this many audits is no longer counted on. */
+const MOST_ABSENCES = 2;
+
+/**
+ * Finds out whether this node's own link works, by asking witnesses: a few other nodes by heartbeat, and the gateway by
+ * ping. Silence is counted in beats that ran, so a paused process is never misled.
+ */
+export class LinkHealth {
+  readonly #context: Context;
+  readonly #answerers: Answerers;
+  #witnesses: Witness[] = [];
+  #gateway?: { address: Address; mac?: string; answersPings?: true };
+  readonly #heard: HealthMark = { answers: 0, replies: 0, heartbeats: 0, frames: 0 };
+  #beats = 0;
+  /** The first and the last beat of the latest unbroken run of other nodes' heartbeats. */
+  #watched = { from: 0, to: 0 };
+  #frameAtBeat = 0;
+  /** Set while the witnesses have been asked and none has answered. */
+  #question?: { askedAt: number; beats: number; hasAskedGateway: boolean };
+  #aloneAt = -Infinity;
+  #answersAtAudit = 0;
+
+  constructor(context: Context, answerers: Answerers) {
+    this.#context = context;
+    this.#answerers = answerers;
+  }
+
+  get mark(): HealthMark {
+    return { ...this.#heard };
+  }
+
+  /** Only then does silence show that the node is cut off, and not just the last one left. */
+  get hasGateway(): boolean {
+    return !!this.#gateway?.mac;
+  }
+
+  /** No frame arrives, not even from a gateway that is known to answer. The node's own frames may still get out. */
+  get isDeaf(): boolean {
+    return (
+      this.hasGateway && (this.#question?.beats ?? 0) >= BEATS.missed && this.#beats - this.#frameAtBeat > BEATS.missed
+    );
+  }
+
+  /** Call it when the neighbours change. */
+  configure(): void {
+    const { node: self, family, neighbours } = this.#context;
+    const candidates = [...neighbours.nodes].flatMap(([node, { heartbeatAt }]) => (heartbeatAt[family] ? node : []));
+    this.#witnesses = ringAfter(self, candidates.sort())
+      .slice(0, HEARTBEATS.witnesses)
+      .map((node) => {
+        const { mac, heartbeatAt } = neighbours.nodes.get(node)!;
+        const absences = this.#witnesses.find((each) => each.node === node)?.absences ?? 0;
+        return { node, mac, address: heartbeatAt[family]!, absences };
+      });
+    const address = neighbours.gateways.find((each) => each.family === family) ?? neighbours.gateways[0];
+    if (address?.text !== this.#gateway?.address.text) this.#gateway = address && { address };
+  }
+
+  /** Whether somebody other than this node can show that IP passes this node's link. */
+  hasWitnessBesides(suspect: string | undefined): boolean {
+    return !!this.#gateway?.answersPings || this.#present.some(({ node }) => node !== suspect);
+  }
+
+  /** Whether the link has shown that it works, as well as anybody other than the suspect can show that. */
+  worksSince(mark: HealthMark, suspect: string | undefined): boolean {
+    return this.hasWitnessBesides(suspect) ? this.#heard.answers > mark.answers : this.hearsSince(mark);
+  }
+
+  /** Whether any frame has arrived, or none can be expected. Heartbeats with no replies show a node that cannot send. */
+  hearsSince(mark: HealthMark): boolean {
+    const { replies, heartbeats, frames } = this.#heard;
+    return !this.hasGateway || replies > mark.replies || (frames > mark.frames && heartbeats === mark.heartbeats);
+  }
+
+  /** Whether no witness answered a moment ago, and no earlier than `since`. */
+  wasAlone(now: number, since = -Infinity): boolean {
+    return this.#aloneAt >= since && now - this.#aloneAt < WAITS_MS.alone + this.#context.timings.probeMs;
+  }
+
+  /** Asks the witnesses. The gateway is spared unless the nodes have failed to answer. */
+  ask(now: number): void {
+    if (this.#question?.askedAt === now) return;
+    const asksGateway = !!this.#question || this.#present.length === 0;
+    for (let left = this.#question ? HEARTBEATS.mostCopies : 1; left > 0; left--) this.#askNodes();
+    const hasAskedGateway = (asksGateway && this.#askGateway(now)) || !!this.#question?.hasAskedGateway;
+    if (this.hasGateway || this.#present.length > 0)
+      this.#question = { beats: this.#question?.beats ?? 0, askedAt: now, hasAskedGateway };
+  }
+
+  hear({ family, mac, kind, address }: Frame): void {
+    const gateway = this.#gateway;
+    this.#heard.frames++;
+    if (kind === 'heartbeat') this.#heard.heartbeats++;
+    else if (kind !== 'question' && kind !== 'announcement') this.#heard.replies++;
+    this.#frameAtBeat = this.#beats;
+    if (gateway && address?.text === gateway.address.text) {
+      if (kind === 'echo') gateway.answersPings = true;
+      if (kind === 'echo') this.#noteAnswer();
+      if (kind === 'answer') this.#foundGateway(mac);
+    }
+    const node = family === this.#context.family ? nodeAt(this.#context, mac) : undefined;
+    if (node && kind === 'heartbeat') {
+      if (this.#beats - this.#watched.to > BEATS.missed) this.#watched.from = this.#beats;
+      this.#watched.to = this.#beats;
+    }
+    if (!node || kind !== 'vouch') return;
+    this.#noteAnswer();
+    for (const witness of this.#witnesses) if (witness.node === node) witness.absences = 0;
+  }
+
+  /** `isNeeded` is false while nothing on this link depends on whether it works. */
+  beat(now: number, isNeeded: boolean): void {
+    if (!isNeeded) return void (this.#question = undefined);
+    const isAudit = this.#beats++ % BEATS.audit === 0;
+    // A question that the ARP budget has held up has not gone unanswered.
+    const isHeldUp = this.hasGateway && !this.#gateway?.answersPings && !this.#question?.hasAskedGateway;
+    if (this.#question && !isHeldUp && ++this.#question.beats >= BEATS.parted) this.#aloneAt = now;
+    if (isAudit) this.#audit(now);
+    // Only a watcher sends at every beat. The end of a single question means nothing.
+    const { from, to } = this.#watched;
+    const hasFallenQuiet = this.#beats - to === BEATS.missed + 1 && to - from >= BEATS.parted;
+    if (this.#question || hasFallenQuiet || (isAudit && this.#present.length > 0)) this.ask(now);
+    else if (isAudit) this.#askNodes();
+  }
+
+  /** The witnesses whose silence would mean something. */
+  get #present(): Witness[] {
+    return this.#witnesses.filter(
+      ({ node, absences }) => absences <= MOST_ABSENCES && this.#answerers.has(node, 'node'),
+    );
+  }
+
+  #audit(now: number): void {
+    if (!this.#question && this.#heard.answers > this.#answersAtAudit)
+      for (const witness of this.#witnesses) witness.absences++;
+    this.#answersAtAudit = this.#heard.answers;
+    const isGreeting = this.#beats < BEATS.greeting || this.#beats % BEATS.greetingAgain === 1;
+    if (!isGreeting || this.#gateway?.answersPings) return;
+    if (this.hasGateway) this.#ping();
+    else this.#askGateway(now);
+  }
+
+  #askNodes(): void {
+    const { link, emit } = this.#context;
+    for (const { address, mac } of this.#witnesses) emit({ do: 'heartbeat', link, address, to: mac });
+  }
+
+  /** Returns whether a question has left. A gateway that has stopped answering pings may have another MAC. */
+  #askGateway(now: number): boolean {
+    if (!this.#gateway) return false;
+    const { address, answersPings } = this.#gateway;
+    if (answersPings) this.#ping();
+    if (answersPings && (this.#question?.beats ?? 0) < BEATS.parted) return true;
+    return this.#context.arp.send({ do: 'ask', link: this.#context.link, address }, 'gateway', now);
+  }
+
+  #foundGateway(mac: string): void {
+    const gateway = this.#gateway!;
+    const isNews = gateway.mac !== mac;
+    gateway.mac = mac;
+    if (isNews) this.#ping();
+    // With one other node at most, ARP is the only way to tell that node's death from a fault of this link.
+    if (!gateway.answersPings && this.#present.length < 2) this.#noteAnswer();
+  }
+
+  #noteAnswer(): void {
+    this.#heard.answers++;
+    this.#question = undefined;
+  }
+
+  #ping(): void {
+    const { address, mac } = this.#gateway ?? {};
+    if (address && mac) this.#context.emit({ do: 'ping', link: this.#context.link, address, to: mac });
+  }
+}
