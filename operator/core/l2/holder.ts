@@ -147,7 +147,7 @@ export class Holder {
     if (node || kind === 'echo' || kind === 'answer') this.#heardAt = now;
     for (const { text } of this.#announcements.unmute(now)) this.#search(this.#held.get(text)!, EVERYBODY);
     if (node) this.#hearContender(node, frame, now);
-    if (kind === 'question' && asksFor) this.#correct(this.#held.get(asksFor.text), now);
+    if (kind === 'question' && asksFor) this.#correct(this.#held.get(asksFor.text), !node, now);
     const held = address && this.#held.get(address.text);
     if (held?.since === undefined) return;
     if (!node) return this.#foreignHosts.hear(frame, held.assignment.address, now);
@@ -178,7 +178,8 @@ export class Holder {
     const { link, arp } = this.#context;
     const inherited = ++this.#arpTurns % 4 === 0 ? undefined : this.#inherited.next();
     const held = inherited ?? this.#all.next();
-    if (held?.since === undefined || held.conflict) return !!held;
+    // An address that has just been taken has its first announcements to send.
+    if (held?.since === undefined || held.conflict || now - held.since < ARP.turnMs) return !!held;
     const mayAnnounce = inherited && now >= held.leavingUntil && !this.#heartbeats.health.isDeaf;
     arp.send({ do: mayAnnounce ? 'announce' : 'probe', link, address: held.assignment.address }, 'spare', now);
     return true;
@@ -224,15 +225,16 @@ export class Holder {
     }
   }
 
-  /** A client has asked for an address. The previous holder may have answered first, or the kernel's pacing may have dropped the question. */
-  #correct(held: Held | undefined, now: number): void {
+  /** A machine has asked for an address. The previous holder may have answered first, or the kernel's pacing may have dropped the question. */
+  #correct(held: Held | undefined, isClient: boolean, now: number): void {
     if (held?.since === undefined || held.conflict || now < held.leavingUntil) return;
     const { address, announcementsPerSecond } = held.assignment;
     const isPaced = !!announcementsPerSecond && address.family === 'IPv4';
     if (isPaced) this.#askedAt = [...this.#askedAt.filter((time) => now - time < ARP.turnMs), now];
     const mayBeDropped = isPaced && this.#askedAt.length >= kernelAnswersPerSecond(announcementsPerSecond);
     if (mayBeDropped) this.#askedAt.shift();
-    if (!(held.isPreviousAway || mayBeDropped) || now - (held.correctedAt ?? -Infinity) < ARP.turnMs / 2) return;
+    if (!((held.isPreviousAway && isClient) || mayBeDropped) || now - (held.correctedAt ?? -Infinity) < ARP.turnMs / 2)
+      return;
     held.correctedAt = now;
     this.#announcements.addOne(held.assignment.address, now + WAITS_MS.correction);
   }
