@@ -111,6 +111,8 @@ describe("the holder's link", () => {
     await cut(lab, 'n1');
     await expectServedBy(vips, 'n2');
     await expectNewClientsServed(vips);
+    // After a cut too short for the holder to notice, the address would go back to it.
+    await sleep(1000);
     await mend(lab, 'n1');
     for (const vip of vips) await api.heldBy(vip, 'n2');
     await onlyOn(vips, 'n2');

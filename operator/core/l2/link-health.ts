@@ -144,7 +144,10 @@ export class LinkHealth {
     // Only a watcher sends at every beat. The end of a single question means nothing.
     const { from, to } = this.#watched;
     const hasFallenQuiet = this.#beats - to === BEATS.missed + 1 && to - from >= BEATS.parted;
-    if (this.#question || hasFallenQuiet || (isAudit && this.#present.length > 0)) this.ask(now);
+    // The beats of that quiet count as unanswered, so all witnesses are asked at once.
+    if (hasFallenQuiet && !this.#question && (this.hasGateway || this.#present.length > 0))
+      this.#question = { askedAt: -Infinity, beats: BEATS.parted - 1, hasAskedGateway: false };
+    if (this.#question || (isAudit && this.#present.length > 0)) this.ask(now);
     else if (isAudit) this.#askNodes();
   }
 
