@@ -1,5 +1,5 @@
 /** Heartbeats and pings, and the answers to them, as bytes. docs/failover-protocol.md describes them. */
-import { type Address, toHex } from '../../api/values/address.ts';
+import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
 import type { Finding } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
 import { macAt } from './neighbours.ts';
@@ -36,7 +36,7 @@ export interface Envelope {
 
 /** The heartbeats of one kind of agent, the resets for them, and the answers to that kind's pings. */
 export const heartbeatKinds = (port: number): FrameTest[][] =>
-  (['IPv4', 'IPv6'] as const).flatMap((family): FrameTest[][] => {
+  FAMILIES.flatMap((family): FrameTest[][] => {
     const { protocol, transport, icmp, echoReply } = LAYOUT[family];
     const ports = [(port << 16) | DISCARD_PORT, (DISCARD_PORT << 16) | port];
     return [

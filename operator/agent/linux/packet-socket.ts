@@ -3,7 +3,7 @@ import { BPF, type Instruction, RawSocket } from './socket.ts';
 
 const AF_PACKET = 17;
 const ETH_P_ALL = 3;
-const PACKET_OTHERHOST = 3;
+export const PACKET_OTHERHOST = 3;
 const [SOL_PACKET, PACKET_IGNORE_OUTGOING] = [263, 23];
 const VLAN_VID_MASK = 0xfff;
 const ADDRESS_BYTES = 20;

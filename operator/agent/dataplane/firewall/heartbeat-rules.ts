@@ -14,6 +14,7 @@ import {
   verdictFrom,
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+import { PACKET_OTHERHOST } from '../../linux/packet-socket.ts';
 import type { Parts } from './elements.ts';
 import {
   accept,
@@ -33,7 +34,6 @@ import { element } from './table-sets.ts';
 
 const isVouchedFor = (family: Family): Rule => isIn([IP[family].destination, inLink], 'vouched');
 
-const PACKET_OTHERHOST = 3;
 /** With br_netfilter, the frames that a bridge only passes along meet the rules too. */
 const isForThisMac = compare(meta(19, Type.byte), '!=', PACKET_OTHERHOST);
 

@@ -1,4 +1,5 @@
 // A LAN of nodes that run the real ownership machine and the real placement, on simulated time, frames and kernels.
+import { byFamily } from '../../../../operator/agent/derived/heartbeat-addresses.ts';
 import { addressOf } from '../../../../operator/api/values/address.ts';
 import { Ownership } from '../../../../operator/core/l2/ownership.ts';
 import { place } from '../../../../operator/core/placement/placement.ts';
@@ -23,7 +24,6 @@ const ownAddresses = (host) => [
   addressOf('IPv4', 0xc6120000n + BigInt(host)),
   addressOf('IPv6', (0x20010db80001n << 80n) + BigInt(host)),
 ];
-const byFamily = (addresses) => Object.fromEntries(addresses.map((address) => [address.family, address]));
 
 export class Simulation extends Wire {
   apiUp = true;
