@@ -16,10 +16,10 @@ import { forwardingOf } from './dataplane/listeners.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import { type HostLink, runsCilium } from './linux/inventory.ts';
 import type { LocalNode, NodeOptions } from './local-node.ts';
-import { nodesEvicted } from './metrics.ts';
+import { evictions, nodesEvicted } from './metrics.ts';
 import { BackendIndex } from './derived/backend-index.ts';
 import { type Changes, NO_VERSIONS, OWN_NODE, type Vip } from './state/desired-state.ts';
-import { Evictions } from './derived/evictions.ts';
+import { Evictions, type Silence } from './derived/evictions.ts';
 import { hostFactsOf, type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
 import { needsGuard, type Placement, Placements } from './derived/placements.ts';
 import { orAbsent } from '../lib/or-absent.ts';
@@ -90,7 +90,7 @@ export class NodeSync implements LocalNode {
     setMaxListeners(0, signal);
     const onChange = (): void => this.#queue.add('sync');
     await Promise.all([this.#interfaces.read(), this.#dataplane.start(onChange, signal)]);
-    await this.#announcer.start(this.links, (silence) => this.#evictions.note(silence), signal);
+    await this.#announcer.start(this.links, (silence) => this.#noteSilence(silence), signal);
     nodesEvicted.from(() => [[{}, this.#evictions.nodes.length]], signal);
     this.#options.state.listener = { onChange, onVip: (now, before) => this.#noteRelease(now, before) };
     this.#queue.start((job) => (job === 'sync' ? this.#sync() : this.#readLinks()), signal);
@@ -130,6 +130,14 @@ export class NodeSync implements LocalNode {
     if (placement.ownMac) return { is: 'blocked', mac: placement.ownMac };
     const gap = this.#dataplane.whyUnguarded(address.family);
     return gap ? { is: 'failed', error: `the guard could not be installed: ${gap}` } : status;
+  }
+
+  #noteSilence(silence: Silence): void {
+    if (!this.#evictions.note(silence)) return;
+    const { node, family, isSilent } = silence;
+    const details = { peer: node, family, link: this.links.find(({ index }) => index === silence.link)?.name };
+    if (isSilent) evictions.inc();
+    this.#options.log.info(isSilent ? 'evicted a silent node' : 'a node is no longer evicted', details);
   }
 
   #noteRelease(now: Vip | undefined, before: Vip | undefined): void {

@@ -10,7 +10,7 @@ import { connecting, cutRepeatedly } from './gaps.ts';
 import { idleCost } from './idle.ts';
 import { median, spread, table } from './report.ts';
 
-const [TURNS, CUTS] = [2, 8];
+const [TURNS, CUTS] = [2, 10];
 const AGENTS = { [LAST_RELEASE.version]: LAST_RELEASE.image, 'this checkout': BERTH_IMAGE };
 
 const onN1 = (vips) => ({ prepare: () => settleOn(vips, 'n1'), everyMs: 3 });
@@ -20,7 +20,7 @@ export async function againstRelease() {
   const figures = {};
   const note = (title, name, values) => ((figures[title] ??= {})[name] ??= []).push(...values);
   async function noteIdle(title, name) {
-    const { arp, cpu } = await idleCost(30);
+    const { arp, cpu } = await idleCost(40);
     note(`${title}: busiest agent, % of a core`, name, [cpu]);
     note(`${title}: ARP and ND frames a second, all nodes`, name, [arp]);
   }

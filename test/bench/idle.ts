@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lab } from '../e2e/fixture.ts';
-import { NODES, setSwitchRules } from '../lab/cluster/network.ts';
+import { NODES, setSwitchRules, switchCounters } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { addWidePool, serveMany } from './many-services.ts';
 import { table } from './report.ts';
@@ -18,8 +18,7 @@ export async function idleCost(seconds) {
   const before = pids.map(cpuMs);
   await sleep(seconds * 1000);
   const share = Math.max(...pids.map((pid, index) => cpuMs(pid) - before[index])) / (seconds * 10);
-  const counters = [...(await lab.on('switch', ['nft', 'list', 'ruleset'])).matchAll(/packets (\d+)/g)];
-  const [arp, discovery, heartbeats] = counters.map(([, packets]) => Number(packets) / seconds);
+  const [arp, discovery, heartbeats] = (await switchCounters(lab)).map((packets) => packets / seconds);
   return {
     frames: Math.round(arp + discovery + heartbeats),
     arp: arp + discovery,

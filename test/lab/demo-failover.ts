@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Api } from './clients/api.ts';
 import { berth } from './clients/cli.ts';
 import { Lab } from './lab.ts';
-import { cut, mend, NODES, setSwitchRules } from './cluster/network.ts';
+import { cut, mend, NODES, setSwitchRules, switchCounters } from './cluster/network.ts';
 import { echoPod, exposed, service } from './clients/objects.ts';
 import { until } from './shell.ts';
 import { accepts, Flow } from './clients/traffic.ts';
@@ -43,9 +43,7 @@ await sleep(2500);
 const COUNTED_SECONDS = 5;
 await setSwitchRules(lab, 'tcp dport 9 tcp flags syn counter', 'ether type arp counter');
 await sleep(COUNTED_SECONDS * 1000);
-const [heartbeats, arp] = [...(await lab.on('switch', ['nft', 'list', 'ruleset'])).matchAll(/packets (\d+)/g)].map(
-  ([, packets]) => Math.round(Number(packets) / COUNTED_SECONDS),
-);
+const [heartbeats, arp] = (await switchCounters(lab)).map((packets) => Math.round(packets / COUNTED_SECONDS));
 await setSwitchRules(lab);
 console.log(
   `\nThe nodes watch each other. In a second, the switch passes ${heartbeats} heartbeats and ${arp} ARP frames.`,

@@ -48,8 +48,10 @@ export class Evictions {
     return this.#recent.has(node!) ? 'evicted' : 'dead';
   }
 
-  note(silence: Silence): void {
+  /** Returns whether the node has just become evicted, or has just ceased to be. */
+  note(silence: Silence): boolean {
     const { node, link, family, isSilent } = silence;
+    const wasEvicted = this.#silences.has(node);
     const silences = this.#silences.get(node) ?? new Map<string, Silence>();
     if (isSilent) silences.set(`${link} ${family}`, silence);
     else silences.delete(`${link} ${family}`);
@@ -62,6 +64,7 @@ export class Evictions {
     };
     this.#recent.set(node, setTimeout(settle, MONITOR.settleMs).unref());
     this.#touch(node);
+    return wasEvicted !== this.#silences.has(node);
   }
 
   /** The nodes whose liveness may have changed since the last call. */

@@ -136,10 +136,10 @@ export function readReply(frame: Buffer): Reply | undefined {
   return {
     type,
     id: message.readUInt32BE(AT.id),
-    mac: macText(message.subarray(AT.mac, AT.mac + 6)),
+    mac: macText(message, AT.mac, AT.mac + 6),
     address: addressFrom(message.subarray(AT.yours, AT.yours + 4)),
     server: addressFrom(server),
-    via: macText(frame.subarray(6, 12)),
+    via: macText(frame, 6, 12),
     leaseSeconds: word(OPTION.lease)?.readUInt32BE(),
     renewSeconds: word(OPTION.renew)?.readUInt32BE(),
     rebindSeconds: word(OPTION.rebind)?.readUInt32BE(),

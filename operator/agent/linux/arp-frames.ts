@@ -2,7 +2,7 @@
 import { type Address, toHex } from '../../api/values/address.ts';
 import type { AddressByFamily, ArpAction, Frame } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
-import { macAt } from './neighbours.ts';
+import { macText } from './neighbours.ts';
 import { ETHER_TYPE, type FrameTest, hasEtherType } from './packet-socket.ts';
 import { BPF } from './socket.ts';
 
@@ -81,7 +81,7 @@ export function readArpFrame(
     const kind = about === target ? 'announcement' : frame[21] === 2 ? 'answer' : 'question';
     return {
       family: 'IPv4',
-      mac: macAt(frame, 22),
+      mac: macText(frame, 22, 28),
       kind,
       about,
       target: kind === 'question' ? target : undefined,
@@ -90,7 +90,7 @@ export function readArpFrame(
   }
   // A hop limit below 255 has crossed a router.
   if (frame.length < 78 || frame[21] !== 255) return undefined;
-  const sender = { family: 'IPv6', mac: macAt(frame, 6), isBroadcast } as const;
+  const sender = { family: 'IPv6', mac: macText(frame, 6, 12), isBroadcast } as const;
   if (frame[54] === ICMPV6.solicitation)
     return { ...sender, kind: 'question', about: hex(22, 16), target: hex(62, 16) };
   return { ...sender, kind: frame[58]! & SOLICITED ? 'answer' : 'announcement', about: hex(62, 16) };

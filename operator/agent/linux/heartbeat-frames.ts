@@ -2,7 +2,7 @@
 import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
 import type { Finding } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
-import { macAt } from './neighbours.ts';
+import { macText } from './neighbours.ts';
 import { PROTOCOLS } from './nftables/sets.ts';
 import { ETHER_TYPE, type FrameTest, hasEtherType } from './packet-socket.ts';
 import { BPF } from './socket.ts';
@@ -106,7 +106,7 @@ export function readHeartbeat(frame: Buffer): HeartbeatReading | undefined {
   const { protocol, destination, transport } = LAYOUT[family];
   const isTcp = frame[protocol] === PROTOCOLS.TCP;
   if (frame.length < transport + (isTcp ? 20 : 12)) return undefined;
-  const mac = macAt(frame, 6);
+  const mac = macText(frame, 6, 12);
   if (!isTcp) return { family, mac, kind: 'echo', token: frame.readUInt32BE(transport + 8) };
   const [flags, isToDiscard] = [frame[transport + 13]!, frame.readUInt16BE(transport + 2) === DISCARD_PORT];
   if (flags & RST)

@@ -20,14 +20,12 @@ export interface Neighbour {
 
 export const macBytes = (mac: string): Buffer => Buffer.from(mac.replaceAll(':', ''), 'hex');
 
-export const macText = (bytes: Buffer): string => bytes.toString('hex').replace(/(..)(?!$)/g, '$1:');
-
 const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
 
-/** The MAC at an offset of a frame. It runs for every frame that an agent gets. */
-export function macAt(frame: Buffer, start: number): string {
-  let text = HEX_BYTES[frame[start]!]!;
-  for (let at = start + 1; at < start + 6; at++) text += `:${HEX_BYTES[frame[at]!]}`;
+/** Writes a range of bytes as a MAC. It runs for every frame that an agent gets, so it copies none of them. */
+export function macText(bytes: Buffer, start = 0, end = bytes.length): string {
+  let text = '';
+  for (let at = start; at < end; at++) text += (at > start ? ':' : '') + HEX_BYTES[bytes[at]!]!;
   return text;
 }
 

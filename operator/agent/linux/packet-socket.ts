@@ -73,5 +73,5 @@ export function openPacketSocket(index: number, kinds: FrameTest[][], longestFra
 /** The MAC that the socket's interface has now. Nothing if the interface is gone. */
 export function macOfSocket(socket: RawSocket): string | undefined {
   const address = socket.address(ADDRESS_BYTES);
-  return address[11] === 6 ? macText(address.subarray(12, 18)) : undefined;
+  return address[11] === 6 ? macText(address, 12, 18) : undefined;
 }

@@ -118,6 +118,12 @@ export function setSwitchRules(lab: Lab, ...rules: string[]): Promise<string> {
   return lab.on('switch', ['nft', '-f', '-'], { input: `flush ruleset\ntable bridge lab {\n${chain}\n}\n` });
 }
 
+/** The packets that each counter among the switch's rules has seen, in the order of the rules. */
+export async function switchCounters(lab: Lab, table = 'lab'): Promise<number[]> {
+  const rules = await lab.on('switch', ['nft', `list table bridge ${table}`]);
+  return [...rules.matchAll(/counter packets (\d+)/g)].map(([, packets]) => Number(packets));
+}
+
 /** Makes every host ask again for its neighbours' MACs. */
 export async function flushNeighbours(lab: Lab, ...selector: string[]): Promise<void> {
   for (const host of ['client', 'cp', ...NODES]) await lab.ip(host, `neighbour flush ${selector.join(' ') || 'all'}`);

@@ -4,7 +4,7 @@ import { parseAddress, toHex } from '../../../operator/api/values/address.ts';
 import { afterwards } from '../afterwards.ts';
 import type { Lab } from '../lab.ts';
 import { until } from '../shell.ts';
-import { ipv4Of, ipv6Of, NODES } from './network.ts';
+import { ipv4Of, ipv6Of, NODES, switchCounters } from './network.ts';
 
 /** An ARP or neighbour discovery frame that a host has sent. */
 export interface TappedFrame {
@@ -69,9 +69,5 @@ export async function policeArp(lab: Lab, perSecond: number): Promise<() => Prom
   const rules = NODES.map((node) => `iifname "${node}-eth0" ${limit}`).join('\n');
   const input = `table bridge police {\nchain ports {\ntype filter hook prerouting priority 0;\n${rules}\n}\n}\n`;
   await lab.on('switch', ['nft', '-f', '-'], { input });
-  return async () =>
-    [...(await lab.on('switch', ['nft', 'list table bridge police'])).matchAll(/counter packets (\d+)/g)].reduce(
-      (sum, [, packets]) => sum + Number(packets),
-      0,
-    );
+  return async () => (await switchCounters(lab, 'police')).reduce((sum, packets) => sum + packets, 0);
 }

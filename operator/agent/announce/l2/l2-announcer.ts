@@ -12,7 +12,7 @@ import type { Guard, Place } from '../../dataplane/guard.ts';
 import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import type { HostLink } from '../../linux/inventory.ts';
 import type { NodeOptions } from '../../local-node.ts';
-import { addressesContested, addressesHeld, conflicts, evictions, failovers, repairs } from '../../metrics.ts';
+import { addressesContested, addressesHeld, conflicts, failovers, repairs } from '../../metrics.ts';
 import type { Silence } from '../../derived/evictions.ts';
 import type { AddressStatus, Announcement, Announcer, AnnouncerChanges } from '../announcer.ts';
 import { findLeftovers, type Leftover } from '../leftovers.ts';
@@ -36,8 +36,6 @@ export class L2Announcer implements Announcer {
   readonly #guard: Guard;
   readonly #epochs: Map<string, number>;
   readonly #held = new Counts<Family>();
-  /** How many of its links and families each evicted node is silent on. */
-  readonly #silent = new Counts<string>();
   /** By address. */
   readonly #strangers = new Map<string, string>();
   #thread!: BirpcReturn<ThreadCalls, MainCalls>;
@@ -184,14 +182,8 @@ export class L2Announcer implements Announcer {
         const { node, isSilent } = event;
         const { family } = address;
         const all = link === TUNNEL.index ? HOP_RANGES : (this.#linkAt(link)?.addresses.map(subnetOf) ?? []);
-        this.#onSilence({ node, link, family, isSilent, subnets: all.filter((subnet) => subnet.family === family) });
-        if (!this.#silent.add(node, isSilent ? 1 : -1)) return;
-        if (isSilent) evictions.inc();
-        return void log.info(isSilent ? 'evicted a silent node' : 'a node is no longer evicted', {
-          peer: node,
-          family,
-          link: details.link,
-        });
+        const subnets = all.filter((subnet) => subnet.family === family);
+        return this.#onSilence({ node, link, family, isSilent, subnets });
       }
       case 'conflict':
         return conflicts.inc();

@@ -136,7 +136,7 @@ export class Firewall {
     const hops = await readDynamic(this.#reader, this.#tables[family].schema, 'last_hops', () => true);
     return hops
       .map(([key]) => Buffer.from(key, 'latin1'))
-      .map((key) => ({ link: key.readUInt32LE(), mac: macText(key.subarray(4, 10)) }));
+      .map((key) => ({ link: key.readUInt32LE(), mac: macText(key, 4, 10) }));
   }
 
   /** Adds or removes an interface that alone may answer ARP for an address. */
