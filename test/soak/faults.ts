@@ -95,11 +95,14 @@ export const FAULTS = {
     say(`${vip} is deleted from ${node}`);
     await lab.ip(node, `address delete ${vip}/${vip.includes(':') ? 128 : 32} dev eth0`);
     await until(`${vip} to be back`, async () => (await holdersOf(lab, vip)).length > 0, 10_000);
-    return { disturbs: vip, gapMs: (each) => (each === vip ? REPAIR_MS : 0) };
+    return { disturbs: [vip], gapMs: (each) => (each === vip ? REPAIR_MS : 0) };
   },
 
-  /** kube-proxy's table is left alone, as kube-proxy takes far longer to notice. */
-  async flushRules({ random, say }) {
+  /**
+   * A node counts as dead while its rules are missing, so its addresses move if the repair is slower than a failover.
+   * kube-proxy's table is left alone, as kube-proxy takes far longer to notice.
+   */
+  async flushRules({ random, holders, say }) {
     const [node, damage] = [
       random.pick(NODES),
       random.pick(['flush table ip berth', 'delete table ip berth', 'flush set ip berth vips']),
@@ -112,7 +115,8 @@ export const FAULTS = {
       async () => / expires .* drop/s.test(await lab.on(node, ['nft', 'list', 'table', 'ip', 'berth'])),
       10_000,
     );
-    return { openUntil: flushedAt + REPAIR_MS, gapMs: () => REPAIR_MS };
+    const disturbs = [...holders.keys()].filter((vip) => holders.get(vip) === node);
+    return { disturbs, openUntil: flushedAt + REPAIR_MS, gapMs: () => REPAIR_MS };
   },
 
   async move({ random, holders, say }) {
@@ -120,7 +124,7 @@ export const FAULTS = {
     say(`${vip} is moved to ${node}`);
     await api.move(vip, node);
     await sleep(2500);
-    return { disturbs: vip };
+    return { disturbs: [vip] };
   },
 };
 

@@ -24,7 +24,7 @@ async function sparedController() {
 
 /** The promises that one fault has broken. */
 async function judge(monitor, before, allowed, { timed, gaps }) {
-  const { leaves, disturbs, gapMs = () => 0, openUntil = 0 } = allowed;
+  const { leaves, disturbs = [], gapMs = () => 0, openUntil = 0 } = allowed;
   const slack = timed ? 0 : UNTIMED_MS;
   await sleep(HEAL_MS);
   const removed = monitor.takeRemovals();
@@ -38,10 +38,11 @@ async function judge(monitor, before, allowed, { timed, gaps }) {
   }
   for (const [vip, node] of holders) {
     const old = before.get(vip);
-    if (vip !== disturbs && (node === old) === (old === leaves)) broken.push(`${vip} was on ${old}, and is on ${node}`);
+    if (!disturbs.includes(vip) && (node === old) === (old === leaves))
+      broken.push(`${vip} was on ${old}, and is on ${node}`);
   }
   const late = monitor.takeRemovals();
-  const expected = (line) => line.startsWith(`${leaves} `) || line.endsWith(` ${disturbs}`);
+  const expected = (line) => line.startsWith(`${leaves} `) || disturbs.some((vip) => line.endsWith(` ${vip}`));
   broken.push(...[...removed, ...late].filter((line) => !expected(line)));
   if (timed) broken.push(...late.filter(expected).map((line) => `${line}, over a second late`));
   if (monitor.exposure?.at > (openUntil && openUntil + slack)) broken.push(`${monitor.exposure.what} answered`);
