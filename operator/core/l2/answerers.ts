@@ -40,6 +40,12 @@ export class Answerers {
     }
   }
 
+  /** Every holder on this link and in this family must answer again before its silence counts. */
+  forgetHolders(): void {
+    const prefix = this.#prefixOf('holder');
+    for (const key of this.#saved) if (key.startsWith(prefix)) this.#saved.delete(key);
+  }
+
   /** The machine at this MAC has answered the slow watch. */
   noteArpAnswer(mac: string, capacity: Capacity, now: number): void {
     const node = nodeAt(this.#context, mac);
@@ -58,7 +64,11 @@ export class Answerers {
   /** The keys are kept, as each heartbeat needs one. */
   #keyOf(node: string, capacity: Capacity): string {
     const keys = this.#keys[capacity];
-    if (!keys.has(node)) keys.set(node, `${this.#context.link} ${this.#context.family} ${capacity} ${node}`);
+    if (!keys.has(node)) keys.set(node, this.#prefixOf(capacity) + node);
     return keys.get(node)!;
+  }
+
+  #prefixOf(capacity: Capacity): string {
+    return `${this.#context.link} ${this.#context.family} ${capacity} `;
   }
 }

@@ -15,12 +15,14 @@ export interface Standing {
   isSuccessor: boolean;
   /** It took the address while no witness could show that its own link worked. */
   tookBlindly: boolean;
-  /** It took the address a moment ago, from anybody. */
+  /** It took the address, from anybody, a moment before its disputes over the address began. */
   isFresh: boolean;
   wasAlone: boolean;
   wasPaused: boolean;
   /** When the other holder first announced without answering heartbeats, if it has lately. */
   silentSince?: number;
+  /** How many holders have lately done that. */
+  rivalCount: number;
 }
 
 /** `keep` and `defend` both have the address announced. `defend` and `concede` are against a node that answers no heartbeat. */
@@ -153,13 +155,15 @@ export class Conflict {
 
   /** The other holder has let go, or IP does not pass between the two. The witnesses tell whose fault that is. */
   #againstSilence(now: number): ConflictOutcome | undefined {
-    const { insistUntil, shouldLeave, isSuccessor, isFresh, tookBlindly, silentSince } = this.#standing;
+    const { insistUntil, shouldLeave, isSuccessor, isFresh, tookBlindly, silentSince, rivalCount } = this.#standing;
     const { yieldMs, insistMs } = this.#context.timings;
     if (this.#claimedAt === undefined || now < insistUntil) return 'keep';
     const { health } = this.#heartbeats;
     const isCutOff = health.hasWitnessBesides(nodeAt(this.#context, this.mac)) && !this.#worksSinceStart;
     if (shouldLeave || tookBlindly || (isCutOff && health.hasGateway)) return 'concede';
-    const insistence = isSuccessor ? INSISTENCE.successor : isFresh ? INSISTENCE.fresh : INSISTENCE.incumbent;
+    // A node disputes with one holder at a time, so several rivals take longer to give up.
+    const incumbent = INSISTENCE.incumbent * Math.max(1, rivalCount);
+    const insistence = isSuccessor ? INSISTENCE.successor : isFresh ? INSISTENCE.fresh : incumbent;
     const healthyMs = (insistence + (isSuccessor || this.#yieldsFirst ? 0 : INSISTENCE.lowerMac)) * insistMs;
     if (this.#claimedAt - (silentSince ?? this.#startedAt) >= (isCutOff ? yieldMs / 2 : healthyMs)) return 'concede';
     // Two nodes that answer each other's announcements must not flood the segment.

@@ -31,6 +31,8 @@ export interface Held {
   conflict?: Conflict;
   /** The second holders that announce and answer no heartbeat, by MAC. */
   rivals?: Map<string, { since: number; defendedAt: number }>;
+  /** When the present run of disputes with such holders began. */
+  disputedSince?: number;
   correctedAt?: number;
 }
 
@@ -252,8 +254,8 @@ export class Holder {
   }
 
   #standingOf(held: Held, mac: string, now: number): Standing {
-    const { assignment, since = now, previous, insistUntil } = held;
-    const rival = held.rivals?.get(mac);
+    const { assignment, since = now, disputedSince = now, previous, insistUntil } = held;
+    const rivals = this.#recentRivalsOf(held, now);
     const wasAway = held.isPreviousAway || now - (held.previousReturnedAt ?? -Infinity) < WAITS_MS.fresh;
     const isSuccessor = wasAway && previous === nodeAt(this.#context, mac);
     return {
@@ -261,22 +263,30 @@ export class Holder {
       shouldLeave: now < held.leavingUntil || (!!assignment.cannotForward && !isSuccessor),
       isSuccessor,
       tookBlindly: !!held.tookBlindly,
-      isFresh: now - since < WAITS_MS.fresh,
+      isFresh: (rivals.size > 0 ? disputedSince : now) - since < WAITS_MS.fresh,
       wasAlone: this.#heartbeats.health.wasAlone(now, since),
       wasPaused:
         now - this.#beatAt > PAUSE_MS + this.#context.timings.probeMs || now - this.#resumedAt < WAITS_MS.alone,
-      silentSince:
-        rival && now - rival.defendedAt < RIVAL_LASTS * this.#context.timings.insistMs ? rival.since : undefined,
+      silentSince: rivals.get(mac)?.since,
+      rivalCount: rivals.size,
     };
+  }
+
+  #recentRivalsOf({ rivals }: Held, now: number): NonNullable<Held['rivals']> {
+    const lastsMs = RIVAL_LASTS * this.#context.timings.insistMs;
+    return new Map([...(rivals ?? [])].filter(([, { defendedAt }]) => now - defendedAt < lastsMs));
   }
 
   #conclude(held: Held, outcome: ConflictOutcome, now: number): void {
     const { mac } = held.conflict!;
-    // This node cannot reach that holder, and must not take the address back for that reason.
-    if (outcome === 'concede') this.#heartbeats.answerers.forget(nodeAt(this.#context, mac) ?? '', ['holder']);
+    // Heartbeats have misjudged a holder, so this node must not take the address again because one is silent.
+    if (outcome === 'concede') this.#heartbeats.answerers.forgetHolders();
     if (outcome === 'yield' || outcome === 'concede') return this.#yieldTo(held, mac, now);
-    const { silentSince } = this.#standingOf(held, mac, now);
-    if (outcome === 'defend') (held.rivals ??= new Map()).set(mac, { since: silentSince ?? now, defendedAt: now });
+    if (outcome === 'defend') {
+      const rivals = this.#recentRivalsOf(held, now);
+      if (rivals.size === 0) held.disputedSince = now;
+      held.rivals = rivals.set(mac, { since: rivals.get(mac)?.since ?? now, defendedAt: now });
+    }
     this.#announce(held, now, outcome === 'defend' || now - held.since! < ARP.turnMs);
   }
 

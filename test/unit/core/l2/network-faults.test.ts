@@ -215,6 +215,24 @@ describe('a standby with a poor link', () => {
     ));
 });
 
+describe('a filter that begins to drop all heartbeats', () => {
+  it('leaves an address with its holder, although every standby has answered as a holder before', () =>
+    onEverySeed(
+      (lan, binding) => {
+        for (const name of [...names(lan.nodes), lan.random.pick(lan.nodes).name]) {
+          binding.moveTo = name;
+          lan.run(2500);
+        }
+        const before = holders(lan);
+        lan.filter = dropsHeartbeats;
+        lan.run(8000);
+        lan.run(5000, () => expectClientsStay(lan, before));
+        expect(holders(lan)).to.deep.equal(before);
+      },
+      { vips: 1 },
+    ));
+});
+
 describe('a holder that has never answered a heartbeat', () => {
   const startFiltered = (seed) => {
     const lan = new Simulation({ seed, nodes: 2 + (seed % 3), vips: 4 });
