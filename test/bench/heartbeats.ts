@@ -1,5 +1,4 @@
 // This checkout's agents and those of the last release, in turns in one cluster.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { api, BEHIND_N3, BOTH, lab, serve, settleOn, signalAgent } from '../e2e/fixture.ts';
 import { undoAll } from '../lab/afterwards.ts';
 import { BERTH_IMAGE } from '../lab/cluster/cluster.ts';
@@ -7,7 +6,6 @@ import { setSwitchRules } from '../lab/cluster/network.ts';
 import { onlyArpFor, tapSwitch } from '../lab/cluster/switch.ts';
 import { LAST_RELEASE, setAgentImage } from '../lab/install/releases.ts';
 import { connecting, cutRepeatedly } from './gaps.ts';
-import { idleCost } from './idle.ts';
 import { median, spread, table } from './report.ts';
 
 const [TURNS, CUTS] = [2, 10];
@@ -19,11 +17,6 @@ export async function againstRelease() {
   const vips = await serve('web', {}, BEHIND_N3);
   const figures = {};
   const note = (title, name, values) => ((figures[title] ??= {})[name] ??= []).push(...values);
-  async function noteIdle(title, name) {
-    const { arp, cpu } = await idleCost(40);
-    note(`${title}: busiest agent, % of a core`, name, [cpu]);
-    note(`${title}: ARP and ND frames a second, all nodes`, name, [arp]);
-  }
   for (let turn = 0; turn < TURNS; turn++) {
     for (const [name, image] of Object.entries(AGENTS)) {
       await setAgentImage(lab, image, { atOnce: true });
@@ -35,13 +28,6 @@ export async function againstRelease() {
           (await cutRepeatedly(CUTS, vips, connecting(vips), onN1(vips))).flat(),
         );
       }
-      // By then the announcements have ended, and Node.js has compiled what an idle agent runs.
-      await sleep(60_000);
-      await noteIdle('idle, one Service', name);
-      await serve('direct', { forwarding: 'Direct' }, BOTH);
-      await sleep(40_000);
-      await noteIdle('idle, with a direct one', name);
-      await api.delete('service', 'direct');
     }
   }
   const row = table(`median of ${TURNS} turns, with ${CUTS} cuts in each`, ...Object.keys(AGENTS), 'ratio');

@@ -24,7 +24,7 @@ export async function idleCost(seconds) {
     arp: arp + discovery,
     cpu: share,
     share: `${share.toFixed(1)}%`,
-    memory: `${Math.round(Math.max(...pids.map(residentMiB)))} MiB`,
+    memory: Math.max(...pids.map(residentMiB)),
   };
 }
 
@@ -43,6 +43,6 @@ export async function idle() {
     await serveMany(from, to);
     await sleep(40_000);
     const { frames, share, memory } = await idleCost(60);
-    row(`${to} VIPs`, frames, share, memory);
+    row(`${to} VIPs`, frames, share, `${Math.round(memory)} MiB`);
   }
 }

@@ -12,6 +12,7 @@ import { installRouters } from '../lab/install/routers.ts';
 import { installPackages } from '../lab/install/tools.ts';
 import { chartOf } from './contest/chart.ts';
 import { tableOf } from './contest/figures.ts';
+import { idleAgainstRelease } from './idle-against-release.ts';
 import { limits } from './limits.ts';
 import { addWideSubnet, WIDE_POOL } from './wide.ts';
 
@@ -38,7 +39,7 @@ const ALONE = [
   ['against-release', 'half-dead'],
   ['changes'],
 ];
-const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'limits', 'nodes'];
+const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'idle-against-release', 'limits', 'nodes'];
 
 const COMPANIONS = ['berth-proxy', 'berth-bgp'].map((name) => `${DEFAULT_NAMESPACE}/${name}`);
 
@@ -113,5 +114,6 @@ for (const names of ALONE.map(chosen).filter(({ length }) => length > 0)) {
   const boot = names.includes('against-release') ? bootBesideLastRelease : bootCluster;
   await inLab(newLab(), boot, [TSX, 'test/bench/alone.ts', ...names]).catch(noteFailure);
 }
+if (chosen(['idle-against-release']).length > 0) await idleAgainstRelease(newLab()).catch(noteFailure);
 if (chosen(['nodes']).length > 0)
   await inLab(newLab(), bootControlPlane, [TSX, 'test/bench/scale/nodes.ts']).catch(noteFailure);
