@@ -108,8 +108,7 @@ export class LinkHealth {
     const asksGateway = !!this.#question || this.#present.length === 0;
     for (let left = this.#question ? HEARTBEATS.mostCopies : 1; left > 0; left--) this.#askNodes();
     const hasAskedGateway = (asksGateway && this.#askGateway(now)) || !!this.#question?.hasAskedGateway;
-    if (this.hasGateway || this.#present.length > 0)
-      this.#question = { beats: this.#question?.beats ?? 0, askedAt: now, hasAskedGateway };
+    if (this.#expectsAnswer) this.#question = { beats: this.#question?.beats ?? 0, askedAt: now, hasAskedGateway };
   }
 
   hear({ family, mac, kind, address }: Frame): void {
@@ -145,7 +144,7 @@ export class LinkHealth {
     const { from, to } = this.#watched;
     const hasFallenQuiet = this.#beats - to === BEATS.missed + 1 && to - from >= BEATS.parted;
     // The beats of that quiet count as unanswered, so all witnesses are asked at once.
-    if (hasFallenQuiet && !this.#question && (this.hasGateway || this.#present.length > 0))
+    if (hasFallenQuiet && !this.#question && this.#expectsAnswer)
       this.#question = { askedAt: -Infinity, beats: BEATS.parted - 1, hasAskedGateway: false };
     if (this.#question || (isAudit && this.#present.length > 0)) this.ask(now);
     else if (isAudit) this.#askNodes();
@@ -156,6 +155,11 @@ export class LinkHealth {
     return this.#witnesses.filter(
       ({ node, absences }) => absences <= MOST_ABSENCES && this.#answerers.has(node, 'node'),
     );
+  }
+
+  /** Whether the gateway or a witness would answer on a link that works. */
+  get #expectsAnswer(): boolean {
+    return this.hasGateway || this.#present.length > 0;
   }
 
   #audit(now: number): void {
