@@ -12,7 +12,7 @@ COPY scripts/berth-bgp scripts/berth-proxy /usr/local/bin/
 COPY LICENSE dist/berth.cjs dist/l2-thread.cjs /opt/berth/
 RUN chmod -R a+rX /opt/berth /usr/local/bin/berth-* && ln -s /opt/berth/berth.cjs /usr/local/bin/berth
 
-# These keep each process small: V8 favours memory over speed, and malloc hands large blocks back at once.
+# These keep each process small: V8 favours memory over speed and has one helper thread, and malloc hands large blocks back at once.
 ENV NODE_OPTIONS=--max-semi-space-size=2 MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=262144
 USER 65532:65532
-ENTRYPOINT ["node", "--optimize-for-size", "/opt/berth/berth.cjs"]
+ENTRYPOINT ["node", "--optimize-for-size", "--v8-pool-size=1", "/opt/berth/berth.cjs"]

@@ -36,8 +36,8 @@ await build({
   format: 'cjs',
   external: ['koffi'],
   supported: { 'dynamic-import': false },
-  minifyWhitespace: true,
-  minifySyntax: true,
+  // V8 keeps the source in memory.
+  minify: true,
   plugins: [kubeconfigOnly],
   logLevel: 'warning',
 });

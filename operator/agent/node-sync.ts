@@ -15,6 +15,7 @@ import { slicesOf } from './dataplane/egress/plan.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import { type HostLink, runsCilium } from './linux/inventory.ts';
+import { trimHeap } from './linux/malloc.ts';
 import type { LocalNode, NodeOptions } from './local-node.ts';
 import { evictions, nodesEvicted } from './metrics.ts';
 import { BackendIndex } from './derived/backend-index.ts';
@@ -26,6 +27,7 @@ import { orAbsent } from '../lib/or-absent.ts';
 
 /** The kernel tells of changed links. This catches changed routes and settings. */
 const LINKS_MS = 60_000;
+const TRIM_MS = 60_000;
 
 /** The passes of a few Services never wait. Under churn each pass gathers many changes, which costs far less. */
 const PASSES = { everyMs: 200, atOnce: 30 };
@@ -95,6 +97,7 @@ export class NodeSync implements LocalNode {
     this.#options.state.listener = { onChange, onVip: (now, before) => this.#noteRelease(now, before) };
     this.#queue.start((job) => (job === 'sync' ? this.#sync() : this.#readLinks()), signal);
     this.#queue.addEvery('links', LINKS_MS, signal);
+    setInterval(trimHeap, TRIM_MS).unref();
     this.#interfaces.watch(() => this.#queue.add('links'), signal);
     this.#renewal.start(async () => {
       await this.#dataplane.renewGuard();

@@ -11,6 +11,8 @@ const LONGEST_FRAME = 96;
 const MOST_FRAMES_AT_ONCE = 20_000;
 /** An answer counts for at least this long after its heartbeat, and at most twice as long. */
 const TOKEN_MS = 1500;
+/** V8 keeps a number below this without allocating. */
+const TOKENS = 2 ** 31;
 
 export type FrameLink = Sender & {
   index: number;
@@ -117,11 +119,16 @@ export class FrameSockets {
   }
 
   #tokenFor(question: Question): number {
-    const [now, token] = [performance.now(), randomInt(2 ** 32)];
+    const now = performance.now();
+    const token = randomInt(TOKENS);
     if (now - this.#questions.since > TOKEN_MS)
       this.#questions = { since: now, newer: new Map(), older: this.#questions.newer };
     this.#questions.newer.set(token, question);
     return token;
+  }
+
+  #areOneNode(mac: string, other: string): boolean {
+    return this.nodeByMac.has(mac) && this.nodeByMac.get(mac) === this.nodeByMac.get(other);
   }
 
   #addressAt(hex: string | undefined): Address | undefined {
@@ -140,15 +147,15 @@ export class FrameSockets {
   #readHeartbeat(link: number, bytes: Buffer): Frame | undefined {
     const reading = readHeartbeat(bytes);
     if (!reading) return undefined;
-    const [{ family, kind }, mac] = [reading, this.aliases.get(reading.mac) ?? reading.mac];
+    const { family, kind } = reading;
+    const mac = this.aliases.get(reading.mac) ?? reading.mac;
     if (reading.kind === 'heartbeat')
       return { link, family, mac, kind, asksFor: this.#addressAt(reading.target), finding: reading.finding };
     const question = this.#questions.newer.get(reading.token) ?? this.#questions.older.get(reading.token);
     if (!question || (question.do === 'ping') !== (kind === 'echo')) return undefined;
     const { to, address } = question;
-    const isSameNode = this.nodeByMac.has(to) && this.nodeByMac.get(to) === this.nodeByMac.get(mac);
     // A router answers from a MAC of its own, where it has a virtual one as a gateway.
-    if (to !== EVERYBODY && to !== mac && !isSameNode && kind !== 'echo') return undefined;
+    if (to !== EVERYBODY && to !== mac && !this.#areOneNode(to, mac) && kind !== 'echo') return undefined;
     return { link: question.link, family, mac: to === EVERYBODY ? mac : to, kind, address };
   }
 }

@@ -2,7 +2,7 @@
 import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
 import type { Finding } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
-import { macText } from './neighbours.ts';
+import { sourceMacOf } from './neighbours.ts';
 import { PROTOCOLS } from './nftables/sets.ts';
 import { ETHER_TYPE, type FrameTest, hasEtherType } from './packet-socket.ts';
 import { BPF } from './socket.ts';
@@ -82,7 +82,8 @@ export function heartbeatFrame(envelope: Envelope, port: number, token: number, 
 
 /** Gives a heartbeat another token, which costs far less than making the frame anew. */
 export function setToken(heartbeat: Buffer, family: Address['family'], token: number): void {
-  const [tokenAt, checksumAt] = [LAYOUT[family].transport + 4, LAYOUT[family].transport + 16];
+  const tokenAt = LAYOUT[family].transport + 4;
+  const checksumAt = LAYOUT[family].transport + 16;
   const without = (at: number): number => ~heartbeat.readUInt16BE(at) & 0xffff;
   // RFC 1624.
   const sum = without(checksumAt) + without(tokenAt) + without(tokenAt + 2) + (token >>> 16) + (token & 0xffff);
@@ -106,9 +107,10 @@ export function readHeartbeat(frame: Buffer): HeartbeatReading | undefined {
   const { protocol, destination, transport } = LAYOUT[family];
   const isTcp = frame[protocol] === PROTOCOLS.TCP;
   if (frame.length < transport + (isTcp ? 20 : 12)) return undefined;
-  const mac = macText(frame, 6, 12);
+  const mac = sourceMacOf(frame);
   if (!isTcp) return { family, mac, kind: 'echo', token: frame.readUInt32BE(transport + 8) };
-  const [flags, isToDiscard] = [frame[transport + 13]!, frame.readUInt16BE(transport + 2) === DISCARD_PORT];
+  const flags = frame[transport + 13]!;
+  const isToDiscard = frame.readUInt16BE(transport + 2) === DISCARD_PORT;
   if (flags & RST)
     return { family, mac, kind: isToDiscard ? 'vouch' : 'reset', token: (frame.readUInt32BE(transport + 8) - 1) >>> 0 };
   if (flags !== SYN || !isToDiscard) return undefined;

@@ -20,13 +20,19 @@ export interface Neighbour {
 
 export const macBytes = (mac: string): Buffer => Buffer.from(mac.replaceAll(':', ''), 'hex');
 
-const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
+export const macText = (bytes: Buffer, start = 0, end = bytes.length): string =>
+  bytes.toString('hex', start, end).replace(/..(?!$)/g, '$&:');
 
-/** Writes a range of bytes as a MAC. It runs for every frame that an agent gets, so it copies none of them. */
-export function macText(bytes: Buffer, start = 0, end = bytes.length): string {
-  let text = '';
-  for (let at = start; at < end; at++) text += (at > start ? ':' : '') + HEX_BYTES[bytes[at]!]!;
-  return text;
+const recentMacs = new Map<number, string>();
+const MOST_RECENT_MACS = 4096;
+
+/** The source MAC of an Ethernet frame. One machine's frames all get the same string, which maps then find quickly. */
+export function sourceMacOf(frame: Buffer): string {
+  const number = frame.readUIntBE(6, 6);
+  const known = recentMacs.get(number);
+  if (known) return known;
+  if (recentMacs.size === MOST_RECENT_MACS) recentMacs.clear();
+  return recentMacs.set(number, macText(frame, 6, 12)).get(number)!;
 }
 
 function messageOf(verb: 'add' | 'delete', family: number, flags: number, { link, mac, address }: Neighbour): Message {

@@ -12,6 +12,7 @@ const SO_SNDBUFFORCE = 32;
 const BUFFER_BYTES = 4 << 20;
 /** It gathers the messages of a burst. */
 const WATCH_PAUSE_MS = 20;
+const LONGEST_KEPT_VIEW = 128;
 const EFD_CLOEXEC = 0o2000000;
 
 const library = koffi.load('libc.so.6');
@@ -65,6 +66,8 @@ function checked(call: string, result: number): number {
 export class RawSocket {
   readonly #fd: number;
   readonly #inbox: Buffer;
+  /** Views of the inbox, by their length. Making one costs more than receiving a heartbeat. */
+  readonly #views: Buffer[] = [];
 
   constructor(domain: number, protocol: number, longestMessage: number) {
     this.#fd = checked(
@@ -147,7 +150,9 @@ export class RawSocket {
   /** The next waiting message, valid until the next call. */
   receive(): Buffer | undefined {
     const length = libc.recv(this.#fd, this.#inbox, this.#inbox.length, 0);
-    return length < 0 ? undefined : this.#inbox.subarray(0, length);
+    if (length < 0) return undefined;
+    if (length > LONGEST_KEPT_VIEW) return this.#inbox.subarray(0, length);
+    return (this.#views[length] ??= this.#inbox.subarray(0, length));
   }
 
   /** The same on another thread, for an answer that the kernel only now works out. */

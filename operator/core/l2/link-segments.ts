@@ -70,9 +70,10 @@ export class LinkSegments {
   beat(now: number): void {
     this.#announceOwn(now);
     for (const segment of this.all) segment.beat(now);
-    const monitors = this.all.map(({ monitor }) => monitor).filter(({ size }) => size > 0);
-    this.#beats++;
-    monitors.forEach((monitor, index) => monitor.beat(now, this.#beats % monitors.length === index));
+    const { IPv4, IPv6 } = this.byFamily;
+    const isTurnOfIpv4 = ++this.#beats % 2 === 0;
+    IPv4.monitor.beat(now, isTurnOfIpv4 || IPv6.monitor.size === 0);
+    IPv6.monitor.beat(now, !isTurnOfIpv4 || IPv4.monitor.size === 0);
     if (now < this.#turnAt) return;
     this.#turnAt = now + ARP.turnMs;
     const users = this.#arpUsers[this.#turns++ % this.#arpUsers.length]!;

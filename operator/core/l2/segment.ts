@@ -112,7 +112,8 @@ export class Segment {
     if (!this.#isInUse) return;
     const isHeartbeat = heard.kind === 'heartbeat' || heard.kind === 'vouch';
     if (isHeartbeat && heard.family !== this.#context.family) return this.#heartbeats.health.hear(heard);
-    const { mac, kind, address: { text: key = '' } = {} } = heard;
+    const { mac, kind } = heard;
+    const key = heard.address?.text ?? '';
     const isOurs = !!(this.standby.get(key) ?? this.holder.get(key));
     const node = kind === 'vouch' && nodeAt(this.#context, mac);
     if (node) this.#heartbeats.noteVouch(node, this.#owners.has(key) ? 'node' : 'holder', now);

@@ -14,7 +14,7 @@ import { assignPorts, listenerKey, type PrivatePorts, type Redirect, redirectsOf
 import { type Choice, PolicyCheck } from './policy-check.ts';
 
 /** How often HAProxy is asked whether it runs, while it has something to serve and while it has not. */
-const POLL_MS = { serving: 250, idle: 2000 };
+const POLL_MS = { serving: 250, idle: 10_000 };
 /** One miss may be a reload. */
 const MISSES = 2;
 /** How often servers that were kept for their connections are looked at again. */
@@ -53,6 +53,8 @@ export class Proxy {
   #failures = new Map<string, string>();
   #misses = 0;
   #complaint?: string;
+  /** Ends the wait for the next poll. */
+  #wake = new AbortController();
   /** A reload and a poll never overlap. */
   readonly #serial = new Serial();
 
@@ -75,9 +77,11 @@ export class Proxy {
 
   async start(signal: AbortSignal): Promise<void> {
     this.up = !!(await this.#haproxy.version());
+    signal.addEventListener('abort', () => this.#wake.abort());
     void (async () => {
       while (!signal.aborted) {
-        await sleep(this.#frontends.length > 0 || !this.up ? POLL_MS.serving : POLL_MS.idle, signal);
+        const isIdle = this.#frontends.length === 0 && this.up && this.#misses === 0;
+        await sleep(isIdle ? POLL_MS.idle : POLL_MS.serving, (this.#wake = new AbortController()).signal);
         await this.#inTurn(() => this.#poll());
       }
     })();
@@ -86,6 +90,7 @@ export class Proxy {
   /** Starts to load the frontends, and never waits for HAProxy. Unless it is current, `onStateChange` follows. */
   apply(frontends: Frontend[]): ProxyState {
     if (!same(frontends, this.#frontends)) {
+      if (this.#frontends.length === 0) this.#wake.abort();
       [this.#frontends, this.#byVip] = [frontends, new SetMap()];
       for (const frontend of frontends) this.#byVip.add(frontend.vip.text, frontend);
     }
