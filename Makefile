@@ -12,7 +12,7 @@ KEEP := scripts/keep-failure
 
 .NOTPARALLEL:
 .PHONY: build image image-inputs generate format lint test test-lanes test-config test-unit test-node test-integration \
-	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-maintenance test-upgrade test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
+	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
 	bench soak demo down notice
 
 build: node_modules/.installed
@@ -95,6 +95,9 @@ test-maintenance: image-inputs
 
 test-upgrade: image-inputs
 	@$(KEEP) upgrade $(LAB_CLI) test upgrade $(MOCHA)
+
+test-upgrade-last: image-inputs
+	@$(KEEP) upgrade-last $(LAB_CLI) test upgrade-last $(MOCHA)
 
 test-kubeadm: image-inputs
 	@$(KEEP) kubeadm $(LAB_CLI) test kubeadm $(MOCHA)

@@ -270,6 +270,11 @@ spec:
                   items:
                     type: string
                   description: The nodes that do not answer its heartbeats, and that it sends no connections to.
+                endedPods:
+                  type: array
+                  items:
+                    type: string
+                  description: The UIDs of the node's pods that have ended, and that other nodes still translate packets to.
                 drained:
                   type: boolean
                   description: The agent has obeyed the label that berth drain sets.
@@ -359,16 +364,16 @@ spec:
                 applied:
                   type: string
                   pattern: ^\d+$
-                  description: The node has applied the claims up to this resourceVersion, at least.
+                  description: An acknowledgement of format 2. Agents now acknowledge in their Lease.
+                  default: "0"
                 appliedBindings:
                   type: string
                   pattern: ^\d+$
-                  description: The same for the VipBindings.
+                  description: The same.
               required:
                 - links
                 - proxy
                 - refusals
                 - hazards
-                - applied
-              description: What the node's agent reports. It is rewritten only when a fact changes or the controller waits for it.
+              description: What the node's agent reports. It is rewritten only when a fact changes.
           description: A BerthNode has what one node's agent reports. It is named after the node, and that agent writes it.

@@ -431,7 +431,7 @@ spec:
                         description: Cookies apply only where this is http.
                       unconfirmed:
                         type: boolean
-                        description: The port is new, and not to be published yet.
+                        description: "In a claim's status: the port is new, and not published yet."
                     required:
                       - name
                       - protocol
@@ -485,17 +485,7 @@ spec:
                         description: Why it does not.
                     required:
                       - address
-                  description: Where Berth itself forwards to.
-                portSets:
-                  type: array
-                  items:
-                    type: object
-                    additionalProperties:
-                      type: integer
-                      minimum: 1
-                      maximum: 65535
-                      description: A port.
-                  description: The ports that backends have in common. It is used where they would list more than 4,096 in all.
+                  description: Where Berth itself forwards to, as many as fit.
                 forwarding:
                   type: object
                   properties:
@@ -739,11 +729,24 @@ spec:
                           description: "Failures in a row that take a node out. Default: 2."
                       description: How node backends are checked.
                   description: The earlier proxy settings, which stay in force until HAProxy has accepted those in policy.
+                portSets:
+                  type: array
+                  items:
+                    type: object
+                    additionalProperties:
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                      description: A port.
+                  description: The ports that backends have in common. It is used where they would list more than 4,096 in all.
                 accepted:
                   description: The backend, pin, shareWith, forwarding, egress and proxy settings last accepted. They stay in force
                     through a refused edit.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                lostAddress:
+                  type: string
+                  description: The address that the condition AddressKept tells of.
                 node:
                   type: string
                   description: The node that holds the first address. Not kept for pods.
@@ -803,7 +806,7 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-              description: What is in effect, written by the controller. Agents read nothing else of a claim.
+              description: The controller's report of what is in effect. The VipBinding is the record.
               x-kubernetes-map-type: atomic
           required:
             - spec

@@ -23,6 +23,7 @@ export class ClusterAgent extends BerthOperator {
   readonly #state = new DesiredState();
   readonly #saved: SavedState;
   readonly #node: LocalNode;
+  #source?: ClusterSource;
   #context?: ReportContext;
   #reporters?: { node: NodeReporter; bindings: BindingReporter };
 
@@ -43,7 +44,7 @@ export class ClusterAgent extends BerthOperator {
   }
 
   protected whyNotReady(): string | undefined {
-    return this.#node.problem;
+    return this.#source?.problem ?? this.#node.problem;
   }
 
   protected async init(): Promise<void> {
@@ -52,15 +53,17 @@ export class ClusterAgent extends BerthOperator {
     const { nodeName, timings } = settings;
     await node.start(signal);
     const { client, follow } = this.connect({ signal });
-    const context = (this.#context = { settings, node, state, caches, client, leaseClient, log });
-    this.#reporters = { node: new NodeReporter(context), bindings: new BindingReporter(context) };
+    const context = (this.#context = { settings, node, caches, client, leaseClient, log });
+    const source = (this.#source = new ClusterSource(
+      caches,
+      { nodeName, graceMs: timings.lifetimeSeconds * 1000 },
+      log,
+    ));
+    this.#reporters = { node: new NodeReporter(context, source.rules), bindings: new BindingReporter(context) };
     const leases = new DhcpLeases(context);
-    const sources = [
-      new SavedSource(() => this.#saved.loadView(nodeName), node.hasLeftovers, log),
-      new ClusterSource(caches, { nodeName, graceMs: timings.lifetimeSeconds * 1000 }, log),
-    ];
+    const saved = new SavedSource(() => this.#saved.loadView(nodeName), node.hasLeftovers, log);
     caches.follow(follow, settings);
-    for (const source of sources) void source.feed(state, signal);
+    for (const each of [saved, source]) void each.feed(state, signal);
     for (const reporter of Object.values(this.#reporters)) void reporter.start(signal);
     void leases.start(signal);
   }

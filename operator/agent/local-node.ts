@@ -1,4 +1,5 @@
 /** The node that an agent runs on, as the agent's sources and reporters see it. */
+import type { Acknowledgement } from '../api/acknowledgement.ts';
 import type { AgentReport } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
@@ -6,7 +7,7 @@ import type { Timings } from '../core/l2/timings.ts';
 import type { Logger } from '../lib/log.ts';
 import type { AddressStatus } from './announce/announcer.ts';
 import type { HostLink } from './linux/inventory.ts';
-import type { DesiredState, Versions } from './state/desired-state.ts';
+import type { DesiredState } from './state/desired-state.ts';
 import type { SavedState } from './state/saved-state.ts';
 
 export interface NodeSettings {
@@ -31,6 +32,8 @@ export interface NodeOptions {
   log: Logger;
 }
 
+export type NodeProgress = Omit<Acknowledgement, 'report'>;
+
 export interface LocalNode {
   /** Why the node does not match the desired state. */
   readonly problem: string | undefined;
@@ -39,7 +42,7 @@ export interface LocalNode {
   /** Whether it has BGP sessions, and has not withdrawn its routes for a shutdown or a fault of the pod network. */
   readonly sendsRoutes: boolean;
   /** Up to which versions the node matches the API server. */
-  readonly applied: Versions;
+  readonly applied: NodeProgress;
   readonly links: HostLink[];
   start: (signal: AbortSignal) => Promise<void>;
   report: () => AgentReport;

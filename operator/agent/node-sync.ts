@@ -1,10 +1,12 @@
 import { setMaxListeners } from 'node:events';
+import { NOTHING_APPLIED } from '../api/acknowledgement.ts';
 import { type AgentReport, MOST_HAZARDS } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
 import { mayEnterBy } from '../core/bgp/routes.ts';
 import { renewMs } from '../core/l2/timings.ts';
 import { isDrained } from '../core/placement/node-conditions.ts';
+import { claimOfEntryKey } from '../kube/records.ts';
 import { messageOf } from '../lib/log.ts';
 import { type Outcome, Queue } from '../lib/queue.ts';
 import { same } from '../lib/same.ts';
@@ -16,10 +18,10 @@ import { forwardingOf } from './dataplane/listeners.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import { type HostLink, runsCilium } from './linux/inventory.ts';
 import { trimHeap } from './linux/malloc.ts';
-import type { LocalNode, NodeOptions } from './local-node.ts';
+import type { LocalNode, NodeOptions, NodeProgress } from './local-node.ts';
 import { evictions, nodesEvicted } from './metrics.ts';
 import { BackendIndex } from './derived/backend-index.ts';
-import { type Changes, NO_VERSIONS, OWN_NODE, type Vip } from './state/desired-state.ts';
+import { type Changes, OWN_NODE, type Vip } from './state/desired-state.ts';
 import { Evictions, type Silence } from './derived/evictions.ts';
 import { hostFactsOf, type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
 import { needsGuard, type Placement, Placements } from './derived/placements.ts';
@@ -43,7 +45,6 @@ const mapOf = <V>(keys: Iterable<string>, valueOf: (key: string) => V): Map<stri
  */
 export class NodeSync implements LocalNode {
   problem: string | undefined = 'no view of the cluster has been applied yet';
-  applied = NO_VERSIONS;
   readonly #options: NodeOptions;
   readonly #dataplane: Dataplane;
   readonly #announcer: Announcer;
@@ -58,6 +59,9 @@ export class NodeSync implements LocalNode {
   /** What the announcer has not taken yet. */
   readonly #unannounced = { vips: new Set<string>(), network: false };
   readonly #lackingProxy = new Set<string>();
+  #applied: NodeProgress = NOTHING_APPLIED;
+  /** The last pass has ended, and all of it is in force. */
+  #isCurrent = false;
   #linksChanged = true;
   #isFirstPass = true;
   #runsCilium = false;
@@ -73,6 +77,12 @@ export class NodeSync implements LocalNode {
     this.#queue = new Queue('node', 2, options.log);
     this.#renewal = new Queue('renewal', 1, options.log);
     this.#interfaces.named = this.#placements.named;
+  }
+
+  /** Most writes to a VipBinding change nothing for this node, and count as applied with no pass. */
+  get applied(): NodeProgress {
+    const versions = this.#isCurrent ? this.#options.state.takenVersions : undefined;
+    return versions ? { ...versions, addresses: versions.bindings } : this.#applied;
   }
 
   get hasLeftovers(): boolean {
@@ -107,7 +117,6 @@ export class NodeSync implements LocalNode {
   }
 
   report(): AgentReport {
-    const { claims: applied, bindings: appliedBindings } = this.applied;
     // One that returns at once is not worth a write from every node.
     const dead = this.#evictions.nodes.filter((node) => this.#evictions.livenessOf(node) === 'dead');
     const evicted = orAbsent(dead);
@@ -119,7 +128,7 @@ export class NodeSync implements LocalNode {
       strictLinks: orAbsent(strict),
       arpOnlyNodes: orAbsent(this.#announcer.arpOnly?.slice(0, MOST_HAZARDS) ?? []),
     };
-    return { links, addresses, sessions, applied, appliedBindings, evicted, drained: this.#drained, ...facts, hazards };
+    return { links, addresses, sessions, evicted, drained: this.#drained, ...facts, hazards };
   }
 
   healthOn(address: Address): BackendHealth[] {
@@ -161,6 +170,7 @@ export class NodeSync implements LocalNode {
     const wait = this.#linksChanged || this.#evictions.hasChanges ? 0 : this.#passes.take(performance.now());
     if (wait > 0) return { againInMs: wait };
     const { versions, ...changes } = state.takeChanges();
+    this.#isCurrent = false;
     const saving = saved
       .saveView(changes, state)
       .catch((error) =>
@@ -183,7 +193,8 @@ export class NodeSync implements LocalNode {
     this.#isFirstPass = false;
 
     // The controller may hand out a withdrawn address as soon as it hears of this.
-    this.applied = { claims: isCurrent ? versions.claims : this.applied.claims, bindings: versions.bindings };
+    this.#applied = { ...(isCurrent ? versions : this.#applied), addresses: versions.bindings };
+    this.#isCurrent = isCurrent;
     const { failure } = this.#dataplane;
     this.problem = failure && `the guard could not be installed: ${failure}`;
     hooks.onProgress();
@@ -219,7 +230,7 @@ export class NodeSync implements LocalNode {
     return {
       claims: mapOf(claimKeys, (key) => {
         const status = state.contents.claims.get(key);
-        return status && forwardingOf(key, status, settings.nodeName, around);
+        return status && forwardingOf(claimOfEntryKey(key), status, settings.nodeName, around);
       }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
       host:

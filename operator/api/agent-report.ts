@@ -3,7 +3,7 @@ import type { BerthNode, BerthNodeStatus } from './berth-node.ts';
 import type { SessionReport } from './bgp.ts';
 import type { Policy } from './claim.ts';
 import type { Lease } from './kubernetes.ts';
-import { AGENT_LEASE_PREFIX, AgentLease, Annotation, Label } from './names.ts';
+import { AGENT_LEASE_PREFIX } from './names.ts';
 
 /** A network interface of a node. */
 export interface Link {
@@ -73,13 +73,11 @@ export interface AgentReport {
   /** The node's InternalIPs. */
   addresses?: string[];
   sessions?: SessionReport[];
-  /** The version of the claims up to which the node's rules are complete. */
-  applied: bigint;
-  /** The version of the VipBindings up to which the node has obeyed and saved them. Release 0.1.0 reports none. */
-  appliedBindings?: bigint;
   kernel?: KernelGaps;
   /** The nodes that do not answer its heartbeats. */
   evicted?: string[];
+  /** The UIDs of its pods that have ended, and that other nodes still translate packets to. */
+  endedPods?: string[];
   /** It has seen that its node is drained, and has withdrawn the routes that it may. */
   drained?: boolean;
   secondLinks?: SecondLinkReport[];
@@ -110,53 +108,16 @@ export const decodeLinks = (links: BerthNodeStatus['links']): Link[] =>
       gateways: parseAddresses(link.gateways),
     }));
 
-export const encodeReport = ({
-  links,
-  applied,
-  appliedBindings,
-  refusals,
-  ...facts
-}: AgentReport): BerthNodeStatus => ({
+export const encodeReport = ({ links, refusals, ...facts }: AgentReport): BerthNodeStatus => ({
   ...facts,
   links: encodeLinks(links),
   refusals: refusals.slice(0, MOST_REFUSALS),
-  applied: String(applied),
-  appliedBindings: appliedBindings?.toString(),
 });
 
-const decodeReport = (status: BerthNodeStatus): AgentReport => ({
-  links: decodeLinks(status.links),
-  applied: BigInt(status.applied),
-  appliedBindings: status.appliedBindings === undefined ? undefined : BigInt(status.appliedBindings),
-  addresses: status.addresses,
-  sessions: status.sessions,
-  kernel: status.kernel,
-  evicted: status.evicted,
-  drained: status.drained,
-  secondLinks: status.secondLinks,
-  exhausted: status.exhausted,
-  proxy: !!status.proxy,
-  refusals: [...(status.refusals ?? [])],
-  hazards: { ...status.hazards },
-});
-
-/** No schema has checked it. One that cannot be read counts as a node with no interfaces. */
-function decodeAnnotation(text = ''): AgentReport {
-  try {
-    return decodeReport(JSON.parse(text) as BerthNodeStatus);
-  } catch {
-    return { links: [], applied: 0n, proxy: false, refusals: [], hazards: {} };
-  }
-}
-
-export const isOnlyReport = (lease: Lease | undefined): boolean =>
-  lease?.metadata.labels?.[Label.agent] === AgentLease.onlyReport;
-
-/** A node's report. After a rollback its BerthNode is outdated, and its Lease says so. */
-export function reportOf(lease: Lease | undefined, berthNode?: BerthNode): AgentReport | undefined {
-  const annotation = lease?.metadata.annotations?.[Annotation.report];
-  if (berthNode?.status && !isOnlyReport(lease)) return decodeReport(berthNode.status);
-  return annotation || isOnlyReport(lease) ? decodeAnnotation(annotation) : undefined;
+export function reportOf(berthNode: BerthNode | undefined): AgentReport | undefined {
+  if (!berthNode?.status) return undefined;
+  const { links, applied: _, appliedBindings: __, ...facts } = berthNode.status;
+  return { ...facts, links: decodeLinks(links) };
 }
 
 export const agentLeaseName = (node: string): string => AGENT_LEASE_PREFIX + node;

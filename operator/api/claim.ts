@@ -16,6 +16,10 @@ export type Policy = NonNullable<ClaimStatus['policy']>;
 export type NodeBackend = NonNullable<NonNullable<ClaimSpec['backend']>['nodes']>;
 export type Protocol = Listener['protocol'];
 
+/** What a node needs of a claim to make its rules. */
+export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backends' | 'portSets' | 'forwarding'> &
+  Pick<ClaimStatus, 'egress' | 'policy' | 'previousPolicy'> & { addresses?: { address: string }[] };
+
 export interface LoadBalancerClaim extends Resource {
   spec: ClaimSpec;
   status?: ClaimStatus;
@@ -27,9 +31,9 @@ export const settingsOf = (spec: Partial<ClaimSpec>): Partial<ClaimSpec> => {
   return { backend, nodeName, shareWith, forwarding, egress, hostname, stickiness, proxyProtocol, healthCheck };
 };
 
-/** A claim's spec, with the settings that the controller last accepted in place of those that it asks for. */
-export const acceptedSpec = ({ spec, status }: LoadBalancerClaim): ClaimSpec =>
-  status?.accepted ? { ...spec, ...settingsOf(status.accepted) } : spec;
+/** A spec, with the settings that the controller last accepted in place of those that it asks for. */
+export const acceptedSpec = (spec: ClaimSpec, accepted: object | undefined): ClaimSpec =>
+  accepted ? { ...spec, ...settingsOf(accepted) } : spec;
 
 export const wantsDhcp = ({ addresses }: ClaimSpec): boolean => !!addresses?.includes(DHCP_ADDRESS);
 
@@ -72,6 +76,6 @@ export const portCount = (listeners: readonly { count?: number }[] = []): number
 export const formatListener = ({ port, count = 1, protocol }: ActiveListener): string =>
   `${port}${count > 1 ? `-${port + count - 1}` : ''}/${protocol}`;
 
-/** Whether some listener of a claim goes through HAProxy. */
-export const needsProxy = (status: ClaimStatus | undefined): boolean =>
-  status?.forwarding?.mode === 'Proxy' && !!status.listeners?.some(({ protocol }) => protocol.includes('TCP'));
+/** The listeners of a claim that go through HAProxy. */
+export const proxiedListeners = (mode: Forwarding['mode'] | undefined, all: ActiveListener[] = []): ActiveListener[] =>
+  mode === 'Proxy' ? all.filter(({ protocol }) => protocol.includes('TCP')) : [];

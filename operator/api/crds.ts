@@ -6,6 +6,7 @@ import { peerSpecSchema, peerStatusSchema } from './schema/bgp.ts';
 import { bindingSpecSchema, bindingStatusSchema } from './schema/binding.ts';
 import { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
 import { dhcpLeaseSpecSchema, dhcpLeaseStatusSchema } from './schema/dhcp-lease.ts';
+import { pageSpecSchema } from './schema/entry.ts';
 import { poolSpecSchema, poolStatusSchema } from './schema/pool.ts';
 
 interface Definition {
@@ -14,7 +15,7 @@ interface Definition {
   shortNames: string[];
   description: string;
   spec?: z.ZodType;
-  status: z.ZodType;
+  status?: z.ZodType;
   /** Column name to JSON path. */
   columns: Record<string, string>;
   wideColumns: Record<string, string>;
@@ -62,7 +63,8 @@ const DEFINITIONS: Definition[] = [
     kind: Kinds.binding,
     scope: 'Cluster',
     shortNames: ['vipb'],
-    description: 'A VipBinding puts one address on a node. The controller writes it, and the agents obey it.',
+    description:
+      'A VipBinding records who has one address, and puts it on a node. The controller writes it, and the agents obey it.',
     spec: bindingSpecSchema,
     status: bindingStatusSchema,
     columns: {
@@ -78,6 +80,15 @@ const DEFINITIONS: Definition[] = [
       Namespace: '.spec.owner.namespace',
       Claim: '.spec.owner.name',
     },
+  },
+  {
+    kind: Kinds.page,
+    scope: 'Cluster',
+    shortNames: ['lpage'],
+    description: "A ListenerPage continues a VipBinding's list of claims, as hundreds of pods can share one address.",
+    spec: pageSpecSchema,
+    columns: { Address: '.spec.address' },
+    wideColumns: {},
   },
   {
     kind: Kinds.berthNode,
@@ -124,7 +135,7 @@ const DEFINITIONS: Definition[] = [
 ];
 
 function toCrd({ kind, scope, shortNames, description, spec, status, columns, wideColumns }: Definition): object {
-  const root = z.object({ ...(spec && { spec }), status: status.optional() }).describe(description);
+  const root = z.object({ ...(spec && { spec }), ...(status && { status: status.optional() }) }).describe(description);
   const openAPIV3Schema = z.toJSONSchema(root, {
     target: 'openapi-3.0',
     io: 'input',
@@ -153,7 +164,7 @@ function toCrd({ kind, scope, shortNames, description, spec, status, columns, wi
           name: kind.version,
           served: true,
           storage: true,
-          subresources: { status: {} },
+          ...(status && { subresources: { status: {} } }),
           additionalPrinterColumns,
           schema: { openAPIV3Schema },
         },

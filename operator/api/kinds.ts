@@ -3,6 +3,7 @@ import type { BgpPeer } from './bgp.ts';
 import type { VipBinding } from './binding.ts';
 import type { LoadBalancerClaim } from './claim.ts';
 import type { DhcpLease } from './dhcp-lease.ts';
+import type { ListenerPage } from './entry.ts';
 import type {
   EndpointSlice,
   Event,
@@ -39,6 +40,7 @@ export const Kinds = {
   pool: kind<VipPool>(GROUP, VERSION, 'VipPool'),
   claim: kind<LoadBalancerClaim>(GROUP, VERSION, 'LoadBalancerClaim'),
   binding: kind<VipBinding>(GROUP, VERSION, 'VipBinding'),
+  page: kind<ListenerPage>(GROUP, VERSION, 'ListenerPage'),
   berthNode: kind<BerthNode>(GROUP, VERSION, 'BerthNode'),
   bgpPeer: kind<BgpPeer>(GROUP, VERSION, 'BgpPeer'),
   dhcpLease: kind<DhcpLease>(GROUP, VERSION, 'DhcpLease'),

@@ -5,6 +5,8 @@ export const LIMITS = {
   addresses: 2,
   namespaces: 1024,
   listeners: 2048,
+  /** Of one address, the TCP listeners that go through HAProxy. Each needs one of the host's ports from 61,000 up. */
+  proxiedListeners: 4096,
   sourceRanges: 4096,
   egressRanges: 256,
   /** Of one claim, the pods' addresses that leave from its own. */
@@ -23,7 +25,7 @@ export const LIMITS = {
   requestBytes: 512 * 1024,
   /** The ports that a claim's backends list one by one. Past this they refer to `portSets`. */
   backendPorts: 4096,
-  /** As JSON: the backends in a claim's status. */
+  /** As JSON: the backends that a claim's status lists. The nodes use all of them. */
   backendBytes: 768 * 1024,
   /** What Berth writes to a pod. Kubernetes allows 256 KiB for all of its annotations. */
   podAnnotationBytes: 224 * 1024,

@@ -7,8 +7,6 @@ export const LOAD_BALANCER_CLASS = 'berth.dev/berth';
 export const DEFAULT_NAMESPACE = 'berth-system';
 export const SYSTEM_NAMESPACE = 'kube-system';
 export const ELECTION_LEASE = 'berth-controller';
-/** In Berth's namespace, while a controller that reads BerthNodes leads. */
-export const LEADER_LEASE = 'berth-leader';
 /** In Berth's namespace: each BgpPeer's password, under its UID. It is the only Secret that agents may read. */
 export const PASSWORDS_SECRET = 'berth-bgp-passwords';
 export const AGENT_LEASE_PREFIX = 'berth-agent-';
@@ -24,7 +22,7 @@ export const CLEANUP_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
 
 export const Label = {
   source: 'berth.dev/source',
-  /** On an agent's Lease, with a value of `AgentLease`. */
+  /** On an agent's Lease. */
   agent: 'berth.dev/agent',
   static: 'berth.dev/static',
   expose: 'berth.dev/expose',
@@ -37,9 +35,6 @@ export const Label = {
   excludeNode: 'node.kubernetes.io/exclude-from-external-load-balancers',
   serviceName: 'kubernetes.io/service-name',
 } as const;
-
-/** An agent of release 0.1.0 reports in its Lease alone, and so does one that cannot write its BerthNode. */
-export const AgentLease = { onlyReport: 'true', heartbeat: 'heartbeat' } as const;
 
 /** What a user writes on a Service. */
 export const ServiceAnnotation = {
@@ -87,8 +82,6 @@ export const Annotation = {
   former: 'berth.dev/former',
   /** On a claim: a pool, then the addresses to give up for one of that pool, as a comma list. */
   renumber: 'berth.dev/renumber',
-  /** On an agent's Lease: the status of its BerthNode, while somebody needs it there. */
-  report: 'berth.dev/report',
   /** On a static agent's pod: its addresses, which no pool then hands out. */
   staticAddresses: 'berth.dev/static-addresses',
   /** On the same: its TCP ports. Services may have the others. */

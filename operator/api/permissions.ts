@@ -1,6 +1,6 @@
 /** The rights without which Berth cannot work. The chart grants them, and `berth doctor` looks for them. */
 import { type Kind, Kinds } from './kinds.ts';
-import { ELECTION_LEASE, LEADER_LEASE, PASSWORDS_SECRET } from './names.ts';
+import { ELECTION_LEASE, PASSWORDS_SECRET } from './names.ts';
 
 export interface Permission {
   kind: Kind;
@@ -23,7 +23,7 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
       kind,
       verbs: FOLLOW,
     })),
-    ...[Kinds.claim, Kinds.binding, Kinds.dhcpLease].map((kind) => ({
+    ...[Kinds.claim, Kinds.binding, Kinds.page, Kinds.dhcpLease].map((kind) => ({
       kind,
       verbs: ['get', ...FOLLOW, 'create', 'update', 'delete'],
     })),
@@ -40,19 +40,20 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
     { kind: Kinds.secret, verbs: ['get'], within: 'own' },
     { kind: Kinds.secret, verbs: ['create', 'patch'], within: 'own', name: PASSWORDS_SECRET },
     { kind: Kinds.lease, verbs: ['get', ...FOLLOW, 'delete'], within: 'own' },
-    { kind: Kinds.lease, verbs: ['create', 'patch'], within: 'own', name: LEADER_LEASE },
     { kind: Kinds.lease, verbs: ['get', 'create', 'update'], within: 'election', name: ELECTION_LEASE },
   ],
   agent: [
-    ...[Kinds.claim, Kinds.binding, Kinds.bgpPeer, Kinds.dhcpLease, Kinds.node].map((kind) => ({
-      kind,
-      verbs: FOLLOW,
-    })),
+    ...[Kinds.binding, Kinds.page, Kinds.bgpPeer, Kinds.dhcpLease, Kinds.node, Kinds.pod, Kinds.endpointSlice].map(
+      (kind) => ({
+        kind,
+        verbs: FOLLOW,
+      }),
+    ),
     { kind: Kinds.secret, verbs: FOLLOW, within: 'own', name: PASSWORDS_SECRET },
     { kind: Kinds.binding, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.dhcpLease, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'create'] },
     { kind: Kinds.berthNode, subresource: 'status', verbs: ['update'] },
-    { kind: Kinds.lease, verbs: [...FOLLOW, 'create', 'patch'], within: 'own' },
+    { kind: Kinds.lease, verbs: ['create', 'patch'], within: 'own' },
   ],
 };

@@ -22,6 +22,7 @@ export type Reason =
   | 'AddressNotInPool'
   | 'AddressReserved'
   | 'AddressInUse'
+  | 'ForeignAddress'
   | 'PrefixNotAllowed'
   | 'SharingRefused'
   | 'PortConflict'
@@ -57,7 +58,6 @@ export type Reason =
   | 'SomeUnhealthy'
   | 'AllUnhealthy'
   | 'NodeWithoutAddress'
-  | 'TooManyBackends'
   | 'NodeWithoutAgent'
   // Egress
   | 'EgressActive'

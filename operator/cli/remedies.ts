@@ -67,6 +67,10 @@ export const REMEDIES = {
       "List the namespace in the owner's berth.dev/share-with, and leave pinning to the owner.",
     ],
     PortConflict: ['Another user of the address has that port.', 'Change the port, or stop sharing the address.'],
+    ForeignAddress: [
+      "The Service shows another load balancer's address, which is in no pool. Berth leaves it alone.",
+      'Add the address to a pool to keep it, or name a new one in berth.dev/addresses.',
+    ],
     PrefixNotAllowed: ['The prefix length would add a route.', 'Use one that the message lists, or none.'],
     SingleFamily: [
       'It is served in one of the two preferred families.',
@@ -208,7 +212,7 @@ export const REMEDIES = {
       'Remove the cause that the message names, or ask for Auto.',
     ],
     NodeWithoutAgent: [
-      "Some of a direct Service's pods get no traffic, as their node has no live agent.",
+      "Some of a direct Service's pods get no new connections, as their node has no live agent.",
       'Bring the node or its agent back, or move the pods.',
     ],
     ProxyDown: ['HAProxy does not run on the holder.', 'Look at its berth-proxy pod.'],
@@ -224,10 +228,6 @@ export const REMEDIES = {
     AllUnhealthy: [
       'All node backends fail their check, so all get traffic.',
       "See the claim's status.backends, and its healthCheck.",
-    ],
-    TooManyBackends: [
-      'The claim has no room for every backend of every port, so only some backends get traffic.',
-      'Split the ports over several Services that share the address.',
     ],
     NodeWithoutAddress: [
       'A backend node has no usable address.',

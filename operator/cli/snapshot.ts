@@ -30,7 +30,7 @@ import type { Inventory } from '../core/ipam/inventory.ts';
 import type { Pool } from '../core/pools/pool.ts';
 import { type Surroundings, warningsOn } from '../core/pools/warnings.ts';
 import { Pools } from '../core/pools/pools.ts';
-import { claimStateOf } from '../core/ipam/claim-state.ts';
+import { reportedStateOf } from '../core/ipam/claim-state.ts';
 import type { Connection } from './connection.ts';
 
 export interface NodeInfo extends Candidate, NodeNetwork {
@@ -61,7 +61,7 @@ const byKey = <T extends Resource>(objects: T[]): Map<string, T> =>
 
 function memberOf(node: Node, lease: Lease | undefined, berthNode: BerthNode | undefined): NodeInfo {
   const { name, labels = {} } = node.metadata;
-  const report = lease && reportOf(lease, berthNode);
+  const report = lease && reportOf(berthNode);
   const addresses = parseAddresses(node.status?.addresses?.map(({ address }) => address) ?? []);
   const agent = lease && isFresh(lease) ? 'live' : 'gone';
   const { links = [], kernel, proxy, sessions } = report ?? {};
@@ -128,7 +128,7 @@ export class Snapshot {
     for (const slice of lists.slices) this.#slices.add(serviceKeyOf(slice), slice);
 
     const allocations = new AllocationIndex();
-    for (const [key, claim] of this.claims) allocations.setClaim(key, claimStateOf(claim));
+    for (const [key, claim] of this.claims) allocations.setClaim(key, reportedStateOf(claim));
     for (const [key, service] of this.services) allocations.setService(key, service);
     for (const pool of lists.pools) allocations.setPool(pool.metadata.name, pool);
     for (const [name, binding] of this.bindings) allocations.setBinding(name, binding);
@@ -182,6 +182,8 @@ export class Snapshot {
 
   /** Each node's flaw as the address's holder, if it has one. */
   flawsOf(address: Address, { spec }: VipBinding, members = this.members): Map<string, Flaw | undefined> {
-    return judgeNodes(members, needsOf(address, this.inventory.allocations.claimsOn(address), spec, this), spec.nodes);
+    const needs = needsOf(address, this.inventory.allocations.claimsOn(address), spec, this);
+    const flawOf = judgeNodes(members, needs, spec.nodes);
+    return new Map(members.map((node) => [node.name, flawOf(node)]));
   }
 }

@@ -17,7 +17,7 @@ export interface ControllerSettings extends OperatorSettings, Classes {
   podRanges?: string[];
 }
 
-/** What the reconcilers of one term share. None calls another or fills another's queue. */
+/** What the reconcilers of one term share. They meet only in the caches: none calls another or fills another's queue. */
 export interface Context {
   settings: ControllerSettings;
   term: Term;
@@ -26,10 +26,6 @@ export interface Context {
   events: Events;
   cluster: Cluster;
   acknowledgements: Acknowledgements;
-  /** The keys of the claims that have changed since they were last decided. */
-  undecided: { has: (key: string) => boolean };
-  /** The names of the VipBindings that are being marked as released. */
-  releasing: ReadonlySet<string>;
 }
 
 /** The pods' CIDRs, by the Nodes and by the settings. */

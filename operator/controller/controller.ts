@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { hostname } from 'node:os';
 import { ELECTION_LEASE } from '../api/names.ts';
 import { Election, type Term } from '../kube/election.ts';
@@ -8,30 +7,33 @@ import { BerthOperator } from '../kube/operator.ts';
 import type { Logger } from '../lib/log.ts';
 import { Queue } from '../lib/queue.ts';
 import { BgpPeerReconciler } from './bgp-peer/reconciler.ts';
-import { BindingReconciler } from './binding/reconciler.ts';
+import { RecordWriter } from './binding/writer.ts';
 import { Acknowledgements } from './cache/acknowledgements.ts';
 import { Cluster } from './cache/cluster.ts';
-import { ClaimReconciler } from './claim/reconciler.ts';
 import type { Context, ControllerSettings } from './context.ts';
 import { DhcpLeaseReconciler } from './dhcp-lease/reconciler.ts';
 import { EgressReconciler } from './egress/reconciler.ts';
 import { ExternalIpam } from './ipam/external-ipam.ts';
-import { LeaderLease } from './leader-lease.ts';
 import { reportCluster } from './metrics.ts';
 import { NodeReconciler } from './node/reconciler.ts';
+import { loadLedger } from './plan/load.ts';
+import { Planner } from './plan/reconciler.ts';
 import { PodReconciler } from './pod/reconciler.ts';
 import { PoolReconciler } from './pool/reconciler.ts';
 import { RebalanceReconciler } from './rebalance/reconciler.ts';
+import { ClaimReporter } from './report/reconciler.ts';
 import { ServiceReconciler } from './service/reconciler.ts';
 
 /** Requests in flight for each kind: enough to hide the API server's latency, and few enough not to crowd it. */
 const WORKERS = 8;
+/** No packet waits for a claim's status, so it gets less of a busy API server than the record does. */
+const REPORT_WORKERS = 2;
 
 /** Stands for election. Each term starts from complete lists, and leaves nothing to the next. */
 export class Controller extends BerthOperator {
   readonly #settings: ControllerSettings;
   readonly #election: Election;
-  #term?: { signal: AbortSignal; lease: LeaderLease; listed: boolean };
+  #term?: { signal: AbortSignal; listed: boolean };
 
   constructor(settings: ControllerSettings, log: Logger) {
     super(settings, log);
@@ -42,14 +44,7 @@ export class Controller extends BerthOperator {
   }
 
   protected init(): Promise<void> {
-    const candidacy = new AbortController();
-    const resign = async (): Promise<void> => {
-      await once(this.signal, 'abort');
-      if (this.#term?.signal.aborted === false) await this.#term.lease.withdraw();
-      candidacy.abort();
-    };
-    void resign();
-    this.inBackground(this.#election.run((term) => void this.#lead(term), candidacy.signal));
+    this.inBackground(this.#election.run((term) => void this.#lead(term), this.signal));
     return Promise.resolve();
   }
 
@@ -61,38 +56,28 @@ export class Controller extends BerthOperator {
   async #lead(term: Term): Promise<void> {
     const [log, settings] = [this.log, this.#settings];
     const { client, follow } = this.connect({ signal: term.signal, beforeWrite: term.assertCurrent });
-    const current = { signal: term.signal, lease: new LeaderLease(this.leaseClient, settings, log), listed: false };
-    this.#term = current;
-    current.lease.hold(AbortSignal.any([term.signal, this.signal]));
-
-    const queue = (name: string): Queue => new Queue(name, WORKERS, log);
-    const [cluster, claimQueue, releasing] = [new Cluster(), queue('claims'), new Set<string>()];
-    const context: Context = {
-      settings,
-      term,
-      log,
-      client,
-      events: new Events(client, 'berth-controller', log),
-      cluster,
-      acknowledgements: new Acknowledgements(cluster),
-      undecided: { has: (key) => claimQueue.isBusyWith(key) },
-      releasing,
-    };
+    const current = (this.#term = { signal: term.signal, listed: false as boolean });
+    const queue = (name: string, workers = WORKERS): Queue => new Queue(name, workers, log);
+    const [cluster, events] = [new Cluster(), new Events(client, 'berth-controller', log)];
+    const acknowledgements = new Acknowledgements(cluster);
+    const context: Context = { settings, term, log, client, events, cluster, acknowledgements };
     const ipam = new ExternalIpam(context);
     const reconcilers = [
-      new NodeReconciler(context, queue('leases')),
-      new ClaimReconciler(context, claimQueue, ipam),
       new ServiceReconciler(context, queue('services')),
       new PodReconciler(context, queue('pods')),
+      new Planner(context, queue('plans'), ipam),
+      new RecordWriter(context, queue('bindings'), ipam),
+      new ClaimReporter(context, queue('claims', REPORT_WORKERS)),
+      new NodeReconciler(context, queue('leases')),
       new PoolReconciler(context, queue('pools'), ipam),
       new EgressReconciler(context, queue('egress')),
       new DhcpLeaseReconciler(context, queue('dhcp-leases')),
       new BgpPeerReconciler(context, queue('bgp-peers')),
       new RebalanceReconciler(context, queue('rebalance')),
-      new BindingReconciler(context, { update: queue('bindings'), create: queue('new-bindings') }, ipam, releasing),
     ];
 
     await cluster.follow(follow, settings.namespace);
+    loadLedger(cluster);
     current.listed = true;
     log.info('the lists are complete; reconciling');
     reportCluster(cluster, term.signal);

@@ -1,17 +1,15 @@
 import { setMaxListeners } from 'node:events';
 import type { Server } from 'node:http';
 import framework, { type ResourceEvent, ResourceEventType, ResourceMetaImpl } from '@dot-i/k8s-operator';
-import { apiVersionOf, type Kind } from '../api/kinds.ts';
 import type { Resource } from '../api/kubernetes.ts';
-import { Client, type ClientOptions } from './client.ts';
+import { Client, type ClientOptions, type Scope } from './client.ts';
 import { type HealthAddress, serveHealth } from '../lib/health.ts';
 // Makes the framework merge KUBECONFIG as kubectl does.
 import './kubeconfig.ts';
 import type { Logger } from '../lib/log.ts';
-import { Queue } from '../lib/queue.ts';
-import { Store } from './store.ts';
+import type { Store } from './store.ts';
 import { Transport } from './transport.ts';
-import { Watch, type WatchScope } from './watch.ts';
+import { type OnWatchEvent, Watch } from './watch.ts';
 
 // It is a CommonJS module, whose default export some loaders unwrap and others do not.
 const Operator = framework.default ?? framework;
@@ -26,11 +24,19 @@ export interface OperatorSettings {
 }
 
 /** Starts a watch that fills the store, and resolves at its first complete list. `until` ends it early. */
-export type Follow = <T extends Resource>(store: Store<T>, scope?: WatchScope, until?: AbortSignal) => Promise<void>;
+export type Follow = <T extends Resource>(store: Store<T>, scope?: Scope, until?: AbortSignal) => Promise<void>;
+
+/** What the framework's own watch lacks. */
+interface Supervision<T extends Resource> {
+  /** It gets each complete list, and so finds what was deleted while no watch ran. */
+  store: Store<T>;
+  selectors: Omit<Scope, 'namespace'>;
+  signal: AbortSignal;
+}
 
 /**
- * The base of the controller and the agent. It keeps the framework's life cycle, kubeconfig and logger, and replaces
- * its watches, which end the process on an error and miss deletions. None of the framework's write helpers is used:
+ * The base of the controller and the agent. It keeps the framework's life cycle, kubeconfig, logger and events, and
+ * supervises its watches, which would end the process on an error and miss deletions. None of the framework's write helpers is used:
  * they only log a failure.
  */
 export abstract class BerthOperator extends Operator {
@@ -84,40 +90,37 @@ export abstract class BerthOperator extends Operator {
   protected connect(options: ClientOptions & { signal: AbortSignal }): { client: Client; follow: Follow } {
     setMaxListeners(0, options.signal);
     const client = new Client(this.#transport, options);
-    const follow: Follow = (store, scope = {}, until) => {
+    const follow: Follow = (store, { namespace, ...selectors } = {}, until) => {
+      const { group, version, plural } = store.kind;
       const signal = until ? AbortSignal.any([options.signal, until]) : options.signal;
-      void new Watch(new Client(this.#transport, { ...options, signal }), store, scope).run(this.log, signal);
-      return store.listed;
+      const onEvent = ({ type, object }: ResourceEvent): Promise<void> =>
+        Promise.resolve(store.apply(object as never, type === ResourceEventType.Deleted));
+      return this.watchResource(group, version, plural, onEvent, namespace, { store, selectors, signal });
     };
     return { client, follow };
   }
 
-  /** The framework's way to watch, made safe: supervised, keyed, retried, and resolved at the first complete list. */
-  protected override async watchResource(
+  /** The framework's way to watch, made safe. It never gives up, and resolves at the first complete list. */
+  protected override watchResource<T extends Resource>(
     group: string,
     version: string,
     plural: string,
     onEvent: (event: ResourceEvent) => Promise<void>,
     namespace?: string,
+    supervision?: Supervision<T>,
   ): Promise<void> {
-    const kind: Kind = { group, version, plural, kind: plural };
-    const store = new Store(kind);
-    const queue = new Queue(plural, 1, this.log);
-    const latest = new Map<string, ResourceEvent>();
-    store.onChange((key, now, before) => {
-      const object = { apiVersion: apiVersionOf(kind), kind: plural, ...(now ?? before) } as ResourceEvent['object'];
-      // An object is new to the handler until that has taken its first event.
-      const isNew = before?.metadata.uid !== now?.metadata.uid || latest.get(key)?.type === ResourceEventType.Added;
-      const changed = isNew ? ResourceEventType.Added : ResourceEventType.Modified;
-      const type = now ? changed : ResourceEventType.Deleted;
-      latest.set(key, { type, object, meta: ResourceMetaImpl.createWithPlural(plural, object) });
-      queue.add(key);
-    });
-    queue.start(async (key) => {
-      const event = latest.get(key);
-      if (event) await onEvent(event);
-      if (latest.get(key) === event) latest.delete(key);
-    }, this.signal);
-    await this.connect({ signal: this.signal }).follow(store, { namespace });
+    if (!supervision) throw new Error(`a watch of ${plural} in ${group}/${version} needs a store; use follow`);
+    const { store, selectors, signal } = supervision;
+    const tell: OnWatchEvent<T> = (type, resource) => {
+      const object = resource as unknown as ResourceEvent['object'];
+      return onEvent({
+        type: type as ResourceEventType,
+        object,
+        meta: ResourceMetaImpl.createWithPlural(plural, object),
+      });
+    };
+    const client = new Client(this.#transport, { signal });
+    void new Watch(client, store, { namespace, ...selectors }, tell).run(this.log, signal);
+    return store.listed;
   }
 }

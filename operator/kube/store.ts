@@ -1,71 +1,23 @@
 import type { Kind } from '../api/kinds.ts';
 import { keyOf, type Resource, versionOf } from '../api/kubernetes.ts';
-import { SetMap } from '../lib/set-map.ts';
-
-export type Listener<T> = (key: string, now: T | undefined, before: T | undefined) => void;
+import { ObservedMap } from '../lib/observed-map.ts';
 
 /** The cached objects of one kind. A watch fills it, and a process's own writes show in it at once. */
-export class Store<T extends Resource> {
+export class Store<T extends Resource> extends ObservedMap<T> {
   readonly kind: Kind<T>;
   /** Resolves once the first complete list is in. */
   readonly listed: Promise<void>;
   /** Every change up to this version is in the store. Zero until the first complete list. */
   version = 0n;
-  readonly #objects = new Map<string, T>();
-  readonly #listeners: Listener<T>[] = [];
-  readonly #arrivals = new SetMap<string, (object: T) => void>();
   readonly #keep: (object: T) => T;
   #markListed!: () => void;
 
   /** `keep` cuts an object down to the fields in use. */
   constructor(kind: Kind<T>, keep: (object: T) => T = (object) => object) {
+    super();
     this.kind = kind;
     this.#keep = keep;
     this.listed = new Promise((resolve) => (this.#markListed = resolve));
-  }
-
-  get size(): number {
-    return this.#objects.size;
-  }
-
-  get(key: string): T | undefined {
-    return this.#objects.get(key);
-  }
-
-  values(): T[] {
-    return [...this.#objects.values()];
-  }
-
-  keys(): string[] {
-    return [...this.#objects.keys()];
-  }
-
-  onChange(listener: Listener<T>): void {
-    this.#listeners.push(listener);
-  }
-
-  /** The next version of an object to enter the store, or nothing after that long. */
-  arrival(key: string, ms: number): Promise<T | undefined> {
-    return new Promise((resolve) => {
-      const end = (object?: T): void => {
-        clearTimeout(timer);
-        this.#arrivals.delete(key, end);
-        resolve(object);
-      };
-      const timer = setTimeout(end, ms).unref();
-      this.#arrivals.add(key, end);
-    });
-  }
-
-  /** Adds an index, and returns its lookup. Call it before the store fills. */
-  index(termOf: (object: T) => string | undefined): (term: string) => T[] {
-    const keys = new SetMap<string, string>();
-    this.onChange((key, now, before) => {
-      const [oldTerm, term] = [before && termOf(before), now && termOf(now)];
-      if (oldTerm !== undefined) keys.delete(oldTerm, key);
-      if (term !== undefined) keys.add(term, key);
-    });
-    return (term) => keys.get(term).flatMap((key) => this.get(key) ?? []);
   }
 
   /** Takes the reply to a read or a write, unless the watch has passed it: the object may be deleted by now. */
@@ -103,17 +55,12 @@ export class Store<T extends Resource> {
 
   #put(object: T, evenIfOlder = false): void {
     const key = keyOf(object.metadata);
-    const before = this.#objects.get(key);
-    if (before && !evenIfOlder && versionOf(before) >= versionOf(object)) return;
-    this.#objects.set(key, object);
-    for (const listener of this.#listeners) listener(key, object, before);
-    for (const tell of this.#arrivals.get(key)) tell(object);
+    const before = this.get(key);
+    if (!before || evenIfOlder || versionOf(before) < versionOf(object)) this.put(key, object);
   }
 
   #remove(key: string, upTo: bigint | undefined): void {
-    const before = this.#objects.get(key);
-    if (!before || (upTo !== undefined && versionOf(before) > upTo)) return;
-    this.#objects.delete(key);
-    for (const listener of this.#listeners) listener(key, undefined, before);
+    const before = this.get(key);
+    if (before && (upTo === undefined || versionOf(before) <= upTo)) this.put(key, undefined);
   }
 }

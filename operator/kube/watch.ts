@@ -23,24 +23,22 @@ function positionAfter(error: unknown, before: Position): Position {
   return hasStatus(error, 429) ? before : 'doubtful';
 }
 
-export interface WatchScope extends Scope {
-  /** Until the kind exists and may be listed, it counts as having no objects. */
-  optional?: boolean;
-}
+/** Takes one object's change. A complete list and a bookmark go straight to the store. */
+export type OnWatchEvent<T> = (type: 'ADDED' | 'MODIFIED' | 'DELETED', object: T) => Promise<void> | void;
 
 /** Keeps a store current: lists, then watches, and after a failure resumes wherever the server still can. */
 export class Watch<T extends Resource> {
   readonly #client: Client;
   readonly #store: Store<T>;
   readonly #scope: Scope;
-  readonly #optional?: boolean;
+  readonly #onEvent: OnWatchEvent<T>;
   #failures = 0;
   /** How long the server asked to be left alone, in the error that ended the watch. */
   #pauseMs = 0;
   #currentAt = performance.now();
 
-  constructor(client: Client, store: Store<T>, { optional, ...scope }: WatchScope) {
-    this.#optional = optional;
+  constructor(client: Client, store: Store<T>, scope: Scope, onEvent: OnWatchEvent<T>) {
+    this.#onEvent = onEvent;
     this.#client = client;
     this.#store = store;
     this.#scope = scope;
@@ -64,7 +62,6 @@ export class Watch<T extends Resource> {
       } catch (error) {
         if (signal.aborted) return;
         position = positionAfter(error, position);
-        if (this.#optional && this.#store.version === 0n && hasStatus(error, 403, 404)) this.#store.replace([], 0n);
         const expired = hasStatus(error, 410);
         const details = { kind: this.#store.kind.plural, error: messageOf(error) };
         log.log(expired ? 'debug' : 'warn', 'watch failed, and will start again', details);
@@ -107,19 +104,19 @@ export class Watch<T extends Resource> {
     for await (const chunk of stream.setEncoding('utf8')) {
       const lines = (partial + (chunk as string)).split('\n');
       partial = lines.pop() ?? '';
-      for (const line of lines) this.#take(JSON.parse(line) as WatchEvent<T>);
+      for (const line of lines) await this.#take(JSON.parse(line) as WatchEvent<T>);
       this.#currentAt = performance.now();
     }
     if (performance.now() - started < 1000) throw new Error('the server closed the watch at once');
     this.#failures = 0;
   }
 
-  #take(event: WatchEvent<T>): void {
+  #take(event: WatchEvent<T>): Promise<void> | void {
     if (event.type === 'ERROR') {
       this.#pauseMs = (event.object.details?.retryAfterSeconds ?? 0) * 1000;
       throw new ApiError(event.object.code, event.object.message);
     }
-    if (event.type === 'BOOKMARK') this.#store.version = BigInt(event.object.metadata.resourceVersion);
-    else this.#store.apply(event.object, event.type === 'DELETED');
+    if (event.type !== 'BOOKMARK') return this.#onEvent(event.type, event.object);
+    this.#store.version = BigInt(event.object.metadata.resourceVersion);
   }
 }

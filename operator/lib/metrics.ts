@@ -7,15 +7,20 @@ export type Reading = [labels: Record<string, string>, value: number];
 export class Scraped {
   readonly #sources = new Set<() => Reading[]>();
 
-  constructor(name: string, help: string, labelNames: string[] = []) {
+  /** Readings with equal labels are combined, by default into their sum. */
+  constructor(name: string, help: string, labelNames: string[] = [], combine = (a: number, b: number) => a + b) {
     const collect = (): void => {
       metric.reset();
-      for (const read of this.#sources) for (const [labels, value] of read()) metric.inc(labels, value);
+      const series = new Map<string, Reading>();
+      for (const [labels, value] of [...this.#sources].flatMap((read) => read())) {
+        const key = JSON.stringify(labels);
+        series.set(key, [labels, series.has(key) ? combine(series.get(key)![1], value) : value]);
+      }
+      for (const [labels, value] of series.values()) metric.inc(labels, value);
     };
     const metric = new (name.endsWith('_total') ? Counter : Gauge)({ name, help, labelNames, collect });
   }
 
-  /** Readings with equal labels add up. */
   from(read: () => Reading[], signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#sources.add(read);
@@ -29,6 +34,7 @@ export const cacheAge = new Scraped(
   'berth_cache_age_seconds',
   'Time since the API server last showed a cache to be current. It stays under 35 on a quiet cluster.',
   ['kind', 'selector'],
+  Math.max,
 );
 
 export const reconcileSeconds = new Histogram({

@@ -66,11 +66,6 @@ export class Queue {
     signal.addEventListener('abort', () => clearInterval(timer));
   }
 
-  /** Whether the key is waiting, running or due for a retry. */
-  isBusyWith(key: string): boolean {
-    return this.#waiting.has(key) || this.#running.has(key) || this.#failures.has(key);
-  }
-
   // Never runs a reconciler inside the caller, which may be halfway through updating a cache.
   #schedule(): void {
     if (this.#scheduled) return;

@@ -3,13 +3,12 @@ import { addressOf } from '../../operator/api/values/address.ts';
 import { LIMITS } from '../../operator/api/limits.ts';
 import { readPod } from '../../operator/api/requests/pod-request.ts';
 import { readService } from '../../operator/api/requests/service-request.ts';
-import { decide } from '../../operator/controller/claim/decision.ts';
 import { Cluster } from '../../operator/controller/cache/cluster.ts';
-import { decidedStatus } from '../../operator/controller/claim/decided-status.ts';
+import { planClaim } from '../../operator/controller/plan/claim-plan.ts';
 import { isOutdated } from '../../operator/controller/origin/generated-claims.ts';
 import { PoolSession } from '../../operator/controller/ipam/pool-session.ts';
 import { allocate } from '../../operator/core/ipam/allocation.ts';
-import { serviceBackends } from '../../operator/core/forwarding/endpoints.ts';
+import { referenceTo, serviceBackends } from '../../operator/core/forwarding/endpoints.ts';
 import { allocatePod } from '../../operator/core/podports/pod-allocation.ts';
 import { usageOf } from '../../operator/core/pools/capacity.ts';
 import { readSourceRanges } from '../../operator/core/forwarding/source-ranges.ts';
@@ -68,7 +67,7 @@ function sharer(others) {
 function backends(count) {
   const service = { metadata: { uid: 'web' }, spec: { ports: ports(1) } };
   const endpoints = list(count, (index) => ({ addresses: [grantOn(index).address.text] }));
-  return () => serviceBackends(service, [{ ports: ports(1), endpoints }], ports(1));
+  return () => serviceBackends(referenceTo(service, ports(1)), [{ ports: ports(1), endpoints }]);
 }
 
 /** One audit of a source, and the pass over its VipBindings that follows while none of them names its record. */
@@ -88,7 +87,7 @@ const BLOCKED = list(4090, (index) => 20000 + Math.floor((index * 10_000) / 4090
 const SINGLES = list(LIMITS.portsPerPod, (index) => `${2 * index + 1}/UDP`).join();
 const cidrs = (length) => list(length, (index) => `2001:db8:${hex(index + 1)}::/64`);
 
-/** All that the claims' reconciler does in one go, for a Service that is at every limit at once. */
+/** All that the planner does in one go, for a Service that is at every limit at once. */
 function wholeClaim() {
   const cluster = new Cluster();
   const context = { cluster, settings: {} };
@@ -104,11 +103,10 @@ function wholeClaim() {
   cluster.services.apply(service);
   cluster.slices.apply({ metadata: { ...service.metadata, labels }, addressType: 'IPv4', ports: ports(1), endpoints });
   cluster.claims.apply(claim);
-  const claimState = cluster.allocations.claim('default/web');
   return () => {
     isOutdated(claim, context);
-    const status = decidedStatus(claim, claimState, decide(claim, claimState, cluster.inventory, context), context);
-    JSON.stringify({ ...claim, status });
+    const plan = planClaim(claim, undefined, () => cluster.inventory, context);
+    JSON.stringify(cluster.ledger.entryFor(plan, plan.state.grants[0].address));
   };
 }
 

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { until } from '../lab/shell.ts';
 import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
-import { agentsReport, api, BEHIND_N3, lab, leasesAre, POOL, recordMoves, serve, useCluster } from './fixture.ts';
+import { agentsReport, api, BEHIND_N3, lab, POOL, recordMoves, serve, useCluster } from './fixture.ts';
 
 describe("deleting Berth's own objects", () => {
   useCluster();
@@ -16,7 +16,7 @@ describe("deleting Berth's own objects", () => {
     await lab.kubectl('delete', 'leases', '--all', '--namespace=berth-system', '--wait=false');
     await lab.kubectl('delete', 'berthnodes', '--all', '--wait=false');
     await agentsReport('eth0');
-    await leasesAre('heartbeat', false);
+    await until('the Leases', async () => (await api.list('lease', 'berth.dev/agent')).length === 3);
     await sleep(2000);
     expect([await Promise.all(flows.map((flow) => flow.stop())), moves()]).to.deep.equal([[0, 0], []]);
   });

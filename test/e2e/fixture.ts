@@ -120,14 +120,6 @@ export const agentsReport = (text, expected = true) =>
     return reports.length === NODES.length && reports.every((report) => report.includes(text) === expected);
   });
 
-/** Waits until every agent's Lease has this label, and does or does not carry the report. */
-export const leasesAre = (label, withReport) =>
-  until(`Leases that are ${label}`, async () => {
-    const leases = await api.list('lease', `berth.dev/agent=${label}`);
-    const reports = leases.map(({ metadata }) => !!metadata.annotations?.['berth.dev/report']);
-    return expect(reports).to.deep.equal(NODES.map(() => withReport));
-  });
-
 /** Records every addition and removal of these addresses on any node. The returned function lists them. */
 export async function recordMoves(vips) {
   const name = (node) => `monitor-${node}-${Date.now()}`;

@@ -1,6 +1,7 @@
 // Writes Nodes, BerthNodes, Leases and VipBinding statuses as agents would, so that a test decides what each node knows.
 import { expect } from 'chai';
 import { parsePrefixed } from '../../operator/api/values/address.ts';
+import { encodeAcknowledgement } from '../../operator/api/acknowledgement.ts';
 import { agentLeaseName, encodeReport } from '../../operator/api/agent-report.ts';
 import { findCondition } from '../../operator/api/conditions.ts';
 import { Kinds } from '../../operator/api/kinds.ts';
@@ -14,25 +15,19 @@ export const EVERYTHING = 2n ** 62n;
 export const leaseOf = (node) => `berth-system/${agentLeaseName(node)}`;
 
 /**
- * Reports for `n1`, `n2` or `n3`, and renews its Lease. By default the agent has applied every claim, and no VipBinding.
- * With `appliedBindings: undefined` it is one of the first release, which reports in the Lease.
+ * Reports for `n1`, `n2` or `n3`, and renews its Lease. By default the agent has applied every entry, and has obeyed no
+ * change of an address's nodes.
  */
-export async function report(node, { seconds = 300, ...facts } = {}) {
+export async function report(node, { seconds = 300, entries = EVERYTHING, obeyed = 0n, ...facts } = {}) {
   const number = node.slice(1);
   const addresses = [parsePrefixed(`192.0.2.20${number}/24`)];
   const links = [{ name: 'eth0', mac: `02:00:00:00:00:0${number}`, carrier: true, addresses, gateways: [] }];
-  const usual = { links, applied: EVERYTHING, appliedBindings: 0n, proxy: true, refusals: [], hazards: {} };
-  const status = encodeReport({ ...usual, ...facts });
-  const isOld = status.appliedBindings === undefined;
-  if (!isOld) {
-    const { metadata } = (await api.get('berthNode', node)) ?? (await api.create('berthNode', node));
-    await api.client.replace(Kinds.berthNode, { metadata, status }, 'status');
-  }
+  const status = encodeReport({ links, proxy: true, refusals: [], hazards: {}, ...facts });
+  const { metadata } = (await api.get('berthNode', node)) ?? (await api.create('berthNode', node));
+  await api.client.replace(Kinds.berthNode, { metadata, status }, 'status');
+  const annotations = encodeAcknowledgement({ addresses: obeyed, bindings: entries, pages: entries, report: 0n });
   const lease = {
-    metadata: {
-      labels: { 'berth.dev/agent': isOld ? 'true' : 'heartbeat' },
-      annotations: isOld ? { 'berth.dev/report': JSON.stringify(status) } : undefined,
-    },
+    metadata: { labels: { 'berth.dev/agent': 'heartbeat' }, annotations },
     spec: { holderIdentity: node, leaseDurationSeconds: seconds, renewTime: microTime(new Date()) },
   };
   const exists = await api.get('lease', leaseOf(node));
@@ -48,8 +43,8 @@ export async function addNodes(nodes, facts) {
 
 /** Reports that the nodes have obeyed the VipBinding as it is now. */
 export async function acknowledge(vip, ...nodes) {
-  const appliedBindings = BigInt((await api.get('binding', vip)).metadata.resourceVersion);
-  for (const node of nodes) await report(node, { appliedBindings });
+  const obeyed = BigInt((await api.get('binding', vip)).metadata.resourceVersion);
+  for (const node of nodes) await report(node, { obeyed });
 }
 
 /** Waits for the VipBinding's nodes, the holder first, and returns it. */

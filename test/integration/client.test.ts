@@ -10,7 +10,7 @@ import { createLogger } from '../../operator/lib/log.ts';
 import { BerthOperator } from '../../operator/kube/operator.ts';
 import { Store } from '../../operator/kube/store.ts';
 import { Transport } from '../../operator/kube/transport.ts';
-import { Watch } from '../../operator/kube/watch.ts';
+import { watchInto } from '../lab/clients/api.ts';
 import { berth } from '../lab/clients/cli.ts';
 import { killApi, kubeconfigFor, startApi } from '../lab/cluster/control-plane.ts';
 import { until } from '../lab/shell.ts';
@@ -60,7 +60,7 @@ describe('a watch', () => {
       });
       await once(gate.listen(0, '127.0.0.1'), 'listening');
       const client = new Client(transportTo(gate), { signal: stop.signal });
-      void new Watch(client, store, { namespace: 'default' }).run(createLogger('test', 'error'), stop.signal);
+      void watchInto(store, client, { namespace: 'default' }, stop.signal);
       await until('every fault', () => due.length === 0);
       await api.create('configMap', 'news');
       await until('the news', () => store.get('default/news') && requests.at(-1).watch);
@@ -119,27 +119,26 @@ describe('the operator base', () => {
     expect(await api.get('lease', 'edited')).to.equal(undefined);
   });
 
-  it("makes the framework's watchResource retry a handler, outlive the API server and see what was deleted", async () => {
-    const seen = [];
-    let failures = 1;
+  it("fills a store through the framework's watchResource, outlives the API server and sees what was deleted", async () => {
+    const [store, seen] = [new Store(Kinds.node), []];
     class Watcher extends BerthOperator {
       whyNotReady() {}
       init() {
-        return this.watchResource('', 'v1', 'nodes', async ({ type, meta, object }) => {
-          if (!object.metadata.labels?.edited || failures-- > 0) throw new Error('not yet');
-          seen.push(`${type} ${meta.name}`);
-        });
+        return this.connect({ signal: this.signal }).follow(store);
+      }
+      watchResource(group, version, plural, onEvent, ...rest) {
+        const note = (event) => (seen.push(`${event.type} ${event.meta.name}`), onEvent(event));
+        return super.watchResource(group, version, plural, note, ...rest);
       }
     }
     const watcher = new Watcher({ namespace: 'default' }, createLogger('test', 'error'));
-    await api.create('node', 'passing');
     await watcher.start();
-    await api.patch('node', 'passing', { metadata: { labels: { edited: 'true' } } });
-    await until('the retry', () => seen.includes('ADDED passing'));
+    await api.create('node', 'passing');
+    await until('the node', () => store.get('passing'));
     await killApi(lab);
     await startApi(lab);
     await until('the deletion', () => api.delete('node', 'passing').then(() => true));
-    await until('the event', () => seen.includes('DELETED passing'));
+    await until('its end', () => !store.get('passing'));
     await watcher.shutDown();
     expect(seen[0]).to.equal('ADDED passing');
   });

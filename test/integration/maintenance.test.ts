@@ -66,7 +66,7 @@ describe('berth drain', () => {
   useController();
 
   it('names what cannot move, gives up on a silent node, and can be run again', async () => {
-    await addNodes(['n1', 'n2'], { appliedBindings: EVERYTHING });
+    await addNodes(['n1', 'n2'], { obeyed: EVERYTHING });
     await serviceAt('web', '192.0.2.10');
     await serviceAt('pinned', '192.0.2.11', { 'pin-node': 'n1' });
     await assigned('192.0.2.10', 'n1', 'n2');

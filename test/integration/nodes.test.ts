@@ -82,15 +82,15 @@ describe("an agent's report", () => {
     expect(await placedAs(VIP, 'NoEligibleNode')).to.contain('n1 cannot install the guard (no nf_tables)');
   });
 
-  it("of a new holder, in the VipBinding, acknowledges just the claim's version that it names", async () => {
-    for (const node of NODES) await report(node, { applied: 0n });
+  it("that it has applied a claim's entry makes the claim Ready only if it is the holder's, and covers that version", async () => {
+    await report('n1', { entries: 0n });
     await api.create('claim', 'spare', { spec: {} });
-    const { metadata } = await api.claimWith('spare', 'Ready', 'Programming');
-    const tell = (appliedClaim) => api.patch('binding', VIP, { status: { appliedClaim } }, 'status');
+    const version = BigInt((await assigned(VIP, ...NODES)).metadata.resourceVersion);
     await hold(VIP);
-    await tell(`${metadata.resourceVersion}0`);
+    await report('n1', { entries: version - 1n });
     await converge();
-    await tell((await api.claimWith('spare', 'Ready', 'Programming')).metadata.resourceVersion);
+    await api.claimWith('spare', 'Ready', 'Programming');
+    await report('n1', { entries: version });
     await api.claimWith('spare', 'Ready', 'Reserved');
   });
 
@@ -103,10 +103,6 @@ describe("an agent's report", () => {
     await api.claimWith('game.pod', 'Ready', 'Programming');
     await acknowledge(VIP, 'n2');
     expect((await api.claimWith('game.pod', 'Ready', 'Serving')).status.forwarding.mode).to.equal('Direct');
-
-    await report('n3', { appliedBindings: undefined });
-    await runPod('on-old-agent', 'n3');
-    await api.claimWith('on-old-agent.pod', 'Ready', 'Serving');
   });
 
   it('is deleted with the Lease, once the node and its agent are both gone', async () => {

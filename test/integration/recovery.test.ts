@@ -16,7 +16,7 @@ import {
 
 const POOL = { addresses: ['192.0.2.10-192.0.2.19'], prefixLength: 'Interface' };
 const NODES = ['n1', 'n2', 'n3'];
-const IN_TOUCH = { appliedBindings: EVERYTHING };
+const IN_TOUCH = { obeyed: EVERYTHING };
 const ELECTION = 'kube-system/berth-controller';
 /** Not the pool's first, which a Service would also get by chance. */
 const VIP = '192.0.2.11';

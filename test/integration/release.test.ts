@@ -51,7 +51,7 @@ describe('a freed address', () => {
 
   it('costs two writes of its VipBinding when the nodes are in touch', async () => {
     await serve();
-    for (const node of ['n1', 'n2', 'n3']) await report(node, { appliedBindings: EVERYTHING });
+    for (const node of ['n1', 'n2', 'n3']) await report(node, { obeyed: EVERYTHING });
     const since = await converge();
     await api.delete('service', 'web');
     await freed(VIP);
@@ -83,9 +83,9 @@ describe('a freed address', () => {
     await freed(VIP);
   });
 
-  it('does not wait for a deleted Node, one that is out of service, or a live agent of the first release', async () => {
+  it('does not wait for a deleted Node, or one that is out of service', async () => {
     await serve();
-    await report('n3', { appliedBindings: undefined });
+    await report('n3', { obeyed: EVERYTHING });
     await release();
     await api.delete('node', 'n1');
     await taint('n2', 'node.kubernetes.io/out-of-service');

@@ -193,6 +193,23 @@ describe('Services', () => {
     await shows('k3s', '192.0.2.40');
   });
 
+  it("keep another load balancer's address that is in no pool, and are told how to have Berth adopt or replace it", async () => {
+    await stopControllers();
+    const kept = await api.create('service', 'kept', service());
+    await api.create('service', 'replaced', service());
+    await api.create('service', 'own', service({ vip: '203.0.113.3/32' }));
+    for (const [index, name] of ['kept', 'replaced', 'own'].entries()) await setIngress(name, `203.0.113.${index + 1}`);
+    await restartController();
+    expect(await api.eventOn(kept, 'ForeignAddress')).to.contain('add it to a VipPool to keep it');
+    await shows('own', '192.0.2.10');
+    await converge();
+    expect([await api.vipsOf('kept'), await api.vipsOf('replaced')]).to.deep.equal([['203.0.113.1'], ['203.0.113.2']]);
+    await api.annotate('service', 'replaced', { 'berth.dev/addresses': '192.0.2.15' });
+    await shows('replaced', '192.0.2.15');
+    await api.create('pool', 'theirs', { spec: { addresses: ['203.0.113.1'] } });
+    expect((await api.claimWith('kept', 'Allocated', 'Allocated')).status.summary.addresses).to.equal('203.0.113.1');
+  });
+
   it('keep the address behind a hostname when their claim is deleted by hand, and release it when they go', async () => {
     await serviceAt('first', '192.0.2.10');
     await api.create('service', 'web', service({ hostname: 'lb.example.com' }));
@@ -245,11 +262,11 @@ describe('Services', () => {
       await api.create('service', 'web', service());
       await shows('web', '192.0.2.10');
       await api.create('service', 'sharer', service({ 'sharing-key': 'both' }));
+      await shows('sharer', '192.0.2.11');
       await restartController();
-      await api.create('service', 'other', service());
-      expect(await until('an address', async () => (await api.vipsOf('other'))[0])).not.to.equal('192.0.2.10');
+      await api.create('service', 'other', service({ 'sharing-key': 'both' }, { ports: ports(81) }));
+      await shows('other', '192.0.2.11');
       expect((await api.get('claim', 'web')).status).to.equal(undefined);
-      expect(await api.vipsOf('sharer'), 'only a stored status records its key').to.deep.equal([]);
     } finally {
       await lab.kubectl('delete', 'validatingadmissionpolicybinding,validatingadmissionpolicy', metadata.name);
     }

@@ -5,7 +5,7 @@ import { addNodes, assigned, EVERYTHING, hold, report } from './agents.ts';
 import { api, lab, serviceAt, stopControllers, useController } from './fixture.ts';
 
 const VIP = '192.0.2.10';
-const IN_TOUCH = { appliedBindings: EVERYTHING };
+const IN_TOUCH = { obeyed: EVERYTHING };
 
 async function status() {
   const { code, stdout } = await berth(['status', '-A', '-o', 'json']);

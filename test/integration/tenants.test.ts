@@ -180,10 +180,9 @@ describe('a tenant', () => {
     expect(await api.eventOn(full, 'AnnotationsTooLarge')).to.contain('256 KiB');
   });
 
-  it('is told when a Service has more backends than its claim has room for, until it has fewer', async () => {
-    const completeness = async () =>
-      (await api.get('claim', 'wide')).status.conditions.find(({ type }) => type === 'BackendsComplete');
+  it('gets a status for a Service with more backends than a claim can list, and none of them is in the record', async () => {
     await serviceAt('wide', '192.0.2.10', { 'proxy-protocol': 'v2' }, { selector: undefined, ports: [ports(80)[0]] });
+    const { spec } = await api.get('binding', '192.0.2.10');
     for (let slice = 0; slice < 12; slice++) {
       await api.create('endpointSlice', `wide-${slice}`, {
         metadata: { labels: { 'kubernetes.io/service-name': 'wide' } },
@@ -192,11 +191,24 @@ describe('a tenant', () => {
         endpoints: list(1000, (index) => ({ addresses: [`10.${slice}.${index >> 8}.${index & 255}`] })),
       });
     }
-    const { status } = await api.claimWith('wide', 'BackendsComplete', 'TooManyBackends');
-    expect(status.backends.length).to.be.within(5000, 11_999);
-    expect((await completeness()).message).to.match(/^only \d+ backends get traffic/);
+    await converge();
+    expect((await api.get('claim', 'wide')).status.backends.length).to.be.within(5000, 11_999);
+    expect((await api.get('binding', '192.0.2.10')).spec).to.deep.equal(spec);
     for (let slice = 0; slice < 12; slice++) await api.delete('endpointSlice', `wide-${slice}`);
-    await until('the condition to go', async () => !(await completeness()));
+  });
+
+  it('is refused more proxied ports on one address than HAProxy can have, and large sharers go into pages', async () => {
+    const annotations = { 'sharing-key': 'k', 'proxy-protocol': 'v2' };
+    const tcpFrom = (first, count) => ({ ports: list(count, (index) => ports(first + index)[0]) });
+    await serviceAt('first', '192.0.2.10', annotations, tcpFrom(1, 2048));
+    await serviceAt('second', '192.0.2.10', annotations, tcpFrom(3000, 2048));
+    await api.create('service', 'third', service(annotations, tcpFrom(6000, 1)));
+    expect(messageOf(await allocated('third', 'InvalidRequest'))).to.contain(
+      '4097 proxied TCP ports; the limit is 4096',
+    );
+    expect(await api.list('page')).to.have.length.above(0);
+    await api.delete('service', 'second');
+    await shows('third', '192.0.2.10');
   });
 
   it('is told when a Service has more externalIPs than count as taken', async () => {
@@ -255,7 +267,7 @@ describe("somebody else's address", () => {
 
   it('is replaced unless it has been held, and the next leader knows of it and of the freed ones', async () => {
     const web = await serviceAt('web', '192.0.2.10');
-    await report('192.0.2.10', { conditions });
+    await report('192.0.2.10', { conditions, occupant: '02:00:00:00:00:01' });
     await shows('web', '192.0.2.11');
     expect(await api.eventOn(web, 'ForeignMAC')).to.contain('02:00:00:00:00:01');
     await report('192.0.2.11', { epoch: 0, conditions });

@@ -96,8 +96,12 @@ const SUITES: Record<string, Suite> = {
   },
   upgrade: {
     boot: (lab) => bootRelease(lab, FIRST_RELEASE, { podCores, proxyMode: 'iptables' }),
-    args: ['test/upgrade/*.test.ts', '--bail'],
+    args: ['test/upgrade/first-release.test.ts', '--bail'],
     secondRun: BASIC,
+  },
+  'upgrade-last': {
+    boot: (lab) => bootRelease(lab, LAST_RELEASE, { podCores }),
+    args: ['test/upgrade/last-release.test.ts', '--bail'],
   },
 };
 

@@ -18,8 +18,9 @@ describe('the project', () => {
       api: ['lib'],
       core: ['lib', 'api'],
       kube: ['lib', 'api'],
-      controller: ['lib', 'api', 'core', 'kube'],
-      agent: ['lib', 'api', 'core', 'kube'],
+      migrations: ['lib', 'api', 'core'],
+      controller: ['lib', 'api', 'core', 'kube', 'migrations'],
+      agent: ['lib', 'api', 'core', 'kube', 'migrations'],
       cli: ['lib', 'api', 'core', 'kube'],
     };
     const withoutIo = [
@@ -39,7 +40,7 @@ describe('the project', () => {
       const targets = [...read(join('operator', file)).matchAll(/(?:from |import\()'([^']+)'/g)].map(
         ([, target]) => target,
       );
-      const isPure = ['api', 'core'].includes(layer) || withoutIo.includes(file);
+      const isPure = ['api', 'core', 'migrations'].includes(layer) || withoutIo.includes(file);
       const isWrong = (target) => {
         if (!target.startsWith('.')) return isPure && !withoutIo.includes(target);
         const path = join(dirname(file), target);

@@ -18,7 +18,7 @@ rules:
   - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
   - { apiGroups: [berth.dev], resources: [vippools, bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, dhcpleases], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }
 ---
 {{ include "berth.binding" (list "ClusterRole" "berth-controller" "" "berth-controller" $namespace) }}
@@ -28,7 +28,6 @@ kind: Role
 metadata: { name: berth-controller, namespace: {{ $namespace }} }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-leader], verbs: [create, patch] }
   - { apiGroups: [""], resources: [secrets], verbs: [get] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [berth-bgp-passwords], verbs: [create, patch] }
 ---

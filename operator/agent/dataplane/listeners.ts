@@ -1,6 +1,6 @@
 /** Turns one claim's status into typed values. Only parsed addresses and numbers get into them, never its text. */
 import type { Link } from '../../api/agent-report.ts';
-import { type ClaimStatus, type Socket, socketsOf } from '../../api/claim.ts';
+import { type ClaimRules, type Socket, socketsOf } from '../../api/claim.ts';
 import { type Address, parseAddress, parseAddresses, parseRange, type Range } from '../../api/values/address.ts';
 import { hopTo } from '../../core/forwarding/tunnel.ts';
 import { merge } from '../../lib/intervals.ts';
@@ -37,7 +37,7 @@ export interface Forwarding {
 
 const ALL_UP: LivenessLookup = { livenessOf: () => 'up' };
 
-function throughTunnel({ backends, ...status }: ClaimStatus, links: Link[]): ClaimStatus {
+function throughTunnel({ backends, ...status }: ClaimRules, links: Link[]): ClaimRules {
   const hopFor = (text: string | undefined): string | undefined => {
     const via = parseAddress(text ?? '');
     return via && hopTo(via, links).text;
@@ -55,7 +55,7 @@ export interface Surroundings {
 
 export function forwardingOf(
   claim: string,
-  given: ClaimStatus,
+  given: ClaimRules,
   node: string,
   { evictions = ALL_UP, links = [], repliesBypassNat }: Surroundings = {},
 ): Forwarding {

@@ -1,5 +1,5 @@
 import { type Address, parseAddress } from '../../api/values/address.ts';
-import type { ActiveListener, Backend, ClaimStatus } from '../../api/claim.ts';
+import type { ActiveListener, Backend, ClaimRules } from '../../api/claim.ts';
 
 /** A backend, as one listener on one address reaches it. */
 export interface Target {
@@ -22,7 +22,7 @@ function addressesOf(backend: Backend): { address?: Address; via?: Address } {
   return parsed.get(backend)!;
 }
 
-export function targetsOf(status: ClaimStatus, vip: Address, listener: ActiveListener, node: string): Target[] {
+export function targetsOf(status: ClaimRules, vip: Address, listener: ActiveListener, node: string): Target[] {
   const targets = (status.backends ?? []).flatMap((backend): Target | [] => {
     const { address, via } = addressesOf(backend);
     const ports = status.portSets?.[backend.portSet ?? -1] ?? backend.ports;

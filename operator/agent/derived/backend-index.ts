@@ -1,4 +1,4 @@
-import type { ClaimStatus } from '../../api/claim.ts';
+import type { ClaimRules } from '../../api/claim.ts';
 import { FAMILIES, type Family, parseAddresses } from '../../api/values/address.ts';
 import { SetMap } from '../../lib/set-map.ts';
 
@@ -20,7 +20,7 @@ export class BackendIndex {
     return this.#claimsByNode.get(node);
   }
 
-  set(claim: string, { addresses = [], backends = [], forwarding, egress }: ClaimStatus = {}): void {
+  set(claim: string, { addresses = [], backends = [], forwarding, egress }: ClaimRules = {}): void {
     for (const node of this.#nodesByClaim.get(claim) ?? []) this.#claimsByNode.delete(node, claim);
     this.#nodesByClaim.delete(claim);
     for (const family of FAMILIES) this.#claimsByFamily.delete(family, claim);

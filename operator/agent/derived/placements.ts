@@ -1,5 +1,5 @@
 import { usesL2 } from '../../api/bgp.ts';
-import type { ClaimStatus } from '../../api/claim.ts';
+import type { ClaimRules } from '../../api/claim.ts';
 import { chooseLink } from '../../core/placement/links.ts';
 import { Counts } from '../../lib/counts.ts';
 import type { HostLink } from '../linux/inventory.ts';
@@ -64,7 +64,7 @@ export class Placements {
   }
 
   /** Returns the addresses whose placement has changed. */
-  setClaim(claim: string, status: ClaimStatus | undefined): string[] {
+  setClaim(claim: string, status: ClaimRules | undefined): string[] {
     const addresses = status?.addresses?.map(({ address }) => address) ?? [];
     for (const key of this.#addressesByClaim.get(claim) ?? []) this.#claimed.add(key, -1);
     for (const key of addresses) this.#claimed.add(key, 1);

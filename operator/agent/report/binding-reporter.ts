@@ -1,13 +1,10 @@
 import { addressOfBinding } from '../../api/values/address.ts';
-import { usesL2 } from '../../api/bgp.ts';
 import type { BindingStatus, VipBinding } from '../../api/binding.ts';
 import { type Verdict, withConditions } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { keyOf, versionOf } from '../../api/kubernetes.ts';
 import { type Outcome, Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import type { AddressStatus } from '../announce/announcer.ts';
-import { BurstDetector } from './burst-detector.ts';
 import type { ReportContext } from './context.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -19,9 +16,6 @@ const RELEASED_MS = 60_000;
 /** Two holders that reach the API server but not each other take turns no faster than this. */
 const CONTRADICT_MS = 5000;
 const LOOK_AGAIN = { againInMs: 100 };
-/** Not a valid name. It stands for the VipBindings that wait for the end of a burst. */
-const DEFERRED = '*';
-const DEFERRED_MS = 1000;
 
 /** Reports in each VipBinding's status whether this node holds it, or why it cannot. */
 export class BindingReporter {
@@ -30,10 +24,8 @@ export class BindingReporter {
   readonly #queue: Queue;
   /** Versions that a write has replaced. The watch brings the new one. */
   readonly #replaced = new WeakSet<VipBinding>();
-  readonly #burst = new BurstDetector();
   /** Those that this node holds or reports on. Whether it takes any other is told by `check`. */
   readonly #involved = new Set<string>();
-  readonly #deferred = new Set<string>();
   readonly #lostAt = new Map<string, number>();
   readonly #contradictedAt = new Map<string, number>();
 
@@ -48,9 +40,7 @@ export class BindingReporter {
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    const { bindings, listed } = this.#context.caches;
-    await listed;
-    bindings.onChange((_, __, before) => !before && this.#burst.note(performance.now()));
+    await this.#context.caches.listed;
     this.#queue.start((name) => this.#reconcile(name), signal);
   }
 
@@ -60,7 +50,6 @@ export class BindingReporter {
 
   async #reconcile(name: string): Promise<Outcome> {
     const { caches, node } = this.#context;
-    if (name === DEFERRED) return this.#resume();
     const address = caches.bindings.get(name) && addressOfBinding(name);
     const local = address && (await node.statusOf(address));
     const binding = caches.bindings.get(name);
@@ -73,12 +62,6 @@ export class BindingReporter {
     return local.is === 'holder' ? this.#reportHeld(binding, local) : this.#reportNotHeld(binding, local);
   }
 
-  #resume(): Outcome {
-    if (this.#burst.isOn(performance.now())) return { againInMs: DEFERRED_MS };
-    this.#queue.addAll(this.#deferred);
-    this.#deferred.clear();
-  }
-
   async #reportHeld(
     binding: VipBinding,
     { id, link, epoch, sure, vouched, stranger }: Extract<AddressStatus, { is: 'holder' }>,
@@ -86,16 +69,9 @@ export class BindingReporter {
     const { metadata, spec, status } = binding;
     // The epoch is still that of an earlier VipBinding for the address.
     if (id !== metadata.uid) return LOOK_AGAIN;
-    // This write and the one for Ready would hold up Services that have no address yet, and no packet waits for either.
-    const routine = spec.owner && !(spec.routing && usesL2(spec)) && !status && spec.nodes[0] === this.#node;
-    if (routine && this.#burst.isOn(performance.now())) {
-      this.#deferred.add(metadata.name);
-      return this.#queue.addLater(DEFERRED, DEFERRED_MS);
-    }
     const backends = this.#context.node.healthOn(addressOfBinding(metadata.name)!);
     const name = this.#context.node.links.find(({ index }) => index === link)?.name;
-    const appliedClaim = status?.node === this.#node ? status.appliedClaim : this.#appliedClaim(binding);
-    const report = { node: this.#node, interface: name, epoch, appliedClaim, backends: orAbsent(backends) };
+    const report = { node: this.#node, interface: name, epoch, backends: orAbsent(backends) };
     const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };
     const message = `${stranger} also answers for ${spec.address}, and may draw its clients away; find that machine and free the address`;
     const verdicts = {
@@ -114,13 +90,6 @@ export class BindingReporter {
     return this.#write(binding, report, verdicts);
   }
 
-  /** This saves a write of the BerthNode, which every agent would hear of. */
-  #appliedClaim({ spec: { owner } }: VipBinding): string | undefined {
-    const { caches, node } = this.#context;
-    const claim = owner && caches.claims.get(keyOf(owner));
-    return claim?.isAwaited && versionOf(claim) <= node.applied.claims ? claim.metadata.resourceVersion : undefined;
-  }
-
   async #reportNotHeld(binding: VipBinding, local: AddressStatus): Promise<Outcome> {
     const { metadata, spec, status } = binding;
     const wasMine = status?.node === this.#node;
@@ -132,7 +101,7 @@ export class BindingReporter {
     } else if (status?.node || spec.nodes[0] !== this.#node || local.is === 'none') return;
     return this.#write(
       binding,
-      { epoch: status?.epoch },
+      { epoch: status?.epoch, occupant: local.is === 'blocked' ? local.mac : undefined },
       { Ready: this.#whyNotHeld(spec.address, local), Uncontested: undefined },
     );
   }

@@ -3,13 +3,11 @@ import type { Client } from '../../kube/client.ts';
 import type { Logger } from '../../lib/log.ts';
 import type { LocalNode } from '../local-node.ts';
 import type { Caches } from '../sources/caches.ts';
-import type { DesiredState } from '../state/desired-state.ts';
 
 /** What the reporters share. Make them before the caches fill. */
 export interface ReportContext {
   settings: { nodeName: string; namespace: string; timings: Timings };
   node: LocalNode;
-  state: DesiredState;
   caches: Caches;
   client: Client;
   leaseClient: Client;

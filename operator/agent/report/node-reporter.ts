@@ -1,39 +1,37 @@
-import { type AgentReport, MOST_REFUSALS, encodeReport, reportOf } from '../../api/agent-report.ts';
+import { type Acknowledgement, NOTHING_APPLIED } from '../../api/acknowledgement.ts';
+import { type AgentReport, encodeReport, MOST_REFUSALS, reportOf } from '../../api/agent-report.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { hasStatus } from '../../kube/client.ts';
-import { messageOf } from '../../lib/log.ts';
-import { type Outcome, Queue } from '../../lib/queue.ts';
+import { versionOf } from '../../api/kubernetes.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
+import { Queue } from '../../lib/queue.ts';
+import { same } from '../../lib/same.ts';
 import { sleep } from '../../lib/waiting.ts';
+import type { RuleDirectory } from '../sources/rule-directory.ts';
 import { Awaited } from './awaited.ts';
 import type { ReportContext } from './context.ts';
-import { BATCH_MS, LeaseRenewer, type LeaseContent } from './heartbeat.ts';
-import { LeaseReaders } from './lease-readers.ts';
+import { BATCH_MS, LeaseRenewer } from './lease-renewer.ts';
 
-/** How long a missing definition or right is taken to stay missing. */
-const REFUSED_MS = 5000;
-
-/** Keeps the node's BerthNode and its Lease. The Lease has the report too while somebody can read it only there. */
+/** Keeps the node's facts in its BerthNode, and its acknowledgements in its Lease. */
 export class NodeReporter {
   readonly #context: ReportContext;
+  readonly #rules: RuleDirectory;
   readonly #queue: Queue;
   readonly #awaited: Awaited;
-  readonly #readers: LeaseReaders;
-  readonly #heartbeat: LeaseRenewer;
-  /** When the API server last refused the BerthNode, unless it has taken it since. */
-  #refusedAt?: number;
+  readonly #lease: LeaseRenewer;
+  #applied: Acknowledgement = NOTHING_APPLIED;
 
-  constructor(context: ReportContext) {
-    const { settings, caches, state, log } = context;
-    this.#context = context;
+  constructor(context: ReportContext, rules: RuleDirectory) {
+    const { settings, caches, log } = context;
+    [this.#context, this.#rules] = [context, rules];
     this.#queue = new Queue('report', 1, log);
-    this.#awaited = new Awaited(settings.nodeName, caches, () => state.touch());
-    this.#readers = new LeaseReaders(caches, () => this.check());
-    this.#heartbeat = new LeaseRenewer(context.leaseClient, settings, () => this.#leaseContent());
+    this.#awaited = new Awaited(settings.nodeName, caches, rules, () => this.check());
+    this.#lease = new LeaseRenewer(context.leaseClient, settings, () => this.#applied);
     caches.berthNodes.onChange((name) => name === settings.nodeName && this.check());
+    rules.onChange((_, now, before) => now?.endedPod !== before?.endedPod && this.check());
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    void this.#heartbeat.run(this.#context.log, signal);
+    void this.#lease.run(this.#context.log, signal);
     await this.#context.caches.berthNodes.listed;
     this.#queue.start(() => this.#reconcile(), signal);
     this.check();
@@ -41,9 +39,6 @@ export class NodeReporter {
 
   /** Writes whatever is news. */
   check(): void {
-    const [{ report, isOnlyReport }, { sent }] = [this.#leaseContent(), this.#heartbeat];
-    if (isOnlyReport !== sent?.isOnlyReport || (report && this.#awaited.isNews(report, sent.report)))
-      this.#heartbeat.hurry();
     this.#queue.add('node');
   }
 
@@ -52,33 +47,28 @@ export class NodeReporter {
     // Until an agent that has just started knows these, what the last one reported stands.
     const stored = caches.berthNodes.get(settings.nodeName)?.status;
     const { addresses = stored?.addresses, sessions = stored?.sessions, refusals, ...rest } = node.report();
-    return { ...rest, addresses, sessions: sessions?.[0] && sessions, refusals: refusals.slice(0, MOST_REFUSALS) };
+    const endedPods = this.#rules.isStarted ? orAbsent(this.#rules.endedPods) : stored?.endedPods;
+    return {
+      ...rest,
+      addresses,
+      sessions: sessions?.[0] && sessions,
+      refusals: refusals.slice(0, MOST_REFUSALS),
+      endedPods,
+    };
   }
 
-  #leaseContent(): LeaseContent {
-    const isOnlyReport = this.#refusedAt !== undefined;
-    return { isOnlyReport, report: isOnlyReport || this.#readers.mayExist ? this.#report() : undefined };
-  }
-
-  async #reconcile(): Promise<Outcome> {
-    const { settings, caches, client, log } = this.#context;
-    const pause = (this.#refusedAt ?? -Infinity) + REFUSED_MS - performance.now();
-    if (pause > 0) return { againInMs: pause };
-    const stored = caches.berthNodes.get(settings.nodeName);
-    const wasRefused = this.#refusedAt !== undefined;
-    if (!wasRefused && !this.#awaited.isNews(this.#report(), reportOf(undefined, stored))) return;
-    try {
-      const own = stored ?? (await client.create(Kinds.berthNode, { metadata: { name: settings.nodeName } }));
-      const draft = { metadata: own.metadata, status: encodeReport(this.#report()) };
-      caches.berthNodes.learn(await client.replace(Kinds.berthNode, draft, 'status'));
-      this.#refusedAt = undefined;
-    } catch (error) {
-      // One that has just been deleted is made anew once the watch tells of that.
-      if (!hasStatus(error, 403, ...(stored ? [] : [404]))) throw error;
-      if (!wasRefused) log.warn('cannot write the BerthNode, and reports in the Lease', { error: messageOf(error) });
-      this.#refusedAt = performance.now();
-    }
-    this.check();
-    await sleep(BATCH_MS);
+  /** An acknowledgement follows the facts that were found in applying it, such as a policy that HAProxy refuses. */
+  async #reconcile(): Promise<void> {
+    const { settings, caches, client, node } = this.#context;
+    const [report, applied] = [this.#report(), node.applied];
+    let own = caches.berthNodes.get(settings.nodeName);
+    const isNews = !same(report, reportOf(own));
+    own ??= await client.create(Kinds.berthNode, { metadata: { name: settings.nodeName } });
+    if (isNews)
+      own = await client.replace(Kinds.berthNode, { metadata: own.metadata, status: encodeReport(report) }, 'status');
+    caches.berthNodes.learn(own);
+    this.#applied = { ...applied, report: versionOf(own) };
+    if (this.#awaited.isNews(this.#applied, this.#lease.sent)) this.#lease.hurry();
+    if (isNews) await sleep(BATCH_MS);
   }
 }

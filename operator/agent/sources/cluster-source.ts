@@ -1,59 +1,116 @@
-import { keyOf } from '../../api/kubernetes.ts';
-import { addressOfBinding, bindingName } from '../../api/values/address.ts';
+import type { VipBinding } from '../../api/binding.ts';
+import { RECORD_FORMAT } from '../../api/entry.ts';
+import { type Address, addressOfBinding, bindingName } from '../../api/values/address.ts';
 import type { Logger } from '../../lib/log.ts';
-import { type DesiredState, OWN_NODE } from '../state/desired-state.ts';
-import { ownNodeOf, vipOf } from '../state/from-resources.ts';
+import { sleep } from '../../lib/waiting.ts';
+import { type DesiredState, OWN_NODE, type Vip } from '../state/desired-state.ts';
+import { ownNodeOf, peerOf, vipOf } from '../state/from-resources.ts';
 import type { Caches } from './caches.ts';
-import { PeerDirectory } from './peer-directory.ts';
+import { NodeDirectory } from './node-directory.ts';
 import { RouterDirectory } from './router-directory.ts';
+import { RuleDirectory } from './rule-directory.ts';
 import type { Source } from './source.ts';
+
+const FORMAT_POLL_MS = 200;
+
+function namedVipOf(binding: VipBinding): Vip | undefined {
+  const vip = vipOf(binding);
+  return vip && bindingName(vip.address) === binding.metadata.name ? vip : undefined;
+}
+
+/** A released VipBinding has no entries in any format. */
+const isReadable = (binding: VipBinding): boolean =>
+  binding.spec.format === RECORD_FORMAT || !!binding.spec.released || !namedVipOf(binding);
 
 /** Gives what the API server says, once all lists are complete, and then each change as it comes. */
 export class ClusterSource implements Source {
+  readonly rules: RuleDirectory;
+  /** Why the source gives nothing, although the API server answers. */
+  problem?: string;
   readonly #caches: Caches;
-  readonly #directory: PeerDirectory;
+  readonly #nodes: NodeDirectory;
   readonly #routers: RouterDirectory;
+  readonly #self: string;
   readonly #log: Logger;
   #state?: DesiredState;
 
   /** Make it before the caches fill. */
-  constructor(caches: Caches, own: { nodeName: string; graceMs: number }, log: Logger) {
-    this.#caches = caches;
-    this.#log = log;
-    this.#directory = new PeerDirectory(caches, own, (node) =>
-      this.#state?.set('peers', node, this.#directory.peers.get(node)),
-    );
+  constructor(caches: Caches, { nodeName, graceMs }: { nodeName: string; graceMs: number }, log: Logger) {
+    [this.#caches, this.#self, this.#log] = [caches, nodeName, log];
+    this.#nodes = new NodeDirectory(caches, graceMs);
+    this.rules = new RuleDirectory(caches, this.#nodes, nodeName);
     this.#routers = new RouterDirectory(caches, (name) =>
       this.#state?.set('routers', name, this.#routers.routers.get(name)),
     );
+    this.#nodes.onChange(
+      (name, node) => name !== nodeName && this.#state?.set('peers', name, node && peerOf(node.report)),
+    );
     // A deleted Node is most likely made again, and what it last said stands.
     caches.ownNode.onChange((_, node) => node && this.#state?.set('self', OWN_NODE, ownNodeOf(node)));
-    caches.claims.onChange((key, claim) => this.#state?.set('claims', key, claim?.status));
-    caches.bindings.onChange((name, binding) => {
+    this.rules.onChange((key, now, before) => {
+      const binding = caches.bindings.get(bindingName((now ?? before)!.stored.address));
+      if (!binding || isReadable(binding)) this.#state?.set('claims', key, now?.rules);
+    });
+    caches.bindings.onChange((name, binding, before) => {
       const address = this.#state && addressOfBinding(name);
-      if (address && bindingName(address) === name) this.#state?.set('vips', address.text, binding && vipOf(binding));
+      if (!address || bindingName(address) !== name) return;
+      if (binding && !isReadable(binding)) return this.#followKnown(this.#state!, address);
+      this.#state?.set('vips', address.text, binding && vipOf(binding));
+      // The rules were left as they were for as long as the VipBinding had another format.
+      if (before && !isReadable(before)) this.#replace(this.#state!);
     });
   }
 
-  async feed(state: DesiredState): Promise<void> {
-    const { bindings, claims, ownNode, listed } = this.#caches;
-    await listed;
+  async feed(state: DesiredState, signal: AbortSignal): Promise<void> {
+    await this.#caches.listed;
     this.#log.info('the lists are complete');
-    const vips = bindings.values().flatMap((binding) => {
-      const vip = vipOf(binding);
-      return vip && bindingName(vip.address) === binding.metadata.name ? vip : [];
-    });
+    await this.#awaitFormat(state, signal);
+    this.rules.start();
     this.#routers.recall(state.contents.routers);
+    this.#replace(state);
+    this.#state = state;
+  }
+
+  /** The rules in force stay until the controller has migrated every VipBinding, and its pages have arrived too. */
+  async #awaitFormat(state: DesiredState, signal: AbortSignal): Promise<void> {
+    const { bindings, records } = this.#caches;
+    if (bindings.values().every(isReadable)) return;
+    this.problem = `some VipBindings are not in format ${RECORD_FORMAT} yet; upgrade the controller`;
+    this.#log.warn('the rules stay as they are', { cause: this.problem });
+    const isMigrated = (binding: VipBinding): boolean =>
+      isReadable(binding) && records.pagesOf(binding.metadata.name).length >= (binding.spec.pages ?? 0);
+    while (!signal.aborted && !bindings.values().every(isMigrated)) {
+      for (const { address } of state.contents.vips.values()) this.#followKnown(state, address);
+      await sleep(FORMAT_POLL_MS, signal);
+    }
+    this.problem = undefined;
+  }
+
+  /** Moves and releases read alike in every format. The node takes no new address, as it would have no rules for it. */
+  #followKnown(state: DesiredState, address: Address): void {
+    const binding = this.#caches.bindings.get(bindingName(address));
+    const isKnown = binding && binding.metadata.uid === state.contents.vips.get(address.text)?.id;
+    state.set('vips', address.text, isKnown ? vipOf(binding) : undefined);
+  }
+
+  #replace(state: DesiredState): void {
+    const { bindings, pages, ownNode } = this.#caches;
+    if (!bindings.values().every(isReadable)) return;
+    const others = this.#nodes.keys().filter((name) => name !== this.#self);
     state.replace(
       {
-        vips: new Map(vips.map((vip) => [vip.address.text, vip])),
-        claims: new Map(claims.values().flatMap(({ metadata, status }) => (status ? [[keyOf(metadata), status]] : []))),
-        peers: this.#directory.peers,
+        vips: new Map(
+          bindings
+            .values()
+            .flatMap((binding) => namedVipOf(binding) ?? [])
+            .map((vip) => [vip.address.text, vip]),
+        ),
+        claims: new Map(this.rules.keys().map((key) => [key, this.rules.get(key)!.rules])),
+        peers: new Map(others.map((name) => [name, peerOf(this.#nodes.get(name)!.report)])),
         routers: this.#routers.routers,
         self: new Map(ownNode.values().map((node) => [OWN_NODE, ownNodeOf(node)])),
       },
-      () => ({ claims: claims.version, bindings: bindings.version }),
+      () => ({ bindings: bindings.version, pages: pages.version }),
     );
-    this.#state = state;
   }
 }

@@ -2,7 +2,7 @@
 import type { Link, SecondLinkReport } from '../../api/agent-report.ts';
 import type { Announce, PeerSpec, Routing } from '../../api/bgp.ts';
 import type { PortSlice } from '../../api/binding.ts';
-import type { ClaimStatus } from '../../api/claim.ts';
+import type { ClaimRules } from '../../api/claim.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
 import { same } from '../../lib/same.ts';
@@ -67,10 +67,10 @@ export interface Router {
 /** The one key of `self`. */
 export const OWN_NODE = 'node';
 
-/** VIPs go by their address, claims by `namespace/name`, and peers and routers by their name. */
+/** VIPs go by their address, a claim's rules by `entryKey` or by its name, and peers and routers by their name. */
 export interface Values {
   vips: Vip;
-  claims: ClaimStatus;
+  claims: ClaimRules;
   peers: Peer;
   routers: Router;
   self: OwnNode;
@@ -80,13 +80,13 @@ export type Contents = { [K in keyof Values]: Map<string, Values[K]> };
 /** `undefined` is a deletion. */
 export type Changes = { [K in keyof Values]: Map<string, Values[K] | undefined> };
 
-/** The versions of the claims and of the VipBindings. They are zero unless the source is the API server. */
+/** The versions of the VipBindings and of the pages. They are zero unless the source is the API server. */
 export interface Versions {
-  claims: bigint;
   bindings: bigint;
+  pages: bigint;
 }
 
-export const NO_VERSIONS: Versions = { claims: 0n, bindings: 0n };
+export const NO_VERSIONS: Versions = { bindings: 0n, pages: 0n };
 export const KINDS = ['vips', 'claims', 'peers', 'routers', 'self'] as const;
 
 export const noContents = (): Contents => ({
@@ -120,6 +120,11 @@ export class DesiredState {
     return !!this.#versions;
   }
 
+  /** How far the source has got, if the node has taken every change. */
+  get takenVersions(): Versions | undefined {
+    return KINDS.some((kind) => this.#maps[kind].hasChanges) ? undefined : this.#versions?.();
+  }
+
   get contents(): { [K in keyof Values]: ReadonlyMap<string, Values[K]> } {
     return this.#maps;
   }
@@ -131,7 +136,7 @@ export class DesiredState {
     if (value) map.set(key, value);
     else map.delete(key);
     if (kind === 'vips') this.listener?.onVip(value as Vip | undefined, before as Vip | undefined);
-    this.touch();
+    this.#touch();
   }
 
   /** Takes all that a source knows. `versions` tells how far the source has got at any later moment. */
@@ -140,12 +145,11 @@ export class DesiredState {
       for (const key of this.#maps[kind].keys()) if (!contents[kind].has(key)) this.set(kind, key, undefined);
       for (const [key, value] of contents[kind]) this.set(kind, key, value);
     }
-    if (!this.isComplete || versions() !== NO_VERSIONS) this.touch();
+    if (!this.isComplete || versions() !== NO_VERSIONS) this.#touch();
     this.#versions = versions;
   }
 
-  /** Has the node take the versions, although nothing may have changed. */
-  touch(): void {
+  #touch(): void {
     this.listener?.onChange();
   }
 

@@ -2,7 +2,6 @@
 import type { AgentReport } from '../../api/agent-report.ts';
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
-import type { ClaimStatus } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import type { Node } from '../../api/kubernetes.ts';
 import { addressOfBinding } from '../../api/values/address.ts';
@@ -33,24 +32,6 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
       announcementsPerSecond: spec.announcementsPerSecond,
       isHeld: (!usesL2(spec) || (status?.epoch !== undefined && !isForeign)) && spec.nodes.length > 0,
       released: spec.released,
-    }
-  );
-}
-
-/** Only what becomes a rule. A claim with no address has none. */
-export function rulesOf(status: ClaimStatus = {}): ClaimStatus | undefined {
-  const { addresses, listeners, sourceRanges, backends, portSets, forwarding, egress, policy, previousPolicy } = status;
-  return (
-    addresses && {
-      addresses: addresses.map(({ address, scheme }) => ({ address, scheme, pool: '' })),
-      listeners,
-      sourceRanges,
-      backends,
-      portSets,
-      egress,
-      policy,
-      previousPolicy,
-      forwarding: forwarding && { ...forwarding, reason: undefined },
     }
   );
 }

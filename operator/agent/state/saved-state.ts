@@ -2,14 +2,13 @@
 import { readFileSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { decodeLinks, encodeLinks, nodeOfLease, reportOf } from '../../api/agent-report.ts';
+import { decodeLinks, encodeLinks } from '../../api/agent-report.ts';
 import type { BerthNodeStatus } from '../../api/berth-node.ts';
-import type { VipBinding } from '../../api/binding.ts';
-import type { ClaimStatus, LoadBalancerClaim } from '../../api/claim.ts';
-import { keyOf, type Lease } from '../../api/kubernetes.ts';
+import type { ClaimRules } from '../../api/claim.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { type Entry, Journal } from '../../lib/journal.ts';
 import { Serial } from '../../lib/serial.ts';
+import { type FirstView, journalOfEpochs, journalOfView } from '../../migrations/state-files.ts';
 import {
   type Changes,
   type Contents,
@@ -20,16 +19,8 @@ import {
   type Router,
   type Vip,
 } from './desired-state.ts';
-import { peerOf, rulesOf, vipOf } from './from-resources.ts';
 
 const FORMAT = { json: 1, journal: 2 };
-
-/** `view.json`, which release 0.1.0 writes. */
-interface View {
-  bindings: VipBinding[];
-  claims: LoadBalancerClaim[];
-  leases: Lease[];
-}
 
 function* entriesOf({ vips, claims, peers, routers, self }: Changes | DesiredState['contents']): Generator<Entry> {
   for (const [key, vip] of vips) yield [`vip ${key}`, vip && { ...vip, address: undefined }];
@@ -44,7 +35,7 @@ function fromEntries(entries: Map<string, unknown>): Contents {
   for (const [name, value] of entries) {
     const [kind, key = ''] = name.split(' ');
     if (kind === 'vip') contents.vips.set(key, { ...(value as Vip), address: parseAddress(key)! });
-    if (kind === 'claim') contents.claims.set(key, value as ClaimStatus);
+    if (kind === 'claim') contents.claims.set(key, value as ClaimRules);
     if (kind === 'router') contents.routers.set(key, value as Router);
     if (kind === 'self') contents.self.set(key, value as OwnNode);
     if (kind === 'peer')
@@ -53,25 +44,11 @@ function fromEntries(entries: Map<string, unknown>): Contents {
   return contents;
 }
 
-function fromView({ bindings, claims, leases }: View, node: string): Contents {
-  const contents = noContents();
-  for (const vip of bindings.map(vipOf)) if (vip) contents.vips.set(vip.address.text, vip);
-  for (const { metadata, status } of claims) {
-    const rules = rulesOf(status);
-    if (rules) contents.claims.set(keyOf(metadata), rules);
-  }
-  for (const lease of leases) {
-    const report = reportOf(lease);
-    if (report && nodeOfLease(lease) !== node) contents.peers.set(nodeOfLease(lease), peerOf(report));
-  }
-  return contents;
-}
-
 /** No write blocks the thread. A file that is missing, damaged or of another format reads as nothing. */
 export class SavedState {
   readonly #directory: string;
   readonly #journals: Record<'view' | 'epochs', Journal>;
-  /** The files of release 0.1.0 that may still be there. One that is, is newer than its journal. */
+  /** The files of format 1 that may still be there. One that is, is newer than its journal. */
   readonly #superseded = new Set(['view', 'epochs']);
   readonly #serial = new Serial();
 
@@ -90,9 +67,7 @@ export class SavedState {
   }
 
   loadView(node: string): Contents | undefined {
-    const view = this.load<Partial<View>>('view');
-    if ([view?.bindings, view?.claims, view?.leases].every(Array.isArray)) return fromView(view as View, node);
-    const entries = this.#journals.view.read();
+    const entries = journalOfView(this.load<FirstView>('view') ?? {}, node) ?? this.#journals.view.read();
     return entries && fromEntries(entries);
   }
 
@@ -103,7 +78,7 @@ export class SavedState {
   /** The highest epoch that this node has acted on, by VipBinding UID. */
   loadEpochs(): Map<string, number> {
     const old = this.load<Record<string, number>>('epochs');
-    return old ? new Map(Object.entries(old)) : ((this.#journals.epochs.read() ?? new Map()) as Map<string, number>);
+    return old ? journalOfEpochs(old) : ((this.#journals.epochs.read() ?? new Map()) as Map<string, number>);
   }
 
   saveEpochs(changes: Map<string, number | undefined>, all: Map<string, number>): Promise<void> {
@@ -133,7 +108,7 @@ export class SavedState {
     return join(this.#directory, `${name}.json`);
   }
 
-  /** An outdated file is worse than none, also to the old agent that a rollback brings. */
+  /** A file of format 1 would outrank the journal, so it goes at the first write. */
   async #append(name: 'view' | 'epochs', changes: Entry[], all: () => Iterable<Entry>): Promise<void> {
     try {
       await this.#journals[name].write(changes, all);

@@ -65,6 +65,9 @@ export const berthNodeStatusSchema = z
       .describe("What the node's kernel cannot do.")
       .optional(),
     evicted: lines('The nodes that do not answer its heartbeats, and that it sends no connections to.').optional(),
+    endedPods: lines(
+      "The UIDs of the node's pods that have ended, and that other nodes still translate packets to.",
+    ).optional(),
     drained: z.boolean().describe('The agent has obeyed the label that berth drain sets.').optional(),
     secondLinks: z
       .array(secondLinkSchema)
@@ -84,7 +87,9 @@ export const berthNodeStatusSchema = z
         refusedListeners: lines('The first listeners whose rules the kernel refuses.').optional(),
       })
       .describe('What on the node can defeat Berth. berth doctor explains each.'),
-    applied: version('The node has applied the claims up to this resourceVersion, at least.'),
-    appliedBindings: version('The same for the VipBindings.').optional(),
+    applied: version('An acknowledgement of format 2. Agents now acknowledge in their Lease.')
+      .meta({ default: '0' })
+      .optional(),
+    appliedBindings: version('The same.').optional(),
   })
-  .describe("What the node's agent reports. It is rewritten only when a fact changes or the controller waits for it.");
+  .describe("What the node's agent reports. It is rewritten only when a fact changes.");

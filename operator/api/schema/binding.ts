@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { announceSchema, routingSchema } from './bgp.ts';
 import { ATOMIC, conditions, count, port, rules, text, texts } from './common.ts';
+import { entrySchema } from './entry.ts';
 import { dhcpSchema, netboxSchema, provisionerSchema } from './source.ts';
 
 export const bindingSpecSchema = z
   .object({
+    format: count('The version of this format. It is absent from those that release 0.2.0 wrote.').optional(),
     address: text('The address. The VipBinding is named after it.').meta(
       rules(['self == oldSelf', 'the address cannot change']),
     ),
@@ -18,6 +20,13 @@ export const bindingSpecSchema = z
       })
       .describe('The claim that decides who may share the address. An address that pods share has none.')
       .optional(),
+    claims: z
+      .array(entrySchema)
+      .describe(
+        "The claims that have the address, and how each is forwarded. Pods' claims and large ones are in ListenerPages.",
+      )
+      .optional(),
+    pages: count('How many ListenerPages the address has.').optional(),
     interface: text('The interface, if the pool names one.').optional(),
     gateway: text('The router for replies, if the pool names one.').optional(),
     offSubnet: z
@@ -78,16 +87,16 @@ export const bindingSpecSchema = z
       .describe("The address's record in an outside source.")
       .optional(),
   })
-  .meta({ description: 'Who should hold the address, written by the controller.', ...ATOMIC });
+  .meta({ description: 'Who has the address, and which node should hold it. The controller writes it.', ...ATOMIC });
 
 export const bindingStatusSchema = z
   .object({
     node: z.string().describe('The node that really holds the address.').optional(),
     interface: z.string().describe('The interface that it is on.').optional(),
     epoch: count('The epoch that the holder had seen.').optional(),
-    appliedClaim: z
+    occupant: z
       .string()
-      .describe("The resourceVersion of the owner's claim, if the holder had its rules when it took the address.")
+      .describe('The MAC of another machine that keeps every node from taking the address.')
       .optional(),
     backends: z
       .array(

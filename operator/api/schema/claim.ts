@@ -106,7 +106,7 @@ export const claimSpecSchema = z
     ),
   });
 
-const grantSchema = z.object({
+export const grantSchema = z.object({
   address: z.string().describe('The address.'),
   prefixLength: count('The prefix length, if the claim asked for one.').optional(),
   pool: z.string().describe('The pool that it was drawn from.'),
@@ -126,7 +126,7 @@ const activeListenerSchema = z.object({
   targetPort: port("The pod's first port.").optional(),
   count: consecutive.optional(),
   appProtocol,
-  unconfirmed: z.boolean().describe('The port is new, and not to be published yet.').optional(),
+  unconfirmed: z.boolean().describe("In a claim's status: the port is new, and not published yet.").optional(),
 });
 
 const backendSchema = z.object({
@@ -161,45 +161,53 @@ const egressSchema = z.object({
     .describe('The pods, by their node.'),
 });
 
+/** What becomes a node's rules. A VipBinding's entries have it, and a claim's status repeats it. */
+export const rulesShape = {
+  listeners: z.array(activeListenerSchema).describe('The listeners that have a port.').optional(),
+  sourceRanges: z
+    .array(z.string())
+    .describe('The admitted clients. Absent admits all, and empty admits none.')
+    .optional(),
+  backends: z.array(backendSchema).describe('Where Berth itself forwards to, as many as fit.').optional(),
+  forwarding: z
+    .object({
+      mode: z.enum(['KubeProxy', 'Direct', 'NAT', 'Proxy']).describe('Who forwards, and how.'),
+      reason: z.string().describe('Why that mode is in effect.').optional(),
+      local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
+      affinity: z.boolean().describe("All of a client's connections go to one backend.").optional(),
+      routed: z.boolean().describe("Direct forwarding may cross a router, and then uses Berth's tunnel.").optional(),
+      seed: count("For a direct Service, the cluster's seed of the hash that spreads connections.").optional(),
+    })
+    .describe('The path that packets take.')
+    .optional(),
+  egress: egressSchema.describe('Whose connections leave from the address.').optional(),
+  policy: policySchema.describe('The last proxy settings that passed the checks of the controller.').optional(),
+  previousPolicy: policySchema
+    .describe('The earlier proxy settings, which stay in force until HAProxy has accepted those in policy.')
+    .optional(),
+};
+
+export const acceptedSchema = z
+  .custom<object>()
+  .meta({
+    description:
+      'The backend, pin, shareWith, forwarding, egress and proxy settings last accepted. They stay in force through a refused edit.',
+    type: 'object',
+    'x-kubernetes-preserve-unknown-fields': true,
+  })
+  .optional();
+
 export const claimStatusSchema = z
   .object({
     observedGeneration: count('The generation that this status describes.').optional(),
     addresses: z.array(grantSchema).describe('The addresses that the claim has.').optional(),
-    listeners: z.array(activeListenerSchema).describe('The listeners that have a port.').optional(),
-    sourceRanges: z
-      .array(z.string())
-      .describe('The admitted clients. Absent admits all, and empty admits none.')
-      .optional(),
-    backends: z.array(backendSchema).describe('Where Berth itself forwards to.').optional(),
+    ...rulesShape,
     portSets: z
       .array(z.record(z.string(), port('A port.')))
       .describe('The ports that backends have in common. It is used where they would list more than 4,096 in all.')
       .optional(),
-    forwarding: z
-      .object({
-        mode: z.enum(['KubeProxy', 'Direct', 'NAT', 'Proxy']).describe('Who forwards, and how.'),
-        reason: z.string().describe('Why that mode is in effect.').optional(),
-        local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
-        affinity: z.boolean().describe("All of a client's connections go to one backend.").optional(),
-        routed: z.boolean().describe("Direct forwarding may cross a router, and then uses Berth's tunnel.").optional(),
-        seed: count("For a direct Service, the cluster's seed of the hash that spreads connections.").optional(),
-      })
-      .describe('The path that packets take.')
-      .optional(),
-    egress: egressSchema.describe('Whose connections leave from the address.').optional(),
-    policy: policySchema.describe('The last proxy settings that passed the checks of the controller.').optional(),
-    previousPolicy: policySchema
-      .describe('The earlier proxy settings, which stay in force until HAProxy has accepted those in policy.')
-      .optional(),
-    accepted: z
-      .custom<object>()
-      .meta({
-        description:
-          'The backend, pin, shareWith, forwarding, egress and proxy settings last accepted. They stay in force through a refused edit.',
-        type: 'object',
-        'x-kubernetes-preserve-unknown-fields': true,
-      })
-      .optional(),
+    accepted: acceptedSchema,
+    lostAddress: z.string().describe('The address that the condition AddressKept tells of.').optional(),
     node: z.string().describe('The node that holds the first address. Not kept for pods.').optional(),
     summary: z
       .object({
@@ -215,6 +223,6 @@ export const claimStatusSchema = z
     ),
   })
   .meta({
-    description: 'What is in effect, written by the controller. Agents read nothing else of a claim.',
+    description: "The controller's report of what is in effect. The VipBinding is the record.",
     ...ATOMIC,
   });

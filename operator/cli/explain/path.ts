@@ -13,7 +13,7 @@ import { endpointNodes } from '../../core/forwarding/endpoints.ts';
 import { firstFree } from '../../core/pools/capacity.ts';
 import { whyPassedOver } from '../../core/pools/pool-access.ts';
 import type { Pool } from '../../core/pools/pool.ts';
-import { type ClaimState, claimStateOf } from '../../core/ipam/claim-state.ts';
+import { type ClaimState, reportedStateOf } from '../../core/ipam/claim-state.ts';
 import { backendNodesOf } from './backend-nodes.ts';
 import { leaseSteps } from './lease.ts';
 import { replySteps } from './replies.ts';
@@ -53,11 +53,13 @@ function whyNotFrom(pool: Pool, claimState: ClaimState, { inventory }: Snapshot)
 
 function poolStep(claim: LoadBalancerClaim, snapshot: Snapshot): Check {
   const allocated = findCondition(claim.status?.conditions, 'Allocated')!;
-  const details = tidy(snapshot.inventory.pools.all.flatMap((pool) => whyNotFrom(pool, claimStateOf(claim), snapshot)));
+  const details = tidy(
+    snapshot.inventory.pools.all.flatMap((pool) => whyNotFrom(pool, reportedStateOf(claim), snapshot)),
+  );
   details.push(
     ...(claim.status?.conditions ?? []).flatMap(({ type, message }) => (type === 'AddressKept' ? message : [])),
   );
-  const [warning] = claimStateOf(claim).grants.flatMap(({ address }) => {
+  const [warning] = reportedStateOf(claim).grants.flatMap(({ address }) => {
     const pool = snapshot.inventory.pools.containing(address);
     return pool ? snapshot.warningsOn(pool).filter(({ reason }) => ABOUT_REACH.includes(reason)) : [];
   });
@@ -163,7 +165,7 @@ function egressSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
   const { egress, conditions } = claim.status ?? {};
   const condition = findCondition(conditions, 'Egress');
   if (!condition) return [];
-  const slices = claimStateOf(claim).grants.flatMap(({ address }) => snapshot.bindingOf(address)?.spec.egress ?? []);
+  const slices = reportedStateOf(claim).grants.flatMap(({ address }) => snapshot.bindingOf(address)?.spec.egress ?? []);
   const details = (egress?.nodes ?? []).map(({ name, pods }) => {
     const ports = slices.flatMap(({ node, firstPort }) =>
       node === name ? `${firstPort}-${lastPortOf(firstPort)}` : [],
@@ -192,7 +194,7 @@ export function claimSteps(
   const { metadata, status } = claim;
   if (status?.observedGeneration !== metadata.generation)
     return [waiting('Claim', `the controller has not answered ${keyOf(metadata)}`)];
-  const addresses = only ? [only] : claimStateOf(claim).grants.map(({ address }) => address);
+  const addresses = only ? [only] : reportedStateOf(claim).grants.map(({ address }) => address);
   return [
     { name: 'Claim', level: 'ok', message: keyOf(metadata) },
     poolStep(claim, snapshot),

@@ -1,7 +1,9 @@
+import type { SessionReport } from '../../api/bgp.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { PASSWORD_MS } from '../../core/bgp/timings.ts';
+import { selectsOn } from '../../core/placement/node-changes.ts';
 import { messageOf } from '../../lib/log.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
@@ -30,7 +32,11 @@ export class BgpPeerReconciler extends Reconciler {
         now?.metadata.uid !== before?.metadata.uid || now?.spec.passwordSecret !== before?.spec.passwordSecret;
       if (isEdit && (now?.spec.passwordSecret ?? before?.spec.passwordSecret)) queue.add(PASSWORDS);
     });
-    registry.onChange(review);
+    context.cluster.onInventoryChange(review);
+    context.cluster.onNodeChange((_, change) => {
+      if (change.is === 'failure' || bgpPeers.values().some(({ spec }) => selectsOn(spec.nodeSelector, change.keys)))
+        review();
+    });
     registry.onReport((_, now, before) => same(now.sessions, before?.sessions) || review());
   }
 
@@ -40,7 +46,7 @@ export class BgpPeerReconciler extends Reconciler {
     const { registry, bgpPeers } = cluster;
     const peer = bgpPeers.get(name);
     if (!peer || (peer.spec.passwordSecret && !this.#passwordFaults)) return;
-    const sessionsOn = registry.sessions.bind(registry);
+    const sessionsOn = (node: string): SessionReport[] => registry.report(node)?.sessions ?? [];
     const status = statusOf(peer, { nodes: registry.members, sessionsOn, noPassword: this.#passwordFaults?.get(name) });
     if (same(status, peer.status)) return;
     bgpPeers.learn(await client.replace(Kinds.bgpPeer, { ...peer, status }, 'status'));

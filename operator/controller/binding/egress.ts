@@ -3,18 +3,18 @@ import type { Address } from '../../api/values/address.ts';
 import { tidy } from '../../api/values/text.ts';
 import { assignSlices } from '../../core/egress/port-slices.ts';
 import { nextHop } from '../../core/forwarding/next-hop.ts';
-import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import type { ClaimPlan } from '../cache/ledger.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
 /** The source ports of all claims on an address. Only the VipBinding has one writer for them all. */
 export function slicesOf(
   address: Address,
-  claims: ClaimState[],
+  plans: ClaimPlan[],
   { spec, last }: { spec: BindingSpec; last?: BindingSpec },
   cluster: Cluster,
 ): Pick<BindingSpec, 'egress' | 'withoutPorts'> {
-  const users = claims.flatMap(({ key }) => cluster.claims.get(key)?.status?.egress ?? []);
+  const users = plans.flatMap(({ rules }) => rules.egress ?? []);
   if (users.length === 0) return {};
   const before = last?.egress ?? [];
   const vip = { ...spec, address, pool: cluster.inventory.pools.listing(address) };
@@ -24,7 +24,7 @@ export function slicesOf(
     return typeof hop === 'string' ? before.find((slice) => slice.node === name)?.via : hop?.text;
   };
   const nodes = tidy(users.flatMap((egress) => egress.nodes.map(({ name }) => name)));
-  const taken = [...claims.flatMap(({ listeners }) => listeners.map(({ port }) => port)), ...(spec.staticPorts ?? [])];
+  const taken = [...plans.flatMap(({ state }) => state.listeners.map(({ port }) => port)), ...(spec.staticPorts ?? [])];
   const egress = assignSlices(before, { nodes, viaOf, taken });
   const withoutPorts = nodes.filter((name) => viaOf(name) && !egress.some(({ node }) => node === name));
   return { egress: orAbsent(egress), withoutPorts: orAbsent(withoutPorts) };

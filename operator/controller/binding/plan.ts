@@ -2,6 +2,7 @@
 import { type Address, hostLength, parseAddresses } from '../../api/values/address.ts';
 import { isRouted, usesL2 } from '../../api/bgp.ts';
 import type { BindingSpec, OutsideRecord, VipBinding } from '../../api/binding.ts';
+import { RECORD_FORMAT } from '../../api/entry.ts';
 import { namedBy } from '../../api/kubernetes.ts';
 import { Annotation } from '../../api/names.ts';
 import { tidy } from '../../api/values/text.ts';
@@ -11,11 +12,13 @@ import { hasBackends, needsOf } from '../../core/placement/needs.ts';
 import { followStaticPods, place, type Placement } from '../../core/placement/placement.ts';
 import { type Pool, poolPrefixLength } from '../../core/pools/pool.ts';
 import { isPod, type ClaimState } from '../../core/ipam/claim-state.ts';
+import type { Layout } from '../../core/records/pages.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import type { ClaimPlan } from '../cache/ledger.ts';
 import { slicesOf } from './egress.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
-export interface Plan extends Pick<Placement, 'verdict' | 'news'> {
+export interface BindingPlan extends Pick<Placement, 'verdict' | 'news'> {
   spec: BindingSpec;
 }
 
@@ -49,16 +52,17 @@ function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory
 }
 
 /**
- * `claims` is not empty, and starts with the owner. `last` is the binding, or the one that was deleted by hand, and
+ * `plans` is not empty, and starts with the owner. `last` is the binding, or the one that was deleted by hand, and
  * `unaware` are those of its former nodes that have not acknowledged it.
  */
 export function planBinding(
   address: Address,
-  claims: ClaimState[],
+  plans: ClaimPlan[],
   last: VipBinding | undefined,
-  view: { cluster: Cluster; load: (node: string) => number; record?: OutsideRecord; unaware: string[] },
-): Plan {
-  const { cluster, load, record, unaware } = view;
+  view: { cluster: Cluster; load: (node: string) => number; record?: OutsideRecord; unaware: string[]; layout: Layout },
+): BindingPlan {
+  const { cluster, load, record, unaware, layout } = view;
+  const claims = plans.map(({ state }) => state);
   const { pools, network } = cluster.inventory;
   const first = claims[0]!;
   const grant = first.grants.find((each) => each.address.text === address.text);
@@ -105,6 +109,7 @@ export function planBinding(
     : place(needs, current, members, load);
   const formerNodes = tidy([...(last?.spec.nodes ?? []), ...unaware]).filter((name) => !nodes.includes(name));
   const spec: BindingSpec = {
+    format: RECORD_FORMAT,
     address: address.text,
     prefixLength: grant?.prefixLength ?? record?.prefixLength ?? (kept ?? settings).prefixLength,
     // A record is released to the pool that made it.
@@ -114,6 +119,8 @@ export function planBinding(
       grant?.pool ??
       '',
     owner: isPod(first) ? undefined : { namespace: first.namespace, name: namedBy(first.key).name, uid: first.uid },
+    claims: layout.get(0),
+    pages: [...layout.keys()].filter((number) => number > 0).length || undefined,
     interface: settings.interface,
     gateway: settings.gateway,
     offSubnet,
@@ -128,5 +135,5 @@ export function planBinding(
     announcementsPerSecond: settings.announcementsPerSecond,
     record,
   };
-  return { spec: { ...spec, ...slicesOf(address, claims, { spec, last: last?.spec }, cluster) }, verdict, news };
+  return { spec: { ...spec, ...slicesOf(address, plans, { spec, last: last?.spec }, cluster) }, verdict, news };
 }

@@ -1,15 +1,15 @@
 import { type Address, bindingName } from '../../api/values/address.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { findCondition } from '../../api/conditions.ts';
+import { RECORD_FORMAT } from '../../api/entry.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import type { Outcome } from '../../lib/queue.ts';
 import { writeStatus } from './status.ts';
 import type { Context } from '../context.ts';
 import type { ExternalIpam } from '../ipam/external-ipam.ts';
-import { confirmReleased } from './owner-check.ts';
 
-export const RECHECK = { againInMs: 250 };
+const RECHECK = { againInMs: 250 };
 /** A report or a release brings the VipBinding round again, so this is only a safety net. */
 const AWAIT = { againInMs: 30_000 };
 /** Nodes that are in touch answer well within this time, so the usual release costs no write of the status. */
@@ -19,56 +19,40 @@ const QUIET_MS = 3000;
 export class BindingRelease {
   readonly #context: Context;
   readonly #ipam: ExternalIpam;
-  readonly #releasing: Set<string>;
   /** These stay in the cache until the watch tells of their end. */
   readonly #deleted = new WeakSet<VipBinding>();
   readonly #waitingSince = new Map<string, number>();
 
-  constructor(context: Context, ipam: ExternalIpam, releasing: Set<string>) {
-    this.#releasing = releasing;
+  constructor(context: Context, ipam: ExternalIpam) {
     this.#context = context;
     this.#ipam = ipam;
     context.cluster.bindings.onChange((name, now) => now?.spec.released || this.#waitingSince.delete(name));
   }
 
-  /** Takes the next step for an address that no claim has. */
+  /** Takes the next step for an address that its claims have left. */
   async advance(address: Address, binding: VipBinding): Promise<Outcome> {
-    const { cluster } = this.#context;
-    const { spec, status } = binding;
-    const unused = (): boolean => cluster.allocations.claimsOn(address).length === 0;
-    if (!spec.released) {
-      if (!(await confirmReleased(address, binding, this.#context)) || !unused()) return RECHECK;
-      // Any node with a session may still be sending the route.
-      const speakers = spec.routing
-        ? cluster.registry.members.flatMap(({ name, sessions }) => (sessions ? name : []))
-        : [];
-      const senders = spec.egress?.map(({ node }) => node) ?? [];
-      const formerNodes = tidy([
-        ...spec.nodes,
-        ...(spec.formerNodes ?? []),
-        status?.node ?? '',
-        ...speakers,
-        ...senders,
-      ]);
-      if (spec.nodes.length > 0 || this.#context.acknowledgements.unaware(binding).length > 0)
-        return this.#mark(binding, formerNodes);
-    }
-    if (this.#context.acknowledgements.isDraining(binding)) return this.awaitNodes(address, binding);
-
+    const { cluster, acknowledgements } = this.#context;
+    const { spec } = binding;
     const session = this.#ipam.sessionOf(spec.pool, binding);
-    if (spec.record && !session) return RECHECK;
-    if (!session || session.release(address, spec.record, unused)) return this.delete(binding);
+    const mustWait = spec.nodes.length > 0 || acknowledgements.unaware(binding).length > 0 || session || spec.record;
+    if (!spec.released && mustWait) return this.#mark(binding);
+    if (acknowledgements.isDraining(binding)) return this.#awaitNodes(address, binding);
+
+    // The next claim gets a VipBinding of its own, and keeps the outside record.
+    const unused = (): boolean => cluster.allocations.claimsOn(address).length === 0;
+    if (unused() && spec.record && !session) return RECHECK;
+    if (!unused() || !session || session.release(address, spec.record, unused)) return this.#delete(binding);
     await this.#report(address, binding, "waiting for the pool's source to release the address");
     return AWAIT;
   }
 
-  async delete(binding: VipBinding): Promise<void> {
+  async #delete(binding: VipBinding): Promise<void> {
     if (!this.#deleted.has(binding)) await this.#context.client.delete(Kinds.binding, binding);
     this.#deleted.add(binding);
   }
 
   /** Names the nodes that a released address waits for, once the wait is unusual. */
-  async awaitNodes(address: Address, binding: VipBinding): Promise<Outcome> {
+  async #awaitNodes(address: Address, binding: VipBinding): Promise<Outcome> {
     const name = bindingName(address);
     const since = this.#waitingSince.get(name) ?? performance.now();
     this.#waitingSince.set(name, since);
@@ -81,15 +65,16 @@ export class BindingRelease {
     return AWAIT;
   }
 
-  async #mark(binding: VipBinding, formerNodes: string[]): Promise<void> {
+  async #mark(binding: VipBinding): Promise<void> {
     const { cluster, client } = this.#context;
-    const spec = { ...binding.spec, nodes: [], formerNodes, egress: undefined, released: true };
-    this.#releasing.add(binding.metadata.name);
-    try {
-      cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, spec }));
-    } finally {
-      this.#releasing.delete(binding.metadata.name);
-    }
+    const { nodes, formerNodes: earlier = [], routing, egress = [] } = binding.spec;
+    // Any node with a session may still be sending the route.
+    const speakers = routing ? cluster.registry.members.flatMap(({ name, sessions }) => (sessions ? name : [])) : [];
+    const senders = egress.map(({ node }) => node);
+    const formerNodes = tidy([...nodes, ...earlier, binding.status?.node ?? '', ...speakers, ...senders]);
+    const unused = { claims: undefined, pages: undefined, egress: undefined, nodes: [] };
+    const spec = { ...binding.spec, ...unused, format: RECORD_FORMAT, formerNodes, released: true };
+    cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, spec }));
   }
 
   #report(address: Address, binding: VipBinding, message: string): Promise<void> {

@@ -1,6 +1,7 @@
 import type { VipBinding } from '../../api/binding.ts';
-import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { versionOf } from '../../api/kubernetes.ts';
+import type { ClaimState } from '../../core/ipam/claim-state.ts';
+import { entryKey, type Records } from '../../kube/records.ts';
 import { SetMap } from '../../lib/set-map.ts';
 import type { Cluster } from './cluster.ts';
 import type { NodeRegistry } from './node-registry.ts';
@@ -22,10 +23,12 @@ function dismissedBy({ spec, status }: VipBinding): string[] {
 /** Knows which nodes have caught up with a VipBinding or a claim. */
 export class Acknowledgements {
   readonly #registry: NodeRegistry;
+  readonly #records: Records;
   readonly #versions = new Map<string, Versions>();
   readonly #bindingsByDismissed = new SetMap<string, string>();
 
-  constructor({ bindings, registry }: Cluster) {
+  constructor({ bindings, registry, records }: Cluster) {
+    this.#records = records;
     this.#registry = registry;
     bindings.onChange((name, now, before) => this.#note(name, now, before));
   }
@@ -41,19 +44,16 @@ export class Acknowledgements {
     return !!binding.spec.released && this.unaware(binding).length > 0;
   }
 
-  /** Whether a node has the rules of this very version of a claim. `bindings` are those of its addresses. */
-  hasApplied(node: string, claim: LoadBalancerClaim, bindings: (VipBinding | undefined)[]): boolean {
-    const tellsOfIt = (binding: VipBinding | undefined): boolean =>
-      binding?.status?.node === node && binding.status.appliedClaim === claim.metadata.resourceVersion;
-    return this.#registry.applied(node) >= versionOf(claim) || bindings.some(tellsOfIt);
+  /** Whether a node has the rules for a claim's entries, as they are stored now. */
+  hasApplied(node: string, { key, grants }: ClaimState): boolean {
+    const entries = grants.map(({ address }) => this.#records.get(entryKey(key, address)));
+    return entries.every((stored) => stored && this.#registry.applied(node)[stored.kind] >= stored.version);
   }
 
   /** Whether a node knows that the address is held. Until then its rules leave the address alone. */
   knowsHeld(node: string, binding: VipBinding): boolean {
     const held = this.#versions.get(binding.metadata.name)?.held;
-    return (
-      held !== undefined && (node === binding.status?.node || (this.#registry.appliedBindings(node) ?? held) >= held)
-    );
+    return held !== undefined && (node === binding.status?.node || this.#registry.applied(node).addresses >= held);
   }
 
   /** The names of the VipBindings that may be waiting for a node. */
@@ -63,10 +63,7 @@ export class Acknowledgements {
 
   #isHarmless(node: string, told: bigint): boolean {
     const member = this.#registry.member(node);
-    if (!member || member.outOfService) return true;
-    const applied = this.#registry.appliedBindings(node);
-    // An agent of release 0.1.0 acknowledges nothing, so its heartbeat has to do.
-    return applied === undefined ? member.agent === 'live' : applied >= told;
+    return !member || !!member.outOfService || this.#registry.applied(node).addresses >= told;
   }
 
   #note(name: string, now: VipBinding | undefined, before: VipBinding | undefined): void {

@@ -1,5 +1,6 @@
-import { type Address, bindingName, parseAddresses } from '../../api/values/address.ts';
-import { acceptedSpec, type LoadBalancerClaim } from '../../api/claim.ts';
+import { EventEmitter } from 'node:events';
+import { type Address, addressOfBinding, bindingName, parseAddresses } from '../../api/values/address.ts';
+import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { type Pod, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
 import { ALLOCATED_CONDITION, Game, Label, READINESS_GATE, SYSTEM_NAMESPACE } from '../../api/names.ts';
@@ -10,22 +11,34 @@ import { Network } from '../../core/ipam/network.ts';
 import { staticAddressesOf } from '../../core/ipam/static-address.ts';
 import { leaseNameOf } from '../../core/dhcp/identity.ts';
 import type { Inventory } from '../../core/ipam/inventory.ts';
+import { changeOf, type NodeChange, poolSelectsOn } from '../../core/placement/node-changes.ts';
+import { STANDBYS } from '../../core/placement/placement.ts';
 import { Pools } from '../../core/pools/pools.ts';
-import { claimStateOf } from '../../core/ipam/claim-state.ts';
-import { Deletions } from '../../kube/deletions.ts';
 import type { Follow } from '../../kube/operator.ts';
+import { Records } from '../../kube/records.ts';
+import { Store } from '../../kube/store.ts';
+import { trimNamespace, trimPod, trimService, trimSlice } from '../../kube/trim.ts';
+import type { ChangeListener } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
-import { type Listener, Store } from '../../kube/store.ts';
-import { FirstStatuses } from './first-statuses.ts';
+import { Ledger } from './ledger.ts';
 import { NamespacePods } from './namespace-pods.ts';
-import { NodeRegistry } from './node-registry.ts';
-import { trimNamespace, trimNode, trimPod, trimService, trimSlice } from './trim.ts';
+import { NodeRegistry, trimNode } from './node-registry.ts';
 
-/** The backend that is in force, which a refused edit does not change. */
-function backendKeyOf(claim: LoadBalancerClaim, kind: 'service' | 'pod'): string | undefined {
-  const name = acceptedSpec(claim).backend?.[kind];
-  return name && `${claim.metadata.namespace}/${name}`;
+interface ClusterEvents {
+  inventory: [];
+  node: [node: string, change: Exclude<NodeChange, { is: 'general' }>, addresses: Address[]];
 }
+
+/** Not a node's name. It stands for the VipBindings that lack a holder or a standby, whose message may name any node. */
+const SHORT_OF_NODES = '*';
+
+const nodesNamedBy = ({ spec, status }: VipBinding): string[] => [
+  ...spec.nodes,
+  ...(spec.formerNodes ?? []),
+  ...(spec.routing?.nodes?.map(({ name }) => name) ?? []),
+  ...(status?.node ? [status.node] : []),
+  ...(spec.nodes.length <= STANDBYS && !spec.released ? [SHORT_OF_NODES] : []),
+];
 
 function trimExposedPod(pod: Pod): Pod {
   const trimmed = trimPod(pod);
@@ -39,6 +52,7 @@ export class Cluster {
   readonly pools = new Store(Kinds.pool);
   readonly claims = new Store(Kinds.claim);
   readonly bindings = new Store(Kinds.binding);
+  readonly pages = new Store(Kinds.page);
   readonly services = new Store(Kinds.service, trimService);
   readonly slices = new Store(Kinds.endpointSlice, trimSlice);
   readonly namespaces = new Store(Kinds.namespace, trimNamespace);
@@ -47,18 +61,13 @@ export class Cluster {
   readonly berthNodes = new Store(Kinds.berthNode);
   readonly bgpPeers = new Store(Kinds.bgpPeer);
   readonly dhcpLeases = new Store(Kinds.dhcpLease);
-  readonly deletedServices = new Deletions(this.services);
-  readonly deletedClaims = new Deletions(this.claims);
-  readonly firstStatuses = new FirstStatuses();
   readonly namespacePods = new NamespacePods();
   readonly registry = new NodeRegistry(this.nodes, this.leases, this.berthNodes);
   readonly allocations = new AllocationIndex();
+  readonly records = new Records(this.bindings, this.pages);
+  readonly ledger = new Ledger(this.allocations, this.bindings, this.records);
   /** By the key of their Service. */
   readonly slicesOf = this.slices.index(serviceKeyOf);
-  readonly claimsOnService = this.claims.index((claim) => backendKeyOf(claim, 'service'));
-  readonly claimsOnPod = this.claims.index((claim) => backendKeyOf(claim, 'pod'));
-  /** By namespace. */
-  readonly egressClaimsIn = this.claims.index((claim) => acceptedSpec(claim).egress && claim.metadata.namespace);
   /** By the name of their DhcpLease. */
   readonly bindingsOnLease = this.bindings.index(
     ({ spec: { record } }) => record?.source.dhcp && leaseNameOf(record.key),
@@ -69,15 +78,15 @@ export class Cluster {
   );
   /** The mirror pods of static agents. */
   readonly #staticPods = new Store(Kinds.pod, trimPod);
-  readonly #inventoryListeners: (() => void)[] = [];
+  readonly #bindingsNaming = this.bindings.index(nodesNamedBy);
+  readonly #events = new EventEmitter<ClusterEvents>();
   #inventory?: Inventory;
 
   constructor() {
-    this.claims.onChange((key, claim) => this.allocations.setClaim(key, claim && claimStateOf(claim)));
     this.services.onChange((key, service) => this.allocations.setService(key, service));
     this.pools.onChange((name, now, before) => this.allocations.setPool(name, now, before));
     this.bindings.onChange((name, binding) => this.allocations.setBinding(name, binding));
-    this.registry.onChange(() => this.#inventoryChanged());
+    this.registry.onChange((node, now, before) => this.#nodeChanged(node, changeOf(now, before)));
     this.bgpPeers.onChange((_, now, before) => now?.spec.address !== before?.spec.address && this.#inventoryChanged());
     this.#staticPods.onChange((_, now, before) => {
       if (same(now?.metadata.annotations, before?.metadata.annotations)) return;
@@ -99,13 +108,14 @@ export class Cluster {
       follow(this.pools),
       follow(this.claims),
       follow(this.bindings),
+      follow(this.pages),
       follow(this.services),
       follow(this.slices),
       follow(this.namespaces),
       follow(this.nodes),
-      follow(this.berthNodes, { optional: true }),
-      follow(this.bgpPeers, { optional: true }),
-      follow(this.dhcpLeases, { optional: true }),
+      follow(this.berthNodes),
+      follow(this.bgpPeers),
+      follow(this.dhcpLeases),
       follow(this.#staticPods, { namespace: SYSTEM_NAMESPACE, labelSelector: Label.static }),
       follow(this.leases, { namespace, labelSelector: Label.agent }),
       ...[...this.#podsByLabel].map(([labelSelector, store]) => follow(store, { labelSelector })),
@@ -134,9 +144,22 @@ export class Cluster {
     });
   }
 
-  /** Called when a pool's spec or a node changes. */
+  /** Called for a change that can concern any address, as that of a pool's spec or of a node's links does. */
   onInventoryChange(listener: () => void): void {
-    this.#inventoryListeners.push(listener);
+    this.#events.on('inventory', listener);
+  }
+
+  /** Called for any other change of a node, with the addresses that it can concern. */
+  onNodeChange(listener: (...args: ClusterEvents['node']) => void): void {
+    this.#events.on('node', listener);
+  }
+
+  /** Called with the key of each claim that has changed in more than its status. */
+  onRequestChange(listener: (key: string) => void): void {
+    this.claims.onChange((key, now, before) => {
+      const [metadata, earlier] = [now, before].map((claim) => claim && { ...claim.metadata, resourceVersion: '' });
+      if (!same(metadata, earlier)) listener(key);
+    });
   }
 
   /** Called with the key of each Service whose EndpointSlices have changed. */
@@ -155,7 +178,7 @@ export class Cluster {
     for (const [label, store] of this.#podsByLabel) if (pod.metadata.labels?.[label] !== undefined) store.learn(pod);
   }
 
-  onPodChange(listener: Listener<Pod>): void {
+  onPodChange(listener: ChangeListener<Pod>): void {
     for (const store of this.#podsByLabel.values()) store.onChange(listener);
   }
 
@@ -169,6 +192,30 @@ export class Cluster {
 
   #inventoryChanged(): void {
     this.#inventory = undefined;
-    for (const listener of this.#inventoryListeners) listener();
+    this.#events.emit('inventory');
+  }
+
+  #nodeChanged(node: string, change: NodeChange): void {
+    // A lapsed Lease counts only while some other is renewed.
+    const wasLast = change.is === 'failure' && !this.registry.members.some(({ agent }) => agent === 'live');
+    if (change.is === 'general' || wasLast) return this.#inventoryChanged();
+    const addressesOf = (bindings: VipBinding[]): Address[] =>
+      bindings.flatMap(({ metadata }) => addressOfBinding(metadata.name) ?? []);
+    if (change.is === 'failure')
+      return void this.#events.emit(
+        'node',
+        node,
+        change,
+        addressesOf([node, SHORT_OF_NODES].flatMap(this.#bindingsNaming)),
+      );
+    const { pools } = this.inventory;
+    const selecting = pools.all.filter(({ spec }) => poolSelectsOn(spec, change.keys));
+    const all = selecting.length > 0 ? addressesOf(this.bindings.values()) : [];
+    this.#events.emit(
+      'node',
+      node,
+      change,
+      all.filter((address) => selecting.includes(pools.listing(address)!)),
+    );
   }
 }

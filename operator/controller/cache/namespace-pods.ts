@@ -1,9 +1,10 @@
+import { EventEmitter } from 'node:events';
 import { Kinds } from '../../api/kinds.ts';
 import type { Pod } from '../../api/kubernetes.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Store } from '../../kube/store.ts';
 import { same } from '../../lib/same.ts';
-import { trimSelectable } from './trim.ts';
+import { trimSelectable } from '../../kube/trim.ts';
 
 /** With no pods, the namespace's first list is complete. */
 type PodListener = (namespace: string, pods?: Pod[]) => void;
@@ -19,11 +20,11 @@ const isSame = (a?: Pod, b?: Pod): boolean =>
 export class NamespacePods {
   follow?: Follow;
   readonly #watches = new Map<string, { store: Store<Pod>; ending: AbortController }>();
-  readonly #listeners: PodListener[] = [];
+  readonly #events = new EventEmitter<{ change: Parameters<PodListener> }>();
 
   /** Called with a changed pod, as it is and as it was. */
   onChange(listener: PodListener): void {
-    this.#listeners.push(listener);
+    this.#events.on('change', listener);
   }
 
   /** Nothing until they are all known. */
@@ -36,7 +37,7 @@ export class NamespacePods {
     if (this.#watches.has(namespace)) return;
     const [store, ending] = [new Store(Kinds.pod, trimSelectable), new AbortController()];
     this.#watches.set(namespace, { store, ending });
-    const tell = (pods?: Pod[]): void => this.#listeners.forEach((listener) => listener(namespace, pods));
+    const tell = (pods?: Pod[]): void => void this.#events.emit('change', namespace, pods);
     void this.follow?.(store, { namespace }, ending.signal).then(() => {
       store.onChange((_, now, before) => isSame(now, before) || tell([now, before].filter((pod) => !!pod)));
       tell();

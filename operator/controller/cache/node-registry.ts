@@ -1,112 +1,120 @@
-import { parseAddresses } from '../../api/values/address.ts';
-import {
-  type AgentReport,
-  type Exhaustion,
-  isOnlyReport,
-  nodeOfLease,
-  type Refusal,
-  reportOf,
-} from '../../api/agent-report.ts';
+import { EventEmitter } from 'node:events';
+import { type Acknowledgement, acknowledgementOf, NOTHING_APPLIED } from '../../api/acknowledgement.ts';
+import { type AgentReport, nodeOfLease, reportOf } from '../../api/agent-report.ts';
 import type { BerthNode } from '../../api/berth-node.ts';
-import type { SessionReport } from '../../api/bgp.ts';
 import type { Lease, Node } from '../../api/kubernetes.ts';
-import type { Candidate, Liveness } from '../../core/placement/eligibility.ts';
+import { parseAddresses } from '../../api/values/address.ts';
 import type { NodeNetwork } from '../../core/ipam/network.ts';
-import { conditionsOf, internalAddressesOf } from '../../core/placement/node-conditions.ts';
 import { DEFAULT_TIMINGS } from '../../core/l2/timings.ts';
-import { same } from '../../lib/same.ts';
+import type { Candidate, Liveness } from '../../core/placement/eligibility.ts';
+import { conditionsOf, internalAddressesOf, tellsOfShutdown } from '../../core/placement/node-conditions.ts';
 import type { Store } from '../../kube/store.ts';
+import { trimNamespace } from '../../kube/trim.ts';
+import { Counts } from '../../lib/counts.ts';
+import { ObservedMap } from '../../lib/observed-map.ts';
+import { same } from '../../lib/same.ts';
+import { withReportedVersions } from '../../migrations/acknowledgement.ts';
 
 interface Agent {
-  /** Absent if this leader has never seen it. */
-  lease?: Lease;
+  /** Absent if this leader has never seen its Lease. */
+  applied?: Acknowledgement;
   /** The last that this leader has seen. */
   report?: AgentReport;
   liveness: Liveness;
-  /** When this process saw the last renewal, by its own clock. A new term thus starts with a full grace period. */
-  seenAt: number;
-  leaseMs: number;
+  /** When its Lease lapses, by this process's clock. A new term thus starts with a full grace period. */
+  lapsesAt: number;
 }
 
-export type NodeInfo = Candidate & NodeNetwork & { reportsInLease: boolean; podRanges?: string[] };
+export type Member = Candidate & NodeNetwork & { podRanges?: string[] };
 
-type ReportListener = (node: string, now: AgentReport, before: AgentReport | undefined) => void;
+interface RegistryEvents {
+  report: [node: string, now: AgentReport, before: AgentReport | undefined];
+  acknowledge: [node: string];
+}
 
-/** The nodes, each with what its agent has reported. An agent is gone only once it is silent, never for a deleted Lease. */
-export class NodeRegistry {
+export const trimNode = (node: Node): Node => ({
+  ...trimNamespace(node),
+  spec: {
+    unschedulable: node.spec?.unschedulable,
+    taints: node.spec?.taints?.map(({ key }) => ({ key })),
+    podCIDRs: node.spec?.podCIDRs,
+  },
+  status: {
+    addresses: node.status?.addresses,
+    conditions: node.status?.conditions?.map(({ type, status, message }) => ({
+      type,
+      status,
+      message: tellsOfShutdown(message) ? message : undefined,
+    })),
+  },
+});
+
+const silentNodesIn = (report: AgentReport | undefined): string[] => [
+  ...(report?.evicted ?? []),
+  ...(report?.hazards.arpOnlyNodes ?? []),
+];
+
+/** The nodes by name, each with what its agent has reported. An agent is gone only once it is silent, never for a deleted Lease. */
+export class NodeRegistry extends ObservedMap<Member> {
   readonly #nodes: Store<Node>;
   readonly #berthNodes: Store<BerthNode>;
   readonly #agents = new Map<string, Agent>();
-  readonly #members = new Map<string, NodeInfo>();
-  readonly #listeners: ((node: string) => void)[] = [];
-  readonly #reportListeners: ReportListener[] = [];
-  #sorted?: NodeInfo[];
+  /** How many nodes say of each that it answers no heartbeat. */
+  readonly #silent = new Counts<string>();
+  readonly #events = new EventEmitter<RegistryEvents>();
+  #sorted?: Member[];
 
   constructor(nodes: Store<Node>, leases: Store<Lease>, berthNodes: Store<BerthNode>) {
+    super();
     this.#nodes = nodes;
     this.#berthNodes = berthNodes;
+    this.onChange((_, now, before) => {
+      this.#sorted = now && before ? this.#sorted?.with(this.#sorted.indexOf(before), now) : undefined;
+    });
     nodes.onChange((name, _, before) => {
-      if (!before && !this.#agents.has(name)) this.#agents.set(name, unseenAgent());
+      // A node with no Lease may have had it deleted a moment ago, so its agent gets the time to write another.
+      const lapsesAt = performance.now() + DEFAULT_TIMINGS.lifetimeSeconds * 1000;
+      if (!before && !this.#agents.has(name)) this.#agents.set(name, { liveness: 'presumed', lapsesAt });
       this.#update(name);
     });
-    berthNodes.onChange((name) => this.#update(name));
-    leases.onChange((_, lease, before) => {
-      if (!lease || (before && lease.spec?.renewTime === before.spec?.renewTime)) return;
-      const name = nodeOfLease(lease);
-      this.#agents.set(name, agentOf(lease, this.#agents.get(name)));
+    berthNodes.onChange((name) => {
       this.#update(name);
+      this.#events.emit('acknowledge', name);
     });
+    leases.onChange(
+      (_, lease, before) => lease && lease.spec?.renewTime !== before?.spec?.renewTime && this.#renew(lease),
+    );
   }
 
-  /** Called when anything in a node's report changes, its acknowledgements included. */
-  onReport(listener: ReportListener): void {
-    this.#reportListeners.push(listener);
+  onReport(listener: (...args: RegistryEvents['report']) => void): void {
+    this.#events.on('report', listener);
   }
 
-  /** Whether some agent may be of release 0.1.0. */
-  get hasOldAgents(): boolean {
-    return this.members.some(({ reportsInLease }) => reportsInLease);
+  /** Called when a node may have applied more. */
+  onAcknowledge(listener: (node: string) => void): void {
+    this.#events.on('acknowledge', listener);
   }
 
-  /** Called when a node's labels, addresses, links or liveness change, and not at a mere renewal. */
-  onChange(listener: (node: string) => void): void {
-    this.#listeners.push(listener);
+  get members(): Member[] {
+    return (this.#sorted ??= this.values().sort((a, b) => (a.name < b.name ? -1 : 1)));
   }
 
-  get members(): NodeInfo[] {
-    return (this.#sorted ??= [...this.#members.values()].sort((a, b) => a.name.localeCompare(b.name)));
+  member(node: string | undefined): Member | undefined {
+    return this.get(node ?? '');
   }
 
-  member(node: string | undefined): NodeInfo | undefined {
-    return this.#members.get(node ?? '');
+  applied(node: string): Acknowledgement {
+    return withReportedVersions(this.#agents.get(node)?.applied ?? NOTHING_APPLIED, this.#berthNodes.get(node));
   }
 
-  applied(node: string): bigint {
-    return this.#agents.get(node)?.report?.applied ?? 0n;
-  }
-
-  /** Nothing for an agent of release 0.1.0, which does not tell. */
-  appliedBindings(node: string): bigint | undefined {
-    const report = this.#agents.get(node)?.report;
-    return report ? report.appliedBindings : 0n;
-  }
-
-  sessions(node: string): SessionReport[] {
-    return this.#agents.get(node)?.report?.sessions ?? [];
-  }
-
-  exhausted(node: string): Exhaustion[] {
-    return this.#agents.get(node)?.report?.exhausted ?? [];
-  }
-
-  refusals(node: string): Refusal[] {
-    return this.#agents.get(node)?.report?.refusals ?? [];
+  report(node: string): AgentReport | undefined {
+    return this.#agents.get(node)?.report;
   }
 
   /** How long until an agent's Lease lapses; nothing if it has none or is gone already. */
   msLeft(node: string): number | undefined {
     const agent = this.#agents.get(node);
-    return agent && agent.liveness !== 'gone' ? agent.seenAt + agent.leaseMs - performance.now() : undefined;
+    return agent && agent.liveness !== 'gone' ? agent.lapsesAt - performance.now() : undefined;
   }
 
   markGone(node: string): void {
@@ -117,61 +125,53 @@ export class NodeRegistry {
 
   /** Drops what is known of an agent that is gone and has no Lease. */
   forget(node: string): void {
+    for (const other of silentNodesIn(this.report(node))) this.#silent.add(other, -1);
     this.#agents.delete(node);
     this.#update(node);
   }
 
+  #renew(lease: Lease): void {
+    const name = nodeOfLease(lease);
+    const [before, applied] = [this.#agents.get(name), acknowledgementOf(lease)];
+    const leaseMs = (lease.spec?.leaseDurationSeconds ?? DEFAULT_TIMINGS.lifetimeSeconds) * 1000;
+    // The node's clock may only make its agent count sooner; it never makes a Lease lapse.
+    const looksFresh = Math.abs(Date.now() - Date.parse(lease.spec?.renewTime ?? '')) < leaseMs;
+    const liveness = before?.applied || looksFresh ? 'live' : 'presumed';
+    this.#agents.set(name, { applied, report: before?.report, liveness, lapsesAt: performance.now() + leaseMs });
+    if (liveness !== before?.liveness) this.#update(name);
+    if (!same(applied, before?.applied)) this.#events.emit('acknowledge', name);
+  }
+
   #readReport(name: string, agent: Agent): void {
-    const [before, now] = [agent.report, reportOf(agent.lease, this.#berthNodes.get(name))];
+    const [before, now] = [agent.report, reportOf(this.#berthNodes.get(name))];
     if (!now || same(now, before)) return;
     agent.report = now;
-    for (const listener of this.#reportListeners) listener(name, now, before);
+    const fallen = silentNodesIn(now).filter((node) => this.#silent.add(node, 1));
+    const returned = silentNodesIn(before).filter((node) => this.#silent.add(node, -1));
+    for (const node of [...fallen, ...returned]) this.#update(node);
+    this.#events.emit('report', name, now, before);
   }
 
   #update(name: string): void {
-    const node = this.#nodes.get(name);
-    const agent = this.#agents.get(name);
+    const [node, agent] = [this.#nodes.get(name), this.#agents.get(name)];
     if (agent) this.#readReport(name, agent);
-    const unreported = !!agent && agent.liveness !== 'gone' && !agent.report;
-    const member: NodeInfo | undefined = node && {
+    const { report, liveness = 'gone' } = agent ?? {};
+    const unreported = liveness !== 'gone' && !report;
+    const member: Member | undefined = node && {
       name,
       labels: node.metadata.labels ?? {},
       addresses: parseAddresses(node.status?.addresses?.map(({ address }) => address) ?? []),
       ...conditionsOf(node),
-      agent: unreported ? 'presumed' : (agent?.liveness ?? 'gone'),
+      agent: unreported ? 'presumed' : liveness,
       unreported,
-      reportsInLease: isOnlyReport(agent?.lease),
-      links: agent?.report?.links ?? [],
+      isSilent: liveness === 'gone' && this.#silent.has(name),
+      links: report?.links ?? [],
       podRanges: node.spec?.podCIDRs,
       internal: internalAddressesOf(node),
-      sessions: agent?.report?.sessions?.map(({ peer, families, state }) => ({ peer, families, state })),
-      kernel: agent?.report?.kernel,
-      proxy: agent?.report?.proxy,
+      sessions: report?.sessions?.map(({ peer, families, state }) => ({ peer, families, state })),
+      kernel: report?.kernel,
+      proxy: report?.proxy,
     };
-    if (same(member, this.#members.get(name))) return;
-    if (member) this.#members.set(name, member);
-    else this.#members.delete(name);
-    this.#sorted = undefined;
-    for (const listener of this.#listeners) listener(name);
+    if (!same(member, this.get(name))) this.put(name, member);
   }
-}
-
-/** A node with no Lease may have had it deleted a moment ago, so its agent gets the time to write another. */
-const unseenAgent = (): Agent => ({
-  liveness: 'presumed',
-  seenAt: performance.now(),
-  leaseMs: DEFAULT_TIMINGS.lifetimeSeconds * 1000,
-});
-
-function agentOf(lease: Lease, before: Agent | undefined): Agent {
-  const leaseMs = (lease.spec?.leaseDurationSeconds ?? DEFAULT_TIMINGS.lifetimeSeconds) * 1000;
-  // The node's clock may only make its agent count sooner; it never makes a Lease lapse.
-  const looksFresh = Math.abs(Date.now() - Date.parse(lease.spec?.renewTime ?? '')) < leaseMs;
-  return {
-    lease,
-    report: before?.report,
-    liveness: before?.lease || looksFresh ? 'live' : 'presumed',
-    seenAt: performance.now(),
-    leaseMs,
-  };
 }

@@ -3,6 +3,7 @@ import { Kinds } from '../../api/kinds.ts';
 import { identityOf, leaseNameOf } from '../../core/dhcp/identity.ts';
 import { unanswered } from '../../core/dhcp/schedule.ts';
 import { chooseSpeaker } from '../../core/dhcp/speaker.ts';
+import { selectsOn } from '../../core/placement/node-changes.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
@@ -26,6 +27,13 @@ export class DhcpLeaseReconciler extends Reconciler {
       if (record?.source.dhcp) queue.add(leaseNameOf(record.key));
     });
     cluster.onInventoryChange(() => queue.addAll(cluster.dhcpLeases.keys()));
+    cluster.onNodeChange((node, change) => {
+      const isConcerned = ({ spec }: DhcpLease): boolean =>
+        change.is === 'failure'
+          ? spec.node === node
+          : selectsOn(cluster.inventory.pools.named(spec.pool)?.spec.nodeSelector, change.keys);
+      queue.addAll(cluster.dhcpLeases.values().flatMap((lease) => (isConcerned(lease) ? lease.metadata.name : [])));
+    });
   }
 
   protected async reconcile(name: string): Promise<Outcome> {

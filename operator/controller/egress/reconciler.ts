@@ -1,10 +1,9 @@
-import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { type Pod, versionOf } from '../../api/kubernetes.ts';
+import type { Pod } from '../../api/kubernetes.ts';
 import { PodAnnotation } from '../../api/names.ts';
-import { parseAddresses } from '../../api/values/address.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
+import type { ClaimPlan } from '../cache/ledger.ts';
 import type { Context } from '../context.ts';
 import { RewriteBackoff } from '../origin/rewrite-backoff.ts';
 import { Reconciler } from '../reconciler.ts';
@@ -22,28 +21,28 @@ export class EgressReconciler extends Reconciler {
 
   constructor(context: Context, queue: Queue) {
     super(context, queue);
-    const { claims, namespacePods, registry } = context.cluster;
-    claims.onChange((_, now, before) => {
-      for (const claim of [now, before])
-        if (claim?.status?.egress || claim?.spec.egress) queue.add(claim.metadata.namespace!);
+    const { ledger, namespacePods, registry } = context.cluster;
+    ledger.onChange((_, now, before) => {
+      for (const plan of [now, before]) if (plan?.state.spec.egress) queue.add(plan.state.namespace);
     });
     namespacePods.onChange((namespace, pods) => {
       // One that is new or gone.
       if (pods?.length === 1) this.#backoff.forget(pods[0]!.metadata.uid);
       queue.add(namespace);
     });
-    registry.onReport(() => queue.addAll(this.#waiting));
+    registry.onAcknowledge(() => queue.addAll(this.#waiting));
+    ledger.onStoredChange(() => queue.addAll(this.#waiting));
   }
 
   protected async reconcile(namespace: string): Promise<Outcome> {
     const { cluster, client } = this.context;
-    const claims = cluster.egressClaimsIn(namespace);
+    const claims = cluster.ledger.withEgressIn(namespace);
     if (claims.length > 0) cluster.namespacePods.watch(namespace);
     const store = cluster.namespacePods.of(namespace);
     this.#waiting.delete(namespace);
     const byPod = new Map(
       claims.flatMap((claim) =>
-        (claim.status?.egress?.nodes ?? []).flatMap(({ pods }) => pods.map((pod) => [pod, claim] as const)),
+        (claim.rules.egress?.nodes ?? []).flatMap(({ pods }) => pods.map((pod) => [pod, claim] as const)),
       ),
     );
     const changes = (store?.values() ?? []).flatMap((pod) => {
@@ -67,14 +66,16 @@ export class EgressReconciler extends Reconciler {
   }
 
   /** The addresses that the pod leaves from. A new value waits until the pod's node has applied it. */
-  #valueFor(pod: Pod, byPod: Map<string, LoadBalancerClaim>): string | undefined {
-    const applied = this.context.cluster.registry.applied(pod.spec.nodeName ?? '');
+  #valueFor(pod: Pod, byPod: Map<string, ClaimPlan>): string | undefined {
+    const { cluster, acknowledgements } = this.context;
     const uses = liveAddresses(pod).flatMap(({ text, family }) => {
-      const claim = byPod.get(text);
-      const vip = parseAddresses(claim?.status?.addresses?.map(({ address }) => address) ?? []).find(
-        (each) => each.family === family,
-      );
-      return claim && vip ? { vip, isApplied: applied >= versionOf(claim) } : [];
+      const state = byPod.get(text)?.state;
+      const vip = state?.grants.find(({ address }) => address.family === family)?.address;
+      if (!state || !vip) return [];
+      return {
+        vip,
+        isApplied: !!cluster.ledger.stored(state.key) && acknowledgements.hasApplied(pod.spec.nodeName ?? '', state),
+      };
     });
     const value = uses.map(({ vip }) => vip.text).join() || undefined;
     if (value === shownOn(pod) || uses.every(({ isApplied }) => isApplied)) return value;

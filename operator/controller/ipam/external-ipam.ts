@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { type Address, bindingName } from '../../api/values/address.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { SetMap } from '../../lib/set-map.ts';
@@ -22,11 +23,7 @@ export class ExternalIpam {
   /** By key: the claims that wait for it, and the address that is on offer to them. */
   readonly #waiting = new SetMap<string, string>();
   readonly #offers = new Map<string, Address>();
-  readonly #listeners = {
-    answer: [] as ((claims: string[]) => void)[],
-    record: [] as ((addresses: Address[]) => void)[],
-    source: [] as ((pool: string) => void)[],
-  };
+  readonly #events = new EventEmitter<{ answer: [string[]]; record: [Address[]]; source: [string] }>();
   readonly #bindingsByRecord: (poolAndId: string) => VipBinding[];
 
   constructor(context: Context) {
@@ -39,17 +36,17 @@ export class ExternalIpam {
 
   /** Called with the claims whose orders have a new answer. */
   onAnswer(listener: (claims: string[]) => void): void {
-    this.#listeners.answer.push(listener);
+    this.#events.on('answer', listener);
   }
 
   /** Called with the addresses whose records have changed. */
   onRecord(listener: (addresses: Address[]) => void): void {
-    this.#listeners.record.push(listener);
+    this.#events.on('record', listener);
   }
 
   /** Called when a pool's source has been listed, has failed or has come back. */
   onSource(listener: (pool: string) => void): void {
-    this.#listeners.source.push(listener);
+    this.#events.on('source', listener);
   }
 
   /** The session of an outside pool, or of the pool that a VipBinding came from if that is gone or is a list now. */
@@ -150,12 +147,12 @@ export class ExternalIpam {
       onAnswer: (key) => {
         const answer = key && this.#sessions.get(pool)?.answerFor(key);
         if (key) this.#offer(key, pool, answer && !isFinding(answer) ? answer : undefined);
-        for (const tell of this.#listeners.answer) tell(key ? this.#waiting.get(key) : [...this.#ordersOf.keys()]);
+        this.#events.emit('answer', key ? this.#waiting.get(key) : [...this.#ordersOf.keys()]);
       },
       onRecord: (address) => {
-        for (const tell of this.#listeners.record) tell(address ? [address] : cluster.allocations.drawnFrom(pool));
+        this.#events.emit('record', address ? [address] : cluster.allocations.drawnFrom(pool));
         if (address) return;
-        for (const tell of this.#listeners.source) tell(pool);
+        this.#events.emit('source', pool);
         this.#retire(pool);
       },
     };

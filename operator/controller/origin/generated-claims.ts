@@ -6,11 +6,12 @@ import { Annotation, Label, podOfClaim } from '../../api/names.ts';
 import type { Former } from '../../api/requests/former.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
 import { Problems } from '../../api/requests/problems.ts';
-import { readService } from '../../api/requests/service-request.ts';
+import { isServed, readService } from '../../api/requests/service-request.ts';
 import { specErrors } from '../../core/ipam/spec-errors.ts';
 import type { Subject } from '../../kube/events.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import type { ClaimPlan } from '../cache/ledger.ts';
 import type { Context } from '../context.ts';
 
 /** What a Service or pod asks for. */
@@ -42,13 +43,18 @@ export const isGeneratedFor = (claim: LoadBalancerClaim, source: Source, origin:
     (!!claim.status || isRestored(claim)));
 
 /** What a claim should hold. A request with an error leaves the spec of a claim that has an address as it is. */
-function contentOf(request: Request, existing: LoadBalancerClaim | undefined): { spec: ClaimSpec; note?: string } {
+function contentOf(
+  request: Request,
+  existing: LoadBalancerClaim | undefined,
+  { ledger }: Cluster,
+): { spec: ClaimSpec; note?: string } {
   const { spec, disabled } = request;
   const { errors, warnings } = request.problems;
   // A list that was left out for its length would cause errors of its own.
   const problems = new Problems(errors.length > 0 ? errors : specErrors(spec, !spec.backend?.pod), warnings);
   const note = problems.toAnnotation();
-  if (problems.errors.length === 0 || !existing?.status?.addresses) return { spec, note };
+  if (problems.errors.length === 0 || !existing || !ledger.get(keyOf(existing.metadata))?.state.grants[0])
+    return { spec, note };
   const cut = disabled ?? existing.spec.disabled;
   return { spec: { ...existing.spec, backend: spec.backend, disabled: cut || undefined }, note };
 }
@@ -64,13 +70,23 @@ export function isOutdated(claim: LoadBalancerClaim, { cluster, settings }: Cont
   const service = cluster.services.get(key);
   if (isGeneratedFor(claim, 'service', service)) {
     if (!service || service.metadata.uid !== ownerUid(claim) || !sourceOf(claim)) return true;
-    return !holds(claim, contentOf(readService(service), claim));
+    return !holds(claim, contentOf(readService(service), claim, cluster));
   }
   const pod = cluster.pod(podOfClaim(key) ?? '');
   const request = pod && isGeneratedFor(claim, 'pod', pod) ? readPod(pod, settings.serveTencentClb) : undefined;
   if (!request) return false;
   const ofEarlierPod = claim.metadata.ownerReferences?.[0]?.kind === 'Pod' && ownerUid(claim) !== pod?.metadata.uid;
-  return ofEarlierPod || !holds(claim, contentOf(request, claim));
+  return ofEarlierPod || !holds(claim, contentOf(request, claim, cluster));
+}
+
+/** A generated claim that is deleted by hand comes back, so its addresses stay in service. `successor` has its name now. */
+export function outlivesClaim(plan: ClaimPlan, successor: LoadBalancerClaim | undefined, context: Context): boolean {
+  const { cluster, settings } = context;
+  const [service, pod] = [cluster.services.get(plan.state.key), cluster.pod(podOfClaim(plan.state.key) ?? '')];
+  if (service && service.metadata.uid === plan.origin)
+    return isServed(service, settings) && (!successor || ownerUid(successor) === plan.origin);
+  const asks = !!pod && pod.metadata.uid === plan.rules.podUid && !!readPod(pod, settings.serveTencentClb);
+  return asks && (!successor || sourceOf(successor) === 'pod');
 }
 
 /** Where Events about a claim belong: on its Service or pod, else on itself. */
@@ -98,7 +114,7 @@ export async function writeClaim(
     labels: { ...wanted.labels, [Label.source]: source },
     ownerReferences: [{ ...owner, controller: true }],
   };
-  const { spec, note } = contentOf(wanted, existing);
+  const { spec, note } = contentOf(wanted, existing, cluster);
   if (existing && same(metadata, existing.metadata) && holds(existing, { spec, note })) return existing;
 
   const { [Annotation.problems]: _, ...others } = metadata.annotations ?? {};

@@ -1,8 +1,12 @@
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
 import type { Finding } from '../../api/reasons.ts';
+import { shownAddresses } from '../../api/requests/service-request.ts';
+import { bindingStateOf } from '../../core/ipam/binding-state.ts';
+import { isPod } from '../../core/ipam/claim-state.ts';
 import { RETRY_OCCUPIED_MS } from '../../core/pools/pool-history.ts';
 import { hasStatus } from '../../kube/client.ts';
+import type { ObservedMap } from '../../lib/observed-map.ts';
 import type { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import { type Context, podRangesOf } from '../context.ts';
@@ -28,9 +32,11 @@ export class PoolReconciler extends Reconciler {
     const { cluster } = context;
     const recount = (): void => cluster.pools.keys().forEach((name) => queue.addLater(name, USAGE_DELAY_MS));
     cluster.onInventoryChange(() => queue.addAll(cluster.pools.keys()));
-    cluster.claims.onChange(recount);
-    cluster.bindings.onChange(recount);
-    cluster.services.onChange(recount);
+    const recountOn = <T>(source: ObservedMap<T>, usageOf: (value: T) => unknown): void =>
+      source.onChange((_, now, before) => same(now && usageOf(now), before && usageOf(before)) || recount());
+    recountOn(cluster.ledger, ({ state }) => [state.grants, isPod(state) && state.listeners]);
+    recountOn(cluster.bindings, bindingStateOf);
+    recountOn(cluster.services, (service) => [shownAddresses(service), service.spec.externalIPs]);
     cluster.pools.onChange(recount);
     ipam.onSource((pool) => queue.add(pool));
     queue.add(SERVICE_RANGES);

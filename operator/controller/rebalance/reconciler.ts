@@ -40,7 +40,7 @@ export class RebalanceReconciler extends Reconciler {
   protected async reconcile(): Promise<Outcome> {
     const { cluster, settings } = this.context;
     const periodMs = settings.rebalanceSeconds * 1000;
-    const bindings = cluster.registry.hasOldAgents ? [] : cluster.bindings.values();
+    const bindings = cluster.bindings.values();
     const { results, workedMs } = await mapInTurns(bindings, ADDRESSES_PER_TURN, (each) => this.#held(each));
     const [move] = planRebalance(results.filter((held) => held !== undefined));
     if (move) await this.#ask(move);

@@ -1,9 +1,9 @@
 import { addressOfBinding } from '../../api/values/address.ts';
 import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { namedBy, type Service } from '../../api/kubernetes.ts';
+import type { Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
-import { LOAD_BALANCER_CLASS } from '../../api/names.ts';
+import { LOAD_BALANCER_CLASS, podOfClaim } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { formerOfService } from '../../api/requests/former.ts';
 import { isOwnClass, isServed, readService } from '../../api/requests/service-request.ts';
@@ -20,7 +20,7 @@ const RIVAL: Finding = {
     'another controller keeps rewriting this status, so Berth backs off; stop that controller or set loadBalancerClass',
 };
 
-/** Keeps one claim for each Service of ours, and the Service's status in step with it. */
+/** Keeps one claim for each Service of ours, and the Service's status in step with the record. */
 export class ServiceReconciler extends Reconciler {
   readonly #backoff = new RewriteBackoff();
   readonly #annotationBackoff = new RewriteBackoff();
@@ -30,11 +30,13 @@ export class ServiceReconciler extends Reconciler {
     const { cluster } = context;
     cluster.services.onChange((key) => queue.add(key));
     cluster.services.onChange((_, now, before) => now && this.#checkExternalIPs(now, before));
-    cluster.claims.onChange((key) => !key.includes('.') && queue.add(key));
-    cluster.firstStatuses.onAdd((key) => queue.add(key));
+    const onClaim = (key: string): unknown => podOfClaim(key) ?? queue.add(key);
+    cluster.onRequestChange(onClaim);
+    cluster.ledger.onStoredChange(onClaim);
     cluster.bindings.onChange((name) => {
       const address = addressOfBinding(name);
-      if (address) queue.addAll(cluster.allocations.showing(address));
+      for (const { key, ownsService } of address ? cluster.allocations.claimsOn(address) : [])
+        if (ownsService) queue.add(key);
     });
   }
 
@@ -57,9 +59,9 @@ export class ServiceReconciler extends Reconciler {
     const owner = { apiVersion: 'v1', kind: 'Service', name, uid };
     const generated = { name, source: 'service' as const, origin: service, owner, labels, ...readService(service) };
     const written = await writeClaim(this.context, { ...generated, former: () => formerOfService(service) }, claim);
-    const decided = cluster.firstStatuses.expected(written);
-    if (!decided.status) return;
-    return this.#show(key, service, { claim: decided, ingress: nextIngress(service, decided, cluster) });
+    const plan = cluster.ledger.stored(key);
+    if (plan?.state.uid !== written.metadata.uid) return;
+    return this.#show(key, service, { plan, ingress: nextIngress(service, plan, cluster) });
   }
 
   #checkExternalIPs(service: Service, before: Service | undefined): void {
@@ -76,15 +78,10 @@ export class ServiceReconciler extends Reconciler {
     this.#backoff.forget(key);
     this.#annotationBackoff.forget(key);
     const wasOurs = !!claim && ownerUid(claim) === service?.metadata.uid;
-    const seenToGo = cluster.deletedServices.uidOf(key);
-    if (claim && !wasOurs && !(seenToGo && seenToGo === ownerUid(claim))) {
-      // The claim may be newer than the cache of Services.
-      const fresh = await client.get(Kinds.service, namedBy(key));
-      if (fresh && fresh.metadata.uid === ownerUid(claim)) return cluster.services.learn(fresh);
-    }
     const foreign = !isOwnClass(service?.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS, settings);
     if (service && !foreign && !isServed(service, settings)) {
-      const showsOurs = wasOurs && sameIngress(ingressOf(claim), service.status?.loadBalancer?.ingress);
+      const showsOurs =
+        wasOurs && sameIngress(ingressOf(cluster.ledger.get(key)), service.status?.loadBalancer?.ingress);
       await this.#show(key, service, { ingress: showsOurs ? [] : undefined });
     }
     if (claim) await client.delete(Kinds.claim, claim);
@@ -93,12 +90,12 @@ export class ServiceReconciler extends Reconciler {
   async #show(key: string, service: Service, showing: Showing): Promise<Outcome> {
     const { client, cluster, events } = this.context;
     const { metadata } = service;
-    const { claim, refusal } = showing;
+    const { plan, refusal } = showing;
     const difference = differenceTo(service, showing, cluster);
     if (!difference) return;
     const { annotations, ingress: newIngress, conditions: newConditions } = difference;
     const onlyAnnotations = !newIngress && !newConditions;
-    const wanted = JSON.stringify(resultOf(claim, cluster));
+    const wanted = JSON.stringify(resultOf(plan, cluster));
     const pause = Math.max(
       this.#backoff.pauseMs(key, performance.now()),
       onlyAnnotations ? this.#annotationBackoff.pauseMs(key, performance.now(), wanted) : 0,
@@ -115,10 +112,10 @@ export class ServiceReconciler extends Reconciler {
     cluster.services.learn(await client.patch(Kinds.service, metadata, patch, 'status'));
     const subject = { kind: Kinds.service, metadata };
     if (refusal && newConditions) events.record('Warning', subject, refusal);
-    if (claim && onlyAnnotations && this.#annotationBackoff.wrote(key, wanted, performance.now())) {
+    if (plan && onlyAnnotations && this.#annotationBackoff.wrote(key, wanted, performance.now())) {
       events.record('Warning', subject, ANNOTATIONS_REMOVED);
     }
-    if (claim && newIngress && this.#backoff.wrote(key, JSON.stringify(newIngress), performance.now())) {
+    if (plan && newIngress && this.#backoff.wrote(key, JSON.stringify(newIngress), performance.now())) {
       events.record('Warning', subject, RIVAL);
     }
   }

@@ -1,39 +1,37 @@
 /** What a Service shows of its claim. */
 import { type Address, bindingName, hostLength, parseAddress } from '../../api/values/address.ts';
-import { type LoadBalancerClaim, socketsOf } from '../../api/claim.ts';
-import { type Condition, findCondition, withConditions } from '../../api/conditions.ts';
-import type { Ingress, Service } from '../../api/kubernetes.ts';
+import { socketsOf } from '../../api/claim.ts';
+import { type Condition, withConditions } from '../../api/conditions.ts';
+import { type Ingress, namedBy, type Service } from '../../api/kubernetes.ts';
 import { SERVED_CONDITION, ServiceResult } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { shownAddresses } from '../../api/requests/service-request.ts';
-import { claimStateOf } from '../../core/ipam/claim-state.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import type { ClaimPlan } from '../cache/ledger.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
-export function ingressOf({ status }: LoadBalancerClaim): Ingress[] {
-  const ports = (status?.listeners ?? []).flatMap(socketsOf).map(({ port, protocol }) => ({ port, protocol }));
-  const hostname = status?.policy?.hostname;
-  if (hostname) return [{ hostname, ports: orAbsent(ports) }];
-  const ipMode = status?.forwarding?.mode === 'KubeProxy' ? 'VIP' : 'Proxy';
-  return (status?.addresses ?? []).map(({ address }) => ({
-    ip: address,
-    ipMode,
-    ports: orAbsent(ports),
-  }));
+export function ingressOf(plan: ClaimPlan | undefined): Ingress[] {
+  const ports = orAbsent(
+    (plan?.state.listeners ?? []).flatMap(socketsOf).map(({ port, protocol }) => ({ port, protocol })),
+  );
+  const hostname = plan?.rules.policy?.hostname;
+  if (hostname) return [{ hostname, ports }];
+  const ipMode = plan?.state.mode === 'KubeProxy' ? 'VIP' : 'Proxy';
+  return (plan?.state.grants ?? []).map(({ address }) => ({ ip: address.text, ipMode, ports }));
 }
 
 /**
  * An address that the Service shows stays until there is one of its family to offer. It may be another load balancer's,
  * or the only record of Berth's own while the pools are missing. Nothing leaves the status as it is.
  */
-export function nextIngress(service: Service, claim: LoadBalancerClaim, { inventory }: Cluster): Ingress[] | undefined {
-  const { grants } = claimStateOf(claim);
-  const isLapsed = (address: Address): boolean => !!inventory.whyLapsed?.(address);
-  const allocated = findCondition(claim.status?.conditions, 'Allocated');
-  if (allocated?.reason === 'Swapping') return ingressOf(claim);
+export function nextIngress(service: Service, plan: ClaimPlan, { inventory }: Cluster): Ingress[] | undefined {
+  const [{ grants }, allocated] = [plan.state, plan.findings?.allocated];
+  const isLapsed = (address: Address): boolean =>
+    !!inventory.whyLapsed?.(address) || address.text === plan.findings?.lost?.address;
+  if (allocated?.reason === 'Swapping') return ingressOf(plan);
   if (grants.length === 0 && !shownAddresses(service).some(isLapsed)) return undefined;
-  const isUnsettled = allocated?.status === 'False' || allocated?.reason === 'OutsidePools';
+  const isUnsettled = allocated?.ok === false || allocated?.reason === 'OutsidePools';
   const isAwaited = ({ ip = '' }: Ingress): boolean => {
     const address = parseAddress(ip);
     if (!address || isLapsed(address) || inventory.network.whyReserved(address)) return false;
@@ -42,8 +40,8 @@ export function nextIngress(service: Service, claim: LoadBalancerClaim, { invent
       grants.every((grant) => grant.address.family !== address.family)
     );
   };
-  const shown = isUnsettled && !claim.status?.policy?.hostname ? (service.status?.loadBalancer?.ingress ?? []) : [];
-  return [...ingressOf(claim), ...shown.filter(isAwaited)];
+  const shown = isUnsettled && !plan.rules.policy?.hostname ? (service.status?.loadBalancer?.ingress ?? []) : [];
+  return [...ingressOf(plan), ...shown.filter(isAwaited)];
 }
 
 /** Servers before 1.30 drop `ipMode`, and later ones always fill it in. */
@@ -53,9 +51,9 @@ export const sameIngress = (wanted: Ingress[], shown: Ingress[] = []): boolean =
     shown,
   );
 
-/** The annotations that Berth writes back. With no claim, all are undefined. */
-export function resultOf(claim: LoadBalancerClaim | undefined, cluster: Cluster): Record<string, string | undefined> {
-  const addresses = (claim ? claimStateOf(claim).grants : []).map(({ address }) => ({
+/** The annotations that Berth writes back. With no plan, all are undefined. */
+export function resultOf(plan: ClaimPlan | undefined, cluster: Cluster): Record<string, string | undefined> {
+  const addresses = (plan?.state.grants ?? []).map(({ address }) => ({
     address,
     binding: cluster.bindings.get(bindingName(address)),
   }));
@@ -68,7 +66,7 @@ export function resultOf(claim: LoadBalancerClaim | undefined, cluster: Cluster)
     ? first.status.node
     : first?.spec.nodes[0];
   return {
-    [ServiceResult.claim]: claim?.metadata.name,
+    [ServiceResult.claim]: plan && namedBy(plan.state.key).name,
     [ServiceResult.vip]: vips.join() || undefined,
     [ServiceResult.node]: node,
     [ServiceResult.id]: addresses.flatMap(({ binding }) => binding?.spec.record?.id ?? []).join() || undefined,
@@ -77,7 +75,7 @@ export function resultOf(claim: LoadBalancerClaim | undefined, cluster: Cluster)
 
 /** What a Service should show. An absent `ingress` is left as it is. */
 export interface Showing {
-  claim?: LoadBalancerClaim;
+  plan?: ClaimPlan;
   ingress?: Ingress[];
   refusal?: Finding;
 }
@@ -91,10 +89,10 @@ export interface Difference {
 
 export function differenceTo(
   { metadata, status }: Service,
-  { claim, ingress, refusal }: Showing,
+  { plan, ingress, refusal }: Showing,
   cluster: Cluster,
 ): Difference | undefined {
-  const annotations = Object.entries(resultOf(claim, cluster)).filter(
+  const annotations = Object.entries(resultOf(plan, cluster)).filter(
     ([name, value]) => metadata.annotations?.[name] !== value,
   );
   const conditions = refusal

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { parseAddress } from '../../api/values/address.ts';
 import { type ActiveListener, type Backend, wireProtocols } from '../../api/claim.ts';
+import type { ServiceReference } from '../../api/entry.ts';
 import type { EndpointSlice, Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { Counts } from '../../lib/counts.ts';
@@ -54,14 +55,21 @@ function sharePorts(backends: Backend[]): StoredBackends {
     if (!indexByContent.has(content)) indexByContent.set(content, portSets.push(ports) - 1);
     return indexByObject.set(ports, indexByContent.get(content)!).get(ports)!;
   };
-  // To an agent that knows no port sets, empty ports mean no target, and absent ones the listener's own port.
-  return { backends: backends.map((each) => ({ ...each, ports: {}, portSet: indexOf(each.ports ?? {}) })), portSets };
+  return {
+    backends: backends.map((each) => ({ ...each, ports: undefined, portSet: indexOf(each.ports ?? {}) })),
+    portSets,
+  };
 }
 
-/** The first backends, as many as a claim's status has room for. `mayShare` if every agent can read port sets. */
-export function storableBackends(all: Backend[], mayShare: boolean): StoredBackends {
+/** The backends in a form whose JSON stays small. */
+export function compactBackends(all: Backend[]): StoredBackends {
   const isLarge = all.length > 1 && all.length * Object.keys(all[0]!.ports ?? {}).length > LIMITS.backendPorts;
-  const { backends, portSets }: StoredBackends = isLarge && mayShare ? sharePorts(all) : { backends: all };
+  return isLarge ? sharePorts(all) : { backends: all };
+}
+
+/** The first backends, as many as a claim's status has room for. */
+export function storableBackends(all: Backend[]): StoredBackends {
+  const { backends, portSets } = compactBackends(all);
   const sizes = new Map<object, number>();
   let [bytes, sets] = [0, 0];
   const tooMany = backends.findIndex(({ ports = {}, ...rest }) => {
@@ -81,18 +89,20 @@ export function activeBackends(all: Backend[]): Backend[] {
   return ready.length > 0 ? ready : draining;
 }
 
-/** All of a Service's endpoints, the ready ones first, each with its port for every listener. */
-export function serviceBackends(
-  service: Service,
-  slices: readonly EndpointSlice[],
-  listeners: ActiveListener[],
-): Backend[] {
-  const declared = new Map(service.spec.ports?.map(({ name = '', protocol, port }) => [`${port}/${protocol}`, name]));
-  const byPortName = new SetMap<string, string>();
-  for (const { name, protocol, port, targetPort = port } of listeners) {
+/** All that a node needs of a Service, besides its EndpointSlices. */
+export function referenceTo({ metadata, spec }: Service, listeners: ActiveListener[]): ServiceReference {
+  const declared = new Map(spec.ports?.map(({ name = '', protocol, port }) => [`${port}/${protocol}`, name]));
+  const portNames = listeners.flatMap(({ name, protocol, port, targetPort = port }): [string, string][] => {
     const portName = wireProtocols(protocol).flatMap((wire) => declared.get(`${targetPort}/${wire}`) ?? [])[0];
-    if (portName !== undefined) byPortName.add(portName, name);
-  }
+    return portName === undefined ? [] : [[name, portName]];
+  });
+  return { name: metadata.name, uid: metadata.uid, portNames: Object.fromEntries(portNames) };
+}
+
+/** All of a Service's endpoints, the ready ones first, each with its port for every listener. */
+export function serviceBackends(service: ServiceReference, slices: readonly EndpointSlice[]): Backend[] {
+  const byPortName = new SetMap<string, string>();
+  for (const [listener, portName] of Object.entries(service.portNames)) byPortName.add(portName, listener);
   const portsIn = (slice: EndpointSlice): [string, number][] =>
     (slice.ports ?? []).flatMap(({ name = '', port }) =>
       port ? byPortName.get(name).map((listener): [string, number] => [listener, port]) : [],
@@ -110,7 +120,7 @@ export function serviceBackends(
       const address = parseAddress(first)?.text;
       // No client knows either UID, so nobody can try addresses until one fits a cookie.
       const id = createHash('sha256')
-        .update(targetRef?.uid ?? `${service.metadata.uid} ${address}`)
+        .update(targetRef?.uid ?? `${service.uid} ${address}`)
         .digest('hex')
         .slice(0, 16);
       return address ? { address, node: nodeName, state: stateOf(endpoint), ports, id } : [];

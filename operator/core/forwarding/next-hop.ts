@@ -9,9 +9,13 @@ import type { Pool } from '../pools/pool.ts';
 export interface DirectVip {
   address: Address;
   pool?: Pool;
+  interface?: string;
   offSubnet?: boolean;
   announce?: Announce;
 }
+
+/** What the controller and the agents both know of a node. */
+export type HopNode = Pick<Candidate, 'name' | 'links' | 'internal' | 'kernel'>;
 
 /** Nodes that share a subnet need no tunnel, and so never report that they lack one. */
 function whyNoTunnel(nodes: readonly Candidate[]): string | undefined {
@@ -37,17 +41,21 @@ const whyOffSegment = ({ address, offSubnet }: DirectVip): string | undefined =>
   offSubnet ? `${address.text} is on no node's subnet, so the nodes may not share a segment` : undefined;
 
 /** The node's address that packets are handed to, or why there is none. `insists` overlooks what may keep replies from leaving. */
-export function nextHop(vip: DirectVip, node: Candidate, insists = false): Address | string {
-  const { address, pool, offSubnet } = vip;
+export function nextHop(vip: DirectVip, node: HopNode, insists = false): Address | string {
+  const { address } = vip;
   const { family } = address;
   const internal = isRouted(vip) ? node.internal?.find((each) => each.family === family) : undefined;
   if (isRouted(vip) && !internal) return `node ${node.name} has no ${family} InternalIP`;
   const link = internal
     ? node.links.find(({ addresses }) => addresses.some((own) => own.address.text === internal.text))
-    : chooseLink(node.links, address, { interface: pool?.spec.interface, offSubnet });
+    : chooseLink(node.links, address, vip);
   const own = internal ?? link?.addresses.find((each) => each.address.family === family)?.address;
   if (!own) return `node ${node.name} is not on the segment of ${address.text}`;
   if (node.kernel?.guard?.[family]) return `node ${node.name} cannot install Berth's ${family} rules`;
   if (insists) return own;
   return (internal ? undefined : whyOffSegment(vip)) ?? (link?.noDirect ? `node ${node.name} ${link.noDirect}` : own);
 }
+
+/** The same for a backend node of a direct Service, which must also pass on the packets that it does not know. */
+export const hopToBackendNode = (vip: DirectVip, node: HopNode): Address | string =>
+  node.kernel?.search ? `on node ${node.name}, ${node.kernel.search}` : nextHop(vip, node);

@@ -26,7 +26,7 @@ export function whyNoHandover(vip: PodVip, listed: readonly string[], nodes: rea
     address,
     offSubnet,
     announce,
-    interface: pool?.spec.interface,
+    interface: vip.interface,
     nodeSelector: pool?.spec.nodeSelector,
   };
   const gapOf = ({ kernel }: Candidate): string | undefined => kernel?.handover?.[address.family];

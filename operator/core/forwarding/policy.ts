@@ -1,5 +1,5 @@
 /** Reads a claim's proxy settings, and decides which policy is in force. */
-import type { ActiveListener, ClaimSpec, ClaimStatus, Listener, Policy } from '../../api/claim.ts';
+import type { ActiveListener, ClaimSpec, Listener, Policy } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
 import { firstFew, parseBoolean, parseChoice, parseHostname, quote } from '../../api/values/text.ts';
 
@@ -89,9 +89,7 @@ export function readPolicy(spec: ClaimSpec): { policy?: Policy; errors: string[]
   return { policy: spec.backend && Object.keys(policy).length > 0 ? policy : undefined, errors };
 }
 
-export type Policies = Pick<ClaimStatus, 'policy' | 'previousPolicy'>;
-
-/** `refusal` is HAProxy's word on the policy in the status. */
+/** `refusal` is HAProxy's word on the policy in the record. */
 export function policyVerdict(errors: string[], refusal: string | undefined): Verdict {
   const stays = 'the last working policy stays in force';
   if (errors.length > 0)

@@ -2,23 +2,26 @@
 import { isRouted } from '../../api/bgp.ts';
 import type { ActiveListener, Backend, Forwarding, ForwardingRequest } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
+import type { ServiceReference } from '../../api/entry.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 import type { Candidate } from '../placement/eligibility.ts';
-import { type DirectVip, nextHop, whyApart } from './next-hop.ts';
+import { type DirectVip, type HopNode, hopToBackendNode, whyApart } from './next-hop.ts';
+
+export type LapsedNodes = Pick<ServiceReference, 'avoidedNodes' | 'excludedNodes'>;
 
 export interface ServiceFacts {
   wanted: ForwardingRequest;
   vips: DirectVip[];
   listeners: ActiveListener[];
-  /** All of them, in every state. */
+  /** The Service's endpoints, including those that are not ready. */
   endpoints: Backend[];
   nodes: readonly Candidate[];
-  /** Why Berth must leave the packets to kube-proxy if it can. */
-  needsKubeProxy?: string;
-  /** Why it cannot. */
+  nodeOf: (name: string) => Candidate | undefined;
+  /** Set if kube-proxy cannot serve this claim, with the reason. */
   noKubeProxy?: string;
-  before?: { backends?: Backend[]; forwarding?: Forwarding };
+  before?: { forwarding?: Forwarding; service?: LapsedNodes };
 }
 
 export interface ServiceRoute {
@@ -26,6 +29,9 @@ export interface ServiceRoute {
   reason?: string;
   /** Only under `Direct`. */
   backends?: Backend[];
+  lapsed?: LapsedNodes;
+  /** `Direct` was refused from the start, so no pod gets traffic. */
+  isClosed?: boolean;
   /** Why `Direct` cannot be had, if it was asked for. */
   refusal?: string;
   /** Whether some backends are left out. */
@@ -38,8 +44,7 @@ const DIRECT = {
 };
 
 /** What rules direct forwarding out, wherever the pods run. */
-function generalObstacle({ vips, listeners, nodes, needsKubeProxy }: ServiceFacts): string | undefined {
-  if (needsKubeProxy) return needsKubeProxy;
+function generalObstacle({ vips, listeners, nodes }: ServiceFacts): string | undefined {
   if (listeners.some(({ protocol }) => protocol === 'SCTP')) return 'SCTP cannot be forwarded directly';
   for (const vip of vips) {
     // Any node may be sent a packet, if only by a client that has not heard of a move.
@@ -50,54 +55,82 @@ function generalObstacle({ vips, listeners, nodes, needsKubeProxy }: ServiceFact
   return vips.map((vip) => whyApart(vip, nodes)).find(Boolean);
 }
 
-interface Plan {
+export interface DirectBackends {
+  /** Those that packets can be handed to, each with its node's address. */
   backends: Backend[];
-  /** The nodes whose pods are left out, as they have no agent. */
+  /** The nodes whose pods get no new connections, as they have no live agent. */
   absent: string[];
+  /** Why some other pod is left out. */
   obstacle?: string;
 }
 
-function planDirect({ vips, endpoints, nodes, before }: ServiceFacts): Plan {
-  const byName = new Map(nodes.map((node) => [node.name, node]));
-  const earlier = new Map(before?.backends?.map(({ address, via }) => [address, via]));
-  // If every agent has gone, it is the API server that has lost them.
-  const trustsLeases = nodes.some(({ agent }) => agent === 'live');
-  const plan: Plan = { backends: [], absent: [] };
+/** The controller and each agent work this out alike. `nodeOf` knows the nodes that have a report. */
+export function directBackends(
+  endpoints: Backend[],
+  vips: DirectVip[],
+  nodeOf: (name: string) => HopNode | undefined,
+  { avoidedNodes = [], excludedNodes = [] }: LapsedNodes,
+): DirectBackends {
+  const found: DirectBackends = { backends: [], absent: [] };
   for (const backend of endpoints) {
     const vip = vips.find(({ address }) => address.family === parseAddress(backend.address)?.family);
-    const [node, known] = [byName.get(backend.node ?? ''), earlier.get(backend.address)];
-    const matters = backend.state !== 'NotReady';
+    const { node: name, state } = backend;
+    const node = name && !excludedNodes.includes(name) ? nodeOf(name) : undefined;
+    const isAvoided = !!name && avoidedNodes.includes(name);
     if (!vip) continue;
-    if (!backend.node) {
-      if (matters) plan.obstacle ??= `endpoint ${backend.address} names no node`;
-    } else if (node?.unreported && known) {
-      plan.backends.push({ ...backend, via: known });
-    } else if (!node || node.unreported || (node.agent === 'gone' && (trustsLeases || !known))) {
-      if (matters) plan.absent.push(backend.node);
-    } else {
-      const hop = node.kernel?.search ? `on node ${node.name}, ${node.kernel.search}` : nextHop(vip, node);
-      if (typeof hop !== 'string') plan.backends.push({ ...backend, via: hop.text });
-      else if (matters) plan.obstacle ??= hop;
-    }
+    const hop = node ? hopToBackendNode(vip, node) : name ? undefined : `endpoint ${backend.address} names no node`;
+    if (typeof hop === 'object')
+      found.backends.push({ ...backend, via: hop.text, state: state ?? (isAvoided ? 'Terminating' : undefined) });
+    if (state === 'NotReady') continue;
+    if (name && (!node || isAvoided)) found.absent.push(name);
+    else if (typeof hop === 'string') found.obstacle ??= hop;
   }
-  plan.absent = tidy(plan.absent);
-  if (plan.absent.length > 0 && plan.backends.every(({ state }) => state === 'NotReady'))
-    plan.obstacle ??= `no pod is on a node with a live agent`;
-  return plan;
+  return { ...found, absent: tidy(found.absent) };
 }
 
-function direct({ backends, absent }: Plan, vips: DirectVip[]): ServiceRoute {
-  const message = `the pods on ${someOf(absent)} get no traffic, as no agent is alive there`;
+/** A node that has lost only the API server still forwards, so a lapsed Lease alone ends no connection. */
+function lapsedNodes({ endpoints, nodes, nodeOf, before }: ServiceFacts): LapsedNodes {
+  // When all Leases lapse together, the fault is the API server's, so none counts.
+  const trustsLeases = nodes.some(({ agent }) => agent === 'live');
+  const lapsed = tidy(endpoints.map(({ node = '' }) => node)).flatMap((name) => nodeOf(name) ?? []);
+  const having = (field: keyof LapsedNodes, test: (node: Candidate) => boolean | undefined): string[] | undefined => {
+    const isStill = ({ name, agent }: Candidate): boolean =>
+      agent !== 'live' && !!before?.service?.[field]?.includes(name);
+    const isNow = (node: Candidate): boolean => trustsLeases && node.agent === 'gone' && !!test(node);
+    return orAbsent(lapsed.flatMap((node) => (isStill(node) || isNow(node) ? node.name : [])).sort());
+  };
+  return {
+    avoidedNodes: having('avoidedNodes', () => true),
+    excludedNodes: having('excludedNodes', (node) => node.isSilent),
+  };
+}
+
+type DirectPlan = DirectBackends & { lapsed: LapsedNodes };
+
+function planDirect(facts: ServiceFacts): DirectPlan {
+  const { vips, endpoints, nodeOf, before } = facts;
+  const lapsed = lapsedNodes(facts);
+  const reported = (name: string): HopNode | undefined => [nodeOf(name)].find((node) => node?.links.length);
+  const plan = directBackends(endpoints, vips, reported, lapsed);
+  // A report that is missing is most likely about to return, and the agents go by the last one meanwhile.
+  const isAwaited = (name: string): boolean => before?.forwarding?.mode === 'Direct' && !!nodeOf(name)?.unreported;
+  const absent = plan.absent.filter((name) => !isAwaited(name));
+  const isServed = ({ node = '', state }: Backend): boolean => state !== 'NotReady' && !absent.includes(node);
+  const noNode = absent.length > 0 && !endpoints.some(isServed) ? 'no pod is on a node with a live agent' : undefined;
+  return { ...plan, absent, lapsed, obstacle: plan.obstacle ?? noNode };
+}
+
+function direct({ backends, absent, lapsed }: DirectPlan, vips: DirectVip[]): ServiceRoute {
+  const message = `the pods on ${someOf(absent)} get no new connections, as no agent is alive there`;
   const completeness: Verdict | undefined = absent[0] ? { ok: false, reason: 'NodeWithoutAgent', message } : undefined;
-  return { mode: 'Direct', reason: DIRECT[vips.some(isRouted) ? 'routed' : 'segment'], backends, completeness };
+  return { mode: 'Direct', reason: DIRECT[vips.some(isRouted) ? 'routed' : 'segment'], backends, lapsed, completeness };
 }
 
 export function routeToService(facts: ServiceFacts): ServiceRoute {
-  const { wanted, needsKubeProxy, noKubeProxy, before } = facts;
+  const { wanted, noKubeProxy, before } = facts;
   const byKubeProxy = (reason?: string): ServiceRoute =>
     noKubeProxy ? { mode: 'NAT', reason: noKubeProxy } : { mode: 'KubeProxy', reason };
-  const byNat = (reason: string): ServiceRoute =>
-    needsKubeProxy ? byKubeProxy(needsKubeProxy) : { mode: 'NAT', reason };
+  const byNat = (reason: string): ServiceRoute => ({ mode: 'NAT', reason });
   if (wanted === 'KubeProxy') return byKubeProxy();
   if (wanted === 'NAT') return byNat('NAT was asked for');
 
@@ -111,6 +144,11 @@ export function routeToService(facts: ServiceFacts): ServiceRoute {
   const reason = `Direct is refused: ${obstacle}`;
   if (last === 'KubeProxy') return { ...byKubeProxy(reason), refusal: obstacle };
   if (last === 'NAT' || last === 'Proxy') return { ...byNat(reason), refusal: obstacle };
-  const backends = general && !before?.backends ? [] : plan.backends;
-  return { ...direct({ ...plan, backends }, facts.vips), reason, refusal: obstacle };
+  const isClosed = !!general && !before?.service;
+  return {
+    ...direct({ ...plan, backends: isClosed ? [] : plan.backends }, facts.vips),
+    reason,
+    refusal: obstacle,
+    isClosed,
+  };
 }

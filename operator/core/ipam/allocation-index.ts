@@ -14,6 +14,9 @@ import { FormerAddresses } from './former-addresses.ts';
 import { NamespaceUsage } from './namespace-usage.ts';
 import type { StaticAddress } from './static-address.ts';
 
+const MOST_RELEASED_INDEXES = 16;
+const NO_PORTS = new PortIndex();
+
 interface Entry {
   address: Address;
   claims: Set<ClaimState>;
@@ -34,45 +37,36 @@ export class AllocationIndex {
   readonly former = new FormerAddresses();
   staticAddresses = new Map<string, StaticAddress>();
   readonly #entries = new Map<string, Entry>();
-  readonly #claims = { stored: new Map<string, ClaimState>(), pending: new Map<string, ClaimState>() };
+  readonly #claims = new Map<string, ClaimState>();
   readonly #shown = new Map<string, Address[]>();
+  /** By Service: what another load balancer has put in its status. */
+  readonly #foreign = new Map<string, (Address | string)[]>();
   readonly #external = new Map<string, Address[]>();
   readonly #histories = new Map<string, PoolHistory>();
   readonly #boundByPool = new SetMap<string, string>();
-  readonly #boundByOwner = new SetMap<string, string>();
   readonly #byKey = new SetMap<string, ClaimState>();
-  readonly #pendingListeners: ((address: Address, isPending: boolean) => void)[] = [];
   readonly #podAddresses = new Map<string, Address>();
-  /** Kept after an address is released, so that its freed ports are still reused last. */
   readonly #portIndexes = new Map<string, PortIndex>();
+  /** The latest released addresses keep their index, so that their freed ports are still reused last. */
+  readonly #released = new Set<string>();
 
-  /** Called for each address of a claim's status that is about to be written, and again when that has ended. */
-  onPending(listener: (address: Address, isPending: boolean) => void): void {
-    this.#pendingListeners.push(listener);
-  }
-
-  /** Records what a claim's status holds, or, as `pending`, what is being written to it. */
-  setClaim(key: string, claim: ClaimState | undefined, state: 'stored' | 'pending' = 'stored'): void {
-    const before = this.#claims[state].get(key);
-    if (claim) this.#claims[state].set(key, claim);
-    else this.#claims[state].delete(key);
-    const current = this.claim(key, 'pending') ?? this.claim(key);
-    this.usage.set(key, current);
-    const lacks = ({ family }: Address): boolean => !current?.grants.some(({ address }) => address.family === family);
-    this.former.set(`claim ${key}`, current?.former?.filter(lacks));
+  setClaim(key: string, claim: ClaimState | undefined): void {
+    const before = this.#claims.get(key);
+    if (claim === before) return;
+    if (claim) this.#claims.set(key, claim);
+    else this.#claims.delete(key);
+    this.usage.set(key, claim);
+    const lacks = ({ family }: Address): boolean => !claim?.grants.some(({ address }) => address.family === family);
+    this.former.set(`claim ${key}`, claim?.former?.filter(lacks));
     for (const { address, sharingKey } of claim?.grants ?? []) {
       if (sharingKey) this.#byKey.add(sharingKey, claim!);
-      if (isPod(claim!)) this.portsOn(address).add(claim!);
+      if (isPod(claim!)) this.#ownPortIndex(address).add(claim!);
       this.#edit(address, ({ claims }) => claims.add(claim!));
     }
     for (const { address, sharingKey } of before?.grants ?? []) {
       if (sharingKey) this.#byKey.delete(sharingKey, before!);
-      if (isPod(before!)) this.portsOn(address).remove(before!);
+      if (isPod(before!)) this.#ownPortIndex(address).remove(before!);
       this.#edit(address, ({ claims }) => claims.delete(before!));
-    }
-    for (const listener of state === 'pending' ? this.#pendingListeners : []) {
-      for (const { address } of before?.grants ?? []) listener(address, false);
-      for (const { address } of claim?.grants ?? []) listener(address, true);
     }
   }
 
@@ -83,8 +77,6 @@ export class AllocationIndex {
 
   setBindingState(address: Address, bindingState: BindingState | undefined): void {
     this.#edit(address, (entry) => {
-      for (const name of Object.values(entry.bindingState?.owner ?? {})) this.#boundByOwner.delete(name, address.text);
-      for (const name of Object.values(bindingState?.owner ?? {})) this.#boundByOwner.add(name, address.text);
       if (entry.bindingState) this.#boundByPool.delete(entry.bindingState.pool, address.text);
       if (bindingState) this.#boundByPool.add(bindingState.pool, address.text);
       entry.bindingState = bindingState;
@@ -101,11 +93,14 @@ export class AllocationIndex {
   }
 
   setService(key: string, service: Service | undefined): void {
-    this.setShown(key, shownAddresses(service));
+    const [shown, own] = [shownAddresses(service), service ? annotatedAddresses(service) : []];
+    const hostnames = service?.status?.loadBalancer?.ingress?.flatMap(({ ip, hostname }) => (!ip && hostname) || []);
+    const foreign = shown.filter(({ text }) => !own.some((address) => address.text === text));
+    this.setShown(key, shown, [...foreign, ...((own.length === 0 && hostnames) || [])]);
     this.setExternal(key, externalAddresses(service));
     // Its claim may not have been made yet.
     const isWaiting = service?.spec.type === 'LoadBalancer' && !service.status?.loadBalancer?.ingress?.length;
-    this.former.set(`service ${key}`, isWaiting ? annotatedAddresses(service) : undefined);
+    this.former.set(`service ${key}`, isWaiting ? own : undefined);
   }
 
   setExternal(service: string, addresses: Address[]): void {
@@ -116,15 +111,18 @@ export class AllocationIndex {
     else this.#external.delete(service);
   }
 
-  setShown(service: string, addresses: Address[]): void {
+  /** `foreign` are the addresses and hostnames of the status that the Service's annotation does not name as Berth's. */
+  setShown(service: string, addresses: Address[], foreign: (Address | string)[] = addresses): void {
+    if (foreign.length > 0) this.#foreign.set(service, foreign);
+    else this.#foreign.delete(service);
     for (const address of this.shownBy(service)) this.#edit(address, ({ shownBy }) => shownBy.delete(service));
     for (const address of addresses) this.#edit(address, ({ shownBy }) => shownBy.add(service));
     if (addresses.length > 0) this.#shown.set(service, addresses);
     else this.#shown.delete(service);
   }
 
-  claim(key: string, state: 'stored' | 'pending' = 'stored'): ClaimState | undefined {
-    return this.#claims[state].get(key);
+  claim(key: string): ClaimState | undefined {
+    return this.#claims.get(key);
   }
 
   isTaken(address: Address): boolean {
@@ -165,10 +163,9 @@ export class AllocationIndex {
     return !!bindingState?.occupant && !!origin?.history.isOccupied(address);
   }
 
-  /** For an address that its claims have left: the nodes that may still serve it. */
+  /** For a released address: the nodes that may still serve it. */
   stillServedBy(address: Address): string[] | undefined {
-    const entry = this.#entries.get(address.text);
-    return entry?.claims.size === 0 ? entry.bindingState?.awaits : undefined;
+    return this.bindingStateOf(address)?.awaits;
   }
 
   /** The control plane's ports, if Services may share the address with it. A mirror pod can be missing for a while. */
@@ -180,14 +177,13 @@ export class AllocationIndex {
     return this.#entries.get(address.text)?.bindingState;
   }
 
-  /** By the owner's UID or key. */
-  boundTo(owner: string): Address[] {
-    return this.#boundByOwner.get(owner).flatMap((text) => this.#entries.get(text)?.address ?? []);
-  }
-
   /** The addresses in a Service's status. */
   shownBy(service: string): Address[] {
     return this.#shown.get(service) ?? [];
+  }
+
+  foreignIn(service: string): (Address | string)[] {
+    return this.#foreign.get(service) ?? [];
   }
 
   /** The Services whose status shows an address. */
@@ -213,10 +209,22 @@ export class AllocationIndex {
     return this.#podAddresses.has(address.text);
   }
 
+  /** For reading only. */
   portsOn(address: Address): PortIndex {
-    const portIndex = this.#portIndexes.get(address.text) ?? new PortIndex();
-    this.#portIndexes.set(address.text, portIndex);
-    return portIndex;
+    return this.#portIndexes.get(address.text) ?? NO_PORTS;
+  }
+
+  #ownPortIndex({ text }: Address): PortIndex {
+    this.#released.delete(text);
+    if (!this.#portIndexes.has(text)) this.#portIndexes.set(text, new PortIndex());
+    return this.#portIndexes.get(text)!;
+  }
+
+  #retirePortIndex({ text }: Address): void {
+    if (!this.#portIndexes.has(text) || this.#released.add(text).size <= MOST_RELEASED_INDEXES) return;
+    const [oldest] = this.#released;
+    this.#released.delete(oldest!);
+    this.#portIndexes.delete(oldest!);
   }
 
   #edit(address: Address, change: (entry: Entry) => void): void {
@@ -234,6 +242,7 @@ export class AllocationIndex {
     } else {
       this.#entries.delete(address.text);
       this.taken[address.family].delete(address.value);
+      this.#retirePortIndex(address);
     }
     const forPods = entry.bindingState ? !entry.bindingState.owner : !!this.#portIndexes.get(address.text)?.pods;
     if (forPods) this.#podAddresses.set(address.text, address);

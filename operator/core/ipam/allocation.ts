@@ -25,7 +25,7 @@ interface Choice {
   refusal?: Finding;
 }
 
-/** What a claim has of a family: by its status, else by its Service's status or by a VipBinding in its name. */
+/** What a claim has of a family: by the record, else by its Service's status. */
 function heldGrant(
   claim: ClaimState,
   family: Family,
@@ -33,11 +33,7 @@ function heldGrant(
 ): Grant | undefined {
   const stored = claim.grants.find(({ address }) => address.family === family);
   if (stored && !allocations.isForPods(stored.address)) return stored;
-  // A status with a hostname shows no address, which leaves the VipBinding as the only record of a deleted claim's.
-  const hidden = claim.spec.hostname && claim.grants.length === 0 ? allocations.boundTo(claim.key) : [];
-  const shown = claim.ownsService
-    ? [...allocations.shownBy(claim.key), ...hidden.filter((each) => !allocations.stillServedBy(each))]
-    : [];
+  const shown = claim.ownsService ? allocations.shownBy(claim.key) : [];
   for (const address of shown.filter((candidate) => candidate.family === family && !allocations.isForPods(candidate))) {
     if (whyLapsed?.(address)) continue;
     const listing =

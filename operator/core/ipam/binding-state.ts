@@ -15,8 +15,6 @@ export interface BindingState {
   staticPorts?: number[];
 }
 
-const MAC = /([\da-f]{2}:){5}[\da-f]{2}/;
-
 export function bindingStateOf({
   spec: { pool, owner, released, formerNodes, staticPorts },
   status,
@@ -28,7 +26,7 @@ export function bindingStateOf({
     pool,
     owner: owner && { key: keyOf(owner), uid: owner.uid },
     held,
-    occupant: !held && ready?.reason === 'ForeignMAC' ? (MAC.exec(ready.message)?.[0] ?? 'unknown') : undefined,
+    occupant: !held && ready?.reason === 'ForeignMAC' ? (status?.occupant ?? 'another machine') : undefined,
     awaits: released && formerNodes?.length ? formerNodes : undefined,
     staticPorts,
   };

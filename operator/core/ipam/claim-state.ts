@@ -3,6 +3,7 @@ import {
   acceptedSpec,
   type ActiveListener,
   type ClaimSpec,
+  type Forwarding,
   type GrantStatus,
   type LoadBalancerClaim,
   sourceOf,
@@ -30,6 +31,7 @@ export interface ClaimState {
   spec: ClaimSpec;
   grants: Grant[];
   listeners: ActiveListener[];
+  mode?: Forwarding['mode'];
   /** What it had before a restore, by its own word. */
   former?: Address[];
   /** It is to give up these addresses, once it can have one of that pool. */
@@ -38,8 +40,9 @@ export interface ClaimState {
 
 export const isPod = ({ spec }: Pick<ClaimState, 'spec'>): boolean => !!spec.backend?.pod;
 
-export function claimStateOf(claim: LoadBalancerClaim): ClaimState {
-  const { metadata, status } = claim;
+/** What a claim asks for, as if it had nothing yet. */
+export function requestOf(claim: LoadBalancerClaim): ClaimState {
+  const { metadata, spec } = claim;
   const former = formerOfClaim(claim);
   const [pool, ...from] = parseList(metadata.annotations?.[Annotation.renumber]);
   return {
@@ -51,12 +54,24 @@ export function claimStateOf(claim: LoadBalancerClaim): ClaimState {
     labels: metadata.labels ?? {},
     createdAt: metadata.creationTimestamp,
     ownsService: sourceOf(claim) === 'service',
-    spec: acceptedSpec(claim),
+    spec,
+    grants: [],
+    listeners: [],
+  };
+}
+
+/** A claim with what its status reports, for those who cannot read the record. */
+export function reportedStateOf(claim: LoadBalancerClaim): ClaimState {
+  const { spec, status } = claim;
+  return {
+    ...requestOf(claim),
+    spec: acceptedSpec(spec, status?.accepted),
     grants: (status?.addresses ?? []).flatMap((grant) => {
       const address = parseAddress(grant.address);
       return address ? { ...grant, address } : [];
     }),
-    listeners: status?.listeners ?? [],
+    listeners: status?.listeners?.map(({ unconfirmed: _, ...listener }) => listener) ?? [],
+    mode: status?.forwarding?.mode,
   };
 }
 

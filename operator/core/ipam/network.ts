@@ -19,6 +19,7 @@ export interface NodeNetwork {
 /** The addresses that the network itself needs, and that no pool may hand out. */
 export class Network {
   readonly #reserved = new Map<string, { address: Address; why: string }>();
+  readonly #ofNodes = new Set<string>();
   readonly #subnets: Prefixed[];
   /** Until an agent reports the real ones. They are only passed over: whoever has or names one may use it. */
   readonly likelyGateways = new Set<bigint>();
@@ -32,7 +33,8 @@ export class Network {
     // A host-length address that Kubernetes does not list is most likely a VIP of the previous load balancer.
     const onLinks = ({ links }: NodeNetwork): Prefixed[] =>
       links.flatMap(({ addresses }) => addresses).filter((own) => own.prefixLength !== hostLength(own.address.family));
-    this.#subnets = nodes.flatMap(onLinks);
+    const keyOf = (own: Prefixed): string => `${subnetOf(own).first}/${own.prefixLength}`;
+    this.#subnets = [...new Map(nodes.flatMap(onLinks).map((own) => [keyOf(own), own])).values()];
     const listed = nodes.flatMap(({ addresses }) => addresses);
     const reported = nodes.some(({ links }) => links.length > 0);
     for (const subnet of this.#subnets.length > 0 ? this.#subnets : likelySubnets(listed, poolEntries)) {
@@ -51,6 +53,7 @@ export class Network {
     for (const node of nodes) {
       const own = [...node.addresses, ...onLinks(node).map(({ address }) => address)];
       for (const address of own) this.#reserve(address, `an address of node ${node.name}`);
+      for (const { text } of own) this.#ofNodes.add(text);
     }
   }
 
@@ -60,6 +63,10 @@ export class Network {
 
   whyReserved(address: Address): string | undefined {
     return this.#reserved.get(address.text)?.why;
+  }
+
+  isOfNode({ text }: Address): boolean {
+    return this.#ofNodes.has(text);
   }
 
   /** The mask of the nodes' interfaces on the address's subnet. */

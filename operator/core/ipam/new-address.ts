@@ -1,6 +1,8 @@
 /** Finds an address for a claim that lacks one, or that is to leave the one that it has. */
 import { type Address, type Family, type Prefixed } from '../../api/values/address.ts';
 import { isRouted } from '../../api/bgp.ts';
+import { ServiceAnnotation } from '../../api/names.ts';
+import { quote } from '../../api/values/text.ts';
 import { includes } from '../../lib/intervals.ts';
 import { namesAddress } from './address-request.ts';
 import { asPicked, isMisplaced } from './occupied.ts';
@@ -50,12 +52,30 @@ function confirmOutside(claim: ClaimState, address: Address, inventory: Inventor
 
 /** What another load balancer gave a Service is asked for before any other address. */
 function takeOver(claim: ClaimState, family: Family, inventory: Inventory): Grant | Finding | undefined {
-  const isNew = claim.ownsService && !claim.grants.some(({ address }) => address.family === family);
-  const shown = isNew ? inventory.allocations.shownBy(claim.key) : [];
+  const shown = claim.ownsService ? inventory.allocations.shownBy(claim.key) : [];
   const address = shown.find(
     (each) => each.family === family && !inventory.network.whyReserved(each) && !inventory.whyLapsed?.(each),
   );
   return address && confirmOutside(claim, address, inventory);
+}
+
+/** Berth replaces another load balancer's address only when it is told to. k3s's ServiceLB shows the nodes' own. */
+function whyLeftAlone(claim: ClaimState, family: Family, inventory: Inventory): Finding | undefined {
+  const { allocations, pools, network } = inventory;
+  const isForeign = (address: Address): boolean =>
+    (address.family === family || claim.grants.length === 0) &&
+    !(pools.listing(address) ?? allocations.bindingStateOf(address)) &&
+    !network.isOfNode(address);
+  const shown = claim.ownsService ? allocations.foreignIn(claim.key) : [];
+  const found = shown.find((each) => (typeof each === 'string' ? claim.grants.length === 0 : isForeign(each)));
+  if (!found) return undefined;
+  const [what, keep] =
+    typeof found === 'string' ? [quote(found), ''] : [found.text, 'add it to a VipPool to keep it, or '];
+  const wayOut = `${keep}name a new address in the annotation ${ServiceAnnotation.addresses}`;
+  return {
+    reason: 'ForeignAddress',
+    message: `${what} is from another load balancer, so Berth leaves it alone; ${wayOut}`,
+  };
 }
 
 /** What a restored claim had, if it could be given that anyway. A VipBinding from the backup only delays it. */
@@ -81,7 +101,11 @@ export function acquire(
   if (wanted)
     return confirmOutside(claim, wanted.address, inventory) ?? grantOf(claim, wanted.address, inventory, true);
   const had = claim.grants.find((grant) => grant.address.family === family);
-  const taken = takeOver(claim, family, inventory) ?? (had ? undefined : regain(claim, family, inventory));
+  const taken = had
+    ? undefined
+    : (takeOver(claim, family, inventory) ??
+      whyLeftAlone(claim, family, inventory) ??
+      regain(claim, family, inventory));
   if (taken) return taken;
   leaving ??= had && isMisplaced(had, inventory.allocations) ? had.address : undefined;
   const shared = addressesByKey(claim, family, inventory.allocations, leaving).map((address) => {
@@ -94,10 +118,6 @@ export function acquire(
 
   const pools = usablePools(claim, family, inventory);
   if (isFinding(pools)) return pools;
-  // A VipBinding in the claim's name is an allocation that was cut short before its status was written.
-  const begun = inventory.allocations
-    .boundTo(claim.uid)
-    .filter((address) => address.family === family && !inventory.allocations.isOccupied(address));
   const refusals: Finding[] = [];
   for (const pool of pools) {
     const overQuota = whyNoMoreAddresses(pool, claim, { family }, inventory.allocations.usage);
@@ -113,10 +133,8 @@ export function acquire(
       continue;
     }
     const free = firstFree(pool, family, inventory.allocations);
-    for (const address of [...begun, ...(free ? [free] : [])]) {
-      const grant = grantOf(claim, address, inventory, false);
-      if (!isFinding(grant) && grant.pool === pool.name) return asPicked(grant, inventory.allocations);
-    }
+    const grant = free && grantOf(claim, free, inventory, false);
+    if (grant && !isFinding(grant) && grant.pool === pool.name) return asPicked(grant, inventory.allocations);
   }
   return (
     refusals.find(({ reason }) => reason !== 'NoPool') ??

@@ -19,6 +19,8 @@ export interface Candidate extends NodeConditions {
   agent: Liveness;
   /** A new leader has found no report, so nothing is known of the node's links, kernel and HAProxy. */
   unreported?: boolean;
+  /** Its agent is not live, and another node says that it answers no heartbeat. */
+  isSilent?: boolean;
   links: Link[];
   /** Its InternalIPs. */
   internal?: Address[];
@@ -112,14 +114,13 @@ export const isMeantFor = (node: Candidate, needs: Omit<Needs, 'local'>, nodes: 
   (isRouted(needs) || !!chooseLink(node.links, needs.address, needs)) &&
   (!isExcluded(node) || allExcluded(nodes));
 
-/** Every node's flaw, or `undefined` for an eligible one. `listed` are the nodes that have a role now, the holder first. */
-export function judgeNodes(
-  nodes: readonly Candidate[],
-  needs: Needs,
-  listed: readonly string[],
-): Map<string, Flaw | undefined> {
+/** A node's flaw, or `undefined` for an eligible one. */
+export type FlawOf = (node: Candidate) => Flaw | undefined;
+
+/** `listed` are the nodes that have a role now, the holder first. Only the nodes that are asked about cost much. */
+export function judgeNodes(nodes: readonly Candidate[], needs: Needs, listed: readonly string[]): FlawOf {
   const honourLabel = !allExcluded(nodes);
-  const flawOf = (node: Candidate): Flaw | undefined => {
+  const ownFlawOf: FlawOf = (node) => {
     if (!matches(needs.nodeSelector, node.labels)) return 'selector';
     if (needs.confinedTo && !needs.confinedTo.includes(node.name)) return 'pool';
     if (node.agent === 'gone' || (node.agent === 'presumed' && !listed.includes(node.name))) return 'agent';
@@ -129,13 +130,15 @@ export function judgeNodes(
     if (needs.pin && needs.pin !== node.name) return 'pin';
     return honourLabel && isExcluded(node) ? 'excluded' : undefined;
   };
-  const flaws = new Map(nodes.map((node) => [node.name, flawOf(node)]));
+  type Test = (node: Candidate) => boolean | undefined;
+  const avoided: [Flaw, Test][] = [];
+  const flawOf: FlawOf = (node) => ownFlawOf(node) ?? avoided.find(([, has]) => has(node))?.[0];
+  const isLeft = (test: Test): boolean =>
+    nodes.some((node) => (needs.pin ?? node.name) === node.name && test(node) && !flawOf(node));
 
   // These count only while a node without them is left: a poor holder still serves more than none.
-  const avoid = (flaw: Flaw, has: (node: Candidate) => boolean | undefined): void => {
-    const remaining = nodes.filter(({ name }) => !flaws.get(name));
-    if (!remaining.some((node) => !has(node) && !node.unreported)) return;
-    for (const node of remaining) if (has(node)) flaws.set(node.name, flaw);
+  const avoid = (flaw: Flaw, has: Test): void => {
+    if (isLeft((node) => !node.unreported && !has(node))) avoided.push([flaw, has]);
   };
   avoid('outOfService', ({ outOfService }) => outOfService);
   avoid('network', ({ networkUnavailable }) => networkUnavailable);
@@ -147,17 +150,12 @@ export function judgeNodes(
 
   // A sharer that cannot be suited together with its seniors is passed over, and its own status says so.
   for (const { ready, terminating, guest } of needs.local) {
-    const eligible = [...flaws].flatMap(([name, flaw]) => (flaw ? [] : name));
-    const suited = [ready, terminating]
-      .map((names) => eligible.filter((name) => names.includes(name)))
-      .find((names) => names[0]);
-    for (const name of suited ? eligible : []) {
-      if (!suited?.includes(name) && !(guest && name === listed[0])) flaws.set(name, 'endpoints');
-    }
+    const suited = [new Set(ready), new Set(terminating)].find((names) => isLeft(({ name }) => names.has(name)));
+    if (suited) avoided.push(['endpoints', ({ name }) => !suited.has(name) && !(guest && name === listed[0])]);
   }
   avoid('shutdown', ({ shuttingDown }) => shuttingDown);
   avoid('drained', ({ labels }) => isDrained(labels));
-  return flaws;
+  return flawOf;
 }
 
 /** The controller lists a node with one of these labels only if no other can serve the address. */

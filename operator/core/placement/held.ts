@@ -12,10 +12,8 @@ import type { Held } from './rebalance.ts';
 export type View = Objects & { inventory: Inventory };
 
 /** The claims on an address whose connections exist only on the node that they came in by. */
-export const claimsEndedByMove = (address: Address, { claims, inventory }: View): string[] =>
-  inventory.allocations
-    .claimsOn(address)
-    .flatMap(({ key }) => ((claims.get(key)?.status?.forwarding?.mode ?? 'Direct') === 'Direct' ? [] : key));
+export const claimsEndedByMove = (address: Address, { inventory }: View): string[] =>
+  inventory.allocations.claimsOn(address).flatMap(({ key, mode = 'Direct' }) => (mode === 'Direct' ? [] : key));
 
 /** The intended holder has it, and no move is under way. */
 export const isSettled = ({ metadata, spec, status }: VipBinding): boolean =>
@@ -39,8 +37,8 @@ export function heldOf(
   if (spec.staticPorts || !isSettled(binding) || !mayMove(held.endsConnections)) return { ...held, targets: [] };
 
   const needs = needsOf(address, view.inventory.allocations.claimsOn(address), spec, view);
-  const flaws = judgeNodes(nodes, needs, spec.nodes);
-  const eligible = nodes.filter(({ name, lastChoice }) => !flaws.get(name) && (!lastChoice || name === holder));
+  const flawOf = judgeNodes(nodes, needs, spec.nodes);
+  const eligible = nodes.filter((node) => !flawOf(node) && (!node.lastChoice || node.name === holder));
   const current = eligible.find(({ name }) => name === holder);
   const score = current ? scoreOf(current, needs) : Infinity;
   const best = bestOf(eligible, needs).filter((node) => node !== current && scoreOf(node, needs) >= score);

@@ -1,7 +1,7 @@
 /** What the claims on an address ask of the node that holds it. */
 import type { Address } from '../../api/values/address.ts';
 import type { BindingSpec } from '../../api/binding.ts';
-import { type LoadBalancerClaim, needsProxy } from '../../api/claim.ts';
+import { proxiedListeners } from '../../api/claim.ts';
 import type { EndpointSlice, Service } from '../../api/kubernetes.ts';
 import type { LocalEndpoints, Needs } from './eligibility.ts';
 import { endpointNodes, readyCounts } from '../forwarding/endpoints.ts';
@@ -10,7 +10,6 @@ import { isPod, type ClaimState } from '../ipam/claim-state.ts';
 
 /** Objects by key, and a Service's slices by the Service's. */
 export interface Objects {
-  claims: { get: (key: string) => LoadBalancerClaim | undefined };
   services: { get: (key: string) => Service | undefined };
   slicesOf: (service: string) => EndpointSlice[];
   inventory: { pools: Pools };
@@ -28,9 +27,9 @@ export const hasBackends = (address: Address, claimStates: ClaimState[], objects
   });
 
 function localEndpoints(address: Address, claimStates: ClaimState[], objects: Objects): LocalEndpoints[] {
-  return claimStates.flatMap(({ key: claim, namespace, spec }) => {
+  return claimStates.flatMap(({ mode, namespace, spec }) => {
     // Any node serves a direct Service as well as any other.
-    if (objects.claims.get(claim)?.status?.forwarding?.mode === 'Direct') return [];
+    if (mode === 'Direct') return [];
     const key = `${namespace}/${spec.backend?.service}`;
     if (!spec.backend?.service || objects.services.get(key)?.spec.externalTrafficPolicy !== 'Local') return [];
     const slices = slicesFor(address, key, objects);
@@ -59,7 +58,7 @@ export function needsOf(
     preferredNodes: pool?.preferredNodes,
     confinedTo: spec.nodes[0] && !pools.containing(address) ? spec.nodes : undefined,
     pin: spec.record?.node ?? first?.spec.nodeName,
-    proxied: ofServices.some(({ key }) => needsProxy(objects.claims.get(key)?.status)),
+    proxied: ofServices.some(({ mode, listeners }) => proxiedListeners(mode, listeners).length > 0),
     local: localEndpoints(address, ofServices, objects),
   };
 }

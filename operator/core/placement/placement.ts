@@ -3,11 +3,19 @@ import type { Verdict } from '../../api/conditions.ts';
 import { Label } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
-import { ringAfter } from '../../lib/rotation.ts';
-import { allExcluded, type Candidate, describeFlaw, type Flaw, judgeNodes, type Needs } from './eligibility.ts';
-import { bestOf, scoreOf } from './preference.ts';
+import {
+  allExcluded,
+  type Candidate,
+  describeFlaw,
+  type Flaw,
+  type FlawOf,
+  judgeNodes,
+  type Needs,
+} from './eligibility.ts';
+import { firstEligible, scoreOf } from './preference.ts';
 
-const STANDBYS = 2;
+export const STANDBYS = 2;
+const SHOWN_CAUSES = 5;
 /** The flaws with which a holder may have lost the address on the wire. */
 export const FAILURES: (Flaw | undefined)[] = ['agent', 'guard', 'carrier', 'interface', 'outOfService', 'proxy'];
 
@@ -29,33 +37,52 @@ export interface Placement {
 }
 
 interface Judgement {
-  flaws: Map<string, Flaw | undefined>;
+  nodes: readonly Candidate[];
+  flawOf: FlawOf;
   /** Why a node is not eligible. */
   explain: (node: string) => string;
 }
 
+const byName = (a: Candidate, b: Candidate): number => Number(a.name > b.name) - Number(a.name < b.name);
+
 /** The nodes after the holder, by name: all addresses of a holder share their standbys, so one heartbeat serves them all. */
-function withStandbys(holder: string, eligible: Candidate[], needs: Needs): string[] {
-  const scores = new Map(eligible.map((node) => [node.name, scoreOf(node, needs)]));
-  const ring = ringAfter(holder, [...scores.keys()].sort());
-  return [holder, ...ring.toSorted((a, b) => scores.get(b)! - scores.get(a)!).slice(0, STANDBYS)];
+function withStandbys(holder: string, needs: Needs, { nodes, flawOf }: Judgement): string[] {
+  const others = needs.pin ? [] : nodes.filter(({ name }) => name !== holder);
+  const standbys = firstEligible(
+    others,
+    { count: STANDBYS, flawOf },
+    (a, b) =>
+      scoreOf(b, needs) - scoreOf(a, needs) || Number(a.name < holder) - Number(b.name < holder) || byName(a, b),
+  );
+  return [holder, ...standbys.map(({ name }) => name)];
+}
+
+/** The most preferred node with the fewest addresses, and a last choice only if there is no other. */
+function newHolder(needs: Needs, load: (node: string) => number, { nodes, flawOf }: Judgement): string | undefined {
+  const compare = (a: Candidate, b: Candidate): number =>
+    Number(!!a.lastChoice) - Number(!!b.lastChoice) ||
+    scoreOf(b, needs) - scoreOf(a, needs) ||
+    load(a.name) - load(b.name) ||
+    byName(a, b);
+  return firstEligible(nodes, { count: 1, flawOf }, compare)[0]?.name;
 }
 
 /** With no eligible node an address stays where it is, unless its pool forbids that. */
 function stranded(
   needs: Needs,
-  holder: string | undefined,
+  holder: Candidate | undefined,
   current: CurrentPlacement,
-  { flaws, explain }: Judgement,
+  { nodes, flawOf, explain }: Judgement,
 ): Omit<Placement, 'news'> {
-  const stays = holder !== undefined && flaws.has(holder) && flaws.get(holder) !== 'selector';
-  const failed = stays && !needs.pin && ['agent', 'guard', 'carrier'].includes(flaws.get(holder) ?? '');
-  // If it is the API that lost the agents, the standbys are all still there.
-  const standbys = failed ? current.nodes.filter((name) => name !== holder).slice(0, STANDBYS) : [];
-  const causes = needs.pin ? explain(needs.pin) : someOf([...flaws.keys()].map(explain));
+  const stays = holder && flawOf(holder) !== 'selector';
+  const failed = stays && !needs.pin && ['agent', 'guard', 'carrier'].includes(flawOf(holder) ?? '');
+  // When all agents seem gone, the fault may be the API server's, and the standbys are then all still there.
+  const standbys = failed ? current.nodes.filter((name) => name !== holder.name).slice(0, STANDBYS) : [];
+  const names = nodes.map(({ name }, index) => (index < SHOWN_CAUSES ? explain(name) : name));
+  const causes = needs.pin ? explain(needs.pin) : someOf(names, SHOWN_CAUSES);
   const message = `no node may hold ${needs.address.text}: ${causes || 'the cluster has no nodes'}`;
   return {
-    nodes: stays ? [holder, ...standbys] : [],
+    nodes: stays ? [holder.name, ...standbys] : [],
     epoch: current.epoch,
     verdict: { ok: false, reason: needs.pin ? 'PinUnavailable' : 'NoEligibleNode', message },
   };
@@ -86,31 +113,30 @@ export function place(
   const { reported, moveTo } = current;
   const [intended] = current.nodes;
   const holder = reported && reported.epoch >= current.epoch && intended ? reported.node : intended;
-  const flaws = judgeNodes(nodes, needs, holder ? [holder, ...current.nodes] : []);
-  const eligible = [...flaws].flatMap(([name, flaw]) => (flaw ? [] : name)).sort();
+  const flawOf = judgeNodes(nodes, needs, holder ? [holder, ...current.nodes] : []);
+  const named = (name: string | undefined): Candidate | undefined =>
+    name === undefined ? undefined : nodes.find((node) => node.name === name);
+  const isEligible = (name: string | undefined): boolean => [named(name)].some((node) => node && !flawOf(node));
   const address = needs.address.text;
-  const explain = (node: string): string =>
-    flaws.has(node) ? describeFlaw(node, flaws.get(node)!, nodes, needs.address) : `${quote(node)} is not a node`;
+  const explain = (name: string): string => {
+    const node = named(name);
+    return node ? describeFlaw(name, flawOf(node)!, [node], needs.address) : `${quote(name)} is not a node`;
+  };
+  const judgement = { nodes, flawOf, explain };
 
   const news: Finding[] = [];
   if (holder !== intended) {
     news.push({ reason: 'Failover', message: `${address} is on ${holder}, as ${intended} did not answer for it` });
   }
-  if (moveTo !== undefined && !eligible.includes(moveTo)) {
+  if (moveTo !== undefined && !isEligible(moveTo)) {
     news.push({ reason: 'MoveRefused', message: `${address} does not move: ${explain(moveTo)}` });
   }
-  if (eligible.length === 0) return { ...stranded(needs, holder, current, { flaws, explain }), news };
 
-  let next = [moveTo, holder].find((name) => name !== undefined && eligible.includes(name));
+  const held = named(holder);
   // The first standby may have taken over from a failed holder already, and any other choice would be a second move.
-  if (holder && FAILURES.includes(flaws.get(holder))) {
-    next ??= current.nodes.find((name) => eligible.includes(name));
-  }
-  const candidates = nodes.filter(({ name }) => !flaws.get(name));
-  next ??= bestOf(candidates, needs)
-    .map(({ name }) => name)
-    .sort()
-    .reduce((best, name) => (load(name) < load(best) ? name : best));
+  const successors = held && FAILURES.includes(flawOf(held)) ? current.nodes : [];
+  const next = [moveTo, holder, ...successors].find(isEligible) ?? newHolder(needs, load, judgement);
+  if (next === undefined) return { ...stranded(needs, held, current, judgement), news };
 
   const moves = holder !== undefined && next !== holder;
   if (moves) {
@@ -125,5 +151,5 @@ export function place(
         message: `every node has the label ${Label.excludeNode}, so the label is ignored`,
       }
     : { ok: true, reason: 'Placed', message: 'an eligible node is assigned' };
-  return { nodes: withStandbys(next, candidates, needs), epoch: current.epoch + Number(moves), verdict, news };
+  return { nodes: withStandbys(next, needs, judgement), epoch: current.epoch + Number(moves), verdict, news };
 }

@@ -1,5 +1,5 @@
 /** Which of the eligible nodes are the better ones for an address. */
-import type { Candidate, Needs } from './eligibility.ts';
+import type { Candidate, FlawOf, Needs } from './eligibility.ts';
 import { matches } from './selector.ts';
 
 export const scoreOf = ({ labels }: Candidate, { preferredNodes = [] }: Needs): number =>
@@ -11,4 +11,18 @@ export function bestOf(eligible: readonly Candidate[], needs: Needs): Candidate[
   const choices = sound.length > 0 ? sound : eligible;
   const highest = Math.max(...choices.map((node) => scoreOf(node, needs)));
   return choices.filter((node) => scoreOf(node, needs) === highest);
+}
+
+/** The first few eligible nodes in some order. A node is judged only if it would be among them. */
+export function firstEligible(
+  nodes: readonly Candidate[],
+  { count, flawOf }: { count: number; flawOf: FlawOf },
+  compare: (a: Candidate, b: Candidate) => number,
+): Candidate[] {
+  let best: Candidate[] = [];
+  for (const node of nodes) {
+    const last = best[count - 1];
+    if ((!last || compare(node, last) < 0) && !flawOf(node)) best = [...best, node].sort(compare).slice(0, count);
+  }
+  return best;
 }

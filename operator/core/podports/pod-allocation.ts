@@ -41,18 +41,18 @@ export function podRequestErrors({ listeners = [] }: ClaimSpec): string[] {
   ];
 }
 
-/** The listeners that keep their port: those that are still asked for and, if new, that nobody else has got too. */
+/** The listeners that keep their port: those that are still asked for. A leader's crash between two pages can leave a port with two pods. */
 function keptListeners(claim: ClaimState, { allocations }: Inventory): ActiveListener[] {
   const { listeners = [], portRange = {} } = claim.spec;
   const contested = (port: number): boolean =>
-    claim.grants.some(({ address }) => allocations.portsOn(address).isUsedByOthers(port, claim.uid));
+    claim.grants.some(({ address }) => allocations.portsOn(address).isUsedByOlder(port, claim));
   const byName = new Map(listeners.map((listener) => [listener.name, listener]));
   const allowed = allowedPorts(portRange);
   return claim.listeners.flatMap((held) => {
     const wanted = byName.get(held.name);
     if (!wanted || (wanted.count ?? 1) !== (held.count ?? 1) || (wanted.port ?? held.port) !== held.port) return [];
-    const lost = portsOf(held).some((port) => !allowed.has(port) || (held.unconfirmed && contested(port)));
-    return lost ? [] : { ...wanted, port: held.port, unconfirmed: held.unconfirmed };
+    const lost = portsOf(held).some((port) => !allowed.has(port) || contested(port));
+    return lost ? [] : { ...wanted, port: held.port };
   });
 }
 
@@ -174,7 +174,7 @@ function place(claim: ClaimState, facts: PodFacts, inventory: Inventory): Alloca
   }
   const refusal = refusals.find(({ reason }) => reason !== 'NoPool') ?? refusals[0]!;
   const asked = new Set(claim.spec.listeners?.map(({ name }) => name));
-  const stillAsked = claim.listeners.filter(({ name, unconfirmed }) => !unconfirmed && asked.has(name));
+  const stillAsked = claim.listeners.filter(({ name }) => asked.has(name));
   const grants = stillAsked.length > 0 ? publish(claim.grants) : [];
   return { grants, listeners: stillAsked, verdict: { ok: false, ...refusal } };
 }

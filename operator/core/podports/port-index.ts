@@ -1,6 +1,6 @@
 import { SetMap } from '../../lib/set-map.ts';
 import { PortSet } from './port-set.ts';
-import type { ClaimState } from '../ipam/claim-state.ts';
+import { byAge, type ClaimState } from '../ipam/claim-state.ts';
 
 export const portsOf = ({ port, count = 1 }: { port: number; count?: number }): number[] =>
   Array.from({ length: count }, (_, offset) => port + offset);
@@ -23,6 +23,10 @@ export class PortIndex {
 
   isUsedByOthers(port: number, uid: string): boolean {
     return this.used.has(port) && this.#users.get(port).some((user) => user.uid !== uid);
+  }
+
+  isUsedByOlder(port: number, claim: ClaimState): boolean {
+    return this.#users.get(port).some((user) => user.uid !== claim.uid && byAge(user, claim) < 0);
   }
 
   /** The ports that claims other than this one have. */

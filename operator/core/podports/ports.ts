@@ -68,7 +68,5 @@ export function findPorts(listeners: Listener[], search: PortSearch): ActiveList
     take(name, port, count);
   }
   const keptByName = new Map(kept.map((listener) => [listener.name, listener]));
-  return listeners.map(
-    (listener) => keptByName.get(listener.name) ?? { ...listener, port: ports.get(listener.name)!, unconfirmed: true },
-  );
+  return listeners.map((listener) => keptByName.get(listener.name) ?? { ...listener, port: ports.get(listener.name)! });
 }

@@ -63,8 +63,6 @@ export async function changes() {
     await quiet(performance.now() + PATIENCE_MS);
     // Code that has hardly run yet is slow, which would flatter the ratio.
     if (count === 100) for (let index = 0; index < 300; index++) await changePort(index % count);
-    // The agents put off their reports until a burst has ended.
-    await sleep(10_000);
     await quiet(performance.now() + PATIENCE_MS);
     costs.push([await costOf(pids, changePort), await costOf(pids, addOrDelete)]);
     const [idle] = (await measureIdle(pids)).usage;

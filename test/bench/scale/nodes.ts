@@ -72,10 +72,7 @@ async function receivedDuring(work) {
 }
 
 async function measure(nodes) {
-  await until('every report to leave its Lease', async () => {
-    const leases = await api.list('lease', 'berth.dev/agent=heartbeat');
-    return leases.filter(({ metadata }) => !metadata.annotations).length === nodes;
-  });
+  await until('every report', async () => (await api.list('berthNode')).length === nodes);
   await sleep(5000);
   const idle = await receivedDuring(() => sleep(IDLE_SECONDS * 1000));
   const started = performance.now();

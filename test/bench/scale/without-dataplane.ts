@@ -18,19 +18,16 @@ export const withoutDataplane =
     return {
       links,
       get applied() {
-        return applied;
+        const versions = state.takenVersions ?? applied;
+        return { ...versions, addresses: versions.bindings };
       },
       start: async () => (state.listener = { onChange, onVip: () => {} }),
-      report: () => {
-        const versions = { applied: applied.claims, appliedBindings: applied.bindings };
-        return {
-          links: links.map((link) => ({ ...link, index: undefined })),
-          ...versions,
-          proxy: true,
-          refusals: [],
-          hazards: {},
-        };
-      },
+      report: () => ({
+        links: links.map((link) => ({ ...link, index: undefined })),
+        proxy: true,
+        refusals: [],
+        hazards: {},
+      }),
       statusOf: async ({ text }) => {
         const { id, nodes, epoch } = state.contents.vips.get(text) ?? {};
         return nodes?.[0] === settings.nodeName ? { is: 'holder', id, link: 2, epoch, sure: true } : { is: 'none' };

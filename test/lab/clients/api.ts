@@ -9,7 +9,7 @@ import { type Kind, Kinds } from '../../../operator/api/kinds.ts';
 import { keyOf, type Metadata, type Named, namedBy, type Resource } from '../../../operator/api/kubernetes.ts';
 import { Annotation } from '../../../operator/api/names.ts';
 import { shownAddresses } from '../../../operator/api/requests/service-request.ts';
-import { Client, hasStatus, pathOf } from '../../../operator/kube/client.ts';
+import { Client, hasStatus, pathOf, type Scope } from '../../../operator/kube/client.ts';
 import { createLogger } from '../../../operator/lib/log.ts';
 import { Store } from '../../../operator/kube/store.ts';
 import { Transport } from '../../../operator/kube/transport.ts';
@@ -22,6 +22,7 @@ type ObjectOf<K extends KindName> = NonNullable<(typeof Kinds)[K]['type']>;
 const CLUSTER_SCOPED: KindName[] = [
   'pool',
   'binding',
+  'page',
   'berthNode',
   'bgpPeer',
   'dhcpLease',
@@ -37,6 +38,18 @@ function locate(kind: KindName, name: string): Named {
     ? { name: address ? bindingName(address) : name }
     : { namespace: 'default', ...namedBy(name) };
 }
+
+/** Keeps a store current until the signal is aborted. */
+export const watchInto = <T extends Resource>(
+  store: Store<T>,
+  client: Client,
+  scope: Scope,
+  signal: AbortSignal,
+): Promise<void> =>
+  new Watch(client, store, scope, (type, object) => store.apply(object, type === 'DELETED')).run(
+    createLogger('test', 'error'),
+    signal,
+  );
 
 export class Api {
   readonly transport: Transport;
@@ -100,7 +113,7 @@ export class Api {
   /** Follows a kind until the signal is aborted. */
   async follow<K extends KindName>(kind: K, signal: AbortSignal): Promise<Store<ObjectOf<K>>> {
     const store = new Store(Kinds[kind] as Kind<ObjectOf<K>>);
-    void new Watch(new Client(this.transport, { signal }), store, {}).run(createLogger('test', 'error'), signal);
+    void watchInto(store, new Client(this.transport, { signal }), {}, signal);
     await store.listed;
     return store;
   }

@@ -10,6 +10,7 @@ const COMMAND_SECONDS = 15;
 const API_DUMPS = {
   'berth.yaml': 'get vippools,loadbalancerclaims,vipbindings -A -o yaml',
   'berthnodes.yaml': 'get berthnodes -o yaml',
+  'listenerpages.yaml': 'get listenerpages -o yaml',
   'dhcpleases.yaml': 'get dhcpleases -o yaml',
   'bgppeers.yaml': 'get bgppeers -o yaml',
   'kubernetes.yaml': 'get nodes,leases,services,endpointslices,daemonsets,deployments,pods -A -o yaml',

@@ -1,67 +1,45 @@
 import { expect } from 'chai';
+import { NOTHING_APPLIED } from '../../../operator/api/acknowledgement.ts';
 import { Awaited } from '../../../operator/agent/report/awaited.ts';
-import { Caches } from '../../../operator/agent/sources/caches.ts';
+import { put } from '../controller/fixture.ts';
+import { POD_ENTRY, startDirectory, VIP } from './directory.ts';
 
-const VIP = '192.0.2.100';
-const NODES = ['holder', 'standby', 'relay', 'other'];
-const TOLD = { links: [], applied: 1n, appliedBindings: 1n };
-const HELD = { spec: { nodes: ['holder', 'standby'] }, status: { node: 'holder' } };
-const told = (appliedClaim) => ({ ...HELD, status: { ...HELD.status, appliedClaim } });
-const claimThatIs = (reason, backends) => ({
-  addresses: [{ address: VIP }],
-  backends,
-  conditions: [{ type: 'Ready', reason }],
-});
+const NODES = ['n1', 'n2', 'n3', 'n4'];
+const EVERYTHING = 2n ** 62n;
+const HELD = { spec: { nodes: ['n1', 'n2'] }, status: { node: 'n1' } };
+const BY_NAT = { ...POD_ENTRY, forwarding: { mode: 'NAT' }, backends: [{ address: '10.244.3.5', node: 'n3' }] };
 
-describe('the nodes that acknowledge', () => {
-  const direct = [{ node: 'relay', via: '192.0.2.13' }];
-  for (const [title, binding, status, forClaim, forBinding] of [
-    ['a Ready claim are none', HELD, claimThatIs('Serving'), [], []],
+describe('the nodes that renew their Lease early', () => {
+  for (const [title, binding, entry, forPage, forAddress] of [
+    ["for a pod's entry are the holder and the pod's node", HELD, POD_ENTRY, ['n1', 'n3'], ['n3']],
+    ['need not say that they know of a holder before there is one', { spec: HELD.spec }, POD_ENTRY, ['n1', 'n3'], []],
+    ['for a translated entry are the holder alone', HELD, BY_NAT, ['n1'], []],
+    ['after a failover include the real holder', { ...HELD, status: { node: 'n2' } }, BY_NAT, ['n1', 'n2'], []],
     [
-      'a claim whose address nobody holds yet are none',
-      { spec: HELD.spec },
-      claimThatIs('Programming', direct),
-      [],
-      [],
-    ],
-    ['a claim that the holder has reported with the address are none', told('5'), claimThatIs('Programming'), [], []],
-    ['a claim that has changed since are the holder', told('4'), claimThatIs('Programming'), ['holder'], []],
-    [
-      'a claim after a failover are the real holder',
-      { ...HELD, status: { node: 'standby' } },
-      claimThatIs('Programming'),
-      ['standby'],
-      [],
-    ],
-    [
-      "a pod's claim are the holder and the pod's node",
-      HELD,
-      claimThatIs('Programming', direct),
-      ['holder', 'relay'],
-      ['relay'],
-    ],
-    ['a translated claim are the holder alone', HELD, claimThatIs('Programming', [{ node: 'relay' }]), ['holder'], []],
-    [
-      'a release are the former nodes',
-      { spec: { nodes: [], formerNodes: ['holder', 'standby'] } },
+      'for a release are the former nodes',
+      { spec: { nodes: [], formerNodes: ['n1', 'n2'] } },
       undefined,
       [],
-      ['holder', 'standby'],
+      ['n1', 'n2'],
     ],
   ]) {
     it(title, () => {
-      for (const order of [
-        ['bindings', 'claims'],
-        ['claims', 'bindings'],
-      ]) {
-        const caches = new Caches();
-        const trackers = NODES.map((node) => new Awaited(node, caches, () => {}));
-        const objects = { bindings: binding, claims: { status } };
-        for (const kind of order)
-          caches[kind].apply({ ...objects[kind], metadata: { name: VIP, resourceVersion: '5' } });
-        const writers = (news) => NODES.filter((_, index) => trackers[index].isNews({ ...TOLD, ...news }, TOLD));
-        expect([writers({ applied: 9n }), writers({ appliedBindings: 9n })]).to.deep.equal([forClaim, forBinding]);
-        expect(writers({ proxy: true }), 'a new fact').to.deep.equal(NODES);
+      const writes = [
+        ({ bindings }) => put(bindings, VIP, binding),
+        ({ pages }) => put(pages, `${VIP}-page-1`, { spec: { claims: entry ? [entry] : [] } }),
+      ];
+      for (const order of [writes, writes.toReversed()]) {
+        const trackers = NODES.map((node) => {
+          const { caches, rules } = startDirectory(node);
+          const awaited = new Awaited(node, caches, rules, () => {});
+          for (const write of order) write(caches);
+          return awaited;
+        });
+        const renewing = (field) =>
+          NODES.filter((_, index) =>
+            trackers[index].isNews({ ...NOTHING_APPLIED, [field]: EVERYTHING }, NOTHING_APPLIED),
+          );
+        expect([renewing('pages'), renewing('addresses')]).to.deep.equal([forPage, forAddress]);
       }
     });
   }

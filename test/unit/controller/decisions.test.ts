@@ -2,24 +2,21 @@ import { expect } from 'chai';
 import { findCondition } from '../../../operator/api/conditions.ts';
 import { parseAddress } from '../../../operator/api/values/address.ts';
 import { planBinding } from '../../../operator/controller/binding/plan.ts';
-import { decidedStatus } from '../../../operator/controller/claim/decided-status.ts';
-import { decide } from '../../../operator/controller/claim/decision.ts';
 import { nextStep } from '../../../operator/controller/node/decision.ts';
 import { marksOf, patchFor } from '../../../operator/controller/pod/status.ts';
 import { statusOf } from '../../../operator/controller/pool/status.ts';
+import { reportOn } from '../../../operator/controller/report/status.ts';
 import { differenceTo, ingressOf, nextIngress } from '../../../operator/controller/service/status.ts';
-import { GRANT, LISTENERS, put, putBinding, report, startContext, VIP } from './fixture.ts';
+import { adopt, GRANT, LISTENERS, plan, putBinding, report, startContext, VIP } from './fixture.ts';
 
 const reasonOf = (status, type) => findCondition(status?.conditions, type)?.reason;
 const GRANTED = { addresses: [GRANT], listeners: LISTENERS, forwarding: { mode: 'KubeProxy' } };
 const HELD = { node: 'n1', epoch: 0 };
 
 describe("a claim's decision", () => {
-  function next(context, spec, status) {
-    const { cluster } = context;
-    const claim = put(cluster.claims, 'default/web', { spec, status });
-    const stored = cluster.allocations.claim('default/web');
-    return decidedStatus(claim, stored, decide(claim, stored, cluster.inventory, context), context);
+  function outcomeOf(context, spec) {
+    const { state, findings } = plan(context, 'default/web', { spec });
+    return [state.grants[0]?.address.text, findings.allocated.reason];
   }
 
   for (const [title, spec, address, allocated] of [
@@ -29,8 +26,7 @@ describe("a claim's decision", () => {
     ['refuses node backends to a tenant', { backend: { nodes: { selector: {} } } }, undefined, 'InvalidRequest'],
   ]) {
     it(title, () => {
-      const status = next(startContext(), spec);
-      expect([status.addresses?.[0].address, reasonOf(status, 'Allocated')]).to.deep.equal([address, allocated]);
+      expect(outcomeOf(startContext(), spec)).to.deep.equal([address, allocated]);
     });
   }
 
@@ -45,8 +41,7 @@ describe("a claim's decision", () => {
     it(title, () => {
       const context = startContext({ addresses: [`${VIP}-192.0.2.103`], exclude });
       context.cluster.allocations.staticAddresses.set(VIP, { address: parseAddress(VIP), ports, nodes: ['n1'] });
-      const status = next(context, spec);
-      expect([status.addresses?.[0].address, reasonOf(status, 'Allocated')]).to.deep.equal([address, allocated]);
+      expect(outcomeOf(context, spec)).to.deep.equal([address, allocated]);
     });
   }
 
@@ -57,10 +52,14 @@ describe("a claim's decision", () => {
   ]) {
     it(title, () => {
       const context = startContext();
-      const first = next(context, {});
-      putBinding(context.cluster, {}, held);
+      const { cluster } = context;
+      const first = plan(context, 'default/web', { spec: {} });
+      expect(cluster.ledger.stored('default/web'), 'before it is written').to.equal(undefined);
+      putBinding(cluster, { claims: [cluster.ledger.entryFor(first, parseAddress(VIP))] }, held);
       for (const node of acknowledging) report(context.cluster, node, { applied: 2n ** 62n });
-      expect(reasonOf(next(context, {}, first), 'Ready')).to.equal(ready);
+      const stored = cluster.ledger.stored('default/web');
+      const { status } = reportOn(cluster.claims.get('default/web'), stored, stored.findings, context);
+      expect(reasonOf(status, 'Ready')).to.equal(ready);
     });
   }
 });
@@ -87,10 +86,10 @@ describe("a VipBinding's decision", () => {
   ]) {
     it(title, () => {
       const { cluster } = startContext();
-      put(cluster.claims, 'default/web', { spec: {}, status: GRANTED });
+      adopt(cluster, 'default/web', { spec: {}, status: GRANTED });
       const [address, last] = [parseAddress(VIP), prepare(cluster)];
-      const view = { cluster, load: () => 0, unaware: [] };
-      expect(planBinding(address, cluster.allocations.claimsOn(address), last, view).spec).to.deep.include(expected);
+      const view = { cluster, load: () => 0, unaware: [], layout: new Map() };
+      expect(planBinding(address, cluster.ledger.on(address), last, view).spec).to.deep.include(expected);
     });
   }
 });
@@ -124,11 +123,11 @@ describe("a Service's decision", () => {
   ]) {
     it(title, () => {
       const { cluster } = startContext();
-      const claim = put(cluster.claims, 'default/web', { spec: {}, status: GRANTED });
+      const granted = adopt(cluster, 'default/web', { spec: {}, status: GRANTED });
       putBinding(cluster, {}, HELD);
-      expect(differenceTo(service, isServed ? { claim, ingress: ingressOf(claim) } : {}, cluster)).to.deep.equal(
-        expected,
-      );
+      expect(
+        differenceTo(service, isServed ? { plan: granted, ingress: ingressOf(granted) } : {}, cluster),
+      ).to.deep.equal(expected);
     });
   }
 });
@@ -190,12 +189,10 @@ describe('a dual-stack Service whose claim has one family', () => {
   ]) {
     it(title, () => {
       const { cluster } = startContext();
-      const claim = put(cluster.claims, 'default/web', {
-        spec: {},
-        status: { ...GRANTED, conditions: [{ type: 'Allocated', status, reason }] },
-      });
+      const granted = adopt(cluster, 'default/web', { spec: {}, status: GRANTED });
+      const findings = { allocated: { ok: status === 'True', reason } };
       const service = { spec: { ipFamilies }, status: { loadBalancer: { ingress: shown.map((ip) => ({ ip })) } } };
-      expect(nextIngress(service, claim, cluster).map(({ ip }) => ip)).to.deep.equal(expected);
+      expect(nextIngress(service, { ...granted, findings }, cluster).map(({ ip }) => ip)).to.deep.equal(expected);
     });
   }
 });

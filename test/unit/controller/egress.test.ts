@@ -1,7 +1,6 @@
 import { expect } from 'chai';
-import { parseAddress } from '../../../operator/api/values/address.ts';
-import { egressOf } from '../../../operator/controller/claim/egress.ts';
-import { GRANT, put, putBinding, report, startContext, VIP } from './fixture.ts';
+import { egressOf } from '../../../operator/controller/plan/egress.ts';
+import { adopt, GRANT, put, putBinding, report, startContext, VIP } from './fixture.ts';
 
 const SPEC = { backend: { service: 'web' }, egress: {} };
 const ADDRESSES = ['10.244.1.5', '10.244.2.5'];
@@ -18,24 +17,24 @@ async function decide(change) {
   }));
   put(cluster.services, 'default/web', { spec: { selector: { app: 'web' } } });
   putBinding(cluster);
-  const claim = put(cluster.claims, 'default/web', { spec: SPEC, status: { addresses: [GRANT] } });
+  const { state } = adopt(cluster, 'default/web', { spec: SPEC, status: { addresses: [GRANT] } });
   change(cluster, pods);
   cluster.namespacePods.follow = async (store, { namespace }) =>
     pods.filter(({ key }) => key.startsWith(namespace)).forEach(({ key, ...pod }) => put(store, key, pod));
   cluster.namespacePods.watch('default');
-  const { status, verdict } = egressOf(claim, [parseAddress(VIP)], context);
-  return { ...verdict, pods: status?.nodes.flatMap((node) => node.pods), inside: status?.inside };
+  const { rules, verdicts } = egressOf(state, undefined, context);
+  return { ...verdicts.Egress, pods: rules?.nodes.flatMap((node) => node.pods), inside: rules?.inside };
 }
 
 const rival = (creationTimestamp) => (cluster) =>
-  put(cluster.claims, 'default/rival', {
+  adopt(cluster, 'default/rival', {
     metadata: { creationTimestamp },
     spec: SPEC,
     status: { egress: { nodes: [{ name: 'n1', pods: [ADDRESSES[0]] }] } },
   });
 
 function ownedElsewhere(cluster) {
-  put(cluster.claims, 'other/owner', { spec: {}, status: { addresses: [GRANT] } });
+  adopt(cluster, 'other/owner', { spec: {}, status: { addresses: [GRANT] } });
   putBinding(cluster, { owner: { namespace: 'other', name: 'owner', uid: 'other/owner' } });
 }
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Queue } from '../../../operator/lib/queue.ts';
 import { until } from '../../lab/shell.ts';
@@ -17,7 +18,7 @@ describe('the work queue', () => {
       if (key === 'bad' && runs.length < 4) throw new Error('no');
     });
     queue.addAll(['bad', 'good']);
-    await until('the retries', () => runs.length === 4 && !queue.isBusyWith('bad'));
+    await until('the retries', () => runs.length === 4);
     expect([runs, logged]).to.deep.equal([
       ['bad', 'good', 'bad', 'bad'],
       ['warn bad', 'warn bad'],
@@ -34,7 +35,7 @@ describe('the work queue', () => {
     finishers[0]();
     await until('the second run', () => finishers.length === 3);
     finishers[2]();
-    await until('rest', () => !queue.isBusyWith('a'));
+    await sleep(20);
     expect(finishers).to.have.length(3);
   });
 

@@ -1,6 +1,6 @@
 /** Turns what a claim and a VipBinding say of egress into typed values for this node. */
 import type { Link } from '../../../api/agent-report.ts';
-import type { ClaimStatus } from '../../../api/claim.ts';
+import type { ClaimRules } from '../../../api/claim.ts';
 import {
   type Address,
   type Family,
@@ -40,7 +40,7 @@ export interface Slices {
 const rangesIn = (family: Family, texts: string[]): Range[] =>
   merge(texts.flatMap((text) => parseRange(text) ?? []).filter((range) => range.family === family));
 
-export function egressPodsOf({ egress }: ClaimStatus, vips: Address[], node: string): EgressPods[] {
+export function egressPodsOf({ egress }: ClaimRules, vips: Address[], node: string): EgressPods[] {
   const own = parseAddresses(egress?.nodes.find(({ name }) => name === node)?.pods ?? []);
   return vips.flatMap((vip) => {
     const pods = own.filter(({ family }) => family === vip.family);

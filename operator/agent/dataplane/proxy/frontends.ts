@@ -1,5 +1,5 @@
 /** What HAProxy has to serve on this node. */
-import type { ClaimStatus, Policy } from '../../../api/claim.ts';
+import type { ClaimRules, Policy } from '../../../api/claim.ts';
 import type { Address } from '../../../api/values/address.ts';
 import { isHttp } from '../../../core/forwarding/policy.ts';
 import { Counts } from '../../../lib/counts.ts';
@@ -18,7 +18,7 @@ export interface Frontend {
   checked: Target[];
 }
 
-export function frontendsOf(claim: string, status: ClaimStatus, vips: Address[], node: string): Frontend[] {
+export function frontendsOf(claim: string, status: ClaimRules, vips: Address[], node: string): Frontend[] {
   if (status.forwarding?.mode !== 'Proxy') return [];
   const { policy = {}, previousPolicy = policy, listeners = [] } = status;
   const tcp = listeners.filter(({ protocol }) => protocol.includes('TCP'));

@@ -7,7 +7,7 @@ import {
   parsePrefixed,
   type Prefixed,
 } from '../../../api/values/address.ts';
-import { type ClaimSpec, type ClaimStatus, formatListener, wantsDhcp } from '../../../api/claim.ts';
+import { type ClaimSpec, type ClaimRules, formatListener, wantsDhcp } from '../../../api/claim.ts';
 import { type Path, readDocuments } from '../../../api/values/documents.ts';
 import { Kinds } from '../../../api/kinds.ts';
 import { claimSpecSchema } from '../../../api/schema/claim.ts';
@@ -27,7 +27,7 @@ export interface StaticClaim {
   vips: Prefixed[];
   /** The backends, which are also the nodes that may hold the addresses. */
   peers: Address[];
-  status: ClaimStatus;
+  status: ClaimRules;
 }
 
 export interface StaticFileContents {
@@ -83,8 +83,8 @@ function faultsOf(spec: ClaimSpec): Fault[] {
 function claimOf(name: string, spec: ClaimSpec): StaticClaim {
   const vips = (spec.addresses ?? []).flatMap((text) => parsePrefixed(text) ?? []);
   const nodes = { addresses: spec.backend?.nodes?.addresses };
-  const status: ClaimStatus = {
-    addresses: vips.map(({ address }) => ({ address: address.text, pool: '', scheme: 'Internal' })),
+  const status: ClaimRules = {
+    addresses: vips.map(({ address }) => ({ address: address.text })),
     listeners: wantedListeners({ spec } as ClaimState),
     sourceRanges: spec.disabled ? [] : readSourceRanges(spec.sourceRanges).admitted,
     backends: nodeBackends(

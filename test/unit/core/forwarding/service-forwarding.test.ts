@@ -11,27 +11,20 @@ const node = (number, more = {}, link = {}) => ({
 });
 const pod = (number, state) => ({ address: `10.244.${number}.5`, node: `n${number}`, state });
 const second = (more, link) => ({ nodes: [node(1), node(2, more, link)] });
-const route = (wanted, more) =>
+const route = (wanted, { nodes = [node(1), node(2)], ...more }) =>
   routeToService({
     wanted,
     vips: [{ address: parseAddress('192.0.2.100') }],
     listeners: [{ name: 'web', protocol: 'TCP', port: 80 }],
     endpoints: [pod(1), pod(2)],
-    nodes: [node(1), node(2)],
+    nodes,
+    nodeOf: (name) => nodes.find((each) => each.name === name),
     ...more,
   });
-const vias = ({ backends }) => backends?.map(({ via }) => via);
+const vias = ({ backends }) => backends?.map(({ via, state }) => (state ? `${via} ${state}` : via));
 const [ONE, TWO] = ['192.0.2.11', '192.0.2.12'];
 const ELSEWHERE = second({}, { addresses: [parsePrefixed('10.0.0.2/24')] });
-const WAS_DIRECT = {
-  before: {
-    forwarding: { mode: 'Direct' },
-    backends: [
-      { ...pod(1), via: ONE },
-      { ...pod(2), via: TWO },
-    ],
-  },
-};
+const WAS_DIRECT = { before: { forwarding: { mode: 'Direct' }, service: {} } };
 
 const OBSTACLES = [
   ['node n2 is not on the segment', ELSEWHERE],
@@ -54,8 +47,6 @@ describe('the way to a Service', () => {
     ['Direct', {}, 'Direct'],
     ['Auto', { endpoints: [] }, 'Direct'],
     ['Auto', { ...ELSEWHERE, endpoints: [pod(1), pod(2, 'NotReady')] }, 'Direct'],
-    ['Auto', { needsKubeProxy: 'an agent is old' }, 'KubeProxy'],
-    ['Auto', { needsKubeProxy: 'an agent is old', noKubeProxy: 'it is hand-written' }, 'NAT'],
   ]) {
     it(`is ${mode} under ${wanted}, given ${Object.keys(more).join(' and ') || 'nothing else'}`, () =>
       expect(route(wanted, more)).to.include({ mode }).and.not.to.have.property('refusal'));
@@ -73,10 +64,31 @@ describe('the way to a Service', () => {
   }
 
   for (const [title, more, expected, reason] of [
-    ['lists pods in every state', { endpoints: [pod(1, 'Terminating'), pod(2, 'NotReady')] }, [ONE, TWO]],
-    ['leaves out a node whose agent has gone', second({ agent: 'gone' }), [ONE], 'NodeWithoutAgent'],
+    [
+      'lists pods in every state',
+      { endpoints: [pod(1, 'Terminating'), pod(2, 'NotReady')] },
+      [`${ONE} Terminating`, `${TWO} NotReady`],
+    ],
+    [
+      'ends no connection of a node whose Lease has lapsed',
+      second({ agent: 'gone' }),
+      [ONE, `${TWO} Terminating`],
+      'NodeWithoutAgent',
+    ],
+    [
+      'leaves it out once it answers no heartbeat either',
+      second({ agent: 'gone', isSilent: true }),
+      [ONE],
+      'NodeWithoutAgent',
+    ],
+    [
+      'keeps it out under a new leader, until its agent is live',
+      { ...second({ agent: 'presumed' }), before: { ...WAS_DIRECT.before, service: { excludedNodes: ['n2'] } } },
+      [ONE],
+      'NodeWithoutAgent',
+    ],
     ['leaves out a deleted node', { nodes: [node(1)] }, [ONE], 'NodeWithoutAgent'],
-    ['keeps a node whose report is missing', second({ unreported: true, links: [] }), [ONE, TWO]],
+    ['waits for a report that is missing', { ...second({ unreported: true, links: [] }), endpoints: [pod(2)] }, []],
     [
       'keeps all nodes when all agents have gone',
       { nodes: [1, 2].map((each) => node(each, { agent: 'gone' })) },

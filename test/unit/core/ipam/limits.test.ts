@@ -4,7 +4,7 @@ import { formatIPv6, parseIPv6 } from '../../../../operator/api/values/ipv6.ts';
 import { LIMITS } from '../../../../operator/api/limits.ts';
 import { readPod } from '../../../../operator/api/requests/pod-request.ts';
 import { readService } from '../../../../operator/api/requests/service-request.ts';
-import { serviceBackends, storableBackends } from '../../../../operator/core/forwarding/endpoints.ts';
+import { referenceTo, serviceBackends, storableBackends } from '../../../../operator/core/forwarding/endpoints.ts';
 import { PortSet } from '../../../../operator/core/podports/port-set.ts';
 import { specErrors } from '../../../../operator/core/ipam/spec-errors.ts';
 import { gameServer } from '../../../lab/clients/objects.ts';
@@ -43,20 +43,15 @@ describe('an object at the limits', () => {
     const ports = list(LIMITS.listeners, (index) => ({ name: `p${index}`, protocol: 'TCP', port: index + 1 }));
     const endpoints = list(200, (index) => ({ addresses: [`10.0.0.${index}`] }));
     const slice = { ports: ports.map(({ name, port }) => ({ name, port: port + 5000 })), endpoints };
-    const backends = serviceBackends({ metadata: { uid: 'u' }, spec: { ports } }, [slice], ports);
+    const backends = serviceBackends(referenceTo({ metadata: { uid: 'u' }, spec: { ports } }, ports), [slice]);
     expect([backends.length, backends[199].ports.p2047]).to.deep.equal([200, 7048]);
-    expect(JSON.stringify(storableBackends(backends, false).backends).length).to.be.within(
-      700_000,
-      LIMITS.backendBytes + 200,
-    );
-
-    const shared = storableBackends(backends, true);
+    const shared = storableBackends(backends);
     expect([shared.backends.length, shared.portSets]).to.deep.equal([200, [backends[0].ports]]);
     expect(JSON.stringify(shared).length).to.be.below(200 * 100 + LIMITS.listeners * 20);
-    expect(storableBackends(backends.slice(0, 2), true).backends, 'a small claim').to.deep.equal(backends.slice(0, 2));
+    expect(storableBackends(backends.slice(0, 2)).backends, 'a small claim').to.deep.equal(backends.slice(0, 2));
 
     const unlike = backends.map((each, index) => ({ ...each, ports: { ...each.ports, p0: index + 1 } }));
-    const cut = storableBackends(unlike, true);
+    const cut = storableBackends(unlike);
     expect(JSON.stringify(cut).length).to.be.within(700_000, LIMITS.backendBytes + 200);
     expect(cut.backends.map(({ portSet }) => cut.portSets[portSet].p0)).to.deep.equal(
       list(cut.portSets.length, (index) => index + 1),

@@ -102,11 +102,11 @@ describe('ports for pods', () => {
     expect(fill(model, ['b', 'c'])).to.deep.equal(['192.0.2.10,2001:db8::10:101', '192.0.2.10,2001:db8::10:102']);
   });
 
-  it('moves an unpublished port that a deposed leader gave twice, and never the published one', () => {
+  it("moves the younger pod's port, if a crash has left two pods with one", () => {
     const model = pool().pod('a').pod('b');
     const twin = {
       ...model.claims.get('default/b'),
-      listeners: [{ name: '7777', protocol: 'UDP', port: 100, unconfirmed: true }],
+      listeners: [{ name: '7777', protocol: 'UDP', port: 100 }],
     };
     model.allocations.setClaim(twin.key, twin);
     const facts = { families: ['IPv4'], errors: [], published: { addresses: [], ports: new Map() } };

@@ -1,0 +1,114 @@
+import type { VipBinding } from '../../api/binding.ts';
+import type { Backend, ClaimRules } from '../../api/claim.ts';
+import type { ServiceReference } from '../../api/entry.ts';
+import { namedBy, serviceKeyOf } from '../../api/kubernetes.ts';
+import { bindingName } from '../../api/values/address.ts';
+import { activeBackends, compactBackends, serviceBackends } from '../../core/forwarding/endpoints.ts';
+import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
+import { directBackends } from '../../core/forwarding/service-forwarding.ts';
+import { entryKey, type StoredEntry } from '../../kube/records.ts';
+import { ObservedMap } from '../../lib/observed-map.ts';
+import { same } from '../../lib/same.ts';
+import type { Caches } from './caches.ts';
+import type { NodeDirectory } from './node-directory.ts';
+
+export interface JoinedEntry {
+  stored: StoredEntry;
+  rules: ClaimRules;
+  /** The nodes with the Service's endpoints, whether or not packets can be handed to them. */
+  endpointNodes: string[];
+  /** The UID of the entry's pod, if that was on this node and has ended, and other nodes translate packets to it. */
+  endedPod?: string;
+}
+
+const keyOf = ({ entry, address }: StoredEntry): string => entryKey(entry.claim, address);
+const serviceOf = ({ claim, service }: StoredEntry['entry']): string | undefined =>
+  service && `${namedBy(claim).namespace}/${service.name}`;
+const attachmentOf = (binding: VipBinding | undefined): object => {
+  const { interface: link, offSubnet, announce } = binding?.spec ?? {};
+  return { interface: link, offSubnet, announce };
+};
+
+/** Joins each entry of the record with the pods behind it, so that forwarding stays right while no controller runs. */
+export class RuleDirectory extends ObservedMap<JoinedEntry> {
+  isStarted = false;
+  readonly #onEndpointNode = this.index(({ endpointNodes }) => endpointNodes);
+  readonly #ended = this.index(({ endedPod }) => endedPod && 'ended');
+  readonly #caches: Caches;
+  readonly #nodes: NodeDirectory;
+  readonly #self: string;
+
+  /** Make it before the caches fill. */
+  constructor(caches: Caches, nodes: NodeDirectory, self: string) {
+    super();
+    [this.#caches, this.#nodes, this.#self] = [caches, nodes, self];
+    const { records, bindings, slices, ownPods } = caches;
+    const onService = records.index(({ entry }) => serviceOf(entry));
+    const onPod = records.index(({ entry }) => entry.podUid);
+    const join = (keys: string[]): void => void (this.isStarted && keys.forEach((key) => this.#join(key)));
+
+    records.onChange((key) => join([key]));
+    bindings.onChange(
+      (name, now, before) => same(attachmentOf(now), attachmentOf(before)) || join(records.keysOn(name)),
+    );
+    slices.onChange((_, now, before) => {
+      const services = new Set([now, before].flatMap((slice) => (slice ? serviceKeyOf(slice) : [])));
+      join([...services].flatMap(onService).map(keyOf));
+    });
+    ownPods.onChange((_, now, before) =>
+      join([now, before].flatMap((pod) => (pod ? onPod(pod.metadata.uid) : [])).map(keyOf)),
+    );
+    nodes.onChange((name, now, before) => {
+      if (!same(now?.hop, before?.hop)) join(this.#onEndpointNode(name).map(({ stored }) => keyOf(stored)));
+      const ended = [now, before].flatMap((node) => node?.report.endedPods ?? []);
+      if (name !== self) join(ended.flatMap(onPod).map(keyOf));
+    });
+  }
+
+  /** The pods that the other nodes must be told have ended. */
+  get endedPods(): string[] {
+    return [...new Set(this.#ended('ended').map(({ endedPod }) => endedPod!))].sort();
+  }
+
+  /** Call it once the caches are complete. */
+  start(): void {
+    this.isStarted = true;
+    for (const key of this.#caches.records.keys()) this.#join(key);
+  }
+
+  #join(key: string): void {
+    const stored = this.#caches.records.get(key);
+    if (!stored) return this.put(key, undefined);
+    const { address, entry } = stored;
+    const { listeners, sourceRanges, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
+    const { backends, endpointNodes } = service
+      ? this.#endpointsOf(stored, service)
+      : { backends: entry.backends ?? [] };
+    const hasEnded = !!podUid && backends.some((backend) => this.#hasEnded(podUid, backend));
+    const rules: ClaimRules = {
+      ...{ addresses: [{ address: address.text }], listeners, sourceRanges, egress, policy, previousPolicy },
+      ...compactBackends(hasEnded ? [] : backends),
+      forwarding: forwarding && { ...forwarding, reason: undefined },
+    };
+    const isToBeTold = hasEnded && forwarding?.mode === 'NAT' && backends[0]?.node === this.#self;
+    this.put(key, { stored, rules, endpointNodes: endpointNodes ?? [], endedPod: isToBeTold ? podUid : undefined });
+  }
+
+  #endpointsOf(
+    { address, entry }: StoredEntry,
+    service: ServiceReference,
+  ): { backends: Backend[]; endpointNodes?: string[] } {
+    const slices = this.#caches.slicesOf(serviceOf(entry)!).filter(({ addressType }) => addressType === address.family);
+    const endpoints = serviceBackends(service, slices);
+    if (entry.forwarding?.mode !== 'Direct') return { backends: activeBackends(endpoints) };
+    const vip = { address, ...attachmentOf(this.#caches.bindings.get(bindingName(address))) };
+    const { backends } = directBackends(endpoints, [vip], (name) => this.#nodes.get(name)?.hop, service);
+    return { backends, endpointNodes: endpoints.flatMap(({ node }) => node ?? []) };
+  }
+
+  /** A pod's address may pass to another pod, so its listeners end with it. Only its own node can know. */
+  #hasEnded(uid: string, { node = '', address }: Backend): boolean {
+    if (node !== this.#self) return !!this.#nodes.get(node)?.report.endedPods?.includes(uid);
+    return !liveAddresses(this.#caches.ownPodsByUid(uid)[0]).some(({ text }) => text === address);
+  }
+}

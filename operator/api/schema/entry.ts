@@ -1,0 +1,34 @@
+import * as z from 'zod';
+import { acceptedSchema, grantSchema, rulesShape } from './claim.ts';
+import { ATOMIC, text } from './common.ts';
+
+const names = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
+  z.array(z.string()).describe(description).optional();
+
+const serviceSchema = z.object({
+  name: z.string().describe("The Service, in the claim's namespace."),
+  uid: z.string().describe('Its UID.'),
+  portNames: z.record(z.string(), z.string()).describe("For each listener, the name of the Service's port."),
+  avoidedNodes: names("Nodes whose agent's Lease has lapsed. Their pods keep their connections, and get no new ones."),
+  excludedNodes: names('Such nodes that answer no heartbeat either. Their pods get no traffic.'),
+});
+
+export const entrySchema = z.object({
+  claim: z.string().describe('The claim, as namespace/name.'),
+  uid: z.string().describe("The claim's UID."),
+  origin: z.string().describe('The UID of the Service that the claim was generated for.').optional(),
+  ...grantSchema.omit({ address: true }).shape,
+  accepted: acceptedSchema,
+  ...rulesShape,
+  backends: rulesShape.backends.describe("The pod or the nodes. A Service's backends are in its EndpointSlices."),
+  service: serviceSchema.describe('The Service whose endpoints Berth itself forwards to.').optional(),
+  podUid: z.string().describe('The UID of the pod that is the backend. The listeners end with that pod.').optional(),
+  policyRefusal: z.string().describe('Why HAProxy refuses the settings in policy.').optional(),
+});
+
+export const pageSpecSchema = z
+  .object({
+    address: text('The address.'),
+    claims: z.array(entrySchema).describe('Up to 250 claims on that address, as in the VipBinding.'),
+  })
+  .meta({ description: 'Written by the controller.', ...ATOMIC });

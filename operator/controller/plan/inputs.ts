@@ -1,0 +1,67 @@
+/** Knows which claims a change in the caches can give another plan. */
+import type { VipBinding } from '../../api/binding.ts';
+import { podClaimName } from '../../api/names.ts';
+import { type Address, addressOfBinding } from '../../api/values/address.ts';
+import { bindingStateOf } from '../../core/ipam/binding-state.ts';
+import { selectsOn } from '../../core/placement/node-changes.ts';
+import { matches } from '../../core/placement/selector.ts';
+import { same } from '../../lib/same.ts';
+import type { Cluster } from '../cache/cluster.ts';
+import type { ClaimPlan } from '../cache/ledger.ts';
+import { selectorOf } from './egress.ts';
+
+/** All that a plan reads of a VipBinding. */
+function factsOf(binding: VipBinding): unknown[] {
+  const { nodes, offSubnet, announce, withoutPorts } = binding.spec;
+  return [
+    nodes,
+    offSubnet,
+    announce,
+    withoutPorts,
+    bindingStateOf(binding),
+    binding.status?.node,
+    binding.status?.backends,
+  ];
+}
+
+/** A change of the inventory concerns every claim, and is not told of here. */
+export function onPlanInputChange(cluster: Cluster, listener: (keys: string[]) => void): void {
+  const { ledger, registry } = cluster;
+  const tell = (plans: ClaimPlan[]): void => listener(plans.map(({ state }) => state.key));
+  const tellOn = (addresses: (Address | undefined)[]): void =>
+    tell(addresses.flatMap((address) => (address ? ledger.on(address) : [])));
+
+  cluster.onRequestChange((key) => listener([key]));
+  cluster.services.onChange((key) => (listener([key]), tell(ledger.onService(key))));
+  cluster.onPodChange((key) => (listener([podClaimName(key)]), tell(ledger.onPod(key))));
+  cluster.onEndpointsChange((key) => tell(ledger.onService(key)));
+  cluster.bindings.onChange((name, now, before) => {
+    if (!now || !before || !same(factsOf(now), factsOf(before))) tellOn([addressOfBinding(name)]);
+  });
+  cluster.dhcpLeases.onChange((name) =>
+    tellOn(cluster.bindingsOnLease(name).map(({ metadata }) => addressOfBinding(metadata.name))),
+  );
+  cluster.onNodeChange((node, change, addresses) => {
+    tellOn(addresses);
+    if (change.is === 'failure') return tell(ledger.onNode(node));
+    tell(
+      ledger.having('nodeBackend').filter(({ state }) => selectsOn(state.spec.backend?.nodes?.selector, change.keys)),
+    );
+  });
+  registry.onAcknowledge(() => tell(ledger.having('newPolicy')));
+  registry.onReport((_, now, before) => {
+    tell([...ledger.having('newPolicy'), ...(same(now.exhausted, before?.exhausted) ? [] : ledger.having('egress'))]);
+    listener(now.refusals.map(({ claim }) => claim));
+  });
+
+  cluster.namespacePods.onChange((namespace, pods) => {
+    const selects = ({ state }: ClaimPlan): boolean =>
+      !pods || pods.some(({ metadata }) => matches({ matchLabels: selectorOf(state, cluster) }, metadata.labels));
+    tell(ledger.withEgressIn(namespace).filter(selects));
+  });
+  // A pod leaves by the oldest claim that selects it.
+  ledger.onChange((_, now, before) => {
+    if (!same(now?.rules.egress?.nodes, before?.rules.egress?.nodes))
+      tell(ledger.withEgressIn((now ?? before)!.state.namespace));
+  });
+}

@@ -1,0 +1,68 @@
+/** Works out where a claim's packets go, and who forwards them. */
+import { bindingName } from '../../api/values/address.ts';
+import type { Backend, NodeBackend } from '../../api/claim.ts';
+import { SYSTEM_NAMESPACE } from '../../api/names.ts';
+import { healthVerdict, nodeBackends } from '../../core/forwarding/node-backends.ts';
+import { routeToPod, whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
+import type { ClaimState } from '../../core/ipam/claim-state.ts';
+import { same } from '../../lib/same.ts';
+import type { Cluster } from '../cache/cluster.ts';
+import type { Context } from '../context.ts';
+import { directVipOf, type ForwardingPath, type PathFacts, pathToService, PROXIED } from './service-path.ts';
+
+/** Node backends can be any address at all, so only administrators may have them. */
+export function backendErrors({ namespace, spec }: ClaimState, { settings }: Context): string[] {
+  const trusted = [settings.namespace, SYSTEM_NAMESPACE];
+  if (!spec.backend?.nodes || trusted.includes(namespace)) return [];
+  return [`backend.nodes is honoured only in ${trusted.join(' and ')}; move the claim there`];
+}
+
+function pathToNodes({ key, grants }: ClaimState, wanted: NodeBackend, cluster: Cluster): ForwardingPath {
+  const found = nodeBackends(
+    wanted,
+    grants.map(({ address }) => address.family),
+    cluster.nodes.values(),
+  );
+  const reports = grants.flatMap(({ address }) => cluster.bindings.get(bindingName(address))?.status?.backends ?? []);
+  const backends = found.backends.map((backend) => {
+    const report = reports.find(({ claim, address }) => claim === key && address === backend.address);
+    return { ...backend, healthy: report?.healthy, failure: report?.failure };
+  });
+  return {
+    backends,
+    forwarding: { mode: 'Proxy', reason: PROXIED },
+    endpointNodes: backends.map(({ node = '' }) => node),
+    localPolicy: false,
+    health: healthVerdict({ ...found, backends }),
+  };
+}
+
+const endsOf = (backends: Backend[]): unknown[] => backends.map(({ address, node }) => [address, node]);
+
+function pathToPod(key: string, { grants }: ClaimState, { before }: PathFacts, cluster: Cluster): ForwardingPath {
+  const pod = cluster.pod(key);
+  const { registry } = cluster;
+  const specs = grants.map(({ address }) => cluster.bindings.get(bindingName(address))?.spec);
+  const vips = grants.map(({ address }, index) => {
+    const vip = directVipOf(address, cluster);
+    return { ...vip, noHandover: whyNoHandover(vip, specs[index]?.nodes ?? [], registry.members) };
+  });
+  const { backends = [], forwarding } = before;
+  const planned = routeToPod(pod, vips, registry.member(pod?.spec.nodeName), forwarding);
+  // While a report is missing, the path that was chosen with it stands.
+  const involved = [pod?.spec.nodeName, ...specs.flatMap((spec) => spec?.nodes ?? [])];
+  const unknown = involved.some((node) => registry.member(node)?.unreported);
+  const route = unknown && same(endsOf(planned.backends), endsOf(backends)) ? { backends, forwarding } : planned;
+  const endpointNodes = route.backends.map(({ node = '' }) => node);
+  return { ...route, podUid: pod?.metadata.uid, endpointNodes, localPolicy: false };
+}
+
+export function forwardingPathOf(claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
+  const { cluster } = context;
+  const { pod, service, nodes } = claim.spec.backend ?? {};
+  const key = `${claim.namespace}/${pod ?? service}`;
+  if (pod) return pathToPod(key, claim, facts, cluster);
+  if (claim.grants.length === 0 || !claim.spec.backend || backendErrors(claim, context).length > 0)
+    return { backends: [], endpointNodes: [], localPolicy: false };
+  return nodes ? pathToNodes(claim, nodes, cluster) : pathToService(key, claim, facts, cluster);
+}

@@ -1,0 +1,118 @@
+/** Works out the path of a claim whose backend is a Service. */
+import { createHash } from 'node:crypto';
+import { isRouted } from '../../api/bgp.ts';
+import type { Backend, ForwardingRequest } from '../../api/claim.ts';
+import type { Verdict } from '../../api/conditions.ts';
+import { SYSTEM_NAMESPACE } from '../../api/names.ts';
+import { type Address, bindingName } from '../../api/values/address.ts';
+import { activeBackends, endpointNodes, referenceTo, serviceBackends } from '../../core/forwarding/endpoints.ts';
+import type { DirectVip } from '../../core/forwarding/next-hop.ts';
+import { routeToService, type ServiceRoute } from '../../core/forwarding/service-forwarding.ts';
+import type { ClaimState } from '../../core/ipam/claim-state.ts';
+import type { EntryRules } from '../../core/records/entries.ts';
+import type { Cluster } from '../cache/cluster.ts';
+
+export interface PathFacts {
+  before: EntryRules;
+  /** On the claim's request. */
+  verdict: Verdict;
+  proxied: boolean;
+}
+
+export interface ForwardingPath extends Pick<EntryRules, 'forwarding' | 'service' | 'podUid'> {
+  backends: Backend[];
+  /** The nodes with an endpoint that takes traffic. */
+  endpointNodes: string[];
+  localPolicy: boolean;
+  health?: Verdict;
+  completeness?: Verdict;
+  /** Why the direct forwarding that was asked for cannot work. */
+  refusal?: string;
+}
+
+export const PROXIED = 'HAProxy forwards TCP, and nftables the rest';
+
+/** In IPVS mode it would put the address on every node. */
+const ON_CONTROL_PLANE = "kube-proxy must not know of the control plane's address";
+
+/** It never changes, and no client outside knows it, so none can aim its connections at one node. */
+const seedOf = ({ namespaces }: Cluster): number =>
+  createHash('sha256')
+    .update(namespaces.get(SYSTEM_NAMESPACE)?.metadata.uid ?? '')
+    .digest()
+    .readUInt32BE() >>> 1;
+
+export function directVipOf(address: Address, { bindings, inventory }: Cluster): DirectVip {
+  const [spec, pool] = [bindings.get(bindingName(address))?.spec, inventory.pools.listing(address)];
+  const { announce, interface: link } = spec ?? pool?.spec ?? {};
+  return { address, pool, interface: link, offSubnet: spec?.offSubnet, announce };
+}
+
+/** An address whose pool is gone keeps its mode, as a change would break its connections. */
+function wantedBy({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
+  const asked = spec.forwarding ?? vips.map(({ pool }) => pool?.spec.serviceForwarding).find(Boolean);
+  if (asked || vips.every(({ pool }) => pool)) return asked ?? 'KubeProxy';
+  if (last === 'Direct') return 'Auto';
+  return last === 'NAT' ? last : 'KubeProxy';
+}
+
+function whyNoKubeProxy({ ownsService, listeners, spec }: ClaimState, verdict: Verdict): string | undefined {
+  if (!ownsService) return "kube-proxy knows only the addresses in a Service's status";
+  const lacksPorts = verdict.reason === 'PortConflict' && listeners.length !== spec.listeners?.length;
+  return lacksPorts ? "kube-proxy would also take the port that belongs to the address's other user" : undefined;
+}
+
+export function pathToService(
+  key: string,
+  claim: ClaimState,
+  { before, verdict, proxied }: PathFacts,
+  cluster: Cluster,
+): ForwardingPath {
+  const { grants, listeners } = claim;
+  const service = cluster.services.get(key);
+  const slices = cluster
+    .slicesOf(key)
+    .filter(({ addressType }) => grants.some(({ address }) => address.family === addressType));
+  const vips = grants.map(({ address }) => directVipOf(address, cluster));
+  const isOnControlPlane = grants.some(({ address }) => cluster.allocations.staticPortsOn(address));
+  const asked = wantedBy(claim, vips);
+  const wanted = isOnControlPlane && asked === 'KubeProxy' ? 'Auto' : asked;
+  const noKubeProxy = isOnControlPlane ? ON_CONTROL_PLANE : whyNoKubeProxy(claim, verdict);
+  const isDefault = wanted === 'KubeProxy' && !noKubeProxy && !proxied;
+  const reference = service && !isDefault ? referenceTo(service, listeners) : undefined;
+  const endpoints = reference ? serviceBackends(reference, slices) : [];
+  const [nodes, nodeOf] = [cluster.registry.members, cluster.registry.member.bind(cluster.registry)];
+  const refusal = claim.spec.forwarding === 'Direct' ? 'it has a proxy setting, which needs HAProxy' : undefined;
+  const route: ServiceRoute = proxied
+    ? { mode: 'Proxy', reason: PROXIED, refusal }
+    : routeToService({ wanted, vips, listeners, endpoints, nodes, nodeOf, noKubeProxy, before });
+
+  const { mode, reason, backends = activeBackends(endpoints), lapsed, isClosed, ...verdicts } = route;
+  const localPolicy = mode !== 'Direct' && service?.spec.externalTrafficPolicy === 'Local';
+  if (mode === 'KubeProxy') {
+    const { ready, terminating } = endpointNodes(slices);
+    return {
+      ...verdicts,
+      backends: [],
+      forwarding: { mode, reason },
+      endpointNodes: [...ready, ...terminating],
+      localPolicy,
+    };
+  }
+  const forwarding = {
+    mode,
+    reason,
+    local: localPolicy || undefined,
+    affinity: service?.spec.sessionAffinity === 'ClientIP' || undefined,
+    routed: (mode === 'Direct' && vips.some(isRouted)) || undefined,
+    seed: mode === 'Direct' ? seedOf(cluster) : undefined,
+  };
+  return {
+    ...verdicts,
+    backends,
+    forwarding,
+    service: reference && !isClosed ? { ...reference, ...lapsed } : undefined,
+    endpointNodes: activeBackends(backends).map(({ node = '' }) => node),
+    localPolicy,
+  };
+}

@@ -1,0 +1,59 @@
+/** Translates between a claim as the controller plans it and its entries in the record. */
+import { acceptedSpec, type ClaimRules, settingsOf } from '../../api/claim.ts';
+import type { ClaimEntry } from '../../api/entry.ts';
+import { namedBy } from '../../api/kubernetes.ts';
+import type { Address } from '../../api/values/address.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
+import { same } from '../../lib/same.ts';
+import type { ClaimState, Grant } from '../ipam/claim-state.ts';
+
+/** The part of an entry that is the same for each of a claim's addresses, and says how packets are forwarded. */
+export type EntryRules = Pick<ClaimEntry, 'sourceRanges' | 'backends' | 'forwarding' | 'service' | 'podUid'> &
+  Pick<ClaimEntry, 'egress' | 'policy' | 'previousPolicy' | 'policyRefusal'>;
+
+/** All that the record holds of one claim. */
+export interface RecordedClaim {
+  state: ClaimState;
+  /** The UID of the Service that the claim was generated for. */
+  origin?: string;
+  rules: EntryRules;
+}
+
+export function entryOf({ state, origin, rules }: RecordedClaim, { address: _, ...terms }: Grant): ClaimEntry {
+  const { key: claim, uid, spec, listeners } = state;
+  return { claim, uid, origin, ...terms, accepted: settingsOf(spec), listeners: orAbsent(listeners), ...rules };
+}
+
+/** `picked` means nothing once an address has been held, so its removal alone is not worth a write. */
+export const isUpToDate = (stored: ClaimEntry | undefined, wanted: ClaimEntry): boolean =>
+  !!stored && same(stored.picked && !wanted.picked ? { ...stored, picked: undefined } : stored, wanted);
+
+/** `claim` is the claim that the entries are for, if that still exists. Of two entries of one family, the last counts. */
+export function recordedClaimOf(
+  entries: { address: Address; entry: ClaimEntry }[],
+  claim: Partial<ClaimState> | undefined,
+): RecordedClaim {
+  const grants = entries.map(({ address, entry: { prefixLength, pool, scheme, sharingKey, publishAs, picked } }) => ({
+    address,
+    ...{ prefixLength, pool, scheme, sharingKey, publishAs, picked },
+  }));
+  const { claim: key, uid, origin, accepted, listeners = [], ...last } = entries.at(-1)!.entry;
+  const { sourceRanges, backends, forwarding, service, podUid, egress, policy, previousPolicy, policyRefusal } = last;
+  const spec = acceptedSpec(claim?.spec ?? { sharingKey: last.sharingKey }, accepted);
+  return {
+    state: {
+      ...{ namespace: namedBy(key).namespace ?? '', labels: {}, createdAt: '' },
+      ownsService: !!origin,
+      ...claim,
+      ...{ key, uid, spec, listeners, mode: forwarding?.mode },
+      grants: [...new Map(grants.map((grant) => [grant.address.family, grant])).values()],
+    },
+    origin,
+    rules: { sourceRanges, backends, forwarding, service, podUid, egress, policy, previousPolicy, policyRefusal },
+  };
+}
+
+/** The nodes that packets are handed to. A claim is Ready once they and its holders have applied it. */
+export const relaysOf = ({ backends = [] }: Pick<ClaimRules, 'backends'>): string[] => [
+  ...new Set(backends.flatMap(({ via, node, state }) => (via && state !== 'NotReady' && node) || [])),
+];

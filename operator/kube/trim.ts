@@ -1,0 +1,78 @@
+/** Cuts Kubernetes' own objects down to the fields in use, as the controller and the agents cache many of them. */
+import type { EndpointSlice, Labels, Metadata, Pod, Resource, Service } from '../api/kubernetes.ts';
+import { CLEANUP_FINALIZER, Label } from '../api/names.ts';
+
+const OF_INTEREST = /^berth[^/]*\/|berth\.dev\/|metallb[./]|kube-?vip[./]|kruise\.io\/|load-balancer-source-ranges/i;
+
+const ofInterest = (labels: Labels = {}): Labels =>
+  Object.fromEntries(Object.entries(labels).filter(([key]) => OF_INTEREST.test(key)));
+
+export function identityOf({
+  name,
+  namespace,
+  uid,
+  resourceVersion,
+  creationTimestamp,
+  deletionTimestamp,
+}: Metadata): Metadata {
+  return { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp };
+}
+
+export const trimNamespace = ({ metadata }: Resource): Resource => ({
+  metadata: { ...identityOf(metadata), labels: metadata.labels },
+});
+
+export function trimService({ metadata, spec, status }: Service): Service {
+  const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy, sessionAffinity } = spec;
+  const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, externalIPs, selector } = spec;
+  const ports = spec.ports?.map(({ name, protocol, port, appProtocol }) => ({ name, protocol, port, appProtocol }));
+  const labels = type === 'LoadBalancer' ? metadata.labels : undefined;
+  const finalizers = metadata.finalizers?.filter((name) => name === CLEANUP_FINALIZER);
+  return {
+    metadata: { ...identityOf(metadata), labels, annotations: ofInterest(metadata.annotations), finalizers },
+    spec: {
+      type,
+      ports,
+      selector,
+      ipFamilies,
+      ipFamilyPolicy,
+      externalTrafficPolicy,
+      sessionAffinity,
+      loadBalancerClass,
+      loadBalancerIP,
+      loadBalancerSourceRanges,
+      externalIPs,
+    },
+    status,
+  };
+}
+
+export const trimSlice = ({ metadata, addressType, ports, endpoints }: EndpointSlice): EndpointSlice => ({
+  metadata: { ...identityOf(metadata), labels: { [Label.serviceName]: metadata.labels?.[Label.serviceName] ?? '' } },
+  addressType,
+  ports,
+  endpoints: endpoints?.map(({ addresses, nodeName, conditions, targetRef }) => ({
+    addresses,
+    nodeName,
+    conditions,
+    targetRef: { uid: targetRef?.uid },
+  })),
+});
+
+/** For a pod that a Service's selector may match. */
+export const trimSelectable = ({ metadata, spec, status }: Pod): Pod => ({
+  metadata: { ...identityOf(metadata), labels: metadata.labels, annotations: ofInterest(metadata.annotations) },
+  spec: { nodeName: spec.nodeName, hostNetwork: spec.hostNetwork },
+  status: { phase: status?.phase, podIPs: status?.podIPs },
+});
+
+export const trimPod = ({ metadata, spec, status }: Pod): Pod => ({
+  metadata: {
+    ...identityOf(metadata),
+    labels: ofInterest(metadata.labels),
+    annotations: ofInterest(metadata.annotations),
+    ownerReferences: metadata.ownerReferences,
+  },
+  spec: { nodeName: spec.nodeName, readinessGates: spec.readinessGates },
+  status: { phase: status?.phase, podIPs: status?.podIPs },
+});

@@ -1,0 +1,13 @@
+/** Format 2 has a node's acknowledgements in its BerthNode. They count until the node's Lease has later ones. */
+import type { Acknowledgement } from '../api/acknowledgement.ts';
+import type { BerthNode } from '../api/berth-node.ts';
+
+const later = (known: bigint, text = '0'): bigint => (BigInt(text) > known ? BigInt(text) : known);
+
+/** `applied` is a version of the claims, whose status is written after their entries. */
+export function withReportedVersions(inLease: Acknowledgement, berthNode: BerthNode | undefined): Acknowledgement {
+  const { applied, appliedBindings } = berthNode?.status ?? {};
+  if (appliedBindings === undefined) return inLease;
+  const [bindings, pages] = [later(inLease.bindings, applied), later(inLease.pages, applied)];
+  return { ...inLease, addresses: later(inLease.addresses, appliedBindings), bindings, pages };
+}

@@ -1,0 +1,28 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { ECHOES, expectIntact, openFlows, servedBy } from '../e2e/backends.ts';
+import { api, BOTH, lab, serve, useCluster } from '../e2e/fixture.ts';
+import { afterwards } from '../lab/afterwards.ts';
+import { API_PORT } from '../lab/cluster/control-plane.ts';
+import { succeeds } from '../lab/shell.ts';
+
+describe('a backend node that loses only the API server', () => {
+  useCluster();
+
+  it('gets no new connections once its Lease has lapsed, and keeps those that it has', async () => {
+    const vips = await serve('web', { forwarding: 'Direct' }, BOTH, 'n1');
+    await servedBy(vips, ECHOES);
+    const flows = await openFlows(vips, ['tcp'], 30);
+    expect(flows.map(({ pod }) => pod)).to.include('echo-n3');
+    for (const flow of flows) flow.stream(200);
+    const chain = `chain input { type filter hook input priority 0; tcp sport ${API_PORT} drop; }`;
+    const reconnect = () => succeeds(lab.on('n3', ['nft', 'delete', 'table', 'ip', 'hole']));
+    afterwards(reconnect);
+    await lab.on('n3', ['nft', '-f', '-'], { input: `table ip hole {\n${chain}\n}\n` });
+    await Promise.all([sleep(45_000), api.claimWith('web', 'BackendsComplete', 'NodeWithoutAgent')]);
+    await expectIntact(flows);
+    await reconnect();
+    await servedBy(vips, ECHOES);
+    await expectIntact(flows);
+  });
+});
