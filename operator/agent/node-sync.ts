@@ -23,7 +23,8 @@ import { evictions, nodesEvicted } from './metrics.ts';
 import { BackendIndex } from './derived/backend-index.ts';
 import { type Changes, OWN_NODE, type Vip } from './state/desired-state.ts';
 import { Evictions, type Silence } from './derived/evictions.ts';
-import { hostFactsOf, type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
+import { hostFactsOf } from './derived/host-facts.ts';
+import { type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
 import { needsGuard, type Placement, Placements } from './derived/placements.ts';
 import { orAbsent } from '../lib/or-absent.ts';
 
@@ -110,7 +111,7 @@ export class NodeSync implements LocalNode {
     setInterval(trimHeap, TRIM_MS).unref();
     this.#interfaces.watch(() => this.#queue.add('links'), signal);
     this.#renewal.start(async () => {
-      await this.#dataplane.renewGuard();
+      await this.#dataplane.renew();
       await this.#announcer.renew();
       return { againInMs: renewMs(this.#options.settings.timings) };
     }, signal);
@@ -132,7 +133,7 @@ export class NodeSync implements LocalNode {
   }
 
   healthOn(address: Address): BackendHealth[] {
-    return this.#dataplane.healthOn(address);
+    return this.#dataplane.servingOf(address).backends;
   }
 
   async statusOf(address: Address): Promise<AddressStatus> {
@@ -140,7 +141,7 @@ export class NodeSync implements LocalNode {
     const placement = this.#placements.get(address.text);
     if (status.is !== 'none' || !placement) return status;
     if (placement.ownMac) return { is: 'blocked', mac: placement.ownMac };
-    const gap = this.#dataplane.whyUnguarded(address.family);
+    const gap = this.#dataplane.servingOf(address).whyUnguarded;
     return gap ? { is: 'failed', error: `the guard could not be installed: ${gap}` } : status;
   }
 
@@ -178,24 +179,22 @@ export class NodeSync implements LocalNode {
       );
     const forDataplane = this.#place(changes);
     if (this.#isFirstPass) this.#announcer.adopt(({ text }) => isAnnounced(this.#placements.get(text)?.vip));
-    const { isCurrent, affected } = await this.#dataplane.apply(forDataplane);
-    // Whether those with no HAProxy here are given up depends on the peers'.
-    for (const key of [...affected, ...(changes.peers.size > 0 ? this.#lackingProxy : [])])
-      this.#unannounced.vips.add(key);
-
-    // Before any address is added, so that a restarted agent knows all that it finds.
-    await saving;
-    await this.#announce();
+    const { isCurrent, failure } = await this.#dataplane.apply(forDataplane, async (affected) => {
+      // Whether those with no HAProxy here are given up depends on the peers'.
+      for (const key of [...affected, ...(changes.peers.size > 0 ? this.#lackingProxy : [])])
+        this.#unannounced.vips.add(key);
+      // Before any address is added, so that a restarted agent knows all that it finds.
+      await saving;
+      await this.#announce();
+    });
     this.#drained = isDrained(this.#network?.self.labels ?? {}) || undefined;
     this.#hasWithdrawn = !!this.#network?.self.isUnfit;
-    await this.#dataplane.dropGuards();
     if (this.#isFirstPass) this.#renewal.add('all');
     this.#isFirstPass = false;
 
     // The controller may hand out a withdrawn address as soon as it hears of this.
     this.#applied = { ...(isCurrent ? versions : this.#applied), addresses: versions.bindings };
     this.#isCurrent = isCurrent;
-    const { failure } = this.#dataplane;
     this.problem = failure && `the guard could not be installed: ${failure}`;
     hooks.onProgress();
     if (this.problem) throw new Error(this.problem);
@@ -233,6 +232,7 @@ export class NodeSync implements LocalNode {
         return status && forwardingOf(claimOfEntryKey(key), status, settings.nodeName, around);
       }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
+      tunnel: networkChanged ? { plan: this.#network?.tunnel } : undefined,
       host:
         networkChanged || evicted.length > 0
           ? hostFactsOf(this.#network!, { resets: this.#evictions.isSettled, isStatic: settings.isStatic })
@@ -294,7 +294,6 @@ export class NodeSync implements LocalNode {
     if (keys.size === 0 && !networkChanged) return;
     const vips = mapOf(keys, (key) => this.#announcementOf(key));
     await this.#announcer.update({ vips, network: networkChanged ? this.#network : undefined });
-    if (networkChanged) await this.#dataplane.setTunnel(this.#network?.tunnel);
     keys.clear();
     this.#unannounced.network = false;
     // A VipBinding's status names the interface, or why the node cannot hold the address.
@@ -309,7 +308,7 @@ export class NodeSync implements LocalNode {
     if (!placement) return undefined;
     const { vip, ownMac } = placement;
     const { peers } = this.#options.state.contents;
-    const fitness = this.#dataplane.fitnessFor(vip.address);
+    const { fitness, isProxied } = this.#dataplane.servingOf(vip.address);
     if (fitness === 'proxyDown') this.#lackingProxy.add(key);
     // A static agent knows only the peers on its segment, and a routed address may have others.
     const hasBetter =
@@ -321,7 +320,7 @@ export class NodeSync implements LocalNode {
       isGuarded: needsGuard(placement),
       cannotForward: fitness === 'notForwarding',
       vouchesAhead: this.#vouchesAhead(placement),
-      isProxied: this.#dataplane.isProxied(vip.address),
+      isProxied,
     };
   }
 }

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
+import pLimit from 'p-limit';
 import { apiVersionOf, type Kind, Kinds } from '../api/kinds.ts';
 import { keyOf, type Metadata } from '../api/kubernetes.ts';
 import type { Finding } from '../api/reasons.ts';
 import type { Client } from './client.ts';
 import { type Logger, messageOf } from '../lib/log.ts';
-import { Serial } from '../lib/serial.ts';
 
 /** Events are a courtesy: past this backlog they are only logged. */
 const MOST_WAITING = 2000;
@@ -19,8 +19,7 @@ export class Events {
   readonly #client: Client;
   readonly #component: string;
   readonly #log: Logger;
-  readonly #serial = new Serial();
-  #waiting = 0;
+  readonly #serial = pLimit(1);
 
   constructor(client: Client, component: string, log: Logger) {
     this.#client = client;
@@ -30,7 +29,7 @@ export class Events {
 
   record(type: 'Normal' | 'Warning', { kind, metadata }: Subject, { reason, message }: Finding): void {
     this.#log.log(type === 'Normal' ? 'info' : 'warn', message, { reason, kind: kind.kind, object: keyOf(metadata) });
-    if (this.#waiting >= MOST_WAITING) return;
+    if (this.#serial.pendingCount >= MOST_WAITING) return;
     const { name, namespace, uid } = metadata;
     const now = new Date().toISOString();
     const event = {
@@ -44,10 +43,8 @@ export class Events {
       lastTimestamp: now,
       count: 1,
     };
-    this.#waiting++;
-    void this.#serial
-      .run(() => this.#client.create(Kinds.event, event))
-      .catch((error: unknown) => this.#log.debug('could not record an Event', { error: messageOf(error) }))
-      .finally(() => this.#waiting--);
+    void this.#serial(() => this.#client.create(Kinds.event, event)).catch((error: unknown) =>
+      this.#log.debug('could not record an Event', { error: messageOf(error) }),
+    );
   }
 }

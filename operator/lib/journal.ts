@@ -1,7 +1,7 @@
 import { constants, readFileSync } from 'node:fs';
 import { appendFile, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { Serial } from './serial.ts';
+import pLimit from 'p-limit';
 
 /** A key and its JSON value. With no value, the key is deleted. */
 export type Entry = [key: string, value?: unknown];
@@ -18,7 +18,7 @@ const SLACK_BYTES = 64 * 1024;
 export class Journal {
   readonly #path: string;
   readonly #header: string;
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
   /** The bytes that may still be appended. The first write always rewrites. */
   #room = -1;
 
@@ -46,7 +46,7 @@ export class Journal {
 
   /** `all` lists the whole map, the changes included. A failure removes the file, which would be outdated. */
   write(changes: Entry[], all: () => Iterable<Entry>): Promise<void> {
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       if (changes.length === 0 && this.#room >= 0) return;
       try {
         const line = this.#room < 0 ? '' : `${JSON.stringify(changes)}\n`;

@@ -22,7 +22,11 @@ export function recordFromStatus(claim: LoadBalancerClaim, lookups: Lookups): Re
     state,
     origin: state.ownsService ? claim.metadata.ownerReferences?.[0]?.uid : undefined,
     rules: {
-      ...{ sourceRanges, forwarding, egress, policy, previousPolicy },
+      sourceRanges,
+      forwarding,
+      egress,
+      policy,
+      previousPolicy,
       backends: state.spec.backend?.service ? undefined : backends,
       service: service && isByBerth ? referenceTo(service, state.listeners) : undefined,
       podUid: lookups.pod(`${state.namespace}/${state.spec.backend?.pod}`)?.metadata.uid,

@@ -45,7 +45,7 @@ async function startDataplane(timings = DEFAULT_TIMINGS) {
       own: own ?? undefined,
       others: [{ via: parseAddress(ownAddress('n1', text)), firstPort: 1024 }],
     });
-    await dataplane.apply({
+    const changes = {
       claims: new Map([['web', forwardingOf('web', status, 'here')]]),
       vips: new Map(
         VIPS.map((address) => [
@@ -54,9 +54,9 @@ async function startDataplane(timings = DEFAULT_TIMINGS) {
         ]),
       ),
       host: { addresses: [], links: [link], sharedLinks: [link.index], peerMacs: [], resets: true, secondLinks },
-    });
-    await dataplane.dropGuards();
-    expect([dataplane.failure, dataplane.report().hazards.refusedListeners]).to.deep.equal([undefined, []]);
+    };
+    const { failure } = await dataplane.apply(changes, async () => {});
+    expect([failure, dataplane.report().hazards.refusedListeners]).to.deep.equal([undefined, []]);
   }
   return { dataplane, link, show };
 }

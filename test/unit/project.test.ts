@@ -26,6 +26,8 @@ describe('the project', () => {
     const withoutIo = [
       'zod',
       'ip-num',
+      'quick-lru',
+      '@exodus/bytes/encoding-lite.js',
       'yaml',
       'node:crypto',
       ...['counts', 'intervals', 'or-absent', 'rotation', 'same', 'set-map', 'token-bucket'].map(
@@ -53,6 +55,19 @@ describe('the project', () => {
     });
     expect(files).not.to.have.length(0);
     expect(wrong).to.deep.equal([]);
+  });
+
+  it('has no circle of imports, not even of types', () => {
+    const done = new Set();
+    const visit = (file, path) => {
+      expect(path, `the way to ${file}`).not.to.include(file);
+      if (done.has(file)) return;
+      for (const [, target] of read(file).matchAll(/from '(\.[^']+\.ts)'/g))
+        visit(join(dirname(file), target), [...path, file]);
+      done.add(file);
+    };
+    for (const file of readdirSync('operator', { recursive: true }))
+      if (file.endsWith('.ts')) visit(join('operator', file), []);
   });
 
   it('has tests and benchmarks that import only what exists, as no type checker reads them', async () => {

@@ -24,7 +24,8 @@ const rollAgents = (type, maxUnavailable) =>
     spec: { updateStrategy: { type, rollingUpdate: maxUnavailable ? { maxUnavailable } : null } },
   });
 const pauseController = (paused) => api.patch('deployment', 'berth-system/berth-controller', { spec: { paused } });
-const agentOn = async (node) => (await podsOf('agent')).find(({ spec, metadata }) => spec.nodeName === node && !metadata.deletionTimestamp);
+const agentOn = async (node) =>
+  (await podsOf('agent')).find(({ spec, metadata }) => spec.nodeName === node && !metadata.deletionTimestamp);
 const formats = async () => [...new Set((await api.list('binding')).map(({ spec }) => spec.format))];
 
 describe('an upgrade from the last release', () => {

@@ -7,7 +7,8 @@ import { helm } from '../lab/cluster/cluster.ts';
 import { until } from '../lab/shell.ts';
 import { keepAsking, keepSession } from './clients.ts';
 
-export const upgrade = (...args) => helm(lab, ['upgrade', 'berth', 'config/chart', '--reuse-values', '--timeout=240s', ...args]);
+export const upgrade = (...args) =>
+  helm(lab, ['upgrade', 'berth', 'config/chart', '--reuse-values', '--timeout=240s', ...args]);
 export const podsOf = (component) => api.list('pod', `app.kubernetes.io/component=${component}`);
 const nameOf = ({ protocol, address, port }) => `${protocol} ${address} port ${port}`;
 
@@ -19,7 +20,9 @@ export async function imagesOf(component) {
 /** What users have been told: each address and port, with the pod behind it. */
 async function published(services) {
   const ofService = async (name) =>
-    (await api.vipsOf(name)).flatMap((address) => ['tcp', 'udp'].map((protocol) => ({ protocol, address, port: 80, pod: 'echo-n3' })));
+    (await api.vipsOf(name)).flatMap((address) =>
+      ['tcp', 'udp'].map((protocol) => ({ protocol, address, port: 80, pod: 'echo-n3' })),
+    );
   const game = JSON.parse((await api.get('pod', 'game')).metadata.annotations['berth.dev/endpoints']);
   return [
     ...(await Promise.all(services.map(ofService))).flat(),
@@ -42,7 +45,10 @@ export async function startServing(services) {
   /** Every address and port is what it was, and answers. */
   async function expectKept() {
     for (const each of listeners)
-      await until(nameOf(each), async () => (await ask(each.protocol, each.address, each.port, 'up?', 500)).pod === each.pod);
+      await until(
+        nameOf(each),
+        async () => (await ask(each.protocol, each.address, each.port, 'up?', 500)).pod === each.pod,
+      );
     expect(await published(names)).to.deep.equal(listeners);
   }
 
@@ -52,11 +58,17 @@ export async function startServing(services) {
     const lasting = listeners.filter(({ protocol, pod }) => protocol === 'tcp' || pod === 'game');
     const [clients, sessions] = [listeners.map(keepAsking), lasting.map(keepSession)];
     await work();
-    const [asked, streamed] = await Promise.all([clients, sessions].map((all) => Promise.all(all.map((stop) => stop()))));
+    const [asked, streamed] = await Promise.all(
+      [clients, sessions].map((all) => Promise.all(all.map((stop) => stop()))),
+    );
     for (const [index, each] of listeners.entries())
       expect(asked[index], `requests to ${nameOf(each)}`).to.deep.equal({ pods: [each.pod], lost: [] });
     for (const [index, each] of lasting.entries())
-      expect(streamed[index], `the session with ${nameOf(each)}`).to.deep.equal({ pods: [each.pod], lost: 0, error: undefined });
+      expect(streamed[index], `the session with ${nameOf(each)}`).to.deep.equal({
+        pods: [each.pod],
+        lost: 0,
+        error: undefined,
+      });
     expect(moves()).to.deep.equal([]);
     await expectKept();
   }

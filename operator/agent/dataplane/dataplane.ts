@@ -1,6 +1,6 @@
 import type { AgentReport } from '../../api/agent-report.ts';
 import type { BackendHealth } from '../../api/binding.ts';
-import type { Address, Family } from '../../api/values/address.ts';
+import type { Address } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
 import type { Slices } from './egress/plan.ts';
@@ -54,36 +54,42 @@ export interface DataplaneChanges {
   vips: Map<string, ServedVip | undefined>;
   /** Absent if nothing of it has changed. */
   host?: HostFacts;
+  /** Absent if the network has not changed. With no plan, the node has no tunnel. */
+  tunnel?: { plan?: TunnelPlan };
 }
 
 /** Whether the node can serve an address. `starting` until HAProxy listens on it. `notForwarding` serves local sockets only. */
 export type Fitness = 'fit' | 'notForwarding' | 'unguarded' | 'starting' | 'proxyDown';
 
+/** How the node serves one address. */
+export interface Serving {
+  fitness: Fitness;
+  /** The kernel's reason, if the address cannot be guarded. */
+  whyUnguarded?: string;
+  /** HAProxy serves it here, for which the node must have the address. */
+  isProxied: boolean;
+  backends: BackendHealth[];
+}
+
 export interface Applied {
   /** Every claim so far is in force. */
   isCurrent: boolean;
-  /** The addresses whose `fitnessFor` may have changed, besides those that were given. */
-  affected: Iterable<string>;
+  /** Why some rules are not in force. */
+  failure?: string;
 }
 
 /** Takes typed listeners and backends, and makes the node filter and forward packets accordingly. */
 export interface Dataplane {
   readonly guard: Guard;
-  /** Why some rules are not in force. */
-  readonly failure: string | undefined;
   /** `onChange` hears that `apply` is due, even with no changes. */
   start: (onChange: () => void, signal: AbortSignal) => Promise<void>;
-  /** It costs what has changed, and never throws. A guard that is no longer wanted stays until `dropGuards`. */
-  apply: (changes: DataplaneChanges) => Promise<Applied>;
-  /** Call it once the announcer knows that it cannot count on those guards. */
-  dropGuards: () => Promise<void>;
-  renewGuard: () => Promise<void>;
-  fitnessFor: (address: Address) => Fitness;
-  whyUnguarded: (family: Family) => string | undefined;
-  /** Whether HAProxy serves it here, for which the node must have the address. */
-  isProxied: (address: Address) => boolean;
-  /** Makes or removes the tunnel. Call it once the last `host` is applied. It never throws. */
-  setTunnel: (plan: TunnelPlan | undefined) => Promise<void>;
-  healthOn: (address: Address) => BackendHealth[];
+  /**
+   * It costs what has changed, and throws only if `announce` does. That is called once the new rules are in force, with
+   * the other addresses whose `servingOf` may have changed. A guard that is no longer wanted stays until it returns.
+   */
+  apply: (changes: DataplaneChanges, announce: (affected: string[]) => Promise<void>) => Promise<Applied>;
+  /** Renews whatever would expire. */
+  renew: () => Promise<void>;
+  servingOf: (address: Address) => Serving;
   report: () => Pick<AgentReport, 'kernel' | 'hazards' | 'proxy' | 'refusals' | 'secondLinks' | 'exhausted'>;
 }

@@ -1,5 +1,4 @@
 import { type Hazards, MOST_HAZARDS } from '../../api/agent-report.ts';
-import type { BackendHealth } from '../../api/binding.ts';
 import { type Address, FAMILIES, type Family } from '../../api/values/address.ts';
 import { guardSeconds } from '../../core/l2/timings.ts';
 import { Counts } from '../../lib/counts.ts';
@@ -9,7 +8,7 @@ import { hasIpv6, ipvsAnswersArp, whyNoSearch } from '../linux/inventory.ts';
 import type { NodeOptions } from '../local-node.ts';
 import { repairs, reportCounters } from '../metrics.ts';
 import type { TunnelPlan } from '../derived/network.ts';
-import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip } from './dataplane.ts';
+import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip, Serving } from './dataplane.ts';
 import { Egress } from './egress/egress.ts';
 import { ArpPacing } from './firewall/arp-pacing.ts';
 import { addressParts } from './firewall/elements.ts';
@@ -56,6 +55,7 @@ export class NftablesDataplane implements Dataplane {
   #proxyState = { isCurrent: true, awaited: new Set<string>() };
   readonly #tunnelFamilies = FAMILIES.filter((family) => family === 'IPv4' || hasIpv6());
   #tunnelPlan?: TunnelPlan;
+  #isTunnelDue = false;
   #ownPlaces: Place[] = [];
   #refusalsChanged = false;
   #hazards: Hazards = {};
@@ -94,10 +94,6 @@ export class NftablesDataplane implements Dataplane {
     };
   }
 
-  get failure(): string | undefined {
-    return this.#firewall.failure;
-  }
-
   async start(onChange: () => void, signal: AbortSignal): Promise<void> {
     this.#onChange = onChange;
     await Promise.all([this.#firewall.probe(), this.#proxy.start(signal)]);
@@ -115,7 +111,19 @@ export class NftablesDataplane implements Dataplane {
     reportCounters((family) => this.#firewall.counters(family));
   }
 
-  async apply({ claims, vips, host }: DataplaneChanges): Promise<Applied> {
+  async apply(changes: DataplaneChanges, announce: (affected: string[]) => Promise<void>): Promise<Applied> {
+    if (changes.tunnel) [this.#tunnelPlan, this.#isTunnelDue] = [changes.tunnel.plan, true];
+    const proxied = await this.#writeRules(changes);
+    const isCurrent = this.#proxyState.isCurrent && !this.#firewall.isBehind;
+    await announce([...proxied, ...this.#takeGuardChanges()]);
+    if (this.#isTunnelDue) await this.#setTunnel();
+    this.#isTunnelDue = false;
+    await this.#dropGuards();
+    return { isCurrent, failure: this.#firewall.failure };
+  }
+
+  /** Returns the addresses that HAProxy serves or served, if that has changed. */
+  async #writeRules({ claims, vips, host }: DataplaneChanges): Promise<string[]> {
     if (host) {
       this.#rules.setHost(host);
       this.#ownPlaces = host.ownPlaces ?? [];
@@ -141,11 +149,10 @@ export class NftablesDataplane implements Dataplane {
       this.#rules.finish((family) => !this.#firewall.gaps.handover?.[family]);
       if (!(await this.#firewall.commit(isInUse))) this.#refusalsChanged = true;
     } while (this.#refusalsChanged);
-    const isCurrent = this.#proxyState.isCurrent && !this.#firewall.isBehind;
-    return { isCurrent, affected: [...proxied, ...this.#takeGuardChanges()] };
+    return proxied;
   }
 
-  async dropGuards(): Promise<void> {
+  async #dropGuards(): Promise<void> {
     const dropped = this.#guardsToDrop.splice(0);
     for (const address of dropped) this.#guard(address, -1);
     if (dropped.length > 0) await this.#firewall.updateGuard(0);
@@ -154,33 +161,18 @@ export class NftablesDataplane implements Dataplane {
     if (dropped.some(({ family }) => !this.#families.has(family))) this.#onChange();
   }
 
-  async renewGuard(): Promise<void> {
+  async renew(): Promise<void> {
     await this.#firewall.updateGuard(Infinity);
     if (!this.#whyTunnelUnguarded()) await this.#tunnel.renew();
   }
 
-  setTunnel(plan: TunnelPlan | undefined): Promise<void> {
-    this.#tunnelPlan = plan;
-    return this.#tunnel.set(plan, this.#whyTunnelUnguarded());
-  }
-
-  isProxied(address: Address): boolean {
-    return this.#proxy.serves(address);
-  }
-
-  fitnessFor(address: Address): Fitness {
-    if (!this.#firewall.canGuard(address.family)) return 'unguarded';
-    if (this.#proxyState.awaited.has(address.text) && !this.#held.has(address.text)) return 'starting';
-    if (this.#proxy.serves(address)) return this.#proxy.up ? 'fit' : 'proxyDown';
-    return this.#vips.get(address.text)?.isForwarded === false ? 'notForwarding' : 'fit';
-  }
-
-  whyUnguarded(family: Family): string | undefined {
-    return this.#firewall.gaps.guard?.[family];
-  }
-
-  healthOn(address: Address): BackendHealth[] {
-    return this.#proxy.healthOn(address);
+  servingOf(address: Address): Serving {
+    return {
+      fitness: this.#fitnessFor(address),
+      whyUnguarded: this.#firewall.gaps.guard?.[address.family],
+      isProxied: this.#proxy.serves(address),
+      backends: this.#proxy.healthOn(address),
+    };
   }
 
   report(): ReturnType<Dataplane['report']> {
@@ -197,6 +189,17 @@ export class NftablesDataplane implements Dataplane {
       secondLinks: this.#secondLinks.report,
       exhausted: this.#egress.exhausted,
     };
+  }
+
+  #setTunnel(): Promise<void> {
+    return this.#tunnel.set(this.#tunnelPlan, this.#whyTunnelUnguarded());
+  }
+
+  #fitnessFor(address: Address): Fitness {
+    if (!this.#firewall.canGuard(address.family)) return 'unguarded';
+    if (this.#proxyState.awaited.has(address.text) && !this.#held.has(address.text)) return 'starting';
+    if (this.#proxy.serves(address)) return this.#proxy.up ? 'fit' : 'proxyDown';
+    return this.#vips.get(address.text)?.isForwarded === false ? 'notForwarding' : 'fit';
   }
 
   #setVip(key: string, vip: ServedVip | undefined): void {
@@ -268,7 +271,7 @@ export class NftablesDataplane implements Dataplane {
       },
       onRestored: () => this.#flows.recheck(),
       onLost: () => {
-        void this.setTunnel(this.#tunnelPlan);
+        void this.#setTunnel();
         this.#onChange();
       },
     };
@@ -284,7 +287,7 @@ export class NftablesDataplane implements Dataplane {
 
   /** A module may have been loaded, or memory freed. */
   async #askKernelAgain(): Promise<void> {
-    const refused = this.#tunnelFamilies.map((family) => this.whyUnguarded(family)).find(Boolean);
+    const refused = this.#tunnelFamilies.map((family) => this.#firewall.gaps.guard?.[family]).find(Boolean);
     await this.#tunnel.retry(this.#tunnelPlan, this.#tunnelPlan ? this.#whyTunnelUnguarded() : refused);
     if (!(await this.#firewall.forgetRefusals())) return;
     this.#refusalsChanged = true;

@@ -4,7 +4,7 @@ import { merge, textOfRanges } from '../../lib/intervals.ts';
 import { same } from '../../lib/same.ts';
 import { isIn, rangesOf } from '../linux/nftables/expressions.ts';
 import type { ServedVip } from './dataplane.ts';
-import { digestOf, type NamedChain, type Parts } from './firewall/elements.ts';
+import { digestOf, type NamedChain, type Parts } from './firewall/parts.ts';
 import { accept, IP, rule } from './firewall/fields.ts';
 import type { KeyedParts } from './firewall/keyed-parts.ts';
 import { element } from './firewall/table-sets.ts';

@@ -1,8 +1,8 @@
 import { createSocket } from 'node:dgram';
+import pLimit from 'p-limit';
 import { parseAddress } from '../../api/values/address.ts';
 import { hopOf, TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { messageOf } from '../../lib/log.ts';
-import { Serial } from '../../lib/serial.ts';
 import { changeAddresses } from '../linux/addresses.ts';
 import { settingOn } from '../linux/inventory.ts';
 import { ALL_REMOTES, neighbourMessage, remoteMessage } from '../linux/neighbours.ts';
@@ -49,7 +49,7 @@ export class Tunnel {
   readonly #options: Omit<NodeOptions, 'state'>;
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
   readonly #addressSocket = new NetlinkSocket(NETLINK_ROUTE);
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
   /** What the kernel has, as far as this agent has written it. */
   #written?: TunnelPlan;
   #mayExist: boolean;
@@ -62,7 +62,7 @@ export class Tunnel {
 
   /** Call it when the device may have been changed by others, too. `unguarded` says why it must not exist. */
   set(plan: TunnelPlan | undefined, unguarded?: string): Promise<void> {
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       let failure = plan ? unguarded : this.failure;
       if (plan && !failure) failure = await this.#write(plan).then(() => undefined, messageOf);
       if ((!plan || failure) && this.#mayExist) {
@@ -78,7 +78,7 @@ export class Tunnel {
     if (!this.failure) return;
     if (plan) return this.set(plan, unguarded);
     if (unguarded || !(await isPortFree())) return;
-    await this.#serial.run(async () => {
+    await this.#serial(async () => {
       const trial = { ...TUNNEL, name: `${TUNNEL.name}0`, index: index + 1, mac: '02:00:00:00:00:01', mtu: MTU.IPv6 };
       const refusals = await this.#socket.send([
         vxlan.createVxlan({ ...trial, local: parseAddress('127.0.0.1')! }),

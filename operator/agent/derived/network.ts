@@ -1,13 +1,9 @@
-import { macsOf } from '../../api/agent-report.ts';
 import { type Address, type Family, parseAddress, parseAddresses } from '../../api/values/address.ts';
 import { outerAddressOf, TUNNEL, type TunnelEnd, tunnelEndOf } from '../../core/forwarding/tunnel.ts';
-import { addressesNear, isNear } from '../../core/placement/links.ts';
+import { isNear } from '../../core/placement/links.ts';
 import { matches } from '../../core/placement/selector.ts';
-import type { HostFacts } from '../dataplane/dataplane.ts';
 import type { HostLink } from '../linux/inventory.ts';
-import type { NodeSettings } from '../local-node.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Peer, type Router } from '../state/desired-state.ts';
-import { ownPlacesOf } from './heartbeat-addresses.ts';
 import { type LinkUse, type SecondLink, secondLinksOf } from './second-links.ts';
 
 /** Every node is on the tunnel once some two share no subnet, so that all hear of a silent one. */
@@ -73,7 +69,7 @@ function isEntry(link: HostLink, own: Address[], routers: Network['routers']): b
 }
 
 export function networkOf(
-  { nodeName: name, isStatic }: Pick<NodeSettings, 'nodeName' | 'isStatic'>,
+  { nodeName: name, isStatic }: { nodeName: string; isStatic?: boolean },
   links: HostLink[],
   contents: DesiredState['contents'],
   { uses, before }: { uses: Uses; before?: Network },
@@ -96,36 +92,5 @@ export function networkOf(
       isStatic,
     }),
     tunnel: uses.handsOver ? tunnelOf(name, own, links, peers) : undefined,
-  };
-}
-
-export function hostFactsOf(
-  network: Network,
-  { resets, isStatic }: { resets: boolean; isStatic?: boolean },
-): HostFacts {
-  const { links, usedLinks, entries, peers, secondLinks, tunnel } = network;
-  const theirs = [...peers.values()].flatMap((peer) => peer.links);
-  const isShared = (link: HostLink): boolean =>
-    link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
-  // Its rules come before the device, and go after it.
-  const device = tunnel
-    ? { index: TUNNEL.index, mac: tunnel.own.mac }
-    : entries.find(({ index }) => index === TUNNEL.index);
-  const withTunnel = (some: HostLink[]): HostFacts['links'] => [
-    ...some.filter(({ index }) => index !== TUNNEL.index),
-    ...(device ? [device] : []),
-  ];
-  return {
-    links: withTunnel(usedLinks),
-    entries: withTunnel(entries).map(({ index }) => index),
-    sharedLinks: withTunnel(links.filter((link) => usedLinks.includes(link) || isShared(link))).map(
-      ({ index }) => index,
-    ),
-    addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
-    peerMacs: [...theirs, ...(tunnel?.peers ?? [])].flatMap(macsOf),
-    ownPlaces: ownPlacesOf(network, isStatic),
-    tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),
-    secondLinks,
-    resets,
   };
 }

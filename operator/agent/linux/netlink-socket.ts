@@ -1,6 +1,6 @@
 import { getSystemErrorName } from 'node:util';
+import pLimit from 'p-limit';
 import { AF_NETLINK, attributesOf, decode, encode, Flag, HEADER, type Message, textOf } from './netlink.ts';
-import { Serial } from '../../lib/serial.ts';
 import { RawSocket } from './socket.ts';
 
 const [ERROR, DONE] = [2, 3];
@@ -43,7 +43,7 @@ export class NetlinkSocket {
   /** Notifications name the sender of a change by this. */
   readonly portId: number;
   readonly #socket: RawSocket;
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
 
   constructor(protocol: number) {
     this.#socket = openNetlink(protocol);
@@ -55,7 +55,7 @@ export class NetlinkSocket {
   send(messages: Message[]): Promise<Map<number, KernelError>> {
     // The kernel logs a complaint about an empty datagram.
     if (messages.length === 0) return Promise.resolve(new Map());
-    return this.#serial.run(async () => this.#refusalsOf(messages, await this.#socket.sendAside(encode(messages))));
+    return this.#serial(async () => this.#refusalsOf(messages, await this.#socket.sendAside(encode(messages))));
   }
 
   /** The same on this thread, which saves two waits for a busy CPU. Use it on a socket that does nothing else. */
@@ -69,7 +69,7 @@ export class NetlinkSocket {
    * keeps. A list that changed meanwhile may lack entries, so it is read again, unless a `rough` one will do.
    */
   dump<T>(request: Message, read: (body: Buffer) => T | undefined, rough = false): Promise<T[]> {
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       for (let attempt = 0; attempt < DUMP_ATTEMPTS; attempt++) {
         const entries = await this.#dumpOnce(request, read, rough);
         if (entries) return entries;

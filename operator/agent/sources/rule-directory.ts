@@ -45,7 +45,9 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     const { records, bindings, slices, ownPods } = caches;
     const onService = records.index(({ entry }) => serviceOf(entry));
     const onPod = records.index(({ entry }) => entry.podUid);
-    const join = (keys: string[]): void => void (this.isStarted && keys.forEach((key) => this.#join(key)));
+    const join = (keys: string[]): void => {
+      if (this.isStarted) for (const key of keys) this.#join(key);
+    };
 
     records.onChange((key) => join([key]));
     bindings.onChange(
@@ -86,7 +88,12 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       : { backends: entry.backends ?? [] };
     const hasEnded = !!podUid && backends.some((backend) => this.#hasEnded(podUid, backend));
     const rules: ClaimRules = {
-      ...{ addresses: [{ address: address.text }], listeners, sourceRanges, egress, policy, previousPolicy },
+      addresses: [{ address: address.text }],
+      listeners,
+      sourceRanges,
+      egress,
+      policy,
+      previousPolicy,
       ...compactBackends(hasEnded ? [] : backends),
       forwarding: forwarding && { ...forwarding, reason: undefined },
     };

@@ -2,12 +2,12 @@
 import { readFileSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { decodeLinks, encodeLinks } from '../../api/agent-report.ts';
 import type { BerthNodeStatus } from '../../api/berth-node.ts';
 import type { ClaimRules } from '../../api/claim.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { type Entry, Journal } from '../../lib/journal.ts';
-import { Serial } from '../../lib/serial.ts';
 import { type FirstView, journalOfEpochs, journalOfView } from '../../migrations/state-files.ts';
 import {
   type Changes,
@@ -50,7 +50,7 @@ export class SavedState {
   readonly #journals: Record<'view' | 'epochs', Journal>;
   /** The files of format 1 that may still be there. One that is, is newer than its journal. */
   readonly #superseded = new Set(['view', 'epochs']);
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
 
   constructor(directory: string) {
     this.#directory = directory;
@@ -97,7 +97,7 @@ export class SavedState {
 
   save(name: 'answerers' | 'ports' | 'static' | 'sessions' | 'tunnel', data: unknown): Promise<void> {
     const path = this.#pathOf(name);
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       await mkdir(this.#directory, { recursive: true, mode: 0o700 });
       await writeFile(`${path}.new`, JSON.stringify({ format: FORMAT.json, data }), { mode: 0o600 });
       await rename(`${path}.new`, path);

@@ -1,5 +1,5 @@
-import { IPv4 } from 'ip-num';
-import { formatIPv6, parseIPv6 } from './ipv6.ts';
+import { collapseIPv6Number, expandIPv6Number, IPv4 } from 'ip-num';
+import QuickLRU from 'quick-lru';
 
 export type Family = 'IPv4' | 'IPv6';
 export const FAMILIES: readonly Family[] = ['IPv4', 'IPv6'];
@@ -26,26 +26,42 @@ export interface Range {
 
 export const hostLength = (family: Family): number => (family === 'IPv4' ? 32 : 128);
 
+export const toHex = ({ family, value }: Pick<Address, 'family' | 'value'>): string =>
+  value.toString(16).padStart(hostLength(family) / 4, '0');
+
+const groupsOf = (value: bigint, separator: string): string =>
+  toHex({ family: 'IPv6', value }).match(/.{4}/g)!.join(separator);
+
 export function addressOf(family: Family, value: bigint): Address {
-  const text = family === 'IPv4' ? new IPv4(value).toString() : formatIPv6(value);
+  const text = family === 'IPv4' ? new IPv4(value).toString() : collapseIPv6Number(groupsOf(value, ':'));
   return { family, value, text };
 }
 
 // ip-num also takes leading zeros, zone ids and IPv4-mapped forms, which other software reads differently.
-const IPV4 = /^(0|[1-9]\d{0,2})(\.(0|[1-9]\d{0,2})){3}$/;
+const IPV4 = /^((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}$/;
+const IPV6_GROUPS = /^([\da-f]{1,4}(:[\da-f]{1,4})*)?$/i;
 
-/** This runs several times for each change of each object, and ip-num would take a noticeable part of an agent's time. */
-function parseIPv4(text: string): Address | undefined {
-  const octets = text.split('.').map(Number);
-  if (octets.some((octet) => octet > 255)) return undefined;
-  return { family: 'IPv4', value: BigInt(octets.reduce((value, octet) => value * 256 + octet)), text };
+function parseIPv6(text: string): Address | undefined {
+  const [halves, groups] = [text.split('::'), text.split(':').filter(Boolean).length];
+  if (halves.length > 2 || !halves.every((half) => IPV6_GROUPS.test(half))) return undefined;
+  if (halves.length === 2 ? groups > 7 : groups !== 8) return undefined;
+  const expanded = expandIPv6Number(text.toLowerCase());
+  const value = BigInt(`0x${expanded.replaceAll(':', '')}`);
+  return value >> 32n === 0xffffn ? undefined : { family: 'IPv6', value, text: collapseIPv6Number(expanded) };
 }
+
+/** The same addresses are read several times for each change of each object. */
+const recent = new QuickLRU<string, Address>({ maxSize: 4096 });
 
 export function parseAddress(input: string): Address | undefined {
   const text = input.trim();
-  if (IPV4.test(text)) return parseIPv4(text);
-  const value = parseIPv6(text);
-  return value === undefined || value >> 32n === 0xffffn ? undefined : addressOf('IPv6', value);
+  const known = recent.get(text);
+  if (known) return known;
+  const address: Address | undefined = IPV4.test(text)
+    ? { family: 'IPv4', value: new IPv4(text).value, text }
+    : parseIPv6(text);
+  if (address) recent.set(text, address);
+  return address;
 }
 
 /** Reads every text that is an address, and leaves out the rest. */
@@ -92,10 +108,8 @@ export function formatRange({ family, first, last }: Range): string {
   return first === last ? start : `${start}-${addressOf(family, last).text}`;
 }
 
-export const toHex = ({ family, value }: Address): string => value.toString(16).padStart(hostLength(family) / 4, '0');
-
 /** The name of an address's VipBinding: IPv4 as it is, IPv6 expanded, with dashes. */
 export const bindingName = (address: Address): string =>
-  address.family === 'IPv4' ? address.text : toHex(address).replace(/(.{4})(?!$)/g, '$1-');
+  address.family === 'IPv4' ? address.text : groupsOf(address.value, '-');
 
 export const addressOfBinding = (name: string): Address | undefined => parseAddress(name.replaceAll('-', ':'));

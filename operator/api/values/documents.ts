@@ -1,4 +1,5 @@
 /** Reads YAML and JSON as people save them, and knows the line of each field. */
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml';
 
 export type Path = PropertyKey[];
@@ -11,9 +12,8 @@ export interface ReadDocument {
   lineOf: (path: Path) => number;
 }
 
-/** Windows PowerShell writes UTF-16 when it redirects a command's output. */
-export const decode = (bytes: Buffer): string =>
-  new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)]).decode(bytes);
+/** A byte order mark decides the encoding, as Windows PowerShell writes UTF-16 when it redirects a command's output. */
+export const decode = (bytes: Buffer): string => legacyHookDecode(bytes);
 
 /** A field is where its key is, as its value may begin on a later line. */
 function offsetOf(document: Document, path: Path): number {

@@ -3,10 +3,17 @@ import { readFileSync } from 'node:fs';
 
 import * as z from 'zod';
 import { decode, type Path, readDocuments } from '../../api/values/documents.ts';
+import type { Kind } from '../../api/kinds.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import { messageOf } from '../../lib/log.ts';
 import type { Connection } from '../connection.ts';
-import type { Importer } from './translation.ts';
+
+/** What to read from a cluster. One that is `optional` is left out if it may not be read. */
+export interface Query {
+  kind: Kind;
+  fieldSelector?: string;
+  optional?: boolean;
+}
 
 const kindSchema = z.string().regex(/^[A-Z][A-Za-z\d]*$/, 'expected a kind, like ConfigMap');
 
@@ -102,11 +109,7 @@ export function readFile(file: string): Source[] {
   });
 }
 
-export async function readCluster(
-  connection: Connection,
-  queries: Importer['queries'],
-  namespace?: string,
-): Promise<Source[]> {
+export async function readCluster(connection: Connection, queries: Query[], namespace?: string): Promise<Source[]> {
   const sources: Source[] = [];
   for (const { kind, fieldSelector, optional } of queries) {
     for (const object of await connection.list(kind, { namespace, fieldSelector }))

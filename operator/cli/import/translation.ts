@@ -2,10 +2,9 @@
 import * as z from 'zod';
 import { addressOf, formatRange, parsePrefixed, parseRange } from '../../api/values/address.ts';
 import type { PeerSpec } from '../../api/bgp.ts';
-import type { Kind } from '../../api/kinds.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { quote } from '../../api/values/text.ts';
-import type { Source } from './sources.ts';
+import type { Query, Source } from './sources.ts';
 
 export interface Translation {
   pools: { name: string; spec: PoolSpec }[];
@@ -15,8 +14,7 @@ export interface Translation {
 }
 
 export interface Importer {
-  /** What to read from a cluster. One that is `optional` is left out if it may not be read. */
-  queries: { kind: Kind; fieldSelector?: string; optional?: boolean }[];
+  queries: Query[];
   /** What the input must hold, for the message if it does not. */
   expects: string;
   /** Turns other formats into the objects that `translate` reads. */

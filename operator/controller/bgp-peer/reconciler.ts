@@ -10,7 +10,7 @@ import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 import { copyPasswords } from './passwords.ts';
-import { statusOf } from './status.ts';
+import { statusOf } from '../../core/bgp/peer-status.ts';
 
 /** Not a valid name. It stands for the Secret with all passwords. */
 const PASSWORDS = '*';

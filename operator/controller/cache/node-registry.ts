@@ -6,7 +6,7 @@ import type { Lease, Node } from '../../api/kubernetes.ts';
 import { parseAddresses } from '../../api/values/address.ts';
 import type { NodeNetwork } from '../../core/ipam/network.ts';
 import { DEFAULT_TIMINGS } from '../../core/l2/timings.ts';
-import type { Candidate, Liveness } from '../../core/placement/eligibility.ts';
+import type { Candidate, Liveness } from '../../core/placement/candidate.ts';
 import { conditionsOf, internalAddressesOf, tellsOfShutdown } from '../../core/placement/node-conditions.ts';
 import type { Store } from '../../kube/store.ts';
 import { trimNamespace } from '../../kube/trim.ts';

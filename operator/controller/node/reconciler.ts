@@ -5,7 +5,6 @@ import { Label } from '../../api/names.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
-import { nextStep } from './decision.ts';
 
 /** Notices agents that are gone, and deletes the Lease and the BerthNode of a node that is gone too. */
 export class NodeReconciler extends Reconciler {
@@ -28,12 +27,13 @@ export class NodeReconciler extends Reconciler {
     // It may be the watch that fell silent, and not the agent.
     const lease = await client.get(Kinds.lease, name);
     if (lease?.metadata.labels?.[Label.agent] !== undefined) leases.learn(lease);
-    const step = nextStep({ msLeft: registry.msLeft(node), hasLease: !!lease, hasNode: !!nodes.get(node) });
-    if ('againInMs' in step) return step;
-    if (step.agent === 'gone') registry.markGone(node);
+    const renewedFor = registry.msLeft(node) ?? 0;
+    if (renewedFor > 0) return { againInMs: renewedFor };
+    if (lease) registry.markGone(node);
     else registry.forget(node);
+    if (nodes.get(node)) return;
     const berthNode = berthNodes.get(node);
-    if (step.clean && berthNode) await client.delete(Kinds.berthNode, berthNode);
-    if (step.clean && lease) await client.delete(Kinds.lease, lease);
+    if (berthNode) await client.delete(Kinds.berthNode, berthNode);
+    if (lease) await client.delete(Kinds.lease, lease);
   }
 }

@@ -1,3 +1,4 @@
+import QuickLRU from 'quick-lru';
 import { apiVersionOf, Kinds } from '../../api/kinds.ts';
 import type { OwnerReference, Pod } from '../../api/kubernetes.ts';
 import { Game } from '../../api/names.ts';
@@ -9,7 +10,7 @@ const MOST_SETS = 1000;
 /** Finds the set that a pod belongs to, which owns the claim when the ports must outlive the pod. */
 export class PodOwners {
   readonly #client: Client;
-  readonly #byController = new Map<string, OwnerReference>();
+  readonly #byController = new QuickLRU<string, OwnerReference>({ maxSize: MOST_SETS });
 
   constructor(client: Client) {
     this.#client = client;
@@ -30,7 +31,6 @@ export class PodOwners {
     // A set that is younger than the pod is another one of the same name.
     const found = gameSet && gameSet.creationTimestamp <= metadata.creationTimestamp ? gameSet : controller;
     const owner = found && { apiVersion: found.apiVersion, kind: found.kind, name: found.name, uid: found.uid };
-    if (this.#byController.size >= MOST_SETS) this.#byController.clear();
     if (controller && owner) this.#byController.set(controller.uid, owner);
     return owner;
   }

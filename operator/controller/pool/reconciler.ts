@@ -12,7 +12,7 @@ import { same } from '../../lib/same.ts';
 import { type Context, podRangesOf } from '../context.ts';
 import type { ExternalIpam } from '../ipam/external-ipam.ts';
 import { Reconciler } from '../reconciler.ts';
-import { statusOf } from './status.ts';
+import { statusOf } from '../../core/pools/status.ts';
 
 /** Usage is for people, so a burst of allocations is reported in one write. */
 const USAGE_DELAY_MS = 1000;

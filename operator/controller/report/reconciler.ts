@@ -13,8 +13,20 @@ import { Reconciler } from '../reconciler.ts';
 import { ANY_NODE, reportOn } from './status.ts';
 
 const QUIET_REASONS: readonly string[] = [
-  ...['Allocated', 'SingleFamily', 'Reserving', 'Swapping', 'Serving', 'Reserved', 'NotAllocated'],
-  ...['Programming', 'NoEndpoints', 'NoLocalEndpoints', 'Disabled', 'PolicyAccepted', 'Healthy', 'EgressActive'],
+  'Allocated',
+  'SingleFamily',
+  'Reserving',
+  'Swapping',
+  'Serving',
+  'Reserved',
+  'NotAllocated',
+  'Programming',
+  'NoEndpoints',
+  'NoLocalEndpoints',
+  'Disabled',
+  'PolicyAccepted',
+  'Healthy',
+  'EgressActive',
 ] as const satisfies Reason[];
 
 /** Writes each claim's status, once the record has its plan. */

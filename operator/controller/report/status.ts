@@ -71,7 +71,11 @@ function inEffect({ state, rules }: ClaimPlan, { generation, backends }: PlanFin
     observedGeneration: generation,
     addresses: orAbsent(state.grants.map((grant) => ({ ...grant, address: grant.address.text }))),
     listeners: orAbsent(state.listeners),
-    ...{ sourceRanges, forwarding, egress, policy, previousPolicy },
+    sourceRanges,
+    forwarding,
+    egress,
+    policy,
+    previousPolicy,
     backends: orAbsent(stored.backends),
     portSets: stored.portSets,
     accepted: state.grants.length > 0 ? settingsOf(state.spec) : undefined,
@@ -96,7 +100,9 @@ export function reportOn(
   const relays = relaysOf(findings);
   const Ready = readiness({
     ...findings,
-    ...{ spec: state.spec, bindings, relays },
+    spec: state.spec,
+    bindings,
+    relays,
     hasApplied: (node) => (wasApplied && isUnchanged) || acknowledgements.hasApplied(node, state),
     knowsHeld: (node) => wasApplied || bindings.every((binding) => acknowledgements.knowsHeld(node, binding)),
     notSent: unrouted

@@ -4,7 +4,7 @@ import type { Labels } from '../../api/kubernetes.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { type Address, type Family, hostLength } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
-import type { Candidate, Needs } from '../placement/eligibility.ts';
+import type { Candidate, Needs } from '../placement/candidate.ts';
 import { matches } from '../placement/selector.ts';
 import { routesFor } from './routes.ts';
 

@@ -3,7 +3,7 @@ import type { Link } from '../../api/agent-report.ts';
 import type { Selector } from '../../api/pool.ts';
 import { addressOf } from '../../api/values/address.ts';
 import { ringAfter } from '../../lib/rotation.ts';
-import type { Candidate } from '../placement/eligibility.ts';
+import type { Candidate } from '../placement/candidate.ts';
 import { chooseLink } from '../placement/links.ts';
 import { matches } from '../placement/selector.ts';
 

@@ -9,7 +9,7 @@ import { SetMap } from '../../lib/set-map.ts';
 import { type DirectVip, nextHop } from '../forwarding/next-hop.ts';
 import { liveAddresses } from '../forwarding/pod-forwarding.ts';
 import type { NodeNetwork } from '../ipam/network.ts';
-import type { Candidate } from '../placement/eligibility.ts';
+import type { Candidate } from '../placement/candidate.ts';
 
 export interface EgressFacts {
   vips: DirectVip[];

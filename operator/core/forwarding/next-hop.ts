@@ -2,7 +2,7 @@
 import { type Announce, isRouted } from '../../api/bgp.ts';
 import type { Address } from '../../api/values/address.ts';
 import { outerAddressOf } from './tunnel.ts';
-import type { Candidate } from '../placement/eligibility.ts';
+import type { Candidate } from '../placement/candidate.ts';
 import { chooseLink, isNear } from '../placement/links.ts';
 import type { Pool } from '../pools/pool.ts';
 

@@ -3,7 +3,8 @@ import { type Address, parseAddresses } from '../../api/values/address.ts';
 import { isRouted } from '../../api/bgp.ts';
 import type { Backend, Forwarding } from '../../api/claim.ts';
 import type { Pod } from '../../api/kubernetes.ts';
-import { type Candidate, isMeantFor } from '../placement/eligibility.ts';
+import type { Candidate } from '../placement/candidate.ts';
+import { isMeantFor } from '../placement/eligibility.ts';
 import { type DirectVip, nextHop, whyApart } from './next-hop.ts';
 
 export interface Route {

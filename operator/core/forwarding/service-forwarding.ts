@@ -6,7 +6,7 @@ import type { ServiceReference } from '../../api/entry.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
-import type { Candidate } from '../placement/eligibility.ts';
+import type { Candidate } from '../placement/candidate.ts';
 import { type DirectVip, type HopNode, hopToBackendNode, whyApart } from './next-hop.ts';
 
 export type LapsedNodes = Pick<ServiceReference, 'avoidedNodes' | 'excludedNodes'>;

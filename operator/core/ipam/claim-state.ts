@@ -70,7 +70,7 @@ export function reportedStateOf(claim: LoadBalancerClaim): ClaimState {
       const address = parseAddress(grant.address);
       return address ? { ...grant, address } : [];
     }),
-    listeners: status?.listeners?.map(({ unconfirmed: _, ...listener }) => listener) ?? [],
+    listeners: status?.listeners?.map((listener) => ({ ...listener, unconfirmed: undefined })) ?? [],
     mode: status?.forwarding?.mode,
   };
 }

@@ -3,7 +3,7 @@ import type { Address } from '../../api/values/address.ts';
 import type { BindingSpec } from '../../api/binding.ts';
 import { proxiedListeners } from '../../api/claim.ts';
 import type { EndpointSlice, Service } from '../../api/kubernetes.ts';
-import type { LocalEndpoints, Needs } from './eligibility.ts';
+import type { LocalEndpoints, Needs } from './candidate.ts';
 import { endpointNodes, readyCounts } from '../forwarding/endpoints.ts';
 import type { Pools } from '../pools/pools.ts';
 import { isPod, type ClaimState } from '../ipam/claim-state.ts';

@@ -2,7 +2,7 @@
 import { Label } from '../../api/names.ts';
 import type { PoolSpec, Selector } from '../../api/pool.ts';
 import { same } from '../../lib/same.ts';
-import type { Candidate } from './eligibility.ts';
+import type { Candidate } from './candidate.ts';
 
 /** Berth itself reads these, whatever the pools select on. */
 const OWN_LABELS: string[] = [Label.drained, Label.excludeNode];
@@ -14,27 +14,37 @@ export type NodeChange =
   | { is: 'failure' }
   | { is: 'labels'; keys: string[] };
 
+const HEALTH_FIELDS = [
+  'agent',
+  'isSilent',
+  'proxy',
+  'lastChoice',
+  'outOfService',
+  'networkUnavailable',
+  'shuttingDown',
+];
+const NO_HEALTH = Object.fromEntries(HEALTH_FIELDS.map((field) => [field, undefined]));
+
 /** Each is true where the node is well. */
 const healthOf = (node: Candidate): boolean[] => [
-  ...[node.agent === 'live', node.agent !== 'gone', !node.isSilent, !!node.proxy],
-  ...[!node.lastChoice, !node.outOfService, !node.networkUnavailable, !node.shuttingDown],
+  node.agent === 'live',
+  node.agent !== 'gone',
+  !node.isSilent,
+  !!node.proxy,
+  !node.lastChoice,
+  !node.outOfService,
+  !node.networkUnavailable,
+  !node.shuttingDown,
   ...(node.sessions ?? []).map(({ state }) => state === 'Established'),
 ];
 
-function setupOf(node: Candidate): object {
-  const {
-    labels: _,
-    agent: __,
-    isSilent,
-    proxy,
-    lastChoice,
-    outOfService,
-    networkUnavailable,
-    shuttingDown,
-    ...rest
-  } = node;
-  return { ...rest, sessions: node.sessions?.map(({ peer, families }) => [peer, families]) };
-}
+/** All of a node but its health and its labels. */
+const setupOf = (node: Candidate): object => ({
+  ...node,
+  ...NO_HEALTH,
+  labels: undefined,
+  sessions: node.sessions?.map(({ peer, families }) => [peer, families]),
+});
 
 export function changeOf(now: Candidate | undefined, before: Candidate | undefined): NodeChange {
   if (!now || !before || !same(setupOf(now), setupOf(before))) return { is: 'general' };

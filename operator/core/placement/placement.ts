@@ -3,15 +3,8 @@ import type { Verdict } from '../../api/conditions.ts';
 import { Label } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
-import {
-  allExcluded,
-  type Candidate,
-  describeFlaw,
-  type Flaw,
-  type FlawOf,
-  judgeNodes,
-  type Needs,
-} from './eligibility.ts';
+import type { Candidate, Needs } from './candidate.ts';
+import { allExcluded, describeFlaw, type Flaw, type FlawOf, judgeNodes } from './eligibility.ts';
 import { firstEligible, scoreOf } from './preference.ts';
 
 export const STANDBYS = 2;

@@ -1,5 +1,6 @@
 /** Which of the eligible nodes are the better ones for an address. */
-import type { Candidate, FlawOf, Needs } from './eligibility.ts';
+import type { Candidate, Needs } from './candidate.ts';
+import type { FlawOf } from './eligibility.ts';
 import { matches } from './selector.ts';
 
 export const scoreOf = ({ labels }: Candidate, { preferredNodes = [] }: Needs): number =>

@@ -19,7 +19,8 @@ export interface RecordedClaim {
   rules: EntryRules;
 }
 
-export function entryOf({ state, origin, rules }: RecordedClaim, { address: _, ...terms }: Grant): ClaimEntry {
+export function entryOf({ state, origin, rules }: RecordedClaim, grant: Grant): ClaimEntry {
+  const { address: _, ...terms } = grant;
   const { key: claim, uid, spec, listeners } = state;
   return { claim, uid, origin, ...terms, accepted: settingsOf(spec), listeners: orAbsent(listeners), ...rules };
 }
@@ -35,17 +36,28 @@ export function recordedClaimOf(
 ): RecordedClaim {
   const grants = entries.map(({ address, entry: { prefixLength, pool, scheme, sharingKey, publishAs, picked } }) => ({
     address,
-    ...{ prefixLength, pool, scheme, sharingKey, publishAs, picked },
+    prefixLength,
+    pool,
+    scheme,
+    sharingKey,
+    publishAs,
+    picked,
   }));
   const { claim: key, uid, origin, accepted, listeners = [], ...last } = entries.at(-1)!.entry;
   const { sourceRanges, backends, forwarding, service, podUid, egress, policy, previousPolicy, policyRefusal } = last;
   const spec = acceptedSpec(claim?.spec ?? { sharingKey: last.sharingKey }, accepted);
   return {
     state: {
-      ...{ namespace: namedBy(key).namespace ?? '', labels: {}, createdAt: '' },
+      namespace: namedBy(key).namespace ?? '',
+      labels: {},
+      createdAt: '',
       ownsService: !!origin,
       ...claim,
-      ...{ key, uid, spec, listeners, mode: forwarding?.mode },
+      key,
+      uid,
+      spec,
+      listeners,
+      mode: forwarding?.mode,
       grants: [...new Map(grants.map((grant) => [grant.address.family, grant])).values()],
     },
     origin,

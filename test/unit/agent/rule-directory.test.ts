@@ -31,7 +31,7 @@ describe("a Service's entry", () => {
   ]) {
     it(title, () => {
       const { caches, rules } = startDirectory('n1');
-      const service = { name: 'web', uid: 'web', portNames: { http: '' }, ...lapsed };
+      const service = Object.assign({ name: 'web', uid: 'web', portNames: { http: '' } }, lapsed);
       put(caches.bindings, VIP, {
         spec: { nodes: [], claims: [{ claim: 'default/web', forwarding: { mode }, service }] },
       });

@@ -2,9 +2,8 @@ import { expect } from 'chai';
 import { findCondition } from '../../../operator/api/conditions.ts';
 import { parseAddress } from '../../../operator/api/values/address.ts';
 import { planBinding } from '../../../operator/controller/binding/plan.ts';
-import { nextStep } from '../../../operator/controller/node/decision.ts';
 import { marksOf, patchFor } from '../../../operator/controller/pod/status.ts';
-import { statusOf } from '../../../operator/controller/pool/status.ts';
+import { statusOf } from '../../../operator/core/pools/status.ts';
 import { reportOn } from '../../../operator/controller/report/status.ts';
 import { differenceTo, ingressOf, nextIngress } from '../../../operator/controller/service/status.ts';
 import { adopt, GRANT, LISTENERS, plan, putBinding, report, startContext, VIP } from './fixture.ts';
@@ -167,16 +166,6 @@ describe("a pool's decision", () => {
       expect([reasonOf(status, 'Ready'), status?.ipv4?.free]).to.deep.equal([reason, free]);
     });
   }
-});
-
-describe("a node's decision", () => {
-  for (const [title, facts, step] of [
-    ['waits for a current Lease, even if the Node is gone', { msLeft: 900, hasLease: true }, { againInMs: 900 }],
-    ['counts a silent agent as gone', { msLeft: -1, hasLease: true, hasNode: true }, { agent: 'gone', clean: false }],
-    ['forgets one that has no Lease either', { hasNode: true }, { agent: 'forgotten', clean: false }],
-    ['cleans up once the Node is gone too', { msLeft: -1, hasLease: true }, { agent: 'gone', clean: true }],
-  ])
-    it(title, () => expect(nextStep(facts)).to.deep.equal(step));
 });
 
 describe('a dual-stack Service whose claim has one family', () => {

@@ -13,7 +13,7 @@ describe('a program that hangs', () => {
   it('is killed with all that it has started, even if they ignore SIGTERM', async () => {
     const file = join(folder, 'hanging');
     const script = `trap '' TERM; sleep 120 & echo $$ $! >${file}; wait`;
-    const error = await run('sh', ['-c', script], 2000).catch((cause) => cause);
+    const error = await run('sh', ['-c', script], 2).catch((cause) => cause);
     expect(error.message).to.equal('sh failed: it did not end within 2 s');
     const runs = (pid) => existsSync(`/proc/${pid}`) && readFileSync(`/proc/${pid}/cmdline`).length > 0;
     const pids = readFileSync(file, 'utf8').trim().split(' ');

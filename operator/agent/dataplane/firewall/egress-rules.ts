@@ -18,7 +18,7 @@ import {
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
 import type { EgressPods, RemoteSlice } from '../egress/plan.ts';
 import { MARK, markOfLink } from '../marks.ts';
-import { digestOf, type NamedChain, type Parts } from './elements.ts';
+import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import {
   drop,
   inLink,

@@ -2,27 +2,16 @@
 import { macsOf } from '../../../api/agent-report.ts';
 import { type Address, contains, type Family, type Range } from '../../../api/values/address.ts';
 import { TUNNEL } from '../../../core/forwarding/tunnel.ts';
-import { shortHash } from '../../../lib/hash.ts';
 import { textOfRanges } from '../../../lib/intervals.ts';
 import { PROTOCOLS, type Value, type Verdict } from '../../linux/nftables/sets.ts';
-import { type Chain, elementId } from '../../linux/nftables/table.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import type { Route } from '../routes.ts';
 import { errorRules, handoverRules, routeRules } from './direct-rules.ts';
+import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { sourceRules, spreadRules } from './ruleset.ts';
 import { element, type SetElement, type SetName } from './table-sets.ts';
-
-export type NamedChain = [name: string, rules: Chain];
-
-export interface Parts {
-  family: Family;
-  elements: SetElement[];
-  chains: NamedChain[];
-}
-
-export const digestOf = (content: string): string => shortHash(content, 20);
 
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
 
@@ -105,12 +94,6 @@ export const addressParts = (vip: Address, set: SetName): Parts => ({
   elements: [element(vip.family, set, [vip])],
   chains: [],
 });
-
-/** Why the kernel refuses some of these parts, if it does. */
-export function refusalOf({ chains, elements }: Parts, refused: ReadonlyMap<string, string>): string | undefined {
-  const ids = [...chains.map(([name]) => name), ...elements.map(([set, key]) => elementId(set, key))];
-  return ids.map((id) => refused.get(id)).find(Boolean);
-}
 
 const tunnelElements = (family: Family, peers: Address[]): SetElement[] => [
   element(family, 'tunnel_ports', [TUNNEL.port]),

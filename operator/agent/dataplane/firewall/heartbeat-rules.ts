@@ -15,7 +15,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
 import { PACKET_OTHERHOST } from '../../linux/packet-socket.ts';
-import type { Parts } from './elements.ts';
+import type { Parts } from './parts.ts';
 import {
   accept,
   drop,

@@ -1,5 +1,5 @@
 import type { Family } from '../../../api/values/address.ts';
-import { type Parts, refusalOf } from './elements.ts';
+import { type Parts, refusalOf } from './parts.ts';
 import type { Tables } from './listener-rules.ts';
 import { TableParts } from './table-parts.ts';
 

@@ -5,7 +5,8 @@ import type { Edits } from '../../linux/nftables/table.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
-import { linkParts, listenerParts, type Parts, redirectParts, refusalOf } from './elements.ts';
+import { type Parts, refusalOf } from './parts.ts';
+import { linkParts, listenerParts, redirectParts } from './elements.ts';
 import { TableParts } from './table-parts.ts';
 
 export interface Tables {

@@ -15,7 +15,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import type { SecondLink } from '../../derived/second-links.ts';
 import { MARK, markOfLink } from '../marks.ts';
-import { digestOf, type NamedChain, type Parts } from './elements.ts';
+import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import {
   fromMac,
   inLink,

@@ -1,6 +1,6 @@
 import { Counts } from '../../../lib/counts.ts';
 import { type Edits, elementId } from '../../linux/nftables/table.ts';
-import type { Parts } from './elements.ts';
+import type { Parts } from './parts.ts';
 import type { SetElement, SetName } from './table-sets.ts';
 
 /** The sets in which several listeners may need the same key. */

@@ -1,9 +1,9 @@
+import pLimit from 'p-limit';
 import type { Address } from '../../../api/values/address.ts';
 import type { Refusal } from '../../../api/agent-report.ts';
 import type { BackendHealth } from '../../../api/binding.ts';
 import { type Logger, messageOf } from '../../../lib/log.ts';
 import { same } from '../../../lib/same.ts';
-import { Serial } from '../../../lib/serial.ts';
 import { SetMap } from '../../../lib/set-map.ts';
 import { sleep } from '../../../lib/waiting.ts';
 import { busyPorts, HAProxy } from './haproxy.ts';
@@ -56,7 +56,7 @@ export class Proxy {
   /** Ends the wait for the next poll. */
   #wake = new AbortController();
   /** A reload and a poll never overlap. */
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
 
   constructor(state: SavedState, hooks: ProxyHooks, log: Logger) {
     this.#haproxy = new HAProxy(state.proxyFolder);
@@ -127,7 +127,7 @@ export class Proxy {
   }
 
   #inTurn(work: () => Promise<void>): Promise<void> {
-    return this.#serial.run(() => work().catch((error: unknown) => this.#fail(messageOf(error))));
+    return this.#serial(() => work().catch((error: unknown) => this.#fail(messageOf(error))));
   }
 
   #fail(error: string): void {

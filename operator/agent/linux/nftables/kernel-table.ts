@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import type { NetlinkSocket } from '../netlink-socket.ts';
-import { Serial } from '../../../lib/serial.ts';
 import { readDynamic } from './dynamic-sets.ts';
 import { type Change, changeElements, changeTable, commit, deleteTable, transact } from './messages.ts';
 import { matchesKernel } from './reader.ts';
@@ -54,7 +54,7 @@ export class KernelTable {
   /** What the next `commit` writes. */
   readonly edits = new Edits();
   readonly #socket: NetlinkSocket;
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
   /** The last contents that the kernel took, or would have if there were a table. */
   #contents = noContents();
   #isWritten = false;
@@ -74,7 +74,7 @@ export class KernelTable {
 
   /** Writes the edits, or deletes a table that nothing needs. A refusal leaves the last good table, and the edits. */
   commit(isNeeded: boolean): Promise<void> {
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       const edits = this.edits.take();
       try {
         if (!isNeeded && (await this.#delete())) edits.applyTo(this.#contents);
@@ -90,14 +90,14 @@ export class KernelTable {
   restore(): Promise<void> {
     if (this.#state === 'intact') this.#state = 'damaged';
     this.timed.distrust();
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       if (this.#isWritten && this.#state === 'damaged') await this.#replace(this.#contents);
     });
   }
 
   /** Whether the kernel's chains, rules and elements are those that were written. */
   matchesKernel(): Promise<boolean> {
-    return this.#serial.run(async () => !this.#isWritten || matchesKernel(this.#socket, this.schema, this.#contents));
+    return this.#serial(async () => !this.#isWritten || matchesKernel(this.#socket, this.schema, this.#contents));
   }
 
   async #change(edits: Edits): Promise<void> {

@@ -1,5 +1,5 @@
+import pLimit from 'p-limit';
 import { Counts } from '../../../lib/counts.ts';
-import { Serial } from '../../../lib/serial.ts';
 import type { NetlinkSocket } from '../netlink-socket.ts';
 import { type Change, changeElements, commit, flushSet } from './messages.ts';
 import { encode, type Value } from './sets.ts';
@@ -13,7 +13,7 @@ export class TimedSets {
   readonly #schema: Schema;
   readonly #socket: NetlinkSocket;
   readonly #onExpiry?: OnExpiry;
-  readonly #serial = new Serial();
+  readonly #serial = pLimit(1);
   readonly #timeoutSeconds: number;
   /** For each set, how many users each element has. */
   readonly #wanted = new Map<string, Counts<string>>();
@@ -58,7 +58,7 @@ export class TimedSets {
   /** Writes what is wanted. It restarts the timeouts if less than `seconds` are left. Calls that wait share one write. */
   update(seconds: number): Promise<void> {
     this.#renewalDue ||= !!this.#written && this.#secondsLeft <= seconds;
-    return (this.#waiting ??= this.#serial.run(async () => {
+    return (this.#waiting ??= this.#serial(async () => {
       const [written, renew] = [this.#written, this.#renewalDue];
       [this.#waiting, this.#renewalDue] = [undefined, false];
       if (!written) return;
@@ -72,12 +72,12 @@ export class TimedSets {
 
   /** Sends the changes that make the table anew, and fills these sets in the same transaction. */
   replaceTable(changes: Change[]): Promise<void> {
-    return this.#serial.run(() => this.#writeAll(changes));
+    return this.#serial(() => this.#writeAll(changes));
   }
 
   /** Sends the changes that delete the table, unless some element is still wanted. Returns whether it has. */
   deleteTable(changes: Change[]): Promise<boolean> {
-    return this.#serial.run(async () => {
+    return this.#serial(async () => {
       if (!this.isEmpty) return false;
       this.distrust();
       await commit(this.#socket, changes);

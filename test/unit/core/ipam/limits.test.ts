@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { formatIPv6, parseIPv6 } from '../../../../operator/api/values/ipv6.ts';
+import { addressOf, parseAddress } from '../../../../operator/api/values/address.ts';
 import { LIMITS } from '../../../../operator/api/limits.ts';
 import { readPod } from '../../../../operator/api/requests/pod-request.ts';
 import { readService } from '../../../../operator/api/requests/service-request.ts';
@@ -110,9 +110,11 @@ describe('what makes the limits cheap', () => {
     const group = fc.constantFrom('0', '0', '0', '00', '1', 'aB', 'ffff', '', '', '12345');
     fc.assert(
       fc.property(fc.array(group, { minLength: 2, maxLength: 9, size: 'max' }), (groups) => {
-        const [text, value] = [groups.join(':'), parseIPv6(groups.join(':'))];
+        const [text, address] = [groups.join(':'), parseAddress(groups.join(':'))];
         const expected = URL.canParse(`http://[${text}]`) && new URL(`http://[${text}]`).hostname;
-        expect(value !== undefined && `[${formatIPv6(value)}]`).to.equal(expected);
+        const isMapped = /^\[::ffff:\w+:\w+]$/.test(expected);
+        expect(!!address && `[${address.text}]`).to.equal(!isMapped && expected);
+        if (address) expect(addressOf('IPv6', address.value)).to.deep.equal(address);
       }),
       { seed: 1, numRuns: 5000 },
     );

@@ -2,9 +2,9 @@
 import { type BgpPeer, describeSession, isHealthy, type PeerStatus, type SessionReport } from '../../api/bgp.ts';
 import { type Verdict, withConditions } from '../../api/conditions.ts';
 import { someOf } from '../../api/values/text.ts';
-import { familiesOf, readPeer } from '../../core/bgp/peer.ts';
-import type { Candidate } from '../../core/placement/eligibility.ts';
-import { matches } from '../../core/placement/selector.ts';
+import { familiesOf, readPeer } from './peer.ts';
+import type { Candidate } from '../placement/candidate.ts';
+import { matches } from '../placement/selector.ts';
 
 type Sessions = NonNullable<PeerStatus['sessions']>;
 

@@ -1,9 +1,9 @@
 /** What a pool shows of its validity and usage. */
 import { type Verdict, withConditions } from '../../api/conditions.ts';
 import type { PoolStatus, VipPool } from '../../api/pool.ts';
-import type { Inventory } from '../../core/ipam/inventory.ts';
-import { usageOf } from '../../core/pools/capacity.ts';
-import { strandedOf, type Surroundings, warningsOn } from '../../core/pools/warnings.ts';
+import type { Inventory } from '../ipam/inventory.ts';
+import { usageOf } from './capacity.ts';
+import { strandedOf, type Surroundings, warningsOn } from './warnings.ts';
 
 const VALID: Verdict = { ok: true, reason: 'Valid', message: 'the pool is in use' };
 

@@ -1,0 +1,39 @@
+/** What the dataplane needs to know of the node's network. */
+import { macsOf } from '../../api/agent-report.ts';
+import { TUNNEL } from '../../core/forwarding/tunnel.ts';
+import { addressesNear } from '../../core/placement/links.ts';
+import type { HostFacts } from '../dataplane/dataplane.ts';
+import type { HostLink } from '../linux/inventory.ts';
+import { ownPlacesOf } from './heartbeat-addresses.ts';
+import type { Network } from './network.ts';
+
+export function hostFactsOf(
+  network: Network,
+  { resets, isStatic }: { resets: boolean; isStatic?: boolean },
+): HostFacts {
+  const { links, usedLinks, entries, peers, secondLinks, tunnel } = network;
+  const theirs = [...peers.values()].flatMap((peer) => peer.links);
+  const isShared = (link: HostLink): boolean =>
+    link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
+  // Its rules come before the device, and go after it.
+  const device = tunnel
+    ? { index: TUNNEL.index, mac: tunnel.own.mac }
+    : entries.find(({ index }) => index === TUNNEL.index);
+  const withTunnel = (some: HostLink[]): HostFacts['links'] => [
+    ...some.filter(({ index }) => index !== TUNNEL.index),
+    ...(device ? [device] : []),
+  ];
+  return {
+    links: withTunnel(usedLinks),
+    entries: withTunnel(entries).map(({ index }) => index),
+    sharedLinks: withTunnel(links.filter((link) => usedLinks.includes(link) || isShared(link))).map(
+      ({ index }) => index,
+    ),
+    addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
+    peerMacs: [...theirs, ...(tunnel?.peers ?? [])].flatMap(macsOf),
+    ownPlaces: ownPlacesOf(network, isStatic),
+    tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),
+    secondLinks,
+    resets,
+  };
+}
