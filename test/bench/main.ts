@@ -39,7 +39,7 @@ const ALONE = [
   ['against-release', 'half-dead'],
   ['changes'],
 ];
-const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'idle-against-release', 'limits', 'nodes'];
+const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'idle-against-release', 'limits', 'nodes', 'large-cluster'];
 
 const COMPANIONS = ['berth-proxy', 'berth-bgp'].map((name) => `${DEFAULT_NAMESPACE}/${name}`);
 
@@ -115,5 +115,5 @@ for (const names of ALONE.map(chosen).filter(({ length }) => length > 0)) {
   await inLab(newLab(), boot, [TSX, 'test/bench/alone.ts', ...names]).catch(noteFailure);
 }
 if (chosen(['idle-against-release']).length > 0) await idleAgainstRelease(newLab()).catch(noteFailure);
-if (chosen(['nodes']).length > 0)
-  await inLab(newLab(), bootControlPlane, [TSX, 'test/bench/scale/nodes.ts']).catch(noteFailure);
+for (const name of chosen(['nodes', 'large-cluster']))
+  await inLab(newLab(), bootControlPlane, [TSX, `test/bench/scale/${name}.ts`]).catch(noteFailure);

@@ -86,6 +86,7 @@ describe('the project', () => {
   it('has only links that lead somewhere', () => {
     const pages = [
       'README.md',
+      'CHANGELOG.md',
       'CONTRIBUTING.md',
       ...readdirSync('docs')
         .filter((name) => name.endsWith('.md'))

@@ -1,37 +1,24 @@
 // What one change costs an agent, at 100 Services and at 10,000.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { api, lab } from '../../e2e/fixture.ts';
 import { ports } from '../../lab/clients/objects.ts';
-import { exactCpuMs, peakMiB, residentMiB } from '../../lab/clients/usage.ts';
+import { peakMiB, residentMiB } from '../../lab/clients/usage.ts';
 import { NODES } from '../../lab/cluster/network.ts';
 import { agentPid } from '../../lab/cluster/node.ts';
 import { until } from '../../lab/shell.ts';
 import { ServiceBatch, measureIdle, NOT_FOR_KUBE_PROXY, quiet } from '../contest/service-batch.ts';
 import { addWidePool } from '../many-services.ts';
-import { median, table } from '../report.ts';
+import { table } from '../report.ts';
+import { costsOf } from './costs.ts';
 
 const PATIENCE_MS = 1_800_000;
 const STEPS = 60;
 /** A change has reached the agents, and they are done with it, well within this time. */
 const WINDOW_MS = 600;
 
-/**
- * The CPU time that a step costs one agent. Windows with a step and without one take turns. Their medians leave out the
- * renewals and audits, which fall into few windows and would drown the difference.
- */
+/** The mean over the agents. */
 async function costOf(pids, step) {
-  const total = () => pids.reduce((sum, pid) => sum + exactCpuMs(pid), 0);
-  const during = async (work) => {
-    const before = total();
-    await Promise.all([work(), sleep(WINDOW_MS)]);
-    return (total() - before) / pids.length;
-  };
-  const [busy, idle] = [[], []];
-  for (let index = 0; index < STEPS; index++) {
-    busy.push(await during(() => step(index)));
-    idle.push(await during(() => {}));
-  }
-  return median(busy) - median(idle);
+  const costs = await costsOf(pids, step, { steps: STEPS, windowMs: WINDOW_MS });
+  return costs.reduce((sum, ms) => sum + ms) / pids.length;
 }
 
 export async function changes() {
