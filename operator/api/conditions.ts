@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import { ascending } from '../lib/ascending.ts';
 import type { conditionSchema } from './schema/common.ts';
 import type { Finding, Reason } from './reasons.ts';
 
@@ -46,5 +47,5 @@ export function withConditions(
     return { type, status, reason, message, lastTransitionTime };
   });
   const kept = (before ?? []).filter(({ type }) => !(type in verdicts));
-  return [...kept, ...updated].sort((a, b) => a.type.localeCompare(b.type));
+  return [...kept, ...updated].sort((a, b) => ascending(a.type, b.type));
 }

@@ -5,5 +5,8 @@ export const OLDEST = { kubernetes: '1.28', kernel: '6.1', haproxy: '2.6', ciliu
 export const numbersOf = (version: string): string | undefined => /^v?(\d+(?:\.\d+)+)/.exec(version)?.[1];
 
 /** False if the version cannot be read. */
-export const isOlder = (version: string, than: string): boolean =>
-  (numbersOf(version) ?? than).localeCompare(than, 'en', { numeric: true }) < 0;
+export function isOlder(version: string, than: string): boolean {
+  const numbers = (numbersOf(version) ?? than).split('.').map(Number);
+  const differences = than.split('.').map((number, index) => (numbers[index] ?? 0) - Number(number));
+  return (differences.find(Boolean) ?? 0) < 0;
+}

@@ -20,6 +20,7 @@ import {
 import { Label } from '../api/names.ts';
 import type { VipPool } from '../api/pool.ts';
 import type { Finding } from '../api/reasons.ts';
+import { ascending } from '../lib/ascending.ts';
 import { SetMap } from '../lib/set-map.ts';
 import type { Candidate } from '../core/placement/candidate.ts';
 import { type Flaw, judgeNodes } from '../core/placement/eligibility.ts';
@@ -125,7 +126,7 @@ export class Snapshot {
         const address = addressOfBinding(binding.metadata.name);
         return address && !binding.spec.released ? { address, binding } : [];
       })
-      .sort((a, b) => a.address.family.localeCompare(b.address.family) || (a.address.value < b.address.value ? -1 : 1));
+      .sort((a, b) => ascending(a.address.family, b.address.family) || ascending(a.address.value, b.address.value));
     for (const slice of lists.slices) this.#slices.add(serviceKeyOf(slice), slice);
 
     const allocations = new AllocationIndex();

@@ -1,3 +1,5 @@
+import { ascending } from './ascending.ts';
+
 /** Sets of integers as sorted, disjoint intervals, so that a /64 costs as little as one address. */
 
 export interface Interval {
@@ -10,7 +12,7 @@ export const textOfRanges = (intervals: readonly Interval[]): string =>
 
 export function merge<T extends Interval>(intervals: readonly T[]): T[] {
   const merged: T[] = [];
-  for (const next of intervals.toSorted((a, b) => Number(a.first > b.first) - Number(a.first < b.first))) {
+  for (const next of intervals.toSorted((a, b) => ascending(a.first, b.first))) {
     const top = merged.at(-1);
     if (!top || next.first > top.last + 1n) merged.push(next);
     else if (next.last > top.last) merged[merged.length - 1] = { ...top, last: next.last };

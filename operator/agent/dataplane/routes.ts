@@ -2,6 +2,7 @@
 import type { Forwarding } from '../../api/claim.ts';
 import type { Address } from '../../api/values/address.ts';
 import type { BackendNode } from '../../core/forwarding/slots.ts';
+import { ascending } from '../../lib/ascending.ts';
 import type { Evictions } from '../derived/evictions.ts';
 import { preferring, type Target } from './targets.ts';
 
@@ -45,7 +46,7 @@ export function chooseBackends(
     if (name && via) nodes.set(name, { name, via, weight: 0, isDown: livenessOf(target) !== 'up' });
   }
   for (const { node = '' } of active) if (nodes.has(node)) nodes.get(node)!.weight++;
-  const sorted = [...nodes.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const sorted = [...nodes.values()].sort((a, b) => ascending(a.name, b.name));
   const route = { self, seed: forwarding.seed, affinity: !!forwarding.affinity, nodes: sorted };
   return {
     targets: targets.toSorted((a, b) => Number(b.local) - Number(a.local)),

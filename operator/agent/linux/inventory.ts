@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { type Address, contains, FAMILIES, type Family, subnetOf } from '../../api/values/address.ts';
 import type { Link } from '../../api/agent-report.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { type HostAddress, readAddresses } from './addresses.ts';
 import { type Device, readDevices } from './devices.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
@@ -87,7 +88,7 @@ function toLink(device: Device, all: HostAddress[], routes: Route[]): HostLink {
     ...device,
     carrier: device.carrier && !global.some((each) => repliesAreLost(each, routes)),
     addresses: global.map(({ address, prefixLength }) => ({ address, prefixLength })),
-    gateways: gateways.sort((a, b) => a.family.localeCompare(b.family)),
+    gateways: gateways.sort((a, b) => ascending(a.family, b.family)),
     noDirect: global.length > 0 ? whyNoDirect(device.name, gateways) : undefined,
     defaultFor: FAMILIES.filter((family) => isDefault(device.index, family, routes)),
     // Read on first use, as most links are those of pods.

@@ -10,6 +10,7 @@ import type { Candidate, Liveness } from '../../core/placement/candidate.ts';
 import { conditionsOf, internalAddressesOf, tellsOfShutdown } from '../../core/placement/node-conditions.ts';
 import type { Store } from '../../kube/store.ts';
 import { trimNamespace } from '../../kube/trim.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
@@ -96,7 +97,7 @@ export class NodeRegistry extends ObservedMap<Member> {
   }
 
   get members(): Member[] {
-    return (this.#sorted ??= this.values().sort((a, b) => (a.name < b.name ? -1 : 1)));
+    return (this.#sorted ??= this.values().sort((a, b) => ascending(a.name, b.name)));
   }
 
   member(node: string | undefined): Member | undefined {

@@ -4,6 +4,7 @@ import type { EgressStatus } from '../../api/claim.ts';
 import type { Pod } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { type Family, formatRange, hostLength, parseRange } from '../../api/values/address.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { merge } from '../../lib/intervals.ts';
 import { SetMap } from '../../lib/set-map.ts';
 import { type DirectVip, nextHop } from '../forwarding/next-hop.ts';
@@ -58,7 +59,7 @@ export function selectPods(facts: EgressFacts): Selection {
   const [byNode, obstacles, conflicts] = [new SetMap<string, string>(), new Set<string>(), new Set<string>()];
   const names = new Set<string>();
   let count = 0;
-  for (const pod of pods.toSorted((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp))) {
+  for (const pod of pods.toSorted((a, b) => ascending(a.metadata.creationTimestamp, b.metadata.creationTimestamp))) {
     const { nodeName = '', hostNetwork } = pod.spec;
     for (const address of liveAddresses(pod)) {
       const vip = vips.find((each) => each.address.family === address.family);

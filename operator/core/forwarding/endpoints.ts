@@ -5,6 +5,7 @@ import { type ActiveListener, type Backend, wireProtocols } from '../../api/clai
 import type { ServiceReference } from '../../api/entry.ts';
 import type { EndpointSlice, Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { SetMap } from '../../lib/set-map.ts';
 
@@ -51,7 +52,7 @@ function sharePorts(backends: Backend[]): StoredBackends {
   const portSets: Ports[] = [];
   const indexOf = (ports: Ports): number => {
     if (indexByObject.has(ports)) return indexByObject.get(ports)!;
-    const content = JSON.stringify(Object.entries(ports).sort(([a], [b]) => (a < b ? -1 : 1)));
+    const content = JSON.stringify(Object.entries(ports).sort(([a], [b]) => ascending(a, b)));
     if (!indexByContent.has(content)) indexByContent.set(content, portSets.push(ports) - 1);
     return indexByObject.set(ports, indexByContent.get(content)!).get(ports)!;
   };
@@ -131,6 +132,6 @@ export function serviceBackends(service: ServiceReference, slices: readonly Endp
   return STATES.flatMap((state) =>
     all
       .filter((each) => each.state === state && !seen.has(each.address) && seen.add(each.address))
-      .sort((a, b) => a.address.localeCompare(b.address)),
+      .sort((a, b) => ascending(a.address, b.address)),
   );
 }

@@ -4,6 +4,7 @@ import type { Backend, NodeBackend } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
 import type { Node } from '../../api/kubernetes.ts';
 import { quote, someOf } from '../../api/values/text.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { matches } from '../placement/selector.ts';
 
 export interface NodeBackends {
@@ -30,7 +31,7 @@ export function nodeBackends(wanted: NodeBackend, families: Family[], nodes: rea
     }
   }
   const distinct = [...new Map(backends.map((backend) => [backend.address, backend])).values()];
-  return { backends: distinct.sort((a, b) => a.address.localeCompare(b.address)), skipped: skipped.sort() };
+  return { backends: distinct.sort((a, b) => ascending(a.address, b.address)), skipped: skipped.sort() };
 }
 
 /** Nothing while no node has been checked. */

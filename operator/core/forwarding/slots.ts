@@ -3,6 +3,7 @@
  * of a flow. docs/architecture.md describes how the results are used.
  */
 import { createHash } from 'node:crypto';
+import { ascending } from '../../lib/ascending.ts';
 
 /** A flow's hash picks one of these, and each has its own order of the nodes. */
 export const BUCKETS = 256;
@@ -27,7 +28,7 @@ export class Ranking {
 
   /** Negative if `a` comes before `b`. */
   compare(bucket: number, a: string, b: string): number {
-    return this.score(bucket, a) - this.score(bucket, b) || Number(a > b) - Number(a < b);
+    return this.score(bucket, a) - this.score(bucket, b) || ascending(a, b);
   }
 
   score(bucket: number, node: string): number {
@@ -88,7 +89,7 @@ export const bucketOf = (slot: number, slots: number): number => Math.floor((slo
 
 /** For each slot, the node that takes its new flows. Only a down node's slots change hands. It is empty if no node can. */
 export function assignSlots(all: BackendNode[], ranking: Ranking): string[] {
-  const nodes = all.filter(({ weight }) => weight > 0).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const nodes = all.filter(({ weight }) => weight > 0).sort((a, b) => ascending(a.name, b.name));
   const living = nodes.filter(({ isDown }) => !isDown);
   if (living.length === 0) return [];
   const lightest = Math.min(...nodes.map(({ weight }) => weight)) / totalWeight(nodes);

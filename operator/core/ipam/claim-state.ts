@@ -12,6 +12,7 @@ import { keyOf, type Labels } from '../../api/kubernetes.ts';
 import { Annotation } from '../../api/names.ts';
 import { formerOfClaim } from '../../api/requests/former.ts';
 import { parseList } from '../../api/values/text.ts';
+import { ascending } from '../../lib/ascending.ts';
 
 /** An address that a claim has, with the terms that it was granted on. */
 export interface Grant extends Omit<GrantStatus, 'address'> {
@@ -76,4 +77,4 @@ export function reportedStateOf(claim: LoadBalancerClaim): ClaimState {
 }
 
 export const byAge = (a: ClaimState, b: ClaimState): number =>
-  Number(a.createdAt > b.createdAt) - Number(a.createdAt < b.createdAt) || a.key.localeCompare(b.key);
+  ascending(a.createdAt, b.createdAt) || ascending(a.key, b.key);

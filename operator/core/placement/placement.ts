@@ -3,6 +3,7 @@ import type { Verdict } from '../../api/conditions.ts';
 import { Label } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
+import { ascending } from '../../lib/ascending.ts';
 import type { Candidate, Needs } from './candidate.ts';
 import { allExcluded, describeFlaw, type Flaw, type FlawOf, judgeNodes } from './eligibility.ts';
 import { firstEligible, scoreOf } from './preference.ts';
@@ -36,7 +37,7 @@ interface Judgement {
   explain: (node: string) => string;
 }
 
-const byName = (a: Candidate, b: Candidate): number => Number(a.name > b.name) - Number(a.name < b.name);
+const byName = (a: Candidate, b: Candidate): number => ascending(a.name, b.name);
 
 /** The nodes after the holder, by name: all addresses of a holder share their standbys, so one heartbeat serves them all. */
 function withStandbys(holder: string, needs: Needs, { nodes, flawOf }: Judgement): string[] {

@@ -2,6 +2,7 @@ import { type Address, FAMILIES, formatRange } from '../../api/values/address.ts
 import { isTrue } from '../../api/conditions.ts';
 import type { VipPool } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { includes, intersect } from '../../lib/intervals.ts';
 import type { Network } from '../ipam/network.ts';
 import { type Pool, readPool } from './pool.ts';
@@ -14,8 +15,8 @@ const wasValid = ({ metadata, status }: VipPool): boolean =>
 /** Of two overlapping pools, the one that was created or edited last is disabled. */
 const bySeniority = (a: VipPool, b: VipPool): number =>
   Number(wasValid(b)) - Number(wasValid(a)) ||
-  a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp) ||
-  a.metadata.name.localeCompare(b.metadata.name);
+  ascending(a.metadata.creationTimestamp, b.metadata.creationTimestamp) ||
+  ascending(a.metadata.name, b.metadata.name);
 
 const rank = ({ spec }: Pool): number => spec.priority ?? Number.MAX_SAFE_INTEGER;
 
@@ -49,7 +50,7 @@ export class Pools {
       const pool = readPool(metadata.name, spec, network);
       this.all.push({ ...pool, fault: pool.fault ?? overlap(pool, this.all) });
     }
-    this.all.sort((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name));
+    this.all.sort((a, b) => rank(a) - rank(b) || ascending(a.name, b.name));
   }
 
   named(name: string): Pool | undefined {
