@@ -9,6 +9,8 @@ import { measurePaths } from './packets.ts';
 import { seconds, table, timed } from './report.ts';
 
 const COUNT = 10_000;
+/** The kinds that agents watch and Berth writes. Each write of one is an event for every agent, unless it was refused. */
+const WATCHED = / (vipbindings|listenerpages|berthnodes|bgppeers|dhcpleases)\b/;
 
 /** Creates pods on a node that has no kubelet, and gives each an address as a kubelet would. */
 const createPods = (prefix, count, metadata) =>
@@ -54,9 +56,17 @@ export async function listeners() {
   const alone = await timed(() => createPods('plain', COUNT, {}));
   const before = writesOfBerth(lab).length;
   const served = await timed(() => createPods('many', COUNT, game).then(() => allReady(`many-${COUNT - 1}`)));
-  const writes = (writesOfBerth(lab).length - before) / COUNT;
-  const row = table(`${COUNT} pods`, 'created alone', 'until all are Ready', 'ratio', 'API writes for each');
-  row('one listener each', seconds(alone), seconds(served), (served / alone).toFixed(1), writes.toFixed(2));
+  const writes = writesOfBerth(lab).slice(before);
+  const row = table(
+    `${COUNT} pods`,
+    'created alone',
+    'until all are Ready',
+    'ratio',
+    'API writes for each',
+    'events for an agent',
+  );
+  const counts = [(writes.length / COUNT).toFixed(2), writes.filter((write) => WATCHED.test(write)).length];
+  row('one listener each', seconds(alone), seconds(served), (served / alone).toFixed(1), ...counts);
 
   await until(
     'every listener on the holder',

@@ -1,6 +1,7 @@
 // Upgrades, passwords and failures of Berth's own parts, under BGP.
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { ECHOES, expectIntact, openFlows, servedBy } from '../e2e/backends.ts';
 import { api, freshPod, lab, serve, signalAgent, useCluster } from '../e2e/fixture.ts';
@@ -9,6 +10,7 @@ import { afterwards } from '../lab/afterwards.ts';
 import { berth } from '../lab/clients/cli.ts';
 import { echoPod } from '../lab/clients/objects.ts';
 import { ask } from '../lab/clients/traffic.ts';
+import { writesOfBerth } from '../lab/cluster/audit.ts';
 import { BERTH_IMAGE } from '../lab/cluster/cluster.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
 import { pidsOf } from '../lab/cluster/node.ts';
@@ -37,6 +39,21 @@ describe('a cluster with BGP', () => {
     await until('fresh routes', async () => (await fresh()).length === NODES.length);
     expect(changes()).to.deep.equal([]);
     await expectIntact(flows);
+  });
+
+  it('writes nothing that every node hears of, but the VipBinding, when a Service comes and goes', async () => {
+    const frr = await routePool();
+    await routedTo(frr, await serve('first'));
+    await sleep(3000);
+    const before = writesOfBerth(lab).length;
+    await routedTo(frr, await serve('web'));
+    await api.delete('service', 'web');
+    await until('the VipBindings to go', async () => (await api.list('binding')).length === 2);
+    expect(
+      writesOfBerth(lab)
+        .slice(before)
+        .filter((write) => / (berthnodes|bgppeers)/.test(write)),
+    ).to.deep.equal([]);
   });
 
   it("withdraws a dead agent's routes while its guard lasts, and those of a BIRD that is shut down at once", async () => {

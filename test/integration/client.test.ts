@@ -29,6 +29,11 @@ describe('a watch', () => {
   const refuse = (status) => (response) =>
     response.writeHead(status, status === 429 ? { 'retry-after': '1' } : {}).end();
   const endWith = (object) => (response) => response.end(`${JSON.stringify({ type: 'ERROR', object })}\n`);
+  const pass = (path, response) =>
+    void api.client.open({ method: 'GET', path }).then(
+      (reply) => reply.on('error', () => response.destroy()).pipe(response),
+      () => response.destroy(),
+    );
   const hangUp = (response) => response.destroy();
   const restoreAndHangUp = (response, store) => {
     store.version += 1_000_000n;
@@ -53,10 +58,7 @@ describe('a watch', () => {
         const query = new URL(url, 'http://gate').searchParams;
         requests.push({ ...Object.fromEntries(query), at: performance.now() });
         if (query.has('watch') && due.length > 0) return void due.shift()(response, store);
-        api.client.open({ method: 'GET', path: url }).then(
-          (reply) => reply.on('error', () => response.destroy()).pipe(response),
-          () => response.destroy(),
-        );
+        pass(url, response);
       });
       await once(gate.listen(0, '127.0.0.1'), 'listening');
       const client = new Client(transportTo(gate), { signal: stop.signal });
@@ -74,6 +76,19 @@ describe('a watch', () => {
       expect(watches.at(-1).at - watches.at(-2).at).to.be.at.least(leastPauseMs);
     });
   }
+
+  it('takes no refusal of its first list for an empty list', async () => {
+    const [stop, store, due] = [new AbortController(), new Store(Kinds.namespace), [403, 404]];
+    const gate = createServer(({ url }, response) =>
+      due.length > 0 ? refuse(due.shift())(response) : pass(url, response),
+    );
+    await once(gate.listen(0, '127.0.0.1'), 'listening');
+    void watchInto(store, new Client(transportTo(gate), { signal: stop.signal }), {}, stop.signal);
+    const names = await store.listed.then(() => store.keys());
+    stop.abort();
+    gate.close().closeAllConnections();
+    expect(names).to.include('default');
+  });
 });
 
 describe('the operator base', () => {

@@ -81,6 +81,18 @@ describe("when Berth's own objects are deleted", () => {
     await assigned(VIP, ...nodes);
   });
 
+  it('a hand-written claim keeps its address, though its VipBinding went while no controller ran', async () => {
+    await serviceAt('second', '192.0.2.10');
+    await api.create('claim', 'spare', { spec: {} });
+    await api.claimWith('spare', 'Allocated', 'Allocated');
+    await api.delete('service', 'second');
+    await freed('192.0.2.10');
+    await stopControllers();
+    await api.delete('binding', '192.0.2.12');
+    await restartController();
+    await until('the VipBinding', async () => (await api.get('binding', '192.0.2.12')).spec.owner.name === 'spare');
+  });
+
   it('the election Lease comes back, and there are never two leaders', async () => {
     const first = await leader();
     const second = startController('--health-host=127.0.0.1', '--health-port=19642');

@@ -3,8 +3,9 @@ import { expect } from 'chai';
 import { ECHOES, expectIntact, openFlows, servedBy } from '../e2e/backends.ts';
 import { api, BOTH, lab, serve, useCluster } from '../e2e/fixture.ts';
 import { afterwards } from '../lab/afterwards.ts';
+import { service } from '../lab/clients/objects.ts';
 import { API_PORT } from '../lab/cluster/control-plane.ts';
-import { succeeds } from '../lab/shell.ts';
+import { succeeds, until } from '../lab/shell.ts';
 
 describe('a backend node that loses only the API server', () => {
   useCluster();
@@ -24,5 +25,22 @@ describe('a backend node that loses only the API server', () => {
     await reconnect();
     await servedBy(vips, ECHOES);
     await expectIntact(flows);
+  });
+});
+
+describe('direct Services that are created five a second', () => {
+  useCluster();
+
+  it('answer from every pod while more keep coming', async () => {
+    await api.create('pool', 'many', { spec: { addresses: ['192.0.2.150-192.0.2.250'], autoAssign: false } });
+    const create = (index) => api.create('service', `s${index}`, service({ forwarding: 'Direct', pools: 'many' }));
+    let [count, isServed] = [0, false];
+    const creating = (async () => {
+      while (!isServed && count < 100) await Promise.all([create(count++), sleep(200)]);
+    })();
+    await until('the fiftieth Service', async () => (await api.vipsOf('s50')).length > 0);
+    await servedBy(await api.vipsOf('s50'), ECHOES, { protocols: ['tcp'] }).finally(() => (isServed = true));
+    await creating;
+    expect(count).to.be.below(100);
   });
 });

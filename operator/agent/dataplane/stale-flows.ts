@@ -1,14 +1,18 @@
 import { type Address, FAMILIES } from '../../api/values/address.ts';
 import type { Logger } from '../../lib/log.ts';
-import { Queue } from '../../lib/queue.ts';
+import { type Outcome, Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import { SetMap } from '../../lib/set-map.ts';
+import { TokenBucket } from '../../lib/token-bucket.ts';
 import { deleteFlows, endpointKey, type FlowKind } from '../linux/conntrack.ts';
 import { NETLINK_NETFILTER } from '../linux/netlink.ts';
 import { NetlinkSocket } from '../linux/netlink-socket.ts';
 import type { Firewall } from './firewall/firewall.ts';
 import { pinRoute } from './firewall/pins.ts';
 import type { Listener } from './listeners.ts';
+
+/** Each search reads the kernel's whole table. A TCP client repeats its first packet only after a second anyway. */
+const TCP_SEARCHES = { everyMs: 1000, atOnce: 4 };
 
 /** Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s, or that any translation will do. */
 type Backends = { endpoints: string[]; pins: string[] } | 'any';
@@ -44,6 +48,7 @@ export class StaleFlows {
   readonly #queue: Queue;
   readonly #rules: Rules;
   readonly #byVip = new SetMap<string, Listener>();
+  readonly #tcpSearches = new TokenBucket(TCP_SEARCHES.everyMs, TCP_SEARCHES.atOnce);
   readonly #kinds = new Map<string, Listeners>();
 
   constructor(rules: Rules, log: Logger) {
@@ -107,10 +112,12 @@ export class StaleFlows {
     }
   }
 
-  async #delete(kind: Listeners): Promise<void> {
+  async #delete(kind: Listeners): Promise<Outcome> {
     const { family, protocol, inForce } = kind;
+    if (kind.changed.size === 0) return;
+    const waitMs = protocol === 'TCP' ? this.#tcpSearches.take(performance.now()) : 0;
+    if (waitMs > 0) return { againInMs: waitMs };
     const changed = new Set(kind.changed);
-    if (changed.size === 0) return;
     kind.changed.clear();
     try {
       if (protocol === 'UDP') {

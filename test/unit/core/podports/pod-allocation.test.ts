@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { parseAddress } from '../../../../operator/api/values/address.ts';
 import { allocatePod } from '../../../../operator/core/podports/pod-allocation.ts';
 import { Model } from '../ipam/cluster-model.ts';
 
@@ -43,6 +44,15 @@ describe('ports for pods', () => {
     fill(model, ['a', 'b', 'c']);
     model.delete('b').delete('a');
     expect(fill(model, ['d', 'e', 'f', 'g']).map((line) => line.slice(-3))).to.deep.equal(['103', '104', '101', '100']);
+  });
+
+  it('remembers the freed ports of only the latest 16 released addresses', () => {
+    const model = pool({ listenerPorts: { min: 100, max: 100 } }, ['192.0.2.10-192.0.2.49']);
+    const names = Array.from({ length: 40 }, (_, index) => `p${index}`);
+    const addresses = names.map((name) => parseAddress(model.pod(name).addresses(name)[0]));
+    for (const name of names) model.delete(name);
+    const remembered = addresses.filter((address) => model.allocations.portsOn(address).freed.size > 0);
+    expect(remembered).to.deep.equal(addresses.slice(-16));
   });
 
   it('starts above the highest port after a restart', () => {
