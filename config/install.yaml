@@ -3832,6 +3832,8 @@ rules:
   - { apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+  # For the kubelets' Leases, which tell a dead agent from a node that is out of touch.
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
   - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
   - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }

@@ -108,6 +108,9 @@ export interface Secret extends Resource {
   data?: Record<string, string>;
 }
 
+/** The kubelet says so in the condition Ready before it stops the pods, if it is set up for a graceful shutdown. */
+export const tellsOfShutdown = (message = ''): boolean => message.includes('node is shutting down');
+
 export interface Lease extends Resource {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
 }

@@ -6,6 +6,7 @@ export const API_VERSION = `${GROUP}/${VERSION}`;
 export const LOAD_BALANCER_CLASS = 'berth.dev/berth';
 export const DEFAULT_NAMESPACE = 'berth-system';
 export const SYSTEM_NAMESPACE = 'kube-system';
+export const KUBELET_LEASE_NAMESPACE = 'kube-node-lease';
 export const ELECTION_LEASE = 'berth-controller';
 /** In Berth's namespace: each BgpPeer's password, under its UID. It is the only Secret that agents may read. */
 export const PASSWORDS_SECRET = 'berth-bgp-passwords';

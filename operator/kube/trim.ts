@@ -1,5 +1,14 @@
 /** Cuts Kubernetes' own objects down to the fields in use, as the controller and the agents cache many of them. */
-import type { EndpointSlice, Labels, Metadata, Pod, Resource, Service } from '../api/kubernetes.ts';
+import {
+  type EndpointSlice,
+  type Labels,
+  type Metadata,
+  type Node,
+  type Pod,
+  type Resource,
+  type Service,
+  tellsOfShutdown,
+} from '../api/kubernetes.ts';
 import { CLEANUP_FINALIZER, Label } from '../api/names.ts';
 
 const OF_INTEREST = /^berth[^/]*\/|berth\.dev\/|metallb[./]|kube-?vip[./]|kruise\.io\/|load-balancer-source-ranges/i;
@@ -75,4 +84,21 @@ export const trimPod = ({ metadata, spec, status }: Pod): Pod => ({
   },
   spec: { nodeName: spec.nodeName, readinessGates: spec.readinessGates },
   status: { phase: status?.phase, podIPs: status?.podIPs },
+});
+
+export const trimNode = (node: Node): Node => ({
+  ...trimNamespace(node),
+  spec: {
+    unschedulable: node.spec?.unschedulable,
+    taints: node.spec?.taints?.map(({ key }) => ({ key })),
+    podCIDRs: node.spec?.podCIDRs,
+  },
+  status: {
+    addresses: node.status?.addresses,
+    conditions: node.status?.conditions?.map(({ type, status, message }) => ({
+      type,
+      status,
+      message: tellsOfShutdown(message) ? message : undefined,
+    })),
+  },
 });

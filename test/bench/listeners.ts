@@ -3,9 +3,11 @@ import { api, lab, serve, settleOn } from '../e2e/fixture.ts';
 import { inParallel } from '../lab/clients/api.ts';
 import { BUSYBOX_IMAGE } from '../lab/install/archives.ts';
 import { writesOfBerth } from '../lab/cluster/audit.ts';
+import { BERTH_WORKLOADS } from '../lab/cluster/cluster.ts';
 import { echoPod, exposed } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { measurePaths } from './packets.ts';
+import { pidsIn, profile } from './profile.ts';
 import { seconds, table, timed } from './report.ts';
 
 const COUNT = 10_000;
@@ -53,9 +55,17 @@ export async function listeners() {
   };
   await measure(10);
 
-  const alone = await timed(() => createPods('plain', COUNT, {}));
+  const berth = {
+    controller: await pidsIn('deployment', BERTH_WORKLOADS.controller),
+    agents: await pidsIn('daemonset', BERTH_WORKLOADS.agent),
+  };
+  const profiled = async (work) => {
+    const print = await profile(berth);
+    return timed(work).finally(print);
+  };
+  const alone = await profiled(() => createPods('plain', COUNT, {}));
   const before = writesOfBerth(lab).length;
-  const served = await timed(() => createPods('many', COUNT, game).then(() => allReady(`many-${COUNT - 1}`)));
+  const served = await profiled(() => createPods('many', COUNT, game).then(() => allReady(`many-${COUNT - 1}`)));
   const writes = writesOfBerth(lab).slice(before);
   const row = table(
     `${COUNT} pods`,

@@ -17,12 +17,12 @@ import { Pools } from '../../core/pools/pools.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Records } from '../../kube/records.ts';
 import { Store } from '../../kube/store.ts';
-import { trimNamespace, trimPod, trimService, trimSlice } from '../../kube/trim.ts';
+import { trimNamespace, trimNode, trimPod, trimService, trimSlice } from '../../kube/trim.ts';
 import type { ChangeListener } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
 import { Ledger } from './ledger.ts';
 import { NamespacePods } from './namespace-pods.ts';
-import { NodeRegistry, trimNode } from './node-registry.ts';
+import { NodeRegistry } from './node-registry.ts';
 
 interface ClusterEvents {
   inventory: [];

@@ -7,9 +7,8 @@ import { parseAddresses } from '../../api/values/address.ts';
 import type { NodeNetwork } from '../../core/ipam/network.ts';
 import { DEFAULT_TIMINGS } from '../../core/l2/timings.ts';
 import type { Candidate, Liveness } from '../../core/placement/candidate.ts';
-import { conditionsOf, internalAddressesOf, tellsOfShutdown } from '../../core/placement/node-conditions.ts';
+import { conditionsOf, internalAddressesOf } from '../../core/placement/node-conditions.ts';
 import type { Store } from '../../kube/store.ts';
-import { trimNamespace } from '../../kube/trim.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
@@ -22,6 +21,7 @@ interface Agent {
   /** The last that this leader has seen. */
   report?: AgentReport;
   liveness: Liveness;
+  isCutOff?: boolean;
   /** When its Lease lapses, by this process's clock. A new term thus starts with a full grace period. */
   lapsesAt: number;
 }
@@ -32,23 +32,6 @@ interface RegistryEvents {
   report: [node: string, now: AgentReport, before: AgentReport | undefined];
   acknowledge: [node: string];
 }
-
-export const trimNode = (node: Node): Node => ({
-  ...trimNamespace(node),
-  spec: {
-    unschedulable: node.spec?.unschedulable,
-    taints: node.spec?.taints?.map(({ key }) => ({ key })),
-    podCIDRs: node.spec?.podCIDRs,
-  },
-  status: {
-    addresses: node.status?.addresses,
-    conditions: node.status?.conditions?.map(({ type, status, message }) => ({
-      type,
-      status,
-      message: tellsOfShutdown(message) ? message : undefined,
-    })),
-  },
-});
 
 const silentNodesIn = (report: AgentReport | undefined): string[] => [
   ...(report?.evicted ?? []),
@@ -118,9 +101,9 @@ export class NodeRegistry extends ObservedMap<Member> {
     return agent && agent.liveness !== 'gone' ? agent.lapsesAt - performance.now() : undefined;
   }
 
-  markGone(node: string): void {
+  markGone(node: string, isCutOff: boolean): void {
     const agent = this.#agents.get(node);
-    if (agent) agent.liveness = 'gone';
+    if (agent) Object.assign(agent, { liveness: 'gone', isCutOff });
     this.#update(node);
   }
 
@@ -166,6 +149,7 @@ export class NodeRegistry extends ObservedMap<Member> {
       agent: unreported ? 'presumed' : liveness,
       unreported,
       isSilent: liveness === 'gone' && this.#silent.has(name),
+      isCutOff: agent?.isCutOff,
       links: report?.links ?? [],
       podRanges: node.spec?.podCIDRs,
       internal: internalAddressesOf(node),

@@ -3,7 +3,7 @@ import { type Address, parseAddresses } from '../../api/values/address.ts';
 import { isRouted } from '../../api/bgp.ts';
 import type { Backend, Forwarding } from '../../api/claim.ts';
 import type { Pod } from '../../api/kubernetes.ts';
-import type { Candidate } from '../placement/candidate.ts';
+import { type Candidate, mayStillForward } from '../placement/candidate.ts';
 import { isMeantFor } from '../placement/eligibility.ts';
 import { type DirectVip, nextHop, whyApart } from './next-hop.ts';
 
@@ -46,7 +46,8 @@ export const liveAddresses = (pod: Pod | undefined): Address[] =>
 function hopToPod(vip: PodVip, node: Candidate | undefined, wasDirect: boolean): Address | string {
   const mode = vip.pool?.spec.podForwarding ?? 'Auto';
   if (mode === 'NAT') return `pool ${vip.pool?.name} has podForwarding: NAT`;
-  if (node?.agent !== 'live' && !(node?.agent === 'presumed' && wasDirect)) return "the pod's node has no live agent";
+  if (!node || (node.agent !== 'live' && !(wasDirect && mayStillForward(node))))
+    return "the pod's node has no live agent";
   const hop = nextHop(vip, node, mode === 'Direct');
   return mode === 'Direct' || typeof hop === 'string' ? hop : (vip.noHandover ?? hop);
 }

@@ -6,7 +6,7 @@ import type { ServiceReference } from '../../api/entry.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
-import type { Candidate } from '../placement/candidate.ts';
+import { type Candidate, mayStillForward } from '../placement/candidate.ts';
 import { type DirectVip, type HopNode, hopToBackendNode, whyApart } from './next-hop.ts';
 
 export type LapsedNodes = Pick<ServiceReference, 'avoidedNodes' | 'excludedNodes'>;
@@ -109,13 +109,14 @@ type DirectPlan = DirectBackends & { lapsed: LapsedNodes };
 
 function planDirect(facts: ServiceFacts): DirectPlan {
   const { vips, endpoints, nodeOf, before } = facts;
-  const lapsed = lapsedNodes(facts);
+  const [lapsed, wasDirect] = [lapsedNodes(facts), before?.forwarding?.mode === 'Direct'];
   const reported = (name: string): HopNode | undefined => [nodeOf(name)].find((node) => node?.links.length);
   const plan = directBackends(endpoints, vips, reported, lapsed);
   // A report that is missing is most likely about to return, and the agents go by the last one meanwhile.
-  const isAwaited = (name: string): boolean => before?.forwarding?.mode === 'Direct' && !!nodeOf(name)?.unreported;
+  const isAwaited = (name: string): boolean => wasDirect && !!nodeOf(name)?.unreported;
   const absent = plan.absent.filter((name) => !isAwaited(name));
-  const isServed = ({ node = '', state }: Backend): boolean => state !== 'NotReady' && !absent.includes(node);
+  const isServed = ({ node = '', state }: Backend): boolean =>
+    state !== 'NotReady' && (!absent.includes(node) || (wasDirect && mayStillForward(nodeOf(node))));
   const noNode = absent.length > 0 && !endpoints.some(isServed) ? 'no pod is on a node with a live agent' : undefined;
   return { ...plan, absent, lapsed, obstacle: plan.obstacle ?? noNode };
 }

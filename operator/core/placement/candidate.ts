@@ -18,6 +18,8 @@ export interface Candidate extends NodeConditions {
   unreported?: boolean;
   /** Its agent is not live, and another node says that it answers no heartbeat. */
   isSilent?: boolean;
+  /** Its kubelet fell silent along with its agent, so it may have lost only the API server. */
+  isCutOff?: boolean;
   links: Link[];
   /** Its InternalIPs. */
   internal?: Address[];
@@ -26,6 +28,10 @@ export interface Candidate extends NodeConditions {
   /** Whether its HAProxy runs. */
   proxy?: boolean;
 }
+
+/** Whether a node's agent may well be running, though the controller does not hear from it. */
+export const mayStillForward = (node: Candidate | undefined): boolean =>
+  node?.agent === 'presumed' || (!!node?.isCutOff && !node.isSilent);
 
 /** The nodes that run the endpoints of a Service with `externalTrafficPolicy: Local`. */
 export interface LocalEndpoints {

@@ -17,6 +17,7 @@ export type NodeChange =
 const HEALTH_FIELDS = [
   'agent',
   'isSilent',
+  'isCutOff',
   'proxy',
   'lastChoice',
   'outOfService',

@@ -1,5 +1,5 @@
 /** What Kubernetes' own marks on a Node mean for addresses. */
-import type { Labels, Node } from '../../api/kubernetes.ts';
+import { type Labels, type Lease, type Node, tellsOfShutdown } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
 import { type Address, parseAddresses } from '../../api/values/address.ts';
 
@@ -9,9 +9,6 @@ export const OUT_OF_SERVICE = 'node.kubernetes.io/out-of-service';
 const ABOUT_TO_GO = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
 
 export const isDrained = (labels: Labels): boolean => Label.drained in labels;
-
-/** The kubelet says so in the condition Ready before it stops the pods, if it is set up for a graceful shutdown. */
-export const tellsOfShutdown = (message = ''): boolean => message.includes('node is shutting down');
 
 export interface NodeConditions {
   /** It is cordoned, on its way out, not ready or under pressure. */
@@ -40,6 +37,15 @@ export const conditionsOf = ({ metadata, spec, status }: Node): NodeConditions =
   ),
   shuttingDown: !!status?.conditions?.some(({ type, message }) => type === 'Ready' && tellsOfShutdown(message)),
 });
+
+/**
+ * Whether a node's kubelet stopped renewing its Lease when the agent did, so that the whole node is out of touch. Both
+ * times are by the node's own clock, and an agent renews three times in its Lease's duration.
+ */
+export function fellSilentTogether(agent: Lease | undefined, kubelet: Lease | undefined): boolean {
+  const laterMs = Date.parse(kubelet?.spec?.renewTime ?? '') - Date.parse(agent?.spec?.renewTime ?? '');
+  return laterMs < (agent?.spec?.leaseDurationSeconds ?? 0) * 500;
+}
 
 /** The first of each family. */
 export function internalAddressesOf({ status }: Node): Address[] {

@@ -3,11 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { lab, startEcho } from '../../e2e/fixture.ts';
 import { inParallel } from '../../lab/clients/api.ts';
 import { requestsTo } from '../../lab/cluster/audit.ts';
-import { ipv4Of, NODES } from '../../lab/cluster/network.ts';
-import { pidsOf } from '../../lab/cluster/node.ts';
+import { ipv4Of } from '../../lab/cluster/network.ts';
 import { accepts } from '../../lab/clients/traffic.ts';
-import { cpuMs, processesOf, residentWithChildrenMiB } from '../../lab/clients/usage.ts';
-import { median, seconds } from '../report.ts';
+import { residentWithChildrenMiB } from '../../lab/clients/usage.ts';
+import { pidsIn, profile } from '../profile.ts';
+import { median } from '../report.ts';
 import { ServiceBatch, measureIdle, quiet } from './service-batch.ts';
 
 const BACKEND = { selector: { app: 'echo' } };
@@ -54,26 +54,9 @@ export const one = (contender, record) =>
     await quiet(performance.now() + PATIENCE_MS);
   });
 
-const pidsIn = async (kind, key) => (key ? await processesOf(lab, kind, key) : []).map(({ pid }) => pid);
-
 async function memoryOnOneNode(daemonSets) {
   const firsts = await Promise.all(daemonSets.map(async (key) => (await pidsIn('daemonset', key))[0]));
   return firsts.reduce((sum, pid) => sum + residentWithChildrenMiB(pid), 0);
-}
-
-/** Returns a function that prints where the CPU time has gone since. */
-async function profile(groups) {
-  const proxies = (await Promise.all(NODES.map((node) => pidsOf(lab, node, 'kube-proxy', '--kubeconfig')))).flat();
-  const plane = ['api', 'etcd', 'controller-manager'].map((name) => [name, [lab.pidOf(name)]]);
-  const all = [...plane, ['kube-proxy', proxies], ['client', [process.pid]], ...Object.entries(groups)];
-  const read = () => all.map(([, pids]) => pids.reduce((sum, pid) => sum + cpuMs(pid), 0));
-  const before = read();
-  return () =>
-    console.log(
-      `    CPU: ${read()
-        .map((total, index) => `${all[index][0]} ${seconds(total - before[index])}`)
-        .join(', ')}`,
-    );
 }
 
 async function allAnswer(batch, deadline) {
@@ -101,11 +84,7 @@ export const thousand = (contender, record) =>
     record('manyReplies', answered === COUNT ? performance.now() - started : only(answered));
     const addressed = await batch.allAddressed(deadline);
     record('manyAddresses', addressed ? addressed - started : only(batch.addresses.size));
-    try {
-      printProfile();
-    } catch {
-      console.log('    a process has ended meanwhile');
-    }
+    printProfile();
 
     const finished = contender.agent && answered === COUNT && (await quiet(performance.now() + PATIENCE_MS));
     if (finished) {
@@ -123,8 +102,10 @@ export const thousand = (contender, record) =>
       if (contender.companions) record('companionMemory', await memoryOnOneNode(contender.companions));
     }
 
+    const printDeletion = await profile(await running());
     const deleting = performance.now();
     await batch.delete();
     const deleted = await quiet(deleting + PATIENCE_MS);
     record('manyDeleted', deleted ? deleted - deleting : TOO_LONG);
+    printDeletion();
   });

@@ -87,6 +87,12 @@ describe('the way to a Service', () => {
       [ONE],
       'NodeWithoutAgent',
     ],
+    [
+      'keeps its only pod, on a node that is out of touch',
+      { ...second({ agent: 'gone', isCutOff: true }), endpoints: [pod(2)] },
+      [`${TWO} Terminating`],
+      'NodeWithoutAgent',
+    ],
     ['leaves out a deleted node', { nodes: [node(1)] }, [ONE], 'NodeWithoutAgent'],
     ['waits for a report that is missing', { ...second({ unreported: true, links: [] }), endpoints: [pod(2)] }, []],
     [

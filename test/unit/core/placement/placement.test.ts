@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { fellSilentTogether } from '../../../../operator/core/placement/node-conditions.ts';
 import { parseAddress, parsePrefixed } from '../../../../operator/api/values/address.ts';
 import { place } from '../../../../operator/core/placement/placement.ts';
 import { routeToPod, whyNoHandover } from '../../../../operator/core/forwarding/pod-forwarding.ts';
@@ -150,8 +151,31 @@ describe('placement', () => {
   }
 });
 
+describe('a node whose agent has not renewed its Lease of 30 s', () => {
+  const lease = (seconds) => ({
+    spec: { leaseDurationSeconds: 30, renewTime: new Date(seconds * 1000).toISOString() },
+  });
+  for (const [title, kubelet, expected] of [
+    ['is cut off if its kubelet stopped just before', lease(91), true],
+    ['is cut off if its kubelet stopped within one renewal', lease(110), true],
+    ['is in touch if its kubelet went on', lease(120), false],
+    ['is not known to be cut off without a Lease of its kubelet', undefined, false],
+  ])
+    it(title, () => expect(fellSilentTogether(lease(100), kubelet)).to.equal(expected));
+});
+
 describe('the way to a pod', () => {
   const pod = (phase = 'Running') => ({ spec: { nodeName: 'a' }, status: { phase, podIPs: [{ ip: '10.244.1.5' }] } });
+  it('stays direct while the whole node is out of touch, but does not become so', () => {
+    const modeAfter = (mode, isCutOff) =>
+      routeToPod(pod(), [{ address }], node('a', { agent: 'gone', isCutOff }), { mode }).forwarding.mode;
+    expect([modeAfter('Direct', true), modeAfter('Direct', false), modeAfter('NAT', true)]).to.deep.equal([
+      'Direct',
+      'NAT',
+      'NAT',
+    ]);
+  });
+
   for (const [podForwarding, more, mode, reason] of [
     ['Auto', {}, 'Direct', "on the address's segment"],
     ['NAT', {}, 'NAT', 'podForwarding: NAT'],
