@@ -8,6 +8,7 @@ import { table } from './report.ts';
 const FIGURES = {
   cpu: 'busiest agent, % of a core',
   memory: 'largest agent, MiB',
+  anonymous: 'without mapped files, MiB',
   arp: 'ARP and ND frames a second, all nodes',
 };
 

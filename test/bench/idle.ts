@@ -4,7 +4,7 @@ import { NODES, setSwitchRules, switchCounters } from '../lab/cluster/network.ts
 import { agentPid } from '../lab/cluster/node.ts';
 import { addWidePool, serveMany } from './many-services.ts';
 import { table } from './report.ts';
-import { cpuMs, residentMiB } from '../lab/clients/usage.ts';
+import { anonymousMiB, cpuMs, residentMiB } from '../lab/clients/usage.ts';
 
 /** What three idle agents cost, for a table. */
 export async function idleCost(seconds) {
@@ -25,6 +25,7 @@ export async function idleCost(seconds) {
     cpu: share,
     share: `${share.toFixed(1)}%`,
     memory: Math.max(...pids.map(residentMiB)),
+    anonymous: Math.max(...pids.map(anonymousMiB)),
   };
 }
 

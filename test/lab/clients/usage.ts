@@ -19,6 +19,8 @@ const memoryMiB = (pid: number, field: string): number =>
   Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]) / 1024;
 
 export const residentMiB = (pid: number): number => memoryMiB(pid, 'VmRSS');
+/** Without the pages of programs and libraries, which are shared, and which the kernel drops and reads again as it likes. */
+export const anonymousMiB = (pid: number): number => memoryMiB(pid, 'RssAnon');
 export const peakMiB = (pid: number): number => memoryMiB(pid, 'VmHWM');
 
 /** Pages that they share count once for each. A child that ends meanwhile counts as none. */
