@@ -82,11 +82,8 @@ describe("when Berth's own objects are deleted", () => {
   });
 
   it('a hand-written claim keeps its address, though its VipBinding went while no controller ran', async () => {
-    await serviceAt('second', '192.0.2.10');
     await api.create('claim', 'spare', { spec: {} });
     await api.claimWith('spare', 'Allocated', 'Allocated');
-    await api.delete('service', 'second');
-    await freed('192.0.2.10');
     await stopControllers();
     await api.delete('binding', '192.0.2.12');
     await restartController();
