@@ -51,11 +51,11 @@ export async function servedBy(vips, pods, { protocols = ['tcp', 'udp'], port } 
   }
 }
 
-/** Opens lasting connections. Each knows its `protocol` and its `pod`. */
+/** Opens lasting connections. Each knows its `vip`, its `protocol` and its `pod`. */
 export async function openFlows(vips, protocols, count = 30) {
   const flows = vips.flatMap((vip) =>
     protocols.flatMap((protocol) =>
-      Array.from({ length: count }, () => Object.assign(new Flow(protocol, vip, 80), { protocol })),
+      Array.from({ length: count }, () => Object.assign(new Flow(protocol, vip, 80), { protocol, vip })),
     ),
   );
   afterwards(() => flows.forEach((flow) => flow.close()));

@@ -6,6 +6,11 @@ const EACH = 12;
 /** A stream ends after 15 minutes, so each connection is replaced before that. */
 const LIFE_MS = 10 * 60_000;
 
+const secondsSince = ({ at }) => ((performance.now() - at) / 1000).toFixed(1);
+const describe = ({ vip, pod, replies }) =>
+  `a connection from ${replies[0].from} through ${vip} to ${pod}, ` +
+  `first answered ${secondsSince(replies[0])} s ago and last ${secondsSince(replies.at(-1))} s ago,`;
+
 export class Connections {
   /** How often a connection has outlived a fault. */
   survived = 0;
@@ -25,8 +30,7 @@ export class Connections {
     this.#flows = this.#flows.filter((flow, index) => {
       const isIntact = fates[index] === flow.pod;
       this.survived += Number(isIntact);
-      if (!isIntact && !mayEnd(flow.pod.slice('echo-'.length)))
-        broken.push(`a connection to ${flow.pod} got ${fates[index]}`);
+      if (!isIntact && !mayEnd(flow.pod.slice('echo-'.length))) broken.push(`${describe(flow)} got ${fates[index]}`);
       const stays = isIntact && performance.now() - flow.replies[0].at < LIFE_MS;
       if (!stays) flow.close();
       return stays;
