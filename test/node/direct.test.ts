@@ -8,6 +8,7 @@ import { afterwards } from '../lab/afterwards.ts';
 import { ipv4Of, macOf, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { ask, askFrom, echoCommand, Flow } from '../lab/clients/traffic.ts';
+import { flood } from './flood.ts';
 import { lab, statusOf, useHost, VIPS } from './fixture.ts';
 
 const vips = VIPS.map(({ text }) => text);
@@ -41,8 +42,9 @@ async function open(protocol, count = 20) {
 
 describe('the rules of a direct Service', () => {
   const [hosts, servers] = [{}, []];
-  async function show(states, nodes = NODES, restart = false) {
-    for (const node of nodes) hosts[node].send({ statuses: [viewOf(states)], restart });
+  const show = (states, nodes = NODES, restart = false) => showStatus(viewOf(states), nodes, restart);
+  async function showStatus(status, nodes, restart) {
+    for (const node of nodes) hosts[node].send({ statuses: [status], restart });
     const answers = await Promise.all(nodes.map((node) => once(hosts[node], 'message')));
     expect(answers.map(([answer]) => answer)).to.deep.equal(nodes.map(() => ({})));
   }
@@ -177,6 +179,30 @@ describe('the rules of a direct Service', () => {
       const [now] = await Promise.all([podsNow(), sleep(20).then(() => show(ALL))]);
       expect(now).to.deep.equal(pods);
       await sleep(1100);
+    }
+  });
+
+  describe('under a flood, for a packet that is in the table while that changes', () => {
+    const elsewhere = [viewOf({ n2: 'Ready' }), viewOf({ n2: 'Ready', n3: 'NotReady' })];
+    const closed = ['198.51.100.0/24', '203.0.113.0/24'].map((range) => ({
+      ...viewOf({ n1: 'Ready' }),
+      sourceRanges: [range],
+    }));
+
+    for (const [title, statuses, restart, times] of [
+      ["translate no other node's flow, when its backends change", elsewhere, false, 600],
+      ["translate no other node's flow, when the table is written anew", elsewhere, true, 200],
+      ['admit no stranger, when the source ranges change', closed, false, 600],
+    ]) {
+      it(title, async () => {
+        await showStatus(statuses[1], ['n1'], true);
+        await lab.on('n1', ['conntrack', '-F']);
+        await flood(vips[0], 80);
+        for (let turn = 0; turn < times; turn++) {
+          await showStatus(statuses[turn % 2], ['n1'], restart);
+        }
+        expect(await lab.on('n1', ['conntrack', '-L', '-p', 'udp', '--dport', '80', '--dst-nat'])).to.equal('');
+      });
     }
   });
 

@@ -37,6 +37,7 @@ import {
   isIcmp,
   isNoCopy,
   isReply,
+  isTcp,
   isTranslated,
   leave,
   outLink,
@@ -122,6 +123,15 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         drop,
       ],
     },
+    // A packet that is in a chain at the moment of a commit finds the commit's new chains empty, and so can pass `admit`
+    // or `route` unchecked. No commit catches a packet twice, so each new flow is checked again before it is translated.
+    recheck: {
+      rules: [
+        verdictFrom(listener, 'sources'),
+        rule(isTcp, isIn(segment, 'unknown'), leave),
+        rule(isIn([inLink], 'links'), verdictFrom(listener, 'routes')),
+      ],
+    },
     guard: {
       rules: [
         verdictFrom([inLink], 'request_links'),
@@ -192,7 +202,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       verdictFrom([protocol], 'replies'),
       rule(isNoCopy, jumpTo('guard')),
     ),
-    translate_in: entry(hook('nat', 'prerouting', -110), jumpTo('translate')),
+    translate_in: entry(hook('nat', 'prerouting', -110), jumpTo('recheck'), jumpTo('translate')),
     translate_out: entry(hook('nat', 'output', -110), jumpTo('translate')),
     // After every translation of the destination.
     second_link: entry(
