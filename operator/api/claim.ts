@@ -18,7 +18,13 @@ export type Protocol = Listener['protocol'];
 
 /** What a node needs of a claim to make its rules. */
 export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backends' | 'portSets' | 'forwarding'> &
-  Pick<ClaimStatus, 'egress' | 'policy' | 'previousPolicy'> & { addresses?: { address: string }[] };
+  Pick<ClaimStatus, 'egress' | 'policy' | 'previousPolicy'> & {
+    addresses?: { address: string }[];
+    /** The backends are a Service's endpoints. */
+    isService?: boolean;
+    /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
+    hinted?: string[];
+  };
 
 export interface LoadBalancerClaim extends Resource {
   spec: ClaimSpec;

@@ -67,6 +67,8 @@ export interface Service extends Resource {
   status?: { loadBalancer?: { ingress?: Ingress[] }; conditions?: Condition[] };
 }
 
+export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+
 export interface EndpointSlice extends Resource {
   addressType: string;
   ports?: { name?: string; port?: number; protocol?: string }[] | null;
@@ -76,6 +78,7 @@ export interface EndpointSlice extends Resource {
         nodeName?: string;
         targetRef?: { uid?: string };
         conditions?: { ready?: boolean; serving?: boolean; terminating?: boolean };
+        hints?: Partial<Record<'forNodes' | 'forZones', { name: string }[]>>;
       }[]
     | null;
 }

@@ -60,10 +60,11 @@ export const trimSlice = ({ metadata, addressType, ports, endpoints }: EndpointS
   metadata: { ...identityOf(metadata), labels: { [Label.serviceName]: metadata.labels?.[Label.serviceName] ?? '' } },
   addressType,
   ports,
-  endpoints: endpoints?.map(({ addresses, nodeName, conditions, targetRef }) => ({
+  endpoints: endpoints?.map(({ addresses, nodeName, conditions, hints, targetRef }) => ({
     addresses,
     nodeName,
     conditions,
+    hints,
     targetRef: { uid: targetRef?.uid },
   })),
 });

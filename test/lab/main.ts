@@ -71,6 +71,7 @@ const SUITES: Record<string, Suite> = {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
     args: ['test/maintenance/*.test.ts'],
   },
+  contract: { boot: (lab) => bootCluster(lab, { podCores }), args: ['test/contract/*.test.ts'] },
   kernels: {
     boot: async (lab) => {
       const machine = MACHINES[process.env.MACHINE ?? ''];

@@ -31,6 +31,12 @@ const EVERY_KIND = [
     on('n3', () => ({ node: 'here' })),
     { sourceRanges: [] },
   ),
+  statusOf(87, [], { isService: true }),
+  statusOf(
+    88,
+    on('n3', () => ({ node: 'here' })),
+    { isService: true },
+  ),
   ...[false, true].map((affinity) =>
     statusOf(
       90 + Number(affinity),

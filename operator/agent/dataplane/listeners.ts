@@ -20,6 +20,8 @@ export interface Listener extends Partial<Choice> {
   admits?: Range[];
   /** All flows of one client go to one target. */
   affinity?: boolean;
+  /** While it has no targets, it refuses new flows and keeps the open ones, as kube-proxy does. Without this it drops every packet. */
+  refuses?: boolean;
   /** Even a target on this node sees the node's address, and not the client's. */
   hidesClients?: boolean;
 }
@@ -62,9 +64,10 @@ export function forwardingOf(
   const status = given.forwarding?.routed ? throughTunnel(given, links) : given;
   const ranges = status.sourceRanges?.flatMap((text) => parseRange(text) ?? []);
   const vips = parseAddresses(status.addresses?.map(({ address }) => address) ?? []);
-  const { forwarding } = status;
+  const { forwarding, isService } = status;
   const { mode, affinity } = forwarding ?? {};
-  const hidesClients = repliesBypassNat && mode !== 'Direct';
+  // The policy Cluster hides clients as in kube-proxy. A pod with a second interface on their LAN would otherwise answer past the node.
+  const hidesClients = mode !== 'Direct' && (repliesBypassNat || (isService && !forwarding?.local));
   const admissions = vips.map((vip) => ({
     vip,
     admits: ranges && merge(ranges.filter(({ family }) => family === vip.family)),
@@ -76,7 +79,8 @@ export function forwardingOf(
         const all = byOthers ? undefined : targetsOf(status, vip, { name: listener.name, ...socket }, node);
         const choice = all && chooseBackends(all, forwarding, node, mode === 'Proxy' ? ALL_UP : evictions);
         const { protocol, port } = socket;
-        return { vip, protocol, port, unconfirmed: !!listener.unconfirmed, admits, affinity, hidesClients, ...choice };
+        const unconfirmed = !!listener.unconfirmed;
+        return { vip, protocol, port, unconfirmed, admits, affinity, hidesClients, refuses: isService, ...choice };
       }),
     );
   });

@@ -1,6 +1,7 @@
 /** Chooses the backends of a listener that Berth forwards itself. */
 import type { Forwarding } from '../../api/claim.ts';
 import type { Address } from '../../api/values/address.ts';
+import { activeAmong } from '../../core/forwarding/endpoints.ts';
 import type { BackendNode } from '../../core/forwarding/slots.ts';
 import { ascending } from '../../lib/ascending.ts';
 import type { Evictions } from '../derived/evictions.ts';
@@ -15,8 +16,10 @@ export interface Route {
 }
 
 export interface Choice {
-  /** Where new flows go. Under a `route`, those on this node come first. */
+  /** Where new flows go. */
   targets: Target[];
+  /** Where those go instead that come from outside the cluster, if they must stay on this node and it has a backend. */
+  localTargets: Target[];
   /** The backends that keep the UDP flows that they have. */
   lasting: Target[];
   route?: Route;
@@ -31,14 +34,16 @@ export function chooseBackends(
   evictions: LivenessLookup,
 ): Choice {
   const serving = preferring(all, 'healthy').filter(({ state }) => state !== 'NotReady');
-  const ready = serving.filter(({ state }) => !state);
-  const active = ready.length > 0 ? ready : serving;
+  const active = activeAmong(serving);
   const living = active.filter(({ node, via }) => evictions.livenessOf(node, via) === 'up');
   // With no backend left, an eviction would help nobody.
   const livenessOf = ({ node, via }: Target): string => (living.length > 0 ? evictions.livenessOf(node, via) : 'up');
-  const targets = living.length > 0 ? living : active;
+  const targets = preferring(living.length > 0 ? living : active, 'hinted');
   const lasting = serving.filter((target) => livenessOf(target) !== 'dead');
-  if (forwarding?.mode !== 'Direct' || forwarding.seed === undefined) return { targets, lasting };
+  if (forwarding?.mode !== 'Direct' || forwarding.seed === undefined) {
+    const localTargets = forwarding?.local ? activeAmong(serving.filter(({ local }) => local)) : [];
+    return { targets, localTargets, lasting };
+  }
 
   const nodes = new Map<string, Route['nodes'][number]>();
   for (const target of all) {
@@ -49,7 +54,8 @@ export function chooseBackends(
   const sorted = [...nodes.values()].sort((a, b) => ascending(a.name, b.name));
   const route = { self, seed: forwarding.seed, affinity: !!forwarding.affinity, nodes: sorted };
   return {
-    targets: targets.toSorted((a, b) => Number(b.local) - Number(a.local)),
+    targets,
+    localTargets: active.filter(({ local }) => local),
     lasting,
     route: nodes.size > 0 ? route : undefined,
   };

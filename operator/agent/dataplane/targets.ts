@@ -10,6 +10,8 @@ export interface Target {
   local: boolean;
   state?: Backend['state'];
   healthy: boolean;
+  /** The Service's topology hints give it to this node. */
+  hinted: boolean;
   via?: Address;
 }
 
@@ -23,7 +25,8 @@ function addressesOf(backend: Backend): { address?: Address; via?: Address } {
 }
 
 export function targetsOf(status: ClaimRules, vip: Address, listener: ActiveListener, node: string): Target[] {
-  const targets = (status.backends ?? []).flatMap((backend): Target | [] => {
+  const hinted = new Set(status.hinted);
+  return (status.backends ?? []).flatMap((backend): Target | [] => {
     const { address, via } = addressesOf(backend);
     const ports = status.portSets?.[backend.portSet ?? -1] ?? backend.ports;
     const port = ports ? ports[listener.name] : (listener.targetPort ?? listener.port);
@@ -36,15 +39,14 @@ export function targetsOf(status: ClaimRules, vip: Address, listener: ActiveList
       local: backend.node === node,
       state: backend.state,
       healthy: backend.healthy ?? true,
+      hinted: hinted.has(backend.address),
       via,
     };
   });
-  // A node with no backend of its own is not the holder, and its clients are inside the cluster.
-  return status.forwarding?.local ? preferring(targets, 'local') : targets;
 }
 
 /** The targets that have a quality, or all if none has. */
-export function preferring(targets: Target[], quality: 'local' | 'healthy'): Target[] {
+export function preferring(targets: Target[], quality: 'local' | 'healthy' | 'hinted'): Target[] {
   const best = targets.filter((target) => target[quality]);
   return best.length > 0 ? best : targets;
 }

@@ -1,9 +1,9 @@
 import type { VipBinding } from '../../api/binding.ts';
 import type { Backend, ClaimRules } from '../../api/claim.ts';
 import type { ServiceReference } from '../../api/entry.ts';
-import { namedBy, serviceKeyOf } from '../../api/kubernetes.ts';
+import { namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
 import { bindingName } from '../../api/values/address.ts';
-import { activeBackends, compactBackends, serviceBackends } from '../../core/forwarding/endpoints.ts';
+import { compactBackends, hintedAddresses, serviceBackends } from '../../core/forwarding/endpoints.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { directBackends } from '../../core/forwarding/service-forwarding.ts';
 import { entryKey, type StoredEntry } from '../../kube/records.ts';
@@ -24,6 +24,7 @@ export interface JoinedEntry {
 const keyOf = ({ entry, address }: StoredEntry): string => entryKey(entry.claim, address);
 const serviceOf = ({ claim, service }: StoredEntry['entry']): string | undefined =>
   service && `${namedBy(claim).namespace}/${service.name}`;
+const zoneOf = (node: Node | undefined): string | undefined => node?.metadata.labels?.[ZONE_LABEL];
 const attachmentOf = (binding: VipBinding | undefined): object => {
   const { interface: link, offSubnet, announce } = binding?.spec ?? {};
   return { interface: link, offSubnet, announce };
@@ -42,7 +43,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
   constructor(caches: Caches, nodes: NodeDirectory, self: string) {
     super();
     [this.#caches, this.#nodes, this.#self] = [caches, nodes, self];
-    const { records, bindings, slices, ownPods } = caches;
+    const { records, bindings, slices, ownPods, ownNode } = caches;
     const onService = records.index(({ entry }) => serviceOf(entry));
     const onPod = records.index(({ entry }) => entry.podUid);
     const join = (keys: string[]): void => {
@@ -60,6 +61,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     ownPods.onChange((_, now, before) =>
       join([now, before].flatMap((pod) => (pod ? onPod(pod.metadata.uid) : [])).map(keyOf)),
     );
+    ownNode.onChange((_, now, before) => zoneOf(now) === zoneOf(before) || join(records.keys()));
     nodes.onChange((name, now, before) => {
       if (!same(now?.hop, before?.hop)) join(this.#onEndpointNode(name).map(({ stored }) => keyOf(stored)));
       const ended = [now, before].flatMap((node) => node?.report.endedPods ?? []);
@@ -83,7 +85,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     if (!stored) return this.put(key, undefined);
     const { address, entry } = stored;
     const { listeners, sourceRanges, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
-    const { backends, endpointNodes } = service
+    const { backends, endpointNodes, hinted } = service
       ? this.#endpointsOf(stored, service)
       : { backends: entry.backends ?? [] };
     const hasEnded = !!podUid && backends.some((backend) => this.#hasEnded(podUid, backend));
@@ -94,6 +96,8 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       egress,
       policy,
       previousPolicy,
+      isService: !!service || undefined,
+      hinted,
       ...compactBackends(hasEnded ? [] : backends),
       forwarding: forwarding && { ...forwarding, reason: undefined },
     };
@@ -104,13 +108,15 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
   #endpointsOf(
     { address, entry }: StoredEntry,
     service: ServiceReference,
-  ): { backends: Backend[]; endpointNodes?: string[] } {
+  ): { backends: Backend[]; endpointNodes?: string[]; hinted?: string[] } {
     const slices = this.#caches.slicesOf(serviceOf(entry)!).filter(({ addressType }) => addressType === address.family);
     const endpoints = serviceBackends(service, slices);
-    if (entry.forwarding?.mode !== 'Direct') return { backends: activeBackends(endpoints) };
+    const hinted = hintedAddresses(slices, this.#self, zoneOf(this.#caches.ownNode.get(this.#self)));
+    if (entry.forwarding?.mode !== 'Direct')
+      return { backends: endpoints.filter(({ state }) => state !== 'NotReady'), hinted };
     const vip = { address, ...attachmentOf(this.#caches.bindings.get(bindingName(address))) };
     const { backends } = directBackends(endpoints, [vip], (name) => this.#nodes.get(name)?.hop, service);
-    return { backends, endpointNodes: endpoints.flatMap(({ node }) => node ?? []) };
+    return { backends, hinted, endpointNodes: endpoints.flatMap(({ node }) => node ?? []) };
   }
 
   /** A pod's address may pass to another pod, so its listeners end with it. Only its own node can know. */

@@ -7,6 +7,7 @@ import type { EndpointSlice, Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 import { SetMap } from '../../lib/set-map.ts';
 
 type Endpoint = NonNullable<EndpointSlice['endpoints']>[number];
@@ -42,6 +43,20 @@ export function readyCounts(slices: readonly EndpointSlice[]): Counts<string> {
   for (const endpoint of slices.flatMap((slice) => slice.endpoints ?? []))
     if (isReady(endpoint)) counts.add(endpoint.nodeName ?? '', 1);
   return counts;
+}
+
+/**
+ * The addresses of the ready endpoints that topology hints give a node. As in kube-proxy, a hint for the node comes before
+ * one for its zone, and a kind of hint counts only if every ready endpoint has it and some name this node or zone.
+ */
+export function hintedAddresses(slices: readonly EndpointSlice[], node: string, zone?: string): string[] | undefined {
+  const ready = slices.flatMap((slice) => slice.endpoints ?? []).filter(isReady);
+  const naming = (kind: 'forNodes' | 'forZones', own: string | undefined): string[] | undefined => {
+    if (!ready.every(({ hints }) => hints?.[kind]?.length)) return undefined;
+    const fitting = ready.filter(({ hints }) => hints![kind]!.some(({ name }) => name === own));
+    return orAbsent(fitting.flatMap(({ addresses: [first = ''] }) => parseAddress(first)?.text ?? []).sort());
+  };
+  return naming('forNodes', node) ?? naming('forZones', zone);
 }
 
 /** Lists each distinct set of ports once, so that a claim grows with its endpoints plus its ports. */
@@ -84,11 +99,14 @@ export function storableBackends(all: Backend[]): StoredBackends {
 }
 
 /** Those of a Service's endpoints that take new connections: the ready ones, or else the terminating ones. */
-export function activeBackends(all: Backend[]): Backend[] {
+export function activeAmong<T extends Pick<Backend, 'state'>>(all: T[]): T[] {
   const ready = all.filter(({ state }) => !state);
-  const draining = all.flatMap((backend) => (backend.state === 'Terminating' ? { ...backend, state: undefined } : []));
-  return ready.length > 0 ? ready : draining;
+  return ready.length > 0 ? ready : all.filter(({ state }) => state === 'Terminating');
 }
+
+/** The same as a claim's status lists them, where a state means that a backend gets no new connections. */
+export const activeBackends = (all: Backend[]): Backend[] =>
+  activeAmong(all).map((backend) => (backend.state ? { ...backend, state: undefined } : backend));
 
 /** All that a node needs of a Service, besides its EndpointSlices. */
 export function referenceTo({ metadata, spec }: Service, listeners: ActiveListener[]): ServiceReference {

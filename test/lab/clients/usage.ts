@@ -62,7 +62,7 @@ export async function processesOf(
 }
 
 /** containerd gives each container a cgroup of its own, under cgroup v2 or v1. */
-function firstProcessOf(containerId = ''): number {
+export function firstProcessOf(containerId = ''): number {
   const cgroup = `k8s.io/${containerId.replace('containerd://', '')}/cgroup.procs`;
   const path = [`/sys/fs/cgroup/${cgroup}`, `/sys/fs/cgroup/pids/${cgroup}`].find((each) => existsSync(each));
   if (!path) throw new Error(`container "${containerId}" does not run`);

@@ -10,8 +10,13 @@ describe("a Service's entry", () => {
   const pod = (number, conditions) => ({ addresses: [`10.244.${number}.5`], nodeName: `n${number}`, conditions });
   const ENDING = { ready: false, terminating: true };
   for (const [title, mode, lapsed, endpoints, expected] of [
-    ['gets the ready endpoints under NAT', 'NAT', {}, [pod(1), pod(2, ENDING)], ['10.244.1.5']],
-    ['gets terminating ones if there is no other', 'NAT', {}, [pod(2, ENDING)], ['10.244.2.5']],
+    [
+      'gets the endpoints that serve under NAT',
+      'NAT',
+      {},
+      [pod(1), pod(2, ENDING), pod(3, { ready: false })],
+      ['10.244.1.5', '10.244.2.5  Terminating'],
+    ],
     [
       'gets each with its node under Direct',
       'Direct',

@@ -91,6 +91,18 @@ describe('nftables rules', () => {
     ]);
   });
 
+  it("gives outside clients the holder's terminating pod under the policy Local, and inside ones the ready pod", () => {
+    const backends = [
+      { address: POD.text, node: 'n1', state: 'Terminating' },
+      { address: '10.244.2.5', node: 'n2' },
+    ];
+    const table = tableOf([podStatus(1, { backends, isService: true, forwarding: { mode: 'NAT', local: true } })]);
+    expect(listed(table, 'targets', 'local_choices')).to.have.deep.members([
+      element('IPv4', 'targets', [VIP, UDP, 1], [parseAddress('10.244.2.5'), 7777]),
+      element('IPv4', 'local_choices', [VIP, UDP, 1, 0], [POD, 7777]),
+    ]);
+  });
+
   it('prefers the published claim when two have one port', () => {
     const twin = podStatus(1, {
       listeners: [{ name: 'game', protocol: 'UDP', port: 1, targetPort: 9, unconfirmed: true }],

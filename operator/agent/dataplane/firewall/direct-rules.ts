@@ -30,6 +30,7 @@ import {
   isFromPeer,
   isIcmp,
   isInvalid,
+  isSyn,
   isTcp,
   leave,
   mayTravel,
@@ -44,7 +45,6 @@ import { pinKeyOf } from './pins.ts';
 
 /** A hop limit this low marks a packet that may be a late one of a living connection, and so must cause no reset. */
 const DOUBTFUL_HOPS = 16;
-const isFirst = rule(isTcp, compare(masked(tcpFlags, TCP.syn | TCP.ack), '==', TCP.syn));
 const isNotLast = rule(isTcp, compare(masked(tcpFlags, TCP.fin | TCP.rst), '==', 0));
 const isFromOutside = rule(isEthernet, isNotIn([fromMac], 'peers'));
 
@@ -86,10 +86,12 @@ function tcpRules(family: Family, route: Route): Rule[] {
   return [
     // It does not fit the connection that this node has, which may be an earlier one from the same port.
     rule(isInvalid, isNotLast, mayReset, overwrite(hopLimitAt, DOUBTFUL_HOPS)),
+    // With no ready pod, the node that a new connection enters by refuses it.
+    ...(nodes.some(({ weight }) => weight > 0) ? [] : [rule(isSyn, isFromOutside, leave)]),
     ...send(isFromOutside, ranking.hops(nodes)),
-    ...(taken.length > 0 ? [rule(isFirst, isOneOf(hashFor(family, route, slots.length), taken), leave)] : []),
+    ...(taken.length > 0 ? [rule(isSyn, isOneOf(hashFor(family, route, slots.length), taken), leave)] : []),
     ...send([], ranking.hops(nodes, self), count('passed_on')),
-    rule(isFirst, own?.weight ? leave : drop),
+    rule(isSyn, own?.weight ? leave : drop),
     ...(own ? [rule(mayReset, verdict({ jump: 'not_found' }))] : []),
     drop,
   ];
@@ -98,6 +100,8 @@ function tcpRules(family: Family, route: Route): Rule[] {
 /** UDP has no first packet, so the node that a flow enters by remembers where it has sent it. */
 function udpRules(family: Family, route: Route): Rule[] {
   const [slots, others] = [assignSlots(route.nodes, new Ranking()), othersOf(route)];
+  // With no ready pod, the node that a flow enters by refuses it.
+  if (slots.length === 0) return [rule(isFromPeer, drop)];
   const slotsOf = (node: string): number[] => slots.flatMap((owner, slot) => (owner === node ? slot : []));
   const [flow, slot, own] = [pinKeyOf(family), hashFor(family, route, slots.length), slotsOf(route.self)];
   const pinTo = (via: Address): Rule => remember('update', 'pins', flow, constant(via));

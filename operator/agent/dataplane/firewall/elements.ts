@@ -8,9 +8,10 @@ import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import type { Route } from '../routes.ts';
+import type { Target } from '../targets.ts';
 import { errorRules, handoverRules, routeRules } from './direct-rules.ts';
+import { type ChoiceMap, refusalRules, sourceRules, spreadRules } from './listener-chains.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
-import { sourceRules, spreadRules } from './ruleset.ts';
 import { element, type SetElement, type SetName } from './table-sets.ts';
 
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
@@ -38,14 +39,14 @@ function routeChains(family: Family, wire: 'TCP' | 'UDP', route: Route): { packe
   };
 }
 
-const spreadChain = (family: Family, choices: number, affinity?: boolean): NamedChain => [
-  `to_one_of_${choices}${affinity ? '_by_client' : ''}`,
-  () => spreadRules(family, choices, affinity),
+const spreadChain = (family: Family, map: ChoiceMap, choices: number, affinity?: boolean): NamedChain => [
+  `to_one_of_${choices}${map === 'local_choices' ? '_local' : ''}${affinity ? '_by_client' : ''}`,
+  () => spreadRules(family, map, choices, affinity),
 ];
 
 /** `own` are the node's addresses. */
 export function listenerParts(listener: Listener, own: Address[]): Parts {
-  const { vip, protocol, port, admits, targets, route, affinity } = listener;
+  const { vip, protocol, port, admits, targets, localTargets = [], route, affinity, refuses } = listener;
   const { family } = vip;
   const key = [vip, PROTOCOLS[protocol], port];
   const parts: Parts = { family, elements: [element(family, 'listeners', key)], chains: [] };
@@ -55,8 +56,12 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
     parts.chains.push(chain);
     add(set, key, { jump: chain[0] });
   };
+  const spread = (set: SetName, map: ChoiceMap, among: Target[]): void => {
+    jump(set, spreadChain(family, map, among.length, affinity));
+    among.forEach((target, index) => add(map, [...key, index], [target.address, target.port]));
+  };
   if (admits?.length === 0) add('sources', key, { jump: 'closed' });
-  else if (targets?.length === 0 && !route) add('sources', key, { jump: 'unserved' });
+  else if (targets?.length === 0 && !route && !refuses) add('sources', key, { jump: 'unserved' });
   else if (admits) jump('sources', sourceChain(family, admits, own));
 
   if (route && protocol !== 'SCTP') {
@@ -66,17 +71,18 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
     add('routed', key);
   }
   const [first, second] = targets ?? [];
+  if (targets && !first && refuses) jump('spreads', ['refuse', () => refusalRules(family)]);
   if (!targets || !first) return parts;
   add('forwarded', key);
-  if (second) {
-    jump('spreads', spreadChain(family, targets.length, affinity));
-    targets.forEach((target, index) => add('choices', [...key, index], [target.address, target.port]));
-  } else add('targets', key, [first.address, first.port]);
-  const local = targets.filter((target) => target.local);
+  if (second) spread('spreads', 'choices', targets);
+  else add('targets', key, [first.address, first.port]);
+  if (localTargets.length > 0 && (second || localTargets[1] || localTargets[0] !== first))
+    spread('local_spreads', 'local_choices', localTargets);
+  const local = new Set([...targets.filter((target) => target.local), ...localTargets]);
   if (!listener.hidesClients) for (const { address } of local) add('local_backends', [address]);
+  else if (local.size > 0) add('masqueraded', key);
   if (route) {
     for (const { address } of local) add('hairpins', [address, address]);
-    if (second && first.local) jump('local_spreads', spreadChain(family, local.length, affinity));
   } else if (first.via && !first.local) {
     for (const set of ['hops', 'error_hops'] as const) add(set, [vip, port], [first.via]);
   }

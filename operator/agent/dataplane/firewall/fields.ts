@@ -61,6 +61,7 @@ export const [toMac, fromMac] = [payload('link', 0, Type.mac), payload('link', 6
 export const TCP = { fin: 0x1, syn: 0x2, rst: 0x4, ack: 0x10 };
 export const tcpFlags = payload('transport', 13, Type.tcpFlags);
 export const isTcp = compare(protocol, '==', PROTOCOLS.TCP);
+export const isSyn = [...isTcp, ...compare(masked(tcpFlags, TCP.syn | TCP.ack), '==', TCP.syn)];
 
 export const PORT_PROTOCOLS = [PROTOCOLS.TCP, PROTOCOLS.UDP, PROTOCOLS.SCTP];
 export const hasPorts = isOneOf(protocol, PORT_PROTOCOLS);

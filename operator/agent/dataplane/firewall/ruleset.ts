@@ -1,5 +1,5 @@
 /** The fixed chains of Berth's tables. docs/architecture.md follows a packet through them, and `nft list table ip berth` prints them. */
-import type { Family, Range } from '../../../api/values/address.ts';
+import type { Family } from '../../../api/values/address.ts';
 import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import {
   compare,
@@ -7,7 +7,6 @@ import {
   ctOriginal,
   dnatAddressBy,
   dnatBy,
-  hashOf,
   isIn,
   isNotIn,
   markPacket,
@@ -15,7 +14,6 @@ import {
   masquerade,
   packetMark,
   payload,
-  rangesOf,
   remember,
   type Rule,
   verdict,
@@ -26,7 +24,6 @@ import type { Hook, Schema } from '../../linux/nftables/table.ts';
 import { MARK } from '../marks.ts';
 import {
   accept,
-  clientOf,
   drop,
   hasPorts,
   inLink,
@@ -66,7 +63,7 @@ const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): H
 
 /** Each has a counter. */
 export const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
-const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
+export const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
 
 /** Each counts something for a metric of its own. */
 const COUNTERS = ['connections', 'passed_on', 'resets'] as const;
@@ -84,6 +81,8 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const tunnel = tunnelRules(family);
   const heartbeat = heartbeatRules(family, heartbeatPortOf({ isStatic }));
   const firstListener = [firstDestination, protocol, ctOriginal(12, Type.port)];
+  const masqueradeIfIn = (set: string): Rule[] =>
+    PORT_PROTOCOLS.map((each) => rule(compare(protocol, '==', each), isIn(firstListener, set), masquerade));
   const isFromPod = rule(isEthernet, isNotIn([inLink], 'shared_links'), isNotIn([source, destination], 'hairpins'));
   const isStaticVip = isIn([destination], 'static_vips');
   const markDeclared = rule(isStaticVip, isIn(listener, 'listeners'), markPacket(MARK.all, MARK.declared));
@@ -156,17 +155,16 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         rule(isPing, dnatAddressBy(family, [destination], 'ping_targets')),
       ],
     },
-    // Only a backend on this node sends its replies back through it, and only then does it see the client's address.
+    // Only a backend on this node sends its replies back through it, and only then can it see the client's address.
     hide: {
       rules: [
+        ...masqueradeIfIn('masqueraded'),
         rule(isIn([inLink], 'links'), isIn([destination], 'local_backends'), leave),
         // So do all backends if the client is a pod of this node, unless it is the backend itself.
         ...[PROTOCOLS.TCP, PROTOCOLS.UDP].map((each) =>
           rule(compare(protocol, '==', each), isIn(firstListener, 'routed'), isFromPod, leave),
         ),
-        ...PORT_PROTOCOLS.map((each) =>
-          rule(compare(protocol, '==', each), isIn(firstListener, 'forwarded'), masquerade),
-        ),
+        ...masqueradeIfIn('forwarded'),
       ],
     },
     // A declared port that nothing has translated, such as a Service's in the second before kube-proxy knows it.
@@ -272,21 +270,4 @@ export function arpSchema(name: string, timeoutSeconds: number): Schema {
       },
     },
   };
-}
-
-/** Admits only these sources, which must not overlap. With `admitsSelf` also a holder, which connects from the VIP. */
-export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean): Rule[] {
-  const { source } = IP[family];
-  return [
-    rule(isIn([source], rangesOf(family, ranges)), leave),
-    ...(admitsSelf ? [rule(isIn([source], 'vips'), leave)] : []),
-    dropFor('source_range'),
-  ];
-}
-
-/** Spreads a listener's flows over that many of its `choices`. With `affinity`, all of a client's go to one. */
-export function spreadRules(family: Family, choices: number, affinity = false): Rule[] {
-  const { destination } = IP[family];
-  const choice = hashOf(clientOf(family, affinity), choices);
-  return [rule(hasPorts, dnatBy(family, [destination, protocol, port, choice], 'choices'))];
 }

@@ -19,18 +19,19 @@ const setsOf = (family: Family) => {
   const address = Type[family];
   const { quotedProtocolAt, quotedPortAt } = IP[family];
   const listener = [address, Type.protocol, Type.port];
+  // One map for all listeners: the kernel finds a set by going through all of them, so a map each would be quadratic.
+  const choices = {
+    key: [...listener, Type.word],
+    value: [address, Type.port],
+    description: typeOf([Like[family], Like.protocol, Like.port, Like.word], [Like[family], Like.port]),
+  };
   return {
     listeners: { key: listener },
     sources: { key: listener, value: 'verdict' },
     forwarded: { key: listener },
     targets: { key: listener, value: [address, Type.port] },
     spreads: { key: listener, value: 'verdict' },
-    // One map for all listeners: the kernel finds a set by going through all of them, so a map each would be quadratic.
-    choices: {
-      key: [...listener, Type.word],
-      value: [address, Type.port],
-      description: typeOf([Like[family], Like.protocol, Like.port, Like.word], [Like[family], Like.port]),
-    },
+    choices,
     proxied: { key: listener, value: [address, Type.port] },
     hops: { key: [address, Type.port], value: [address] },
     // The same again, as nft gives the port that an ICMP error quotes a type of its own.
@@ -50,9 +51,12 @@ const setsOf = (family: Family) => {
     },
     routed: { key: listener },
     local_spreads: { key: listener, value: 'verdict' },
+    local_choices: choices,
     // It is empty while some node has just been evicted or has just returned.
     resets: { key: [Type.protocol] },
     local_backends: { key: [address] },
+    // The listeners that hide their clients even from a local backend, which another listener may show them to.
+    masqueraded: { key: listener },
     hairpins: { key: [address, address] },
     links: { key: [Type.link] },
     shared_links: { key: [Type.link] },

@@ -1,9 +1,10 @@
 /** What HAProxy has to serve on this node. */
-import type { ClaimRules, Policy } from '../../../api/claim.ts';
+import type { ActiveListener, ClaimRules, Policy } from '../../../api/claim.ts';
 import type { Address } from '../../../api/values/address.ts';
+import { activeAmong } from '../../../core/forwarding/endpoints.ts';
 import { isHttp } from '../../../core/forwarding/policy.ts';
 import { Counts } from '../../../lib/counts.ts';
-import { type Target, targetsOf } from '../targets.ts';
+import { preferring, type Target, targetsOf } from '../targets.ts';
 
 /** One claim on one address. */
 export interface Frontend {
@@ -24,6 +25,11 @@ export function frontendsOf(claim: string, status: ClaimRules, vips: Address[], 
   const tcp = listeners.filter(({ protocol }) => protocol.includes('TCP'));
   const first = tcp[0] ?? (policy.healthCheck?.port ? listeners[0] : undefined);
   if (!first) return [];
+  const serversOf = (vip: Address, listener: ActiveListener): Target[] => {
+    const active = activeAmong(targetsOf(status, vip, listener, node));
+    // A node with no backend of its own is not the holder, and its clients are inside the cluster.
+    return status.forwarding?.local ? preferring(active, 'local') : active;
+  };
   return vips.map((vip) => ({
     claim,
     vip,
@@ -32,9 +38,9 @@ export function frontendsOf(claim: string, status: ClaimRules, vips: Address[], 
     listeners: tcp.map((each) => ({
       port: each.port,
       http: isHttp(each),
-      targets: targetsOf(status, vip, each, node),
+      targets: serversOf(vip, each),
     })),
-    checked: targetsOf(status, vip, first, node),
+    checked: serversOf(vip, first),
   }));
 }
 

@@ -169,6 +169,11 @@ export function isOverRate(perSecond: number): Rule {
 /** Drops the packet, and answers it with a TCP reset. */
 export const resetTcp: Rule = [expression('reject', numeric(1, 1))];
 
+/** Drops the packet, and answers it with the ICMP error "port unreachable". */
+export const rejectPort = (family: Family): Rule => [
+  expression('reject', numeric(1, 0), attribute(2, Buffer.of(family === 'IPv4' ? 3 : 4))),
+];
+
 /** Lowers the largest segment that a SYN offers. The kernel never raises it. */
 export const clampMss = (bytes: number): Rule => [
   expression('immediate', numeric(1, FIRST), data(2, bytesOf(Type.short, bytes))),

@@ -1,0 +1,41 @@
+/** The chains that listeners share: for their source ranges, for the choice of a backend, and for the lack of one. */
+import type { Family, Range } from '../../../api/values/address.ts';
+import {
+  count,
+  dnatBy,
+  hashOf,
+  isIn,
+  rangesOf,
+  rejectPort,
+  resetTcp,
+  type Rule,
+} from '../../linux/nftables/expressions.ts';
+import { clientOf, drop, hasPorts, IP, isSyn, isTcp, leave, port, protocol, rule } from './fields.ts';
+import { dropFor } from './ruleset.ts';
+
+/** Admits only these sources, which must not overlap. With `admitsSelf` also a holder, which connects from the VIP. */
+export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean): Rule[] {
+  const { source } = IP[family];
+  return [
+    rule(isIn([source], rangesOf(family, ranges)), leave),
+    ...(admitsSelf ? [rule(isIn([source], 'vips'), leave)] : []),
+    dropFor('source_range'),
+  ];
+}
+
+export type ChoiceMap = 'choices' | 'local_choices';
+
+/** Spreads a listener's flows over that many of its elements in a map. With `affinity`, all of a client's go to one. */
+export function spreadRules(family: Family, map: ChoiceMap, choices: number, affinity = false): Rule[] {
+  const { destination } = IP[family];
+  const choice = hashOf(clientOf(family, affinity), choices);
+  return [rule(hasPorts, dnatBy(family, [destination, protocol, port, choice], map))];
+}
+
+/** For the new flows of a Service with no ready pod. A later TCP segment gets no reset, as its pod may be on another node. */
+export const refusalRules = (family: Family): Rule[] => [
+  count('no_backend'),
+  rule(isSyn, resetTcp),
+  rule(isTcp, drop),
+  rejectPort(family),
+];
