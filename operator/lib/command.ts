@@ -17,7 +17,7 @@ export class CommandError extends Error {
 export async function run(command: string, args: string[], seconds = TIMEOUT_SECONDS): Promise<string> {
   try {
     return (
-      await promisify(execFile)('timeout', ['--signal=KILL', `${seconds}`, command, ...args], { maxBuffer: Infinity })
+      await promisify(execFile)('timeout', ['-s', 'KILL', `${seconds}`, command, ...args], { maxBuffer: Infinity })
     ).stdout;
   } catch (error) {
     const { signal, stderr, message } = error as ExecFileException;
