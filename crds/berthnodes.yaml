@@ -255,9 +255,9 @@ spec:
                           type: string
                           description: The kernel's reason.
                       description: As a holder, the node cannot hand packets to a pod's node.
-                    search:
+                    dup:
                       type: string
-                      description: Why the node cannot have a direct Service's pods.
+                      description: Why the node cannot hand on a datagram whose fragments come out of order.
                     tunnel:
                       type: string
                       description: Why the node cannot hand packets to nodes on other subnets.

@@ -254,6 +254,10 @@ spec:
                           affinity:
                             type: boolean
                             description: All of a client's connections go to one backend.
+                          affinitySeconds:
+                            type: integer
+                            minimum: 0
+                            description: How long a client keeps that backend after its last new connection.
                           routed:
                             type: boolean
                             description: Direct forwarding may cross a router, and then uses Berth's tunnel.
@@ -501,6 +505,44 @@ spec:
                             items:
                               type: string
                             description: Such nodes that answer no heartbeat either. Their pods get no traffic.
+                          table:
+                            type: object
+                            properties:
+                              slots:
+                                type: integer
+                                minimum: 0
+                                description: How many slots a flow's hash picks from.
+                              holders:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    node:
+                                      type: string
+                                      description: The node.
+                                    pods:
+                                      type: array
+                                      items:
+                                        type: string
+                                      description: The pods that it had then, each by a hash of its UID or by its address.
+                                  required:
+                                    - node
+                                    - pods
+                                description: The nodes that own some slots, or once did and may still have their connections.
+                              ranges:
+                                type: array
+                                items:
+                                  type: array
+                                  items:
+                                    type: integer
+                                    minimum: 0
+                                    description: A slot, or an index of holders.
+                                description: "For each range of slots: its first slot, its owner, and then its earlier owners."
+                            required:
+                              - slots
+                              - holders
+                              - ranges
+                            description: Under direct forwarding, which nodes have which connections.
                         required:
                           - name
                           - uid

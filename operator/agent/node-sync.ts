@@ -255,6 +255,7 @@ export class NodeSync implements LocalNode {
     this.#interfaces.toRouters = new Set(
       [...this.#network.routers.values()].flatMap(({ spec }) => spec.interface ?? []),
     );
+    this.#interfaces.inUse = new Set(this.#network.usedLinks.map(({ index }) => index));
     return (this.#unannounced.network = true);
   }
 

@@ -56,8 +56,8 @@ export interface KernelGaps {
   guard?: Partial<Record<Family, string>>;
   /** As a holder, the node cannot hand packets to a pod's node, and translates them itself. */
   handover?: Partial<Record<Family, string>>;
-  /** The node cannot tell which TCP packets to pass on, so it can be no backend of a direct Service. */
-  search?: string;
+  /** The node hands on only the fragments that come in order, and tells no sender of a packet that is too long. */
+  dup?: string;
   /** The node cannot hand packets to nodes on other subnets, nor get any from them. */
   tunnel?: string;
   /** A second interface on the same subnet also answers ARP for the node's addresses. */

@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import type { SlotTable } from './entry.ts';
 import type { Resource } from './kubernetes.ts';
 import { DHCP_ADDRESS, Label, podClaimName } from './names.ts';
 import type { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
@@ -24,6 +25,9 @@ export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backe
     isService?: boolean;
     /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
     hinted?: string[];
+    table?: SlotTable;
+    /** The table's nodes that have no endpoint, each with the address that packets are handed to. */
+    formerNodes?: { node: string; via: string }[];
   };
 
 export interface LoadBalancerClaim extends Resource {

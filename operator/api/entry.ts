@@ -1,13 +1,15 @@
 /** The record of who has an address: one entry for each claim, in the address's VipBinding or in one of its pages. */
 import type * as z from 'zod';
 import type { Resource } from './kubernetes.ts';
-import type { entrySchema, pageSpecSchema } from './schema/entry.ts';
+import type { entrySchema, pageSpecSchema, slotTableSchema } from './schema/entry.ts';
 
 /** The format of the VipBindings that this release writes. Formats 1 and 2 have no entries, and no field for the format. */
 export const RECORD_FORMAT = 3;
 
 export type ClaimEntry = z.infer<typeof entrySchema>;
 export type ServiceReference = NonNullable<ClaimEntry['service']>;
+
+export type SlotTable = z.infer<typeof slotTableSchema>;
 
 export interface ListenerPage extends Resource {
   spec: z.infer<typeof pageSpecSchema>;

@@ -62,6 +62,7 @@ export interface Service extends Resource {
     externalIPs?: string[];
     loadBalancerSourceRanges?: string[];
     sessionAffinity?: 'None' | 'ClientIP';
+    sessionAffinityConfig?: { clientIP?: { timeoutSeconds?: number } };
     externalTrafficPolicy?: 'Cluster' | 'Local';
   };
   status?: { loadBalancer?: { ingress?: Ingress[] }; conditions?: Condition[] };

@@ -6,6 +6,7 @@ import type { OperatorSettings } from '../kube/operator.ts';
 import type { Logger } from '../lib/log.ts';
 import type { Acknowledgements } from './cache/acknowledgements.ts';
 import type { Cluster } from './cache/cluster.ts';
+import type { DepartedPods } from './cache/departed-pods.ts';
 
 export interface ControllerSettings extends OperatorSettings, Classes {
   serveTencentClb: boolean;
@@ -26,6 +27,7 @@ export interface Context {
   events: Events;
   cluster: Cluster;
   acknowledgements: Acknowledgements;
+  departedPods: DepartedPods;
 }
 
 /** The pods' CIDRs, by the Nodes and by the settings. */

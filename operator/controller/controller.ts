@@ -10,6 +10,7 @@ import { BgpPeerReconciler } from './bgp-peer/reconciler.ts';
 import { RecordWriter } from './binding/writer.ts';
 import { Acknowledgements } from './cache/acknowledgements.ts';
 import { Cluster } from './cache/cluster.ts';
+import { DepartedPods } from './cache/departed-pods.ts';
 import type { Context, ControllerSettings } from './context.ts';
 import { DhcpLeaseReconciler } from './dhcp-lease/reconciler.ts';
 import { EgressReconciler } from './egress/reconciler.ts';
@@ -60,7 +61,8 @@ export class Controller extends BerthOperator {
     const queue = (name: string, workers = WORKERS): Queue => new Queue(name, workers, log);
     const [cluster, events] = [new Cluster(), new Events(client, 'berth-controller', log)];
     const acknowledgements = new Acknowledgements(cluster);
-    const context: Context = { settings, term, log, client, events, cluster, acknowledgements };
+    const departedPods = new DepartedPods(client, queue('departed-pods'), term.signal);
+    const context: Context = { settings, term, log, client, events, cluster, acknowledgements, departedPods };
     const ipam = new ExternalIpam(context);
     const reconcilers = [
       new ServiceReconciler(context, queue('services')),

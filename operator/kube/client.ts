@@ -54,6 +54,8 @@ export interface Scope {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** For a list that the API server's cache may answer. */
+  resourceVersion?: '0';
 }
 
 interface Page<T> {

@@ -11,13 +11,15 @@ import type { Store } from './store.ts';
 export interface StoredEntry {
   address: Address;
   entry: ClaimEntry;
-  /** The kind of object that has it, and the version at which this process first saw it there. */
+  /** The kind of object that has it, and the version at which this process first saw it there, its table of slots aside. */
   kind: 'bindings' | 'pages';
   version: bigint;
 }
 
 export const entryKey = (claim: string, { text }: Address): string => `${claim}@${text}`;
 export const claimOfEntryKey = (key: string): string => key.split('@')[0]!;
+
+const withoutTable = (entry: ClaimEntry): object => ({ ...entry, service: { ...entry.service, table: undefined } });
 
 /** The entries of all VipBindings and pages, by `entryKey`. A page's change tells only of the entries that differ. */
 export class Records extends ObservedMap<StoredEntry> {
@@ -58,9 +60,11 @@ export class Records extends ObservedMap<StoredEntry> {
   #set(binding: string, key: string, now: StoredEntry | undefined): void {
     const before = this.get(key);
     // A lower version means that etcd was restored from a backup.
-    if (now && before?.kind === now.kind && before.version <= now.version && same(now.entry, before.entry))
-      // The older copy would stay in memory beside the newer.
-      return void (before.entry = now.entry);
+    const continues = now && before?.kind === now.kind && before.version <= now.version;
+    // The older copy would stay in memory beside the newer.
+    if (continues && same(now.entry, before.entry)) return void (before.entry = now.entry);
+    // A table changes with every pod, and nothing waits for the nodes to acknowledge it.
+    if (continues && same(withoutTable(now.entry), withoutTable(before.entry))) now.version = before.version;
     if (now) this.#keysByBinding.add(binding, key);
     else this.#keysByBinding.delete(binding, key);
     this.put(key, now);

@@ -32,7 +32,7 @@ export const trimNamespace = ({ metadata }: Resource): Resource => ({
 });
 
 export function trimService({ metadata, spec, status }: Service): Service {
-  const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy, sessionAffinity } = spec;
+  const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy, sessionAffinity, sessionAffinityConfig } = spec;
   const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, externalIPs, selector } = spec;
   const ports = spec.ports?.map(({ name, protocol, port, appProtocol }) => ({ name, protocol, port, appProtocol }));
   const labels = type === 'LoadBalancer' ? metadata.labels : undefined;
@@ -47,6 +47,7 @@ export function trimService({ metadata, spec, status }: Service): Service {
       ipFamilyPolicy,
       externalTrafficPolicy,
       sessionAffinity,
+      sessionAffinityConfig,
       loadBalancerClass,
       loadBalancerIP,
       loadBalancerSourceRanges,

@@ -4,6 +4,9 @@ import type { BerthNode } from '../api/berth-node.ts';
 
 const later = (known: bigint, text = '0'): bigint => (BigInt(text) > known ? BigInt(text) : known);
 
+export const isOfFormat2 = (berthNode: BerthNode | undefined): boolean =>
+  berthNode?.status?.appliedBindings !== undefined;
+
 /** `applied` is a version of the claims, whose status is written after their entries. */
 export function withReportedVersions(inLease: Acknowledgement, berthNode: BerthNode | undefined): Acknowledgement {
   const { applied, appliedBindings } = berthNode?.status ?? {};

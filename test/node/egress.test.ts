@@ -1,12 +1,8 @@
 // This host is the node. The host far, behind it, stands for a pod, and cp for a server outside.
-import { setMaxListeners } from 'node:events';
-import { mkdtempSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { writeFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { register } from 'prom-client';
 import { forwardingOf } from '../../operator/agent/dataplane/listeners.ts';
-import { NftablesDataplane } from '../../operator/agent/dataplane/nftables-dataplane.ts';
-import { SavedState } from '../../operator/agent/state/saved-state.ts';
 import { parseAddress, parseRange } from '../../operator/api/values/address.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
 import { afterwards } from '../lab/afterwards.ts';
@@ -14,25 +10,15 @@ import { askFrom, echoCommand } from '../lab/clients/traffic.ts';
 import { FAR, ipv4Of, ownAddress } from '../lab/cluster/network.ts';
 import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
-import { lab, linkNamed, log, nft, useHost, VIPS } from './fixture.ts';
+import { lab, linkNamed, nft, startDataplane, useHost, VIPS } from './fixture.ts';
 
 const FIRST_PORT = 59_392;
 const seenBy = async (host, { text }, protocol = 'tcp', waitMs = 5000) =>
   (await askFrom(lab, 'far', [protocol, ownAddress(host, text), 7777], waitMs)).from;
 
-async function startDataplane(timings = DEFAULT_TIMINGS) {
-  const [stopping, link] = [new AbortController(), await linkNamed('eth0')];
-  const hooks = { onProgress() {}, onAddressChange() {} };
-  const saved = new SavedState(mkdtempSync(join(lab.folder, 'state-')));
-  const dataplane = new NftablesDataplane({
-    settings: { nodeName: 'here', timings },
-    saved,
-    hooks,
-    log,
-  });
-  setMaxListeners(0, stopping.signal);
-  afterwards(() => stopping.abort());
-  await dataplane.start(() => {}, stopping.signal);
+async function startEgress(timings) {
+  const { dataplane, link, stop } = await startDataplane('here', timings);
+  afterwards(stop);
   for (const { text } of VIPS) await lab.ip('client', `address replace ${text} dev eth0 preferred_lft 0`);
 
   async function show(egress, { own = FIRST_PORT, secondLinks } = {}) {
@@ -81,7 +67,7 @@ describe('the rules for egress', () => {
   after(() => servers.forEach((pid) => process.kill(pid)));
 
   it('act on the chosen destinations alone, and hold a connection back until the node has ports', async () => {
-    const { show } = await startDataplane();
+    const { show } = await startEgress();
     const [n2, n3] = ['n2', 'n3'].map((host) => VIPS.map(({ text }) => ownAddress(host, text)));
     for (const egress of [{ inside: n3 }, { to: n2 }]) {
       await show(egress);
@@ -95,7 +81,7 @@ describe('the rules for egress', () => {
   });
 
   it('leave alone a pod that lies behind another node', async () => {
-    const { show } = await startDataplane();
+    const { show } = await startEgress();
     await lab.ip('n2', 'address add 10.244.2.9 dev lo');
     afterwards(() => lab.ip('n2', 'address delete 10.244.2.9/32 dev lo'));
     await show({ inside: [ipv4Of('n2')] });
@@ -103,7 +89,7 @@ describe('the rules for egress', () => {
   });
 
   it('change the source of a UDP flow that is under way, both ways', async () => {
-    const { show } = await startDataplane();
+    const { show } = await startEgress();
     await show(undefined);
     const output =
       inPod(`const socket = require('dgram').createSocket('udp4').on('message', (reply) => console.log(JSON.parse(reply).from));
@@ -119,7 +105,7 @@ describe('the rules for egress', () => {
   });
 
   it('count and name a destination that has all source ports, and still serve another', async () => {
-    const { dataplane, show } = await startDataplane();
+    const { dataplane, show } = await startEgress();
     await show({});
     inPod(
       `for (let count = 0; count < 1100; count++) require('net').connect(7782, '${ipv4Of('n2')}').on('error', () => {})`,
@@ -137,14 +123,14 @@ describe('the rules for egress', () => {
   });
 
   it('end with the guard when no agent renews them', async () => {
-    const { show } = await startDataplane({ ...DEFAULT_TIMINGS, lifetimeSeconds: 1 });
+    const { show } = await startEgress({ ...DEFAULT_TIMINGS, lifetimeSeconds: 1 });
     await show({});
     await until('the guard to expire', async () => !(await nft('list set ip berth vips')).includes(VIPS[0].text));
     await until("the pod's own address", async () => (await seenBy('n2', VIPS[0])) === FAR.IPv4, 10_000);
   });
 
   it('can be listed and loaded again by each nft, with those for a second link, whose routes go with it', async () => {
-    const { link, show } = await startDataplane();
+    const { link, show } = await startEgress();
     const secondLinks = [
       ['IPv4', '192.0.2.0/24'],
       ['IPv6', '2001:db8::/64'],

@@ -5,19 +5,24 @@ import { expect } from 'chai';
 import { probeKernel } from '../../operator/agent/dataplane/firewall/kernel-gaps.ts';
 import { NETLINK_NETFILTER } from '../../operator/agent/linux/netlink.ts';
 import { NetlinkSocket } from '../../operator/agent/linux/netlink-socket.ts';
-import { handoverRules } from '../../operator/agent/dataplane/firewall/direct-rules.ts';
+import { ingressSchema, senderSchema } from '../../operator/agent/dataplane/firewall/handover/ingress-table.ts';
 import { arpSchema, ipSchema } from '../../operator/agent/dataplane/firewall/ruleset.ts';
 import { element } from '../../operator/agent/dataplane/firewall/table-sets.ts';
 import { addressOf, parseAddress } from '../../operator/api/values/address.ts';
 import { LIMITS } from '../../operator/api/limits.ts';
+import { planTable } from '../../operator/core/forwarding/slot-table.ts';
 import { afterwards } from '../lab/afterwards.ts';
-import { addressesOn, ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
+import { addressesOn, ipv4Of, ipv6Of, setSwitchRules, switchCounters } from '../lab/cluster/network.ts';
 import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
 import { ask, askFrom, echoCommand } from '../lab/clients/traffic.ts';
 import { lab, linkNamed, nft, startHost, statusOf, useHost, VIPS } from './fixture.ts';
 
 const on = (host, more) => [ipv4Of(host), ipv6Of(host)].map((address) => ({ address, ...more?.(address) }));
+const TABLE = planTable(
+  ['n1', 'n2', 'cp', 'here'].map((name) => ({ name, weight: 1, pods: [name] })),
+  { inherits: true },
+);
 const EVERY_KIND = [
   statusOf(80, on('n1'), { sourceRanges: ['192.0.2.12/31', '224.0.0.0/3', '2001:db8::12/127'] }),
   statusOf(81, [...on('n1'), ...on('cp')]),
@@ -43,7 +48,11 @@ const EVERY_KIND = [
       Object.entries({ n1: 'n1', n2: 'n2', cp: 'cp', n3: 'here' }).flatMap(([host, node]) =>
         on(host, (via) => ({ via, node })),
       ),
-      { forwarding: { mode: 'Direct', seed: 7, affinity } },
+      {
+        forwarding: { mode: 'Direct', seed: 7, affinity },
+        table: TABLE,
+        sourceRanges: ['192.0.2.0/24', '2001:db8::/64'],
+      },
     ),
   ),
 ];
@@ -115,7 +124,8 @@ describe("the agent's nftables", () => {
         'ip saddr { 192.0.2.12/31, 224.0.0.0/3 } return',
         'th dport . jhash ip6 saddr . th sport mod 2 seed 0x1 map @choices',
         '2001:db8::100 . udp . 81 . 1 : 2001:db8::10 . 7777',
-        'dup to ip daddr . th dport map @hops drop',
+        'fwd ip6 to 2001:db8::11 device "eth0"',
+        'dup to 192.0.2.11 drop',
         'elements = { "eth0" }',
         'arp daddr ip @vips arp daddr ip . iif != @places drop',
       ])
@@ -157,6 +167,8 @@ describe("the agent's nftables", () => {
     'add chain ip berth guard_in { policy drop; }',
     'add table ip berth { flags dormant; }',
     'delete table arp berth',
+    'flush map inet berth routes4',
+    'delete table netdev berth',
     'flush ruleset',
   ];
   for (const [how, notice] of Object.entries({
@@ -209,26 +221,42 @@ describe("the agent's nftables", () => {
     expect((await askFrom(lab, 'n2', ['tcp', VIPS[0].text, 86])).text).to.equal('hello');
   });
 
-  it('report a kernel without dup, and then translate what they would have handed over', async () => {
+  it('report what a kernel lacks', async () => {
     const schemas = {
       IPv4: ipSchema('IPv4', 'berth', 45),
       IPv6: ipSchema('IPv6', 'berth', 45),
       ARP: arpSchema('berth', 45),
+      inet: ingressSchema('berth', 45),
+      netdev: senderSchema('berth'),
     };
     const socket = new NetlinkSocket(NETLINK_NETFILTER);
-    expect(await probeKernel(socket, schemas)).to.deep.equal({});
-    const gaps = await probeKernel(socket, schemas, (family) => without('dup', handoverRules(family)));
-    expect([Object.keys(gaps), gaps.handover.IPv6]).to.deep.equal([['handover'], 'nftables has no dup (ENOENT)']);
-    schemas.IPv6.chains.guard.rules = without('fib', schemas.IPv6.chains.guard.rules);
-    expect(await probeKernel(socket, schemas)).to.deep.equal({
-      guard: { IPv6: 'nftables refuses the rules (ENOENT)' },
+    const probe = (samples) => probeKernel(socket, (table) => schemas[table], samples);
+    expect(await probe()).to.deep.equal({});
+    const [absent, noFwd] = [() => [{ name: 'absent', attributes: [] }], 'nftables has no fwd (ENOENT)'];
+    expect(await probe({ fwd: absent, dup: absent })).to.deep.equal({
+      dup: 'nftables has no dup (ENOENT)',
+      handover: { IPv4: noFwd, IPv6: noFwd },
     });
+    schemas.IPv6.chains.guard.rules = without('fib', schemas.IPv6.chains.guard.rules);
+    expect(await probe()).to.deep.equal({ guard: { IPv6: 'nftables refuses the rules (ENOENT)' } });
     expect(await nft('list', 'ruleset'), 'what the probes leave').to.equal('');
+  });
 
+  it('hand fragments on without dup', async () => {
     const { serve, hold } = await startHost();
-    await serve(EVERY_KIND, { canHandOver: () => false });
-    await hold(VIPS[0]);
-    expect((await askFrom(lab, 'n2', ['tcp', VIPS[0].text, 82])).from).to.equal(ipv4Of('client'));
+    await serve(EVERY_KIND, { hasDup: false });
+    await Promise.all(VIPS.map(hold));
+    expect(await nft('list', 'ruleset')).not.to.contain('dup to');
+    const counters = ['ip frag-off & 0x3fff != 0', 'exthdr frag exists'].map(
+      (test) => `oifname "n1-eth0" ${test} counter`,
+    );
+    await setSwitchRules(lab, ...counters);
+    afterwards(() => setSwitchRules(lab));
+    // n1 has no rules, and would send the fragments back.
+    await lab.ip('n1', ...VIPS.map(({ text }) => `route add blackhole ${text}`));
+    afterwards(() => lab.ip('n1', ...VIPS.map(({ text }) => `route delete blackhole ${text}`)));
+    for (const { text } of VIPS) await succeeds(askFrom(lab, 'n2', ['udp', text, 82, 'x'.repeat(4000)], 300));
+    expect(await switchCounters(lab)).to.deep.equal([3, 3]);
   });
 
   it("let a bridged machine's packets for another node's VIP pass, and bounce none that are sent to this node", async () => {

@@ -1,4 +1,7 @@
 // The agent's parts run in this process, on the kernel of the lab's host "client". Its neighbours are plain namespaces.
+import { setMaxListeners } from 'node:events';
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import { parseAddress } from '../../operator/api/values/address.ts';
 import { AddressManager } from '../../operator/agent/announce/address-manager.ts';
 import { Firewall } from '../../operator/agent/dataplane/firewall/firewall.ts';
@@ -8,6 +11,9 @@ import { NetlinkSocket } from '../../operator/agent/linux/netlink-socket.ts';
 import { ListenerRules } from '../../operator/agent/dataplane/firewall/listener-rules.ts';
 import { GuardExpiry } from '../../operator/agent/dataplane/guard.ts';
 import { forwardingOf } from '../../operator/agent/dataplane/listeners.ts';
+import { NftablesDataplane } from '../../operator/agent/dataplane/nftables-dataplane.ts';
+import { SavedState } from '../../operator/agent/state/saved-state.ts';
+import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
 import { createLogger } from '../../operator/lib/log.ts';
 import { undoAll } from '../lab/afterwards.ts';
 import { Lab } from '../lab/lab.ts';
@@ -38,14 +44,19 @@ export const statusOf = (port, backends, more = {}) => ({
   ...more,
 });
 
+/** An agent's whole dataplane. */
+export async function startDataplane(nodeName, timings = DEFAULT_TIMINGS) {
+  const [stopping, link] = [new AbortController(), await linkNamed('eth0')];
+  const hooks = { onProgress() {}, onAddressChange() {} };
+  const saved = new SavedState(mkdtempSync(join(lab.folder, 'state-')));
+  const dataplane = new NftablesDataplane({ settings: { nodeName, timings }, saved, hooks, log });
+  setMaxListeners(0, stopping.signal);
+  await dataplane.start(() => {}, stopping.signal);
+  return { dataplane, link, stop: () => stopping.abort() };
+}
+
 /** A firewall and the addresses that it guards, put together as in an agent. */
-export async function startHost({
-  lifetimeSeconds = 30,
-  guardSeconds = 45,
-  onListener = () => {},
-  node = 'here',
-  peerMacs = ['02:00:00:00:00:01'],
-} = {}) {
+export async function startHost({ lifetimeSeconds = 30, guardSeconds = 45, onListener = () => {} } = {}) {
   const link = await linkNamed('eth0');
   const events = [];
   const hooks = {
@@ -66,19 +77,19 @@ export async function startHost({
 
   let claims = 0;
   /** Replaces the claims. `guarded` are the addresses of other nodes. */
-  const render = (statuses, { redirects = [], links = [link], canHandOver = () => true, guarded = [] } = {}) => {
+  const render = (statuses, { redirects = [], links = [link], hasDup = true, guarded = [] } = {}) => {
     rules.setHost({
       addresses: link.addresses.map(({ address }) => address),
       links,
       sharedLinks: [link.index],
-      peerMacs,
+      peerMacs: ['02:00:00:00:00:01'],
       resets: true,
     });
     claims = Math.max(claims, statuses.length);
     for (let index = 0; index < claims; index++)
-      rules.setClaim(`${index}`, statuses[index] && forwardingOf(`${index}`, statuses[index], node).listeners);
+      rules.setClaim(`${index}`, statuses[index] && forwardingOf(`${index}`, statuses[index], 'here').listeners);
     rules.setRedirects(redirects);
-    rules.finish(canHandOver);
+    rules.finish(hasDup);
     for (const address of guarded) firewall.guard(address, 1);
   };
   const commit = () => firewall.commit(() => true);

@@ -506,6 +506,10 @@ spec:
                     affinity:
                       type: boolean
                       description: All of a client's connections go to one backend.
+                    affinitySeconds:
+                      type: integer
+                      minimum: 0
+                      description: How long a client keeps that backend after its last new connection.
                     routed:
                       type: boolean
                       description: Direct forwarding may cross a router, and then uses Berth's tunnel.

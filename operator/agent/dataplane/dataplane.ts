@@ -1,8 +1,9 @@
-import type { AgentReport } from '../../api/agent-report.ts';
+import type { AgentReport, Link } from '../../api/agent-report.ts';
 import type { BackendHealth } from '../../api/binding.ts';
 import type { Address } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
+import type { Device } from '../linux/devices.ts';
 import type { Slices } from './egress/plan.ts';
 import type { Guard, Place } from './guard.ts';
 import type { Forwarding } from './listeners.ts';
@@ -29,13 +30,18 @@ export interface ServedVip {
   ping?: boolean;
 }
 
+/** The tunnel has no name here until it exists. */
+export interface ServingLink extends Link, Pick<Device, 'index' | 'mtu' | 'ports'> {}
+
 export interface HostFacts {
   /** The node's own. */
   addresses: Address[];
   /** The interfaces that VIPs are on, or would be. */
-  links: { index: number; mac: string; otherMacs?: string[] }[];
-  /** The interfaces by which other machines can send. All other Ethernet ones lead to the node's pods. */
+  links: ServingLink[];
+  /** The interfaces by which other machines can send. */
   sharedLinks: number[];
+  /** Those, and any that is on a network of this node alone. All other Ethernet ones lead to the node's pods. */
+  outsideLinks?: number[];
   /** Those of `links` by which a routed address's packets may arrive. */
   entries?: number[];
   peerMacs: string[];

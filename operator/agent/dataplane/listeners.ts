@@ -6,7 +6,7 @@ import { hopTo } from '../../core/forwarding/tunnel.ts';
 import { merge } from '../../lib/intervals.ts';
 import { type EgressPods, egressPodsOf } from './egress/plan.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
-import { type Choice, chooseBackends, type LivenessLookup } from './routes.ts';
+import { affinitySecondsOf, type Choice, chooseBackends, type LivenessLookup } from './routes.ts';
 import { targetsOf } from './targets.ts';
 
 /** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
@@ -18,8 +18,8 @@ export interface Listener extends Partial<Choice> {
   unconfirmed: boolean;
   /** The clients that are admitted. Absent admits all. The listeners of one claim and address share the list. */
   admits?: Range[];
-  /** All flows of one client go to one target. */
-  affinity?: boolean;
+  /** A client keeps its target until it has begun no flow for this long. */
+  affinitySeconds?: number;
   /** While it has no targets, it refuses new flows and keeps the open ones, as kube-proxy does. Without this it drops every packet. */
   refuses?: boolean;
   /** Even a target on this node sees the node's address, and not the client's. */
@@ -39,12 +39,16 @@ export interface Forwarding {
 
 const ALL_UP: LivenessLookup = { livenessOf: () => 'up' };
 
-function throughTunnel({ backends, ...status }: ClaimRules, links: Link[]): ClaimRules {
+function throughTunnel({ backends, formerNodes, ...status }: ClaimRules, links: Link[]): ClaimRules {
   const hopFor = (text: string | undefined): string | undefined => {
     const via = parseAddress(text ?? '');
     return via && hopTo(via, links).text;
   };
-  return { ...status, backends: backends?.map((backend) => ({ ...backend, via: hopFor(backend.via) })) };
+  return {
+    ...status,
+    backends: backends?.map((backend) => ({ ...backend, via: hopFor(backend.via) })),
+    formerNodes: formerNodes?.map(({ node, via }) => ({ node, via: hopFor(via) ?? '' })),
+  };
 }
 
 /** What the node knows besides the claim. */
@@ -65,7 +69,7 @@ export function forwardingOf(
   const ranges = status.sourceRanges?.flatMap((text) => parseRange(text) ?? []);
   const vips = parseAddresses(status.addresses?.map(({ address }) => address) ?? []);
   const { forwarding, isService } = status;
-  const { mode, affinity } = forwarding ?? {};
+  const [mode, affinitySeconds] = [forwarding?.mode, affinitySecondsOf(forwarding)];
   // The policy Cluster hides clients as in kube-proxy. A pod with a second interface on their LAN would otherwise answer past the node.
   const hidesClients = mode !== 'Direct' && (repliesBypassNat || (isService && !forwarding?.local));
   const admissions = vips.map((vip) => ({
@@ -77,10 +81,21 @@ export function forwardingOf(
       socketsOf(listener).map((socket): Listener => {
         const byOthers = mode === 'KubeProxy' || (mode === 'Proxy' && socket.protocol === 'TCP');
         const all = byOthers ? undefined : targetsOf(status, vip, { name: listener.name, ...socket }, node);
-        const choice = all && chooseBackends(all, forwarding, node, mode === 'Proxy' ? ALL_UP : evictions);
+        const choice =
+          all && chooseBackends(all, status, { self: node, family: vip.family }, mode === 'Proxy' ? ALL_UP : evictions);
         const { protocol, port } = socket;
         const unconfirmed = !!listener.unconfirmed;
-        return { vip, protocol, port, unconfirmed, admits, affinity, hidesClients, refuses: isService, ...choice };
+        return {
+          vip,
+          protocol,
+          port,
+          unconfirmed,
+          admits,
+          affinitySeconds,
+          hidesClients,
+          refuses: isService,
+          ...choice,
+        };
       }),
     );
   });

@@ -4,7 +4,7 @@ import { guardSeconds } from '../../core/l2/timings.ts';
 import { Counts } from '../../lib/counts.ts';
 import { Queue } from '../../lib/queue.ts';
 import { heartbeatPortOf } from '../linux/heartbeat-frames.ts';
-import { hasIpv6, ipvsAnswersArp, whyNoSearch } from '../linux/inventory.ts';
+import { hasIpv6, ipvsAnswersArp } from '../linux/inventory.ts';
 import type { NodeOptions } from '../local-node.ts';
 import { repairs, reportCounters } from '../metrics.ts';
 import type { TunnelPlan } from '../derived/network.ts';
@@ -18,11 +18,13 @@ import { KeyedParts } from './firewall/keyed-parts.ts';
 import { ListenerRules } from './firewall/listener-rules.ts';
 import { tableNameOf } from './firewall/ruleset.ts';
 import { type Guard, GuardExpiry, type Place } from './guard.ts';
+import { OwnFlows } from './own-flows.ts';
 import { Pings } from './pings.ts';
 import { FrontendIndex } from './proxy/frontends.ts';
 import { outdatedHaproxy } from './proxy/haproxy.ts';
 import { Proxy } from './proxy/proxy.ts';
 import { SecondLinks } from './second-links/second-links.ts';
+import { StaleClients } from './stale-clients.ts';
 import { StaleFlows } from './stale-flows.ts';
 import { Tunnel } from './tunnel.ts';
 import { Vouches } from './vouches.ts';
@@ -41,6 +43,8 @@ export class NftablesDataplane implements Dataplane {
   readonly #egress: Egress;
   readonly #secondLinks: SecondLinks;
   readonly #flows: StaleFlows;
+  readonly #ownFlows: OwnFlows;
+  readonly #clients: StaleClients;
   readonly #proxy: Proxy;
   readonly #tunnel: Tunnel;
   readonly #arpPacing: ArpPacing;
@@ -60,7 +64,6 @@ export class NftablesDataplane implements Dataplane {
   #refusalsChanged = false;
   #hazards: Hazards = {};
   #oldProxy?: Promise<string | undefined>;
-  #noSearch = whyNoSearch();
   #onChange = (): void => undefined;
 
   constructor(options: NodeOptions) {
@@ -70,7 +73,11 @@ export class NftablesDataplane implements Dataplane {
     const guard = { seconds: guardSeconds(settings.timings), expiry };
     this.#firewall = new Firewall(tableNameOf(settings), guard, this.#firewallHooks(), log);
     this.#flows = new StaleFlows(this.#firewall, log);
-    this.#rules = new ListenerRules(this.#firewall, (now, before) => this.#flows.noteListener(now, before));
+    this.#ownFlows = new OwnFlows(this.#firewall, log);
+    this.#clients = new StaleClients(this.#firewall, log);
+    this.#rules = new ListenerRules(this.#firewall, (now, before) => {
+      for (const each of [this.#flows, this.#ownFlows, this.#clients]) each.noteListener(now, before);
+    });
     this.#parts = new KeyedParts(this.#firewall);
     this.#arpPacing = new ArpPacing(this.#firewall.editsOf('ARP'));
     this.#vouches = new Vouches(this.#firewall);
@@ -107,7 +114,8 @@ export class NftablesDataplane implements Dataplane {
     for (const [job, ms] of Object.entries(EVERY_MS)) queue.addEvery(job, ms, signal);
     queue.add('hazards');
     this.#firewall.watch(() => queue.add('audit'), signal);
-    for (const part of [this.#flows, this.#egress, this.#secondLinks]) part.start(signal);
+    for (const part of [this.#flows, this.#ownFlows, this.#clients, this.#egress, this.#secondLinks])
+      part.start(signal);
     reportCounters((family) => this.#firewall.counters(family));
   }
 
@@ -143,10 +151,11 @@ export class NftablesDataplane implements Dataplane {
     const isInUse = (family: Family): boolean => this.#families.has(family) || this.#rules.isInUse(family);
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
     this.#vouches.setOwn(this.#ownPlaces, isInUse);
+    await this.#ownFlows.prepare();
     do {
       if (this.#refusalsChanged) for (const each of [this.#rules, this.#parts]) each.reconsider();
       this.#refusalsChanged = false;
-      this.#rules.finish((family) => !this.#firewall.gaps.handover?.[family]);
+      this.#rules.finish(!this.#firewall.gaps.dup);
       if (!(await this.#firewall.commit(isInUse))) this.#refusalsChanged = true;
     } while (this.#refusalsChanged);
     return proxied;
@@ -156,7 +165,8 @@ export class NftablesDataplane implements Dataplane {
     const dropped = this.#guardsToDrop.splice(0);
     for (const address of dropped) this.#guard(address, -1);
     if (dropped.length > 0) await this.#firewall.updateGuard(0);
-    if (!this.#firewall.isBehind) for (const each of [this.#flows, this.#egress]) each.follow();
+    if (!this.#firewall.isBehind)
+      for (const each of [this.#flows, this.#ownFlows, this.#clients, this.#egress]) each.follow();
     // The table stays as long as it guards something.
     if (dropped.some(({ family }) => !this.#families.has(family))) this.#onChange();
   }
@@ -180,7 +190,7 @@ export class NftablesDataplane implements Dataplane {
       .slice(0, MOST_HAZARDS)
       .map(([name, why]) => `${name}: ${why}`);
     const hazards = { ...this.#hazards, refusedListeners: closed };
-    const kernel = { ...this.#firewall.gaps, search: this.#noSearch, tunnel: this.#tunnel.failure };
+    const kernel = { ...this.#firewall.gaps, tunnel: this.#tunnel.failure };
     return {
       kernel,
       hazards,
@@ -269,7 +279,9 @@ export class NftablesDataplane implements Dataplane {
         this.#options.log.warn('the nftables rules were changed from outside, and are being restored');
         repairs.inc({ what: 'rules' });
       },
-      onRestored: () => this.#flows.recheck(),
+      onRestored: () => {
+        for (const each of [this.#flows, this.#ownFlows]) each.recheck();
+      },
       onLost: () => {
         void this.#setTunnel();
         this.#onChange();
@@ -281,7 +293,6 @@ export class NftablesDataplane implements Dataplane {
     const closedChains = (await this.#firewall.closedChains()).slice(0, MOST_HAZARDS);
     const oldProxy = await (this.#oldProxy ??= outdatedHaproxy());
     this.#hazards = { closedChains, ipvsAnswersArp: ipvsAnswersArp(), oldProxy };
-    this.#noSearch = whyNoSearch();
     this.#options.hooks.onProgress();
   }
 

@@ -93,6 +93,6 @@ export class Pings {
       element(family, 'pings', [address], { jump: chain[0] }),
       ...(own ? [element(family, 'ping_targets', [address], [own])] : []),
     ];
-    return { family, elements, chains: [chain] };
+    return { table: family, elements, chains: [chain] };
   }
 }

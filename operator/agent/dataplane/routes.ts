@@ -1,18 +1,23 @@
 /** Chooses the backends of a listener that Berth forwards itself. */
-import type { Forwarding } from '../../api/claim.ts';
-import type { Address } from '../../api/values/address.ts';
-import { activeAmong } from '../../core/forwarding/endpoints.ts';
-import type { BackendNode } from '../../core/forwarding/slots.ts';
+import type { ClaimRules, Forwarding } from '../../api/claim.ts';
+import type { SlotTable } from '../../api/entry.ts';
+import { type Address, type Family, parseAddress } from '../../api/values/address.ts';
+import { activeAmong, tableIdsOf } from '../../core/forwarding/endpoints.ts';
+import type { BackendNode, SearchView } from '../../core/forwarding/search.ts';
 import { ascending } from '../../lib/ascending.ts';
+import { shortHash } from '../../lib/hash.ts';
 import type { Evictions } from '../derived/evictions.ts';
 import { preferring, type Target } from './targets.ts';
 
+/** Kubernetes' default. */
+const AFFINITY_SECONDS = 10_800;
+
 /** The nodes that a direct Service's packets are handed among. */
-export interface Route {
-  self: string;
+export interface Route extends SearchView {
   seed: number;
-  affinity: boolean;
+  affinitySeconds?: number;
   nodes: (BackendNode & { via: Address })[];
+  table?: SearchView['table'] & { digest: string };
 }
 
 export interface Choice {
@@ -27,17 +32,39 @@ export interface Choice {
 
 export type LivenessLookup = Pick<Evictions, 'livenessOf'>;
 
+export const affinitySecondsOf = (forwarding: Forwarding | undefined): number | undefined =>
+  forwarding?.affinity ? (forwarding.affinitySeconds ?? AFFINITY_SECONDS) : undefined;
+
+/** A claim's table is read once, however many ports it has. */
+const tables = new WeakMap<ClaimRules, Route['table']>();
+
+/** The table with nodes' names for its holders. Services whose pods lie alike get the same digest, and share their rules. */
+function resolved(status: ClaimRules, { slots, holders, ranges: stored }: SlotTable): Route['table'] {
+  if (tables.has(status)) return tables.get(status);
+  const servingPods = new Set(status.backends?.flatMap((each) => (each.state === 'NotReady' ? [] : tableIdsOf(each))));
+  const serves = holders.map(({ pods }) => pods.some((pod) => servingPods.has(pod)));
+  const namesOf = (indexes: number[]): string[] => indexes.map((index) => holders[index]?.node ?? '');
+  const ranges = stored.map(([first = 0, ...listed]) => ({
+    first,
+    holders: namesOf(listed),
+    serving: namesOf(listed.filter((index) => serves[index])),
+  }));
+  return tables.set(status, { slots, ranges, digest: shortHash(JSON.stringify([slots, ranges]), 20) }).get(status);
+}
+
 export function chooseBackends(
   all: Target[],
-  forwarding: Forwarding | undefined,
-  self: string,
+  status: ClaimRules,
+  { self, family }: { self: string; family: Family },
   evictions: LivenessLookup,
 ): Choice {
+  const { forwarding } = status;
   const serving = preferring(all, 'healthy').filter(({ state }) => state !== 'NotReady');
   const active = activeAmong(serving);
   const living = active.filter(({ node, via }) => evictions.livenessOf(node, via) === 'up');
   // With no backend left, an eviction would help nobody.
-  const livenessOf = ({ node, via }: Target): string => (living.length > 0 ? evictions.livenessOf(node, via) : 'up');
+  const livenessOf = ({ node, via }: Pick<Target, 'node' | 'via'>): string =>
+    living.length > 0 ? evictions.livenessOf(node, via) : 'up';
   const targets = preferring(living.length > 0 ? living : active, 'hinted');
   const lasting = serving.filter((target) => livenessOf(target) !== 'dead');
   if (forwarding?.mode !== 'Direct' || forwarding.seed === undefined) {
@@ -46,13 +73,19 @@ export function chooseBackends(
   }
 
   const nodes = new Map<string, Route['nodes'][number]>();
-  for (const target of all) {
-    const { node: name, via } = target;
-    if (name && via) nodes.set(name, { name, via, weight: 0, isDown: livenessOf(target) !== 'up' });
-  }
-  for (const { node = '' } of active) if (nodes.has(node)) nodes.get(node)!.weight++;
-  const sorted = [...nodes.values()].sort((a, b) => ascending(a.name, b.name));
-  const route = { self, seed: forwarding.seed, affinity: !!forwarding.affinity, nodes: sorted };
+  const former = (status.formerNodes ?? [])
+    .map(({ node, via }) => ({ node, via: parseAddress(via) }))
+    .filter(({ via }) => via?.family === family);
+  for (const { node: name, via } of [...former, ...all])
+    if (name && via) nodes.set(name, { name, via, isReady: false, isDown: livenessOf({ node: name, via }) !== 'up' });
+  for (const { node = '' } of active) if (nodes.has(node)) nodes.get(node)!.isReady = true;
+  const route = {
+    self,
+    seed: forwarding.seed,
+    affinitySeconds: affinitySecondsOf(forwarding),
+    nodes: [...nodes.values()].sort((a, b) => ascending(a.name, b.name)),
+    table: status.table && resolved(status, status.table),
+  };
   return {
     targets,
     localTargets: active.filter(({ local }) => local),

@@ -8,7 +8,8 @@ import { deleteFlows, endpointKey, type FlowKind } from '../linux/conntrack.ts';
 import { NETLINK_NETFILTER } from '../linux/netlink.ts';
 import { NetlinkSocket } from '../linux/netlink-socket.ts';
 import type { Firewall } from './firewall/firewall.ts';
-import { pinRoute } from './firewall/pins.ts';
+import { keyOfTracked } from './firewall/handover/flow-keys.ts';
+import { pinRoute } from './firewall/handover/pins.ts';
 import type { Listener } from './listeners.ts';
 
 /** Each search reads the kernel's whole table. A TCP client repeats its first packet only after a second anyway. */
@@ -18,7 +19,7 @@ const TCP_SEARCHES = { everyMs: 1000, atOnce: 4 };
 type Backends = { endpoints: string[]; pins: string[] } | 'any';
 
 /** The flows of an address that is not guarded may be a stranger's. */
-type Rules = Pick<Firewall, 'isGuarded' | 'keepPins'>;
+type Rules = Pick<Firewall, 'isGuarded' | 'keepPins' | 'forgetFlows'>;
 
 /** The listeners of one family and protocol, by `endpointKey`. */
 interface Listeners extends FlowKind {
@@ -124,12 +125,17 @@ export class StaleFlows {
         const pins = [...inForce.values()].flatMap((each) => (each === 'any' ? [] : each.pins));
         await this.#rules.keepPins(family, new Set(pins));
       }
-      await deleteFlows(this.#socket, kind, (listener, leadsTo) => {
+      const direct = new Set<string>();
+      await deleteFlows(this.#socket, kind, (listener, leadsTo, flow) => {
         if (!changed.has(listener)) return false;
         const backends = inForce.get(listener);
         if (!backends) return protocol === 'UDP';
-        return backends === 'any' ? leadsTo() === listener : !backends.endpoints.includes(leadsTo() ?? '');
+        if (backends === 'any') return leadsTo() === listener;
+        const isStale = !backends.endpoints.includes(leadsTo() ?? '');
+        if (isStale && backends.pins.length > 0) direct.add(keyOfTracked(flow()));
+        return isStale;
       });
+      await this.#rules.forgetFlows(direct);
     } catch (error) {
       for (const listener of changed) kind.changed.add(listener);
       throw error;

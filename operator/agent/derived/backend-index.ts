@@ -20,14 +20,14 @@ export class BackendIndex {
     return this.#claimsByNode.get(node);
   }
 
-  set(claim: string, { addresses = [], backends = [], forwarding, egress }: ClaimRules = {}): void {
+  set(claim: string, { addresses = [], backends = [], formerNodes = [], forwarding, egress }: ClaimRules = {}): void {
     for (const node of this.#nodesByClaim.get(claim) ?? []) this.#claimsByNode.delete(node, claim);
     this.#nodesByClaim.delete(claim);
     for (const family of FAMILIES) this.#claimsByFamily.delete(family, claim);
     if (forwarding?.routed || egress?.routed) this.routed.add(claim);
     else this.routed.delete(claim);
     if (forwarding?.mode !== 'Direct' && forwarding?.mode !== 'NAT') return;
-    const nodes = [...new Set(backends.map(({ node = '' }) => node))];
+    const nodes = [...new Set([...backends, ...formerNodes].map(({ node = '' }) => node))];
     if (nodes.length < 2) return;
     this.#nodesByClaim.set(claim, nodes);
     for (const node of nodes) this.#claimsByNode.add(node, claim);

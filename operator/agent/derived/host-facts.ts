@@ -1,5 +1,6 @@
 /** What the dataplane needs to know of the node's network. */
 import { macsOf } from '../../api/agent-report.ts';
+import { contains, parseRange } from '../../api/values/address.ts';
 import { TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { addressesNear } from '../../core/placement/links.ts';
 import type { HostFacts } from '../dataplane/dataplane.ts';
@@ -11,14 +12,26 @@ export function hostFactsOf(
   network: Network,
   { resets, isStatic }: { resets: boolean; isStatic?: boolean },
 ): HostFacts {
-  const { links, usedLinks, entries, peers, secondLinks, tunnel } = network;
+  const { links, usedLinks, entries, peers, secondLinks, tunnel, self } = network;
   const theirs = [...peers.values()].flatMap((peer) => peer.links);
   const isShared = (link: HostLink): boolean =>
     link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
   // Its rules come before the device, and go after it.
-  const device = tunnel
-    ? { index: TUNNEL.index, mac: tunnel.own.mac }
-    : entries.find(({ index }) => index === TUNNEL.index);
+  const device =
+    entries.find(({ index }) => index === TUNNEL.index) ??
+    (tunnel && {
+      index: TUNNEL.index,
+      name: '',
+      mac: tunnel.own.mac,
+      mtu: 0,
+      carrier: false,
+      addresses: [],
+      gateways: [],
+    });
+  const podRanges = (self.podRanges ?? []).flatMap((text) => parseRange(text) ?? []);
+  const leadsToPods = ({ addresses }: HostLink): boolean =>
+    addresses.length === 0 || addresses.some(({ address }) => podRanges.some((range) => contains(range, address)));
+  const shared = links.filter((link) => usedLinks.includes(link) || isShared(link));
   const withTunnel = (some: HostLink[]): HostFacts['links'] => [
     ...some.filter(({ index }) => index !== TUNNEL.index),
     ...(device ? [device] : []),
@@ -26,7 +39,8 @@ export function hostFactsOf(
   return {
     links: withTunnel(usedLinks),
     entries: withTunnel(entries).map(({ index }) => index),
-    sharedLinks: withTunnel(links.filter((link) => usedLinks.includes(link) || isShared(link))).map(
+    sharedLinks: withTunnel(shared).map(({ index }) => index),
+    outsideLinks: withTunnel(links.filter((link) => shared.includes(link) || !leadsToPods(link))).map(
       ({ index }) => index,
     ),
     addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),

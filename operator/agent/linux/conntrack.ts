@@ -7,11 +7,12 @@ import { type Bytes, PROTOCOLS, Type } from './nftables/sets.ts';
 
 const [LIST, DELETE, STATISTICS] = [0x101, 0x102, 0x104];
 const INSERT_FAILED = 9;
-const CTA = { original: 1, reply: 2, id: 12, zone: 18, filter: 25 };
+const CTA = { original: 1, reply: 2, status: 3, protocolInfo: 4, timeout: 7, id: 12, zone: 18, filter: 25 };
 const TUPLE = { addresses: 1, ports: 2 };
 const ADDRESS = { IPv4: { source: 1, destination: 2 }, IPv6: { source: 3, destination: 4 } };
 /** A ping has an identifier, by its family, in place of both ports. */
 const PORT = { protocol: 1, source: 2, destination: 3, IPv4: 4, IPv6: 7 };
+const [IPS_DST_NAT, CTA_PROTOINFO_TCP, CTA_PROTOINFO_TCP_STATE, TCP_CONNTRACK_LAST_ACK] = [0x20, 1, 1, 6];
 const FILTER_BY_PROTOCOL = 1 << 3;
 /** With its refusals, this many fit a socket's buffers. */
 const BATCH = 1000;
@@ -55,7 +56,7 @@ function deletionOf(family: Family, flow: ReturnType<typeof attributesOf>): Mess
 export async function deleteFlows(
   socket: NetlinkSocket,
   kind: FlowKind,
-  isStale: (sentTo: string, leadsTo: () => string | undefined) => boolean,
+  isStale: (sentTo: string, leadsTo: () => string | undefined, flow: () => TrackedFlow) => boolean,
 ): Promise<void> {
   const filter = [
     nested(CTA.original, nested(TUPLE.ports, attribute(PORT.protocol, Buffer.of(PROTOCOLS[kind.protocol])))),
@@ -66,7 +67,8 @@ export async function deleteFlows(
     (body): Message | undefined => {
       const flow = attributesOf(body.subarray(4));
       const sentTo = endpointOf(flow[CTA.original], kind, 'destination');
-      if (!sentTo || !isStale(sentTo, () => endpointOf(flow[CTA.reply], kind, 'source'))) return undefined;
+      const leadsTo = (): string | undefined => endpointOf(flow[CTA.reply], kind, 'source');
+      if (!sentTo || !isStale(sentTo, leadsTo, () => trackedFlowOf(flow, kind.family))) return undefined;
       return deletionOf(kind.family, flow);
     },
   );
@@ -116,6 +118,45 @@ export function readFlowsFrom<T>(
     if (!source || !wanted.has(source.toString('latin1'))) return undefined;
     const [original, reply] = [tupleOf(flow[CTA.original], family), tupleOf(flow[CTA.reply], family)];
     return read({ original, reply, deletion: () => deletionOf(family, flow) });
+  });
+}
+
+/** A flow as its first packet had it. */
+export interface TrackedFlow {
+  source: Buffer;
+  destination: Buffer;
+  protocol: number;
+  sourcePort: number;
+  port: number;
+  secondsLeft: number;
+  /** Both ends have ended the TCP connection, or one has reset it. */
+  isClosed: boolean;
+}
+
+function trackedFlowOf(flow: ReturnType<typeof attributesOf>, family: Family): TrackedFlow {
+  const parts = attributesOf(flow[CTA.original]);
+  const [addresses, ports] = [attributesOf(parts[TUPLE.addresses]), attributesOf(parts[TUPLE.ports])];
+  const tcpState = attributesOf(attributesOf(flow[CTA.protocolInfo])[CTA_PROTOINFO_TCP])[CTA_PROTOINFO_TCP_STATE]?.[0];
+  return {
+    source: addresses[ADDRESS[family].source]!,
+    destination: addresses[ADDRESS[family].destination]!,
+    protocol: ports[PORT.protocol]![0]!,
+    sourcePort: ports[PORT.source]?.readUInt16BE() ?? 0,
+    port: ports[PORT.destination]?.readUInt16BE() ?? 0,
+    secondsLeft: flow[CTA.timeout]?.readUInt32BE() ?? 0,
+    isClosed: (tcpState ?? 0) >= TCP_CONNTRACK_LAST_ACK,
+  };
+}
+
+/** What `read` makes of each flow whose destination this node has translated. */
+export function readTranslatedFlows<T>(
+  socket: NetlinkSocket,
+  family: Family,
+  read: (flow: TrackedFlow) => T | undefined,
+): Promise<T[]> {
+  return socket.dump({ type: LIST, body: headOf(family) }, (body) => {
+    const flow = attributesOf(body.subarray(4));
+    return (flow[CTA.status]?.readUInt32BE() ?? 0) & IPS_DST_NAT ? read(trackedFlowOf(flow, family)) : undefined;
   });
 }
 

@@ -11,6 +11,9 @@ export interface Device {
   mac: string;
   otherMacs?: string[];
   carrier: boolean;
+  mtu: number;
+  /** Those of a bridge. */
+  ports?: { index: number; name: string }[];
 }
 
 interface Stacked extends Device {
@@ -25,7 +28,7 @@ interface Stacked extends Device {
 const LIST = { type: 18, body: Buffer.alloc(16) };
 const ETHERNET = 1;
 const IFF = { noArp: 0x80, lowerUp: 0x10000 };
-const IFLA = { mac: 1, name: 3, parent: 5, master: 10, info: 18, parentNamespace: 37 };
+const IFLA = { mac: 1, name: 3, mtu: 4, parent: 5, master: 10, info: 18, parentNamespace: 37 };
 
 /** Links that speak no ARP are left out, among them the one where IPVS lists every VIP. */
 function deviceOf(body: Buffer): Stacked | undefined {
@@ -37,6 +40,7 @@ function deviceOf(body: Buffer): Stacked | undefined {
     index: body.readUInt32LE(4),
     mac: macText(attributes[IFLA.mac] ?? Buffer.alloc(0)),
     carrier: !!(flags & IFF.lowerUp),
+    mtu: attributes[IFLA.mtu]?.readUInt32LE() ?? 0,
     kind: textOf(attributesOf(attributes[IFLA.info])[1]),
     master: attributes[IFLA.master]?.readUInt32LE(),
     parent: attributes[IFLA.parentNamespace] ? undefined : attributes[IFLA.parent]?.readUInt32LE(),
@@ -55,9 +59,11 @@ export async function readDevices(socket: NetlinkSocket): Promise<Device[]> {
     return device?.kind === 'vlan' ? bondedMacs(byIndex.get(device.parent ?? 0)) : [];
   };
   return devices.map((device) => {
-    const { name, index, mac, carrier } = device;
+    const { name, index, mac, carrier, mtu } = device;
     const others = [...new Set(bondedMacs(device))].filter((other) => other !== mac).sort();
-    return { name, index, mac, otherMacs: orAbsent(others), carrier };
+    const bridged =
+      device.kind === 'bridge' ? ports.get(index).map((port) => ({ index: port.index, name: port.name })) : [];
+    return { name, index, mac, otherMacs: orAbsent(others), carrier, mtu, ports: orAbsent(bridged) };
   });
 }
 

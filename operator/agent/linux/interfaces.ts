@@ -14,6 +14,8 @@ export class Interfaces {
   named: Pick<Set<string>, 'has'> = new Set();
   /** Those that a BgpPeer names. */
   toRouters = new Set<string>();
+  /** The indexes of those that carry packets for VIPs. */
+  inUse = new Set<number>();
   readonly #monitor = new LinkMonitor();
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
 
@@ -53,6 +55,7 @@ export class Interfaces {
     const facts = (): unknown => [
       this.reported,
       this.runsIpvs,
+      this.all.flatMap(({ index, name, mtu, ports }) => (this.inUse.has(index) ? [[name, mtu, ports]] : [])),
       this.#usable.map(({ index, source, defaultFor, forwards }) => [index, source, defaultFor, forwards]),
       this.#unreported.map(({ index, mac, carrier, gateways, forwards }) => [index, mac, carrier, gateways, forwards]),
     ];

@@ -8,8 +8,7 @@ import { type Device, readDevices } from './devices.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 import { readRoutes, type Route } from './routes.ts';
 
-export interface HostLink extends Link {
-  index: number;
+export interface HostLink extends Link, Pick<Device, 'index' | 'mtu' | 'ports'> {
   /** An IPv6 address of the interface that is no VIP. */
   source?: Address;
   /** The families whose default route in use leaves by it. */
@@ -50,12 +49,6 @@ export const runsIpvs = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') !==
 
 /** Without strict ARP, every node answers for the VIPs that IPVS gives it. */
 export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
-
-/** Only with this setting does the kernel tell a packet of an unknown connection from a bad one of a known connection. */
-export function whyNoSearch(): string | undefined {
-  const file = '/proc/sys/net/netfilter/nf_conntrack_tcp_loose';
-  return existsSync(file) && Number(readFileSync(file, 'utf8')) === 0 ? 'nf_conntrack_tcp_loose is 0' : undefined;
-}
 
 export const runsCilium = (): boolean => settingOn('cilium_host', 'rp_filter') !== undefined;
 

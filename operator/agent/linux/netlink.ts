@@ -3,7 +3,7 @@
 export const AF_NETLINK = 16;
 export const NETLINK_ROUTE = 0;
 export const NETLINK_NETFILTER = 12;
-export const NFPROTO = { IPv4: 2, IPv6: 10, ARP: 3, both: 1 };
+export const NFPROTO = { IPv4: 2, IPv6: 10, ARP: 3, inet: 1, netdev: 5 };
 export const Flag = { dump: 0x300, replace: 0x100, exclusive: 0x200, create: 0x400, append: 0x800 };
 
 export const HEADER = 16;

@@ -27,7 +27,11 @@ export class Awaited {
       // Until a relay knows that the address is held, its rules leave the address alone.
       if (isRelay && binding?.status?.node) this.#raise('addresses', versionOf(binding));
     };
-    rules.onChange((_, now) => now && note(now, caches.bindings.get(bindingName(now.stored.address))));
+    const partIn = ({ stored, rules: own }: JoinedEntry): string => `${stored.version} ${relaysOf(own).includes(node)}`;
+    rules.onChange((_, now, before) => {
+      if (now && (!before || partIn(now) !== partIn(before)))
+        note(now, caches.bindings.get(bindingName(now.stored.address)));
+    });
     caches.bindings.onChange((name, binding, before) => {
       if (!binding) return;
       const { spec, status } = binding;

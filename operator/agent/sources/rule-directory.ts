@@ -3,11 +3,14 @@ import type { Backend, ClaimRules } from '../../api/claim.ts';
 import type { ServiceReference } from '../../api/entry.ts';
 import { namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
 import { bindingName } from '../../api/values/address.ts';
+import { tidy } from '../../api/values/text.ts';
 import { compactBackends, hintedAddresses, serviceBackends } from '../../core/forwarding/endpoints.ts';
+import { type HopNode, nextHop } from '../../core/forwarding/next-hop.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { directBackends } from '../../core/forwarding/service-forwarding.ts';
 import { entryKey, type StoredEntry } from '../../kube/records.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 import { same } from '../../lib/same.ts';
 import type { Caches } from './caches.ts';
 import type { NodeDirectory } from './node-directory.ts';
@@ -15,7 +18,7 @@ import type { NodeDirectory } from './node-directory.ts';
 export interface JoinedEntry {
   stored: StoredEntry;
   rules: ClaimRules;
-  /** The nodes with the Service's endpoints, whether or not packets can be handed to them. */
+  /** The nodes with the Service's endpoints or in its table, whether or not packets can be handed to them. */
   endpointNodes: string[];
   /** The UID of the entry's pod, if that was on this node and has ended, and other nodes translate packets to it. */
   endedPod?: string;
@@ -85,7 +88,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     if (!stored) return this.put(key, undefined);
     const { address, entry } = stored;
     const { listeners, sourceRanges, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
-    const { backends, endpointNodes, hinted } = service
+    const { backends, endpointNodes, hinted, formerNodes } = service
       ? this.#endpointsOf(stored, service)
       : { backends: entry.backends ?? [] };
     const hasEnded = !!podUid && backends.some((backend) => this.#hasEnded(podUid, backend));
@@ -98,6 +101,8 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       previousPolicy,
       isService: !!service || undefined,
       hinted,
+      table: service?.table,
+      formerNodes,
       ...compactBackends(hasEnded ? [] : backends),
       forwarding: forwarding && { ...forwarding, reason: undefined },
     };
@@ -108,15 +113,25 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
   #endpointsOf(
     { address, entry }: StoredEntry,
     service: ServiceReference,
-  ): { backends: Backend[]; endpointNodes?: string[]; hinted?: string[] } {
+  ): { backends: Backend[]; endpointNodes?: string[] } & Pick<ClaimRules, 'hinted' | 'formerNodes'> {
     const slices = this.#caches.slicesOf(serviceOf(entry)!).filter(({ addressType }) => addressType === address.family);
     const endpoints = serviceBackends(service, slices);
     const hinted = hintedAddresses(slices, this.#self, zoneOf(this.#caches.ownNode.get(this.#self)));
     if (entry.forwarding?.mode !== 'Direct')
       return { backends: endpoints.filter(({ state }) => state !== 'NotReady'), hinted };
     const vip = { address, ...attachmentOf(this.#caches.bindings.get(bindingName(address))) };
-    const { backends } = directBackends(endpoints, [vip], (name) => this.#nodes.get(name)?.hop, service);
-    return { backends, hinted, endpointNodes: endpoints.flatMap(({ node }) => node ?? []) };
+    const nodeOf = (name: string): HopNode | undefined => this.#nodes.get(name)?.hop;
+    const { backends } = directBackends(endpoints, [vip], nodeOf, service);
+    const withEndpoints = new Set(endpoints.flatMap(({ node }) => node ?? []));
+    const former = tidy(service.table?.holders.map(({ node }) => node) ?? []).filter(
+      (node) => !withEndpoints.has(node),
+    );
+    const formerNodes = former.flatMap((node) => {
+      const hop = service.excludedNodes?.includes(node) ? undefined : nodeOf(node);
+      const via = hop && nextHop(vip, hop);
+      return typeof via === 'object' ? { node, via: via.text } : [];
+    });
+    return { backends, hinted, formerNodes: orAbsent(formerNodes), endpointNodes: [...withEndpoints, ...former] };
   }
 
   /** A pod's address may pass to another pod, so its listeners end with it. Only its own node can know. */

@@ -53,6 +53,7 @@ export interface OwnNode {
   labels: Labels;
   /** Its InternalIPs. */
   addresses: string[];
+  podRanges?: string[];
   /** It is shutting down, or cannot reach the pods. */
   isUnfit?: boolean;
 }

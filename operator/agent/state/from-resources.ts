@@ -46,6 +46,7 @@ export function ownNodeOf(node: Node): OwnNode {
   return {
     labels: node.metadata.labels ?? {},
     addresses: internalAddressesOf(node).map(({ text }) => text),
+    podRanges: node.spec?.podCIDRs,
     isUnfit: outOfService || networkUnavailable || shuttingDown || undefined,
   };
 }

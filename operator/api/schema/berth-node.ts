@@ -58,7 +58,7 @@ export const berthNodeStatusSchema = z
       .object({
         guard: byFamily('The guard cannot be installed, so the node holds no address of that family.'),
         handover: byFamily("As a holder, the node cannot hand packets to a pod's node."),
-        search: line("Why the node cannot have a direct Service's pods.").optional(),
+        dup: line('Why the node cannot hand on a datagram whose fragments come out of order.').optional(),
         tunnel: line('Why the node cannot hand packets to nodes on other subnets.').optional(),
         arpFilter: line("Why a second interface on the subnet also answers ARP for the node's VIPs.").optional(),
       })

@@ -175,6 +175,7 @@ export const rulesShape = {
       reason: z.string().describe('Why that mode is in effect.').optional(),
       local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
       affinity: z.boolean().describe("All of a client's connections go to one backend.").optional(),
+      affinitySeconds: count('How long a client keeps that backend after its last new connection.').optional(),
       routed: z.boolean().describe("Direct forwarding may cross a router, and then uses Berth's tunnel.").optional(),
       seed: count("For a direct Service, the cluster's seed of the hash that spreads connections.").optional(),
     })

@@ -1,9 +1,24 @@
 import * as z from 'zod';
 import { acceptedSchema, grantSchema, rulesShape } from './claim.ts';
-import { ATOMIC, text } from './common.ts';
+import { ATOMIC, count, text } from './common.ts';
 
 const names = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
   z.array(z.string()).describe(description).optional();
+
+export const slotTableSchema = z.object({
+  slots: count("How many slots a flow's hash picks from."),
+  holders: z
+    .array(
+      z.object({
+        node: z.string().describe('The node.'),
+        pods: z.array(z.string()).describe('The pods that it had then, each by a hash of its UID or by its address.'),
+      }),
+    )
+    .describe('The nodes that own some slots, or once did and may still have their connections.'),
+  ranges: z
+    .array(z.array(count('A slot, or an index of holders.')))
+    .describe('For each range of slots: its first slot, its owner, and then its earlier owners.'),
+});
 
 const serviceSchema = z.object({
   name: z.string().describe("The Service, in the claim's namespace."),
@@ -11,6 +26,7 @@ const serviceSchema = z.object({
   portNames: z.record(z.string(), z.string()).describe("For each listener, the name of the Service's port."),
   avoidedNodes: names("Nodes whose agent's Lease has lapsed. Their pods keep their connections, and get no new ones."),
   excludedNodes: names('Such nodes that answer no heartbeat either. Their pods get no traffic.'),
+  table: slotTableSchema.describe('Under direct forwarding, which nodes have which connections.').optional(),
 });
 
 export const entrySchema = z.object({

@@ -35,7 +35,7 @@ export function checkDirectForwarding(members: NodeInfo[]): Check {
     message:
       "some nodes cannot hand packets to a pod's node, so pods on addresses that they may hold are reached by NAT",
     details,
-    fix: "load nft_dup_ipv4 and nft_dup_ipv6 there, or leave those nodes out of the pool's nodeSelector",
+    fix: "load nft_fwd_netdev there, or leave those nodes out of the pool's nodeSelector",
   };
 }
 

@@ -13,7 +13,7 @@ import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
-import { withReportedVersions } from '../../migrations/acknowledgement.ts';
+import { isOfFormat2, withReportedVersions } from '../../migrations/acknowledgement.ts';
 
 interface Agent {
   /** Absent if this leader has never seen its Lease. */
@@ -150,6 +150,7 @@ export class NodeRegistry extends ObservedMap<Member> {
       unreported,
       isSilent: liveness === 'gone' && this.#silent.has(name),
       isCutOff: agent?.isCutOff,
+      knowsNoTables: isOfFormat2(this.#berthNodes.get(name)) || undefined,
       links: report?.links ?? [],
       podRanges: node.spec?.podCIDRs,
       internal: internalAddressesOf(node),

@@ -59,7 +59,7 @@ export function planClaim(
   before: ClaimPlan | undefined,
   inventoryFor: (state: ClaimState) => Inventory,
   context: Context,
-): ClaimPlan {
+): ClaimPlan & { againInMs?: number } {
   const { cluster } = context;
   const had = stateBefore(claim, before, cluster);
   const inventory = inventoryFor({ ...had, spec: claim.spec });
@@ -82,6 +82,7 @@ export function planClaim(
   const { verdict } = allocation;
   const lost = lostOf(before, cluster);
   return {
+    againInMs: path.againInMs,
     state: { ...state, mode: path.forwarding?.mode },
     origin: state.ownsService ? ownerUid(claim) : undefined,
     rules: {

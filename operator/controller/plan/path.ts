@@ -64,5 +64,5 @@ export function forwardingPathOf(claim: ClaimState, facts: PathFacts, context: C
   if (pod) return pathToPod(key, claim, facts, cluster);
   if (claim.grants.length === 0 || !claim.spec.backend || backendErrors(claim, context).length > 0)
     return { backends: [], endpointNodes: [], localPolicy: false };
-  return nodes ? pathToNodes(claim, nodes, cluster) : pathToService(key, claim, facts, cluster);
+  return nodes ? pathToNodes(claim, nodes, cluster) : pathToService(key, claim, facts, context);
 }

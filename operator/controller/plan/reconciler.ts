@@ -28,6 +28,7 @@ export class Planner extends Reconciler {
     this.#ipam = ipam;
     const { cluster } = context;
     onPlanInputChange(cluster, (keys) => queue.addAll(keys));
+    context.departedPods.onNews((claims) => queue.addAll(claims));
     ipam.onAnswer((claims) => queue.addAll(claims));
     cluster.onInventoryChange(() => queue.add(ALL));
     cluster.pools.onChange((_, now, before) => now && !before && (this.#poolAddedAt = performance.now()));
@@ -59,13 +60,19 @@ export class Planner extends Reconciler {
     const settling = this.#poolAddedAt + POOLS_SETTLE_MS - performance.now();
     if (settling > 0 && !before?.state.grants[0] && this.#hadUnknownAddress(claim)) return { againInMs: settling };
 
-    const plan = planClaim(claim, before, (state) => this.#ipam.inventoryFor(state, orders), this.context);
+    const { againInMs, ...plan } = planClaim(
+      claim,
+      before,
+      (state) => this.#ipam.inventoryFor(state, orders),
+      this.context,
+    );
     cluster.ledger.set(key, plan);
     this.#ipam.place(key, orders);
     const [{ grants }, { ok, reason }] = [plan.state, plan.findings!.allocated];
     const isMet = ok && !['SingleFamily', 'UnknownPool'].includes(reason);
     if (!isMet || grants.some((grant) => isMisplaced(grant, cluster.allocations))) this.#unmet.add(key);
     this.#tell(claim, before?.state.grants ?? [], grants);
+    if (againInMs) return { againInMs };
   }
 
   /** The plan that is the claim's. There are no finalizers, so this is where the plan of a deleted claim ends. */

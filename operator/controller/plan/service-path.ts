@@ -11,6 +11,8 @@ import { routeToService, type ServiceRoute } from '../../core/forwarding/service
 import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import type { EntryRules } from '../../core/records/entries.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import type { Context } from '../context.ts';
+import { slotTableOf } from './slot-tables.ts';
 
 export interface PathFacts {
   before: EntryRules;
@@ -28,6 +30,8 @@ export interface ForwardingPath extends Pick<EntryRules, 'forwarding' | 'service
   completeness?: Verdict;
   /** Why the direct forwarding that was asked for cannot work. */
   refusal?: string;
+  /** When the path will change with no further news. */
+  againInMs?: number;
 }
 
 export const PROXIED = 'HAProxy forwards TCP, and nftables the rest';
@@ -66,8 +70,9 @@ export function pathToService(
   key: string,
   claim: ClaimState,
   { before, verdict, proxied }: PathFacts,
-  cluster: Cluster,
+  context: Context,
 ): ForwardingPath {
+  const { cluster } = context;
   const { grants, listeners } = claim;
   const service = cluster.services.get(key);
   const slices = cluster
@@ -99,11 +104,17 @@ export function pathToService(
       localPolicy,
     };
   }
+  const affinity = service?.spec.sessionAffinity === 'ClientIP' || undefined;
+  const isDirect = mode === 'Direct' && reference && !isClosed;
+  const { table, againInMs } = isDirect
+    ? slotTableOf({ claim, service: reference, endpoints, backends, affinity, before }, context)
+    : {};
   const forwarding = {
     mode,
     reason,
     local: localPolicy || undefined,
-    affinity: service?.spec.sessionAffinity === 'ClientIP' || undefined,
+    affinity,
+    affinitySeconds: affinity && service?.spec.sessionAffinityConfig?.clientIP?.timeoutSeconds,
     routed: (mode === 'Direct' && vips.some(isRouted)) || undefined,
     seed: mode === 'Direct' ? seedOf(cluster) : undefined,
   };
@@ -111,7 +122,8 @@ export function pathToService(
     ...verdicts,
     backends,
     forwarding,
-    service: reference && !isClosed ? { ...reference, ...lapsed } : undefined,
+    service: reference && !isClosed ? { ...reference, ...lapsed, table } : undefined,
+    againInMs,
     endpointNodes: activeBackends(backends).map(({ node = '' }) => node),
     localPolicy,
   };

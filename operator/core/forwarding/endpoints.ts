@@ -1,5 +1,4 @@
 /** Reads a Service's EndpointSlices. */
-import { createHash } from 'node:crypto';
 import { parseAddress } from '../../api/values/address.ts';
 import { type ActiveListener, type Backend, wireProtocols } from '../../api/claim.ts';
 import type { ServiceReference } from '../../api/entry.ts';
@@ -7,6 +6,7 @@ import type { EndpointSlice, Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
+import { shortHash } from '../../lib/hash.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { SetMap } from '../../lib/set-map.ts';
 
@@ -118,6 +118,19 @@ export function referenceTo({ metadata, spec }: Service, listeners: ActiveListen
   return { name: metadata.name, uid: metadata.uid, portNames: Object.fromEntries(portNames) };
 }
 
+/** No client knows a pod's or a Service's UID, so nobody can try addresses until one fits a cookie. */
+const idOf = (uid: string): string => shortHash(uid, 16);
+const TABLE_ID_LENGTH = 8;
+
+/** What a table of slots knows a pod by. */
+export const tableIdOfPod = (uid: string): string => idOf(uid).slice(0, TABLE_ID_LENGTH);
+
+/** The same for an endpoint: the first if it is a pod, and otherwise the second. */
+export const tableIdsOf = ({ id = '', address }: Backend): [string, string] => [id.slice(0, TABLE_ID_LENGTH), address];
+
+export const isPodOf = ({ uid }: ServiceReference, { id, address }: Backend): boolean =>
+  id !== idOf(`${uid} ${address}`);
+
 /** All of a Service's endpoints, the ready ones first, each with its port for every listener. */
 export function serviceBackends(service: ServiceReference, slices: readonly EndpointSlice[]): Backend[] {
   const byPortName = new SetMap<string, string>();
@@ -137,11 +150,7 @@ export function serviceBackends(service: ServiceReference, slices: readonly Endp
         targetRef,
       } = endpoint;
       const address = parseAddress(first)?.text;
-      // No client knows either UID, so nobody can try addresses until one fits a cookie.
-      const id = createHash('sha256')
-        .update(targetRef?.uid ?? `${service.uid} ${address}`)
-        .digest('hex')
-        .slice(0, 16);
+      const id = idOf(targetRef?.uid ?? `${service.uid} ${address}`);
       return address ? { address, node: nodeName, state: stateOf(endpoint), ports, id } : [];
     });
   });

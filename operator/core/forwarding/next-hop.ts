@@ -55,7 +55,3 @@ export function nextHop(vip: DirectVip, node: HopNode, insists = false): Address
   if (insists) return own;
   return (internal ? undefined : whyOffSegment(vip)) ?? (link?.noDirect ? `node ${node.name} ${link.noDirect}` : own);
 }
-
-/** The same for a backend node of a direct Service, which must also pass on the packets that it does not know. */
-export const hopToBackendNode = (vip: DirectVip, node: HopNode): Address | string =>
-  node.kernel?.search ? `on node ${node.name}, ${node.kernel.search}` : nextHop(vip, node);

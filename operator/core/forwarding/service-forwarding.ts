@@ -7,7 +7,7 @@ import { parseAddress } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { type Candidate, mayStillForward } from '../placement/candidate.ts';
-import { type DirectVip, type HopNode, hopToBackendNode, whyApart } from './next-hop.ts';
+import { type DirectVip, type HopNode, nextHop, whyApart } from './next-hop.ts';
 
 export type LapsedNodes = Pick<ServiceReference, 'avoidedNodes' | 'excludedNodes'>;
 
@@ -78,7 +78,7 @@ export function directBackends(
     const node = name && !excludedNodes.includes(name) ? nodeOf(name) : undefined;
     const isAvoided = !!name && avoidedNodes.includes(name);
     if (!vip) continue;
-    const hop = node ? hopToBackendNode(vip, node) : name ? undefined : `endpoint ${backend.address} names no node`;
+    const hop = node ? nextHop(vip, node) : name ? undefined : `endpoint ${backend.address} names no node`;
     if (typeof hop === 'object')
       found.backends.push({ ...backend, via: hop.text, state: state ?? (isAvoided ? 'Terminating' : undefined) });
     if (state === 'NotReady') continue;

@@ -20,6 +20,8 @@ export interface Candidate extends NodeConditions {
   isSilent?: boolean;
   /** Its kubelet fell silent along with its agent, so it may have lost only the API server. */
   isCutOff?: boolean;
+  /** Its agent is of release 0.2.0, and forwards direct Services without their tables. */
+  knowsNoTables?: boolean;
   links: Link[];
   /** Its InternalIPs. */
   internal?: Address[];

@@ -3,7 +3,8 @@ import { type Address, type Family, formatRange } from '../../../api/values/addr
 import { lastPortOf } from '../../../core/egress/port-slices.ts';
 import {
   compare,
-  dupTo,
+  literal,
+  setMark,
   type Field,
   isIn,
   isNotIn,
@@ -23,18 +24,19 @@ import {
   drop,
   inLink,
   IP,
-  isFromPeer,
   isIcmp,
   isReply,
   isTranslated,
   leave,
-  mayTravel,
   outLink,
   port,
   protocol,
   quotedListenerOf,
   rule,
 } from './fields.ts';
+import { markOf } from './handover/hop-marks.ts';
+import { ingressElement, ofFamily } from './handover/ingress-sets.ts';
+import { goTo } from './handover/ingress-table.ts';
 import { element } from './table-sets.ts';
 
 const WITH_PORTS = [PROTOCOLS.TCP, PROTOCOLS.UDP];
@@ -79,7 +81,7 @@ export function egressParts(egress: EgressPods, firstPort: number | undefined, l
   const destinations = `${inside.map(formatRange).join()} ${to?.map(formatRange).join()}`;
   const leaving = `leave_${digestOf(`${vip.text} ${firstPort} ${destinations}`)}`;
   const parts: Parts = {
-    family,
+    table: family,
     chains: [[leaving, () => leaveRules(egress, firstPort)]],
     elements: pods.map((pod) => element(family, 'egress_pods', [pod], { jump: leaving })),
   };
@@ -96,7 +98,7 @@ export function egressParts(egress: EgressPods, firstPort: number | undefined, l
 }
 
 function replyRules(family: Family, slices: RemoteSlice[]): Rule[] {
-  const { destination, errors, echoReply, icmp, quotedPortAt } = IP[family];
+  const { errors, echoReply, icmp, quotedPortAt } = IP[family];
   const [, quotedProtocol, quotedPort] = quotedListenerOf(family);
   const idAt = (offset: number): Field => payload('transport', offset + PING_ID_AT, Type.short);
   const kinds: [test: Rule, port: Field][] = [
@@ -105,29 +107,24 @@ function replyRules(family: Family, slices: RemoteSlice[]): Rule[] {
     [rule(isIcmp(family, errors), compare(quotedProtocol, '!=', icmp)), quotedPort],
     [rule(isIcmp(family, errors), compare(quotedProtocol, '==', icmp)), idAt(quotedPortAt)],
   ];
-  return [
-    rule(isNotIn([inLink], 'links'), leave),
-    rule(isFromPeer, leave),
-    rule(isIn([destination, protocol, port], 'listeners'), leave),
-    ...kinds.flatMap(([test, field]) =>
-      slices.map(({ via, firstPort }) =>
-        rule(
-          test,
-          compare(field, '>=', firstPort),
-          compare(field, '<=', lastPortOf(firstPort)),
-          mayTravel(family),
-          dupTo(via),
-          drop,
-        ),
+  return kinds.flatMap(([test, field]) =>
+    slices.map(({ via, firstPort }) =>
+      rule(
+        test,
+        compare(field, '>=', firstPort),
+        compare(field, '<=', lastPortOf(firstPort)),
+        setMark(literal(Type.mark, markOf(via))),
+        goTo(family, 'hand_over'),
       ),
     ),
-  ];
+  );
 }
 
-/** Whichever node receives a reply hands it to the node that has its port, before connection tracking. */
+/** Whichever node receives a reply hands it to the node that has its port. No listener has a port among those. */
 export function egressReplyParts(vip: Address, slices: RemoteSlice[]): Parts {
   const { family } = vip;
   const content = slices.map(({ via, firstPort }) => `${via.text} ${firstPort}`).join();
-  const chain: NamedChain = [`return_${digestOf(content)}`, () => replyRules(family, slices)];
-  return { family, chains: [chain], elements: [element(family, 'egress_replies', [vip], { jump: chain[0] })] };
+  const chain: NamedChain = [`return_${digestOf(content)}`, () => ofFamily(family, replyRules(family, slices))];
+  const elements = [ingressElement(family, 'egress_replies', [vip], { jump: chain[0] })];
+  return { table: 'inet', chains: [chain], elements, hops: slices.map(({ via }) => via) };
 }

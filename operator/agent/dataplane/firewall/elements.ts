@@ -3,14 +3,14 @@ import { macsOf } from '../../../api/agent-report.ts';
 import { type Address, contains, type Family, type Range } from '../../../api/values/address.ts';
 import { TUNNEL } from '../../../core/forwarding/tunnel.ts';
 import { textOfRanges } from '../../../lib/intervals.ts';
+import type { Rule } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, type Value, type Verdict } from '../../linux/nftables/sets.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
-import type { Route } from '../routes.ts';
 import type { Target } from '../targets.ts';
-import { errorRules, handoverRules, routeRules } from './direct-rules.ts';
-import { type ChoiceMap, refusalRules, sourceRules, spreadRules } from './listener-chains.ts';
+import { affinityRules, clientSeedOf } from './affinity-rules.ts';
+import { type ChoiceMap, NOT_HERE, refusalRules, RESET, sourceRules, spreadRules } from './listener-chains.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element, type SetElement, type SetName } from './table-sets.ts';
 
@@ -28,28 +28,23 @@ function sourceChain(family: Family, ranges: Range[], own: Address[]): NamedChai
   return chain;
 }
 
-/** The chains are named after all that their rules depend on. */
-function routeChains(family: Family, wire: 'TCP' | 'UDP', route: Route): { packets: NamedChain; errors: NamedChain } {
-  const { seed, affinity, nodes } = route;
-  const living = nodes.flatMap(({ via, isDown }) => (isDown ? [] : via.text)).join();
-  const content = `${seed} ${affinity} ${living} ${nodes.map(({ name, weight }) => `${name}:${weight}`).join()}`;
-  return {
-    packets: [`${wire.toLowerCase()}_${digestOf(content)}`, () => routeRules(family, wire, route)],
-    errors: [`errors_${digestOf(living)}`, () => errorRules(family, route)],
-  };
+function spreadChain(listener: Listener, map: ChoiceMap, among: Target[]): NamedChain {
+  const [{ family }, { affinitySeconds }] = [listener.vip, listener];
+  const byHash = (): Rule[] => spreadRules(family, map, among.length, !!affinitySeconds);
+  if (!affinitySeconds) return [`to_one_of_${among.length}${map === 'local_choices' ? '_local' : ''}`, byHash];
+  const pods = among.map(({ address, port }) => `${address.text} ${port}`);
+  return [
+    `by_client_${digestOf(`${clientSeedOf(listener, map)} ${affinitySeconds} ${pods.join()}`)}`,
+    () => [...affinityRules(listener, map, among), ...byHash()],
+  ];
 }
 
-const spreadChain = (family: Family, map: ChoiceMap, choices: number, affinity?: boolean): NamedChain => [
-  `to_one_of_${choices}${map === 'local_choices' ? '_local' : ''}${affinity ? '_by_client' : ''}`,
-  () => spreadRules(family, map, choices, affinity),
-];
-
-/** `own` are the node's addresses. */
+/** What a listener needs in its family's table. `own` are the node's addresses. */
 export function listenerParts(listener: Listener, own: Address[]): Parts {
-  const { vip, protocol, port, admits, targets, localTargets = [], route, affinity, refuses } = listener;
+  const { vip, protocol, port, admits, targets, localTargets = [], route, affinitySeconds, refuses } = listener;
   const { family } = vip;
   const key = [vip, PROTOCOLS[protocol], port];
-  const parts: Parts = { family, elements: [element(family, 'listeners', key)], chains: [] };
+  const parts: Parts = { table: family, elements: [element(family, 'listeners', key)], chains: [] };
   const add = (set: SetName, at: Value[], value?: Value[] | Verdict): void =>
     void parts.elements.push(element(family, set, at, value));
   const jump = (set: SetName, chain: NamedChain): void => {
@@ -57,46 +52,40 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
     add(set, key, { jump: chain[0] });
   };
   const spread = (set: SetName, map: ChoiceMap, among: Target[]): void => {
-    jump(set, spreadChain(family, map, among.length, affinity));
+    jump(set, spreadChain(listener, map, among));
     among.forEach((target, index) => add(map, [...key, index], [target.address, target.port]));
   };
   if (admits?.length === 0) add('sources', key, { jump: 'closed' });
   else if (targets?.length === 0 && !route && !refuses) add('sources', key, { jump: 'unserved' });
   else if (admits) jump('sources', sourceChain(family, admits, own));
 
-  if (route && protocol !== 'SCTP') {
-    const { packets, errors } = routeChains(family, protocol, route);
-    jump('routes', packets);
-    jump('error_routes', errors);
-    add('routed', key);
-  }
+  if (route) add('routed', key);
   const [first, second] = targets ?? [];
   if (targets && !first && refuses) jump('spreads', ['refuse', () => refusalRules(family)]);
   if (!targets || !first) return parts;
   add('forwarded', key);
-  if (second) spread('spreads', 'choices', targets);
+  // A client must be remembered even while there is only one pod.
+  const isChoice = !!second || !!affinitySeconds;
+  if (isChoice) spread('spreads', 'choices', targets);
   else add('targets', key, [first.address, first.port]);
-  if (localTargets.length > 0 && (second || localTargets[1] || localTargets[0] !== first))
+  if (localTargets.length > 0 && (isChoice || localTargets[1] || localTargets[0] !== first))
     spread('local_spreads', 'local_choices', localTargets);
+  if (route && localTargets.length === 0) jump('local_spreads', ['not_here', () => NOT_HERE]);
   const local = new Set([...targets.filter((target) => target.local), ...localTargets]);
   if (!listener.hidesClients) for (const { address } of local) add('local_backends', [address]);
   else if (local.size > 0) add('masqueraded', key);
-  if (route) {
-    for (const { address } of local) add('hairpins', [address, address]);
-  } else if (first.via && !first.local) {
-    for (const set of ['hops', 'error_hops'] as const) add(set, [vip, port], [first.via]);
-  }
+  if (route) for (const { address } of local) add('hairpins', [address, address]);
   return parts;
 }
 
 export const redirectParts = ({ vip, port, to }: Redirect): Parts => ({
-  family: vip.family,
+  table: vip.family,
   elements: [element(vip.family, 'proxied', [vip, PROTOCOLS.TCP, port], [vip, to])],
   chains: [],
 });
 
 export const addressParts = (vip: Address, set: SetName): Parts => ({
-  family: vip.family,
+  table: vip.family,
   elements: [element(vip.family, set, [vip])],
   chains: [],
 });
@@ -109,10 +98,9 @@ const tunnelElements = (family: Family, peers: Address[]): SetElement[] => [
     .map((peer) => element(family, 'tunnel_peers', [peer])),
 ];
 
-/** Without `handsOver`, a holder translates packets for pods on other nodes itself. */
-export function linkParts(family: Family, host: HostFacts, handsOver: boolean): Parts {
-  const { links, entries = [], sharedLinks, peerMacs, tunnelPeers, resets } = host;
-  const always = [
+export function linkParts(family: Family, host: HostFacts): Parts {
+  const { links, entries = [], sharedLinks, outsideLinks = sharedLinks, peerMacs, tunnelPeers } = host;
+  const elements = [
     ...links.flatMap(({ index, ...link }) => [
       element(family, 'links', [index]),
       ...(entries.includes(index) ? entries : [index]).flatMap((out) =>
@@ -121,10 +109,14 @@ export function linkParts(family: Family, host: HostFacts, handsOver: boolean): 
     ]),
     ...(tunnelPeers ? tunnelElements(family, tunnelPeers) : []),
     ...sharedLinks.map((index) => element(family, 'shared_links', [index])),
+    ...outsideLinks.map((index) => element(family, 'outside_links', [index])),
     ...[...new Set(peerMacs)].map((mac) => element(family, 'peers', [mac])),
-    ...(resets ? [element(family, 'resets', [PROTOCOLS.TCP])] : []),
   ];
-  if (!handsOver) return { family, elements: always, chains: [] };
-  const handover = links.map(({ index }) => element(family, 'handover', [index], { jump: 'direct' }));
-  return { family, elements: [...always, ...handover], chains: [['direct', () => handoverRules(family)]] };
+  return { table: family, elements, chains: [] };
 }
+
+export const resetParts = (family: Family): Parts => ({
+  table: family,
+  elements: [element(family, 'resets', [PROTOCOLS.TCP], { jump: 'reset_unknown' })],
+  chains: [['reset_unknown', () => RESET]],
+});

@@ -11,11 +11,15 @@ import {
   isOneOf,
   masked,
   meta,
+  isNotIn,
+  packetMark,
   payload,
   type Rule,
   verdict,
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+import { PACKET_OTHERHOST } from '../../linux/packet-socket.ts';
+import { MARK } from '../marks.ts';
 
 export const IP = {
   IPv4: {
@@ -23,7 +27,6 @@ export const IP = {
     destination: payload('network', 16, Type.IPv4),
     firstDestination: ctOriginal(20, Type.IPv4),
     hopLimit: payload('network', 8, Type.byte),
-    hopLimitAt: 8,
     icmp: PROTOCOLS.ICMP,
     icmpType: payload('transport', 0, Type.icmpType),
     // Destination unreachable, time exceeded and parameter problem.
@@ -31,8 +34,9 @@ export const IP = {
     discovery: [],
     echo: 8,
     echoReply: 0,
-    // The protocol and the source port of the packet that an error quotes, after 8 bytes of ICMP. It has no IP options.
+    // The protocol, destination and source port of the packet that an error quotes, after 8 bytes of ICMP. It has no IP options.
     quotedProtocolAt: 17,
+    quotedDestinationAt: 24,
     quotedPortAt: 28,
   },
   IPv6: {
@@ -40,7 +44,6 @@ export const IP = {
     destination: payload('network', 24, Type.IPv6),
     firstDestination: ctOriginal(22, Type.IPv6),
     hopLimit: payload('network', 7, Type.byte),
-    hopLimitAt: 7,
     icmp: PROTOCOLS.ICMPv6,
     icmpType: payload('transport', 0, Type.icmpv6Type),
     // The same, and packet too big.
@@ -49,6 +52,7 @@ export const IP = {
     echo: 128,
     echoReply: 129,
     quotedProtocolAt: 14,
+    quotedDestinationAt: 32,
     quotedPortAt: 48,
   },
 };
@@ -62,6 +66,8 @@ export const TCP = { fin: 0x1, syn: 0x2, rst: 0x4, ack: 0x10 };
 export const tcpFlags = payload('transport', 13, Type.tcpFlags);
 export const isTcp = compare(protocol, '==', PROTOCOLS.TCP);
 export const isSyn = [...isTcp, ...compare(masked(tcpFlags, TCP.syn | TCP.ack), '==', TCP.syn)];
+export const isNoSyn = [...isTcp, ...compare(masked(tcpFlags, TCP.syn | TCP.ack), '!=', TCP.syn)];
+export const isUdp = compare(protocol, '==', PROTOCOLS.UDP);
 
 export const PORT_PROTOCOLS = [PROTOCOLS.TCP, PROTOCOLS.UDP, PROTOCOLS.SCTP];
 export const hasPorts = isOneOf(protocol, PORT_PROTOCOLS);
@@ -70,6 +76,11 @@ export const isFromLoopback = compare(inLink, '==', 1);
 export const isReply = compare(ct(1, Type.byte), '==', 1);
 export const isTranslated = hasFlag(ct(2, Type.word), 0x20);
 export const isInvalid = hasFlag(ct(0, Type.word), 0x1);
+export const isValid = compare(masked(ct(0, Type.word), 0x1), '==', 0);
+export const isTaken = hasFlag(packetMark, MARK.taken);
+export const isNotTaken = compare(masked(packetMark, MARK.taken), '==', 0);
+/** With br_netfilter, the frames that a bridge only passes along meet the rules too. */
+export const isForThisMac = compare(meta(19, Type.byte), '!=', PACKET_OTHERHOST);
 /** What `dup` sends is untracked. Like any untracked packet, it meets the guard of the node that receives it. */
 export const isNoCopy = compare(masked(ct(0, Type.word), 0x40), '==', 0);
 export const isForThisNode = compare(destinationKind, '==', 2);
@@ -77,6 +88,9 @@ export const isIcmp = (family: Family, types: number[]): Rule => [
   ...compare(protocol, '==', IP[family].icmp),
   ...isOneOf(IP[family].icmpType, types),
 ];
+
+/** The modulus that leaves a hash whole. */
+export const ANY_HASH = 2 ** 32 - 1;
 
 /** Where TCP has its ports, its sequence number and its acknowledgement. */
 export const SEGMENT_WORDS = [0, 4, 8];
@@ -87,7 +101,7 @@ export const segmentOf = (family: Family): Field[] => [
   ...SEGMENT_WORDS.map((at) => payload('transport', at, Type.long)),
 ];
 
-/** What is hashed to pick a node or a pod. With `affinity`, it is the same for all flows of a client. */
+/** What is hashed to pick a pod. With `affinity`, it is the same for all flows of a client. */
 export const clientOf = (family: Family, affinity: boolean): Field[] =>
   affinity ? [IP[family].source] : [IP[family].source, sourcePort];
 
@@ -99,8 +113,7 @@ export const quotedListenerOf = (family: Family): [address: Field, protocol: Fie
 ];
 
 export const isFromPeer = [...isEthernet, ...isIn([fromMac], 'peers')];
-
-export const mayTravel = (family: Family): Rule => compare(IP[family].hopLimit, '>', 1);
+export const isFromOutside = [...isEthernet, ...isNotIn([fromMac], 'peers')];
 
 export const [accept, drop, leave] = [verdict('accept'), verdict('drop'), verdict('return')];
 export const rule = (...parts: Rule[]): Rule => parts.flat();

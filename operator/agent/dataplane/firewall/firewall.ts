@@ -1,22 +1,29 @@
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
 import type { KernelGaps } from '../../../api/agent-report.ts';
 import { type Logger, messageOf } from '../../../lib/log.ts';
+import { readEarlierPins } from '../../../migrations/pins.ts';
 import type { GuardExpiry, Place } from '../guard.ts';
 import { probeKernel } from './kernel-gaps.ts';
 import { NETLINK_NETFILTER, NFPROTO } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { KernelTable, PartsRefused } from '../../linux/nftables/kernel-table.ts';
-import { deleteDynamic, readDynamic } from '../../linux/nftables/dynamic-sets.ts';
-import type { Bytes } from '../../linux/nftables/sets.ts';
+import { addDynamic, deleteDynamic, readDynamic } from '../../linux/nftables/dynamic-sets.ts';
+import type { Bytes, Element } from '../../linux/nftables/sets.ts';
 import { TableMonitor } from '../../linux/nftables/monitor.ts';
 import { readClosedChains, readCounters, readElements } from '../../linux/nftables/reader.ts';
 import type { Edits } from '../../linux/nftables/table.ts';
 import { macText } from '../../linux/neighbours.ts';
 import { egressProtocolsOf } from './egress-rules.ts';
-import { routeOfPin } from './pins.ts';
-import { arpSchema, ipSchema } from './ruleset.ts';
+import { routeOfClient } from './affinity-rules.ts';
+import { HandoverDemand } from './handover/demand.ts';
+import { named } from './handover/ingress-sets.ts';
+import { ingressSchema, senderSchema } from './handover/ingress-table.ts';
+import { routeOfPin } from './handover/pins.ts';
+import type { TableName } from './parts.ts';
+import { arpSchema, ipSchema, STATIC_TABLE } from './ruleset.ts';
 
-const KINDS = [...FAMILIES, 'ARP'] as const;
+/** In the order of a commit: a next hop comes before the rules that name it. */
+const KINDS = ['netdev', 'inet', ...FAMILIES, 'ARP'] as const;
 type Kind = (typeof KINDS)[number];
 
 export interface FirewallHooks {
@@ -29,12 +36,21 @@ export interface FirewallHooks {
 
 /** Keeps Berth's nftables tables. The guarded addresses are written on a path of their own, which waits for no other. */
 export class Firewall {
-  /** Why the kernel refuses a chain or an element, for each family. Tables must leave those out. */
-  readonly refused = { IPv4: new Map<string, string>(), IPv6: new Map<string, string>() };
+  /** Why the kernel refuses a chain or an element, for each table. Tables must leave those out. */
+  readonly refused: Record<TableName, Map<string, string>> = {
+    IPv4: new Map(),
+    IPv6: new Map(),
+    inet: new Map(),
+    netdev: new Map(),
+  };
+  readonly demand = new HandoverDemand();
+  /** A static agent hands nothing to other nodes, and so has no tables for that. */
+  readonly #handsOver: boolean;
   readonly #hooks: FirewallHooks;
   readonly #log: Logger;
   readonly #reader = new NetlinkSocket(NETLINK_NETFILTER);
-  readonly #pins = new NetlinkSocket(NETLINK_NETFILTER);
+  /** For the sets that rules fill. */
+  readonly #dynamic = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #tables: Record<Kind, KernelTable>;
   readonly #monitor: TableMonitor;
   /** Why the last write of a table failed. */
@@ -49,8 +65,12 @@ export class Firewall {
     const ip = (family: Family): KernelTable =>
       new KernelTable(ipSchema(family, name, guard.seconds), sockets, (left) => guard.expiry.set(family, left));
     const ARP = new KernelTable(arpSchema(name, guard.seconds), sockets);
-    this.#tables = { IPv4: ip('IPv4'), IPv6: ip('IPv6'), ARP };
-    this.#monitor = new TableMonitor(name, [sockets.timed.portId, sockets.contents.portId, this.#pins.portId]);
+    const [inet, netdev] = [ingressSchema(name, guard.seconds), senderSchema(name)].map(
+      (schema) => new KernelTable(schema, sockets),
+    );
+    this.#tables = { IPv4: ip('IPv4'), IPv6: ip('IPv6'), ARP, inet: inet!, netdev: netdev! };
+    this.#handsOver = name !== STATIC_TABLE;
+    this.#monitor = new TableMonitor(name, [sockets.timed.portId, sockets.contents.portId, this.#dynamic.portId]);
   }
 
   /** What the kernel was found to lack, and the tables that cannot be installed at present. */
@@ -59,7 +79,8 @@ export class Firewall {
     for (const [kind, why] of this.#failures) {
       if (this.#tables[kind].isInstalled) continue;
       if (kind === 'ARP') gaps.arpFilter = why;
-      else gaps.guard = { ...gaps.guard, [kind]: why };
+      // A failure of the other tables is no gap, as leaving direct forwarding would end connections.
+      else if (kind === 'IPv4' || kind === 'IPv6') gaps.guard = { ...gaps.guard, [kind]: why };
     }
     return gaps;
   }
@@ -71,21 +92,20 @@ export class Firewall {
 
   /** Whether some table in force is older than the last `commit`. */
   get isBehind(): boolean {
-    return FAMILIES.some((family) => this.#failures.has(family) && this.canGuard(family));
+    return [...this.#failures.keys()].some((kind) => kind !== 'ARP' && this.#tables[kind].isInstalled);
   }
 
   async probe(): Promise<void> {
-    const { IPv4, IPv6, ARP } = this.#tables;
-    this.#probed = await probeKernel(this.#reader, { IPv4: IPv4.schema, IPv6: IPv6.schema, ARP: ARP.schema });
+    this.#probed = await probeKernel(this.#reader, (kind) => this.#tables[kind].schema);
   }
 
   /** Gives the kernel another chance with all that it has refused. Returns whether there was any such thing. */
   async forgetRefusals(): Promise<boolean> {
     const [hadGaps, hadRefusals] = [
       Object.keys(this.#probed).length > 0,
-      FAMILIES.some((family) => this.refused[family].size > 0),
+      Object.values(this.refused).some(({ size }) => size > 0),
     ];
-    for (const family of FAMILIES) this.refused[family].clear();
+    for (const refusals of Object.values(this.refused)) refusals.clear();
     if (hadGaps) await this.probe();
     return hadGaps || hadRefusals;
   }
@@ -119,6 +139,7 @@ export class Firewall {
 
   /** Adds or removes one reason to guard an address. Returns whether it was the first or the last. */
   guard(address: Address, change: 1 | -1): boolean {
+    if (this.#handsOver) this.#tables.inet.timed.use(named(address.family, 'vips'), [address], change);
     return this.#tables[address.family].timed.use('vips', [address], change);
   }
 
@@ -160,9 +181,10 @@ export class Firewall {
   async commit(isInUse: (family: Family) => boolean): Promise<boolean> {
     let complete = true;
     for (const kind of KINDS) {
-      if (kind === 'ARP' ? this.#probed.arpFilter : this.#probed.guard?.[kind]) continue;
+      if (!this.#isPossible(kind)) continue;
+      const families = kind === 'inet' || kind === 'netdev' ? FAMILIES : [kind === 'ARP' ? 'IPv4' : kind];
       try {
-        await this.#tables[kind].commit(isInUse(kind === 'ARP' ? 'IPv4' : kind));
+        await this.#tables[kind].commit(families.some(isInUse));
         this.#failures.delete(kind);
       } catch (error) {
         this.#failures.set(kind, `nftables refuses the rules (${messageOf(error)})`);
@@ -196,14 +218,57 @@ export class Firewall {
 
   /** Forgets which node each UDP flow was sent to, unless its `pinRoute` is one of these. */
   async keepPins(family: Family, routes: Set<Bytes>): Promise<void> {
+    const [{ schema }, set] = [this.#tables.inet, named(family, 'pins')];
+    const stale = await readDynamic(this.#dynamic, schema, set, (pin) => !routes.has(routeOfPin(pin)));
+    await deleteDynamic(this.#dynamic, schema, set, stale);
+  }
+
+  /** Forgets each client's pod, unless `isKept` accepts its `clientRoute` and the pod's `endpointKey`. */
+  async keepClients(family: Family, isKept: (route: Bytes, pod: Bytes) => boolean): Promise<void> {
     const { schema } = this.#tables[family];
-    const stale = await readDynamic(this.#pins, schema, 'pins', (pin) => !routes.has(routeOfPin(pin)));
-    await deleteDynamic(this.#pins, schema, 'pins', stale);
+    const allPorts = await readDynamic(this.#dynamic, schema, 'client_ports', () => true);
+    const ports = new Map(allPorts.map(([key, port]) => [key, port]));
+    const isStale = ([key, pod]: Element): boolean =>
+      ports.has(key) && !isKept(routeOfClient(key), pod + ports.get(key));
+    const stale = await readDynamic(this.#dynamic, schema, 'client_pods', isStale);
+    for (const set of ['client_ports', 'client_pods']) await deleteDynamic(this.#dynamic, schema, set, stale);
+    if (this.#tables.inet.isInstalled)
+      await deleteDynamic(this.#dynamic, this.#tables.inet.schema, named(family, 'clients'), stale);
+  }
+
+  /** Tells the ingress that this node has these flows. */
+  async addFlows(flows: Element[]): Promise<void> {
+    if (this.#tables.inet.isInstalled) await addDynamic(this.#dynamic, this.#tables.inet.schema, 'flows', flows);
+  }
+
+  /** Tells the ingress that this node no longer has the flows with these keys. */
+  async forgetFlows(keys: Set<Bytes>): Promise<void> {
+    const { schema } = this.#tables.inet;
+    for (const set of keys.size > 0 ? ['flows', 'opening'] : [])
+      await deleteDynamic(
+        this.#dynamic,
+        schema,
+        set,
+        await readDynamic(this.#dynamic, schema, set, ([key]) => keys.has(key)),
+      );
+  }
+
+  /** `read` gives this node's flows whenever the ingress's table is written afresh. */
+  inheritFlows(read: () => Promise<Element[]>): void {
+    this.#tables.inet.inherit = async () => {
+      const sets: Record<string, Element[]> = { flows: await read() };
+      for (const family of FAMILIES)
+        sets[named(family, 'pins')] = await readEarlierPins(this.#reader, this.#tables[family].schema);
+      return sets;
+    };
   }
 
   /** The packets that each counter has seen since its table was written. */
   async counters(family: Family): Promise<[name: string, packets: number][]> {
-    return this.canGuard(family) ? readCounters(this.#reader, this.#tables[family].schema) : [];
+    if (!this.canGuard(family)) return [];
+    const atIngress = new Map(await readCounters(this.#reader, this.#tables.inet.schema));
+    const own = await readCounters(this.#reader, this.#tables[family].schema);
+    return [...own, ['passed_on', (this.#handsOver && atIngress.get(named(family, 'passed_on'))) || 0]];
   }
 
   /** kube-proxy has two chains for each Service, so they are read again only after some change. */
@@ -211,6 +276,11 @@ export class Firewall {
     const changes = this.#monitor.foreignChanges;
     if (this.#closed?.changes !== changes) this.#closed = { changes, chains: await readClosedChains(this.#reader) };
     return this.#closed.chains;
+  }
+
+  #isPossible(kind: Kind): boolean {
+    if (kind === 'inet' || kind === 'netdev') return this.#handsOver && !this.#probed.handover;
+    return !(kind === 'ARP' ? this.#probed.arpFilter : this.#probed.guard?.[kind]);
   }
 
   async #restore(kind: Kind): Promise<void> {

@@ -5,7 +5,6 @@ import {
   compare,
   hasFlag,
   isIn,
-  meta,
   notrack,
   overwritePorts,
   resetTcp,
@@ -13,14 +12,14 @@ import {
   verdict,
   verdictFrom,
 } from '../../linux/nftables/expressions.ts';
-import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
-import { PACKET_OTHERHOST } from '../../linux/packet-socket.ts';
+import { PROTOCOLS } from '../../linux/nftables/sets.ts';
 import type { Parts } from './parts.ts';
 import {
   accept,
   drop,
   inLink,
   IP,
+  isForThisMac,
   isForThisNode,
   isTcp,
   port,
@@ -33,9 +32,6 @@ import {
 import { element } from './table-sets.ts';
 
 const isVouchedFor = (family: Family): Rule => isIn([IP[family].destination, inLink], 'vouched');
-
-/** With br_netfilter, the frames that a bridge only passes along meet the rules too. */
-const isForThisMac = compare(meta(19, Type.byte), '!=', PACKET_OTHERHOST);
 
 /**
  * `entry` leads a heartbeat, or the answer to one, into `chain`, and `end` drops that answer before the host's firewall.
@@ -60,7 +56,7 @@ export function heartbeatRules(family: Family, from: number): { entry: Rule; cha
  * reset too, from its closed port. The swapped ports tell the two apart, and leave the checksum right.
  */
 export const heartbeatAnswerParts = (family: Family, from: number): Parts => ({
-  family,
+  table: family,
   elements: [element(family, 'heartbeat_answers', [PROTOCOLS.TCP], { jump: 'answer_heartbeat' })],
   chains: [
     [

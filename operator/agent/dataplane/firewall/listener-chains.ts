@@ -10,7 +10,20 @@ import {
   resetTcp,
   type Rule,
 } from '../../linux/nftables/expressions.ts';
-import { clientOf, drop, hasPorts, IP, isSyn, isTcp, leave, port, protocol, rule } from './fields.ts';
+import {
+  accept,
+  clientOf,
+  drop,
+  hasPorts,
+  IP,
+  isInvalid,
+  isTaken,
+  isTcp,
+  leave,
+  port,
+  protocol,
+  rule,
+} from './fields.ts';
 import { dropFor } from './ruleset.ts';
 
 /** Admits only these sources, which must not overlap. With `admitsSelf` also a holder, which connects from the VIP. */
@@ -32,10 +45,18 @@ export function spreadRules(family: Family, map: ChoiceMap, choices: number, aff
   return [rule(hasPorts, dnatBy(family, [destination, protocol, port, choice], map))];
 }
 
-/** For the new flows of a Service with no ready pod. A later TCP segment gets no reset, as its pod may be on another node. */
+/** For the new flows of a Service with no ready pod. */
 export const refusalRules = (family: Family): Rule[] => [
   count('no_backend'),
-  rule(isSyn, resetTcp),
-  rule(isTcp, drop),
+  rule(isTcp, resetTcp),
   rejectPort(family),
 ];
+
+/** For a direct Service with no ready pod here. The ingress takes its flows only until it has that news too. */
+export const NOT_HERE: Rule[] = [rule(isTaken, drop)];
+
+/**
+ * For a segment that no node has. A pod's kernel answers it with a reset, or goes on with a connection that was only
+ * forgotten. Where connection tracking picks up no connection in the middle, the node sends the reset.
+ */
+export const RESET: Rule[] = [count('resets'), rule(isInvalid, isTcp, resetTcp), accept];

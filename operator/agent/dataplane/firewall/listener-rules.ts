@@ -1,19 +1,14 @@
 import { FAMILIES, type Family } from '../../../api/values/address.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
-import type { Edits } from '../../linux/nftables/table.ts';
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
-import { type Parts, refusalOf } from './parts.ts';
-import { linkParts, listenerParts, redirectParts } from './elements.ts';
-import { TableParts } from './table-parts.ts';
-
-export interface Tables {
-  editsOf: (family: Family) => Edits;
-  /** Why the kernel refuses a chain or an element. */
-  refused: Record<Family, ReadonlyMap<string, string>>;
-}
+import { linkParts, listenerParts, redirectParts, resetParts } from './elements.ts';
+import { Handover } from './handover/handover.ts';
+import { handoverParts } from './handover/listener-parts.ts';
+import { KeyedParts } from './keyed-parts.ts';
+import { TableParts, type Tables } from './table-parts.ts';
 
 /** One port and protocol on one address. */
 interface Port {
@@ -28,22 +23,31 @@ const nameOf = ({ vip, protocol, port }: Listener): string => `${vip.text} . ${p
 /** Keeps every listener in the tables' edits, as any node may have to forward it. A change costs what it changes. */
 export class ListenerRules {
   /** The listeners that stay closed as the kernel refuses some part of them, each with the reason. */
-  readonly closed = new Map<string, string>();
+  readonly #closed = new Map<string, string>();
   readonly #refused: Tables['refused'];
-  readonly #tables: Record<Family, TableParts>;
+  readonly #tables: TableParts;
+  readonly #hostParts: KeyedParts;
+  readonly #handover: Handover;
   readonly #onChange: (now: Listener | undefined, before: Listener | undefined) => void;
   readonly #byClaim = new Map<string, Listener[]>();
   readonly #ports = new Map<string, Port>();
   readonly #families = new Counts<Family>();
-  readonly #links: Partial<Record<Family, { parts: Parts; host: HostFacts; handsOver: boolean }>> = {};
+  #finishedHost?: HostFacts;
   #redirects: Redirect[] = [];
   #host: HostFacts = { addresses: [], links: [], sharedLinks: [], peerMacs: [], resets: false };
 
   /** `onChange` hears of each listener that comes into force or goes out of it. */
   constructor(tables: Tables, onChange: (now: Listener | undefined, before: Listener | undefined) => void) {
     this.#refused = tables.refused;
-    this.#tables = { IPv4: new TableParts(tables.editsOf('IPv4')), IPv6: new TableParts(tables.editsOf('IPv6')) };
+    this.#tables = new TableParts(tables);
+    this.#hostParts = new KeyedParts(tables);
+    this.#handover = new Handover(tables);
     this.#onChange = onChange;
+  }
+
+  /** What is left out as the kernel refuses it, each with the reason. */
+  get closed(): [name: string, why: string][] {
+    return [...this.#closed, ...this.#hostParts.closed, ...this.#handover.parts.closed];
   }
 
   isInUse(family: Family): boolean {
@@ -70,8 +74,8 @@ export class ListenerRules {
 
   setRedirects(redirects: Redirect[]): void {
     if (same(redirects, this.#redirects)) return;
-    for (const each of this.#redirects) this.#tables[each.vip.family].replace(redirectParts(each), undefined);
-    for (const each of redirects) this.#tables[each.vip.family].replace(undefined, redirectParts(each));
+    for (const each of this.#redirects) this.#tables.replace(redirectParts(each), undefined);
+    for (const each of redirects) this.#tables.replace(undefined, redirectParts(each));
     this.#redirects = redirects;
   }
 
@@ -81,30 +85,32 @@ export class ListenerRules {
     if (this.#host.addresses === own) return;
     // Whether source ranges admit the node itself depends on its addresses.
     for (const { inForce } of this.#ports.values()) {
-      if (inForce?.admits)
-        this.#tables[inForce.vip.family].replace(listenerParts(inForce, own), listenerParts(inForce, host.addresses));
+      if (inForce?.admits) this.#tables.replace(listenerParts(inForce, own), listenerParts(inForce, host.addresses));
     }
   }
 
   /** Call it when the kernel's refusals have changed. It goes through every listener. */
   reconsider(): void {
     for (const name of this.#ports.keys()) this.#choose(name);
+    for (const parts of [this.#hostParts, this.#handover.parts]) parts.reconsider();
   }
 
   /** Call it last before each commit. */
-  finish(canHandOver: (family: Family) => boolean): void {
+  finish(hasDup: boolean): void {
+    const host = this.#host;
+    this.#handover.finish(host, hasDup);
+    if (host === this.#finishedHost) return;
+    this.#finishedHost = host;
     for (const family of FAMILIES) {
-      const [table, before, host] = [this.#tables[family], this.#links[family], this.#host];
-      const handsOver = table.hasHops && canHandOver(family) && !this.#refused[family].has('direct');
-      if (before?.host === host && before.handsOver === handsOver) continue;
-      this.#links[family] = { parts: linkParts(family, host, handsOver), host, handsOver };
-      table.replace(before?.parts, this.#links[family].parts);
+      this.#hostParts.set(`the ${family} links`, linkParts(family, host));
+      this.#hostParts.set(`the ${family} resets`, host.resets ? resetParts(family) : undefined);
     }
   }
 
   #refusalOf(listener: Listener): string | undefined {
-    const refused = this.#refused[listener.vip.family];
-    return refused.size === 0 ? undefined : refusalOf(listenerParts(listener, this.#host.addresses), refused);
+    if (this.#refused[listener.vip.family].size + this.#refused.inet.size === 0) return undefined;
+    const all = [listenerParts(listener, this.#host.addresses), handoverParts(listener)];
+    return all.map((parts) => parts && this.#tables.refusalOf(parts)).find(Boolean);
   }
 
   #choose(name: string): void {
@@ -113,13 +119,14 @@ export class ListenerRules {
     const accepted = port.listeners.filter((_, index) => !refusals[index]);
     const [before, now] = [port.inForce, accepted.find(({ unconfirmed }) => !unconfirmed) ?? accepted[0]];
     const refusal = refusals.find(Boolean);
-    if (refusal) this.closed.set(name, refusal);
-    else this.closed.delete(name);
+    if (refusal) this.#closed.set(name, refusal);
+    else this.#closed.delete(name);
     if (port.listeners.length === 0) this.#ports.delete(name);
     if (now === before) return;
     port.inForce = now;
     const [old, fresh] = [before, now].map((each) => each && listenerParts(each, this.#host.addresses));
-    this.#tables[(now ?? before)!.vip.family].replace(old, fresh);
+    this.#tables.replace(old, fresh);
+    this.#tables.replace(before && handoverParts(before), now && handoverParts(now));
     this.#onChange(now, before);
   }
 }

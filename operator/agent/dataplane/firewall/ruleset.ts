@@ -34,24 +34,25 @@ import {
   isIcmp,
   isNoCopy,
   isReply,
-  isTcp,
+  isNoSyn,
+  isTaken,
   isTranslated,
   leave,
   outLink,
   port,
   PORT_PROTOCOLS,
   protocol,
-  quotedListenerOf,
   rule,
   segmentOf,
   toMac,
 } from './fields.ts';
 import { PACED_SET } from './arp-pacing.ts';
+import { DETOUR, hasHopMark } from './handover/hop-marks.ts';
 import { heartbeatRules } from './heartbeat-rules.ts';
 import { tunnelRules } from './tunnel-rules.ts';
 import { flowSetsOf, SETS } from './table-sets.ts';
 
-const STATIC_TABLE = 'berth_static';
+export const STATIC_TABLE = 'berth_static';
 export const tableNameOf = ({ isStatic }: { isStatic?: boolean }): string => (isStatic ? STATIC_TABLE : 'berth');
 
 const HOOKS = { prerouting: 0, input: 1, forward: 2, output: 3, postrouting: 4 };
@@ -65,8 +66,11 @@ const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): H
 export const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
 export const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
 
+/** The bits that say whether a listener is declared. */
+const DECLARED = MARK.all & ~MARK.taken;
+
 /** Each counts something for a metric of its own. */
-const COUNTERS = ['connections', 'passed_on', 'resets'] as const;
+const COUNTERS = ['connections', 'resets'] as const;
 
 /** But for heartbeats, the tunnel's own packets and egress, no rule acts on an address that is not in `vips`. */
 function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
@@ -83,28 +87,22 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const firstListener = [firstDestination, protocol, ctOriginal(12, Type.port)];
   const masqueradeIfIn = (set: string): Rule[] =>
     PORT_PROTOCOLS.map((each) => rule(compare(protocol, '==', each), isIn(firstListener, set), masquerade));
-  const isFromPod = rule(isEthernet, isNotIn([inLink], 'shared_links'), isNotIn([source, destination], 'hairpins'));
+  const isFromPod = rule(isEthernet, isNotIn([inLink], 'outside_links'), isNotIn([source, destination], 'hairpins'));
   const isStaticVip = isIn([destination], 'static_vips');
-  const markDeclared = rule(isStaticVip, isIn(listener, 'listeners'), markPacket(MARK.all, MARK.declared));
+  const markDeclared = rule(isStaticVip, isIn(listener, 'listeners'), markPacket(DECLARED, MARK.declared));
   const mayLeave = isIn([protocol], 'egress_protocols');
   return {
     // Source ranges come before connection tracking, so that they hold for every packet of an open flow too.
     admit: {
       rules: [
         verdictFrom(listener, 'sources'),
+        rule(hasHopMark, verdictFrom([masked(packetMark, ~DETOUR)], 'detours')),
+        rule(hasHopMark, drop),
         verdictFrom([inLink], 'learning_links'),
-        verdictFrom([inLink], 'handover'),
-        verdictFrom([destination], 'egress_replies'),
         markDeclared,
       ],
     },
-    route: {
-      rules: [
-        verdictFrom(listener, 'routes'),
-        rule(isIcmp(family, errors), verdictFrom(quotedListenerOf(family), 'error_routes')),
-      ],
-    },
-    // No node has this connection. Once let through, the packet reaches some pod, whose kernel answers with a reset.
+    // No node has this connection. `resets` lets a segment through once it has come twice.
     not_found: {
       rules: [
         rule(
@@ -112,30 +110,15 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
           remember('add', 'newly_unknown', segment),
           remember('add', 'unknown', segment),
         ),
-        rule(
-          isIn([protocol], 'resets'),
-          isIn(segment, 'unknown'),
-          isNotIn(segment, 'newly_unknown'),
-          count('resets'),
-          accept,
-        ),
+        rule(isIn(segment, 'unknown'), isNotIn(segment, 'newly_unknown'), verdictFrom([protocol], 'resets')),
         drop,
-      ],
-    },
-    // A packet that is in a chain at the moment of a commit finds the commit's new chains empty, and so can pass `admit`
-    // or `route` unchecked. No commit catches a packet twice, so each new flow is checked again before it is translated.
-    recheck: {
-      rules: [
-        verdictFrom(listener, 'sources'),
-        rule(isTcp, isIn(segment, 'unknown'), leave),
-        rule(isIn([inLink], 'links'), verdictFrom(listener, 'routes')),
       ],
     },
     guard: {
       rules: [
         verdictFrom([inLink], 'request_links'),
         rule(isIn(listener, 'listeners'), accept),
-        rule(isStatic ? compare(masked(packetMark, MARK.all), '==', MARK.declared) : isStaticVip, accept),
+        rule(isStatic ? compare(masked(packetMark, DECLARED), '==', MARK.declared) : isStaticVip, accept),
         // The node's own connections pass here twice, the second time with HAProxy's port.
         rule(isFromLoopback, isTranslated, accept),
         rule(isReply, accept),
@@ -186,11 +169,10 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       rule(isNoCopy, toVip, verdictFrom(listener, 'sources')),
       rule(toVip, markDeclared),
     ),
-    // A flow that this node has translated stays here. One that it merely tracked while its rules were missing does not.
-    route_in: entry(
+    unknown_in: entry(
       hook('filter', 'prerouting', -190),
       rule(isTranslated, accept),
-      rule(toVip, isIn([inLink], 'links'), verdict({ jump: 'route' })),
+      rule(isTaken, isNoSyn, toVip, isIn(listener, 'routed'), verdict({ jump: 'not_found' })),
     ),
     guard_in: entry(hook('filter', 'prerouting', -150), jumpTo('guard')),
     // Its type has the kernel route a packet again if its mark has changed.
@@ -200,11 +182,18 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       verdictFrom([protocol], 'replies'),
       rule(isNoCopy, jumpTo('guard')),
     ),
-    translate_in: entry(hook('nat', 'prerouting', -110), jumpTo('recheck'), jumpTo('translate')),
+    // A packet that is in a chain at the moment of a commit finds the commit's new chains empty, and so can pass `admit`
+    // unchecked. No commit catches a packet twice, so each new flow is checked again before it is translated.
+    translate_in: entry(
+      hook('nat', 'prerouting', -110),
+      rule(toVip, verdictFrom(listener, 'sources')),
+      jumpTo('translate'),
+    ),
     translate_out: entry(hook('nat', 'output', -110), jumpTo('translate')),
     // After every translation of the destination.
     second_link: entry(
       hook('filter', 'prerouting', -90),
+      ...(isStatic ? [] : [rule(isTaken, isIn([firstDestination], 'vips'), markPacket(MARK.taken, 0))]),
       verdictFrom([protocol], 'replies'),
       rule(mayLeave, verdictFrom([source], 'egress_links')),
     ),

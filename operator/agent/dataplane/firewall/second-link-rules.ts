@@ -68,7 +68,7 @@ export function secondLinkParts(family: Family, links: SecondLink[]): Parts {
   const marks = links.map(({ number }) => markOfLink(number));
   const replies: NamedChain = [`reply_${digestOf(marks.join())}`, () => replyRules(family, marks)];
   const parts: Parts = {
-    family,
+    table: family,
     chains: [replies],
     elements: [...PORT_PROTOCOLS, IP[family].icmp].map((each) =>
       element(family, 'replies', [each], { jump: replies[0] }),

@@ -1,34 +1,28 @@
 import { Counts } from '../../../lib/counts.ts';
 import { type Edits, elementId } from '../../linux/nftables/table.ts';
-import type { Parts } from './parts.ts';
-import type { SetElement, SetName } from './table-sets.ts';
+import type { HandoverDemand } from './handover/demand.ts';
+import type { Parts, TableName } from './parts.ts';
+import type { SetElement } from './table-sets.ts';
 
-/** The sets in which several listeners may need the same key. */
-const SHARED: SetName[] = [
-  'local_backends',
-  'hairpins',
-  'hops',
-  'error_hops',
-  'egress_pods',
-  'egress_links',
-  'egress_marked',
-];
+/** The sets in which several parts may need the same key. */
+const SHARED = ['local_backends', 'hairpins', 'egress_pods', 'egress_links', 'egress_marked'];
 
-/** Puts parts into one table and takes them out again. What several parts share stays until the last has gone. */
+export interface Tables {
+  editsOf: (table: TableName) => Edits;
+  /** Why the kernel refuses a chain or an element. */
+  refused: Record<TableName, ReadonlyMap<string, string>>;
+  demand?: HandoverDemand;
+}
+
+/** Puts parts into the tables and takes them out again. What several parts share stays until the last has gone. */
 export class TableParts {
-  readonly #edits: Edits;
+  readonly #tables: Tables;
   readonly #chains = new Counts<string>();
-  /** By `elementId`, the values that are asked for. The first is in force. */
+  /** By table and `elementId`, the values that are asked for. The first is in force. */
   readonly #shared = new Map<string, Counts<string>>();
-  #hops = 0;
 
-  constructor(edits: Edits) {
-    this.#edits = edits;
-  }
-
-  /** Whether some listener leads to a pod on another node. */
-  get hasHops(): boolean {
-    return this.#hops > 0;
+  constructor(tables: Tables) {
+    this.#tables = tables;
   }
 
   replace(before: Parts | undefined, now: Parts | undefined): void {
@@ -36,19 +30,29 @@ export class TableParts {
     if (now) this.#use(now, 1);
   }
 
-  #use({ elements, chains }: Parts, change: 1 | -1): void {
+  /** Why the kernel refuses some of these parts, if it does. */
+  refusalOf({ table, chains, elements }: Parts): string | undefined {
+    const refused = this.#tables.refused[table];
+    if (refused.size === 0) return undefined;
+    const ids = [...chains.map(([name]) => name), ...elements.map(([set, key]) => elementId(set, key))];
+    return ids.map((id) => refused.get(id)).find(Boolean);
+  }
+
+  #use(parts: Parts, change: 1 | -1): void {
+    const { table, elements, chains } = parts;
+    const edits = this.#tables.editsOf(table);
+    this.#tables.demand?.note(parts, change);
     for (const [name, rules] of chains)
-      if (this.#chains.add(name, change)) this.#edits.chains.set(name, change > 0 ? rules : undefined);
+      if (this.#chains.add(`${table} ${name}`, change)) edits.chains.set(name, change > 0 ? rules : undefined);
     for (const each of elements) {
       const [set, key, value] = each;
-      if (set === 'hops') this.#hops += change;
-      if (SHARED.includes(set)) this.#edits.setElement(set, key, this.#share(each, change));
-      else this.#edits.setElement(set, key, change > 0 ? value : undefined);
+      if (SHARED.includes(set)) edits.setElement(set, key, this.#share(table, each, change));
+      else edits.setElement(set, key, change > 0 ? value : undefined);
     }
   }
 
-  #share([set, key, value]: SetElement, change: 1 | -1): string | undefined {
-    const id = elementId(set, key);
+  #share(table: TableName, [set, key, value]: SetElement, change: 1 | -1): string | undefined {
+    const id = `${table} ${elementId(set, key)}`;
     const values = this.#shared.get(id) ?? new Counts<string>();
     values.add(value, change);
     if (values.size > 0) this.#shared.set(id, values);

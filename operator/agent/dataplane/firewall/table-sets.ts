@@ -3,8 +3,8 @@ import type { Family } from '../../../api/values/address.ts';
 import { type Element, elementOf, type SetType, Type, type Value, type Verdict } from '../../linux/nftables/sets.ts';
 import type { Schema } from '../../linux/nftables/table.ts';
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
-import { IP, SEGMENT_WORDS, segmentOf } from './fields.ts';
-import { pinsOf } from './pins.ts';
+import { clientsOf } from './affinity-rules.ts';
+import { SEGMENT_WORDS, segmentOf } from './fields.ts';
 
 /**
  * A connection is reset once no node has taken the same segment of it twice, a second apart. Nodes that disagree are done
@@ -17,7 +17,6 @@ const LAST_HOPS = { timeoutSeconds: 10, dynamicSize: 1024 };
 
 const setsOf = (family: Family) => {
   const address = Type[family];
-  const { quotedProtocolAt, quotedPortAt } = IP[family];
   const listener = [address, Type.protocol, Type.port];
   // One map for all listeners: the kernel finds a set by going through all of them, so a map each would be quadratic.
   const choices = {
@@ -33,35 +32,21 @@ const setsOf = (family: Family) => {
     spreads: { key: listener, value: 'verdict' },
     choices,
     proxied: { key: listener, value: [address, Type.port] },
-    hops: { key: [address, Type.port], value: [address] },
-    // The same again, as nft gives the port that an ICMP error quotes a type of its own.
-    error_hops: {
-      key: [address, Type.short],
-      value: [address],
-      description: typeOf([Like[family], Like.bytesAt('transport', quotedPortAt, 2)], [Like[family]]),
-    },
-    routes: { key: listener, value: 'verdict' },
-    error_routes: {
-      key: [address, Type.byte, Type.short],
-      value: 'verdict',
-      description: typeOf(
-        [Like[family], Like.bytesAt('transport', quotedProtocolAt, 1), Like.bytesAt('transport', quotedPortAt, 2)],
-        [Like.verdict],
-      ),
-    },
+    detours: { key: [Type.mark], value: 'verdict' },
     routed: { key: listener },
     local_spreads: { key: listener, value: 'verdict' },
     local_choices: choices,
     // It is empty while some node has just been evicted or has just returned.
-    resets: { key: [Type.protocol] },
+    resets: { key: [Type.protocol], value: 'verdict' },
     local_backends: { key: [address] },
     // The listeners that hide their clients even from a local backend, which another listener may show them to.
     masqueraded: { key: listener },
     hairpins: { key: [address, address] },
     links: { key: [Type.link] },
     shared_links: { key: [Type.link] },
+    // The links that lead to no pod of this node.
+    outside_links: { key: [Type.link] },
     bounces: { key: [Type.link, Type.link, Type.mac] },
-    handover: { key: [Type.link], value: 'verdict' },
     peers: { key: [Type.mac] },
     // Those whose packets a router brings, and that are on no interface.
     bgp_vips: { key: [address] },
@@ -80,7 +65,6 @@ const setsOf = (family: Family) => {
     egress_pods: { key: [address], value: 'verdict' },
     egress_links: { key: [address], value: 'verdict' },
     egress_marked: { key: [address] },
-    egress_replies: { key: [address], value: 'verdict' },
   } satisfies Record<string, SetType>;
 };
 
@@ -90,7 +74,8 @@ export function flowSetsOf(family: Family): Schema['sets'] {
   const description = typeOf([Like[family], ...SEGMENT_WORDS.map((at) => Like.bytesAt('transport', at, 4))]);
   const { young, seen, dynamicSize } = UNKNOWN;
   return {
-    pins: pinsOf(family),
+    client_pods: clientsOf(family, family),
+    client_ports: clientsOf(family, 'port'),
     last_hops: { key: [Type.link, Type.mac], ...LAST_HOPS },
     unknown: { key, description, timeoutSeconds: seen, dynamicSize },
     newly_unknown: { key, description, timeoutSeconds: young, dynamicSize },
@@ -98,7 +83,7 @@ export function flowSetsOf(family: Family): Schema['sets'] {
 }
 
 export type SetName = keyof ReturnType<typeof setsOf>;
-export type SetElement = [set: SetName, ...Element];
+export type SetElement = [set: string, ...Element];
 
 export const SETS = { IPv4: setsOf('IPv4'), IPv6: setsOf('IPv6') };
 

@@ -1,4 +1,4 @@
-/** Reads and deletes the elements that rules have put into a set. */
+/** Reads, adds and deletes the elements of a set that rules fill. */
 import { attributesOf } from '../netlink.ts';
 import type { NetlinkSocket } from '../netlink-socket.ts';
 import { type Change, changeElements, transact } from './messages.ts';
@@ -8,8 +8,9 @@ import type { Schema } from './table.ts';
 
 /** With its refusals, this many fit a socket's buffers. */
 const BATCH = 200;
+const ADDED_AT_ONCE = 2000;
 
-/** The elements that `pick` wants. There are none if the set is absent. */
+/** The elements that `pick` wants, each with the time that it has left. There are none if the set is absent. */
 export function readDynamic(
   socket: NetlinkSocket,
   schema: Schema,
@@ -18,10 +19,25 @@ export function readDynamic(
 ): Promise<Element[]> {
   const bytesOf = (data: Buffer | undefined): string => attributesOf(data)[1]?.toString('latin1') ?? '';
   return readPages(socket, schema, set, (entry): Element[] => {
-    const [, key, value] = attributesOf(entry);
-    const element: Element = [bytesOf(key), bytesOf(value)];
+    const [, key, value, , , left] = attributesOf(entry);
+    const element: Element = [bytesOf(key), bytesOf(value), left && Math.max(1, Number(left.readBigUInt64BE()))];
     return pick(element) ? [element] : [];
   });
+}
+
+/** A set that is full takes no more of them. */
+export async function addDynamic(
+  socket: NetlinkSocket,
+  schema: Schema,
+  set: string,
+  elements: Element[],
+): Promise<void> {
+  for (let start = 0; start < elements.length; start += ADDED_AT_ONCE) {
+    const added = elements.slice(start, start + ADDED_AT_ONCE);
+    const [refusal] = await transact(socket, [...changeElements(schema, [{ set, removed: [], added }])]);
+    if (refusal?.[1].code === 'ENFILE') return;
+    if (refusal) throw refusal[1];
+  }
 }
 
 export async function deleteDynamic(

@@ -1,12 +1,13 @@
 /** The parts of nftables rules, as the kernel's expressions. The attributes are those of linux/netfilter/nf_tables.h. */
 import { type Address, addressOf, type Family, hostLength } from '../../../api/values/address.ts';
 import type { Interval } from '../../../lib/intervals.ts';
-import { aligned, attribute, nested, NFPROTO, numeric, words } from '../netlink.ts';
+import { aligned, attribute, nested, NFPROTO, numeric } from '../netlink.ts';
 import {
   type DataType,
   type Element,
   elementOf,
   lengthOf,
+  quad,
   RANGE_END,
   type SetType,
   Type,
@@ -26,6 +27,8 @@ export interface Expression {
   attributes: Buffer[];
   /** For a lookup. It gets its name when the rule is written. */
   literal?: Literal;
+  /** In a table of both families, `nft` can print it only after a test of the family. */
+  usesIpHeader?: boolean;
 }
 
 /** A test, an action, or a whole rule. */
@@ -52,8 +55,19 @@ const field = (type: DataType, name: string, ...attributes: Buffer[]): Field => 
   load: (register) => [expression(name, numeric(1, register), ...attributes)],
 });
 
-export const payload = (header: keyof typeof HEADERS, offset: number, type: DataType): Field =>
-  field(type, 'payload', numeric(2, HEADERS[header]), numeric(3, offset), numeric(4, type.bytes));
+export function payload(header: keyof typeof HEADERS, offset: number, type: DataType): Field {
+  const bare = field(type, 'payload', numeric(2, HEADERS[header]), numeric(3, offset), numeric(4, type.bytes));
+  return {
+    type,
+    load: (register) => bare.load(register).map((each) => ({ ...each, usesIpHeader: header === 'network' })),
+  };
+}
+
+const IPPROTO_FRAGMENT = 44;
+
+/** A field of the header that only a fragment of IPv6 has. */
+export const inFragmentHeader = (offset: number, type: DataType): Field =>
+  field(type, 'exthdr', attribute(2, Buffer.of(IPPROTO_FRAGMENT)), numeric(3, offset), numeric(4, type.bytes));
 
 export const meta = (key: number, type: DataType): Field => field(type, 'meta', numeric(2, key));
 
@@ -63,8 +77,8 @@ export const ct = (key: number, type: DataType): Field => field(type, 'ct', nume
 export const ctOriginal = (key: number, type: DataType): Field =>
   field(type, 'ct', numeric(2, key), attribute(3, Buffer.of(0)));
 
-export const constant = (address: Address): Field =>
-  field(Type[address.family], 'immediate', data(2, bytesOf(Type[address.family], address)));
+export const literal = (type: DataType, value: Value): Field => field(type, 'immediate', data(2, bytesOf(type, value)));
+export const constant = (address: Address): Field => literal(Type[address.family], address);
 
 /** The router that a packet is about to be sent to, or its destination if that is on the link. */
 export const nextHopOf = (family: Family): Field => field(Type[family], 'rt', numeric(2, family === 'IPv4' ? 1 : 2));
@@ -109,14 +123,32 @@ export function masked({ type, load: into }: Field, bits: number, flipped = 0): 
   };
 }
 
+/** A field in the machine's byte order, turned into the network's, as the kernel compares sizes byte by byte. */
+export const sortable = ({ load: into }: Field): Field => ({
+  type: Type.long,
+  load: (register) => [
+    ...into(register),
+    expression('byteorder', ...[register, register, 1, 4, 4].map((value, index) => numeric(index + 1, value))),
+  ],
+});
+
 export const hasFlag = (subject: Field, flag: number): Rule => compare(masked(subject, flag), '!=', 0);
 
-function lookup(fields: Field[], set: string | Literal, ...attributes: Buffer[]): Rule {
-  const bare = expression('lookup', numeric(2, FIRST), ...attributes);
+function lookupAt(register: number, fields: Field[], set: string | Literal, ...attributes: Buffer[]): Rule {
+  const bare = expression('lookup', numeric(2, register), ...attributes);
   if (typeof set === 'string') bare.attributes.push(attribute(1, set));
   else bare.literal = set;
-  return [...load(fields), bare];
+  return [...load(fields, register), bare];
 }
+
+const lookup = (fields: Field[], set: string | Literal, ...attributes: Buffer[]): Rule =>
+  lookupAt(FIRST, fields, set, ...attributes);
+
+/** What a map has for the fields. The rule ends here if it has nothing. */
+export const valueIn = (fields: Field[], map: string | Literal, type: DataType): Field => ({
+  type,
+  load: (register) => lookupAt(register, fields, map, numeric(3, register)),
+});
 
 export const isIn = (fields: Field[], set: string | Literal): Rule => lookup(fields, set);
 export const isNotIn = (fields: Field[], set: string | Literal): Rule => lookup(fields, set, numeric(5, 1));
@@ -127,7 +159,6 @@ function literalOf({ type: key }: Field, values: number[]): Literal {
 }
 
 export const isOneOf = (subject: Field, values: number[]): Rule => isIn([subject], literalOf(subject, values));
-export const isNoneOf = (subject: Field, values: number[]): Rule => isNotIn([subject], literalOf(subject, values));
 
 /** The ranges must not overlap. */
 export function rangesOf(family: Family, ranges: Interval[]): Literal {
@@ -139,6 +170,15 @@ export function rangesOf(family: Family, ranges: Interval[]): Literal {
   return { type: { key: [Type[family]], interval: true }, elements };
 }
 
+/** Maps ranges of marks to other marks. They must be in order. Look a mark up in it as `sortable`. */
+export function markRanges(ranges: { first: number; last: number; mark: number }[]): Literal {
+  const elements = ranges.flatMap(({ first, last, mark }, index): Element[] => {
+    const start: Element = [Type.long.encode(first), Type.mark.encode(mark)];
+    return ranges[index + 1]?.first === last + 1 ? [start] : [start, [Type.long.encode(last + 1), RANGE_END]];
+  });
+  return { type: { key: [Type.mark], value: [Type.mark], interval: true }, elements };
+}
+
 /** Takes the verdict that a map has for the fields. */
 export const verdictFrom = (fields: Field[], map: string): Rule => lookup(fields, map, numeric(3, VERDICT));
 
@@ -148,11 +188,26 @@ export const verdict = (value: Verdict): Rule => [
 
 export const count = (counter: string): Rule => [expression('objref', numeric(1, 1), attribute(2, counter))];
 
-/** Sets a byte of the IP header. It leaves the checksum wrong, which `dup` computes anew for its copy. */
-export const overwrite = (offset: number, value: number): Rule => [
-  expression('immediate', numeric(1, FIRST), data(2, Buffer.of(value))),
-  expression('payload', numeric(5, FIRST), numeric(2, HEADERS.network), numeric(3, offset), numeric(4, 1)),
-];
+const IPV4_CHECKSUM_AT = 10;
+
+/** Sets the TTL of IPv4, or the hop limit of IPv6. */
+export function setHopLimit(family: Family, value: number): Rule {
+  const write = (offset: number, length: number, ...checksum: Buffer[]): Expression => ({
+    ...expression(
+      'payload',
+      numeric(5, FIRST),
+      numeric(2, HEADERS.network),
+      numeric(3, offset),
+      numeric(4, length),
+      ...checksum,
+    ),
+    usesIpHeader: true,
+  });
+  if (family === 'IPv6') return [expression('immediate', numeric(1, FIRST), data(2, Buffer.of(value))), write(7, 1)];
+  // The kernel adjusts the checksum only for whole pairs of bytes, so the protocol is written along.
+  const withProtocol = masked(payload('network', 8, Type.short), 0xff, value << 8);
+  return [...load([withProtocol]), write(8, 2, numeric(6, 1), numeric(7, IPV4_CHECKSUM_AT))];
+}
 
 /** Sets both ports of a packet, and leaves its checksum as it is. */
 export const overwritePorts = (source: number, destination: number): Rule => [
@@ -162,7 +217,6 @@ export const overwritePorts = (source: number, destination: number): Rule => [
 
 /** Matches the packets beyond that many a second, with a burst of as many. */
 export function isOverRate(perSecond: number): Rule {
-  const quad = (type: number, value: number): Buffer => attribute(type, words(0, value).swap32());
   return [expression('limit', quad(1, perSecond), quad(2, 1), numeric(3, perSecond), numeric(4, 0), numeric(5, 1))];
 }
 
@@ -180,13 +234,12 @@ export const clampMss = (bytes: number): Rule => [
   expression('exthdr', numeric(7, FIRST), attribute(2, Buffer.of(2)), numeric(3, 2), numeric(4, 2), numeric(6, 1)),
 ];
 
-export const [packetMark, flowMark] = [meta(3, Type.word), ct(3, Type.word)];
+export const [packetMark, flowMark] = [meta(3, Type.mark), ct(3, Type.word)];
+
+export const setMark = (value: Field): Rule => [...load([value]), expression('meta', numeric(2, 3), numeric(3, FIRST))];
 
 /** Gives the bits of `mask` this value in the packet's mark, and leaves the others alone. */
-export const markPacket = (mask: number, value: number): Rule => [
-  ...load([masked(packetMark, ~mask, value)]),
-  expression('meta', numeric(2, 3), numeric(3, FIRST)),
-];
+export const markPacket = (mask: number, value: number): Rule => setMark(masked(packetMark, ~mask, value));
 
 /** The same in the connection's mark. */
 export const markFlow = (mask: number, value: number): Rule => [
@@ -234,21 +287,44 @@ export const dnatAddressBy = (family: Family, fields: Field[], map: string): Rul
   expression('nat', numeric(1, 1), numeric(2, NFPROTO[family]), numeric(3, FIRST)),
 ];
 
-/** Sends a copy of the packet to the next hop that a map has for the fields. */
-export const dupBy = (fields: Field[], map: string | Literal): Rule => [
-  ...lookup(fields, map, numeric(3, FIRST)),
-  expression('dup', numeric(1, FIRST)),
+/** The same with one map for the address and another for the port. */
+export const dnatByPair = (family: Family, fields: Field[], addresses: string, ports: string): Rule => [
+  ...load([valueIn(fields, addresses, Type[family]), valueIn(fields, ports, Type.port)]),
+  expression(
+    'nat',
+    numeric(1, 1),
+    numeric(2, NFPROTO[family]),
+    numeric(3, FIRST),
+    numeric(5, FIRST + Type[family].bytes / 4),
+  ),
 ];
 
+/** Sends a copy of the packet to a next hop, by the routing tables. */
 export const dupTo = (address: Address): Rule => [...load([constant(address)]), expression('dup', numeric(1, FIRST))];
+
+/** Sends the packet itself to a neighbour on a link, with its hop limit one lower. Only a `netdev` table can. */
+export const fwdTo = (address: Address, link: number): Rule => [
+  ...load([literal(Type.link, link), constant(address)]),
+  expression('fwd', numeric(1, FIRST), numeric(2, FIRST + 1), numeric(3, NFPROTO[address.family])),
+];
+
+const DYNSET_OPERATIONS = { add: 0, update: 1, delete: 2 };
 
 /**
  * Puts the fields into a dynamic set, or with a `value` into a map. An element that is there keeps its value, and only
  * `update` restarts its timeout. The rule ends here if the set is full.
  */
-export function remember(how: 'add' | 'update', set: string, key: Field[], value?: Field): Rule {
+export function remember(
+  how: keyof typeof DYNSET_OPERATIONS,
+  set: string,
+  key: Field[],
+  { value, seconds }: { value?: Field; seconds?: number } = {},
+): Rule {
   const valueAt = FIRST + aligned(lengthOf(key.map(({ type }) => type))) / 4;
-  const attributes = [attribute(1, set), numeric(3, Number(how === 'update')), numeric(4, FIRST)];
-  if (!value) return [...load(key), expression('dynset', ...attributes)];
-  return [...load([...key, value]), expression('dynset', ...attributes, numeric(5, valueAt))];
+  const attributes = [attribute(1, set), numeric(3, DYNSET_OPERATIONS[how]), numeric(4, FIRST)];
+  if (value) attributes.push(numeric(5, valueAt));
+  if (seconds) attributes.push(quad(6, seconds * 1000));
+  return [...load(value ? [...key, value] : key), expression('dynset', ...attributes)];
 }
+
+export const forget = (set: string, key: Field[]): Rule => remember('delete', set, key);

@@ -53,6 +53,8 @@ export class KernelTable {
   readonly timed: TimedSets;
   /** What the next `commit` writes. */
   readonly edits = new Edits();
+  /** What the sets that rules fill get from elsewhere, whenever the table is written afresh. */
+  inherit?: () => Promise<Record<string, Element[]>>;
   readonly #socket: NetlinkSocket;
   readonly #serial = pLimit(1);
   /** The last contents that the kernel took, or would have if there were a table. */
@@ -130,15 +132,16 @@ export class KernelTable {
     if (this.#state === 'lost') this.#state = 'intact';
   }
 
-  /** What rules have put into maps outlasts a replacement of the table, such as a restarted agent makes. */
+  /** What the sets that rules fill start with in a new table, such as a restarted agent makes. */
   async #carryOver(): Promise<Change[]> {
     const changes: SetChange[] = [];
-    for (const [set, { dynamicSize, key, value }] of Object.entries(this.schema.sets)) {
-      if (!dynamicSize || !Array.isArray(value)) continue;
+    const inherited = await this.inherit?.();
+    for (const [set, { dynamicSize, isKept, key, value }] of Object.entries(this.schema.sets)) {
       const fits = (element: Element): boolean =>
-        element[0].length === lengthOf(key) && element[1].length === lengthOf(value);
-      const added = await readDynamic(this.#socket, this.schema, set, fits).catch(() => []);
-      changes.push({ set, removed: [], added: added.slice(0, dynamicSize) });
+        element[0].length === lengthOf(key) && element[1].length === (Array.isArray(value) ? lengthOf(value) : 0);
+      const kept = isKept ? await readDynamic(this.#socket, this.schema, set, fits).catch(() => []) : [];
+      const byKey = new Map([...kept, ...(inherited?.[set] ?? [])].map((element) => [element[0], element]));
+      changes.push({ set, removed: [], added: [...byKey.values()].slice(0, dynamicSize) });
     }
     return collect(changeElements(this.schema, changes));
   }

@@ -46,7 +46,10 @@ const addSet = (schema: Schema, set: string, type: SetType, literal: boolean): M
   request(schema, 'add', 'set', attribute(2, set), ...declarationOf(type, literal));
 
 function addChain(schema: Schema, chain: string, hook?: Hook): Message {
-  const base = hook ? [nested(4, numeric(1, hook.number), numeric(2, hook.priority)), attribute(7, hook.type)] : [];
+  const device = hook?.device ? [attribute(3, hook.device)] : [];
+  const base = hook
+    ? [nested(4, numeric(1, hook.number), numeric(2, hook.priority), ...device), attribute(7, hook.type)]
+    : [];
   return request(schema, 'add', 'chain', attribute(3, chain), ...base);
 }
 
@@ -101,17 +104,15 @@ export function* changeTable(
   pageSize?: number,
 ): Generator<Change> {
   if (!before) yield* replaceTable(schema);
-  for (const [chain, rules] of after.chains) {
-    if (!rules || before?.chains.has(chain)) continue;
-    for (const message of [addChain(schema, chain), ...addRules(schema, chain, rules())])
-      yield { ...message, about: chain };
-  }
+  const added = [...after.chains].filter(([chain, rules]) => rules && !before?.chains.has(chain));
+  const removed = [...after.chains].filter(([chain, rules]) => !rules && before?.chains.has(chain));
+  // Chains jump to each other, so all exist before any rule is added, and all rules are gone before any chain.
+  for (const [chain, rules] of added) yield { ...addChain(schema, chain, rules!.hook), about: chain };
+  for (const [chain, rules] of added)
+    for (const message of addRules(schema, chain, rules!())) yield { ...message, about: chain };
   yield* changeElements(schema, setChanges(before, after), pageSize);
-  for (const [chain, rules] of after.chains) {
-    if (rules || !before?.chains.has(chain)) continue;
-    yield request(schema, 'delete', 'rule', attribute(2, chain));
-    yield request(schema, 'delete', 'chain', attribute(3, chain));
-  }
+  for (const [chain] of removed) yield request(schema, 'delete', 'rule', attribute(2, chain));
+  for (const [chain] of removed) yield request(schema, 'delete', 'chain', attribute(3, chain));
 }
 
 /** Sends one transaction, which takes effect whole or not at all, and returns what the kernel refused. */

@@ -5,7 +5,7 @@ import { Kind, request, Verb } from './messages.ts';
 import { elementsBytes } from './sets.ts';
 import type { Contents, Schema } from './table.ts';
 
-const FAMILY_NAMES: Record<number, string> = { [NFPROTO.both]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
+const FAMILY_NAMES: Record<number, string> = { [NFPROTO.inet]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
 const HOOK_NAMES: Record<number, string> = { 1: 'input', 2: 'forward' };
 const DROP = 0;
 

@@ -7,7 +7,7 @@ export type Value = Address | number | string;
 /** Bytes, one for each character, as only a string can be the key of a map. */
 export type Bytes = string;
 
-export type Verdict = 'accept' | 'drop' | 'return' | { jump: string };
+export type Verdict = 'accept' | 'drop' | 'return' | { jump: string } | { goto: string };
 
 export interface DataType {
   /** The number by which `nft` knows how to print it. The kernel only stores it. */
@@ -26,12 +26,16 @@ export interface SetType {
   timeoutSeconds?: number;
   /** Rules fill the set, with at most this many elements. The agent writes none. */
   dynamicSize?: number;
+  /** What rules have put into it outlasts a replacement of the table. */
+  isKept?: boolean;
+  /** How often the kernel goes through it for elements that have timed out. Default: every second. */
+  sweepSeconds?: number;
   /** What `nft` needs to print the set's type, where the numbers of the types are not enough. */
   description?: Buffer;
 }
 
-/** A key, and its value in a map or '' in a set. */
-export type Element = [key: Bytes, value: Bytes];
+/** A key, its value in a map or '' in a set, and its timeout if that is not the set's. */
+export type Element = [key: Bytes, value: Bytes, timeoutMs?: number];
 
 /** The value of an element that ends a range. */
 export const RANGE_END: Bytes = '\x01';
@@ -66,12 +70,13 @@ export const Type = {
   protocol: { id: 12, bytes: 1, encode: byte },
   port: { id: 13, bytes: 2, encode: short },
   icmpType: { id: 14, bytes: 1, encode: byte },
+  mark: { id: 19, bytes: 4, native: true, encode: word },
   link: { id: 20, bytes: 4, native: true, encode: word },
   linkKind: { id: 22, bytes: 2, native: true, encode: nativeShort },
   icmpv6Type: { id: 29, bytes: 1, encode: byte },
 } satisfies Record<string, DataType>;
 
-const VERDICTS = { drop: 0, accept: 1, jump: -3, return: -5 };
+const VERDICTS = { drop: 0, accept: 1, jump: -3, goto: -4, return: -5 };
 const INTERVAL_END = numeric(3, 1);
 const VERDICT_TYPE = 0xffffff00;
 const SET_FLAGS = { literal: 0x1 | 0x2, interval: 0x4, map: 0x8, timeout: 0x10, dynamic: 0x20 };
@@ -85,10 +90,18 @@ export const encode = (types: DataType[], values: Value[]): Bytes =>
     ? types[0]!.encode(values[0]!)
     : types.map((type, index) => type.encode(values[index]!).padEnd(aligned(type.bytes), '\0')).join('');
 
-export const verdictData = (verdict: Verdict): Buffer =>
-  typeof verdict === 'string'
-    ? nested(2, numeric(1, VERDICTS[verdict]))
-    : nested(2, numeric(1, VERDICTS.jump), attribute(2, verdict.jump));
+export function verdictData(verdict: Verdict): Buffer {
+  if (typeof verdict === 'string') return nested(2, numeric(1, VERDICTS[verdict]));
+  const [code, chain] = 'jump' in verdict ? [VERDICTS.jump, verdict.jump] : [VERDICTS.goto, verdict.goto];
+  return nested(2, numeric(1, code), attribute(2, chain));
+}
+
+/** An attribute with a number of 64 bits, as the kernel takes times and rates. */
+export function quad(type: number, value: number): Buffer {
+  const bytes = Buffer.alloc(8);
+  bytes.writeBigUInt64BE(BigInt(value));
+  return attribute(type, bytes);
+}
 
 /** An element of a set or a map of this type. */
 export function elementOf(type: SetType, key: Value[], value?: Value[] | Verdict): Element {
@@ -115,12 +128,13 @@ export function elementsBytes({ value: valueType }: SetType, elements: Element[]
     at += 4 + aligned(bytes.write(content, at + 4, 'latin1'));
     header(start, NESTED | type, at - start);
   };
-  for (const [key, value] of elements) {
+  for (const [key, value, timeoutMs] of elements) {
     const start = at;
     at += 4;
     data(1, key, false);
-    if (value && valueType) data(2, value, valueType === 'verdict');
-    else if (value) at += INTERVAL_END.copy(bytes, at);
+    if (value === RANGE_END) at += INTERVAL_END.copy(bytes, at);
+    else if (value) data(2, value, valueType === 'verdict');
+    if (timeoutMs) at += quad(4, timeoutMs).copy(bytes, at);
     header(start, NESTED | 1, at - start);
   }
   return bytes.subarray(0, at);
@@ -134,7 +148,7 @@ export function note(kind: number, ...content: (Buffer | number)[]): Buffer {
 
 /** The attributes that declare a set. A literal one is part of a rule: it cannot change, and goes with the rule. */
 export function declarationOf(type: SetType, literal: boolean): Buffer[] {
-  const { key, value, interval, timeoutSeconds, dynamicSize, description } = type;
+  const { key, value, interval, timeoutSeconds, dynamicSize, sweepSeconds, description } = type;
   const idOf = (types: DataType[]): number => types.reduce((id, part) => (id << 6) | part.id, 0);
   const flags =
     (literal ? SET_FLAGS.literal : 0) |
@@ -151,7 +165,8 @@ export function declarationOf(type: SetType, literal: boolean): Buffer[] {
     attributes.push(numeric(6, idOf(value)), numeric(7, lengthOf(value)));
     notes.push(byteOrder(1, value));
   }
-  if (timeoutSeconds) attributes.push(attribute(11, words(0, timeoutSeconds * 1000).swap32()));
+  if (timeoutSeconds) attributes.push(quad(11, timeoutSeconds * 1000));
+  if (sweepSeconds) attributes.push(numeric(12, sweepSeconds * 1000));
   if (dynamicSize) attributes.push(nested(9, numeric(1, dynamicSize)));
   return [...attributes, attribute(13, Buffer.concat(description ? [...notes, description] : notes))];
 }

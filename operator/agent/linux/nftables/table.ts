@@ -7,6 +7,8 @@ export interface Hook {
   type: 'filter' | 'nat' | 'route';
   number: number;
   priority: number;
+  /** The name of the interface, for a hook at the ingress. */
+  device?: string;
 }
 
 /** The part of a table that never changes. */
@@ -18,13 +20,14 @@ export interface Schema {
   chains: Record<string, { hook?: Hook; rules: Rule[] }>;
 }
 
-export type Chain = () => Rule[];
+/** With a hook, it is a base chain. */
+export type Chain = (() => Rule[]) & { hook?: Hook };
 
 /** The part that changes with the cluster. */
 export interface Contents {
   /** For each set, its keys, each with its value in a map and with '' in a set. */
   sets: Map<string, Map<Bytes, Bytes>>;
-  /** Chains that map elements jump to. A name always stands for the same rules. */
+  /** A name always stands for the same rules. */
   chains: Map<string, Chain>;
 }
 

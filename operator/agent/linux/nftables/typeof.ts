@@ -14,11 +14,12 @@ const withFacts = (kind: number, ...facts: number[]): Buffer =>
     facts.map((fact, index) => note(index, fact)),
   );
 
-/** `ip daddr`, `ip6 daddr`, `meta l4proto`, `th dport`, `numgen inc mod 1`, `verdict` and `@th,OFFSET,BITS`. */
+/** `ip daddr`, `ip6 daddr`, `meta l4proto`, `meta mark`, `th dport`, `numgen inc mod 1`, `verdict` and `@th,OFFSET,BITS`. */
 export const Like = {
   IPv4: withFacts(Expression.payload, 12, 12),
   IPv6: withFacts(Expression.payload, 13, 9),
   protocol: withFacts(Expression.meta, 16),
+  mark: withFacts(Expression.meta, 3),
   port: withFacts(Expression.payload, 11, 2),
   word: withFacts(Expression.numgen, 0, 1, 0),
   verdict: described(Expression.verdict, []),

@@ -31,7 +31,6 @@ const OBSTACLES = [
   ['node n2 runs Cilium', second({}, { noDirect: 'runs Cilium' })],
   ['node n2 cannot install', second({ kernel: { guard: { IPv4: 'no' } } })],
   ['node n2 cannot hand packets on (no dup)', second({ kernel: { handover: { IPv4: 'no dup' } } })],
-  ['on node n2, nf_conntrack_tcp_loose is 0', second({ kernel: { search: 'nf_conntrack_tcp_loose is 0' } })],
   ['endpoint 198.51.100.7 names no node', { endpoints: [pod(1), { address: '198.51.100.7' }] }],
   ['SCTP', { listeners: [{ name: 'web', protocol: 'SCTP', port: 80 }] }],
   ["on no node's subnet", { vips: [{ address: parseAddress('203.0.113.1'), offSubnet: true }] }],

@@ -1,0 +1,28 @@
+/** A rule names the node that a packet goes to by the packet's mark. The mark is gone again before the packet leaves. */
+import type { Address } from '../../../../api/values/address.ts';
+import { shortHash } from '../../../../lib/hash.ts';
+import { compare, masked, packetMark } from '../../../linux/nftables/expressions.ts';
+import { MARK } from '../../marks.ts';
+
+const HOP = { mask: 0xff000000, tag: 0xbe000000, numberBits: 21 };
+/** With this bit in its mark, a packet is not sent on from the ingress, but only after reassembly. */
+export const DETOUR = 0x00800000;
+
+export const hasHopMark = compare(masked(packetMark, HOP.mask), '==', HOP.tag);
+
+const marks = new Map<string, number>();
+const inUse = new Set<number>();
+
+/** Pins outlast the agent, so an address gets the same mark from every agent, unless two addresses collide. */
+export function markOf({ text, family, value }: Address): number {
+  const count = 2 ** HOP.numberBits;
+  if (!marks.has(text)) {
+    // The addresses of one subnet never collide.
+    const offset = parseInt(shortHash(`${family} ${value / BigInt(count)}`, 8), 16);
+    let number = (offset + Number(value % BigInt(count))) % count;
+    while (inUse.has(number)) number = (number + 1) % count;
+    inUse.add(number);
+    marks.set(text, HOP.tag + (number << 2) + MARK.taken);
+  }
+  return marks.get(text)!;
+}

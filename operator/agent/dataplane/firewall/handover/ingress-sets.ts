@@ -1,0 +1,88 @@
+/** The sets and maps of the table `inet berth`. Most exist once for each family, with 4 or 6 at the end of their names. */
+import { FAMILIES, type Family } from '../../../../api/values/address.ts';
+import { compare, meta, type Rule } from '../../../linux/nftables/expressions.ts';
+import { NFPROTO } from '../../../linux/netlink.ts';
+import { elementOf, type SetType, Type, type Value, type Verdict } from '../../../linux/nftables/sets.ts';
+import { Like, typeOf } from '../../../linux/nftables/typeof.ts';
+import { clientsOf } from '../affinity-rules.ts';
+import { IP } from '../fields.ts';
+import type { SetElement } from '../table-sets.ts';
+import { pinsOf } from './pins.ts';
+
+export const named = (family: Family, name: string): string => `${name}${family.slice(-1)}`;
+
+export const isOfFamily = (family: Family): Rule => compare(meta(15, Type.byte), '==', NFPROTO[family]);
+
+/** The rules of a chain that only one family's packets reach. */
+export const ofFamily = (family: Family, rules: Rule[]): Rule[] =>
+  rules.map((rule) => (rule.some(({ usesIpHeader }) => usesIpHeader) ? [...isOfFamily(family), ...rule] : rule));
+
+const twoHashes = { key: [Type.word, Type.word], description: typeOf([Like.word, Like.word]) };
+/** `flows` is larger than any conntrack table of usual size, and takes memory only for what it holds. */
+const MOST = { flows: 64 << 16, others: 4 << 16 };
+
+const SHARED = {
+  links: { key: [Type.link] },
+  // The links whose fragments go on only after reassembly.
+  reassembling_links: { key: [Type.link] },
+  own_macs: { key: [Type.mac] },
+  peers: { key: [Type.mac] },
+  // own-flow-rules.ts fills these three.
+  flows: { ...twoHashes, timeoutSeconds: 180, dynamicSize: MOST.flows, sweepSeconds: 10 },
+  opening: { ...twoHashes, timeoutSeconds: 30, dynamicSize: MOST.others, sweepSeconds: 5 },
+  closed: { ...twoHashes, timeoutSeconds: 40, dynamicSize: MOST.flows, sweepSeconds: 10 },
+  fragments: {
+    key: twoHashes.key,
+    value: [Type.mark],
+    description: typeOf([Like.word, Like.word], [Like.mark]),
+    timeoutSeconds: 2,
+    dynamicSize: MOST.others,
+  },
+} satisfies Record<string, SetType>;
+
+function familySetsOf(family: Family) {
+  const { quotedProtocolAt, quotedPortAt } = IP[family];
+  const listener = [Type[family], Type.protocol, Type.port];
+  // nft gives what an ICMP error quotes types of its own.
+  const quoted = [Type[family], Type.byte, Type.short];
+  const likeQuoted = [
+    Like[family],
+    Like.bytesAt('transport', quotedProtocolAt, 1),
+    Like.bytesAt('transport', quotedPortAt, 2),
+  ];
+  return {
+    sources: { key: listener, value: 'verdict' },
+    routed: { key: listener },
+    routes: { key: listener, value: 'verdict' },
+    error_routes: { key: quoted, value: 'verdict', description: typeOf(likeQuoted, [Like.verdict]) },
+    hops: { key: listener, value: [Type.mark] },
+    error_hops: { key: quoted, value: [Type.mark], description: typeOf(likeQuoted, [Like.mark]) },
+    egress_replies: { key: [Type[family]], value: 'verdict' },
+    pins: pinsOf(family),
+    clients: clientsOf(family),
+  } satisfies Record<string, SetType>;
+}
+
+export const INGRESS_SETS: Record<string, SetType> = {
+  ...SHARED,
+  ...Object.fromEntries(
+    FAMILIES.flatMap((family) =>
+      Object.entries(familySetsOf(family)).map(([name, type]) => [named(family, name), type]),
+    ),
+  ),
+};
+
+export const sharedElement = (set: keyof typeof SHARED, key: Value[]): SetElement => [
+  set,
+  ...elementOf(SHARED[set], key),
+];
+
+export function ingressElement(
+  family: Family,
+  name: keyof ReturnType<typeof familySetsOf>,
+  key: Value[],
+  value?: Value[] | Verdict,
+): SetElement {
+  const set = named(family, name);
+  return [set, ...elementOf(INGRESS_SETS[set]!, key, value)];
+}

@@ -1,0 +1,117 @@
+import { FAMILIES, type Family } from '../../api/values/address.ts';
+import type { Logger } from '../../lib/log.ts';
+import { type Outcome, Queue } from '../../lib/queue.ts';
+import { TokenBucket } from '../../lib/token-bucket.ts';
+import { endpointKey, readTranslatedFlows, type TrackedFlow } from '../linux/conntrack.ts';
+import { NETLINK_NETFILTER } from '../linux/netlink.ts';
+import { NetlinkSocket } from '../linux/netlink-socket.ts';
+import { type Bytes, type Element, PROTOCOLS, Type } from '../linux/nftables/sets.ts';
+import type { Firewall } from './firewall/firewall.ts';
+import { keyOfTracked } from './firewall/handover/flow-keys.ts';
+import { FLOW_SECONDS } from './firewall/handover/own-flow-rules.ts';
+import type { Listener } from './listeners.ts';
+
+/** Each reading goes through the kernel's whole table. */
+const READINGS = { everyMs: 1000, atOnce: 4 };
+
+type Rules = Pick<Firewall, 'addFlows' | 'forgetFlows' | 'inheritFlows'>;
+type ByFamily = Record<Family, Set<string>>;
+
+const byFamily = (): ByFamily => ({ IPv4: new Set(), IPv6: new Set() });
+const keyOf = ({ vip, protocol, port }: Listener): string => `${PROTOCOLS[protocol]} ${endpointKey(vip, port)}`;
+const listenerOf = ({ destination, protocol, port }: TrackedFlow): string =>
+  `${protocol} ${destination.toString('latin1')}${Type.port.encode(port)}`;
+
+/**
+ * Tells the ingress of the flows that this node had before its rules began to copy them: those from before the table was
+ * written, and those of a listener that was forwarded in another way. The ingress would hand their packets to other nodes.
+ */
+export class OwnFlows {
+  readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
+  readonly #readings = new TokenBucket(READINGS.everyMs, READINGS.atOnce);
+  readonly #queue: Queue;
+  readonly #rules: Rules;
+  readonly #direct = byFamily();
+  /** The listeners that turn direct with the next commit, and those of them that have had flows in another mode. */
+  #pending = { all: byFamily(), switching: byFamily() };
+  #due = byFamily();
+  /** The flows that the ingress has been told of. One may have closed before that, and no rule would then remove it. */
+  readonly #unconfirmed = new Set<Bytes>();
+
+  constructor(rules: Rules, log: Logger) {
+    this.#rules = rules;
+    this.#queue = new Queue('own-flows', 1, log);
+    rules.inheritFlows(() => this.#readToTell(this.#direct));
+  }
+
+  start(signal: AbortSignal): void {
+    this.#queue.start(() => this.#copyDue(), signal);
+  }
+
+  noteListener(now: Listener | undefined, before: Listener | undefined): void {
+    if (!now?.route === !before?.route) return;
+    const [{ family }, key] = [(now ?? before)!.vip, keyOf((now ?? before)!)];
+    if (!now?.route) return void this.#direct[family].delete(key);
+    for (const listeners of [this.#direct, this.#pending.all]) listeners[family].add(key);
+    if (before) this.#pending.switching[family].add(key);
+  }
+
+  /** Call it before each commit. If it fails, `follow` makes up for it. */
+  async prepare(): Promise<void> {
+    const { switching } = this.#pending;
+    this.#pending.switching = byFamily();
+    await this.#copy(switching).catch(() => undefined);
+  }
+
+  /** Call it when the kernel has all that was noted. It catches the flows that began since the last reading. */
+  follow(): void {
+    this.#makeDue(this.#pending.all);
+    this.#pending.all = byFamily();
+  }
+
+  /** The table has been written afresh. */
+  recheck(): void {
+    this.#makeDue(this.#direct);
+  }
+
+  #makeDue(listeners: ByFamily): void {
+    for (const family of FAMILIES) for (const key of listeners[family]) this.#due[family].add(key);
+    if (FAMILIES.some((family) => listeners[family].size > 0)) this.#queue.add('all');
+  }
+
+  async #copyDue(): Promise<Outcome> {
+    const waitMs = this.#readings.take(performance.now());
+    if (waitMs > 0) return { againInMs: waitMs };
+    const due = this.#due;
+    this.#due = byFamily();
+    await this.#copy(due).catch((error: unknown) => {
+      for (const family of FAMILIES) for (const key of due[family]) this.#due[family].add(key);
+      throw error;
+    });
+    const closed = new Set(this.#unconfirmed);
+    this.#unconfirmed.clear();
+    for (const [key] of closed.size > 0 ? await this.#read(this.#direct) : []) closed.delete(key);
+    await this.#rules.forgetFlows(closed);
+  }
+
+  async #copy(listeners: ByFamily): Promise<void> {
+    await this.#rules.addFlows(await this.#readToTell(listeners));
+  }
+
+  async #readToTell(listeners: ByFamily): Promise<Element[]> {
+    const flows = await this.#read(listeners);
+    for (const [key] of flows) this.#unconfirmed.add(key);
+    return flows;
+  }
+
+  async #read(listeners: ByFamily): Promise<Element[]> {
+    const elementOf = (family: Family, flow: TrackedFlow): Element | undefined =>
+      listeners[family].has(listenerOf(flow)) && !flow.isClosed
+        ? [keyOfTracked(flow), '', (flow.secondsLeft + FLOW_SECONDS.margin) * 1000]
+        : undefined;
+    const found: Element[][] = [];
+    for (const family of FAMILIES.filter((each) => listeners[each].size > 0))
+      found.push(await readTranslatedFlows(this.#socket, family, (flow) => elementOf(family, flow)));
+    return found.flat();
+  }
+}
