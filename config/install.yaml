@@ -530,7 +530,8 @@ spec:
                     - Auto
                     - Direct
                     - NAT
-                  description: "Who passes a Service's packets to its pods. Default: KubeProxy. Auto is Direct wherever that can work."
+                  description: "Who passes a Service's packets to its pods. Auto is Direct wherever that can work. Default:
+                    status.defaultForwarding."
                 podForwarding:
                   type: string
                   enum:
@@ -558,6 +559,12 @@ spec:
                   type: integer
                   minimum: 0
                   description: The generation that this status describes.
+                defaultForwarding:
+                  type: string
+                  enum:
+                    - Auto
+                    - KubeProxy
+                  description: "The mode with no serviceForwarding: Auto, or KubeProxy for a pool from release 0.2.0 or earlier."
                 ipv4:
                   type: object
                   properties:
@@ -3231,6 +3238,14 @@ spec:
                     dup:
                       type: string
                       description: Why the node cannot hand on a datagram whose fragments come out of order.
+                    bypass:
+                      type: string
+                      description: The pod network, if it may take packets past the node's nftables.
+                    filteredLinks:
+                      type: array
+                      items:
+                        type: string
+                      description: The interfaces whose frames the network drops if their source address is not the node's.
                     tunnel:
                       type: string
                       description: Why the node cannot hand packets to nodes on other subnets.
@@ -3923,9 +3938,12 @@ rules:
   # For the kubelets' Leases, which tell a dead agent from a node that is out of touch.
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
   - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
+  - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
   - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
-  - { apiGroups: [berth.dev], resources: [vippools, bgppeers], verbs: [list, watch] }
+  # It writes only the annotation berth.dev/default-forwarding.
+  - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch, patch] }
+  - { apiGroups: [berth.dev], resources: [bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
   - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }

@@ -17,4 +17,3 @@ spec:
   addresses: [203.0.113.0/24]
   avoidBuggyIPs: true
   announce: [BGP]
-  serviceForwarding: Auto

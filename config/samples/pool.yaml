@@ -7,5 +7,3 @@ spec:
   addresses:
     - 192.0.2.100-192.0.2.149
     - 2001:db8::100-2001:db8::149
-  # Connections outlive a node, and pods see their clients' addresses.
-  serviceForwarding: Auto

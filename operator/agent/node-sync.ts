@@ -20,6 +20,7 @@ import { type HostLink, runsCilium } from './linux/inventory.ts';
 import { trimHeap } from './linux/malloc.ts';
 import type { LocalNode, NodeOptions, NodeProgress } from './local-node.ts';
 import { evictions, nodesEvicted } from './metrics.ts';
+import { PathProver } from './path-prover.ts';
 import { BackendIndex } from './derived/backend-index.ts';
 import { type Changes, OWN_NODE, type Vip } from './state/desired-state.ts';
 import { Evictions, type Silence } from './derived/evictions.ts';
@@ -56,6 +57,7 @@ export class NodeSync implements LocalNode {
   readonly #interfaces = new Interfaces();
   readonly #placements = new Placements();
   readonly #backends = new BackendIndex();
+  readonly #prover: PathProver;
   readonly #evictions = new Evictions(() => this.#queue.add('sync'));
   /** What the announcer has not taken yet. */
   readonly #unannounced = { vips: new Set<string>(), network: false };
@@ -75,6 +77,7 @@ export class NodeSync implements LocalNode {
     this.#options = options;
     this.#dataplane = dataplane;
     this.#announcer = announcer;
+    this.#prover = new PathProver(options);
     this.#queue = new Queue('node', 2, options.log);
     this.#renewal = new Queue('renewal', 1, options.log);
     this.#interfaces.named = this.#placements.named;
@@ -129,7 +132,8 @@ export class NodeSync implements LocalNode {
       strictLinks: orAbsent(strict),
       arpOnlyNodes: orAbsent(this.#announcer.arpOnly?.slice(0, MOST_HAZARDS) ?? []),
     };
-    return { links, addresses, sessions, evicted, drained: this.#drained, ...facts, hazards };
+    const kernel = { ...facts.kernel, bypass: this.#interfaces.bypass, filteredLinks: orAbsent(this.#prover.filtered) };
+    return { links, addresses, sessions, evicted, drained: this.#drained, ...facts, kernel, hazards };
   }
 
   healthOn(address: Address): BackendHealth[] {
@@ -214,6 +218,7 @@ export class NodeSync implements LocalNode {
     const keys = new Set([...vips.keys(), ...(linksChanged || self.size > 0 ? this.#placements.keys() : claimed)]);
     for (const key of keys) this.#unannounced.vips.add(key);
 
+    const useBefore = this.#backends.use;
     for (const [key, status] of claims) this.#backends.set(key, status);
     const evicted = this.#evictions.takeChanges();
     const ranCilium = this.#runsCilium;
@@ -225,6 +230,8 @@ export class NodeSync implements LocalNode {
       ...(this.#runsCilium === ranCilium ? [] : state.contents.claims.keys()),
     ]);
     const networkChanged = this.#updateNetwork(linksChanged || peers.size + routers.size + self.size > 0);
+    if (!settings.isStatic && (networkChanged || this.#backends.use !== useBefore))
+      this.#prover.configure(this.#network!, this.#backends.use);
     const around = { evictions: this.#evictions, links: this.#interfaces.reported, repliesBypassNat: this.#runsCilium };
     return {
       claims: mapOf(claimKeys, (key) => {

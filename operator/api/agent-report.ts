@@ -58,6 +58,10 @@ export interface KernelGaps {
   handover?: Partial<Record<Family, string>>;
   /** The node hands on only the fragments that come in order, and tells no sender of a packet that is too long. */
   dup?: string;
+  /** The pod network, if it may take packets past the node's nftables. */
+  bypass?: string;
+  /** The interfaces whose frames the network drops if their source address is not the node's. */
+  filteredLinks?: string[];
   /** The node cannot hand packets to nodes on other subnets, nor get any from them. */
   tunnel?: string;
   /** A second interface on the same subnet also answers ARP for the node's addresses. */

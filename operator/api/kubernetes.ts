@@ -97,6 +97,17 @@ export interface ServiceCidr extends Resource {
   spec: { cidrs: string[] };
 }
 
+export interface NetworkPolicy extends Resource {
+  spec: {
+    podSelector?: {
+      matchLabels?: Labels;
+      matchExpressions?: { key: string; operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist'; values?: string[] }[];
+    };
+    policyTypes?: string[];
+    ingress?: { from?: { ipBlock?: { cidr: string; except?: string[] } }[] }[];
+  };
+}
+
 export interface PodCondition {
   type: string;
   status: string;

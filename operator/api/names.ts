@@ -83,6 +83,8 @@ export const Annotation = {
   former: 'berth.dev/former',
   /** On a claim: a pool, then the addresses to give up for one of that pool, as a comma list. */
   renumber: 'berth.dev/renumber',
+  /** On a VipPool: the mode that it has with no `serviceForwarding`. */
+  defaultForwarding: 'berth.dev/default-forwarding',
   /** On a static agent's pod: its addresses, which no pool then hands out. */
   staticAddresses: 'berth.dev/static-addresses',
   /** On the same: its TCP ports. Services may have the others. */
@@ -100,6 +102,8 @@ export const ForeignAnnotation = {
   egress: 'kube-vip.io/egress',
   egressTo: 'kube-vip.io/egress-allowed-networks',
   sourceRanges: 'service.beta.kubernetes.io/load-balancer-source-ranges',
+  /** On a pod, by Multus. */
+  networks: 'k8s.v1.cni.cncf.io/network-status',
 } as const;
 
 /** The settings of kube-vip on a Service that Berth does not follow, each with what holds in its place. */

@@ -19,7 +19,7 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
       { kind, verbs: ['get', ...FOLLOW] },
       { kind, subresource: 'status', verbs: ['patch'] },
     ]),
-    ...[Kinds.namespace, Kinds.node, Kinds.endpointSlice, Kinds.pool, Kinds.bgpPeer].map((kind) => ({
+    ...[Kinds.namespace, Kinds.node, Kinds.endpointSlice, Kinds.networkPolicy, Kinds.bgpPeer].map((kind) => ({
       kind,
       verbs: FOLLOW,
     })),
@@ -32,6 +32,7 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
       subresource: 'status',
       verbs: ['update'],
     })),
+    { kind: Kinds.pool, verbs: [...FOLLOW, 'patch'] },
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'delete'] },
     { kind: Kinds.serviceCidr, verbs: ['list'] },
     { kind: Kinds.event, verbs: ['create'] },

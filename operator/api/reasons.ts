@@ -50,6 +50,8 @@ export type Reason =
   | 'Disabled'
   | 'ProxyDown'
   | 'DirectUnavailable'
+  | 'PolicyRefusesClients'
+  | 'SecondInterface'
   // Proxying
   | 'PolicyAccepted'
   | 'InvalidPolicy'

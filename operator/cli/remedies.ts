@@ -211,6 +211,14 @@ export const REMEDIES = {
       'Direct forwarding was asked for, and cannot work. The mode that was in effect stays.',
       'Remove the cause that the message names, or ask for Auto.',
     ],
+    PolicyRefusesClients: [
+      "A NetworkPolicy admits the nodes' addresses to a direct Service's pods, but not all of its clients.",
+      'Admit the clients in the policy, or annotate the Service with berth.dev/forwarding=NAT. If they are meant to be refused, set loadBalancerSourceRanges to those that are not.',
+    ],
+    SecondInterface: [
+      "A direct Service's pod answers the clients on its LAN by a second interface, and they discard the answers.",
+      'Annotate the Service with berth.dev/forwarding=NAT.',
+    ],
     NodeWithoutAgent: [
       "Some of a direct Service's pods get no new connections, as their node has no live agent.",
       'Bring the node or its agent back, or move the pods.',

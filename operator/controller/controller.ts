@@ -16,6 +16,7 @@ import { DhcpLeaseReconciler } from './dhcp-lease/reconciler.ts';
 import { EgressReconciler } from './egress/reconciler.ts';
 import { ExternalIpam } from './ipam/external-ipam.ts';
 import { reportCluster } from './metrics.ts';
+import { NetworkPolicyReconciler } from './network-policy/reconciler.ts';
 import { NodeReconciler } from './node/reconciler.ts';
 import { loadLedger } from './plan/load.ts';
 import { Planner } from './plan/reconciler.ts';
@@ -73,6 +74,7 @@ export class Controller extends BerthOperator {
       new NodeReconciler(context, queue('leases')),
       new PoolReconciler(context, queue('pools'), ipam),
       new EgressReconciler(context, queue('egress')),
+      new NetworkPolicyReconciler(context, queue('network-policies', REPORT_WORKERS)),
       new DhcpLeaseReconciler(context, queue('dhcp-leases')),
       new BgpPeerReconciler(context, queue('bgp-peers')),
       new RebalanceReconciler(context, queue('rebalance')),

@@ -3,6 +3,7 @@ import {
   type EndpointSlice,
   type Labels,
   type Metadata,
+  type NetworkPolicy,
   type Node,
   type Pod,
   type Resource,
@@ -68,6 +69,18 @@ export const trimSlice = ({ metadata, addressType, ports, endpoints }: EndpointS
     hints,
     targetRef: { uid: targetRef?.uid },
   })),
+});
+
+export const trimNetworkPolicy = ({
+  metadata,
+  spec: { podSelector, policyTypes, ingress },
+}: NetworkPolicy): NetworkPolicy => ({
+  metadata: identityOf(metadata),
+  spec: {
+    podSelector,
+    policyTypes,
+    ingress: ingress?.map(({ from }) => ({ from: from?.map(({ ipBlock }) => ({ ipBlock })) })),
+  },
 });
 
 /** For a pod that a Service's selector may match. */

@@ -8,6 +8,7 @@ import { failover, failoverFast, failoverMany } from './failover.ts';
 import { againstRelease, halfDead } from './heartbeats.ts';
 import { idle } from './idle.ts';
 import { listeners } from './listeners.ts';
+import { packetCost } from './packet-cost.ts';
 import { burst } from './scale/burst.ts';
 import { changes } from './scale/changes.ts';
 
@@ -27,6 +28,7 @@ const SCENARIOS = {
   listeners,
   direct,
   changes,
+  'packet-cost': packetCost,
 };
 
 const names = process.argv.slice(2);

@@ -38,6 +38,7 @@ const ALONE = [
   ['failover-fast', 'calm-fast'],
   ['against-release', 'half-dead'],
   ['changes'],
+  ['packet-cost'],
 ];
 const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'idle-against-release', 'limits', 'nodes', 'large-cluster'];
 

@@ -6,11 +6,19 @@ import { routedTo, routePool } from '../e2e/routing.ts';
 import { stopAgentWithNode } from '../e2e/shutdown.ts';
 import { afterwards } from '../lab/afterwards.ts';
 import { ports, service } from '../lab/clients/objects.ts';
+import { askFrom } from '../lab/clients/traffic.ts';
+import { firstProcessOf } from '../lab/clients/usage.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
-import { until } from '../lab/shell.ts';
+import { run, until } from '../lab/shell.ts';
 
 const LOCAL = { ...BEHIND_WEB, externalTrafficPolicy: 'Local' };
 const soon = (what, check) => until(what, check, 60_000);
+
+async function forgetPathMtus(pod) {
+  const pid = firstProcessOf((await api.get('pod', pod)).status.containerStatuses[0].containerID);
+  for (const family of ['-4', '-6'])
+    await run(['nsenter', `--net=/proc/${pid}/ns/net`, 'ip', family, 'route', 'flush', 'cache']);
+}
 
 describe('the routes of a pool', () => {
   useCluster();
@@ -116,6 +124,19 @@ describe('the routes of a pool', () => {
     await resume();
     await freshPod('n2');
     await routedTo(frr, vips, NODES);
+  });
+
+  it('bring every large reply to a client behind a small MTU, whichever node the router tells of that', async () => {
+    const frr = await routePool();
+    for (const forwarding of ['KubeProxy', 'NAT', 'Direct']) {
+      const vips = await serve(forwarding.toLowerCase(), { forwarding });
+      await routedTo(frr, vips);
+      for (const pod of ECHOES) await forgetPathMtus(pod);
+      for (const vip of vips) {
+        for (let count = 0; count < 12; count++)
+          expect((await askFrom(lab, 'far', ['tcp', vip, 80, 'large'])).padding, forwarding).to.have.length(300_000);
+      }
+    }
   });
 
   it('are added to a pool that is announced at layer 2, under its open connections', async () => {

@@ -2,17 +2,29 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { ECHOES, expectIntact, fatesOf, openFlows, podsIn, servedBy } from '../e2e/backends.ts';
-import { api, BOTH, lab, label, serve, useCluster } from '../e2e/fixture.ts';
+import {
+  ECHOES,
+  expectIntact,
+  fatesOf,
+  kill,
+  openFlows,
+  podsIn,
+  repliesOf,
+  servedBy,
+  startBackend,
+} from '../e2e/backends.ts';
+import { api, BOTH, lab, label, serve, settleOn, useCluster } from '../e2e/fixture.ts';
 import { afterwards } from '../lab/afterwards.ts';
 import { ask, askFrom, Flow } from '../lab/clients/traffic.ts';
-import { ipv4Of, ipv6Of } from '../lab/cluster/network.ts';
+import { fillConntrack } from '../lab/cluster/conntrack.ts';
+import { addBridge, addHost, ipv4Of, ipv6Of, NODES, plug } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { NO_SELECTOR, plugIntoLan, publish, READY, STOPPING, TERMINATING, UNREADY } from './endpoints.ts';
 
 /** kube-proxy refuses by ICMP, of which the kernel limits the rate, so a client may have to repeat its SYN. */
-const REFUSAL_MS = 4000;
+const REFUSAL_MS = { KubeProxy: 4000, NAT: 900, Direct: 900 };
 const ALL = { n1: READY, n2: READY, n3: READY };
 const inZone = (name) => ({ ...READY, hints: { forZones: [{ name }] } });
 
@@ -24,10 +36,10 @@ async function udpErrorOf(vip) {
   return (await once(socket, 'error', { signal: AbortSignal.timeout(1000) }))[0].code;
 }
 
-async function expectRefused(vips) {
+async function expectRefused(vips, mode) {
   for (const vip of vips) {
     await until(`${vip} to refuse TCP`, () =>
-      ask('tcp', vip, 80, 'hello', REFUSAL_MS).then(
+      ask('tcp', vip, 80, 'hello', REFUSAL_MS[mode]).then(
         () => false,
         ({ code }) => code === 'ECONNREFUSED',
       ),
@@ -42,12 +54,29 @@ async function reachedFrom(where, vips) {
   return podsIn(await Promise.all(questions.map((question) => askFrom(lab, where, question))));
 }
 
+/** Gives the client 50 more addresses in each family. The returned function lists the pod that each reaches. */
+async function manyClients(vips) {
+  const clients = vips.flatMap((vip) =>
+    Array.from({ length: 50 }, (_, index) => [vip, isIPv6(vip) ? `2001:db8::1:${index}` : `192.0.2.${200 + index}`]),
+  );
+  await lab.ip('client', ...clients.map(([, address]) => `address add ${address} dev eth0 preferred_lft 0`));
+  afterwards(() => lab.ip('client', 'address flush dev eth0 deprecated'));
+  const podOf = ([vip, address]) => {
+    const flow = new Flow('tcp', vip, 80, address);
+    return flow.ask('hello', 10_000).then(({ pod }) => (flow.close(), pod));
+  };
+  return () => Promise.all(clients.map(podOf));
+}
+
+const holdersIn = async (vip) =>
+  (await api.get('binding', vip)).spec.claims[0].service.table.holders.map(({ node }) => node);
+
 /** Each starts with a ready pod on every node, and with n1 as the holder. `spec` adds to the Service's. */
 const SITUATIONS = {
   'refuses new connections at once while it has no endpoint, and serves a waiting UDP sender afterwards': {
-    async run(vips) {
+    async run(vips, mode) {
       await publish({});
-      await expectRefused(vips);
+      await expectRefused(vips, mode);
       for (const where of ['n1', 'n2', 'pod/echo-n1', 'pod/echo-n2']) {
         for (const vip of vips) {
           const failure = await askFrom(lab, where, ['tcp', vip, 80]).catch(({ message }) => message);
@@ -62,10 +91,10 @@ const SITUATIONS = {
   },
 
   'keeps open connections while no pod is ready, and refuses new ones': {
-    async run(vips) {
+    async run(vips, mode) {
       const flows = await openFlows(vips, ['tcp'], 15);
       await publish({ n1: UNREADY, n2: UNREADY, n3: UNREADY });
-      await expectRefused(vips);
+      await expectRefused(vips, mode);
       await expectIntact(flows);
       await publish(ALL);
       await servedBy(vips, ECHOES);
@@ -79,7 +108,8 @@ const SITUATIONS = {
       await api.patch('service', 'web', { spec: { loadBalancerSourceRanges } });
       await publish({});
       for (const vip of vips) {
-        const failureOf = (where) => askFrom(lab, where, ['tcp', vip, 80], REFUSAL_MS).catch(({ message }) => message);
+        const failureOf = (where) =>
+          askFrom(lab, where, ['tcp', vip, 80], REFUSAL_MS.KubeProxy).catch(({ message }) => message);
         await until('a refusal', async () => (await failureOf('cp')).includes('ECONNREFUSED'));
         expect(await ask('tcp', vip, 80, 'hello', 500).catch(({ message }) => message)).to.equal('no reply in 500 ms');
       }
@@ -144,6 +174,114 @@ const SITUATIONS = {
       await servedBy(vips, ECHOES);
     },
   },
+
+  'keeps each client on its pod under sessionAffinity when pods are added, until that pod is not ready': {
+    spec: { sessionAffinity: 'ClientIP' },
+    async run(vips) {
+      const podsNow = await manyClients(vips);
+      await publish({ n2: READY });
+      const first = await podsNow();
+      await publish(ALL);
+      expect(await podsNow()).to.deep.equal(first);
+      await publish({ n1: READY, n2: UNREADY, n3: READY });
+      const second = await podsNow();
+      expect([...new Set(second)]).to.have.members(['echo-n1', 'echo-n3']);
+      await publish(ALL);
+      expect(await podsNow()).to.deep.equal(second);
+    },
+  },
+
+  "forgets a client's pod after the Service's timeout": {
+    spec: { sessionAffinity: 'ClientIP', sessionAffinityConfig: { clientIP: { timeoutSeconds: 6 } } },
+    async run(vips) {
+      const podsNow = await manyClients(vips);
+      await publish({ n2: READY });
+      await podsNow();
+      await publish(ALL);
+      expect([...new Set(await podsNow())]).to.deep.equal(['echo-n2']);
+      await sleep(7000);
+      expect([...new Set(await podsNow())]).to.have.members(ECHOES);
+    },
+  },
+
+  'keeps the connections of pods that leave its selector and go on running': {
+    async run(_, mode) {
+      await startBackend('blue', 'n2');
+      const vips = await serve('colours', { forwarding: mode }, { ...BOTH, selector: { app: 'web' } }, 'n1');
+      const flows = await openFlows(vips, ['tcp'], 15);
+      await api.patch('service', 'colours', { spec: { selector: { app: 'echo', node: 'n3' } } });
+      await servedBy(vips, ['echo-n3']);
+      // By then the controller has asked whether the pod still runs.
+      await sleep(3000);
+      await expectIntact(flows);
+      if (mode !== 'Direct') return;
+      await kill('blue');
+      await until('its node to be forgotten', async () => expect(await holdersIn(vips[0])).to.deep.equal(['n3']));
+    },
+  },
+
+  'keeps its UDP flows on their pods when pods are added, and when the address moves': {
+    // Intended: in the other modes the holder alone knows a flow's pod.
+    modes: ['Direct'],
+    async run(vips) {
+      await publish({ n2: READY });
+      const flows = await openFlows(vips, ['udp'], 45);
+      await publish(ALL);
+      flows.push(...(await openFlows(vips, ['udp'], 45)));
+      await settleOn(vips, 'n3');
+      await expectIntact(flows);
+    },
+  },
+
+  "keeps its open connections while the holder's conntrack table is full": {
+    async run(vips, mode) {
+      const flows = await openFlows(vips, ['tcp'], 15);
+      await fillConntrack(lab, 'n1');
+      await expectIntact(flows);
+      if (mode !== 'Direct') return;
+      // Intended: the other modes need an entry in that table for every new connection.
+      await publish({ n1: UNREADY, n2: READY, n3: READY });
+      for (const vip of vips) expect(podsIn(await repliesOf('tcp', vip, 40))).to.deep.equal(['echo-n2', 'echo-n3']);
+    },
+  },
+
+  'serves a client on a network that only one node is on': {
+    async run(vips) {
+      const [gateways, own] = [1, 2].map((host) => [`198.51.101.${host}`, `2001:db8:7::${host}`]);
+      const withMasks = ([ipv4, ipv6]) => [`${ipv4}/24`, `${ipv6}/64`];
+      await addBridge(lab, 'side');
+      afterwards(() => lab.ip('switch', 'link delete n2-side', 'link delete side'));
+      await plug(lab, 'n2', 'side', 'side', withMasks(gateways));
+      afterwards(await addHost(lab, 'side', withMasks(own), 'side'));
+      await lab.ip('side', ...gateways.map((gateway) => `route add default via ${gateway}`));
+      await publish({ n1: READY, n3: READY });
+      await until(
+        'every pod to answer',
+        async () => expect(await reachedFrom('side', vips)).to.deep.equal(['echo-n1', 'echo-n3']),
+        30_000,
+      );
+    },
+  },
+
+  ...Object.fromEntries(
+    ['tcp_loose=0', 'tcp_be_liberal=1'].map((setting) => [
+      `keeps its connections through a change of pods, with nf_conntrack_${setting}`,
+      {
+        async run(vips, mode) {
+          const set = (text) =>
+            Promise.all(NODES.map((node) => lab.on(node, ['sysctl', '-qw', `net.netfilter.nf_conntrack_${text}`])));
+          afterwards(() => set(setting.replace(/\d/, (value) => 1 - value)));
+          await set(setting);
+          await publish({ n2: READY });
+          const flows = await openFlows(vips, ['tcp'], 15);
+          await publish(ALL);
+          await servedBy(vips, ECHOES);
+          await expectIntact(flows);
+          expect((await api.get('claim', 'web')).status.forwarding.mode).to.equal(mode);
+        },
+      },
+    ]),
+  ),
 
   "answers from a pod on the holder that has a second interface on its clients' LAN": {
     // A pod that sees its client answers by that interface, past the node that has to translate the reply.

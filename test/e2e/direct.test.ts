@@ -21,7 +21,6 @@ import {
 } from './backends.ts';
 import { api, BOTH, lab, recordMoves, scrapeAgent, serve, settleOn, useCluster } from './fixture.ts';
 
-const AUTO = { forwarding: 'Auto' };
 /** conntrack fails if there is nothing to delete. */
 const forgetPort = 'for family in ipv4 ipv6; do conntrack -D -f $family -p tcp --dport 80; done >/dev/null; true';
 const modeOf = async (name) => (await api.get('claim', name)).status.forwarding;
@@ -41,14 +40,13 @@ async function expectOnlyLossOf(pod, flows) {
   );
 }
 
-describe('a direct Service', () => {
-  useCluster();
+describe('a direct Service, in a pool that gives only its addresses', () => {
+  useCluster({});
   // The tests share an address, and what a node remembers of an earlier one's connections would delay a reset.
   beforeEach(() => Promise.all(NODES.map((node) => lab.on(node, ['sh', '-c', forgetPort]))));
 
   it("[basic] shows pods the client, shares equally under the policy Local, and answers from the pod's node", async () => {
     await Promise.all(Object.entries({ a: 'n2', b: 'n3', c: 'n3' }).map((each) => startBackend(...each)));
-    await api.patch('pool', 'lan', { spec: { serviceForwarding: 'Auto' } });
     const vips = await serve('web', {}, { ...BEHIND_WEB, externalTrafficPolicy: 'Local' }, 'n1');
     expect((await modeOf('web')).mode).to.equal('Direct');
     await servedBy(vips, ['a', 'b', 'c']);
@@ -71,7 +69,7 @@ describe('a direct Service', () => {
   });
 
   it('[basic] keeps every connection to a living pod when the address moves, and when the holder dies', async () => {
-    const vips = await serve('web', AUTO, BOTH, 'n3');
+    const vips = await serve('web', {}, BOTH, 'n3');
     await servedBy(vips, ECHOES);
     const flows = await openFlows(vips, ['tcp', 'udp']);
     await settleOn(vips, 'n1');
@@ -97,7 +95,7 @@ describe('a direct Service', () => {
 
   it('[basic] avoids a backend node that dies while there is no API server, as NAT does', async () => {
     const caughtUp = await noteWatches();
-    const [direct, nat] = [await serve('web', AUTO), await serve('nat', { forwarding: 'NAT' })];
+    const [direct, nat] = [await serve('web', {}), await serve('nat', { forwarding: 'NAT' })];
     await settleOn([...direct, ...nat], 'n1');
     await servedBy([...direct, ...nat], ECHOES);
     const flows = await openFlows(direct, ['tcp', 'udp']);
@@ -114,7 +112,7 @@ describe('a direct Service', () => {
   });
 
   it('loses no connection to a node that is evicted for a moment', async () => {
-    const vips = await serve('web', AUTO, BOTH, 'n1');
+    const vips = await serve('web', {}, BOTH, 'n1');
     await servedBy(vips, ECHOES);
     const flows = await openFlows(vips, ['tcp', 'udp']);
     const before = await metric('n1', 'berth_evictions_total');
@@ -131,7 +129,7 @@ describe('a direct Service', () => {
 
   it('[basic] breaks no connection and moves no address while pods come and terminate', async () => {
     await startBackend('old', 'n1');
-    const vips = await serve('web', AUTO, { ...BEHIND_WEB, externalTrafficPolicy: 'Local' }, 'n1');
+    const vips = await serve('web', {}, { ...BEHIND_WEB, externalTrafficPolicy: 'Local' }, 'n1');
     const moves = await recordMoves(vips);
     await servedBy(vips, ['old']);
     const flows = await openFlows(vips, ['tcp', 'udp'], 10);
@@ -157,7 +155,7 @@ describe('a direct Service', () => {
 
   it('is reached from every node and from pods, which the backend sees as they are', async () => {
     await startBackend('only', 'n2');
-    const vips = await serve('web', AUTO, BEHIND_WEB, 'n1');
+    const vips = await serve('web', {}, BEHIND_WEB, 'n1');
     await servedBy(vips, ['only']);
     for (const where of [...NODES, ...[...ECHOES, 'only'].map((pod) => `pod/${pod}`)]) {
       const questions = vips.flatMap((vip) => ['tcp', 'udp'].map((protocol) => [protocol, vip, 80]));
@@ -176,7 +174,7 @@ describe('a direct Service', () => {
       startBackend('host', 'n2', { hostNetwork: true, ...named(7778) }),
       startBackend('pod', 'n3', named(7779)),
     ]);
-    const shared = { ...AUTO, 'sharing-key': 'both' };
+    const shared = { 'sharing-key': 'both' };
     const vips = await serve(
       'web',
       shared,
@@ -201,7 +199,7 @@ describe('a direct Service', () => {
   });
 
   it('falls back under Auto and is refused under Direct, with the cause, and keeps its address', async () => {
-    const [vip] = await serve('web', AUTO, {});
+    const [vip] = await serve('web', {}, {});
     await api.create('endpointSlice', 'outside', {
       metadata: { labels: { 'kubernetes.io/service-name': 'web' } },
       addressType: 'IPv4',
@@ -228,7 +226,7 @@ describe('a direct Service', () => {
   });
 
   it('changes its mode on the same address, and keeps the connections that kube-proxy has', async () => {
-    const vips = await serve('web', {}, BOTH, 'n1');
+    const vips = await serve('web', { forwarding: 'KubeProxy' }, BOTH, 'n1');
     const moves = await recordMoves(vips);
     const flows = await openFlows(vips, ['tcp'], 10);
     for (const mode of ['Direct', 'NAT', 'KubeProxy']) {

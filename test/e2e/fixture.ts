@@ -22,9 +22,10 @@ export async function startEcho(name, node, labels) {
   await until('an echo server', async () => ask('udp', (await api.get('pod', name)).status.podIP, 7779, 'up?', 200));
 }
 
-export async function setUp() {
+/** A test that is not about forwarding leaves that to kube-proxy. With `{}`, the pool has nothing but its addresses. */
+export async function setUp(pool = { serviceForwarding: 'KubeProxy' }) {
   await Promise.all(NODES.map((node) => startEcho(`echo-${node}`, node, { app: 'echo', node, test: 'fixture' })));
-  await api.create('pool', 'lan', { spec: { addresses: POOL } });
+  await api.create('pool', 'lan', { spec: { addresses: POOL, ...pool } });
 }
 
 export async function tearDown() {
@@ -42,8 +43,8 @@ export async function tearDown() {
   await lab.ip('client', 'neighbour flush all');
 }
 
-export function useCluster() {
-  beforeEach(setUp);
+export function useCluster(pool) {
+  beforeEach(() => setUp(pool));
   afterEach(tearDown);
 }
 

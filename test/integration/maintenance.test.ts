@@ -67,7 +67,7 @@ describe('berth drain', () => {
 
   it('names what cannot move, gives up on a silent node, and can be run again', async () => {
     await addNodes(['n1', 'n2'], { obeyed: EVERYTHING });
-    await serviceAt('web', '192.0.2.10');
+    await serviceAt('web', '192.0.2.10', { forwarding: 'KubeProxy' });
     await serviceAt('pinned', '192.0.2.11', { 'pin-node': 'n1' });
     await assigned('192.0.2.10', 'n1', 'n2');
     for (const vip of ['192.0.2.10', '192.0.2.11']) await hold(vip);

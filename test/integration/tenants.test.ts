@@ -133,7 +133,12 @@ describe('a tenant', () => {
 
   it('changes nothing by an edit of a hand-written claim that is refused', async () => {
     const listener = (name, port) => ({ name, protocol: 'TCP', port });
-    const spec = { listeners: [listener('a', 80)], backend: { service: 'a' }, sourceRanges: ['10.0.0.0/8'] };
+    const spec = {
+      listeners: [listener('a', 80)],
+      backend: { service: 'a' },
+      sourceRanges: ['10.0.0.0/8'],
+      forwarding: 'NAT',
+    };
     await api.create('claim', 'own', { spec });
     const before = inForce(await allocated('own'));
     const listeners = [listener('a', 81), listener('b', 81)];

@@ -124,25 +124,34 @@ export async function reports(check = () => true) {
   }
 }
 
-/** Creates a Service on port 80 with both pods behind it, and returns its addresses once n1 holds them. */
-export async function serve(name, annotations, { protocols = ['TCP', 'UDP'], isRouted = false } = {}) {
+const endpointsOn = (nodes, family) =>
+  nodes.map((nodeName) => ({ addresses: [podOf(nodeName)[family]], nodeName, conditions: { ready: true } }));
+
+/** Puts the pods of these nodes behind a Service. */
+export async function publish(name, nodes) {
+  for (const [family, suffix] of ['ipv4', 'ipv6'].entries())
+    await api.patch('endpointSlice', `${name}-${suffix}`, { endpoints: endpointsOn(nodes, family) });
+}
+
+/** Creates a Service on port 80 with the nodes' pods behind it, and returns its addresses once n1 holds them. */
+export async function serve(
+  name,
+  annotations,
+  { protocols = ['TCP', 'UDP'], isRouted = false, nodes = NODES, spec } = {},
+) {
   const own = protocols.map((protocol) => ({ ...ports(80)[0], name: protocol.toLowerCase(), protocol }));
   for (const [family, addressType] of ['IPv4', 'IPv6'].entries()) {
     await api.create('endpointSlice', `${name}-${addressType.toLowerCase()}`, {
       metadata: { labels: { 'kubernetes.io/service-name': name } },
       addressType,
       ports: own.map((port) => ({ name: port.name, protocol: port.protocol, port: 7777 })),
-      endpoints: NODES.map((nodeName) => ({
-        addresses: [podOf(nodeName)[family]],
-        nodeName,
-        conditions: { ready: true },
-      })),
+      endpoints: endpointsOn(nodes, family),
     });
   }
   await api.create(
     'service',
     name,
-    service(annotations, { ipFamilyPolicy: 'RequireDualStack', selector: undefined, ports: own }),
+    service(annotations, { ipFamilyPolicy: 'RequireDualStack', selector: undefined, ports: own, ...spec }),
   );
   const vips = (await api.claimWith(name, 'Ready', 'Serving')).status.addresses.map(({ address }) => address);
   for (const vip of isRouted ? [] : vips) await api.move(vip, 'n1');

@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import { afterwards, undoAll } from '../lab/afterwards.ts';
 import { parseAddress } from '../../operator/api/values/address.ts';
 import { diagnosed } from '../lab/clients/cli.ts';
-import { accepts } from '../lab/clients/traffic.ts';
+import { accepts, ask, Flow } from '../lab/clients/traffic.ts';
 import { inGuest } from '../lab/cluster/guest.ts';
 import { ipv4Of, ownAddress, SUBNETS } from '../lab/cluster/network.ts';
 import { ASN, Frr } from '../lab/cluster/router.ts';
@@ -19,6 +19,7 @@ import {
   NODES,
   plugAll,
   PODS,
+  publish,
   reports,
   restartAgents,
   serve,
@@ -28,7 +29,9 @@ import {
 } from './fixture.ts';
 import { cutOff } from './links.ts';
 
-const WITHOUT_DUP = '/etc/modprobe.d/without-dup.conf';
+const DUP_MODULES = ['nft_dup_ipv4', 'nft_dup_ipv6', 'nft_dup_netdev'];
+const withhold = (...modules) =>
+  inGuest(`printf 'install %s /bin/false\\n' ${modules.join(' ')} >/etc/modprobe.d/withheld.conf`);
 /** The server writes every address in the long form of IPv6. */
 const addressIn = ({ from }) =>
   parseAddress(
@@ -65,7 +68,7 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
     expect(await inGuest('uname -r')).to.satisfy(
       (name) => name.startsWith(machine.version) && name.endsWith(machine.arch),
     );
-    await inGuest(`printf 'install %s /bin/false\\n' nft_dup_ipv4 nft_dup_ipv6 >${WITHOUT_DUP}`);
+    await withhold(...DUP_MODULES, 'nft_fwd_netdev');
     await setUp();
     await restartAgents();
     await reports();
@@ -77,20 +80,38 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
     await api.clear(['service', 'endpointSlice', 'bgpPeer']);
   });
 
-  it('[arm64] falls back to NAT without the modules for dup, and forwards directly once it has them', async () => {
-    const vips = await serve('web', { forwarding: 'Auto' });
+  it('[arm64] falls back to NAT without the module for fwd, and forwards directly once it has that, with no dup', async () => {
+    const vips = await serve('web', {});
     expect(await modeOf('web')).to.include({ mode: 'NAT' });
-    expect((await modeOf('web')).reason).to.contain('nftables has no dup');
+    expect((await modeOf('web')).reason).to.contain('nftables has no fwd');
     expect(await diagnosed('Direct forwarding')).to.include({ level: 'warning' });
     await expectServed(vips, { direct: false });
 
-    await inGuest(`rm ${WITHOUT_DUP}`);
+    await withhold(...DUP_MODULES);
     await restartAgents();
-    await reports(({ kernel }) => expect(kernel).to.deep.equal({}));
+    await reports(({ kernel }) => expect(kernel).to.have.all.keys('dup'));
     await until('the mode', async () => (await modeOf('web')).mode === 'Direct');
     await until('the client to be seen', () => expectServed(vips, { direct: true }).then(() => true));
-    expect(await inGuest('ip netns exec n1 nft list ruleset')).to.contain('dup to');
+    for (const vip of vips) {
+      for (let count = 0; count < 4; count++)
+        expect((await ask('udp', vip, 80, 'x'.repeat(3000), 5000)).text, 'a datagram in fragments').to.have.length(
+          3000,
+        );
+    }
     await expectFailover(vips);
+  });
+
+  it('keeps the connections and the clients of a pod when another is added, with no dup', async () => {
+    const vips = await serve('sticky', {}, { nodes: ['n2'], spec: { sessionAffinity: 'ClientIP' } });
+    const plain = await serve('plain', {}, { nodes: ['n2'] });
+    // The server reads its line only once the client sends it.
+    const flows = plain.flatMap((vip) => Array.from({ length: 6 }, () => new Flow('tcp', vip, 80)));
+    afterwards(() => flows.forEach((flow) => flow.close()));
+    for (const vip of vips) await servedBy(vip, ['pod-n2']);
+    for (const name of ['sticky', 'plain']) await publish(name, NODES);
+    for (const vip of plain) await servedBy(vip, PODS);
+    for (const flow of flows) expect((await flow.ask('hello', 30_000)).pod).to.equal('pod-n2');
+    for (const vip of vips) expect((await ask('tcp', vip, 80, 'hello', 30_000)).pod).to.equal('pod-n2');
   });
 
   it('forwards SCTP', async () => {

@@ -10,7 +10,7 @@ import { accepts } from '../lab/clients/traffic.ts';
 import { until } from '../lab/shell.ts';
 
 describe('a cluster that kubeadm has made', () => {
-  before(setUp);
+  before(() => setUp());
   afterEach(() => api.clear(['service']));
 
   it("has nodes that joined through the control plane's address, and that keep their own", async () => {

@@ -72,6 +72,10 @@ const SUITES: Record<string, Suite> = {
     args: ['test/maintenance/*.test.ts'],
   },
   contract: { boot: (lab) => bootCluster(lab, { podCores }), args: ['test/contract/*.test.ts'] },
+  'many-nodes': {
+    boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)),
+    args: ['test/many-nodes/*.test.ts', '--bail', '--timeout=900000'],
+  },
   kernels: {
     boot: async (lab) => {
       const machine = MACHINES[process.env.MACHINE ?? ''];

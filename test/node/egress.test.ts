@@ -10,7 +10,7 @@ import { askFrom, echoCommand } from '../lab/clients/traffic.ts';
 import { FAR, ipv4Of, ownAddress } from '../lab/cluster/network.ts';
 import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
-import { lab, linkNamed, nft, startDataplane, useHost, VIPS } from './fixture.ts';
+import { lab, nft, startDataplane, useHost, VIPS } from './fixture.ts';
 
 const FIRST_PORT = 59_392;
 const seenBy = async (host, { text }, protocol = 'tcp', waitMs = 5000) =>

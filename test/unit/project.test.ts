@@ -30,7 +30,7 @@ describe('the project', () => {
       '@exodus/bytes/encoding-lite.js',
       'yaml',
       'node:crypto',
-      ...['ascending', 'counts', 'intervals', 'or-absent', 'rotation', 'same', 'set-map', 'token-bucket'].map(
+      ...['ascending', 'counts', 'hash', 'intervals', 'or-absent', 'rotation', 'same', 'set-map', 'token-bucket'].map(
         (name) => `lib/${name}.ts`,
       ),
     ];

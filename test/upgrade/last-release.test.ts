@@ -1,8 +1,9 @@
 // The cluster starts on the last release, and each test goes on from the one before.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { BEHIND_WEB, kill, servedBy, startBackend } from '../e2e/backends.ts';
-import { api, BEHIND_N3, lab, serve, tearDown } from '../e2e/fixture.ts';
+import { BEHIND_WEB, kill, openFlows, podsIn, servedBy, startBackend } from '../e2e/backends.ts';
+import { api, BEHIND_N3, BOTH, lab, serve, startEcho, tearDown } from '../e2e/fixture.ts';
+import { diagnosed } from '../lab/clients/cli.ts';
 import { echoPod, exposed } from '../lab/clients/objects.ts';
 import { awaitRollout, BERTH_IMAGE, helm, TAG } from '../lab/cluster/cluster.ts';
 import { LAST_RELEASE } from '../lab/install/releases.ts';
@@ -28,6 +29,32 @@ const agentOn = async (node) =>
   (await podsOf('agent')).find(({ spec, metadata }) => spec.nodeName === node && !metadata.deletionTimestamp);
 const formats = async () => [...new Set((await api.list('binding')).map(({ spec }) => spec.format))];
 
+/**
+ * Streams over a direct Service's flows, of which some began while it had one pod and others when it had three. The
+ * returned function checks that each has kept its pod and lost nothing.
+ */
+async function streamDirectly(name) {
+  const [pods, flows] = [[], []];
+  let vips;
+  for (const node of ['n2', 'n1', 'n3']) {
+    await startEcho(`${name}-${node}`, node, { app: name });
+    vips ??= await serve(name, { forwarding: 'Direct', 'pin-node': 'n1' }, { ...BOTH, selector: { app: name } });
+    await servedBy(vips, (pods.push(`${name}-${node}`), pods.sort()));
+    flows.push(...(await openFlows(vips, ['tcp', 'udp'], 6)));
+  }
+  for (const flow of flows) flow.stream(500);
+  return async () => {
+    // A pod that comes after the upgrade has the first table changed.
+    await startEcho(`${name}-late`, 'n3', { app: name });
+    await servedBy(vips, [...pods, `${name}-late`].sort());
+    expect((await api.get('binding', vips[0])).spec.claims[0].service).to.have.property('table');
+    await sleep(1000);
+    // The greeting's reply is one more than the stream has sent.
+    const fates = await Promise.all(flows.map(async (flow) => [1 + (await flow.stop()), podsIn(flow.replies)]));
+    expect(fates).to.deep.equal(flows.map(({ pod }) => [0, [pod]]));
+  };
+}
+
 describe('an upgrade from the last release', () => {
   let served;
   before(async () => {
@@ -37,6 +64,7 @@ describe('an upgrade from the last release', () => {
   after(tearDown);
 
   it('loses no packet while it is paused, be it with a new agent under the old controller or the other way round', async () => {
+    const expectFlowsKept = await streamDirectly('paused');
     await served.expectUnnoticed(async () => {
       await Promise.all([rollAgents('OnDelete'), pauseController(true)]);
       await upgrade(`--set=image.tag=${TAG}`);
@@ -65,6 +93,29 @@ describe('an upgrade from the last release', () => {
       await rollAgents('RollingUpdate', 1);
       await awaitRollout(lab);
     });
+    await expectFlowsKept();
+  });
+
+  it("leaves an earlier pool's Services to kube-proxy, also after a restore, and gives a new pool Auto", async () => {
+    const { metadata, spec } = await api.get('pool', 'lan');
+    expect(metadata.annotations['berth.dev/default-forwarding']).to.equal('KubeProxy');
+    expect((await diagnosed('Forwarding')).message).to.contain('pool lan is from an earlier release');
+    const copyOf = (address) => ({ ...spec, addresses: [address], autoAssign: false });
+    await api.create('pool', 'restored', {
+      metadata: { annotations: metadata.annotations },
+      spec: copyOf('192.0.2.90'),
+    });
+    await api.create('pool', 'new', { spec: copyOf('192.0.2.91') });
+    for (const pools of ['restored', 'new']) await serve(pools, { pools }, { selector: BEHIND_N3.selector });
+    const modeOf = async (name) => (await api.get('claim', name)).status.forwarding.mode;
+    expect(await Promise.all(['web', 'restored', 'new'].map(modeOf))).to.deep.equal([
+      'KubeProxy',
+      'KubeProxy',
+      'Direct',
+    ]);
+    for (const name of ['restored', 'new']) await api.delete('service', name);
+    for (const name of ['192.0.2.90', '192.0.2.91'])
+      await until('the release', async () => !(await api.get('binding', name)));
   });
 
   it("can be rolled back by the manual's steps, with every address and port kept", async () => {
@@ -78,12 +129,14 @@ describe('an upgrade from the last release', () => {
   });
 
   it('passes helm upgrade --wait, with no address or port changed, no request lost and no session ended', async () => {
+    const expectFlowsKept = await streamDirectly('whole');
     await served.expectUnnoticed(async () => {
       await upgrade('--wait', `--set=image.tag=${TAG}`);
       for (const component of ['agent', 'controller']) expect(await imagesOf(component)).to.deep.equal([BERTH_IMAGE]);
       // A new address shows that the new controller leads, and that the new agents obey it.
       await serve('later', {}, BEHIND_N3);
     });
+    await expectFlowsKept();
     const inPages = (await api.list('page')).flatMap(({ spec }) => spec.claims.map(({ claim }) => claim));
     expect(inPages).to.deep.equal(['default/game.pod', 'default/game.pod']);
   });

@@ -258,6 +258,14 @@ spec:
                     dup:
                       type: string
                       description: Why the node cannot hand on a datagram whose fragments come out of order.
+                    bypass:
+                      type: string
+                      description: The pod network, if it may take packets past the node's nftables.
+                    filteredLinks:
+                      type: array
+                      items:
+                        type: string
+                      description: The interfaces whose frames the network drops if their source address is not the node's.
                     tunnel:
                       type: string
                       description: Why the node cannot hand packets to nodes on other subnets.

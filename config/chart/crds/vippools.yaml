@@ -530,7 +530,8 @@ spec:
                     - Auto
                     - Direct
                     - NAT
-                  description: "Who passes a Service's packets to its pods. Default: KubeProxy. Auto is Direct wherever that can work."
+                  description: "Who passes a Service's packets to its pods. Auto is Direct wherever that can work. Default:
+                    status.defaultForwarding."
                 podForwarding:
                   type: string
                   enum:
@@ -558,6 +559,12 @@ spec:
                   type: integer
                   minimum: 0
                   description: The generation that this status describes.
+                defaultForwarding:
+                  type: string
+                  enum:
+                    - Auto
+                    - KubeProxy
+                  description: "The mode with no serviceForwarding: Auto, or KubeProxy for a pool from release 0.2.0 or earlier."
                 ipv4:
                   type: object
                   properties:

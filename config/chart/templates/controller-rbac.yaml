@@ -16,9 +16,12 @@ rules:
   # For the kubelets' Leases, which tell a dead agent from a node that is out of touch.
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
   - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
+  - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
   - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
-  - { apiGroups: [berth.dev], resources: [vippools, bgppeers], verbs: [list, watch] }
+  # It writes only the annotation berth.dev/default-forwarding.
+  - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch, patch] }
+  - { apiGroups: [berth.dev], resources: [bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
   - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }

@@ -44,6 +44,8 @@ export interface HostFacts {
   outsideLinks?: number[];
   /** Those of `links` by which a routed address's packets may arrive. */
   entries?: number[];
+  /** The next hops to the other nodes by which they may arrive. */
+  entryPeers?: Address[];
   peerMacs: string[];
   /** The node's own addresses that it answers heartbeats for. */
   ownPlaces?: Place[];

@@ -1,8 +1,8 @@
 /** What the dataplane needs to know of the node's network. */
 import { macsOf } from '../../api/agent-report.ts';
-import { contains, parseRange } from '../../api/values/address.ts';
-import { TUNNEL } from '../../core/forwarding/tunnel.ts';
-import { addressesNear } from '../../core/placement/links.ts';
+import { contains, parseAddresses, parseRange } from '../../api/values/address.ts';
+import { hopTo, TUNNEL } from '../../core/forwarding/tunnel.ts';
+import { addressesNear, isNear } from '../../core/placement/links.ts';
 import type { HostFacts } from '../dataplane/dataplane.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import { ownPlacesOf } from './heartbeat-addresses.ts';
@@ -44,6 +44,9 @@ export function hostFactsOf(
       ({ index }) => index,
     ),
     addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
+    entryPeers: (entries.length > 0 ? [...peers.values()] : [])
+      .flatMap((peer) => parseAddresses(peer.addresses ?? []))
+      .flatMap((address) => (tunnel || isNear(entries, address) ? hopTo(address, entries) : [])),
     peerMacs: [...theirs, ...(tunnel?.peers ?? [])].flatMap(macsOf),
     ownPlaces: ownPlacesOf(network, isStatic),
     tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),

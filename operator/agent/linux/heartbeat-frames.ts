@@ -1,4 +1,4 @@
-/** Heartbeats and pings, and the answers to them, as bytes. docs/failover-protocol.md describes them. */
+/** Heartbeats, pings and the trials of the path, and the answers to them, as bytes. docs/failover-protocol.md describes them. */
 import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
 import type { Finding } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
@@ -50,6 +50,8 @@ export const heartbeatKinds = (port: number): FrameTest[][] =>
     ];
   });
 
+const familyOf = (frame: Buffer): Address['family'] => (frame.readUInt16BE(12) === ETHER_TYPE.IPv4 ? 'IPv4' : 'IPv6');
+
 const NO_BYTES = Buffer.alloc(0);
 const hex = (value: number, bytes: number): string => value.toString(16).padStart(2 * bytes, '0');
 
@@ -97,13 +99,40 @@ export function pingFrame(envelope: Envelope, port: number, token: number): Buff
   return ipFrame(envelope, icmp, `${hex(echo, 1)}000000${hex(port, 2)}0000${hex(token, 4)}`, 2);
 }
 
+const PROOF_PORTS = (9644 << 16) | DISCARD_PORT;
+
+export const PROOF_KINDS: FrameTest[][] = FAMILIES.map((family) => [
+  hasEtherType(family),
+  [BPF.loadWord, LAYOUT[family].transport, PROOF_PORTS],
+  [BPF.loadByte, LAYOUT[family].protocol, PROTOCOLS.TCP],
+]);
+
+interface Proof {
+  token: number;
+  isAnswer: boolean;
+}
+
+/** A TCP reset, which no kernel answers or tracks. It has the token as its sequence number, and a window of 1 if it is an answer. */
+export function proofFrame(envelope: Envelope, { token, isAnswer }: Proof): Buffer {
+  const start = `${hex(PROOF_PORTS, 4)}${hex(token, 4)}00000000`;
+  return ipFrame(envelope, PROTOCOLS.TCP, `${start}50${hex(RST, 1)}${hex(Number(isAnswer), 2)}00000000`, 16);
+}
+
+export function readProof(frame: Buffer): (Proof & { family: Address['family']; mac: string }) | undefined {
+  const family = familyOf(frame);
+  const { transport } = LAYOUT[family];
+  if (frame.length < transport + 20) return undefined;
+  const [token, isAnswer] = [frame.readUInt32BE(transport + 4), frame.readUInt16BE(transport + 14) === 1];
+  return { family, mac: sourceMacOf(frame), token, isAnswer };
+}
+
 export type HeartbeatReading = { family: Address['family']; mac: string } & (
   { kind: 'heartbeat'; target?: string; finding?: Finding } | { kind: 'vouch' | 'reset' | 'echo'; token: number }
 );
 
 /** Reads a frame of the `heartbeatKinds`. Berth's rule swaps the ports before it rejects, which tells its reset from TCP's. */
 export function readHeartbeat(frame: Buffer): HeartbeatReading | undefined {
-  const family = frame.readUInt16BE(12) === ETHER_TYPE.IPv4 ? 'IPv4' : 'IPv6';
+  const family = familyOf(frame);
   const { protocol, destination, transport } = LAYOUT[family];
   const isTcp = frame[protocol] === PROTOCOLS.TCP;
   if (frame.length < transport + (isTcp ? 20 : 12)) return undefined;

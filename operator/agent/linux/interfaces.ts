@@ -1,7 +1,7 @@
 import type { Link } from '../../api/agent-report.ts';
 import { TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { same } from '../../lib/same.ts';
-import { type HostLink, readLinks, runsIpvs, settingOn } from './inventory.ts';
+import { bypassOfNetfilter, type HostLink, readLinks, runsIpvs, settingOn } from './inventory.ts';
 import { LinkMonitor } from './link-monitor.ts';
 import { NETLINK_ROUTE } from './netlink.ts';
 import { NetlinkSocket } from './netlink-socket.ts';
@@ -10,6 +10,7 @@ import { NetlinkSocket } from './netlink-socket.ts';
 export class Interfaces {
   all: HostLink[] = [];
   runsIpvs = false;
+  bypass?: string;
   /** Those that a pool names. */
   named: Pick<Set<string>, 'has'> = new Set();
   /** Those that a BgpPeer names. */
@@ -55,12 +56,13 @@ export class Interfaces {
     const facts = (): unknown => [
       this.reported,
       this.runsIpvs,
+      this.bypass,
       this.all.flatMap(({ index, name, mtu, ports }) => (this.inUse.has(index) ? [[name, mtu, ports]] : [])),
       this.#usable.map(({ index, source, defaultFor, forwards }) => [index, source, defaultFor, forwards]),
       this.#unreported.map(({ index, mac, carrier, gateways, forwards }) => [index, mac, carrier, gateways, forwards]),
     ];
     const before = facts();
-    [this.all, this.runsIpvs] = [links, runsIpvs()];
+    [this.all, this.runsIpvs, this.bypass] = [links, runsIpvs(), bypassOfNetfilter()];
     return !same(facts(), before);
   }
 

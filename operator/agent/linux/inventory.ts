@@ -52,6 +52,12 @@ export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore
 
 export const runsCilium = (): boolean => settingOn('cilium_host', 'rp_filter') !== undefined;
 
+/** The pod networks that move packets by means of their own, each by an interface that it makes. */
+const BYPASSES = { cilium_host: 'Cilium', 'bpfin.cali': "Calico's eBPF dataplane", 'ovn-k8s-mp0': 'OVN-Kubernetes' };
+
+export const bypassOfNetfilter = (): string | undefined =>
+  Object.entries(BYPASSES).find(([link]) => settingOn(link, 'rp_filter') !== undefined)?.[1];
+
 function whyNoDirect(name: string, gateways: Address[]): string | undefined {
   if (runsCilium()) return "runs Cilium, whose eBPF routing may bypass netfilter on a pod's replies";
   if (gateways.some(({ family }) => family === 'IPv4') || settingOn(name, 'rp_filter') !== 1) return undefined;

@@ -3,7 +3,7 @@ import { RECORD_FORMAT } from '../../api/entry.ts';
 import { type Address, addressOfBinding, bindingName } from '../../api/values/address.ts';
 import type { Logger } from '../../lib/log.ts';
 import { sleep } from '../../lib/waiting.ts';
-import { type DesiredState, OWN_NODE, type Vip } from '../state/desired-state.ts';
+import { type DesiredState, OWN_NODE, type OwnNode, type Vip } from '../state/desired-state.ts';
 import { ownNodeOf, peerOf, vipOf } from '../state/from-resources.ts';
 import type { Caches } from './caches.ts';
 import { NodeDirectory } from './node-directory.ts';
@@ -46,7 +46,8 @@ export class ClusterSource implements Source {
       (name, node) => name !== nodeName && this.#state?.set('peers', name, node && peerOf(node.report)),
     );
     // A deleted Node is most likely made again, and what it last said stands.
-    caches.ownNode.onChange((_, node) => node && this.#state?.set('self', OWN_NODE, ownNodeOf(node)));
+    for (const store of [caches.ownNode, caches.ownPods])
+      store.onChange(() => this.#ownNodes().forEach((own) => this.#state?.set('self', OWN_NODE, own)));
     this.rules.onChange((key, now, before) => {
       const binding = caches.bindings.get(bindingName((now ?? before)!.stored.address));
       if (!binding || isReadable(binding)) this.#state?.set('claims', key, now?.rules);
@@ -94,7 +95,7 @@ export class ClusterSource implements Source {
   }
 
   #replace(state: DesiredState): void {
-    const { bindings, pages, ownNode } = this.#caches;
+    const { bindings, pages } = this.#caches;
     if (!bindings.values().every(isReadable)) return;
     const others = this.#nodes.keys().filter((name) => name !== this.#self);
     state.replace(
@@ -108,9 +109,15 @@ export class ClusterSource implements Source {
         claims: new Map(this.rules.keys().map((key) => [key, this.rules.get(key)!.rules])),
         peers: new Map(others.map((name) => [name, peerOf(this.#nodes.get(name)!.report)])),
         routers: this.#routers.routers,
-        self: new Map(ownNode.values().map((node) => [OWN_NODE, ownNodeOf(node)])),
+        self: new Map(this.#ownNodes().map((own) => [OWN_NODE, own])),
       },
       () => ({ bindings: bindings.version, pages: pages.version }),
     );
+  }
+
+  /** There is none while the Node is deleted. */
+  #ownNodes(): OwnNode[] {
+    const { ownNode, ownPods } = this.#caches;
+    return ownNode.values().map((node) => ownNodeOf(node, () => ownPods.values()));
   }
 }

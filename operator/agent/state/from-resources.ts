@@ -3,8 +3,9 @@ import type { AgentReport } from '../../api/agent-report.ts';
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { findCondition } from '../../api/conditions.ts';
-import type { Node } from '../../api/kubernetes.ts';
-import { addressOfBinding } from '../../api/values/address.ts';
+import type { Node, Pod } from '../../api/kubernetes.ts';
+import { type Address, addressOfBinding, formatRange, subnetOf } from '../../api/values/address.ts';
+import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { conditionsOf, internalAddressesOf } from '../../core/placement/node-conditions.ts';
 import type { OwnNode, Peer, Vip } from './desired-state.ts';
 
@@ -41,12 +42,19 @@ export function peerOf({ links, proxy, addresses, secondLinks }: AgentReport): P
   return { links, proxy, addresses, secondLinks: learned?.[0] && learned };
 }
 
-export function ownNodeOf(node: Node): OwnNode {
+/** A node with no `podCIDRs` has the subnets of the usual size that its pods are in. */
+function podRangesOf({ spec }: Node, pods: () => Pod[]): string[] {
+  const subnetText = (address: Address): string =>
+    formatRange(subnetOf({ address, prefixLength: address.family === 'IPv4' ? 24 : 64 }));
+  return spec?.podCIDRs ?? [...new Set(pods().flatMap(liveAddresses).map(subnetText))].sort();
+}
+
+export function ownNodeOf(node: Node, pods: () => Pod[]): OwnNode {
   const { outOfService, networkUnavailable, shuttingDown } = conditionsOf(node);
   return {
     labels: node.metadata.labels ?? {},
     addresses: internalAddressesOf(node).map(({ text }) => text),
-    podRanges: node.spec?.podCIDRs,
+    podRanges: podRangesOf(node, pods),
     isUnfit: outOfService || networkUnavailable || shuttingDown || undefined,
   };
 }

@@ -59,6 +59,10 @@ export const berthNodeStatusSchema = z
         guard: byFamily('The guard cannot be installed, so the node holds no address of that family.'),
         handover: byFamily("As a holder, the node cannot hand packets to a pod's node."),
         dup: line('Why the node cannot hand on a datagram whose fragments come out of order.').optional(),
+        bypass: line("The pod network, if it may take packets past the node's nftables.").optional(),
+        filteredLinks: lines(
+          "The interfaces whose frames the network drops if their source address is not the node's.",
+        ).optional(),
         tunnel: line('Why the node cannot hand packets to nodes on other subnets.').optional(),
         arpFilter: line("Why a second interface on the subnet also answers ARP for the node's VIPs.").optional(),
       })

@@ -113,7 +113,7 @@ export const poolSpecSchema = z
       .optional(),
     serviceForwarding: forwardingSchema
       .describe(
-        "Who passes a Service's packets to its pods. Default: KubeProxy. Auto is Direct wherever that can work.",
+        "Who passes a Service's packets to its pods. Auto is Direct wherever that can work. Default: status.defaultForwarding.",
       )
       .optional(),
     podForwarding: z
@@ -148,6 +148,10 @@ const usageSchema = z.object({
 export const poolStatusSchema = z
   .object({
     observedGeneration: count('The generation that this status describes.').optional(),
+    defaultForwarding: z
+      .enum(['Auto', 'KubeProxy'])
+      .describe('The mode with no serviceForwarding: Auto, or KubeProxy for a pool from release 0.2.0 or earlier.')
+      .optional(),
     ipv4: usageSchema.describe('Usage of IPv4 addresses.').optional(),
     ipv6: usageSchema.describe('Usage of IPv6 addresses.').optional(),
     stranded: count('Addresses in use that came from this pool, and are in no pool now.').optional(),

@@ -11,7 +11,7 @@ import { liveChecks, type LiveSettings } from './live/live.ts';
 import { checkKruiseGame, checkRivals, recentRivalries } from './neighbours.ts';
 import { checkNodeAddresses } from './node-addresses.ts';
 import { checkAgents, checkArp, checkFirewalls, checkHeartbeats, checkReversePath } from './nodes.ts';
-import { checkPools } from './pools.ts';
+import { checkOldDefaults, checkPools } from './pools.ts';
 import { checkDeletions } from './services.ts';
 import { checkVersions } from './versions.ts';
 
@@ -36,6 +36,7 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     given(reports, checkListeners(snapshot.members)),
     given(reports, checkDirectForwarding(snapshot.members)),
     given([Kinds.pool], checkPools(snapshot)),
+    given([Kinds.pool], checkOldDefaults(snapshot)),
     ...checkBgp(snapshot).map((check) => given([Kinds.bgpPeer], check)),
     given([Kinds.binding], checkReleases(snapshot)),
     given([Kinds.binding, Kinds.pool], checkStranded(snapshot)),

@@ -28,6 +28,17 @@ export function checkGuard({ members, inventory }: Snapshot): Check {
 export function checkDirectForwarding(members: NodeInfo[]): Check {
   const name = 'Direct forwarding';
   const details = gapsOf(members, 'handover');
+  const filtered = members.flatMap(
+    ({ name: node, kernel }) => kernel?.filteredLinks?.map((link) => `${node}: ${link}`) ?? [],
+  );
+  if (filtered.length > 0)
+    return {
+      name,
+      level: 'warning',
+      message: "the network drops some nodes' frames that have a foreign source address, so Auto uses NAT",
+      details: filtered,
+      fix: "switch off the switch's or the hypervisor's anti-spoofing for those interfaces, or set the pool's modes to NAT",
+    };
   if (details.length === 0) return { name, level: 'ok', message: 'no kernel refuses it' };
   return {
     name,

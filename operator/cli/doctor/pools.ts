@@ -1,9 +1,23 @@
 /** Checks of the pools. */
 import { findCondition } from '../../api/conditions.ts';
-import { firstFew, tidy } from '../../api/values/text.ts';
+import { firstFew, someOf, tidy } from '../../api/values/text.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
+
+export function checkOldDefaults({ inventory }: Snapshot): Check {
+  const name = 'Forwarding';
+  const old = inventory.pools.all.filter(
+    (pool) => !pool.spec.serviceForwarding && pool.defaultForwarding === 'KubeProxy',
+  );
+  if (old.length === 0) return { name, level: 'ok', message: "no pool has an earlier release's default" };
+  return {
+    name,
+    level: 'warning',
+    message: `pool ${someOf(old.map((pool) => pool.name))} is from an earlier release, and leaves its Services to kube-proxy; under Auto their connections would outlive a node, and their pods would see the clients' addresses`,
+    fix: 'set serviceForwarding to Auto, or to KubeProxy to keep it so',
+  };
+}
 
 export function checkPools(snapshot: Snapshot): Check {
   const { pools, inventory, surroundings } = snapshot;

@@ -11,6 +11,7 @@ import { recentRivalries } from '../doctor/neighbours.ts';
 import { checkController, checkInstallation, type Installation, readInstallation } from '../installation.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
+import { directPodSteps } from './direct-pods.ts';
 import { podStep, serviceStep, statusStep } from './origin.ts';
 import { addressSteps, claimSteps } from './path.ts';
 
@@ -84,7 +85,11 @@ async function stepsOfObject({ kind, name }: Exclude<Target, { address: Address 
   }
   const service = (await client.get(Kinds.service, { namespace, name })) ?? missing();
   const shown = claim && statusStep(service, claim, await recentRivalries(connection, namespace));
-  return [serviceStep(service, installation), ...claimSteps(claim, snapshot, { shown })];
+  return [
+    serviceStep(service, installation),
+    ...claimSteps(claim, snapshot, { shown }),
+    ...(await directPodSteps(service, claim, scene)),
+  ];
 }
 
 /** A step that only waits for Berth is no cause. What keeps Berth from working is. */

@@ -16,6 +16,9 @@ import type { Translation } from './translation.ts';
 
 const IMPORTERS = { metallb, 'kube-vip': kubeVip };
 
+const KEEPS_KUBE_PROXY =
+  'each pool has serviceForwarding: KubeProxy, so packets reach the pods as they do today; remove that later, and connections outlive a node';
+
 export type Origin = keyof typeof IMPORTERS;
 
 /** Why the API server or the controller would not take a pool. */
@@ -62,10 +65,15 @@ export async function importPools(
       : await Connection.use(flags, (connection) => readCluster(connection, queries, flags.namespace));
   const objects = prepare?.(sources) ?? sources;
   objects.find(({ kind }) => !kind)?.refuse([], `it has no kind, and holds no ${expects}`);
-  const { pools, peers, notes } = translate(objects);
+  const { peers, notes, ...translated } = translate(objects);
+  const pools = translated.pools.map(({ name, spec }) => ({
+    name,
+    spec: { ...spec, serviceForwarding: 'KubeProxy' as const },
+  }));
   for (const note of [
     ...sources.flatMap((source) => [...source.notes]),
     ...notes,
+    ...(pools.length > 0 ? [KEEPS_KUBE_PROXY] : []),
     ...[...pools, ...peers].flatMap(objectionToName),
     ...objections(pools),
     ...peers.flatMap(objectionTo),

@@ -4,6 +4,7 @@ import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { type Pod, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
 import { ALLOCATED_CONDITION, Game, Label, READINESS_GATE, SYSTEM_NAMESPACE } from '../../api/names.ts';
+import type { VipPool } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { isTrue } from '../../api/conditions.ts';
 import { AllocationIndex } from '../../core/ipam/allocation-index.ts';
@@ -13,11 +14,12 @@ import { leaseNameOf } from '../../core/dhcp/identity.ts';
 import type { Inventory } from '../../core/ipam/inventory.ts';
 import { changeOf, type NodeChange, poolSelectsOn } from '../../core/placement/node-changes.ts';
 import { STANDBYS } from '../../core/placement/placement.ts';
+import { defaultForwardingOf } from '../../core/pools/default-forwarding.ts';
 import { Pools } from '../../core/pools/pools.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Records } from '../../kube/records.ts';
 import { Store } from '../../kube/store.ts';
-import { trimNamespace, trimNode, trimPod, trimService, trimSlice } from '../../kube/trim.ts';
+import { trimNamespace, trimNetworkPolicy, trimNode, trimPod, trimService, trimSlice } from '../../kube/trim.ts';
 import type { ChangeListener } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
 import { Ledger } from './ledger.ts';
@@ -61,6 +63,7 @@ export class Cluster {
   readonly berthNodes = new Store(Kinds.berthNode);
   readonly bgpPeers = new Store(Kinds.bgpPeer);
   readonly dhcpLeases = new Store(Kinds.dhcpLease);
+  readonly networkPolicies = new Store(Kinds.networkPolicy, trimNetworkPolicy);
   readonly namespacePods = new NamespacePods();
   readonly registry = new NodeRegistry(this.nodes, this.leases, this.berthNodes);
   readonly allocations = new AllocationIndex();
@@ -68,6 +71,7 @@ export class Cluster {
   readonly ledger = new Ledger(this.allocations, this.bindings, this.records);
   /** By the key of their Service. */
   readonly slicesOf = this.slices.index(serviceKeyOf);
+  readonly policiesIn = this.networkPolicies.index(({ metadata }) => metadata.namespace);
   /** By the name of their DhcpLease. */
   readonly bindingsOnLease = this.bindings.index(
     ({ spec: { record } }) => record?.source.dhcp && leaseNameOf(record.key),
@@ -96,8 +100,9 @@ export class Cluster {
     this.pools.onChange((_, now, before) => {
       const edited =
         now?.metadata.uid !== before?.metadata.uid || now?.metadata.generation !== before?.metadata.generation;
-      if (edited || isTrue(now?.status?.conditions, 'Ready') !== isTrue(before?.status?.conditions, 'Ready'))
-        this.#inventoryChanged();
+      const standingOf = (pool?: VipPool): unknown =>
+        pool && [isTrue(pool.status?.conditions, 'Ready'), defaultForwardingOf(pool)];
+      if (edited || !same(standingOf(now), standingOf(before))) this.#inventoryChanged();
     });
   }
 
@@ -116,6 +121,7 @@ export class Cluster {
       follow(this.berthNodes),
       follow(this.bgpPeers),
       follow(this.dhcpLeases),
+      follow(this.networkPolicies),
       follow(this.#staticPods, { namespace: SYSTEM_NAMESPACE, labelSelector: Label.static }),
       follow(this.leases, { namespace, labelSelector: Label.agent }),
       ...[...this.#podsByLabel].map(([labelSelector, store]) => follow(store, { labelSelector })),

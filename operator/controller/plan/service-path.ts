@@ -55,7 +55,9 @@ export function directVipOf(address: Address, { bindings, inventory }: Cluster):
 /** An address whose pool is gone keeps its mode, as a change would break its connections. */
 function wantedBy({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
   const asked = spec.forwarding ?? vips.map(({ pool }) => pool?.spec.serviceForwarding).find(Boolean);
-  if (asked || vips.every(({ pool }) => pool)) return asked ?? 'KubeProxy';
+  if (asked) return asked;
+  if (vips.every(({ pool }) => pool))
+    return vips.every(({ pool }) => pool?.defaultForwarding === 'Auto') ? 'Auto' : 'KubeProxy';
   if (last === 'Direct') return 'Auto';
   return last === 'NAT' ? last : 'KubeProxy';
 }
@@ -83,8 +85,8 @@ export function pathToService(
   const asked = wantedBy(claim, vips);
   const wanted = isOnControlPlane && asked === 'KubeProxy' ? 'Auto' : asked;
   const noKubeProxy = isOnControlPlane ? ON_CONTROL_PLANE : whyNoKubeProxy(claim, verdict);
-  const isDefault = wanted === 'KubeProxy' && !noKubeProxy && !proxied;
-  const reference = service && !isDefault ? referenceTo(service, listeners) : undefined;
+  const isLeftAlone = wanted === 'KubeProxy' && !noKubeProxy && !proxied;
+  const reference = service && !isLeftAlone ? referenceTo(service, listeners) : undefined;
   const endpoints = reference ? serviceBackends(reference, slices) : [];
   const [nodes, nodeOf] = [cluster.registry.members, cluster.registry.member.bind(cluster.registry)];
   const refusal = claim.spec.forwarding === 'Direct' ? 'it has a proxy setting, which needs HAProxy' : undefined;

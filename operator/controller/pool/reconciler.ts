@@ -1,5 +1,6 @@
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
+import { Annotation } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { shownAddresses } from '../../api/requests/service-request.ts';
 import { bindingStateOf } from '../../core/ipam/binding-state.ts';
@@ -21,7 +22,7 @@ const SERVICE_RANGES = '*';
 const SERVICE_RANGES_MS = 600_000;
 const REVIEW_MS = RETRY_OCCUPIED_MS / 10;
 
-/** Writes each pool's validity and usage. */
+/** Writes each pool's validity and usage, and records its default mode. */
 export class PoolReconciler extends Reconciler {
   readonly #ipam: ExternalIpam;
   #serviceRanges?: string[];
@@ -51,6 +52,14 @@ export class PoolReconciler extends Reconciler {
     if (!resource || !pool || !this.#serviceRanges) return;
 
     const { metadata } = resource;
+    if (metadata.annotations?.[Annotation.defaultForwarding] !== pool.defaultForwarding) {
+      const annotations = { [Annotation.defaultForwarding]: pool.defaultForwarding };
+      const { uid, resourceVersion } = metadata;
+      cluster.pools.learn(
+        await client.patch(Kinds.pool, metadata, { metadata: { uid, resourceVersion, annotations } }),
+      );
+      return this.queue.add(name);
+    }
     const history = cluster.allocations.historyOf(name);
     if (history.occupied.length > 0) {
       const answering = cluster.allocations

@@ -31,6 +31,16 @@ function whyNoTunnel(nodes: readonly Candidate[]): string | undefined {
     : 'the nodes share no subnet, and only some have an IPv4 address for a tunnel';
 }
 
+/** Why the network would drop a client's packet on its way between nodes, or a reply from the VIP. */
+export function whyFiltered(vip: DirectVip, nodes: readonly Candidate[]): string | undefined {
+  for (const { name, kernel, links } of nodes) {
+    const isUsed = (link: string): boolean => isRouted(vip) || chooseLink(links, vip.address, vip)?.name === link;
+    const link = kernel?.filteredLinks?.find(isUsed);
+    if (link) return `the network drops frames with a foreign source address from ${link} of node ${name}`;
+  }
+  return undefined;
+}
+
 /** Why packets may not get from one node to another. */
 export function whyApart(vip: DirectVip, nodes: readonly Candidate[]): string | undefined {
   if (isRouted(vip)) return whyNoTunnel(nodes);

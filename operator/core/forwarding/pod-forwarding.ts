@@ -5,7 +5,7 @@ import type { Backend, Forwarding } from '../../api/claim.ts';
 import type { Pod } from '../../api/kubernetes.ts';
 import { type Candidate, mayStillForward } from '../placement/candidate.ts';
 import { isMeantFor } from '../placement/eligibility.ts';
-import { type DirectVip, nextHop, whyApart } from './next-hop.ts';
+import { type DirectVip, nextHop, whyApart, whyFiltered } from './next-hop.ts';
 
 export interface Route {
   backends: Backend[];
@@ -33,7 +33,7 @@ export function whyNoHandover(vip: PodVip, listed: readonly string[], nodes: rea
   const gapOf = ({ kernel }: Candidate): string | undefined => kernel?.handover?.[address.family];
   const node = nodes.find((each) => gapOf(each) && (listed.includes(each.name) || isMeantFor(each, needs, nodes)));
   if (node) return `node ${node.name} may hold ${address.text}, and cannot hand packets on (${gapOf(node)})`;
-  return isRouted(vip) ? whyApart(vip, nodes) : undefined;
+  return (isRouted(vip) ? whyApart(vip, nodes) : undefined) ?? whyFiltered(vip, nodes);
 }
 
 /** A finished pod has no address: its IP may be another pod's by now. */

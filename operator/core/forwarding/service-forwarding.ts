@@ -7,7 +7,7 @@ import { parseAddress } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { type Candidate, mayStillForward } from '../placement/candidate.ts';
-import { type DirectVip, type HopNode, nextHop, whyApart } from './next-hop.ts';
+import { type DirectVip, type HopNode, nextHop, whyApart, whyFiltered } from './next-hop.ts';
 
 export type LapsedNodes = Pick<ServiceReference, 'avoidedNodes' | 'excludedNodes'>;
 
@@ -52,7 +52,7 @@ function generalObstacle({ vips, listeners, nodes }: ServiceFacts): string | und
     if (lacking)
       return `node ${lacking.name} cannot hand packets on (${lacking.kernel?.handover?.[vip.address.family]})`;
   }
-  return vips.map((vip) => whyApart(vip, nodes)).find(Boolean);
+  return vips.map((vip) => whyApart(vip, nodes) ?? whyFiltered(vip, nodes)).find(Boolean);
 }
 
 export interface DirectBackends {
@@ -134,6 +134,9 @@ export function routeToService(facts: ServiceFacts): ServiceRoute {
   const byNat = (reason: string): ServiceRoute => ({ mode: 'NAT', reason });
   if (wanted === 'KubeProxy') return byKubeProxy();
   if (wanted === 'NAT') return byNat('NAT was asked for');
+  const unknown = wanted === 'Auto' ? facts.nodes.find(({ kernel }) => kernel?.bypass) : undefined;
+  if (unknown)
+    return byKubeProxy(`node ${unknown.name} runs ${unknown.kernel?.bypass}, which may bypass Berth's rules`);
 
   const [general, plan] = [generalObstacle(facts), planDirect(facts)];
   const obstacle = general ?? plan.obstacle;

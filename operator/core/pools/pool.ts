@@ -16,6 +16,7 @@ import { type Interval, merge, subtract } from '../../lib/intervals.ts';
 import { FAILOVER_AFTER_MS } from '../l2/timings.ts';
 import { advertisementErrors } from '../bgp/advertisements.ts';
 import type { Network } from '../ipam/network.ts';
+import type { DefaultForwarding } from './default-forwarding.ts';
 
 export type ByFamily = Record<Family, Interval[]>;
 
@@ -37,6 +38,7 @@ export interface Pool {
   publishAs: Map<string, string>;
   /** Why each entry of `addresses` that is left out cannot be used. */
   badEntries: string[];
+  defaultForwarding?: DefaultForwarding;
   /** Why the pool is disabled. */
   fault?: Finding;
 }

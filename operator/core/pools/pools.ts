@@ -5,6 +5,7 @@ import type { Finding } from '../../api/reasons.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { includes, intersect } from '../../lib/intervals.ts';
 import type { Network } from '../ipam/network.ts';
+import { defaultForwardingOf } from './default-forwarding.ts';
 import { type Pool, readPool } from './pool.ts';
 
 const holds = (pool: Pool, { family, value }: Address): boolean => includes(pool.ranges[family], value);
@@ -46,9 +47,13 @@ export class Pools {
     drawnFrom: (address: Address) => string | undefined = () => undefined,
   ) {
     this.#drawnFrom = drawnFrom;
-    for (const { metadata, spec } of resources.toSorted(bySeniority)) {
-      const pool = readPool(metadata.name, spec, network);
-      this.all.push({ ...pool, fault: pool.fault ?? overlap(pool, this.all) });
+    for (const resource of resources.toSorted(bySeniority)) {
+      const pool = readPool(resource.metadata.name, resource.spec, network);
+      this.all.push({
+        ...pool,
+        defaultForwarding: defaultForwardingOf(resource),
+        fault: pool.fault ?? overlap(pool, this.all),
+      });
     }
     this.all.sort((a, b) => rank(a) - rank(b) || ascending(a.name, b.name));
   }

@@ -22,6 +22,7 @@ export function statusOf(
   return (
     Ready && {
       observedGeneration: metadata.generation,
+      defaultForwarding: pool.defaultForwarding,
       ipv4: usageOf(pool, 'IPv4', allocations),
       ipv6: usageOf(pool, 'IPv6', allocations),
       stranded: strandedOf(pool.name, inventory).length || undefined,

@@ -17,7 +17,15 @@ async function imported(origin, input) {
     ),
   );
   expect(stdout + stderr).not.to.contain('hunter2');
-  return { code, pools, peers, notes: stderr.split('\n').filter(Boolean) };
+  // Every pool keeps kube-proxy, and one note says so. The tests are about the rest.
+  const notes = stderr.split('\n').filter(Boolean);
+  const others = notes.filter((note) => !note.startsWith('note: each pool has serviceForwarding: KubeProxy'));
+  expect(notes.length - others.length).to.equal(Math.sign(Object.keys(pools).length));
+  for (const spec of Object.values(pools)) {
+    expect(spec.serviceForwarding).to.equal('KubeProxy');
+    delete spec.serviceForwarding;
+  }
+  return { code, pools, peers, notes: others };
 }
 
 describe('berth import metallb', () => {

@@ -1,7 +1,6 @@
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
 import type { KernelGaps } from '../../../api/agent-report.ts';
 import { type Logger, messageOf } from '../../../lib/log.ts';
-import { readEarlierPins } from '../../../migrations/pins.ts';
 import type { GuardExpiry, Place } from '../guard.ts';
 import { probeKernel } from './kernel-gaps.ts';
 import { NETLINK_NETFILTER, NFPROTO } from '../../linux/netlink.ts';
@@ -16,6 +15,7 @@ import { macText } from '../../linux/neighbours.ts';
 import { egressProtocolsOf } from './egress-rules.ts';
 import { routeOfClient } from './affinity-rules.ts';
 import { HandoverDemand } from './handover/demand.ts';
+import { readEarlierPins } from './handover/earlier-pins.ts';
 import { named } from './handover/ingress-sets.ts';
 import { ingressSchema, senderSchema } from './handover/ingress-table.ts';
 import { routeOfPin } from './handover/pins.ts';

@@ -8,6 +8,7 @@ import { linkParts, listenerParts, redirectParts, resetParts } from './elements.
 import { Handover } from './handover/handover.ts';
 import { handoverParts } from './handover/listener-parts.ts';
 import { KeyedParts } from './keyed-parts.ts';
+import { mtuErrorParts } from './mtu-error-rules.ts';
 import { TableParts, type Tables } from './table-parts.ts';
 
 /** One port and protocol on one address. */
@@ -103,6 +104,7 @@ export class ListenerRules {
     this.#finishedHost = host;
     for (const family of FAMILIES) {
       this.#hostParts.set(`the ${family} links`, linkParts(family, host));
+      this.#hostParts.set(`the ${family} errors`, mtuErrorParts(family, (hasDup && host.entryPeers) || []));
       this.#hostParts.set(`the ${family} resets`, host.resets ? resetParts(family) : undefined);
     }
   }

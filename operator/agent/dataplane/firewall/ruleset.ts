@@ -122,6 +122,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         // The node's own connections pass here twice, the second time with HAProxy's port.
         rule(isFromLoopback, isTranslated, accept),
         rule(isReply, accept),
+        rule(isIn([destination], 'bgp_vips'), verdictFrom([protocol], 'mtu_errors')),
         rule(isNeeded, accept),
         rule(isPing, verdictFrom([destination], 'pings')),
         rule(isForThisNode, dropFor('undeclared_port')),

@@ -50,6 +50,7 @@ const setsOf = (family: Family) => {
     peers: { key: [Type.mac] },
     // Those whose packets a router brings, and that are on no interface.
     bgp_vips: { key: [address] },
+    mtu_errors: { key: [Type.protocol], value: 'verdict' },
     tunnel_ports: { key: [Type.port] },
     tunnel_peers: { key: [address] },
     tunnel_clamps: { key: [Type.protocol] },

@@ -1,0 +1,47 @@
+/**
+ * Finds out whether the network passes a node's frames that have a foreign source address, as direct forwarding needs.
+ * The node asks other nodes in pairs of frames: one from its own address, and one from a foreign address.
+ */
+
+export const PROOF = {
+  tickMs: 500,
+  pairsPerTick: 4,
+  /** With 30% of all frames lost, this many answers to one kind and none to the other happen once in a billion trials. */
+  answersToRefute: 16,
+  /** A trial with too few answers, as while the other agents are gone, changes nothing. */
+  mostTicks: 20,
+  restTicks: 60,
+};
+
+export type FrameSource = 'own' | 'foreign';
+
+/** The trials on one link, in one family. */
+export class PathTrial {
+  isFiltered: boolean;
+  #ticks = 0;
+  #ownAnswers = 0;
+  #restingFor = 0;
+
+  constructor(isFiltered: boolean) {
+    this.isFiltered = isFiltered;
+  }
+
+  /** Returns how many pairs to send. A trial begins with one, which usually settles it. */
+  tick(): number {
+    if (this.#restingFor > 0 && --this.#restingFor > 0) return 0;
+    // The answers to the last tick's foreign frames have had their time too.
+    const isRefuted = this.#ownAnswers >= PROOF.answersToRefute;
+    if (!isRefuted && this.#ticks++ < PROOF.mostTicks) return this.#ticks === 1 ? 1 : PROOF.pairsPerTick;
+    this.#end(isRefuted || this.isFiltered);
+    return 0;
+  }
+
+  hear(answerTo: FrameSource): void {
+    if (answerTo === 'foreign') this.#end(false);
+    else if (this.#restingFor === 0) this.#ownAnswers++;
+  }
+
+  #end(isFiltered: boolean): void {
+    [this.isFiltered, this.#ticks, this.#ownAnswers, this.#restingFor] = [isFiltered, 0, 0, PROOF.restTicks];
+  }
+}
