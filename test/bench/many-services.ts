@@ -14,11 +14,13 @@ export async function addWidePool() {
 }
 
 /** Creates the Services with numbers from `from` up to `to`, and returns the addresses of all, once they are Ready. */
-export async function serveMany(from, to) {
+export async function serveMany(from, to, labels = {}) {
   const stop = new AbortController();
   const claims = await api.follow('claim', stop.signal);
   const spec = { selector: BEHIND_N3.selector, ports: ports(80).slice(0, 1) };
-  await inParallel(to - from, (index) => api.create('service', `many-${from + index}`, service({}, spec)));
+  await inParallel(to - from, (index) =>
+    api.create('service', `many-${from + index}`, { ...service({}, spec), metadata: { labels } }),
+  );
   const ready = () => claims.values().filter(({ status }) => status?.conditions[1].status === 'True');
   await until('every Service to be Ready', () => ready().length === to, 900_000);
   stop.abort();

@@ -1,33 +1,20 @@
 // The CPU time that the entry node spends on a small packet for another node's pod, under kube-proxy and under Direct.
+// The kernel does the node's work within the sender's system call, so that call's time shows it.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { BEHIND_WEB, servedBy, startBackend } from '../e2e/backends.ts';
 import { lab, serve } from '../e2e/fixture.ts';
 import { afterwards } from '../lab/afterwards.ts';
-import { exactCpuMs } from '../lab/clients/usage.ts';
 import { macOf } from '../lab/cluster/network.ts';
-import { installPackages } from '../lab/install/tools.ts';
-import { run } from '../lab/shell.ts';
+import { NOT_FOR_KUBE_PROXY } from './contest/service-batch.ts';
 import { addWidePool, serveMany } from './many-services.ts';
 import { median, table } from './report.ts';
 
 const [ROUNDS, ROUND_MS] = [41, 60];
-const SERVICES = Number(process.env.SERVICES ?? 10_000);
+const SERVICES = 10_000;
 const LOADS = { udp: '1,024 UDP flows', syn: 'SYNs from forged sources' };
 
-/** Gives the receiving side of n1's link a kernel thread of its own, as a network card's queue can have. Returns its id. */
-async function isolateEntry() {
-  const threads = async () => (await run(['pgrep', '^napi/eth0-']).catch(() => '')).match(/\d+/g) ?? [];
-  const before = await threads();
-  await installPackages({ ethtool: 'ethtool' });
-  await lab.on('switch', ['ethtool', '--offload', 'n1-eth0', 'tso', 'off']);
-  await lab.on('n1', ['ethtool', '--offload', 'eth0', 'gro', 'on']);
-  await run(['ip', 'netns', 'exec', lab.netns('n1'), 'sh', '-c', 'echo 1 >/sys/class/net/eth0/threaded']);
-  return Number((await threads()).find((pid) => !before.includes(pid)));
-}
-
-/** The switch counts and drops what n1 sends on, so that the thread does none of the other nodes' work. */
+/** The switch counts and drops what n1 sends on, so that the sender does none of the other nodes' work. */
 async function catchAtSwitch() {
   const chain =
     'type filter hook ingress device n1-eth0 priority 0; meta length <= 46 th dport { 80, 7777 } counter drop;';
@@ -36,14 +23,8 @@ async function catchAtSwitch() {
 }
 
 async function startSender() {
-  const macs = await Promise.all(['n1', 'client'].map((host) => macOf(lab, host)));
-  const [command, ...args] = lab.via('switch', [
-    'node',
-    '--import=tsx',
-    'test/bench/packet-sender.ts',
-    'n1-eth0',
-    macs.join('').replaceAll(':', ''),
-  ]);
+  const program = ['node', '--import=tsx', 'test/bench/packet-sender.ts', 'n1-eth0', await macOf(lab, 'client')];
+  const [command, ...args] = lab.via('switch', program);
   const sender = spawn(command, args, { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] });
   afterwards(() => sender.disconnect());
   return async (load) => (sender.send(load), (await once(sender, 'message'))[0]);
@@ -57,39 +38,37 @@ export async function packetCost() {
     ...(await serve('direct', { forwarding: 'Auto' }, spec, 'n1')),
   ];
   await servedBy(vips, ['web-n2', 'web-n3']);
-  const [thread, caught, send] = [await isolateEntry(), await catchAtSwitch(), await startSender()];
+  const [toMac, caught, send] = [await macOf(lab, 'n1'), await catchAtSwitch(), await startSender()];
+  // n1 discards the third kind of frame at once, so its time is the sender's own.
+  const sides = [...vips.map((vip) => ({ vip, toMac })), { vip: '198.19.255.1', toMac: '02:00:00:00:00:99' }];
 
-  async function round(kind, vip) {
-    const [packets, cpuMs] = [await caught(), exactCpuMs(thread)];
-    const { refusedShare } = await send({ kind, vip, ms: ROUND_MS });
-    await sleep(5);
-    const spent = exactCpuMs(thread) - cpuMs;
-    return { microseconds: (1000 * spent) / ((await caught()) - packets), refusedShare };
-  }
-
-  const row = table('Services', 'packets', 'kube-proxy', 'Direct', 'median ratio', 'sends that met a full queue');
+  const row = table('Services', 'packets', 'the sender', 'kube-proxy', 'Direct', 'median ratio', 'sent on');
   async function measure(services) {
     for (const [kind, title] of Object.entries(LOADS)) {
       await lab.on('n1', ['conntrack', '-F']);
-      const rounds = Array.from({ length: ROUNDS }, () => []);
-      for (const [number, pair] of rounds.entries())
-        for (const side of number % 2 ? [0, 1] : [1, 0]) pair[side] = await round(kind, vips[side]);
-      const medians = (field) => [0, 1].map((side) => median(rounds.map((pair) => pair[side][field])));
-      const ratio = median(rounds.map(([theirs, ours]) => ours.microseconds / theirs.microseconds));
-      const refused = medians('refusedShare').map((share) => `${Math.round(100 * share)}%`);
-      row(
-        services,
-        title,
-        ...medians('microseconds').map((each) => `${each.toFixed(2)} µs`),
-        ratio.toFixed(2),
-        refused.join(', '),
-      );
+      const [rounds, totals] = [[], vips.map(() => ({ sent: 0, sentOn: 0 }))];
+      for (let number = 0; number < ROUNDS; number++) {
+        const times = [];
+        for (const side of number % 2 ? [0, 2, 1] : [1, 2, 0]) {
+          const before = await caught();
+          const { packets, microseconds } = await send({ kind, ...sides[side], ms: ROUND_MS });
+          times[side] = microseconds;
+          if (!totals[side]) continue;
+          totals[side].sent += packets;
+          totals[side].sentOn += (await caught()) - before;
+        }
+        rounds.push([times[2], times[0] - times[2], times[1] - times[2]]);
+      }
+      const times = [0, 1, 2].map((column) => `${median(rounds.map((round) => round[column])).toFixed(2)} µs`);
+      const shares = totals.map(({ sent, sentOn }) => `${Math.round((100 * sentOn) / sent)}%`).join(', ');
+      row(services, title, ...times, median(rounds.map(([, theirs, ours]) => ours / theirs)).toFixed(2), shares);
     }
     await lab.on('n1', ['conntrack', '-F']);
   }
 
   await measure(2);
   await addWidePool();
-  await serveMany(0, SERVICES);
+  // Three kube-proxies would take all of two cores for so many. Without them, kube-proxy's figure can only be better.
+  await serveMany(0, SERVICES, NOT_FOR_KUBE_PROXY);
   await measure(SERVICES.toLocaleString('en'));
 }

@@ -9,14 +9,14 @@ const [FRAME_BYTES, BATCH, MMSGHDR_BYTES, IOVEC_BYTES] = [60, 64, 64, 16];
 const FRAMES = { udp: 1024, syn: 1 << 19 };
 
 const libc = koffi.load('libc.so.6');
-const sendmmsg = libc.func('int sendmmsg(int, void *, unsigned, int)');
-const [port, ethernet] = process.argv.slice(2);
+const sendmmsg = libc.func('int sendmmsg(int, void *, uint32_t, int)');
+const [port, fromMac] = process.argv.slice(2);
 const socket = libc.func('int socket(int, int, int)')(AF_PACKET, SOCK_RAW, 0);
 const address = Buffer.alloc(20);
 address.writeUInt16LE(AF_PACKET);
-address.writeUInt32LE(libc.func('unsigned if_nametoindex(const char *)')(port), 4);
-if (libc.func('int bind(int, void *, unsigned)')(socket, address, address.length) < 0) throw new Error('bind failed');
-libc.func('int setsockopt(int, int, int, void *, unsigned)')(
+address.writeUInt32LE(libc.func('uint32_t if_nametoindex(const char *)')(port), 4);
+if (libc.func('int bind(int, void *, uint32_t)')(socket, address, address.length) < 0) throw new Error('bind failed');
+libc.func('int setsockopt(int, int, int, void *, uint32_t)')(
   socket,
   SOL_PACKET,
   PACKET_QDISC_BYPASS,
@@ -25,10 +25,13 @@ libc.func('int setsockopt(int, int, int, void *, unsigned)')(
 );
 
 /** The sources are in 198.19.0.0/16, where no host of the lab is. */
-function writeFrame(frame, kind, vip, number) {
+function writeFrame(frame, { kind, toMac }, vip, number) {
   const [protocol, rest] =
     kind === 'udp' ? ['11', `001a0000${'00'.repeat(18)}`] : ['06', '00000001000000005002ffff00000000'];
-  frame.write(`${ethernet}0800450000000000400040${protocol}0000c6130000${vip}00000050${rest}`, 'hex');
+  frame.write(
+    `${`${toMac}${fromMac}`.replaceAll(':', '')}0800450000000000400040${protocol}0000c6130000${vip}00000050${rest}`,
+    'hex',
+  );
   frame.writeUInt16BE(24 + rest.length / 2, 16);
   frame.writeUInt16BE(number & 0xffff, 28);
   frame.writeUInt16BE(1024 + (number >> 16) + (number % 50_000), 34);
@@ -36,14 +39,15 @@ function writeFrame(frame, kind, vip, number) {
   if (kind === 'syn') frame.writeUInt16BE(checksum(frame.subarray(26, 54), 6 + 20), 50);
 }
 
-function prepare(kind, vip) {
+function prepare(load) {
+  const { kind, vip } = load;
   const count = FRAMES[kind];
   const [frames, vectors, headers] = [FRAME_BYTES, IOVEC_BYTES, MMSGHDR_BYTES].map((size) =>
     Buffer.alloc(count * size),
   );
   const [framesAt, vectorsAt, hex] = [koffi.address(frames), koffi.address(vectors), toHex(parseAddress(vip))];
   for (let index = 0; index < count; index++) {
-    writeFrame(frames.subarray(index * FRAME_BYTES), kind, hex, index);
+    writeFrame(frames.subarray(index * FRAME_BYTES), load, hex, index);
     vectors.writeBigUInt64LE(framesAt + BigInt(index * FRAME_BYTES), index * IOVEC_BYTES);
     vectors.writeUInt32LE(FRAME_BYTES, index * IOVEC_BYTES + 8);
     headers.writeBigUInt64LE(vectorsAt + BigInt(index * IOVEC_BYTES), index * MMSGHDR_BYTES + 16);
@@ -55,15 +59,17 @@ function prepare(kind, vip) {
 const prepared = new Map();
 
 process.on('disconnect', () => process.exit());
-process.on('message', ({ kind, vip, ms }) => {
-  const key = `${kind} ${vip}`;
-  const load = prepared.get(key) ?? prepared.set(key, prepare(kind, vip)).get(key);
-  let [calls, refused] = [0, 0];
-  for (const end = performance.now() + ms; performance.now() < end; calls++) {
+process.on('message', ({ ms, ...asked }) => {
+  const key = JSON.stringify(asked);
+  const load = prepared.get(key) ?? prepared.set(key, prepare(asked)).get(key);
+  const started = performance.now();
+  let packets = 0;
+  while (performance.now() - started < ms) {
     const wanted = Math.min(BATCH, load.count - load.next);
-    const sent = Math.max(0, sendmmsg(socket, load.headers.subarray(load.next * MMSGHDR_BYTES), wanted, 0));
-    load.next = (load.next + sent) % load.count;
-    refused += Number(sent < wanted);
+    if (sendmmsg(socket, load.headers.subarray(load.next * MMSGHDR_BYTES), wanted, 0) < wanted)
+      throw new Error('the port refuses frames');
+    load.next = (load.next + wanted) % load.count;
+    packets += wanted;
   }
-  process.send({ refusedShare: refused / calls });
+  process.send({ packets, microseconds: (1000 * (performance.now() - started)) / packets });
 });

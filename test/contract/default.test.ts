@@ -6,7 +6,8 @@ import { api, BOTH, freshPod, lab, serve, useCluster } from '../e2e/fixture.ts';
 import { afterwards } from '../lab/afterwards.ts';
 import { diagnosed, explained } from '../lab/clients/cli.ts';
 import { service } from '../lab/clients/objects.ts';
-import { ipv4Of, ipv6Of, NODES, podSubnetsOf, setSwitchRules } from '../lab/cluster/network.ts';
+import { ask } from '../lab/clients/traffic.ts';
+import { ipv4Of, ipv6Of, NODES, ownAddress, podSubnetsOf, setSwitchRules } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 
 const forwardingOf = async (name) => (await api.get('claim', name)).status.forwarding;
@@ -43,6 +44,18 @@ describe('the default mode', () => {
     await inMode('web', 'Direct');
     await servedBy(vips, ECHOES);
     await expectIntact(flows);
+  });
+
+  it("keeps its connections when the holder's link and a pod's node's are renamed", async () => {
+    const vips = await serve('web', {}, BOTH, 'n1');
+    const flows = await openFlows(vips, ['tcp', 'udp'], 15);
+    for (const node of ['n1', 'n2']) {
+      await lab.ip(node, 'link set eth0 name uplink');
+      afterwards(() => lab.ip(node, 'link set uplink name eth0'));
+    }
+    await servedBy(vips, ECHOES);
+    await expectIntact(flows);
+    for (const vip of vips) expect((await ask('tcp', vip, 80)).from).to.equal(ownAddress('client', vip));
   });
 
   it('stays Direct while half of the trials are lost', async () => {

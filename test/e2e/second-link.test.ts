@@ -29,9 +29,13 @@ describe('a pool on a second link', () => {
   });
 
   it('serves a client behind a filtering router in every mode, before and after a failover, and leaves no rule', async () => {
-    const vips = (
-      await Promise.all(Object.entries(MODES).map(([name, settings]) => serve(name, settings, BEHIND_N3)))
-    ).flat();
+    // The holder must learn of the router although it only hands packets on.
+    const { direct, ...others } = MODES;
+    const handedOn = await serve('direct', { ...direct, 'pin-node': 'n1' }, BEHIND_N3);
+    for (const vip of handedOn) expect((await askFrom(lab, 'far', ['tcp', vip, 80], 20_000)).pod).to.equal('echo-n3');
+    await api.annotate('service', 'direct', { 'berth.dev/pin-node': null });
+    const rest = await Promise.all(Object.entries(others).map(([name, settings]) => serve(name, settings, BEHIND_N3)));
+    const vips = [...rest.flat(), ...handedOn];
     await settleOn(vips, 'n1');
 
     const expectServed = async () => {

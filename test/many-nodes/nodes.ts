@@ -19,7 +19,7 @@ export const nameOf = (index) => `m${String(index).padStart(2, '0')}`;
 const addressesOf = (index) => [`192.0.2.${130 + index}`, `2001:db8::1:${index}`];
 const podAddressesOf = (index, generation) => [
   `10.244.${index}.${1 + generation}`,
-  `fd00:244:0:${index}::${1 + generation}`,
+  `fd00:244:1:${index + 1}::${1 + generation}`,
 ];
 
 /** All namespaces share the machine's limit of 1,024 neighbours, which counts no permanent ones. */

@@ -15,8 +15,7 @@ import { type Bytes, encode, PROTOCOLS, type SetType, Type } from '../../linux/n
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
 import type { Listener } from '../listeners.ts';
 import type { Target } from '../targets.ts';
-import { ANY_HASH, clientOf, IP, port, protocol, rule } from './fields.ts';
-import type { ChoiceMap } from './listener-chains.ts';
+import { ANY_HASH, type ChoiceMap, clientOf, IP, port, protocol, rule } from './fields.ts';
 import { likeVipWords, vipWordsIn, vipWordsOf } from './vip-words.ts';
 
 /** Each rule gives its Service's timeout. Once a map is full, a hash of the address alone picks a new client's pod. */

@@ -10,7 +10,8 @@ import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import type { Target } from '../targets.ts';
 import { affinityRules, clientSeedOf } from './affinity-rules.ts';
-import { type ChoiceMap, NOT_HERE, refusalRules, RESET, sourceRules, spreadRules } from './listener-chains.ts';
+import type { ChoiceMap } from './fields.ts';
+import { NOT_HERE, refusalRules, RESET, sourceRules, spreadRules } from './listener-chains.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element, type SetElement, type SetName } from './table-sets.ts';
 

@@ -101,6 +101,9 @@ export const segmentOf = (family: Family): Field[] => [
   ...SEGMENT_WORDS.map((at) => payload('transport', at, Type.long)),
 ];
 
+/** The maps of a listener's pods: all of them, or those that an outside client may get on this node. */
+export type ChoiceMap = 'choices' | 'local_choices';
+
 /** What is hashed to pick a pod. With `affinity`, it is the same for all flows of a client. */
 export const clientOf = (family: Family, affinity: boolean): Field[] =>
   affinity ? [IP[family].source] : [IP[family].source, sourcePort];

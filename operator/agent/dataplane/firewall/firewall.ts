@@ -154,9 +154,11 @@ export class Firewall {
 
   /** The MACs that have lately brought packets from beyond a link's subnets. */
   async lastHops(family: Family): Promise<{ link: number; mac: string }[]> {
-    const hops = await readDynamic(this.#reader, this.#tables[family].schema, 'last_hops', () => true);
-    return hops
-      .map(([key]) => Buffer.from(key, 'latin1'))
+    const read = (kind: Kind, set: string): Promise<Element[]> =>
+      readDynamic(this.#reader, this.#tables[kind].schema, set, () => true);
+    const hops = [...(await read(family, 'last_hops')), ...(await read('inet', named(family, 'last_hops')))];
+    return [...new Set(hops.map(([key]) => key))]
+      .map((key) => Buffer.from(key, 'latin1'))
       .map((key) => ({ link: key.readUInt32LE(), mac: macText(key, 4, 10) }));
   }
 

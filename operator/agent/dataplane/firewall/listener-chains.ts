@@ -12,6 +12,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import {
   accept,
+  type ChoiceMap,
   clientOf,
   drop,
   hasPorts,
@@ -35,8 +36,6 @@ export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean
     dropFor('source_range'),
   ];
 }
-
-export type ChoiceMap = 'choices' | 'local_choices';
 
 /** Spreads a listener's flows over that many of its elements in a map. With `affinity`, all of a client's go to one. */
 export function spreadRules(family: Family, map: ChoiceMap, choices: number, affinity = false): Rule[] {

@@ -29,6 +29,7 @@ import {
   protocol,
   rule,
 } from './fields.ts';
+import { ingressElement, named, ofFamily } from './handover/ingress-sets.ts';
 import { element } from './table-sets.ts';
 
 /** No router brings a packet from these. */
@@ -39,10 +40,10 @@ function isFromNeighbour({ family, subnets }: SecondLink): Rule {
   return isIn([IP[family].source], rangesOf(family, ranges));
 }
 
-const learningRules = (link: SecondLink): Rule[] => [
+const learningRules = (link: SecondLink, set: string): Rule[] => [
   rule(isFromNeighbour(link), leave),
   rule(isFromPeer, leave),
-  rule(isEthernet, remember('update', 'last_hops', [inLink, fromMac])),
+  rule(isEthernet, remember('update', set, [inLink, fromMac])),
 ];
 
 const requestRules = (link: SecondLink): Rule[] => [
@@ -63,6 +64,19 @@ const replyRules = (family: Family, marks: number[]): Rule[] =>
     ),
   );
 
+/** A packet that is handed to another node never reaches its family's table, so the ingress learns routers too. */
+export function ingressLearningParts(family: Family, links: SecondLink[]): Parts | undefined {
+  const learning = links.filter(({ learns }) => learns);
+  const chains = learning.map((link): NamedChain => [
+    `learn_${digestOf(`${family} ${link.number} ${link.subnets.map(formatRange).join()}`)}`,
+    () => ofFamily(family, learningRules(link, named(family, 'last_hops'))),
+  ]);
+  const elements = learning.map(({ index }, at) =>
+    ingressElement(family, 'learning_links', [index], { jump: chains[at]![0] }),
+  );
+  return learning.length > 0 ? { table: 'inet', chains, elements } : undefined;
+}
+
 /** The links are all of one family. */
 export function secondLinkParts(family: Family, links: SecondLink[]): Parts {
   const marks = links.map(({ number }) => markOfLink(number));
@@ -81,7 +95,7 @@ export function secondLinkParts(family: Family, links: SecondLink[]): Parts {
       parts.elements.push(element(family, set, [link.index], { jump: chain[0] }));
     };
     add('request_links', [`request_${digest}`, () => requestRules(link)]);
-    if (link.learns) add('learning_links', [`learn_${digest}`, () => learningRules(link)]);
+    if (link.learns) add('learning_links', [`learn_${digest}`, () => learningRules(link, 'last_hops')]);
   }
   return parts;
 }

@@ -13,7 +13,7 @@ import { SEGMENT_WORDS, segmentOf } from './fields.ts';
 const UNKNOWN = { young: 1, seen: 30, dynamicSize: 262_144 };
 
 /** A router is forgotten soon after another has taken its place. */
-const LAST_HOPS = { timeoutSeconds: 10, dynamicSize: 1024 };
+export const LAST_HOPS = { key: [Type.link, Type.mac], timeoutSeconds: 10, dynamicSize: 1024 };
 
 const setsOf = (family: Family) => {
   const address = Type[family];
@@ -77,7 +77,7 @@ export function flowSetsOf(family: Family): Schema['sets'] {
   return {
     client_pods: clientsOf(family, family),
     client_ports: clientsOf(family, 'port'),
-    last_hops: { key: [Type.link, Type.mac], ...LAST_HOPS },
+    last_hops: LAST_HOPS,
     unknown: { key, description, timeoutSeconds: seen, dynamicSize },
     newly_unknown: { key, description, timeoutSeconds: young, dynamicSize },
   };

@@ -10,7 +10,7 @@ import type { NodeOptions } from '../../local-node.ts';
 import type { LearnedRouter, SecondLink } from '../../derived/second-links.ts';
 import type { Firewall } from '../firewall/firewall.ts';
 import type { KeyedParts } from '../firewall/keyed-parts.ts';
-import { secondLinkParts } from '../firewall/second-link-rules.ts';
+import { ingressLearningParts, secondLinkParts } from '../firewall/second-link-rules.ts';
 import { likeliestRouter } from './routers.ts';
 import { writeReplyRoutes } from './routes.ts';
 
@@ -72,6 +72,7 @@ export class SecondLinks {
     for (const family of FAMILIES) {
       const own = links.filter((link) => link.family === family);
       this.#parts.set(`the ${family} replies on second links`, own[0] && secondLinkParts(family, own));
+      this.#parts.set(`the ${family} routers of second links`, ingressLearningParts(family, own));
       if (family === 'IPv4' || hasIpv6()) this.#queue.add(family);
     }
     this.#queue.add('learn');

@@ -6,7 +6,7 @@ import { elementOf, type SetType, Type, type Value, type Verdict } from '../../.
 import { Like, typeOf } from '../../../linux/nftables/typeof.ts';
 import { clientsOf } from '../affinity-rules.ts';
 import { IP } from '../fields.ts';
-import type { SetElement } from '../table-sets.ts';
+import { LAST_HOPS, type SetElement } from '../table-sets.ts';
 import { pinsOf } from './pins.ts';
 
 export const named = (family: Family, name: string): string => `${name}${family.slice(-1)}`;
@@ -58,6 +58,8 @@ function familySetsOf(family: Family) {
     hops: { key: listener, value: [Type.mark] },
     error_hops: { key: quoted, value: [Type.mark], description: typeOf(likeQuoted, [Like.mark]) },
     egress_replies: { key: [Type[family]], value: 'verdict' },
+    learning_links: { key: [Type.link], value: 'verdict' },
+    last_hops: LAST_HOPS,
     pins: pinsOf(family),
     clients: clientsOf(family),
   } satisfies Record<string, SetType>;

@@ -83,6 +83,7 @@ function chainsOf(family: Family): Record<string, Rule[]> {
       rule(isTaken, accept),
       rule(hasFlag(field, offset), setMark(valueIn(datagram, 'fragments', Type.mark)), accept),
       verdictFrom(listener, set('sources')),
+      verdictFrom([inLink], set('learning_links')),
       // A node with no rules may have sent a search's packet back to the router. It must not begin another search.
       rule(
         compare(hopLimit, '>', last + 1),
