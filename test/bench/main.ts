@@ -21,7 +21,7 @@ const FOLDER = 'dist/bench';
 // Each group gets a new cluster: a restart of the API server or a thousand Services leaves a slower one behind.
 const CONTEST_GROUPS = [
   ['one', 'thousand'],
-  ['services-direct'],
+  ['services-kube-proxy'],
   ['services-bgp'],
   ['cut', 'restart', 'stall', 'cut-no-api', 'outage'],
   ['node-death'],
@@ -31,7 +31,7 @@ const CONTEST_GROUPS = [
 const CONTESTS = CONTEST_GROUPS.flat();
 // A peer needs another set-up for these, and so takes part in them only if its file says so.
 const BY_BGP = ['bgp-death', 'services-bgp'];
-const AT_LAYER_2 = CONTESTS.filter((name) => !BY_BGP.includes(name) && name !== 'services-direct');
+const AT_LAYER_2 = CONTESTS.filter((name) => !BY_BGP.includes(name) && name !== 'services-kube-proxy');
 // Here too each list gets a new cluster.
 const ALONE = [
   ['failover', 'failover-many', 'upgrade', 'calm', 'busy-udp', 'control-plane', 'idle', 'burst', 'listeners', 'direct'],

@@ -48,7 +48,7 @@ export const FIGURES = {
   ...death('bgpDies', 'BGP, a node dies'),
   bgpReturns: ['BGP, it returns: connections that carry on'],
   ...SERVICES,
-  ...servicesUnder('Direct', 'Direct'),
+  ...servicesUnder('KubeProxy', 'KubeProxy'),
   ...servicesUnder('Bgp', 'BGP'),
   cpuAtThousand: ['controller alone: CPU time for each of 1,000 Services', cpu],
   cpuAtTenThousand: ['controller alone: CPU time for each of 10,000 Services', cpu],

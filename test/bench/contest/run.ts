@@ -6,12 +6,12 @@ import { format } from './figures.ts';
 import { nodeDeath } from './node-death.ts';
 import { one, thousand } from './provisioning.ts';
 import { tenThousand } from './ten-thousand.ts';
-import { servicesBgp, servicesDirect } from './variants.ts';
+import { servicesBgp, servicesKubeProxy } from './variants.ts';
 
 const SCENARIOS = {
   one,
   thousand,
-  'services-direct': servicesDirect,
+  'services-kube-proxy': servicesKubeProxy,
   'services-bgp': servicesBgp,
   cut: cutHolder,
   restart,

@@ -7,9 +7,9 @@ async function bothUnder(variant, contender, record) {
   for (const scenario of [one, thousand]) await scenario(contender, (key, value) => record(`${key}${variant}`, value));
 }
 
-export async function servicesDirect(contender, record) {
-  await api.patch('pool', 'wide', { spec: { serviceForwarding: 'Direct' } });
-  await bothUnder('Direct', contender, record);
+export async function servicesKubeProxy(contender, record) {
+  await api.patch('pool', 'wide', { spec: { serviceForwarding: 'KubeProxy' } });
+  await bothUnder('KubeProxy', contender, record);
 }
 
 /** A peer's add-on file has the same: its usual pool, announced over these sessions alone. */
