@@ -953,7 +953,7 @@ spec:
                         type: string
                         maxLength: 253
                       description: "CIDRs of the destinations. Default: all outside."
-                  description: "For backend.service: its pods' connections to the outside leave from the address."
+                  description: "For backend.service and backend.pod: the pods' connections to the outside leave from the address."
                 hostname:
                   type: string
                   maxLength: 1024
@@ -1027,8 +1027,8 @@ spec:
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
                 - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
                   message: forwarding is for backend.service; a pod's follows its pool's podForwarding
-                - rule: "!has(self.egress) || has(self.backend) && has(self.backend.service)"
-                  message: egress is for backend.service
+                - rule: "!has(self.egress) || has(self.backend) && (has(self.backend.service) || has(self.backend.pod))"
+                  message: egress is for backend.service and backend.pod
                 - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
                   message: healthCheck is for backend.nodes; pods have readiness probes
             status:
@@ -1199,43 +1199,6 @@ spec:
                   required:
                     - mode
                   description: The path that packets take.
-                egress:
-                  type: object
-                  properties:
-                    to:
-                      type: array
-                      items:
-                        type: string
-                      description: The destinations. Absent means all outside.
-                    inside:
-                      type: array
-                      items:
-                        type: string
-                      description: The cluster's own addresses, as destinations and as next hops.
-                    routed:
-                      type: boolean
-                      description: Replies may cross a router between the nodes, and then use Berth's tunnel.
-                    nodes:
-                      type: array
-                      items:
-                        type: object
-                        properties:
-                          name:
-                            type: string
-                            description: The node.
-                          pods:
-                            type: array
-                            items:
-                              type: string
-                            description: The addresses of its pods.
-                        required:
-                          - name
-                          - pods
-                      description: The pods, by their node.
-                  required:
-                    - inside
-                    - nodes
-                  description: Whose connections leave from the address.
                 policy:
                   type: object
                   properties:
@@ -1412,6 +1375,42 @@ spec:
                           description: "Failures in a row that take a node out. Default: 2."
                       description: How node backends are checked.
                   description: The earlier proxy settings, which stay in force until HAProxy has accepted those in policy.
+                egress:
+                  type: object
+                  properties:
+                    to:
+                      type: array
+                      items:
+                        type: string
+                      description: The destinations. Absent means all outside.
+                    inside:
+                      type: array
+                      items:
+                        type: string
+                      description: The cluster's own addresses, as destinations and as next hops. Not kept for pods.
+                    routed:
+                      type: boolean
+                      description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                    nodes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The node.
+                          pods:
+                            type: array
+                            items:
+                              type: string
+                            description: The addresses of its pods, up to 4,096 in all.
+                        required:
+                          - name
+                          - pods
+                      description: The pods, by their node.
+                  required:
+                    - nodes
+                  description: Whose connections leave from the address.
                 portSets:
                   type: array
                   items:
@@ -1764,43 +1763,6 @@ spec:
                         required:
                           - mode
                         description: The path that packets take.
-                      egress:
-                        type: object
-                        properties:
-                          to:
-                            type: array
-                            items:
-                              type: string
-                            description: The destinations. Absent means all outside.
-                          inside:
-                            type: array
-                            items:
-                              type: string
-                            description: The cluster's own addresses, as destinations and as next hops.
-                          routed:
-                            type: boolean
-                            description: Replies may cross a router between the nodes, and then use Berth's tunnel.
-                          nodes:
-                            type: array
-                            items:
-                              type: object
-                              properties:
-                                name:
-                                  type: string
-                                  description: The node.
-                                pods:
-                                  type: array
-                                  items:
-                                    type: string
-                                  description: The addresses of its pods.
-                              required:
-                                - name
-                                - pods
-                            description: The pods, by their node.
-                        required:
-                          - inside
-                          - nodes
-                        description: Whose connections leave from the address.
                       policy:
                         type: object
                         properties:
@@ -2044,6 +2006,41 @@ spec:
                           - uid
                           - portNames
                         description: The Service whose endpoints Berth itself forwards to.
+                      egress:
+                        type: object
+                        properties:
+                          to:
+                            type: array
+                            items:
+                              type: string
+                            description: The destinations. Absent means all outside.
+                          routed:
+                            type: boolean
+                            description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                          service:
+                            type: string
+                            description: The Service whose selector picks the pods. Without one, it is the claim's pod.
+                          since:
+                            type: string
+                            description: When the claim was made. Of two that select a pod, the older has it.
+                          families:
+                            type: array
+                            items:
+                              type: string
+                            description: The families that the claim has an address of.
+                          refused:
+                            type: boolean
+                            description: No pod can leave from the address, so their connections are dropped.
+                          nodes:
+                            type: array
+                            items:
+                              type: string
+                            description: The nodes that need source ports.
+                        required:
+                          - since
+                          - families
+                          - nodes
+                        description: Whose connections leave from the address.
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.
@@ -2269,6 +2266,11 @@ spec:
                       - via
                       - firstPort
                   description: The source ports that each node's pods leave from.
+                inside:
+                  type: array
+                  items:
+                    type: string
+                  description: "For egress: the cluster's own addresses, as destinations and as next hops."
                 withoutPorts:
                   type: array
                   items:
@@ -2678,43 +2680,6 @@ spec:
                         required:
                           - mode
                         description: The path that packets take.
-                      egress:
-                        type: object
-                        properties:
-                          to:
-                            type: array
-                            items:
-                              type: string
-                            description: The destinations. Absent means all outside.
-                          inside:
-                            type: array
-                            items:
-                              type: string
-                            description: The cluster's own addresses, as destinations and as next hops.
-                          routed:
-                            type: boolean
-                            description: Replies may cross a router between the nodes, and then use Berth's tunnel.
-                          nodes:
-                            type: array
-                            items:
-                              type: object
-                              properties:
-                                name:
-                                  type: string
-                                  description: The node.
-                                pods:
-                                  type: array
-                                  items:
-                                    type: string
-                                  description: The addresses of its pods.
-                              required:
-                                - name
-                                - pods
-                            description: The pods, by their node.
-                        required:
-                          - inside
-                          - nodes
-                        description: Whose connections leave from the address.
                       policy:
                         type: object
                         properties:
@@ -2958,6 +2923,41 @@ spec:
                           - uid
                           - portNames
                         description: The Service whose endpoints Berth itself forwards to.
+                      egress:
+                        type: object
+                        properties:
+                          to:
+                            type: array
+                            items:
+                              type: string
+                            description: The destinations. Absent means all outside.
+                          routed:
+                            type: boolean
+                            description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                          service:
+                            type: string
+                            description: The Service whose selector picks the pods. Without one, it is the claim's pod.
+                          since:
+                            type: string
+                            description: When the claim was made. Of two that select a pod, the older has it.
+                          families:
+                            type: array
+                            items:
+                              type: string
+                            description: The families that the claim has an address of.
+                          refused:
+                            type: boolean
+                            description: No pod can leave from the address, so their connections are dropped.
+                          nodes:
+                            type: array
+                            items:
+                              type: string
+                            description: The nodes that need source ports.
+                        required:
+                          - since
+                          - families
+                          - nodes
+                        description: Whose connections leave from the address.
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.
@@ -3918,7 +3918,7 @@ kind: ClusterRole
 metadata: { name: berth-agent }
 rules:
   - { apiGroups: [berth.dev], resources: [vipbindings, listenerpages, bgppeers, dhcpleases], verbs: [list, watch] }
-  - { apiGroups: [""], resources: [nodes, pods], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   # Agents of release 0.2.0 still run under this role during an upgrade, and read the claims and the Leases.
   - { apiGroups: [berth.dev], resources: [loadbalancerclaims], verbs: [list, watch] }
@@ -4096,9 +4096,12 @@ spec:
             capabilities: { drop: [ALL], add: [NET_ADMIN, NET_RAW] }
           volumeMounts:
             - { name: state, mountPath: /run/berth }
+            - { name: cni-results, mountPath: /var/lib/cni/results, readOnly: true }
       volumes:
         - name: state
           hostPath: { path: /run/berth, type: DirectoryOrCreate }
+        - name: cni-results
+          hostPath: { path: "/var/lib/cni/results", type: DirectoryOrCreate }
 ---
 # Source: berth/templates/bgp.yaml
 apiVersion: apps/v1

@@ -101,6 +101,7 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
     '--state-dir <path>',
     'where the agent keeps its state across restarts (default: /run/berth, or /run/berth-static)',
   )
+  .option('--cni-results <path>', "the container runtime's records of the pods' addresses", '/var/lib/cni/results')
   .option('--static <file>', 'serve the LoadBalancerClaims in this file, with no API server')
   .addOption(
     timing(
@@ -133,7 +134,10 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
     ),
   )
   .action(
-    async (flags: CommonFlags & typeof DEFAULT_TIMINGS & { nodeName: string; stateDir?: string; static?: string }) => {
+    async (
+      flags: CommonFlags &
+        typeof DEFAULT_TIMINGS & { nodeName: string; cniResults: string; stateDir?: string; static?: string },
+    ) => {
       const problem = timingProblem(flags);
       if (problem) throw new Error(problem);
       // One for each netlink socket and each file, so that a renewal never waits for a thread. Node.js reads this at its first use.
@@ -146,7 +150,7 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
       }
       const { assembleNode } = await import('./agent/assemble-node.ts');
       const { ClusterAgent } = await import('./agent/cluster-agent.ts');
-      const own = { nodeName: flags.nodeName, stateDir, timings: flags };
+      const own = { nodeName: flags.nodeName, cniResults: flags.cniResults, stateDir, timings: flags };
       await run('agent', flags, (settings, log) => new ClusterAgent({ ...settings, ...own }, assembleNode, log));
     },
   );

@@ -67,6 +67,10 @@ export const valuesSchema = group({
   }),
   agent: group({
     healthPort: z.int().min(1).max(65535).describe("For probes and metrics, on the node's network."),
+    cniResults: z
+      .string()
+      .regex(/^\//)
+      .describe("The node's folder in which the container runtime keeps each pod's addresses. Egress reads it."),
     ownLeaseOnly: flag(
       'On Kubernetes 1.30 and later, admission policies keep each agent to its own Lease and BerthNode.',
     ),

@@ -46,6 +46,7 @@ controller:
 agent:
   healthPort: 9642
   ownLeaseOnly: true
+  cniResults: /var/lib/cni/results
   timings:
     probeMs: 50
     retryMs: 10

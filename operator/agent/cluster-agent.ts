@@ -59,7 +59,7 @@ export class ClusterAgent extends BerthOperator {
       { nodeName, graceMs: timings.lifetimeSeconds * 1000 },
       log,
     ));
-    this.#reporters = { node: new NodeReporter(context, source.rules), bindings: new BindingReporter(context) };
+    this.#reporters = { node: new NodeReporter(context, source), bindings: new BindingReporter(context) };
     const leases = new DhcpLeases(context);
     const saved = new SavedSource(() => this.#saved.loadView(nodeName), node.hasLeftovers, log);
     caches.follow(follow, settings);

@@ -13,6 +13,8 @@ import type { SavedState } from './state/saved-state.ts';
 export interface NodeSettings {
   nodeName: string;
   timings: Timings;
+  /** Where the container runtime keeps what the CNI gave each pod. */
+  cniResults?: string;
   /** A static agent runs beside the cluster's own. It has its own nftables tables and heartbeat for BIRD, and no tunnel. */
   isStatic?: boolean;
 }

@@ -172,7 +172,8 @@ export class NodeSync implements LocalNode {
   async #sync(): Promise<Outcome> {
     const { state, saved, hooks, log } = this.#options;
     if (!state.isComplete) return;
-    const wait = this.#linksChanged || this.#evictions.hasChanges ? 0 : this.#passes.take(performance.now());
+    const isUrgent = this.#linksChanged || this.#evictions.hasChanges || state.hasChanged('egress');
+    const wait = isUrgent ? 0 : this.#passes.take(performance.now());
     if (wait > 0) return { againInMs: wait };
     const { versions, ...changes } = state.takeChanges();
     this.#isCurrent = false;
@@ -205,7 +206,7 @@ export class NodeSync implements LocalNode {
   }
 
   /** Updates the placements, and notes what the announcer needs. Returns what the dataplane needs. */
-  #place({ vips, claims, peers, routers, self }: Changes): DataplaneChanges {
+  #place({ vips, claims, peers, routers, self, egress }: Changes): DataplaneChanges {
     const { state, settings } = this.#options;
     // Changes of a link with no address go unheeded until some address names it.
     const namesNewLink = (vip: Vip | undefined): boolean =>
@@ -239,6 +240,7 @@ export class NodeSync implements LocalNode {
         return status && forwardingOf(claimOfEntryKey(key), status, settings.nodeName, around);
       }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
+      egress: egress.size > 0 ? { pods: egress.get(OWN_NODE) } : undefined,
       tunnel: networkChanged ? { plan: this.#network?.tunnel } : undefined,
       host:
         networkChanged || evicted.length > 0
@@ -272,7 +274,7 @@ export class NodeSync implements LocalNode {
     const [{ vip, link }, { settings, state }] = [placement, this.#options];
     const { address, nodes, routing, isStatic, ping, announcementsPerSecond } = vip;
     const hasRole = nodes.includes(settings.nodeName) || mayEnterBy(routing, ownNodeIn(state.contents));
-    const slices = vip.egress && slicesOf(vip, settings.nodeName, this.#interfaces.reported);
+    const slices = (vip.egress ?? vip.inside) && slicesOf(vip, settings.nodeName, this.#interfaces.reported);
     const isForwarded = this.links.find(({ index }) => index === link)?.forwards.includes(address.family);
     const [isGuarded, vouchesAhead] = [needsGuard(placement), this.#vouchesAhead(placement)];
     return {

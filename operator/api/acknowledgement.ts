@@ -8,12 +8,14 @@ export interface Acknowledgement {
   /** The VipBindings, for their entries. It is behind while HAProxy or the kernel is. */
   bindings: bigint;
   pages: bigint;
+  /** The node's own pods, for their egress. */
+  pods: bigint;
   /** The version of the node's own BerthNode that has all that it found in applying those. */
   report: bigint;
 }
 
-export const NOTHING_APPLIED: Acknowledgement = { addresses: 0n, bindings: 0n, pages: 0n, report: 0n };
-const ACKNOWLEDGED = ['addresses', 'bindings', 'pages', 'report'] as const;
+export const NOTHING_APPLIED: Acknowledgement = { addresses: 0n, bindings: 0n, pages: 0n, pods: 0n, report: 0n };
+const ACKNOWLEDGED = ['addresses', 'bindings', 'pages', 'pods', 'report'] as const;
 
 const annotationOf = (field: keyof Acknowledgement): string => `berth.dev/applied-${field}`;
 
@@ -23,5 +25,11 @@ export const encodeAcknowledgement = (applied: Acknowledgement): Labels =>
 export function acknowledgementOf({ metadata }: Lease): Acknowledgement {
   const read = (field: keyof Acknowledgement): bigint =>
     BigInt(/^\d{1,20}$/.exec(metadata.annotations?.[annotationOf(field)] ?? '')?.[0] ?? 0);
-  return { addresses: read('addresses'), bindings: read('bindings'), pages: read('pages'), report: read('report') };
+  return {
+    addresses: read('addresses'),
+    bindings: read('bindings'),
+    pages: read('pages'),
+    pods: read('pods'),
+    report: read('report'),
+  };
 }

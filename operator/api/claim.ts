@@ -19,7 +19,8 @@ export type Protocol = Listener['protocol'];
 
 /** What a node needs of a claim to make its rules. */
 export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backends' | 'portSets' | 'forwarding'> &
-  Pick<ClaimStatus, 'egress' | 'policy' | 'previousPolicy'> & {
+  Pick<ClaimStatus, 'policy' | 'previousPolicy'> & {
+    egress?: Pick<EgressStatus, 'routed'>;
     addresses?: { address: string }[];
     /** The backends are a Service's endpoints. */
     isService?: boolean;

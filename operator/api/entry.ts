@@ -9,6 +9,7 @@ export const RECORD_FORMAT = 3;
 export type ClaimEntry = z.infer<typeof entrySchema>;
 export type ServiceReference = NonNullable<ClaimEntry['service']>;
 
+export type EgressRules = NonNullable<ClaimEntry['egress']>;
 export type SlotTable = z.infer<typeof slotTableSchema>;
 
 export interface ListenerPage extends Resource {

@@ -48,6 +48,7 @@ export interface ServicePort {
   protocol: 'TCP' | 'UDP' | 'SCTP';
   appProtocol?: string;
   port: number;
+  targetPort?: number | string;
 }
 
 export interface Service extends Resource {
@@ -115,9 +116,19 @@ export interface PodCondition {
 }
 
 export interface Pod extends Resource {
-  spec: { nodeName?: string; hostNetwork?: boolean; readinessGates?: { conditionType: string }[] };
+  spec: {
+    nodeName?: string;
+    hostNetwork?: boolean;
+    readinessGates?: { conditionType: string }[];
+    containers?: { image?: string; ports?: { name?: string; containerPort: number }[] }[];
+  };
   status?: { conditions?: PodCondition[]; phase?: string; podIPs?: { ip: string }[] };
 }
+
+export const isFinished = ({ status }: Pod): boolean => ['Succeeded', 'Failed'].includes(status?.phase ?? '');
+
+/** On a static pod's mirror: the UID that the kubelet and the container runtime know the pod by. */
+export const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
 
 export interface Secret extends Resource {
   data?: Record<string, string>;

@@ -28,6 +28,8 @@ export const Label = {
   static: 'berth.dev/static',
   expose: 'berth.dev/expose',
   ready: 'berth.dev/ready',
+  /** On each pod that has the annotation `egressFrom`, as no list can select by an annotation. */
+  hasEgress: 'berth.dev/has-egress',
   /** On the pods of `berth doctor --live`: the name of its Service, and what the pod is for. */
   trial: 'berth.dev/trial',
   trialRole: 'berth.dev/trial-role',
@@ -69,6 +71,8 @@ export const PodAnnotation = {
   sourceRanges: 'berth.dev/source-ranges',
   fixed: 'berth.dev/fixed',
   disabled: 'berth.dev/disabled',
+  egress: ServiceAnnotation.egress,
+  egressTo: ServiceAnnotation.egressTo,
   endpoints: 'berth.dev/endpoints',
   /** Written once the pod's connections to the outside leave from these addresses. */
   egressFrom: 'berth.dev/egress-from',

@@ -12,8 +12,6 @@ import { isFresh } from './snapshot.ts';
 
 const PROXY_PODS = 'app.kubernetes.io/component=proxy';
 
-type PodWithImages = Pod & { spec: { containers?: { image: string }[] } };
-
 /** The controller's settings, by its Deployment. Without one they are the defaults. */
 export interface Installation extends Classes {
   servesTencentClb: boolean;
@@ -121,10 +119,10 @@ async function checkProxyImages(connection: Connection): Promise<Check | undefin
   const daemonSet = await connection.get(Kinds.daemonSet, { namespace, name: 'berth-proxy' });
   const wanted = daemonSet?.spec.template.spec.containers[0]?.image;
   if (!wanted) return undefined;
-  const pods: PodWithImages[] = await connection.list(Kinds.pod, { namespace, labelSelector: PROXY_PODS });
+  const pods = await connection.list(Kinds.pod, { namespace, labelSelector: PROXY_PODS });
   // An admission webhook may have put a mirror's name in front.
-  const isOutdated = ({ spec }: PodWithImages): boolean =>
-    !spec.containers?.some(({ image }) => image.endsWith(wanted.split('/').at(-1)!));
+  const isOutdated = ({ spec }: Pod): boolean =>
+    !spec.containers?.some(({ image }) => image?.endsWith(wanted.split('/').at(-1)!));
   const nodes = pods.filter(isOutdated).flatMap(({ spec }) => spec.nodeName ?? []);
   if (nodes.length === 0) return undefined;
   return {

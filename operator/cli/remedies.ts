@@ -184,11 +184,11 @@ export const REMEDIES = {
   },
   Egress: {
     EgressUnavailable: [
-      'Some pods, or all, cannot leave from the address.',
+      'Some pods, or all, cannot leave from the address. The message says whether their connections are dropped.',
       'Remove the cause that the message names, or move those pods.',
     ],
     EgressConflict: [
-      'An older Service with egress selects some of the same pods, and they leave from its address.',
+      'Some of the pods leave from another address: their own, or that of an older Service with egress.',
       'Take berth.dev/egress off one of the two, or narrow a selector.',
     ],
     SourcePortsExhausted: [

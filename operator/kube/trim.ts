@@ -14,7 +14,7 @@ import { CLEANUP_FINALIZER, Label } from '../api/names.ts';
 
 const OF_INTEREST = /^berth[^/]*\/|berth\.dev\/|metallb[./]|kube-?vip[./]|kruise\.io\/|load-balancer-source-ranges/i;
 
-const ofInterest = (labels: Labels = {}): Labels =>
+export const ofInterest = (labels: Labels = {}): Labels =>
   Object.fromEntries(Object.entries(labels).filter(([key]) => OF_INTEREST.test(key)));
 
 export function identityOf({

@@ -11,6 +11,10 @@ export const isOfFormat2 = (berthNode: BerthNode | undefined): boolean =>
 export function withReportedVersions(inLease: Acknowledgement, berthNode: BerthNode | undefined): Acknowledgement {
   const { applied, appliedBindings } = berthNode?.status ?? {};
   if (appliedBindings === undefined) return inLease;
-  const [bindings, pages] = [later(inLease.bindings, applied), later(inLease.pages, applied)];
-  return { ...inLease, addresses: later(inLease.addresses, appliedBindings), bindings, pages };
+  const [bindings, pages, pods] = [
+    later(inLease.bindings, applied),
+    later(inLease.pages, applied),
+    later(inLease.pods, applied),
+  ];
+  return { ...inLease, addresses: later(inLease.addresses, appliedBindings), bindings, pages, pods };
 }

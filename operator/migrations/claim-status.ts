@@ -24,7 +24,14 @@ export function recordFromStatus(claim: LoadBalancerClaim, lookups: Lookups): Re
     rules: {
       sourceRanges,
       forwarding,
-      egress,
+      egress: egress && {
+        to: egress.to,
+        routed: egress.routed,
+        service: state.spec.backend?.service,
+        since: state.createdAt,
+        families: state.grants.map(({ address }) => address.family),
+        nodes: egress.nodes.map(({ name }) => name),
+      },
       policy,
       previousPolicy,
       backends: state.spec.backend?.service ? undefined : backends,

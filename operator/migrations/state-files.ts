@@ -1,7 +1,7 @@
 /** Format 1 keeps an agent's view as whole objects in `view.json`. Format 2 has one value for each key, in a journal. */
 import type { BerthNodeStatus } from '../api/berth-node.ts';
 import type { VipBinding } from '../api/binding.ts';
-import type { LoadBalancerClaim } from '../api/claim.ts';
+import type { ClaimStatus, LoadBalancerClaim } from '../api/claim.ts';
 import { nodeOfLease } from '../api/agent-report.ts';
 import { findCondition } from '../api/conditions.ts';
 import { keyOf, type Lease } from '../api/kubernetes.ts';
@@ -42,6 +42,19 @@ export function journalOfView({ bindings, claims, leases }: FirstView, node: str
   for (const { metadata, status } of claims) if (status?.addresses) values.set(`claim ${keyOf(metadata)}`, status);
   for (const lease of leases) if (nodeOfLease(lease) !== node) values.set(`peer ${nodeOfLease(lease)}`, peerOf(lease));
   return values;
+}
+
+/** Format 2 lists the addresses of the pods with egress in their claims. */
+export function withEgressOfClaims(values: Map<string, unknown>, node: string): Map<string, unknown> {
+  const selected = [...values].flatMap(([key, value]) => {
+    const { addresses: grants = [], egress } = key.startsWith('claim ') ? (value as ClaimStatus) : {};
+    const addresses = egress?.nodes?.find(({ name }) => name === node)?.pods;
+    if (!addresses) return [];
+    for (const vip of grants.map(({ address }) => `vip ${address}`).filter((each) => values.has(each)))
+      values.set(vip, { ...(values.get(vip) as object), inside: egress.inside });
+    return { addresses, to: egress.to, from: grants.map(({ address }) => ({ address })) };
+  });
+  return selected.length > 0 ? values.set('egress node', { selected, others: [] }) : values;
 }
 
 /** Format 1 keeps the obeyed epochs as one object in `epochs.json`. */

@@ -4,6 +4,7 @@ import { expect } from 'chai';
 import { afterwards, undoAll } from '../lab/afterwards.ts';
 import { Api } from '../lab/clients/api.ts';
 import { Lab } from '../lab/lab.ts';
+import { awaitRollout } from '../lab/cluster/cluster.ts';
 import { holdersOf, macOf, mend, NODES, setSwitchRules } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { echoPod, service } from '../lab/clients/objects.ts';
@@ -162,6 +163,20 @@ export async function freshPod(node, component = 'agent') {
     const name = await podOf(node, component);
     return name !== old && (await api.get('pod', `berth-system/${name}`)).status.containerStatuses[0].ready;
   });
+}
+
+/** They run again after the test, or once the returned function is called. */
+export async function stopControllers() {
+  const scale = (replicas) => api.patch('deployment', 'berth-system/berth-controller', { spec: { replicas } });
+  const { replicas } = (await api.get('deployment', 'berth-system/berth-controller')).spec;
+  const start = () => scale(replicas).then(() => awaitRollout(lab));
+  afterwards(start);
+  await scale(0);
+  await until(
+    'the controllers to end',
+    async () => !(await api.list('pod', 'app.kubernetes.io/component=controller'))[0],
+  );
+  return start;
 }
 
 export async function label(node, labels) {

@@ -2,12 +2,11 @@ import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { echoPod, exposed } from '../lab/clients/objects.ts';
 import { ask } from '../lab/clients/traffic.ts';
-import { awaitRollout } from '../lab/cluster/cluster.ts';
 import { inNode } from '../lab/cluster/node.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { keepAsking } from '../upgrade/clients.ts';
 import { kill, servedBy, startBackend } from './backends.ts';
-import { api, lab, serve, startEcho, useCluster } from './fixture.ts';
+import { api, lab, serve, startEcho, stopControllers, useCluster } from './fixture.ts';
 
 const MODES = {
   KubeProxy: { forwarding: 'KubeProxy' },
@@ -15,17 +14,6 @@ const MODES = {
   Direct: { forwarding: 'Direct' },
   Proxy: { 'stickiness-method': 'SourceBased' },
 };
-
-async function stopControllers() {
-  const scale = (replicas) => api.patch('deployment', 'berth-system/berth-controller', { spec: { replicas } });
-  const { replicas } = (await api.get('deployment', 'berth-system/berth-controller')).spec;
-  afterwards(() => scale(replicas).then(() => awaitRollout(lab)));
-  await scale(0);
-  await until(
-    'the controllers to end',
-    async () => !(await api.list('pod', 'app.kubernetes.io/component=controller'))[0],
-  );
-}
 
 /** Ends a pod, and starts an unrelated one that gets its IPv4 address. */
 async function replaceByStranger(name) {

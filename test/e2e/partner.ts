@@ -1,19 +1,17 @@
 // A server outside the cluster, on the client host, and pods that call it.
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { expect } from 'chai';
-import { parse } from 'yaml';
 import { afterwards } from '../lab/afterwards.ts';
 import { BERTH_IMAGE } from '../lab/cluster/cluster.ts';
-import { NODES } from '../lab/cluster/network.ts';
+import { NODES, POD_RANGES } from '../lab/cluster/network.ts';
 import { inNode } from '../lab/cluster/node.ts';
 import { echoPod } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { api, lab } from './fixture.ts';
 
-const PARTNER = ['198.51.100.1', '2001:db8:1::1'];
+export const PARTNER = ['198.51.100.1', '2001:db8:1::1'];
 const PORT = 4100;
 
 /** It gives its name on each flow, and again whenever it is asked. */
@@ -58,13 +56,22 @@ async function startPartner() {
   return () => [...flows.values()];
 }
 
-/** Each waits for its egress as the manual says. */
+/** Has the nodes hide their pods' addresses from the outside, as most CNIs do. A leaked connection then works. */
+export async function masquerade() {
+  const rules = ['ip', 'ip6'].map(
+    (ip, at) => `${ip} saddr ${POD_RANGES[at]} ${ip} daddr != ${POD_RANGES[at]} masquerade`,
+  );
+  for (const node of NODES) {
+    await lab.on(node, [
+      'nft',
+      `table inet cni { chain out { type nat hook postrouting priority 100; ${rules.join('; ')}; }; }`,
+    ]);
+    afterwards(() => lab.on(node, ['nft', 'delete table inet cni']));
+  }
+}
+
 async function startCallers(nodes = NODES) {
-  const block = [...readFileSync('docs/egress.md', 'utf8').matchAll(/```yaml\n([^]*?)```/g)].at(-1)[1];
-  const { initContainers, volumes } = parse(block).spec;
   const spec = {
-    volumes,
-    initContainers: [{ ...initContainers[0], image: BERTH_IMAGE }],
     containers: [
       {
         name: 'caller',
@@ -96,6 +103,7 @@ function pingFrom(node, host) {
 
 /** Starts a pod on each node, and checks that all they send comes from the addresses. Returns their flows. */
 export async function expectEgressFrom(vips) {
+  await masquerade();
   const flows = await startPartner();
   await startCallers();
   await until('a TCP and a UDP flow of each pod in each family', () => expect(flows()).to.have.length.at.least(12));

@@ -1,5 +1,5 @@
 /** What the Makefile calls for everything that needs root. */
-import { readAddon } from './cluster/addon.ts';
+import { type Addon, readAddon } from './cluster/addon.ts';
 import { bootCluster, bootControlPlane, bootNetwork } from './cluster/cluster.ts';
 import { bootGuest } from './cluster/guest.ts';
 import { installHostSoftware } from './cluster/host-software.ts';
@@ -23,6 +23,8 @@ const BASIC = ['test/e2e/*.test.ts', '--fgrep', '[basic]'];
 
 /** Under `make test`, two clusters share two cores. With less, a pod there takes many seconds to start. */
 const podCores = 6;
+
+const cni = (): Addon | undefined => (process.env.CNI ? readAddon(process.env.CNI) : undefined);
 
 interface Suite {
   boot: (lab: Lab) => Promise<unknown>;
@@ -49,10 +51,7 @@ const SUITES: Record<string, Suite> = {
     args: ['test/netbox/*.test.ts'],
   },
   e2e: {
-    boot: (lab) =>
-      installRouters().then(() =>
-        bootCluster(lab, { podCores, cni: process.env.CNI ? readAddon(process.env.CNI) : undefined }),
-      ),
+    boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores, cni: cni() })),
     args: ['test/e2e/*.test.ts'],
   },
   bgp: {
@@ -72,6 +71,10 @@ const SUITES: Record<string, Suite> = {
     args: ['test/maintenance/*.test.ts'],
   },
   contract: { boot: (lab) => bootCluster(lab, { podCores }), args: ['test/contract/*.test.ts'] },
+  egress: {
+    boot: (lab) => bootCluster(lab, { podCores, cni: cni() }),
+    args: ['test/egress/*.test.ts'],
+  },
   'many-nodes': {
     boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)),
     args: ['test/many-nodes/*.test.ts', '--bail', '--timeout=900000'],

@@ -45,11 +45,11 @@ export const statusOf = (port, backends, more = {}) => ({
 });
 
 /** An agent's whole dataplane. */
-export async function startDataplane(nodeName, timings = DEFAULT_TIMINGS) {
+export async function startDataplane(nodeName, timings = DEFAULT_TIMINGS, cniResults) {
   const [stopping, link] = [new AbortController(), await linkNamed('eth0')];
   const hooks = { onProgress() {}, onAddressChange() {} };
   const saved = new SavedState(mkdtempSync(join(lab.folder, 'state-')));
-  const dataplane = new NftablesDataplane({ settings: { nodeName, timings }, saved, hooks, log });
+  const dataplane = new NftablesDataplane({ settings: { nodeName, timings, cniResults }, saved, hooks, log });
   setMaxListeners(0, stopping.signal);
   await dataplane.start(() => {}, stopping.signal);
   return { dataplane, link, stop: () => stopping.abort() };

@@ -7,7 +7,7 @@ import { holdersOf, NODES } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { until } from '../lab/shell.ts';
 import { processesOf } from '../lab/clients/usage.ts';
-import { LINK_FAULTS, REPAIR_MS } from './link-faults.ts';
+import { LINK_FAULTS, RECONNECT_MS, REPAIR_MS } from './link-faults.ts';
 import { TENANT_FAULTS } from './tenant-faults.ts';
 
 /** Its agent is never killed, so that a leak has time to show. */
@@ -37,7 +37,7 @@ async function withoutApi({ random, say, caughtUp }, work) {
   say(`the API server is down for ${Math.round(ms)} ms or more`);
   await killApi(lab);
   const [allowed] = await Promise.all([work(), sleep(ms)]).finally(() => startApi(lab));
-  return allowed;
+  return { ...allowed, away: NODES, awayUntil: performance.now() + RECONNECT_MS };
 }
 
 const leaderName = async () =>
@@ -53,12 +53,14 @@ export const FAULTS = {
     say(`the agent of ${node} is killed, then replaced`);
     await killAgent(node);
     await freshPod(node);
+    return { away: [node] };
   },
 
   async stallAgent({ random, say }) {
     const [node, ms] = [random.pick(NODES), random.between(1000, 10_000)];
     say(`the agent of ${node} is stopped for ${Math.round(ms)} ms`);
     await stopped(await agentPid(lab, node), () => sleep(ms));
+    return { away: [node] };
   },
 
   /** The spared controller is deposed while it is stopped, and leads again once the other is killed. */
@@ -85,9 +87,10 @@ export const FAULTS = {
 
   async killAgentWithoutApi(context) {
     const node = mortal(context.random);
-    await withoutApi(context, () => (context.say(`the agent of ${node} is killed`), killAgent(node)));
+    const allowed = await withoutApi(context, () => (context.say(`the agent of ${node} is killed`), killAgent(node)));
     await context.caughtUp();
     await freshPod(node);
+    return { ...allowed, awayUntil: Math.max(allowed.awayUntil, performance.now()) };
   },
 
   async deleteAddress({ random, holders, say }) {

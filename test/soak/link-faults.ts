@@ -18,6 +18,8 @@ import { GAME_NODE } from './traffic-monitor.ts';
 
 const FAILOVER_MS = 300;
 export const REPAIR_MS = 1000;
+/** An agent may find the API server again this much later than its kubelet. */
+export const RECONNECT_MS = 10_000;
 
 /** Only the addresses that the node holds may move, and only the game server on it may be out of reach. */
 const outage =
@@ -31,6 +33,8 @@ const outage =
     const own = (vip) => holders.get(vip) === node;
     return {
       leaves: node,
+      away: [node],
+      awayUntil: performance.now() + RECONNECT_MS,
       gapMs: (vip, isGame) => (isGame && node === GAME_NODE ? Infinity : own(vip) ? FAILOVER_MS : 0),
     };
   };

@@ -10,9 +10,16 @@ const [seed, minutes] = [process.argv[2], Number(process.argv[3])];
 if (!(minutes > 0 && minutes <= 24 * 60)) throw new Error('MINUTES must be a number, of at most a day');
 
 await setUp();
-const { faults, lives, requests, survived, gaps, memory, broken } = await soak({ seed, minutes, log: console.log });
+const { faults, lives, requests, survived, egress, gaps, memory, broken } = await soak({
+  seed,
+  minutes,
+  log: console.log,
+});
 console.log(`\nSeed ${seed}: ${faults} faults, ${lives} Services and pods, ${requests} requests`);
 console.log(`A direct Service's connections outlived a fault ${survived} times`);
+console.log(
+  `${egress.pods} pods called a partner ${egress.calls} times; ${egress.excused} did from a node's address while that had no agent or no rules`,
+);
 if (gaps.length > 0) console.log(`${gaps.length} failovers; median and worst gap: ${spread(gaps).join(', ')}`);
 
 const during = (from, to, role) =>

@@ -7,6 +7,7 @@ import { agentPid } from '../lab/cluster/node.ts';
 import { until } from '../lab/shell.ts';
 import { processesOf, residentMiB } from '../lab/clients/usage.ts';
 import { Churn } from './churn.ts';
+import { EgressChurn } from './egress.ts';
 import { FAULTS, faultsOfRound, SPARED_NODE } from './faults.ts';
 import { noteWatches } from './watch-recovery.ts';
 import { randomStream } from './random.ts';
@@ -86,6 +87,7 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
     });
   const sampler = setInterval(sample, 5000);
   const churn = new Churn(seed, onBroken);
+  const egressChurn = await new EgressChurn().start(seed, onBroken);
 
   const random = randomStream(seed, 'faults');
   const plan = [...(faults ?? [])];
@@ -94,7 +96,9 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
     while (elapsed() < minutes && (!faults || plan.length > 0)) {
       if (plan.length === 0) plan.push(...random.shuffle(faultsOfRound(round++)));
       const holders = await monitor.holders();
+      const from = performance.now();
       const allowed = await FAULTS[plan.shift()]({ random, holders, spared, say, caughtUp });
+      egressChurn.allow(from, allowed ?? {});
       (await judge(monitor, holders, allowed ?? {}, { timed, gaps: report.gaps })).forEach(onBroken);
       report.faults++;
       if (!faults) await sleep(random.between(0, 8000));
@@ -103,7 +107,8 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
     onBroken(error.message);
   }
   clearInterval(sampler);
-  await churn.stop();
+  const [{ broken, ...egress }] = await Promise.all([egressChurn.stop(), churn.stop()]);
+  broken.forEach(onBroken);
   await nothingLeft(monitor.vips).catch((error) => onBroken(error.message));
-  return { ...report, lives: churn.lives, requests: monitor.requests, survived: monitor.connections.survived };
+  return { ...report, egress, lives: churn.lives, requests: monitor.requests, survived: monitor.connections.survived };
 }

@@ -202,43 +202,6 @@ spec:
                         required:
                           - mode
                         description: The path that packets take.
-                      egress:
-                        type: object
-                        properties:
-                          to:
-                            type: array
-                            items:
-                              type: string
-                            description: The destinations. Absent means all outside.
-                          inside:
-                            type: array
-                            items:
-                              type: string
-                            description: The cluster's own addresses, as destinations and as next hops.
-                          routed:
-                            type: boolean
-                            description: Replies may cross a router between the nodes, and then use Berth's tunnel.
-                          nodes:
-                            type: array
-                            items:
-                              type: object
-                              properties:
-                                name:
-                                  type: string
-                                  description: The node.
-                                pods:
-                                  type: array
-                                  items:
-                                    type: string
-                                  description: The addresses of its pods.
-                              required:
-                                - name
-                                - pods
-                            description: The pods, by their node.
-                        required:
-                          - inside
-                          - nodes
-                        description: Whose connections leave from the address.
                       policy:
                         type: object
                         properties:
@@ -482,6 +445,41 @@ spec:
                           - uid
                           - portNames
                         description: The Service whose endpoints Berth itself forwards to.
+                      egress:
+                        type: object
+                        properties:
+                          to:
+                            type: array
+                            items:
+                              type: string
+                            description: The destinations. Absent means all outside.
+                          routed:
+                            type: boolean
+                            description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                          service:
+                            type: string
+                            description: The Service whose selector picks the pods. Without one, it is the claim's pod.
+                          since:
+                            type: string
+                            description: When the claim was made. Of two that select a pod, the older has it.
+                          families:
+                            type: array
+                            items:
+                              type: string
+                            description: The families that the claim has an address of.
+                          refused:
+                            type: boolean
+                            description: No pod can leave from the address, so their connections are dropped.
+                          nodes:
+                            type: array
+                            items:
+                              type: string
+                            description: The nodes that need source ports.
+                        required:
+                          - since
+                          - families
+                          - nodes
+                        description: Whose connections leave from the address.
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.

@@ -274,7 +274,7 @@ spec:
                         type: string
                         maxLength: 253
                       description: "CIDRs of the destinations. Default: all outside."
-                  description: "For backend.service: its pods' connections to the outside leave from the address."
+                  description: "For backend.service and backend.pod: the pods' connections to the outside leave from the address."
                 hostname:
                   type: string
                   maxLength: 1024
@@ -348,8 +348,8 @@ spec:
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
                 - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
                   message: forwarding is for backend.service; a pod's follows its pool's podForwarding
-                - rule: "!has(self.egress) || has(self.backend) && has(self.backend.service)"
-                  message: egress is for backend.service
+                - rule: "!has(self.egress) || has(self.backend) && (has(self.backend.service) || has(self.backend.pod))"
+                  message: egress is for backend.service and backend.pod
                 - rule: "!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)"
                   message: healthCheck is for backend.nodes; pods have readiness probes
             status:
@@ -520,43 +520,6 @@ spec:
                   required:
                     - mode
                   description: The path that packets take.
-                egress:
-                  type: object
-                  properties:
-                    to:
-                      type: array
-                      items:
-                        type: string
-                      description: The destinations. Absent means all outside.
-                    inside:
-                      type: array
-                      items:
-                        type: string
-                      description: The cluster's own addresses, as destinations and as next hops.
-                    routed:
-                      type: boolean
-                      description: Replies may cross a router between the nodes, and then use Berth's tunnel.
-                    nodes:
-                      type: array
-                      items:
-                        type: object
-                        properties:
-                          name:
-                            type: string
-                            description: The node.
-                          pods:
-                            type: array
-                            items:
-                              type: string
-                            description: The addresses of its pods.
-                        required:
-                          - name
-                          - pods
-                      description: The pods, by their node.
-                  required:
-                    - inside
-                    - nodes
-                  description: Whose connections leave from the address.
                 policy:
                   type: object
                   properties:
@@ -733,6 +696,42 @@ spec:
                           description: "Failures in a row that take a node out. Default: 2."
                       description: How node backends are checked.
                   description: The earlier proxy settings, which stay in force until HAProxy has accepted those in policy.
+                egress:
+                  type: object
+                  properties:
+                    to:
+                      type: array
+                      items:
+                        type: string
+                      description: The destinations. Absent means all outside.
+                    inside:
+                      type: array
+                      items:
+                        type: string
+                      description: The cluster's own addresses, as destinations and as next hops. Not kept for pods.
+                    routed:
+                      type: boolean
+                      description: Replies may cross a router between the nodes, and then use Berth's tunnel.
+                    nodes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The node.
+                          pods:
+                            type: array
+                            items:
+                              type: string
+                            description: The addresses of its pods, up to 4,096 in all.
+                        required:
+                          - name
+                          - pods
+                      description: The pods, by their node.
+                  required:
+                    - nodes
+                  description: Whose connections leave from the address.
                 portSets:
                   type: array
                   items:

@@ -56,6 +56,9 @@ spec:
           {{- include "berth.networkAdmin" . | nindent 10 }}
           volumeMounts:
             - { name: state, mountPath: /run/berth }
+            - { name: cni-results, mountPath: /var/lib/cni/results, readOnly: true }
       volumes:
         - name: state
           hostPath: { path: /run/berth, type: DirectoryOrCreate }
+        - name: cni-results
+          hostPath: { path: {{ .Values.agent.cniResults | quote }}, type: DirectoryOrCreate }

@@ -4,6 +4,7 @@ import type { Address } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
 import type { Device } from '../linux/devices.ts';
+import type { NodeEgress } from '../state/desired-state.ts';
 import type { Slices } from './egress/plan.ts';
 import type { Guard, Place } from './guard.ts';
 import type { Forwarding } from './listeners.ts';
@@ -47,6 +48,8 @@ export interface HostFacts {
   /** The next hops to the other nodes by which they may arrive. */
   entryPeers?: Address[];
   peerMacs: string[];
+  /** The other nodes' InternalIPs. */
+  peerAddresses?: Address[];
   /** The node's own addresses that it answers heartbeats for. */
   ownPlaces?: Place[];
   /** The addresses that may send through the tunnel. Absent if the node has none. */
@@ -62,6 +65,8 @@ export interface DataplaneChanges {
   vips: Map<string, ServedVip | undefined>;
   /** Absent if nothing of it has changed. */
   host?: HostFacts;
+  /** Absent if it has not changed. With no pods, none is selected. */
+  egress?: { pods?: NodeEgress };
   /** Absent if the network has not changed. With no plan, the node has no tunnel. */
   tunnel?: { plan?: TunnelPlan };
 }

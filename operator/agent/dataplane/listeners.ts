@@ -4,7 +4,6 @@ import { type ClaimRules, type Socket, socketsOf } from '../../api/claim.ts';
 import { type Address, parseAddress, parseAddresses, parseRange, type Range } from '../../api/values/address.ts';
 import { hopTo } from '../../core/forwarding/tunnel.ts';
 import { merge } from '../../lib/intervals.ts';
-import { type EgressPods, egressPodsOf } from './egress/plan.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
 import { affinitySecondsOf, type Choice, chooseBackends, type LivenessLookup } from './routes.ts';
 import { targetsOf } from './targets.ts';
@@ -34,7 +33,6 @@ export interface Forwarding {
   listeners: Listener[];
   admissions: Admission[];
   frontends: Frontend[];
-  egress: EgressPods[];
 }
 
 const ALL_UP: LivenessLookup = { livenessOf: () => 'up' };
@@ -103,6 +101,5 @@ export function forwardingOf(
     listeners,
     admissions,
     frontends: frontendsOf(claim, status, vips, node),
-    egress: egressPodsOf(status, vips, node),
   };
 }

@@ -84,7 +84,7 @@ export class NftablesDataplane implements Dataplane {
     for (const family of FAMILIES)
       this.#parts.set(`${family} heartbeats`, heartbeatAnswerParts(family, heartbeatPortOf(settings)));
     this.#pings = new Pings(this.#parts);
-    this.#egress = new Egress(this.#firewall, this.#parts, hooks.onProgress, log);
+    this.#egress = new Egress(options, this.#firewall, this.#parts, () => this.#onChange());
     this.#secondLinks = new SecondLinks(options, this.#firewall, this.#parts);
     const onStateChange = (): void => {
       this.#frontends.hasChanged = true;
@@ -131,24 +131,26 @@ export class NftablesDataplane implements Dataplane {
   }
 
   /** Returns the addresses that HAProxy serves or served, if that has changed. */
-  async #writeRules({ claims, vips, host }: DataplaneChanges): Promise<string[]> {
+  async #writeRules({ claims, vips, host, egress }: DataplaneChanges): Promise<string[]> {
     if (host) {
       this.#rules.setHost(host);
       this.#ownPlaces = host.ownPlaces ?? [];
       this.#pings.setOwnAddresses(host.addresses);
       this.#secondLinks.set(host.secondLinks);
-      this.#egress.setSecondLinks(host.secondLinks);
+      this.#egress.setHost(host);
     }
     for (const [key, vip] of vips) this.#setVip(key, vip);
     for (const [key, forwarding] of claims) {
       this.#rules.setClaim(key, forwarding?.listeners);
       this.#frontends.set(key, forwarding?.frontends);
-      this.#egress.setClaim(key, forwarding?.egress);
       this.#pings.setClaim(key, forwarding?.admissions);
     }
     this.#pings.finish();
+    if (egress) this.#egress.setPods(egress.pods);
+    this.#egress.finish();
     const proxied = this.#frontends.hasChanged ? this.#applyFrontends() : [];
-    const isInUse = (family: Family): boolean => this.#families.has(family) || this.#rules.isInUse(family);
+    const isInUse = (family: Family): boolean =>
+      this.#families.has(family) || this.#rules.isInUse(family) || this.#egress.isInUse(family);
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
     this.#vouches.setOwn(this.#ownPlaces, isInUse);
     await this.#ownFlows.prepare();

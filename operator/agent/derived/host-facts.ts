@@ -31,6 +31,7 @@ export function hostFactsOf(
   const podRanges = (self.podRanges ?? []).flatMap((text) => parseRange(text) ?? []);
   const leadsToPods = ({ addresses }: HostLink): boolean =>
     addresses.length === 0 || addresses.some(({ address }) => podRanges.some((range) => contains(range, address)));
+  const peerAddresses = [...peers.values()].flatMap((peer) => parseAddresses(peer.addresses ?? []));
   const shared = links.filter((link) => usedLinks.includes(link) || isShared(link));
   const withTunnel = (some: HostLink[]): HostFacts['links'] => [
     ...some.filter(({ index }) => index !== TUNNEL.index),
@@ -44,9 +45,10 @@ export function hostFactsOf(
       ({ index }) => index,
     ),
     addresses: links.flatMap(({ addresses }) => addresses.map(({ address }) => address)),
-    entryPeers: (entries.length > 0 ? [...peers.values()] : [])
-      .flatMap((peer) => parseAddresses(peer.addresses ?? []))
-      .flatMap((address) => (tunnel || isNear(entries, address) ? hopTo(address, entries) : [])),
+    peerAddresses,
+    entryPeers: (entries.length > 0 ? peerAddresses : []).flatMap((address) =>
+      tunnel || isNear(entries, address) ? hopTo(address, entries) : [],
+    ),
     peerMacs: [...theirs, ...(tunnel?.peers ?? [])].flatMap(macsOf),
     ownPlaces: ownPlacesOf(network, isStatic),
     tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),

@@ -80,6 +80,7 @@ export interface Tuple {
   protocol: number;
   source: Address;
   destination: Address;
+  sourcePort: number;
   port: number;
 }
 
@@ -100,11 +101,12 @@ function tupleOf(tuple: Buffer | undefined, family: Family): Tuple {
     protocol: ports[PORT.protocol]![0]!,
     source: addressAt('source'),
     destination: addressAt('destination'),
+    sourcePort: portAt('source'),
     port: portAt('destination'),
   };
 }
 
-/** What `read` makes of each flow that one of these addresses has begun. It costs little for any other flow. */
+/** What `read` makes of each flow that one of these addresses has begun, or whose source was translated to one. It costs little for any other flow. */
 export function readFlowsFrom<T>(
   socket: NetlinkSocket,
   family: Family,
@@ -114,8 +116,9 @@ export function readFlowsFrom<T>(
   const wanted = new Set(sources.map(Type[family].encode));
   return socket.dump({ type: LIST, body: headOf(family) }, (body) => {
     const flow = attributesOf(body.subarray(4));
-    const source = attributesOf(attributesOf(flow[CTA.original])[TUPLE.addresses])[ADDRESS[family].source];
-    if (!source || !wanted.has(source.toString('latin1'))) return undefined;
+    const isWanted = (tuple: Buffer | undefined, end: 'source' | 'destination'): boolean =>
+      wanted.has(attributesOf(attributesOf(tuple)[TUPLE.addresses])[ADDRESS[family][end]]?.toString('latin1') ?? '');
+    if (!isWanted(flow[CTA.original], 'source') && !isWanted(flow[CTA.reply], 'destination')) return undefined;
     const [original, reply] = [tupleOf(flow[CTA.original], family), tupleOf(flow[CTA.reply], family)];
     return read({ original, reply, deletion: () => deletionOf(family, flow) });
   });

@@ -1,12 +1,16 @@
 import { type Acknowledgement, NOTHING_APPLIED } from '../../api/acknowledgement.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { versionOf } from '../../api/kubernetes.ts';
+import { PodAnnotation } from '../../api/names.ts';
 import { bindingName } from '../../api/values/address.ts';
 import { relaysOf } from '../../core/records/entries.ts';
 import type { Caches } from '../sources/caches.ts';
-import type { JoinedEntry, RuleDirectory } from '../sources/rule-directory.ts';
+import type { ClusterSource } from '../sources/cluster-source.ts';
+import type { JoinedEntry } from '../sources/rule-directory.ts';
 
-type Field = 'addresses' | 'bindings' | 'pages';
+type Field = 'addresses' | 'bindings' | 'pages' | 'pods';
+
+const STORES = { addresses: 'bindings', bindings: 'bindings', pages: 'pages', pods: 'ownPods' } as const;
 
 /**
  * Knows which acknowledgements are worth an early renewal of the Lease: those of objects that give this node a part.
@@ -17,13 +21,17 @@ export class Awaited {
   readonly #caches: Caches;
   readonly #onRise: () => void;
 
-  constructor(node: string, caches: Caches, rules: RuleDirectory, onRise: () => void) {
+  constructor(
+    node: string,
+    caches: Caches,
+    { rules, egress }: Pick<ClusterSource, 'rules' | 'egress'>,
+    onRise: () => void,
+  ) {
     [this.#caches, this.#onRise] = [caches, onRise];
     const note = ({ stored, rules: own }: JoinedEntry, binding: VipBinding | undefined): void => {
-      const isRelay = relaysOf(own).includes(node);
+      const isRelay = relaysOf(own).includes(node) || !!stored.entry.egress?.nodes.includes(node);
       const isHolder = binding?.spec.nodes[0] === node || binding?.status?.node === node;
-      if (isRelay || isHolder || own.egress?.nodes.some(({ name }) => name === node))
-        this.#raise(stored.kind, stored.version);
+      if (isRelay || isHolder) this.#raise(stored.kind, stored.version);
       // Until a relay knows that the address is held, its rules leave the address alone.
       if (isRelay && binding?.status?.node) this.#raise('addresses', versionOf(binding));
     };
@@ -31,6 +39,10 @@ export class Awaited {
     rules.onChange((_, now, before) => {
       if (now && (!before || partIn(now) !== partIn(before)))
         note(now, caches.bindings.get(bindingName(now.stored.address)));
+    });
+    caches.ownPods.onChange((_, pod) => {
+      const isTold = pod?.metadata.annotations?.[PodAnnotation.egressFrom];
+      if (pod?.status?.podIPs && !isTold && egress.isSelected(pod)) this.#raise('pods', versionOf(pod));
     });
     caches.bindings.onChange((name, binding, before) => {
       if (!binding) return;
@@ -43,14 +55,14 @@ export class Awaited {
   }
 
   isNews(applied: Acknowledgement, told: Acknowledgement): boolean {
-    return (['addresses', 'bindings', 'pages'] as const).some(
+    return (['addresses', 'bindings', 'pages', 'pods'] as const).some(
       (field) => told[field] < this.#versions[field] && applied[field] > told[field],
     );
   }
 
   #raise(field: Field, version: bigint): void {
     // The cache's version goes down when etcd is restored from a backup.
-    const isOutdated = this.#versions[field] > this.#caches[field === 'pages' ? 'pages' : 'bindings'].version;
+    const isOutdated = this.#versions[field] > this.#caches[STORES[field]].version;
     if (isOutdated || version > this.#versions[field]) this.#versions[field] = version;
     this.#onRise();
   }

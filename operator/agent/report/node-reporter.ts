@@ -6,6 +6,7 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import { sleep } from '../../lib/waiting.ts';
+import type { ClusterSource } from '../sources/cluster-source.ts';
 import type { RuleDirectory } from '../sources/rule-directory.ts';
 import { Awaited } from './awaited.ts';
 import type { ReportContext } from './context.ts';
@@ -20,11 +21,12 @@ export class NodeReporter {
   readonly #lease: LeaseRenewer;
   #applied: Acknowledgement = NOTHING_APPLIED;
 
-  constructor(context: ReportContext, rules: RuleDirectory) {
+  constructor(context: ReportContext, source: ClusterSource) {
+    const { rules } = source;
     const { settings, caches, log } = context;
     [this.#context, this.#rules] = [context, rules];
     this.#queue = new Queue('report', 1, log);
-    this.#awaited = new Awaited(settings.nodeName, caches, rules, () => this.check());
+    this.#awaited = new Awaited(settings.nodeName, caches, source, () => this.check());
     this.#lease = new LeaseRenewer(context.leaseClient, settings, () => this.#applied);
     caches.berthNodes.onChange((name) => name === settings.nodeName && this.check());
     rules.onChange((_, now, before) => now?.endedPod !== before?.endedPod && this.check());

@@ -1,16 +1,32 @@
 import { Kinds } from '../../api/kinds.ts';
-import { type Pod, serviceKeyOf } from '../../api/kubernetes.ts';
-import { Label, PASSWORDS_SECRET } from '../../api/names.ts';
+import { MIRROR_ANNOTATION, type Pod, type Service, serviceKeyOf } from '../../api/kubernetes.ts';
+import { Label, PASSWORDS_SECRET, ServiceAnnotation } from '../../api/names.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Records } from '../../kube/records.ts';
 import { Store } from '../../kube/store.ts';
-import { identityOf, trimSlice } from '../../kube/trim.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
+import { identityOf, ofInterest, trimSlice } from '../../kube/trim.ts';
 
-const trimOwnPod = ({ metadata, status }: Pod): Pod => ({
-  metadata: identityOf(metadata),
-  spec: {},
-  status: { phase: status?.phase, podIPs: status?.podIPs },
-});
+function trimOwnPod({ metadata, spec, status }: Pod): Pod {
+  const mirrored = metadata.annotations?.[MIRROR_ANNOTATION];
+  const annotations = { ...ofInterest(metadata.annotations), ...(mirrored && { [MIRROR_ANNOTATION]: mirrored }) };
+  return {
+    metadata: { ...identityOf(metadata), labels: metadata.labels, annotations },
+    spec: { hostNetwork: spec.hostNetwork, containers: spec.containers?.map(({ ports }) => ({ ports })) },
+    status: { phase: status?.phase, podIPs: status?.podIPs },
+  };
+}
+
+/** A hand-written claim may give egress to any Service, so each keeps its selector. */
+function trimForEgress({ metadata, spec: { type, selector, ports = [] }, status }: Service): Service {
+  const spec = { selector, ports: orAbsent(ports.filter(({ protocol }) => protocol === 'UDP')) };
+  if (!metadata.annotations?.[ServiceAnnotation.egress]) return { metadata: identityOf(metadata), spec };
+  return {
+    metadata: { ...identityOf(metadata), annotations: ofInterest(metadata.annotations) },
+    spec: { ...spec, type },
+    status: { loadBalancer: status?.loadBalancer },
+  };
+}
 
 /** What an agent watches. None of it changes with a heartbeat or an acknowledgement of another agent. */
 export class Caches {
@@ -22,6 +38,7 @@ export class Caches {
   readonly slicesOf = this.slices.index(serviceKeyOf);
   readonly ownPods = new Store(Kinds.pod, trimOwnPod);
   readonly ownPodsByUid = this.ownPods.index(({ metadata }) => metadata.uid);
+  readonly services = new Store(Kinds.service, trimForEgress);
   readonly berthNodes = new Store(Kinds.berthNode);
   readonly bgpPeers = new Store(Kinds.bgpPeer, (peer) => ({ ...peer, status: undefined }));
   readonly dhcpLeases = new Store(Kinds.dhcpLease);
@@ -34,6 +51,7 @@ export class Caches {
       this.pages,
       this.slices,
       this.ownPods,
+      this.services,
       this.berthNodes,
       this.bgpPeers,
       this.passwords,
@@ -46,6 +64,7 @@ export class Caches {
     void follow(this.pages);
     void follow(this.slices, { labelSelector: Label.serviceName });
     void follow(this.ownPods, { fieldSelector: `spec.nodeName=${nodeName}` });
+    void follow(this.services);
     void follow(this.berthNodes);
     void follow(this.bgpPeers);
     void follow(this.dhcpLeases);

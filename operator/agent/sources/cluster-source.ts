@@ -6,6 +6,7 @@ import { sleep } from '../../lib/waiting.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Vip } from '../state/desired-state.ts';
 import { ownNodeOf, peerOf, vipOf } from '../state/from-resources.ts';
 import type { Caches } from './caches.ts';
+import { EgressDirectory } from './egress-directory.ts';
 import { NodeDirectory } from './node-directory.ts';
 import { RouterDirectory } from './router-directory.ts';
 import { RuleDirectory } from './rule-directory.ts';
@@ -25,6 +26,7 @@ const isReadable = (binding: VipBinding): boolean =>
 /** Gives what the API server says, once all lists are complete, and then each change as it comes. */
 export class ClusterSource implements Source {
   readonly rules: RuleDirectory;
+  readonly egress: EgressDirectory;
   /** Why the source gives nothing, although the API server answers. */
   problem?: string;
   readonly #caches: Caches;
@@ -39,6 +41,7 @@ export class ClusterSource implements Source {
     [this.#caches, this.#self, this.#log] = [caches, nodeName, log];
     this.#nodes = new NodeDirectory(caches, graceMs);
     this.rules = new RuleDirectory(caches, this.#nodes, nodeName);
+    this.egress = new EgressDirectory(caches, () => this.#state?.set('egress', OWN_NODE, this.egress.read()));
     this.#routers = new RouterDirectory(caches, (name) =>
       this.#state?.set('routers', name, this.#routers.routers.get(name)),
     );
@@ -95,8 +98,9 @@ export class ClusterSource implements Source {
   }
 
   #replace(state: DesiredState): void {
-    const { bindings, pages } = this.#caches;
+    const { bindings, pages, ownPods } = this.#caches;
     if (!bindings.values().every(isReadable)) return;
+    const egress = this.egress.read();
     const others = this.#nodes.keys().filter((name) => name !== this.#self);
     state.replace(
       {
@@ -110,8 +114,9 @@ export class ClusterSource implements Source {
         peers: new Map(others.map((name) => [name, peerOf(this.#nodes.get(name)!.report)])),
         routers: this.#routers.routers,
         self: new Map(this.#ownNodes().map((own) => [OWN_NODE, own])),
+        egress: new Map(egress && [[OWN_NODE, egress]]),
       },
-      () => ({ bindings: bindings.version, pages: pages.version }),
+      () => ({ bindings: bindings.version, pages: pages.version, pods: ownPods.version }),
     );
   }
 

@@ -96,7 +96,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       addresses: [{ address: address.text }],
       listeners,
       sourceRanges,
-      egress,
+      egress: egress && { routed: egress.routed },
       policy,
       previousPolicy,
       isService: !!service || undefined,

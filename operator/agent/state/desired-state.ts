@@ -2,7 +2,7 @@
 import type { Link, SecondLinkReport } from '../../api/agent-report.ts';
 import type { Announce, PeerSpec, Routing } from '../../api/bgp.ts';
 import type { PortSlice } from '../../api/binding.ts';
-import type { ClaimRules } from '../../api/claim.ts';
+import type { ClaimRules, Socket } from '../../api/claim.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
 import { same } from '../../lib/same.ts';
@@ -23,6 +23,8 @@ export interface Vip {
   /** A static agent holds it, and this one only serves ports on it. */
   isStatic?: boolean;
   egress?: PortSlice[];
+  /** The destinations and next hops that egress leaves alone. */
+  inside?: string[];
   /** The intended holder, then the standbys. */
   nodes: string[];
   epoch: number;
@@ -65,7 +67,38 @@ export interface Router {
   password?: string;
 }
 
-/** The one key of `self`. */
+/** A pod of this node, with the addresses that the API server has for it. */
+export interface LocalPod {
+  /** As the container runtime knows it. A view that format 2 saved has none. */
+  uid?: string;
+  addresses: string[];
+}
+
+/** An address that a pod leaves from. */
+export interface EgressSource {
+  address: string;
+  /** What the pod sends from a `targetPort` leaves from that socket's `port`. */
+  sockets?: Socket[];
+  /** The destinations whose answers the sockets admit. Absent means all. */
+  admits?: string[];
+}
+
+/** A pod whose connections to the outside leave from a VIP or not at all. */
+export interface SelectedPod extends LocalPod {
+  /** Absent means all destinations outside. */
+  to?: string[];
+  from: EgressSource[];
+  /** The families that its claim has an address of. Absent until it has one. */
+  families?: string[];
+}
+
+/** It exists only while some pod of this node is selected. */
+export interface NodeEgress {
+  selected: SelectedPod[];
+  others: LocalPod[];
+}
+
+/** The one key of `self` and of `egress`. */
 export const OWN_NODE = 'node';
 
 /** VIPs go by their address, a claim's rules by `entryKey` or by its name, and peers and routers by their name. */
@@ -75,20 +108,22 @@ export interface Values {
   peers: Peer;
   routers: Router;
   self: OwnNode;
+  egress: NodeEgress;
 }
 
 export type Contents = { [K in keyof Values]: Map<string, Values[K]> };
 /** `undefined` is a deletion. */
 export type Changes = { [K in keyof Values]: Map<string, Values[K] | undefined> };
 
-/** The versions of the VipBindings and of the pages. They are zero unless the source is the API server. */
+/** The versions of the VipBindings, the pages and the node's pods. They are zero unless the source is the API server. */
 export interface Versions {
   bindings: bigint;
   pages: bigint;
+  pods: bigint;
 }
 
-export const NO_VERSIONS: Versions = { bindings: 0n, pages: 0n };
-export const KINDS = ['vips', 'claims', 'peers', 'routers', 'self'] as const;
+export const NO_VERSIONS: Versions = { bindings: 0n, pages: 0n, pods: 0n };
+export const KINDS = ['vips', 'claims', 'peers', 'routers', 'self', 'egress'] as const;
 
 export const noContents = (): Contents => ({
   vips: new Map(),
@@ -96,6 +131,7 @@ export const noContents = (): Contents => ({
   peers: new Map(),
   routers: new Map(),
   self: new Map(),
+  egress: new Map(),
 });
 
 export interface StateListener {
@@ -113,6 +149,7 @@ export class DesiredState {
     peers: new TrackedMap(),
     routers: new TrackedMap(),
     self: new TrackedMap(),
+    egress: new TrackedMap(),
   };
   #versions?: () => Versions;
 
@@ -124,6 +161,10 @@ export class DesiredState {
   /** How far the source has got, if the node has taken every change. */
   get takenVersions(): Versions | undefined {
     return KINDS.some((kind) => this.#maps[kind].hasChanges) ? undefined : this.#versions?.();
+  }
+
+  hasChanged(kind: keyof Values): boolean {
+    return this.#maps[kind].hasChanges;
   }
 
   get contents(): { [K in keyof Values]: ReadonlyMap<string, Values[K]> } {

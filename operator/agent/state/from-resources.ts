@@ -26,6 +26,7 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
       routing: spec.routing,
       isStatic: spec.staticPorts && true,
       egress: spec.egress,
+      inside: spec.inside,
       nodes: spec.nodes,
       epoch: spec.epoch,
       reportedEpoch: status?.epoch,

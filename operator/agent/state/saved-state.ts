@@ -8,12 +8,13 @@ import type { BerthNodeStatus } from '../../api/berth-node.ts';
 import type { ClaimRules } from '../../api/claim.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { type Entry, Journal } from '../../lib/journal.ts';
-import { type FirstView, journalOfEpochs, journalOfView } from '../../migrations/state-files.ts';
+import { type FirstView, journalOfEpochs, journalOfView, withEgressOfClaims } from '../../migrations/state-files.ts';
 import {
   type Changes,
   type Contents,
   type DesiredState,
   noContents,
+  type NodeEgress,
   type OwnNode,
   type Peer,
   type Router,
@@ -22,12 +23,20 @@ import {
 
 const FORMAT = { json: 1, journal: 2 };
 
-function* entriesOf({ vips, claims, peers, routers, self }: Changes | DesiredState['contents']): Generator<Entry> {
+function* entriesOf({
+  vips,
+  claims,
+  peers,
+  routers,
+  self,
+  egress,
+}: Changes | DesiredState['contents']): Generator<Entry> {
   for (const [key, vip] of vips) yield [`vip ${key}`, vip && { ...vip, address: undefined }];
   for (const [key, status] of claims) yield [`claim ${key}`, status];
   for (const [key, peer] of peers) yield [`peer ${key}`, peer && { ...peer, links: encodeLinks(peer.links) }];
   for (const [key, router] of routers) yield [`router ${key}`, router];
   for (const [key, node] of self) yield [`self ${key}`, node];
+  for (const [key, pods] of egress) yield [`egress ${key}`, pods];
 }
 
 function fromEntries(entries: Map<string, unknown>): Contents {
@@ -38,6 +47,7 @@ function fromEntries(entries: Map<string, unknown>): Contents {
     if (kind === 'claim') contents.claims.set(key, value as ClaimRules);
     if (kind === 'router') contents.routers.set(key, value as Router);
     if (kind === 'self') contents.self.set(key, value as OwnNode);
+    if (kind === 'egress') contents.egress.set(key, value as NodeEgress);
     if (kind === 'peer')
       contents.peers.set(key, { ...(value as Peer), links: decodeLinks((value as BerthNodeStatus).links) });
   }
@@ -68,7 +78,7 @@ export class SavedState {
 
   loadView(node: string): Contents | undefined {
     const entries = journalOfView(this.load<FirstView>('view') ?? {}, node) ?? this.#journals.view.read();
-    return entries && fromEntries(entries);
+    return entries && fromEntries(withEgressOfClaims(entries, node));
   }
 
   saveView(changes: Changes, state: DesiredState): Promise<void> {

@@ -5,6 +5,7 @@ import { LIMITS } from '../limits.ts';
 import { Game, Label, PodAnnotation } from '../names.ts';
 import type { PortRange } from '../pool.ts';
 import { Problems } from './problems.ts';
+import { requestedEgress } from './service-request.ts';
 import { parseBoolean, parseChoice, parseList, parsePort, quote } from '../values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -20,6 +21,8 @@ const CONF_NAMES = [
   'BlockPorts',
   'SourceRanges',
   'Fixed',
+  'Egress',
+  'EgressTo',
   'AllowNotReadyContainers',
 ] as const;
 type Conf = Partial<Record<(typeof CONF_NAMES)[number], string>>;
@@ -105,6 +108,12 @@ function readPortRange(conf: Conf, problems: Problems): PortRange | undefined {
   return undefined;
 }
 
+function readEgress({ Egress, EgressTo }: Conf, problems: Problems): ClaimSpec['egress'] {
+  const [isOn, to] = [problems.flag('Egress', Egress), parseList(EgressTo)];
+  if (isOn === false && to.length > 0) problems.warnings.push('EgressTo is ignored, because Egress is not true');
+  return isOn ? { to: problems.texts('EgressTo', to, LIMITS.egressRanges) } : undefined;
+}
+
 function readGameServer({ metadata }: Pod, type: string): PodRequest {
   const problems = new Problems();
   const conf = readConf(metadata.annotations?.[Game.networkConf], problems);
@@ -113,6 +122,7 @@ function readGameServer({ metadata }: Pod, type: string): PodRequest {
     listeners: readListeners('PortProtocols', conf.PortProtocols, problems),
     portRange: readPortRange(conf, problems),
     ...problems.sourceRanges('SourceRanges', parseList(conf.SourceRanges)),
+    egress: readEgress(conf, problems),
     backend: { pod: metadata.name },
   };
   const drivesUpdateHook = type === BORROWED_TYPE && conf.AllowNotReadyContainers !== undefined;
@@ -132,6 +142,7 @@ function readExposed({ metadata }: Pod): PodRequest {
     pools: problems.texts(keys.pools, parseList(annotations[keys.pools]), LIMITS.pools),
     listeners: readListeners(keys.listeners, annotations[keys.listeners], problems),
     ...problems.sourceRanges(keys.sourceRanges, parseList(annotations[keys.sourceRanges])),
+    egress: requestedEgress(annotations, problems),
     backend: { pod: metadata.name },
   };
   const disabled = problems.flag(keys.disabled, annotations[keys.disabled]);

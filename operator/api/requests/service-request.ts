@@ -78,7 +78,7 @@ function requestedForwarding(value: string | undefined, problems: Problems): Cla
   return mode;
 }
 
-function requestedEgress(annotations: Labels, problems: Problems): ClaimSpec['egress'] {
+export function requestedEgress(annotations: Labels, problems: Problems): ClaimSpec['egress'] {
   const isOn = problems.flag(...firstOf(annotations, [ServiceAnnotation.egress, ForeignAnnotation.egress]));
   const [key, value] = firstOf(annotations, [ServiceAnnotation.egressTo, ForeignAnnotation.egressTo]);
   if (isOn) return { to: problems.texts(key, parseList(value), LIMITS.egressRanges) };

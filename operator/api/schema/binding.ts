@@ -54,6 +54,10 @@ export const bindingSpecSchema = z
       )
       .describe("The source ports that each node's pods leave from.")
       .optional(),
+    inside: z
+      .array(z.string())
+      .describe("For egress: the cluster's own addresses, as destinations and as next hops.")
+      .optional(),
     withoutPorts: z
       .array(z.string())
       .describe('The nodes with such pods for which no source ports are left.')

@@ -74,7 +74,7 @@ export const claimSpecSchema = z
     forwarding: forwardingSchema.describe("For backend.service. Default: the pool's serviceForwarding.").optional(),
     egress: z
       .object({ to: texts(LIMITS.egressRanges, 'CIDRs of the destinations. Default: all outside.').min(1).optional() })
-      .describe("For backend.service: its pods' connections to the outside leave from the address.")
+      .describe("For backend.service and backend.pod: the pods' connections to the outside leave from the address.")
       .optional(),
     hostname: setting(
       "Shown in the Service's status in place of the addresses. Berth then forwards every port itself.",
@@ -98,7 +98,10 @@ export const claimSpecSchema = z
         '!has(self.forwarding) || has(self.backend) && has(self.backend.service)',
         "forwarding is for backend.service; a pod's follows its pool's podForwarding",
       ],
-      ['!has(self.egress) || has(self.backend) && has(self.backend.service)', 'egress is for backend.service'],
+      [
+        '!has(self.egress) || has(self.backend) && (has(self.backend.service) || has(self.backend.pod))',
+        'egress is for backend.service and backend.pod',
+      ],
       [
         '!has(self.healthCheck) || has(self.backend) && has(self.backend.nodes)',
         'healthCheck is for backend.nodes; pods have readiness probes',
@@ -147,15 +150,18 @@ const backendSchema = z.object({
   failure: z.string().describe('Why it does not.').optional(),
 });
 
-const egressSchema = z.object({
+export const egressSchema = z.object({
   to: z.array(z.string()).describe('The destinations. Absent means all outside.').optional(),
-  inside: z.array(z.string()).describe("The cluster's own addresses, as destinations and as next hops."),
+  inside: z
+    .array(z.string())
+    .describe("The cluster's own addresses, as destinations and as next hops. Not kept for pods.")
+    .optional(),
   routed: z.boolean().describe("Replies may cross a router between the nodes, and then use Berth's tunnel.").optional(),
   nodes: z
     .array(
       z.object({
         name: z.string().describe('The node.'),
-        pods: z.array(z.string()).describe('The addresses of its pods.'),
+        pods: z.array(z.string()).describe('The addresses of its pods, up to 4,096 in all.'),
       }),
     )
     .describe('The pods, by their node.'),
@@ -181,7 +187,6 @@ export const rulesShape = {
     })
     .describe('The path that packets take.')
     .optional(),
-  egress: egressSchema.describe('Whose connections leave from the address.').optional(),
   policy: policySchema.describe('The last proxy settings that passed the checks of the controller.').optional(),
   previousPolicy: policySchema
     .describe('The earlier proxy settings, which stay in force until HAProxy has accepted those in policy.')
@@ -203,6 +208,7 @@ export const claimStatusSchema = z
     observedGeneration: count('The generation that this status describes.').optional(),
     addresses: z.array(grantSchema).describe('The addresses that the claim has.').optional(),
     ...rulesShape,
+    egress: egressSchema.describe('Whose connections leave from the address.').optional(),
     portSets: z
       .array(z.record(z.string(), port('A port.')))
       .describe('The ports that backends have in common. It is used where they would list more than 4,096 in all.')

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { acceptedSchema, grantSchema, rulesShape } from './claim.ts';
+import { acceptedSchema, egressSchema, grantSchema, rulesShape } from './claim.ts';
 import { ATOMIC, count, text } from './common.ts';
 
 const names = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
@@ -29,6 +29,17 @@ const serviceSchema = z.object({
   table: slotTableSchema.describe('Under direct forwarding, which nodes have which connections.').optional(),
 });
 
+const egressRulesSchema = egressSchema.pick({ to: true, routed: true }).extend({
+  service: z
+    .string()
+    .describe("The Service whose selector picks the pods. Without one, it is the claim's pod.")
+    .optional(),
+  since: z.string().describe('When the claim was made. Of two that select a pod, the older has it.'),
+  families: z.array(z.string()).describe('The families that the claim has an address of.'),
+  refused: z.boolean().describe('No pod can leave from the address, so their connections are dropped.').optional(),
+  nodes: z.array(z.string()).describe('The nodes that need source ports.'),
+});
+
 export const entrySchema = z.object({
   claim: z.string().describe('The claim, as namespace/name.'),
   uid: z.string().describe("The claim's UID."),
@@ -38,6 +49,7 @@ export const entrySchema = z.object({
   ...rulesShape,
   backends: rulesShape.backends.describe("The pod or the nodes. A Service's backends are in its EndpointSlices."),
   service: serviceSchema.describe('The Service whose endpoints Berth itself forwards to.').optional(),
+  egress: egressRulesSchema.describe('Whose connections leave from the address.').optional(),
   podUid: z.string().describe('The UID of the pod that is the backend. The listeners end with that pod.').optional(),
   policyRefusal: z.string().describe('Why HAProxy refuses the settings in policy.').optional(),
 });

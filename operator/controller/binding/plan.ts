@@ -15,6 +15,7 @@ import { isPod, type ClaimState } from '../../core/ipam/claim-state.ts';
 import type { Layout } from '../../core/records/pages.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
+import type { Context } from '../context.ts';
 import { slicesOf } from './egress.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -59,9 +60,10 @@ export function planBinding(
   address: Address,
   plans: ClaimPlan[],
   last: VipBinding | undefined,
-  view: { cluster: Cluster; load: (node: string) => number; record?: OutsideRecord; unaware: string[]; layout: Layout },
+  view: { context: Context; load: (node: string) => number; record?: OutsideRecord; unaware: string[]; layout: Layout },
 ): BindingPlan {
-  const { cluster, load, record, unaware, layout } = view;
+  const { context, load, record, unaware, layout } = view;
+  const { cluster } = context;
   const claims = plans.map(({ state }) => state);
   const { pools, network } = cluster.inventory;
   const first = claims[0]!;
@@ -135,5 +137,5 @@ export function planBinding(
     announcementsPerSecond: settings.announcementsPerSecond,
     record,
   };
-  return { spec: { ...spec, ...slicesOf(address, plans, { spec, last: last?.spec }, cluster) }, verdict, news };
+  return { spec: { ...spec, ...slicesOf(address, plans, { spec, last: last?.spec }, context) }, verdict, news };
 }

@@ -72,7 +72,7 @@ export class BindingRelease {
     const speakers = routing ? cluster.registry.members.flatMap(({ name, sessions }) => (sessions ? name : [])) : [];
     const senders = egress.map(({ node }) => node);
     const formerNodes = tidy([...nodes, ...earlier, binding.status?.node ?? '', ...speakers, ...senders]);
-    const unused = { claims: undefined, pages: undefined, egress: undefined, nodes: [] };
+    const unused = { claims: undefined, pages: undefined, egress: undefined, inside: undefined, nodes: [] };
     const spec = { ...binding.spec, ...unused, format: RECORD_FORMAT, formerNodes, released: true };
     cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, spec }));
   }

@@ -109,7 +109,7 @@ export class RecordWriter extends Reconciler {
       ? session.track(address, stored, detailsOf(claims, address.family, cluster.inventory.pools.named(pool)))
       : stored;
     const unaware = last ? acknowledgements.unaware(last).filter((node) => last.spec.formerNodes?.includes(node)) : [];
-    const plan = planBinding(address, plans, last, { cluster, load, record, unaware, layout });
+    const plan = planBinding(address, plans, last, { context: this.context, load, record, unaware, layout });
     this.#count(bindingName(address), plan.spec.nodes[0]);
     return plan;
   }

@@ -19,7 +19,15 @@ import { Pools } from '../../core/pools/pools.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Records } from '../../kube/records.ts';
 import { Store } from '../../kube/store.ts';
-import { trimNamespace, trimNetworkPolicy, trimNode, trimPod, trimService, trimSlice } from '../../kube/trim.ts';
+import {
+  identityOf,
+  trimNamespace,
+  trimNetworkPolicy,
+  trimNode,
+  trimPod,
+  trimService,
+  trimSlice,
+} from '../../kube/trim.ts';
 import type { ChangeListener } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
 import { Ledger } from './ledger.ts';
@@ -65,6 +73,9 @@ export class Cluster {
   readonly dhcpLeases = new Store(Kinds.dhcpLease);
   readonly networkPolicies = new Store(Kinds.networkPolicy, trimNetworkPolicy);
   readonly namespacePods = new NamespacePods();
+  /** The pods that have been told of their egress, so that no annotation outlasts its claim unnoticed. */
+  readonly podsWithEgress = new Store(Kinds.pod, ({ metadata }) => ({ metadata: identityOf(metadata), spec: {} }));
+  readonly podsWithEgressIn = this.podsWithEgress.index(({ metadata }) => metadata.namespace);
   readonly registry = new NodeRegistry(this.nodes, this.leases, this.berthNodes);
   readonly allocations = new AllocationIndex();
   readonly records = new Records(this.bindings, this.pages);
@@ -122,6 +133,7 @@ export class Cluster {
       follow(this.bgpPeers),
       follow(this.dhcpLeases),
       follow(this.networkPolicies),
+      follow(this.podsWithEgress, { labelSelector: Label.hasEgress }),
       follow(this.#staticPods, { namespace: SYSTEM_NAMESPACE, labelSelector: Label.static }),
       follow(this.leases, { namespace, labelSelector: Label.agent }),
       ...[...this.#podsByLabel].map(([labelSelector, store]) => follow(store, { labelSelector })),

@@ -1,5 +1,5 @@
 import type { VipBinding } from '../../api/binding.ts';
-import type { Backend } from '../../api/claim.ts';
+import type { Backend, EgressStatus } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
 import type { ClaimEntry } from '../../api/entry.ts';
 import type { Finding } from '../../api/reasons.ts';
@@ -11,6 +11,14 @@ import { entryKey, type Records, type StoredEntry } from '../../kube/records.ts'
 import type { Store } from '../../kube/store.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
+
+export interface EgressFindings {
+  status?: EgressStatus;
+  /** The UIDs of the pods that leave from the claim's addresses. */
+  pods: string[];
+  /** By UID, since when each pod has had an address that its node has not confirmed. */
+  unconfirmedSince: Record<string, number>;
+}
 
 /** What planning a claim has found out for its report. None of it is in the record. */
 export interface PlanFindings {
@@ -26,6 +34,8 @@ export interface PlanFindings {
   /** Why the direct forwarding that was asked for cannot work. */
   noDirect?: string;
   invalidRanges: string[];
+  /** Absent while the namespace's pods are not known. */
+  egress?: EgressFindings;
   /** The last address that was lost with its lease. */
   lost?: Finding & { address: string };
 }
@@ -45,7 +55,7 @@ function backendKeyOf({ state }: ClaimPlan, kind: 'service' | 'pod'): string | u
 const nodesOf = ({ rules, findings }: ClaimPlan): string[] => [
   ...(rules.forwarding?.mode === 'KubeProxy' ? [] : (findings?.endpointNodes ?? [])),
   ...(rules.service?.avoidedNodes ?? []),
-  ...(rules.egress?.nodes.map(({ name }) => name) ?? []),
+  ...(rules.egress?.nodes ?? []),
 ];
 
 /** The plan of every claim, by its key. It starts as a copy of the record, and the record then follows it. */
@@ -56,6 +66,9 @@ export class Ledger extends ObservedMap<ClaimPlan> {
   /** Those whose path depends on a node's health. */
   readonly onNode = this.index(nodesOf);
   readonly withEgressIn = this.index(({ state }) => state.spec.egress && state.namespace);
+  readonly servicesWithEgressIn = this.index(
+    ({ state: { spec, namespace } }) => spec.egress && spec.backend?.service && namespace,
+  );
   readonly #having = this.index(({ state, rules }) => [
     ...(rules.previousPolicy && !rules.policyRefusal ? ['newPolicy'] : []),
     ...(rules.egress ? ['egress'] : []),

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { Kinds } from '../../api/kinds.ts';
-import type { Pod } from '../../api/kubernetes.ts';
+import { type Pod, versionOf } from '../../api/kubernetes.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Store } from '../../kube/store.ts';
 import { same } from '../../lib/same.ts';
@@ -22,6 +22,9 @@ export class NamespacePods {
   readonly #watches = new Map<string, { store: Store<Pod>; ending: AbortController }>();
   readonly #events = new EventEmitter<{ change: Parameters<PodListener> }>();
 
+  /** By UID. */
+  readonly #readdressed = new Map<string, bigint>();
+
   /** Called with a changed pod, as it is and as it was. */
   onChange(listener: PodListener): void {
     this.#events.on('change', listener);
@@ -33,19 +36,32 @@ export class NamespacePods {
     return store?.version ? store : undefined;
   }
 
+  /** The version in which a pod's addresses last changed, or zero if they were not seen to. */
+  readdressedAt({ metadata }: Pod): bigint {
+    return this.#readdressed.get(metadata.uid) ?? 0n;
+  }
+
   watch(namespace: string): void {
     if (this.#watches.has(namespace)) return;
     const [store, ending] = [new Store(Kinds.pod, trimSelectable), new AbortController()];
     this.#watches.set(namespace, { store, ending });
     const tell = (pods?: Pod[]): void => void this.#events.emit('change', namespace, pods);
     void this.follow?.(store, { namespace }, ending.signal).then(() => {
+      store.onChange((_, now, before) => before && this.#noteAddresses(now, before));
       store.onChange((_, now, before) => isSame(now, before) || tell([now, before].filter((pod) => !!pod)));
       tell();
     });
   }
 
   forget(namespace: string): void {
-    this.#watches.get(namespace)?.ending.abort();
+    const { store, ending } = this.#watches.get(namespace) ?? {};
+    ending?.abort();
+    for (const { metadata } of store?.values() ?? []) this.#readdressed.delete(metadata.uid);
     this.#watches.delete(namespace);
+  }
+
+  #noteAddresses(now: Pod | undefined, { metadata: { uid }, status }: Pod): void {
+    if (now?.metadata.uid !== uid) this.#readdressed.delete(uid);
+    else if (!same(now.status?.podIPs, status?.podIPs)) this.#readdressed.set(uid, versionOf(now));
   }
 }

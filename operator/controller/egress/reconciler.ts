@@ -1,17 +1,18 @@
 import { Kinds } from '../../api/kinds.ts';
 import type { Pod } from '../../api/kubernetes.ts';
-import { PodAnnotation } from '../../api/names.ts';
-import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
+import { Label, PodAnnotation } from '../../api/names.ts';
+import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
-import type { ClaimPlan } from '../cache/ledger.ts';
 import type { Context } from '../context.ts';
 import { RewriteBackoff } from '../origin/rewrite-backoff.ts';
 import { Reconciler } from '../reconciler.ts';
+import { isConfirmed, shownOn, sourcesOf } from './confirmation.ts';
 
 /** After so many, other namespaces get their turn. */
 const WRITES_AT_ONCE = 50;
 
-const shownOn = ({ metadata }: Pod): string | undefined => metadata.annotations?.[PodAnnotation.egressFrom];
+const shows = (pod: Pod, value: string | undefined): boolean =>
+  value === shownOn(pod) && !value === !pod.metadata.labels?.[Label.hasEgress];
 
 /** Follows the pods of each namespace that uses egress, and tells a pod once it leaves from a VIP. */
 export class EgressReconciler extends Reconciler {
@@ -21,7 +22,7 @@ export class EgressReconciler extends Reconciler {
 
   constructor(context: Context, queue: Queue) {
     super(context, queue);
-    const { ledger, namespacePods, registry } = context.cluster;
+    const { ledger, namespacePods, registry, bindings, podsWithEgress } = context.cluster;
     ledger.onChange((_, now, before) => {
       for (const plan of [now, before]) if (plan?.state.spec.egress) queue.add(plan.state.namespace);
     });
@@ -30,6 +31,8 @@ export class EgressReconciler extends Reconciler {
       if (pods?.length === 1) this.#backoff.forget(pods[0]!.metadata.uid);
       queue.add(namespace);
     });
+    podsWithEgress.onChange((_, now, before) => now && !before && queue.add(now.metadata.namespace!));
+    bindings.onChange(() => queue.addAll(this.#waiting));
     registry.onAcknowledge(() => queue.addAll(this.#waiting));
     ledger.onStoredChange(() => queue.addAll(this.#waiting));
   }
@@ -37,17 +40,16 @@ export class EgressReconciler extends Reconciler {
   protected async reconcile(namespace: string): Promise<Outcome> {
     const { cluster, client } = this.context;
     const claims = cluster.ledger.withEgressIn(namespace);
-    if (claims.length > 0) cluster.namespacePods.watch(namespace);
+    if (claims.length === 0 && cluster.podsWithEgressIn(namespace).length === 0 && !cluster.namespacePods.of(namespace))
+      return cluster.namespacePods.forget(namespace);
+    cluster.namespacePods.watch(namespace);
     const store = cluster.namespacePods.of(namespace);
+    if (!store || claims.some(({ findings }) => !findings?.egress)) return;
     this.#waiting.delete(namespace);
-    const byPod = new Map(
-      claims.flatMap((claim) =>
-        (claim.rules.egress?.nodes ?? []).flatMap(({ pods }) => pods.map((pod) => [pod, claim] as const)),
-      ),
-    );
-    const changes = (store?.values() ?? []).flatMap((pod) => {
-      const value = this.#valueFor(pod, byPod);
-      return value === shownOn(pod)
+    const byPod = new Map(claims.flatMap(({ state, findings }) => findings!.egress!.pods.map((uid) => [uid, state])));
+    const changes = store.values().flatMap((pod) => {
+      const value = this.#valueFor(pod, byPod.get(pod.metadata.uid));
+      return shows(pod, value)
         ? []
         : { pod, value, pauseMs: this.#backoff.pauseMs(pod.metadata.uid, performance.now(), value) };
     });
@@ -55,30 +57,21 @@ export class EgressReconciler extends Reconciler {
     const due = changes.filter(({ pauseMs }) => pauseMs <= 0);
     for (const { pod, value } of due.slice(0, WRITES_AT_ONCE)) {
       const { uid } = pod.metadata;
-      const metadata = { uid, annotations: { [PodAnnotation.egressFrom]: value ?? null } };
+      const labels = { [Label.hasEgress]: value ? 'true' : null };
+      const metadata = { uid, labels, annotations: { [PodAnnotation.egressFrom]: value ?? null } };
       // First, so that a pod whose write fails again and again gives way to the others.
       this.#backoff.wrote(uid, value ?? '', performance.now());
-      store?.learn(await client.patch(Kinds.pod, pod.metadata, { metadata }, 'status'));
+      store.learn(await client.patch(Kinds.pod, pod.metadata, { metadata }, 'status'));
     }
     return due.length < changes.length
       ? { againInMs: Math.min(...changes.map(({ pauseMs }) => pauseMs || Infinity)) }
       : undefined;
   }
 
-  /** The addresses that the pod leaves from. A new value waits until the pod's node has applied it. */
-  #valueFor(pod: Pod, byPod: Map<string, ClaimPlan>): string | undefined {
-    const { cluster, acknowledgements } = this.context;
-    const uses = liveAddresses(pod).flatMap(({ text, family }) => {
-      const state = byPod.get(text)?.state;
-      const vip = state?.grants.find(({ address }) => address.family === family)?.address;
-      if (!state || !vip) return [];
-      return {
-        vip,
-        isApplied: !!cluster.ledger.stored(state.key) && acknowledgements.hasApplied(pod.spec.nodeName ?? '', state),
-      };
-    });
-    const value = uses.map(({ vip }) => vip.text).join() || undefined;
-    if (value === shownOn(pod) || uses.every(({ isApplied }) => isApplied)) return value;
+  /** The addresses that the pod leaves from, once its node has confirmed that. */
+  #valueFor(pod: Pod, claim: ClaimState | undefined): string | undefined {
+    const value = claim && sourcesOf(pod, claim);
+    if (!value || isConfirmed(pod, claim, this.context)) return value;
     this.#waiting.add(pod.metadata.namespace!);
     return undefined;
   }

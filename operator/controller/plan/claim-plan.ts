@@ -75,14 +75,14 @@ export function planClaim(
   const { verdict: PolicyAccepted, ...policies } = policyOf(state, before, context);
   const facts = { before: before?.rules ?? {}, verdict: forPath.allocation.verdict, proxied: !!policies.policy };
   const path = forwardingPathOf({ ...state, spec: forPath.spec }, facts, context);
-  const egress = egressOf(state, before?.rules.egress, context);
+  const egress = egressOf(state, claim.spec, before, context);
   const ranges = readSourceRanges(spec.sourceRanges);
   // Ranges that vanish along with an unreadable request were not removed on purpose.
   const unreadable = isPod(state) && Problems.of(claim).errors.length > 0;
   const { verdict } = allocation;
   const lost = lostOf(before, cluster);
   return {
-    againInMs: path.againInMs,
+    againInMs: [path.againInMs, egress.againInMs].sort((a, b) => a! - b!)[0],
     state: { ...state, mode: path.forwarding?.mode },
     origin: state.ownsService ? ownerUid(claim) : undefined,
     rules: {
@@ -109,6 +109,7 @@ export function planClaim(
       localPolicy: path.localPolicy,
       noDirect: path.refusal,
       invalidRanges: ranges.invalid,
+      egress: egress.findings,
       lost: grants.some(({ address }) => address.text === lost?.address) ? undefined : lost,
     },
   };

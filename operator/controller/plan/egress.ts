@@ -1,63 +1,85 @@
 /** Works out which pods leave from a claim's addresses, and its condition Egress. */
-import type { EgressStatus } from '../../api/claim.ts';
+import { isRouted } from '../../api/bgp.ts';
+import type { ClaimSpec } from '../../api/claim.ts';
 import { failing, type Verdict } from '../../api/conditions.ts';
-import { namedBy } from '../../api/kubernetes.ts';
+import type { EgressRules } from '../../api/entry.ts';
+import { keyOf, namedBy, type Pod } from '../../api/kubernetes.ts';
 import { type Address, bindingName } from '../../api/values/address.ts';
-import { someOf } from '../../api/values/text.ts';
+import { someOf, tidy } from '../../api/values/text.ts';
 import { SLICE_PORTS } from '../../core/egress/port-slices.ts';
-import { insideOf, type Selection, selectPods } from '../../core/egress/selection.ts';
-import { whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
+import { addressesByNode, byPrecedence, insideOf, type Selection, selectPods } from '../../core/egress/selection.ts';
+import { liveAddresses, whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
-import { byAge, type ClaimState } from '../../core/ipam/claim-state.ts';
+import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import { matches } from '../../core/placement/selector.ts';
+import type { Store } from '../../kube/store.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import type { ClaimPlan, EgressFindings } from '../cache/ledger.ts';
 import { type Context, podRangesOf } from '../context.ts';
+import { isConfirmed } from '../egress/confirmation.ts';
 import { directVipOf } from './service-path.ts';
 
-interface Egress {
-  rules?: EgressStatus;
-  /** Empty until the namespace's pods are known. */
+/** An agent that is in touch confirms a pod well within this time. */
+const CONFIRMATION_MS = 5000;
+const RECHECK_MS = 1000;
+
+interface EgressPlan {
+  rules?: EgressRules;
+  /** Absent until the namespace's pods are known. */
+  findings?: EgressFindings;
   verdicts: { Egress?: Verdict };
+  againInMs?: number;
 }
 
-export const selectorOf = (
-  { namespace, spec }: ClaimState,
-  { services }: Cluster,
-): Record<string, string> | undefined => services.get(`${namespace}/${spec.backend?.service}`)?.spec.selector;
+export function selects({ namespace, spec }: ClaimState, pod: Pod, { services }: Cluster): boolean {
+  const matchLabels = services.get(`${namespace}/${spec.backend?.service}`)?.spec.selector;
+  return !!matchLabels && matches({ matchLabels }, pod.metadata.labels);
+}
+
+const dropsAll = (cause: string): EgressPlan['verdicts'] => ({
+  Egress: failing('EgressUnavailable', `connections to the outside are dropped, as ${cause}`),
+});
 
 /** What rules it out for all pods. */
 function whyNone(claim: ClaimState, addresses: Address[], cluster: Cluster): string | undefined {
   const { registry, allocations, bindings } = cluster;
-  if (!selectorOf(claim, cluster)) return 'the Service has no selector';
   for (const address of addresses) {
-    const { namespace } = allocations.claimsOn(address)[0] ?? claim;
-    if (namespace !== claim.namespace) return `${address.text} belongs to another namespace`;
-    const listed = bindings.get(bindingName(address))?.spec.nodes ?? [];
-    const obstacle = whyNoHandover(directVipOf(address, cluster), listed, registry.members);
+    const [vip, { namespace }] = [directVipOf(address, cluster), allocations.claimsOn(address)[0] ?? claim];
+    if (claim.spec.backend?.service && namespace !== claim.namespace)
+      return `${address.text} belongs to another namespace`;
+    if (claim.spec.backend?.pod && vip.pool?.spec.podForwarding === 'NAT')
+      return `pool ${vip.pool.name} has podForwarding: NAT`;
+    const obstacle = whyNoHandover(vip, bindings.get(bindingName(address))?.spec.nodes ?? [], registry.members);
     if (obstacle) return obstacle;
   }
   return undefined;
 }
 
-/** For each pod's address, the older claim that has it. */
-function rivalsOf(claim: ClaimState, { ledger }: Cluster): Map<string, string> {
-  const older = ledger.withEgressIn(claim.namespace).filter(({ state }) => byAge(state, claim) < 0);
-  return new Map(
-    older.flatMap(({ state, rules }) =>
-      (rules.egress?.nodes ?? []).flatMap(({ pods }) =>
-        pods.map((pod): [string, string] => [pod, namedBy(state.key).name]),
-      ),
-    ),
-  );
+/** A pod's own claim comes before every Service. */
+function candidatesOf(
+  claim: ClaimState,
+  egress: EgressRules,
+  store: Store<Pod>,
+  cluster: Cluster,
+): { pods: Pod[]; rivalFor: (pod: Pod) => string | undefined } {
+  const { key, namespace, spec } = claim;
+  if (spec.backend?.pod)
+    return { pods: [store.get(`${namespace}/${spec.backend.pod}`) ?? []].flat(), rivalFor: () => undefined };
+  const ahead = cluster.ledger
+    .servicesWithEgressIn(namespace)
+    .filter(({ state, rules }) => state.key !== key && rules.egress)
+    .filter(({ state, rules }) => byPrecedence({ claim: state.key, ...rules }, { claim: key, egress }) < 0);
+  const rivalFor = (pod: Pod): string | undefined => {
+    const own = cluster.ledger.onPod(keyOf(pod.metadata)).find(({ state }) => state.spec.egress);
+    const rival = own ?? ahead.find(({ state }) => selects(state, pod, cluster));
+    return rival && namedBy(rival.state.key).name;
+  };
+  return { pods: store.values().filter((pod) => selects(claim, pod, cluster)), rivalFor };
 }
 
-function whyShortOfPorts(
-  { nodes }: Selection,
-  addresses: Address[],
-  { bindings, registry }: Cluster,
-): Verdict | undefined {
+function whyShortOfPorts(nodes: string[], addresses: Address[], { bindings, registry }: Cluster): Verdict | undefined {
   for (const address of addresses) {
-    const full = nodes.flatMap(({ name }) =>
+    const full = nodes.flatMap((name) =>
       (registry.report(name)?.exhausted ?? []).flatMap((each) =>
         each.address === address.text ? `${name} towards ${each.destination}` : [],
       ),
@@ -67,9 +89,7 @@ function whyShortOfPorts(
         'SourcePortsExhausted',
         `the ${SLICE_PORTS} source ports of ${address.text} are used up on ${someOf(full)}`,
       );
-    const lacking = bindings
-      .get(bindingName(address))
-      ?.spec.withoutPorts?.filter((node) => nodes.some(({ name }) => name === node));
+    const lacking = bindings.get(bindingName(address))?.spec.withoutPorts?.filter((node) => nodes.includes(node));
     if (lacking?.length)
       return failing(
         'EgressUnavailable',
@@ -79,14 +99,16 @@ function whyShortOfPorts(
   return undefined;
 }
 
-function verdictOn(selection: Selection, addresses: Address[], cluster: Cluster): Verdict {
-  const { obstacles, conflicts } = selection;
-  const short = whyShortOfPorts(selection, addresses, cluster);
-  if (short) return short;
-  if (obstacles.length > 0)
-    return failing('EgressUnavailable', `some pods do not leave from the address: ${someOf(obstacles)}`);
+/** `overdue` are the pods that their nodes should have confirmed by now. */
+function verdictOn({ dropped, unguarded, conflicts }: Selection, overdue: Pod[], addresses: Address[]): Verdict {
+  const late = overdue.map(({ metadata, spec }) => `the agent of ${spec.nodeName} has not confirmed ${metadata.name}`);
+  const unsure = [...unguarded, ...late.sort()];
+  if (unsure.length > 0)
+    return failing('EgressUnavailable', `some pods may leave from another address: ${someOf(unsure)}`);
+  if (dropped.length > 0)
+    return failing('EgressUnavailable', `some pods' connections to the outside are dropped: ${someOf(dropped)}`);
   if (conflicts.length > 0)
-    return failing('EgressConflict', `an older Service has some of the pods: ${someOf(conflicts)}`);
+    return failing('EgressConflict', `another claim has some of the pods: ${someOf(conflicts)}`);
   return {
     ok: true,
     reason: 'EgressActive',
@@ -94,32 +116,51 @@ function verdictOn(selection: Selection, addresses: Address[], cluster: Cluster)
   };
 }
 
-export function egressOf(claim: ClaimState, before: EgressStatus | undefined, context: Context): Egress {
+/** `asked` is the claim's spec as it is written, of which `claim` has what was accepted. */
+export function egressOf(
+  claim: ClaimState,
+  asked: ClaimSpec,
+  before: ClaimPlan | undefined,
+  context: Context,
+): EgressPlan {
   const { cluster } = context;
   const [{ spec }, addresses] = [claim, claim.grants.map(({ address }) => address)];
-  if (!spec.egress || addresses.length === 0) return { verdicts: { Egress: undefined } };
+  const none: EgressFindings = { pods: [], unconfirmedSince: {} };
+  if (!spec.egress || addresses.length === 0) {
+    const cause = addresses.length === 0 ? 'the claim has no address' : 'the request was refused';
+    return { findings: none, verdicts: asked.egress ? dropsAll(cause) : { Egress: undefined } };
+  }
+  const vips = addresses.map((address) => directVipOf(address, cluster));
+  const [to, routed] = [readSourceRanges(spec.egress.to).admitted, vips.some(isRouted) || undefined];
+  const [service, families] = [spec.backend?.service, addresses.map(({ family }) => family)];
+  const rules: EgressRules = { to, routed, service, since: claim.createdAt, families, nodes: [] };
+  if (service && !cluster.services.get(`${claim.namespace}/${service}`)?.spec.selector) {
+    const Egress = failing('EgressUnavailable', 'no pod leaves from the address, as the Service has no selector');
+    return { findings: none, verdicts: { Egress } };
+  }
   const refusal = whyNone(claim, addresses, cluster);
-  if (refusal)
-    return { verdicts: { Egress: failing('EgressUnavailable', `no pod leaves from the address, as ${refusal}`) } };
+  if (refusal) return { rules: { ...rules, refused: true }, findings: none, verdicts: dropsAll(refusal) };
 
-  const pods = cluster.namespacePods.of(claim.namespace)?.values();
-  if (!pods) return { rules: before, verdicts: {} };
-  const [{ registry }, rivals, matchLabels] = [cluster, rivalsOf(claim, cluster), selectorOf(claim, cluster)];
-  const selection = selectPods({
-    vips: addresses.map((address) => directVipOf(address, cluster)),
-    pods: pods.filter((pod) => matches({ matchLabels }, pod.metadata.labels)),
-    nodeOf: (name) => registry.member(name),
-    rivalFor: (address) => rivals.get(address),
-    before,
-  });
-  const inside = insideOf(
-    registry.members,
-    podRangesOf(context),
-    addresses.map(({ family }) => family),
-  );
-  const { nodes, routed } = selection;
+  const [store, earlier] = [cluster.namespacePods.of(claim.namespace), before?.rules.egress?.nodes];
+  if (!store) return { rules: { ...rules, nodes: earlier ?? [] }, verdicts: {} };
+  const nodeOf = cluster.registry.member.bind(cluster.registry);
+  const selection = selectPods({ vips, ...candidatesOf(claim, rules, store, cluster), nodeOf, before: earlier });
+  const { pods } = selection;
+  const nodes = tidy(pods.map((pod) => pod.spec.nodeName!));
+
+  const now = performance.now();
+  const unconfirmed = pods.filter((pod) => liveAddresses(pod)[0] && !isConfirmed(pod, claim, context));
+  const sinceOf = ({ metadata }: Pod): number => before?.findings?.egress?.unconfirmedSince[metadata.uid] ?? now;
+  const overdue = unconfirmed.filter((pod) => now - sinceOf(pod) >= CONFIRMATION_MS);
+  const inside = service ? insideOf(cluster.registry.members, podRangesOf(context)) : undefined;
   return {
-    rules: { to: readSourceRanges(spec.egress.to).admitted, inside, routed, nodes },
-    verdicts: { Egress: verdictOn(selection, addresses, cluster) },
+    rules: { ...rules, nodes },
+    findings: {
+      status: { to, inside, routed, nodes: addressesByNode(pods) },
+      pods: pods.map(({ metadata }) => metadata.uid),
+      unconfirmedSince: Object.fromEntries(unconfirmed.map((pod) => [pod.metadata.uid, sinceOf(pod)])),
+    },
+    verdicts: { Egress: whyShortOfPorts(nodes, addresses, cluster) ?? verdictOn(selection, overdue, addresses) },
+    againInMs: unconfirmed.length > 0 ? RECHECK_MS : undefined,
   };
 }

@@ -1,14 +1,14 @@
 /** Knows which claims a change in the caches can give another plan. */
 import type { VipBinding } from '../../api/binding.ts';
+import { keyOf } from '../../api/kubernetes.ts';
 import { podClaimName } from '../../api/names.ts';
 import { type Address, addressOfBinding } from '../../api/values/address.ts';
 import { bindingStateOf } from '../../core/ipam/binding-state.ts';
 import { selectsOn } from '../../core/placement/node-changes.ts';
-import { matches } from '../../core/placement/selector.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
-import { selectorOf } from './egress.ts';
+import { selects } from './egress.ts';
 
 /** All that a plan reads of a VipBinding. */
 function factsOf(binding: VipBinding): unknown[] {
@@ -55,13 +55,15 @@ export function onPlanInputChange(cluster: Cluster, listener: (keys: string[]) =
   });
 
   cluster.namespacePods.onChange((namespace, pods) => {
-    const selects = ({ state }: ClaimPlan): boolean =>
-      !pods || pods.some(({ metadata }) => matches({ matchLabels: selectorOf(state, cluster) }, metadata.labels));
-    tell(ledger.withEgressIn(namespace).filter(selects));
+    if (!pods) return tell(ledger.withEgressIn(namespace));
+    tell(
+      ledger.servicesWithEgressIn(namespace).filter(({ state }) => pods.some((pod) => selects(state, pod, cluster))),
+    );
+    tell(ledger.onPod(keyOf(pods[0]!.metadata)).filter(({ state }) => state.spec.egress));
   });
-  // A pod leaves by the oldest claim that selects it.
+  // Of the claims that select a pod, only one has it.
   ledger.onChange((_, now, before) => {
-    if (!same(now?.rules.egress?.nodes, before?.rules.egress?.nodes))
-      tell(ledger.withEgressIn((now ?? before)!.state.namespace));
+    if (!same(now?.findings?.egress?.pods ?? [], before?.findings?.egress?.pods ?? []))
+      tell(ledger.servicesWithEgressIn((now ?? before)!.state.namespace));
   });
 }

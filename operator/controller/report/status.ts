@@ -64,8 +64,12 @@ function chiefReason(conditions: Condition[], spare: boolean): string {
   return spare ? 'Reserved' : ready.reason;
 }
 
-function inEffect({ state, rules }: ClaimPlan, { generation, backends }: PlanFindings): ClaimStatus {
-  const { sourceRanges, forwarding, egress, policy, previousPolicy } = rules;
+function inEffect(
+  { state, rules }: ClaimPlan,
+  { generation, backends, egress }: PlanFindings,
+  before?: ClaimStatus,
+): ClaimStatus {
+  const { sourceRanges, forwarding, policy, previousPolicy } = rules;
   const stored = storableBackends(backends);
   return {
     observedGeneration: generation,
@@ -73,7 +77,7 @@ function inEffect({ state, rules }: ClaimPlan, { generation, backends }: PlanFin
     listeners: orAbsent(state.listeners),
     sourceRanges,
     forwarding,
-    egress,
+    egress: egress ? egress.status : before?.egress,
     policy,
     previousPolicy,
     backends: orAbsent(stored.backends),
@@ -89,7 +93,7 @@ export function reportOn(
   context: Context,
 ): ClaimReport {
   const { cluster, acknowledgements } = context;
-  const [{ state }, before, status] = [plan, claim.status, inEffect(plan, findings)];
+  const [{ state }, before, status] = [plan, claim.status, inEffect(plan, findings, claim.status)];
   const { grants, listeners } = state;
   const bindings = grants.map(({ address }) => cluster.bindings.get(bindingName(address))!);
   const lastReason = findCondition(before?.conditions, 'Ready')?.reason ?? '';

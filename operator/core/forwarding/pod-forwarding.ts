@@ -2,7 +2,7 @@
 import { type Address, parseAddresses } from '../../api/values/address.ts';
 import { isRouted } from '../../api/bgp.ts';
 import type { Backend, Forwarding } from '../../api/claim.ts';
-import type { Pod } from '../../api/kubernetes.ts';
+import { isFinished, type Pod } from '../../api/kubernetes.ts';
 import { type Candidate, mayStillForward } from '../placement/candidate.ts';
 import { isMeantFor } from '../placement/eligibility.ts';
 import { type DirectVip, nextHop, whyApart, whyFiltered } from './next-hop.ts';
@@ -38,9 +38,7 @@ export function whyNoHandover(vip: PodVip, listed: readonly string[], nodes: rea
 
 /** A finished pod has no address: its IP may be another pod's by now. */
 export const liveAddresses = (pod: Pod | undefined): Address[] =>
-  ['Succeeded', 'Failed'].includes(pod?.status?.phase ?? '')
-    ? []
-    : parseAddresses(pod?.status?.podIPs?.map(({ ip }) => ip) ?? []);
+  !pod || isFinished(pod) ? [] : parseAddresses(pod.status?.podIPs?.map(({ ip }) => ip) ?? []);
 
 /** The node's address for direct forwarding, or why there is none. */
 function hopToPod(vip: PodVip, node: Candidate | undefined, wasDirect: boolean): Address | string {

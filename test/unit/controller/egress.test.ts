@@ -6,7 +6,7 @@ const SPEC = { backend: { service: 'web' }, egress: {} };
 const ADDRESSES = ['10.244.1.5', '10.244.2.5'];
 
 /** Two pods that the Service selects, one that it does not, and one of another namespace. */
-async function decide(change) {
+async function decide(change, before) {
   const context = startContext();
   const { cluster } = context;
   const pods = ['n1', 'n2', 'n3', 'n3'].map((nodeName, index) => ({
@@ -22,16 +22,22 @@ async function decide(change) {
   cluster.namespacePods.follow = async (store, { namespace }) =>
     pods.filter(({ key }) => key.startsWith(namespace)).forEach(({ key, ...pod }) => put(store, key, pod));
   cluster.namespacePods.watch('default');
-  const { rules, verdicts } = egressOf(state, undefined, context);
-  return { ...verdicts.Egress, pods: rules?.nodes.flatMap((node) => node.pods), inside: rules?.inside };
+  const { rules, findings, verdicts } = egressOf(state, SPEC, before, context);
+  const { nodes, inside } = findings.status ?? {};
+  return { ...verdicts.Egress, pods: nodes?.flatMap((node) => node.pods), inside, rules };
 }
 
-const rival = (creationTimestamp) => (cluster) =>
-  adopt(cluster, 'default/rival', {
-    metadata: { creationTimestamp },
-    spec: SPEC,
-    status: { egress: { nodes: [{ name: 'n1', pods: [ADDRESSES[0]] }] } },
-  });
+const rival =
+  (creationTimestamp, backend = { service: 'rival' }) =>
+  (cluster, [pod]) => {
+    pod.metadata.labels.role = 'first';
+    put(cluster.services, 'default/rival', { spec: { selector: { role: 'first' } } });
+    adopt(cluster, 'default/rival', {
+      metadata: { creationTimestamp },
+      spec: { ...SPEC, backend },
+      status: { egress: { nodes: [] } },
+    });
+  };
 
 function ownedElsewhere(cluster) {
   adopt(cluster, 'other/owner', { spec: {}, status: { addresses: [GRANT] } });
@@ -50,6 +56,13 @@ describe("a claim's egress", () => {
       'pod-0 leaves by rival',
     ],
     ['takes a pod from a younger claim', rival('2027-01-01T00:00:00Z'), 'EgressActive', ADDRESSES, VIP],
+    [
+      'leaves a pod to its own claim, however young',
+      rival('2027-01-01T00:00:00Z', { pod: 'pod-0' }),
+      'EgressConflict',
+      [ADDRESSES[1]],
+      'pod-0 leaves by rival',
+    ],
     ["is refused on another namespace's address", ownedElsewhere, 'EgressUnavailable', undefined, 'another namespace'],
     [
       'is refused with no selector',
@@ -87,10 +100,30 @@ describe("a claim's egress", () => {
     });
   }
 
+  it('asks for source ports before a pod has an address', async () => {
+    const { rules, pods } = await decide((_, [pod]) => (pod.status = {}));
+    expect([rules.nodes, pods]).to.deep.equal([['n1', 'n2'], [ADDRESSES[1]]]);
+  });
+
+  it('has the nodes drop the connections of a claim that is refused', async () => {
+    expect((await decide(ownedElsewhere)).rules).to.include({ refused: true, service: 'web' });
+  });
+
+  it('names a pod that its node has not confirmed for a while', async () => {
+    const before = { rules: {}, findings: { egress: { unconfirmedSince: { 'default/pod-1': -Infinity } } } };
+    const { reason, message } = await decide(() => {}, before);
+    expect(reason).to.equal('EgressUnavailable');
+    expect(message).to.equal('some pods may leave from another address: the agent of n2 has not confirmed pod-1');
+  });
+
   it("counts the nodes and their pods' ranges as inside", async () => {
     const { inside } = await decide((cluster) =>
       put(cluster.nodes, 'n1', { spec: { podCIDRs: ['10.244.1.0/24', 'fd00::/64'] } }),
     );
-    expect(inside).to.deep.equal(['10.244.1.0-10.244.1.255', '192.0.2.11-192.0.2.13']);
+    expect(inside).to.deep.equal([
+      '10.244.1.0-10.244.1.255',
+      '192.0.2.11-192.0.2.13',
+      'fd00::-fd00::ffff:ffff:ffff:ffff',
+    ]);
   });
 });

@@ -30,7 +30,13 @@ export function report({ berthNodes, leases }, node, { applied = 0n, ...facts } 
   const addresses = [parsePrefixed(`192.0.2.1${node.slice(1)}/24`)];
   const links = [{ name: 'eth0', mac: `02:00:00:00:00:0${node.slice(1)}`, carrier: true, addresses, gateways: [] }];
   put(berthNodes, node, { status: encodeReport({ links, proxy: true, refusals: [], hazards: {}, ...facts }) });
-  const annotations = encodeAcknowledgement({ addresses: applied, bindings: applied, pages: applied, report: 0n });
+  const annotations = encodeAcknowledgement({
+    addresses: applied,
+    bindings: applied,
+    pages: applied,
+    pods: applied,
+    report: 0n,
+  });
   const renewTime = new Date(Date.now() + (version % 1000)).toISOString();
   put(leases, `berth-system/berth-agent-${node}`, { metadata: { annotations }, spec: { renewTime } });
 }

@@ -1,35 +1,52 @@
 import type { Exhaustion } from '../../../api/agent-report.ts';
-import type { Logger } from '../../../lib/log.ts';
-import { SetMap } from '../../../lib/set-map.ts';
-import type { SecondLink } from '../../derived/second-links.ts';
-import type { ServedVip } from '../dataplane.ts';
-import { egressParts, egressReplyParts } from '../firewall/egress-rules.ts';
+import { FAMILIES, type Family, type Range } from '../../../api/values/address.ts';
+import { same } from '../../../lib/same.ts';
+import { hasIpv6 } from '../../linux/inventory.ts';
+import { Sandboxes } from '../../linux/sandboxes.ts';
+import type { NodeOptions } from '../../local-node.ts';
+import type { NodeEgress } from '../../state/desired-state.ts';
+import type { HostFacts, ServedVip } from '../dataplane.ts';
+import { egressReplyParts } from '../firewall/egress-reply-rules.ts';
+import { departureParts, holdParts } from '../firewall/egress-rules.ts';
 import type { Firewall } from '../firewall/firewall.ts';
 import type { KeyedParts } from '../firewall/keyed-parts.ts';
+import type { Parts } from '../firewall/parts.ts';
 import { EgressFlows } from './flows.ts';
-import type { EgressPods } from './plan.ts';
+import { type Departure, departureOf, insideIn } from './plan.ts';
 import { PortWatch } from './port-watch.ts';
+import { type Roll, Roster } from './roster.ts';
 
-const nameOf = (claim: string, { vip }: EgressPods): string => `the egress of ${claim} from ${vip.text}`;
+const NOBODY: NodeEgress = { selected: [], others: [] };
 
-/** Joins each claim's pods with the source ports of its addresses, and keeps the rules for that. */
+/** Joins the selected pods with their interfaces and with the source ports of their VIPs, and keeps the rules for that. */
 export class Egress {
   readonly #firewall: Pick<Firewall, 'allowEgress'>;
   readonly #parts: KeyedParts;
   readonly #flows: EgressFlows;
   readonly #ports: PortWatch;
-  readonly #byClaim = new Map<string, EgressPods[]>();
-  readonly #claimsByVip = new SetMap<string, string>();
-  /** Those with source ports, and that rules may act on. */
+  readonly #sandboxes: Sandboxes;
+  readonly #roster = new Roster();
   readonly #vips = new Map<string, ServedVip>();
-  #secondLinks: SecondLink[] = [];
+  #pods = NOBODY;
+  #host?: HostFacts;
+  #departures: Departure[] = [];
+  /** The parts for pods, by their names. */
+  #written = new Map<string, Parts>();
+  #families: Family[] = [];
+  #isDue = false;
 
-  /** `onNews` hears that `exhausted` has changed. */
-  constructor(firewall: Pick<Firewall, 'allowEgress'>, parts: KeyedParts, onNews: () => void, log: Logger) {
+  /** `onChange` hears that `finish` is due. */
+  constructor(
+    { settings, hooks, log }: NodeOptions,
+    firewall: Pick<Firewall, 'allowEgress'>,
+    parts: KeyedParts,
+    onChange: () => void,
+  ) {
     this.#firewall = firewall;
     this.#parts = parts;
     this.#flows = new EgressFlows(log);
-    this.#ports = new PortWatch(() => [...this.#byClaim.values()].flat(), onNews, log);
+    this.#ports = new PortWatch(() => this.#departures.flatMap(({ vip }) => vip ?? []), hooks.onProgress, log);
+    this.#sandboxes = new Sandboxes(settings.cniResults, () => ((this.#isDue = true), onChange()), log);
   }
 
   get exhausted(): Exhaustion[] | undefined {
@@ -39,51 +56,84 @@ export class Egress {
   start(signal: AbortSignal): void {
     this.#flows.start(signal);
     this.#ports.start(signal);
+    signal.addEventListener('abort', () => this.#sandboxes.close());
+  }
+
+  isInUse(family: Family): boolean {
+    return this.#families.includes(family);
   }
 
   /** Call it when the kernel has the rules. */
   follow(): void {
-    this.#flows.follow();
+    this.#flows.follow(this.#departures);
   }
 
-  setSecondLinks(links: SecondLink[] = []): void {
-    const hadNone = this.#secondLinks.length === 0;
-    this.#secondLinks = links;
-    if (!hadNone || links.length > 0) for (const claim of this.#byClaim.keys()) this.#write(claim);
+  setHost(host: HostFacts): void {
+    [this.#host, this.#isDue] = [host, true];
+  }
+
+  setPods(pods = NOBODY): void {
+    [this.#pods, this.#isDue] = [pods, true];
   }
 
   setVip(key: string, vip: ServedVip | undefined): void {
-    const usable = vip?.isGuarded && vip.slices ? vip : undefined;
-    if (!this.#vips.delete(key) && !usable) return;
-    if (usable) this.#vips.set(key, usable);
-    const others = usable?.slices?.others ?? [];
-    this.#parts.set(`the replies to ${key}`, usable && others[0] && egressReplyParts(usable.address, others));
-    for (const claim of this.#claimsByVip.get(key)) this.#write(claim);
+    const [before, now] = [this.#vips.get(key), vip?.slices && vip];
+    if (same(now, before)) return;
+    if (now) this.#vips.set(key, now);
+    else this.#vips.delete(key);
+    this.#isDue = true;
+    const others = (now?.isGuarded && now.slices?.others) || [];
+    this.#parts.set(`the replies to ${key}`, now && others[0] && egressReplyParts(now.address, others));
+    if (now?.slices?.own && !before) this.#flows.noteVip(now.address);
   }
 
-  setClaim(claim: string, all: EgressPods[] = []): void {
-    for (const egress of this.#byClaim.get(claim) ?? []) {
-      this.#claimsByVip.delete(egress.vip.text, claim);
-      this.#firewall.allowEgress(egress.vip.family, -1);
-      this.#parts.set(nameOf(claim, egress), undefined);
-      this.#flows.note(claim, egress, undefined);
-    }
-    if (all.length === 0) return void this.#byClaim.delete(claim);
-    this.#byClaim.set(claim, all);
-    for (const { vip } of all) {
-      this.#claimsByVip.add(vip.text, claim);
-      this.#firewall.allowEgress(vip.family, 1);
-    }
-    this.#write(claim);
-    this.#ports.wake();
+  /** Call it before each commit. It costs what the node's own pods do, and nothing if none is selected. */
+  finish(): void {
+    if (!this.#isDue) return;
+    this.#isDue = false;
+    const isIdle = (): boolean => this.#pods === NOBODY && this.#roster.isEmpty;
+    const roll = this.#roster.call(this.#pods, isIdle() ? [] : this.#sandboxes.read());
+    if (isIdle()) this.#sandboxes.close();
+    const wanted = this.#partsFor(roll);
+    for (const name of this.#written.keys()) if (!wanted.has(name)) this.#parts.set(name, undefined);
+    for (const [name, parts] of wanted) this.#parts.set(name, parts);
+    this.#written = wanted;
+
+    for (const family of this.#families) this.#firewall.allowEgress(family, -1);
+    this.#families = FAMILIES.filter((family) => [...wanted.values()].some(({ table }) => table === family));
+    for (const family of this.#families) this.#firewall.allowEgress(family, 1);
+    if (this.#departures.length > 0) this.#ports.wake();
   }
 
-  #write(claim: string): void {
-    for (const egress of this.#byClaim.get(claim) ?? []) {
-      const vip = this.#vips.get(egress.vip.text);
-      const link = this.#secondLinks.find(({ index, family }) => index === vip?.link && family === egress.vip.family);
-      this.#parts.set(nameOf(claim, egress), egressParts(egress, vip?.slices?.own, link?.number));
-      this.#flows.note(claim, egress, vip?.slices?.own);
+  #partsFor({ selected, others, isAwaiting }: Roll): Map<string, Parts> {
+    const parts = new Map<string, Parts>();
+    this.#departures = [];
+    if (selected.length === 0 && !isAwaiting) return parts;
+    for (const family of FAMILIES.filter((each) => each === 'IPv4' || hasIpv6())) {
+      const inside = this.#inside(family);
+      const unconcerned = others.filter(({ address }) => address.family === family);
+      for (const { pod, from } of selected.filter((each) => each.from.address.family === family)) {
+        const departure = departureOf(pod, from, inside, (vip) => this.#wayBy(vip));
+        if (!departure) unconcerned.push(from);
+        else {
+          this.#departures.push(departure);
+          parts.set(`the egress of ${from.address.text}`, departureParts(departure));
+        }
+      }
+      if (isAwaiting) parts.set(`the ${family} hold for new pods`, holdParts(family, inside, unconcerned));
     }
+    return parts;
+  }
+
+  /** Each VipBinding with egress has the same list. Without one, the node knows only the other nodes. */
+  #inside(family: Family): Range[] {
+    const listed = [...this.#vips.values()].find(({ slices }) => slices?.inside)?.slices?.inside;
+    return insideIn(family, [...(listed ?? []), ...(this.#host?.peerAddresses ?? []).map(({ text }) => text)]);
+  }
+
+  #wayBy(key: string): Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'> | undefined {
+    const { address: vip, link, slices, isGuarded } = this.#vips.get(key) ?? {};
+    const second = this.#host?.secondLinks?.find(({ index, family }) => index === link && family === vip?.family);
+    return isGuarded ? { vip, firstPort: slices?.own, linkNumber: second?.number } : undefined;
   }
 }

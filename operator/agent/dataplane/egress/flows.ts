@@ -1,4 +1,5 @@
-import { type Address, contains, FAMILIES, type Family } from '../../../api/values/address.ts';
+import type { Socket } from '../../../api/claim.ts';
+import { type Address, contains, FAMILIES, type Family, type Range } from '../../../api/values/address.ts';
 import { lastPortOf } from '../../../core/egress/port-slices.ts';
 import type { Logger } from '../../../lib/log.ts';
 import { Queue } from '../../../lib/queue.ts';
@@ -7,40 +8,39 @@ import { type Flow, readFlowsFrom, sendDeletions } from '../../linux/conntrack.t
 import { NETLINK_NETFILTER } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { PROTOCOLS } from '../../linux/nftables/sets.ts';
-import type { EgressPods } from './plan.ts';
+import type { Departure } from './plan.ts';
 
-/** What one claim has its pods do. */
-interface Translation extends EgressPods {
-  firstPort: number;
-}
+const isAmong = (ranges: Range[] | undefined, address: Address): boolean =>
+  !ranges || ranges.some((range) => contains(range, address));
 
-function isTaken({ to, inside }: Translation, destination: Address): boolean {
-  const has = (ranges: Translation['inside']): boolean => ranges.some((range) => contains(range, destination));
-  return !has(inside) && (!to || has(to));
-}
-
-/** `vips` are those that the pod leaves from, or has. */
-function isStale({ original, reply }: Flow, now: Translation[], vips: Set<string>): boolean {
-  const wanted = now.filter((each) => isTaken(each, original.destination));
-  const fits = ({ vip, firstPort }: Translation): boolean =>
-    vip.text === reply.destination.text && firstPort <= reply.port && reply.port <= lastPortOf(firstPort);
-  if (vips.has(reply.destination.text)) return !wanted.some(fits);
+/** `departure` is that of the flow's source, and `vips` are those that some pod leaves from, or has. */
+function isStale({ original, reply }: Flow, departure: Departure | undefined, vips: Set<string>): boolean {
+  const { source, destination, protocol, sourcePort } = original;
+  if (vips.has(source.text) || reply.source.text !== destination.text) return false;
+  const isTaken = !!departure && !isAmong(departure.inside, destination) && isAmong(departure.to, destination);
   // A TCP connection from before still works, and would be broken for nothing.
-  return wanted.length > 0 && original.protocol !== PROTOCOLS.TCP && reply.source.text === original.destination.text;
+  if (!vips.has(reply.destination.text)) return isTaken && protocol !== PROTOCOLS.TCP;
+  if (!isTaken || departure.vip?.text !== reply.destination.text) return true;
+  const { sockets, admits, firstPort = Infinity } = departure;
+  const isSocket = (each: Socket): boolean => PROTOCOLS[each.protocol] === protocol && each.targetPort === sourcePort;
+  const port = isAmong(admits, destination) ? sockets.find(isSocket)?.port : undefined;
+  if (port && (port === reply.port || protocol !== PROTOCOLS.TCP)) return port !== reply.port;
+  return reply.port < firstPort || reply.port > lastPortOf(firstPort);
 }
 
 /**
- * A flow keeps the source that its first packet got. When a pod's egress changes, this deletes its flows that no reply
- * could reach any more, and its UDP flows and pings that began too early.
+ * A flow keeps the source that its first packet got. When a pod's egress changes or the pod goes, this deletes its flows
+ * that no reply could reach any more, and its UDP flows and pings that began too early.
  */
 export class EgressFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
-  /** By claim and family. */
-  readonly #inForce = new Map<string, Translation>();
-  readonly #pending = new Map<string, Translation | undefined>();
-  /** What was in force and what is, wherever they differ. */
-  readonly #changed: Record<Family, EgressPods[]> = { IPv4: [], IPv6: [] };
+  #followed: Departure[] = [];
+  /** By the pod's address. */
+  #inForce = new Map<string, Departure>();
+  /** The pods and VIPs whose flows are to be looked at. */
+  readonly #changed: Record<Family, { pod?: Address; vip?: Address }[]> = { IPv4: [], IPv6: [] };
+  readonly #newVips: Address[] = [];
 
   constructor(log: Logger) {
     this.#queue = new Queue('egress-flows', 1, log);
@@ -50,35 +50,33 @@ export class EgressFlows {
     this.#queue.start((family) => this.#delete(family as Family), signal);
   }
 
-  /** With no `firstPort`, these pods do not leave from the address. */
-  note(claim: string, egress: EgressPods, firstPort: number | undefined): void {
-    this.#pending.set(`${claim} ${egress.vip.family}`, firstPort === undefined ? undefined : { ...egress, firstPort });
+  /** A pod may have left flows from this address behind while no agent ran. */
+  noteVip(vip: Address): void {
+    this.#newVips.push(vip);
   }
 
-  /** Call it when the kernel has all that was noted. */
-  follow(): void {
-    for (const [key, now] of this.#pending) {
-      const before = this.#inForce.get(key);
-      if (same(now, before)) continue;
-      if (now) this.#inForce.set(key, now);
-      else this.#inForce.delete(key);
-      for (const each of [before, now]) if (each) this.#changed[each.vip.family].push(each);
+  /** Call it when the kernel has the rules for these. */
+  follow(departures: Departure[]): void {
+    for (const vip of this.#newVips.splice(0)) this.#changed[vip.family].push({ vip });
+    if (departures !== this.#followed) {
+      const before = this.#inForce;
+      this.#followed = departures;
+      this.#inForce = new Map(departures.map((each) => [each.pod.address.text, each]));
+      for (const [key, { pod, vip }] of [...before, ...this.#inForce])
+        if (!same(this.#inForce.get(key), before.get(key)))
+          this.#changed[pod.address.family].push({ pod: pod.address, vip });
     }
-    this.#pending.clear();
     this.#queue.addAll(FAMILIES.filter((family) => this.#changed[family].length > 0));
   }
 
   async #delete(family: Family): Promise<void> {
     const changed = [...this.#changed[family]];
-    const vips = new Set(changed.map(({ vip }) => vip.text));
-    const byPod = new Map<string, Translation[]>();
-    for (const each of this.#inForce.values())
-      for (const { text } of each.pods) byPod.set(text, [...(byPod.get(text) ?? []), each]);
+    const vips = new Set([...changed, ...this.#followed].flatMap(({ vip }) => vip?.text ?? []));
     const deletions = await readFlowsFrom(
       this.#socket,
       family,
-      changed.flatMap(({ pods }) => pods),
-      (flow) => (isStale(flow, byPod.get(flow.original.source.text) ?? [], vips) ? flow.deletion() : undefined),
+      changed.flatMap(({ pod, vip }) => [pod, vip].filter((address) => !!address)),
+      (flow) => (isStale(flow, this.#inForce.get(flow.original.source.text), vips) ? flow.deletion() : undefined),
     );
     await sendDeletions(this.#socket, deletions);
     this.#changed[family].splice(0, changed.length);

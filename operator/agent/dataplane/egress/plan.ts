@@ -1,28 +1,32 @@
-/** Turns what a claim and a VipBinding say of egress into typed values for this node. */
+/** Turns what the desired state says of egress into typed values for this node. */
 import type { Link } from '../../../api/agent-report.ts';
-import type { ClaimRules } from '../../../api/claim.ts';
-import {
-  type Address,
-  type Family,
-  parseAddress,
-  parseAddresses,
-  parseRange,
-  type Range,
-} from '../../../api/values/address.ts';
+import type { Socket } from '../../../api/claim.ts';
+import { type Address, type Family, parseAddress, parseRange, type Range } from '../../../api/values/address.ts';
 import { hopTo } from '../../../core/forwarding/tunnel.ts';
 import { merge } from '../../../lib/intervals.ts';
-import type { Vip } from '../../state/desired-state.ts';
+import type { PodInterface } from '../../linux/sandboxes.ts';
+import type { SelectedPod, Vip } from '../../state/desired-state.ts';
 
 /** Link-local, multicast and broadcast addresses are never outside. */
 const UNROUTED = ['169.254.0.0/16', '224.0.0.0/3', 'fe80::/10', 'ff00::/8'];
 
-/** This node's pods that leave from one address. */
-export interface EgressPods {
-  vip: Address;
-  pods: Address[];
+/** How one address of a selected pod leaves. */
+export interface Departure {
+  pod: PodInterface;
   /** Absent means all destinations outside. */
   to?: Range[];
   inside: Range[];
+  /** Absent while there is none that rules may act on. */
+  vip?: Address;
+  /** The first of the node's source ports, if it has any. */
+  firstPort?: number;
+  /** What the pod sends from a `targetPort` leaves from that socket's `port`, towards the destinations in `admits`. */
+  sockets: Socket[];
+  admits?: Range[];
+  /** The number of the VIP's link, if it is a second one. */
+  linkNumber?: number;
+  /** The claim has no address of this family, so waiting would not help. */
+  isRejected: boolean;
 }
 
 export interface RemoteSlice {
@@ -35,25 +39,36 @@ export interface Slices {
   /** The first port of this node. */
   own?: number;
   others: RemoteSlice[];
+  inside?: string[];
 }
 
 const rangesIn = (family: Family, texts: string[]): Range[] =>
   merge(texts.flatMap((text) => parseRange(text) ?? []).filter((range) => range.family === family));
 
-export function egressPodsOf({ egress }: ClaimRules, vips: Address[], node: string): EgressPods[] {
-  const own = parseAddresses(egress?.nodes.find(({ name }) => name === node)?.pods ?? []);
-  return vips.flatMap((vip) => {
-    const pods = own.filter(({ family }) => family === vip.family);
-    if (!egress || pods.length === 0) return [];
-    const to = egress.to && rangesIn(vip.family, egress.to);
-    return to?.length === 0 ? [] : { vip, pods, to, inside: rangesIn(vip.family, [...egress.inside, ...UNROUTED]) };
-  });
+export const insideIn = (family: Family, texts: string[]): Range[] => rangesIn(family, [...texts, ...UNROUTED]);
+
+type Way = Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'>;
+
+/** Nothing if the pod's destinations are all of the other family. */
+export function departureOf(
+  { to, from, families }: SelectedPod,
+  pod: PodInterface,
+  inside: Range[],
+  wayBy: (vip: string) => Way | undefined,
+): Departure | undefined {
+  const { family } = pod.address;
+  const source = from.find(({ address }) => parseAddress(address)?.family === family);
+  const [way, ranges] = [source && wayBy(source.address), to && rangesIn(family, to)];
+  if (ranges?.length === 0) return undefined;
+  const admits = source?.admits && rangesIn(family, source.admits);
+  const sockets = (way && admits?.length !== 0 && source?.sockets) || [];
+  return { pod, to: ranges, inside, ...way, sockets, admits, isRejected: !!families && !families.includes(family) };
 }
 
-export function slicesOf({ address, egress = [], routing }: Vip, self: string, links: Link[]): Slices {
+export function slicesOf({ address, egress = [], routing, inside }: Vip, self: string, links: Link[]): Slices {
   const others = egress.flatMap(({ node, via: text, firstPort }) => {
     const via = parseAddress(text);
     return node !== self && via?.family === address.family ? { via: routing ? hopTo(via, links) : via, firstPort } : [];
   });
-  return { own: egress.find(({ node }) => node === self)?.firstPort, others };
+  return { own: egress.find(({ node }) => node === self)?.firstPort, others, inside };
 }

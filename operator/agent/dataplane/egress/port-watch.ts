@@ -1,5 +1,5 @@
 import type { Exhaustion } from '../../../api/agent-report.ts';
-import { FAMILIES } from '../../../api/values/address.ts';
+import { type Address, FAMILIES } from '../../../api/values/address.ts';
 import { SLICE_PORTS } from '../../../core/egress/port-slices.ts';
 import { Counts } from '../../../lib/counts.ts';
 import type { Logger } from '../../../lib/log.ts';
@@ -10,7 +10,6 @@ import { NETLINK_NETFILTER } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { PROTOCOLS } from '../../linux/nftables/sets.ts';
 import { egressDrops } from '../../metrics.ts';
-import type { EgressPods } from './plan.ts';
 import { orAbsent } from '../../../lib/or-absent.ts';
 
 const CHECK_MS = 5000;
@@ -32,7 +31,8 @@ function destinationOf({ protocol, destination: { family, text }, port }: Tuple)
 export class PortWatch {
   exhausted?: Exhaustion[];
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
-  readonly #inUse: () => EgressPods[];
+  /** The VIPs that pods of this node leave from. */
+  readonly #inUse: () => Address[];
   readonly #onNews: () => void;
   readonly #queue: Queue;
   /** By `address destination`. */
@@ -40,7 +40,7 @@ export class PortWatch {
   /** Absent while no pod here leaves from a VIP. */
   #failedInserts?: number;
 
-  constructor(inUse: () => EgressPods[], onNews: () => void, log: Logger) {
+  constructor(inUse: () => Address[], onNews: () => void, log: Logger) {
     this.#inUse = inUse;
     this.#onNews = onNews;
     this.#queue = new Queue('source-ports', 1, log);
@@ -69,17 +69,12 @@ export class PortWatch {
   async #findFull(): Promise<string[]> {
     const flows = new Counts<string>();
     for (const family of FAMILIES) {
-      const all = this.#inUse().filter(({ vip }) => vip.family === family);
-      const vips = new Set(all.map(({ vip }) => vip.text));
+      const all = this.#inUse().filter((vip) => vip.family === family);
+      const vips = new Set(all.map(({ text }) => text));
       if (all.length === 0) continue;
-      await readFlowsFrom(
-        this.#socket,
-        family,
-        all.flatMap(({ pods }) => pods),
-        ({ original, reply: { destination } }) => {
-          if (vips.has(destination.text)) flows.add(`${destination.text} ${destinationOf(original)}`, 1);
-        },
-      );
+      await readFlowsFrom(this.#socket, family, all, ({ original, reply: { destination } }) => {
+        if (vips.has(destination.text)) flows.add(`${destination.text} ${destinationOf(original)}`, 1);
+      });
     }
     return [...flows.keys()].filter((key) => flows.get(key)! >= NEARLY_ALL);
   }

@@ -1,130 +1,199 @@
-/** The rules by which pods leave from a VIP, and by which the replies find their node. */
-import { type Address, type Family, formatRange } from '../../../api/values/address.ts';
+/**
+ * The rules by which a selected pod leaves from a VIP or not at all. A gate in the forward hook stops what cannot be
+ * translated, and a chain at postrouting translates the rest.
+ */
+import type { Family, Range } from '../../../api/values/address.ts';
 import { lastPortOf } from '../../../core/egress/port-slices.ts';
+import { textOfRanges } from '../../../lib/intervals.ts';
 import {
   compare,
-  literal,
-  setMark,
-  type Field,
+  ct,
+  hasFlag,
   isIn,
   isNotIn,
-  isOneOf,
   markPacket,
+  meta,
   nextHopOf,
-  payload,
   rangesOf,
+  rejectPort,
   type Rule,
   snatTo,
+  verdict,
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
-import type { EgressPods, RemoteSlice } from '../egress/plan.ts';
+import type { PodInterface } from '../../linux/sandboxes.ts';
+import type { Departure } from '../egress/plan.ts';
 import { MARK, markOfLink } from '../marks.ts';
-import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import {
+  accept,
+  ARPHRD_ETHER,
   drop,
+  fromMac,
   inLink,
   IP,
-  isIcmp,
+  isEthernet,
   isReply,
   isTranslated,
   leave,
   outLink,
-  port,
+  PORT_PROTOCOLS,
   protocol,
-  quotedListenerOf,
   rule,
+  sourcePort,
 } from './fields.ts';
-import { markOf } from './handover/hop-marks.ts';
-import { ingressElement, ofFamily } from './handover/ingress-sets.ts';
-import { goTo } from './handover/ingress-table.ts';
+import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element } from './table-sets.ts';
 
-const WITH_PORTS = [PROTOCOLS.TCP, PROTOCOLS.UDP];
-/** Where a ping has its identifier, which is translated as a port is. */
-const PING_ID_AT = 4;
+const CT_STATE = { established: 0x2, related: 0x4, new: 0x8 };
+const hasState = (states: number): Rule => hasFlag(ct(0, Type.word), states);
+const [isKnownFlow, isNewFlow] = [hasState(CT_STATE.established | CT_STATE.related), hasState(CT_STATE.new)];
+const inLinkName = meta(6, Type.linkName);
 
-export const egressProtocolsOf = (family: Family): number[] => [...WITH_PORTS, IP[family].icmp];
+/** The protocols whose replies can find their node. The set of them expires with the guard. */
+export const egressProtocolsOf = (family: Family): number[] => [...PORT_PROTOCOLS, IP[family].icmp];
+export const mayLeave = isIn([protocol], 'egress_protocols');
 
-/** Returns for every packet that, by its addresses, is not on its way from a pod to a chosen destination. */
-function outsideOnly({ vip: { family }, inside, to }: EgressPods): Rule[] {
-  const { destination } = IP[family];
-  return [
-    rule(isTranslated, leave),
-    // Another machine could send with a pod's address.
-    rule(isIn([inLink], 'shared_links'), leave),
-    rule(isIn([destination], 'vips'), leave),
-    rule(isIn([destination], rangesOf(family, inside)), leave),
-    ...(to ? [rule(isNotIn([destination], rangesOf(family, to)), leave)] : []),
-  ];
+const jumpTo = ([name]: NamedChain): Rule => verdict({ jump: name });
+const goTo = ([name]: NamedChain): Rule => verdict({ goto: name });
+
+/** Matches the packets of this very pod, among those with its address. */
+function isFrom({ mac, link }: PodInterface): Rule {
+  if (mac) return rule(isEthernet, compare(fromMac, '==', mac));
+  return link ? compare(inLinkName, '==', link) : [];
 }
 
-/** Until the node has its source ports, a connection waits rather than leave from another address. */
-function leaveRules(egress: EgressPods, firstPort: number | undefined): Rule[] {
-  const { vip, inside } = egress;
-  const translate = (first: number): Rule[] =>
-    egressProtocolsOf(vip.family).map((each) =>
-      rule(compare(protocol, '==', each), snatTo(vip, [first, lastPortOf(first)])),
-    );
-  return [
-    ...outsideOnly(egress),
+const identityOf = ({ mac, link }: PodInterface): string => `${mac} ${link}`;
+
+/** All pods of a node share one list. */
+const digests = new WeakMap<Range[], string>();
+const digestOfRanges = (ranges: Range[] | undefined): string | undefined =>
+  ranges && (digests.get(ranges) ?? digests.set(ranges, digestOf(textOfRanges(ranges))).get(ranges));
+
+/** Takes an action for each packet that, by its addresses, is not on its way from a pod to the outside. */
+const byAddresses = (family: Family, inside: Range[], action: Rule): Rule[] => [
+  rule(isTranslated, action),
+  // Another machine could send with a pod's address.
+  rule(isIn([inLink], 'shared_links'), action),
+  rule(isIn([IP[family].destination], 'vips'), action),
+  rule(isIn([IP[family].destination], rangesOf(family, inside)), action),
+];
+
+/** Accepts whatever stays in the cluster, and returns for the rest. */
+const insideChain = (family: Family, inside: Range[]): NamedChain => [
+  `inside_${digestOfRanges(inside)}`,
+  () => [
+    ...byAddresses(family, inside, accept),
     // The way to a pod is a link of the CNI's, or leads through another node.
-    rule(isNotIn([outLink], 'shared_links'), leave),
-    rule(isIn([nextHopOf(vip.family)], rangesOf(vip.family, inside)), leave),
-    ...(firstPort === undefined ? [drop] : translate(firstPort)),
-  ];
-}
+    rule(isNotIn([outLink], 'shared_links'), accept),
+    rule(isIn([nextHopOf(family)], rangesOf(family, inside)), accept),
+  ],
+];
 
-/** `linkNumber` is that of the VIP's link, if it is a second one. */
-export function egressParts(egress: EgressPods, firstPort: number | undefined, linkNumber: number | undefined): Parts {
-  const { vip, pods, inside, to } = egress;
+const unlessChosen = (
+  {
+    pod: {
+      address: { family },
+    },
+    to,
+  }: Departure,
+  action: Rule,
+): Rule[] => (to ? [rule(isNotIn([IP[family].destination], rangesOf(family, to)), action)] : []);
+
+/** The kernel translates no packet that is invalid or untracked, so such a one would leave with the pod's own address. */
+const gateRules = (departure: Departure, inside: NamedChain): Rule[] => [
+  rule(isKnownFlow, accept),
+  jumpTo(inside),
+  ...unlessChosen(departure, accept),
+  departure.isRejected ? rejectPort(departure.pod.address.family) : rule(isNewFlow, mayLeave, accept),
+  drop,
+];
+
+function sourceRules(departure: Departure, inside: NamedChain): Rule[] {
+  const { vip, firstPort, sockets, admits } = departure;
+  const outside = [jumpTo(inside), ...unlessChosen(departure, accept)];
+  if (!vip) return [...outside, drop];
   const { family } = vip;
-  const destinations = `${inside.map(formatRange).join()} ${to?.map(formatRange).join()}`;
-  const leaving = `leave_${digestOf(`${vip.text} ${firstPort} ${destinations}`)}`;
-  const parts: Parts = {
-    table: family,
-    chains: [[leaving, () => leaveRules(egress, firstPort)]],
-    elements: pods.map((pod) => element(family, 'egress_pods', [pod], { jump: leaving })),
-  };
-  if (linkNumber === undefined) return parts;
-  const mark = markPacket(MARK.all, markOfLink(linkNumber) | MARK.unlessRouted);
-  const marking = `leave_by_${digestOf(`${linkNumber} ${destinations}`)}`;
-  parts.chains.push([marking, () => [rule(isReply, leave), ...outsideOnly(egress), mark]]);
-  for (const pod of pods)
-    parts.elements.push(
-      element(family, 'egress_links', [pod], { jump: marking }),
-      element(family, 'egress_marked', [pod]),
-    );
-  return parts;
-}
-
-function replyRules(family: Family, slices: RemoteSlice[]): Rule[] {
-  const { errors, echoReply, icmp, quotedPortAt } = IP[family];
-  const [, quotedProtocol, quotedPort] = quotedListenerOf(family);
-  const idAt = (offset: number): Field => payload('transport', offset + PING_ID_AT, Type.short);
-  const kinds: [test: Rule, port: Field][] = [
-    [isOneOf(protocol, WITH_PORTS), port],
-    [isIcmp(family, [echoReply]), idAt(0)],
-    [rule(isIcmp(family, errors), compare(quotedProtocol, '!=', icmp)), quotedPort],
-    [rule(isIcmp(family, errors), compare(quotedProtocol, '==', icmp)), idAt(quotedPortAt)],
-  ];
-  return kinds.flatMap(([test, field]) =>
-    slices.map(({ via, firstPort }) =>
-      rule(
-        test,
-        compare(field, '>=', firstPort),
-        compare(field, '<=', lastPortOf(firstPort)),
-        setMark(literal(Type.mark, markOf(via))),
-        goTo(family, 'hand_over'),
-      ),
+  const isAdmitted = (): Rule => (admits ? isIn([IP[family].destination], rangesOf(family, admits)) : []);
+  const fromSockets = sockets.map(({ protocol: name, targetPort, port }) =>
+    rule(
+      compare(protocol, '==', PROTOCOLS[name]),
+      compare(sourcePort, '==', targetPort),
+      isAdmitted(),
+      snatTo(vip, [port, port]),
     ),
   );
+  const fromSlice = (first: number): Rule[] =>
+    egressProtocolsOf(family).map((each) =>
+      rule(compare(protocol, '==', each), snatTo(vip, [first, lastPortOf(first)])),
+    );
+  return [...outside, ...fromSockets, ...(firstPort ? fromSlice(firstPort) : []), drop];
 }
 
-/** Whichever node receives a reply hands it to the node that has its port. No listener has a port among those. */
-export function egressReplyParts(vip: Address, slices: RemoteSlice[]): Parts {
-  const { family } = vip;
-  const content = slices.map(({ via, firstPort }) => `${via.text} ${firstPort}`).join();
-  const chain: NamedChain = [`return_${digestOf(content)}`, () => ofFamily(family, replyRules(family, slices))];
-  const elements = [ingressElement(family, 'egress_replies', [vip], { jump: chain[0] })];
-  return { table: 'inet', chains: [chain], elements, hops: slices.map(({ via }) => via) };
+/** Has the pod's packets routed by the second link that its VIP is on. */
+function secondLinkParts(departure: Departure, linkNumber: number, digest: string): Pick<Parts, 'chains' | 'elements'> {
+  const { pod, inside } = departure;
+  const { family } = pod.address;
+  const rules = (): Rule[] => [
+    rule(isReply, leave),
+    ...byAddresses(family, inside, leave),
+    ...unlessChosen(departure, leave),
+    rule(isFrom(pod), markPacket(MARK.all, markOfLink(linkNumber) | MARK.unlessRouted)),
+  ];
+  const name = `leave_by_${digest}`;
+  return { chains: [[name, rules]], elements: [element(family, 'egress_links', [pod.address], { jump: name })] };
+}
+
+export function departureParts(departure: Departure): Parts {
+  const { pod, to, inside, vip, firstPort, sockets, admits, linkNumber, isRejected } = departure;
+  const { address } = pod;
+  const { family } = address;
+  const ranges = [to, inside, admits].map(digestOfRanges);
+  const terms = digestOf(JSON.stringify([ranges, vip?.text, firstPort, sockets, linkNumber, isRejected]));
+  const own = digestOf(`${terms} ${identityOf(pod)}`);
+  const insideOnly = insideChain(family, inside);
+  const gate: NamedChain = [`gate_${terms}`, () => gateRules(departure, insideOnly)];
+  const source: NamedChain = [`leave_${terms}`, () => sourceRules(departure, insideOnly)];
+  const podGate: NamedChain = [
+    `pod_gate_${own}`,
+    () => [
+      // An overlay would route its own packet by the mark.
+      ...(linkNumber === undefined ? [] : [markPacket(MARK.all, 0)]),
+      rule(isFrom(pod), goTo(gate)),
+      // A later pod with this address must not take up a flow that this one has left behind.
+      ...(vip ? [rule(compare(IP[family].replyDestination, '==', vip), drop)] : []),
+    ],
+  ];
+  const podSource: NamedChain = [`pod_leave_${own}`, () => [rule(isFrom(pod), goTo(source)), accept]];
+  const second = linkNumber === undefined ? undefined : secondLinkParts(departure, linkNumber, own);
+  return {
+    table: family,
+    chains: [insideOnly, gate, source, podGate, podSource, ...(second?.chains ?? [])],
+    elements: [
+      element(family, 'egress_gates', [address], { jump: podGate[0] }),
+      element(family, 'egress_pods', [address], { jump: podSource[0] }),
+      element(family, 'egress_selected', [address]),
+      ...(second?.elements ?? []),
+    ],
+  };
+}
+
+/** Drops the new outside connections of every pod but the `known` ones. It ends with the guard. */
+export function holdParts(family: Family, inside: Range[], known: PodInterface[]): Parts {
+  const insideOnly = insideChain(family, inside);
+  const hold: NamedChain = [
+    `hold_${digestOfRanges(inside)}`,
+    () => [rule(isIn([inLink], 'outside_links'), accept), jumpTo(insideOnly), rule(isNewFlow, mayLeave, drop)],
+  ];
+  const passes = known.map((pod): NamedChain => [
+    `pass_${digestOf(identityOf(pod))}`,
+    () => [rule(isFrom(pod), accept)],
+  ]);
+  return {
+    table: family,
+    chains: [insideOnly, hold, ...passes],
+    elements: [
+      element(family, 'egress_holds', [ARPHRD_ETHER], { jump: hold[0] }),
+      ...known.map(({ address }, index) => element(family, 'egress_gates', [address], { jump: passes[index]![0] })),
+    ],
+  };
 }

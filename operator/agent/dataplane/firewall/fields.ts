@@ -4,6 +4,7 @@ import {
   compare,
   ct,
   ctOriginal,
+  ctReply,
   destinationKind,
   type Field,
   hasFlag,
@@ -26,6 +27,7 @@ export const IP = {
     source: payload('network', 12, Type.IPv4),
     destination: payload('network', 16, Type.IPv4),
     firstDestination: ctOriginal(20, Type.IPv4),
+    replyDestination: ctReply(20, Type.IPv4),
     hopLimit: payload('network', 8, Type.byte),
     icmp: PROTOCOLS.ICMP,
     icmpType: payload('transport', 0, Type.icmpType),
@@ -43,6 +45,7 @@ export const IP = {
     source: payload('network', 8, Type.IPv6),
     destination: payload('network', 24, Type.IPv6),
     firstDestination: ctOriginal(22, Type.IPv6),
+    replyDestination: ctReply(22, Type.IPv6),
     hopLimit: payload('network', 7, Type.byte),
     icmp: PROTOCOLS.ICMPv6,
     icmpType: payload('transport', 0, Type.icmpv6Type),
@@ -71,7 +74,8 @@ export const isUdp = compare(protocol, '==', PROTOCOLS.UDP);
 
 export const PORT_PROTOCOLS = [PROTOCOLS.TCP, PROTOCOLS.UDP, PROTOCOLS.SCTP];
 export const hasPorts = isOneOf(protocol, PORT_PROTOCOLS);
-export const isEthernet = compare(meta(8, Type.linkKind), '==', 1);
+export const [inLinkKind, ARPHRD_ETHER] = [meta(8, Type.linkKind), 1];
+export const isEthernet = compare(inLinkKind, '==', ARPHRD_ETHER);
 export const isFromLoopback = compare(inLink, '==', 1);
 export const isReply = compare(ct(1, Type.byte), '==', 1);
 export const isTranslated = hasFlag(ct(2, Type.word), 0x20);

@@ -27,6 +27,7 @@ import {
   drop,
   hasPorts,
   inLink,
+  inLinkKind,
   IP,
   isEthernet,
   isForThisNode,
@@ -47,6 +48,7 @@ import {
   toMac,
 } from './fields.ts';
 import { PACED_SET } from './arp-pacing.ts';
+import { mayLeave } from './egress-rules.ts';
 import { DETOUR, hasHopMark } from './handover/hop-marks.ts';
 import { heartbeatRules } from './heartbeat-rules.ts';
 import { tunnelRules } from './tunnel-rules.ts';
@@ -90,7 +92,6 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const isFromPod = rule(isEthernet, isNotIn([inLink], 'outside_links'), isNotIn([source, destination], 'hairpins'));
   const isStaticVip = isIn([destination], 'static_vips');
   const markDeclared = rule(isStaticVip, isIn(listener, 'listeners'), markPacket(DECLARED, MARK.declared));
-  const mayLeave = isIn([protocol], 'egress_protocols');
   return {
     // Source ranges come before connection tracking, so that they hold for every packet of an open flow too.
     admit: {
@@ -202,19 +203,21 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     hide_out: entry(
       hook('nat', 'postrouting', 90),
       rule(isIn([firstDestination], 'vips'), verdict({ jump: 'hide' })),
-      rule(mayLeave, verdictFrom([source], 'egress_pods')),
+      verdictFrom([source], 'egress_pods'),
+      // A selected pod's chains end in a verdict, unless a commit has just caught the packet.
+      rule(isIn([source], 'egress_selected'), drop),
     ),
     heartbeat_in: entry(hook('filter', 'input', -300), heartbeat.end),
     // After IPVS, which takes its packets at priority 98.
     deliver_in: entry(hook('filter', 'input', 200), tunnel.outer, jumpTo('deliver')),
     // With br_netfilter, frames that a bridge only passes along come here too. Those are for another MAC.
-    no_bounce: entry(
+    forward_in: entry(
       hook('filter', 'forward', -10),
       tunnel.forged,
       tunnel.clamp,
-      // An overlay would route its own packet by the mark.
-      rule(isIn([source], 'egress_marked'), markPacket(MARK.all, 0)),
       rule(toVip, isEthernet, isIn([inLink, outLink, toMac], 'bounces'), drop),
+      verdictFrom([source], 'egress_gates'),
+      verdictFrom([inLinkKind], 'egress_holds'),
     ),
   };
 }
@@ -227,7 +230,7 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
     vips: { key: [Type[family]], timeoutSeconds },
     // The addresses that heartbeats are answered for. They expire with the guard, as the node then serves nothing.
     vouched: { key: [Type[family], Type.link], timeoutSeconds },
-    // It expires with the guard, so that no pod goes on leaving from an address that Berth has given up.
+    // It expires with the guard, so that no pod goes on leaving from an address that Berth has given up, and none is held back for ever.
     egress_protocols: { key: [Type.protocol], timeoutSeconds },
     ...SETS[family],
     ...flowSetsOf(family),

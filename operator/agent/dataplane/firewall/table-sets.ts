@@ -65,7 +65,9 @@ const setsOf = (family: Family) => {
     replies: { key: [Type.protocol], value: 'verdict' },
     egress_pods: { key: [address], value: 'verdict' },
     egress_links: { key: [address], value: 'verdict' },
-    egress_marked: { key: [address] },
+    egress_selected: { key: [address] },
+    egress_gates: { key: [address], value: 'verdict' },
+    egress_holds: { key: [Type.linkKind], value: 'verdict' },
   } satisfies Record<string, SetType>;
 };
 

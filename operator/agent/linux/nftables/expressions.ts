@@ -77,6 +77,10 @@ export const ct = (key: number, type: DataType): Field => field(type, 'ct', nume
 export const ctOriginal = (key: number, type: DataType): Field =>
   field(type, 'ct', numeric(2, key), attribute(3, Buffer.of(0)));
 
+/** Of the packets that answer it. */
+export const ctReply = (key: number, type: DataType): Field =>
+  field(type, 'ct', numeric(2, key), attribute(3, Buffer.of(1)));
+
 export const literal = (type: DataType, value: Value): Field => field(type, 'immediate', data(2, bytesOf(type, value)));
 export const constant = (address: Address): Field => literal(Type[address.family], address);
 
@@ -106,7 +110,7 @@ export const hashOf = (fields: Field[], modulus: number, seed = 1): Field => ({
   ],
 });
 
-export const compare = (subject: Field, operator: keyof typeof OPERATORS, value: number): Rule => [
+export const compare = (subject: Field, operator: keyof typeof OPERATORS, value: Value): Rule => [
   ...load([subject]),
   expression('cmp', numeric(1, FIRST), numeric(2, OPERATORS[operator]), data(3, bytesOf(subject.type, value))),
 ];

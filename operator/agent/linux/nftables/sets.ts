@@ -2,7 +2,7 @@
 import { type Address, toHex } from '../../../api/values/address.ts';
 import { aligned, attribute, nested, numeric, words } from '../netlink.ts';
 
-/** An address, a number, or a MAC. */
+/** An address, a number, a MAC or a link's name. */
 export type Value = Address | number | string;
 /** Bytes, one for each character, as only a string can be the key of a map. */
 export type Bytes = string;
@@ -44,6 +44,9 @@ export const PROTOCOLS = { ICMP: 1, TCP: 6, UDP: 17, ICMPv6: 58, SCTP: 132 };
 const fromHex = (hex: string): Bytes => Buffer.from(hex, 'hex').toString('latin1');
 const mac = (value: Value): Bytes => fromHex((value as string).replaceAll(':', ''));
 
+const IFNAMSIZ = 16;
+const linkName = (value: Value): Bytes => (value as string).padEnd(IFNAMSIZ, '\0').slice(0, IFNAMSIZ);
+
 /** Encodes a number with its bytes in this order. */
 const integer =
   (...shifts: number[]) =>
@@ -72,8 +75,9 @@ export const Type = {
   icmpType: { id: 14, bytes: 1, encode: byte },
   mark: { id: 19, bytes: 4, native: true, encode: word },
   link: { id: 20, bytes: 4, native: true, encode: word },
-  linkKind: { id: 22, bytes: 2, native: true, encode: nativeShort },
+  linkKind: { id: 21, bytes: 2, native: true, encode: nativeShort },
   icmpv6Type: { id: 29, bytes: 1, encode: byte },
+  linkName: { id: 41, bytes: IFNAMSIZ, encode: linkName },
 } satisfies Record<string, DataType>;
 
 const VERDICTS = { drop: 0, accept: 1, jump: -3, goto: -4, return: -5 };

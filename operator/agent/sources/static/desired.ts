@@ -61,5 +61,6 @@ export function desiredOf({ claims, routers }: StaticFileContents, vips: LocalVi
     peers,
     routers,
     self: new Map([[OWN_NODE, { labels: {}, addresses: [...new Set(own)] }]]),
+    egress: new Map(),
   };
 }

@@ -1,0 +1,133 @@
+import { type ClaimSpec, type Socket, socketsOf } from '../../api/claim.ts';
+import {
+  isFinished,
+  keyOf,
+  MIRROR_ANNOTATION,
+  namedBy,
+  type Pod,
+  type Service,
+  serviceKeyOf,
+} from '../../api/kubernetes.ts';
+import { readPod } from '../../api/requests/pod-request.ts';
+import { Problems } from '../../api/requests/problems.ts';
+import { requestedEgress } from '../../api/requests/service-request.ts';
+import { byPrecedence } from '../../core/egress/selection.ts';
+import { soleSocketsOf } from '../../core/egress/service-ports.ts';
+import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
+import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
+import { matches } from '../../core/placement/selector.ts';
+import type { StoredEntry } from '../../kube/records.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
+import type { LocalPod, NodeEgress, SelectedPod } from '../state/desired-state.ts';
+import type { Caches } from './caches.ts';
+
+type Terms = Omit<SelectedPod, keyof LocalPod>;
+
+const namespaceOf = ({ entry }: StoredEntry): string => namedBy(entry.claim).namespace ?? '';
+const serviceOf = (stored: StoredEntry): string => `${namespaceOf(stored)}/${stored.entry.egress?.service}`;
+
+const requestOf = ({ metadata, spec }: Service): ClaimSpec['egress'] =>
+  spec.type === 'LoadBalancer' ? requestedEgress(metadata.annotations ?? {}, new Problems()) : undefined;
+
+const selects = (service: Service | undefined, { metadata }: Pod): boolean =>
+  !!service?.spec.selector && matches({ matchLabels: service.spec.selector }, metadata.labels);
+
+const localPodOf = (pod: Pod): LocalPod => ({
+  uid: pod.metadata.annotations?.[MIRROR_ANNOTATION] ?? pod.metadata.uid,
+  addresses: liveAddresses(pod).map(({ text }) => text),
+});
+
+/** `entries` are those of one claim. */
+function grantedTerms(entries: StoredEntry[], socketsIn: (stored: StoredEntry) => Socket[]): Terms {
+  const { to, families, refused } = entries[0]!.entry.egress!;
+  const from = (refused ? [] : entries).map((stored) => {
+    const sockets = orAbsent(socketsIn(stored));
+    return { address: stored.address.text, sockets, admits: sockets && stored.entry.sourceRanges };
+  });
+  return { to, families, from };
+}
+
+/** Until the controller has answered a request, the pod has no address to leave from. */
+const pendingTerms = (request: ClaimSpec['egress']): Terms | undefined =>
+  request && { to: readSourceRanges(request.to).admitted, from: [] };
+
+/**
+ * Decides which of the node's pods are held to a VIP. It reads the pods and the Services itself, and so knows of a
+ * selected pod before that has started, with or without a controller.
+ */
+export class EgressDirectory {
+  readonly #caches: Caches;
+  readonly #ofServicesIn: (namespace: string) => StoredEntry[];
+  readonly #ofPod: (uid: string) => StoredEntry[];
+  readonly #entriesOf: (claim: string) => StoredEntry[];
+  readonly #requestsIn: (namespace: string) => Service[];
+
+  /** Make it before the caches fill. `onChange` hears that `read` may give something new. */
+  constructor(caches: Caches, onChange: () => void) {
+    const { records, services, slices, ownPods, ownPodsByUid } = (this.#caches = caches);
+    this.#ofServicesIn = records.index((stored) => stored.entry.egress?.service && namespaceOf(stored));
+    this.#ofPod = records.index(({ entry }) => entry.egress && entry.podUid);
+    this.#entriesOf = records.index(({ entry }) => entry.origin && entry.claim);
+    this.#requestsIn = services.index((service) => requestOf(service) && service.metadata.namespace);
+    const podsIn = ownPods.index(({ metadata }) => metadata.namespace);
+    const concerns = (key: string): boolean => {
+      const { namespace = '' } = namedBy(key);
+      const hasEgress = this.#ofServicesIn(namespace).some((stored) => serviceOf(stored) === key);
+      return hasEgress && podsIn(namespace).length > 0;
+    };
+    const isOwn = (stored: StoredEntry | undefined): boolean =>
+      !!stored?.entry.egress &&
+      (stored.entry.podUid ? ownPodsByUid(stored.entry.podUid) : podsIn(namespaceOf(stored))).length > 0;
+
+    ownPods.onChange(onChange);
+    records.onChange((_, now, before) => (isOwn(now) || isOwn(before)) && onChange());
+    services.onChange((key, now, before) => {
+      if (concerns(key) || [now, before].some((service) => service && requestOf(service))) onChange();
+    });
+    slices.onChange((_, now, before) => concerns(serviceKeyOf((now ?? before)!)) && onChange());
+  }
+
+  read(): NodeEgress | undefined {
+    const egress: NodeEgress = { selected: [], others: [] };
+    for (const pod of this.#caches.ownPods.values().filter((each) => !each.spec.hostNetwork && !isFinished(each))) {
+      const terms = this.#termsOf(pod);
+      if (terms) egress.selected.push({ ...localPodOf(pod), ...terms });
+      else egress.others.push(localPodOf(pod));
+    }
+    return egress.selected.length > 0 ? egress : undefined;
+  }
+
+  isSelected(pod: Pod): boolean {
+    return !!this.#termsOf(pod);
+  }
+
+  /** A pod's own claim comes before every Service. */
+  #termsOf(pod: Pod): Terms | undefined {
+    const own = this.#ofPod(pod.metadata.uid);
+    if (own.length > 0) return grantedTerms(own, ({ entry }) => entry.listeners?.flatMap(socketsOf) ?? []);
+    return pendingTerms(readPod(pod, true)?.spec.egress) ?? this.#grantedByService(pod) ?? this.#askedByService(pod);
+  }
+
+  #grantedByService(pod: Pod): Terms | undefined {
+    const { services, slicesOf } = this.#caches;
+    const all = this.#ofServicesIn(pod.metadata.namespace!)
+      .filter((stored) => selects(services.get(serviceOf(stored)), pod))
+      .sort((a, b) => byPrecedence(a.entry, b.entry));
+    if (all.length === 0) return undefined;
+    return grantedTerms(
+      all.filter(({ entry }) => entry.claim === all[0]!.entry.claim),
+      (stored) => {
+        const slices = slicesOf(serviceOf(stored)).filter(({ addressType }) => addressType === stored.address.family);
+        return soleSocketsOf(pod, stored.entry, services.get(serviceOf(stored))!, slices);
+      },
+    );
+  }
+
+  /** A Service that shows an address which Berth has not given it is another load balancer's. */
+  #askedByService(pod: Pod): Terms | undefined {
+    const isBerths = ({ metadata, status }: Service): boolean =>
+      !status?.loadBalancer?.ingress?.length || this.#entriesOf(keyOf(metadata)).length > 0;
+    const service = this.#requestsIn(pod.metadata.namespace!).find((each) => selects(each, pod) && isBerths(each));
+    return service && pendingTerms(requestOf(service));
+  }
+}
