@@ -79,7 +79,7 @@ test-iptables: image-inputs
 	@$(KEEP) iptables $(LAB_CLI) test e2e-iptables $(MOCHA)
 
 test-bgp: image-inputs
-	@$(KEEP) bgp $(LAB_CLI) test bgp $(MOCHA)
+	@ROUTERS='FRR GoBGP BIRD' $(KEEP) bgp $(LAB_CLI) test bgp $(MOCHA)
 
 test-networks: image-inputs
 	@$(KEEP) networks $(LAB_CLI) test networks $(MOCHA)

@@ -119,7 +119,22 @@ spec:
                         description: The state of BFD, if the peer asks for it. It is Unavailable while another program has the port.
                       cause:
                         type: string
-                        description: Why the session or its BFD is not up.
+                        description: Why the session or its BFD is not up, or why it lacks a family.
+                      outage:
+                        type: object
+                        properties:
+                          seconds:
+                            type: integer
+                            minimum: 0
+                            description: How long it lasted.
+                          endedAt:
+                            type: string
+                            format: date-time
+                            description: When it ended.
+                        required:
+                          - seconds
+                          - endedAt
+                        description: The last time that the session was down, as far as the running agent knows.
                     required:
                       - peer
                       - state

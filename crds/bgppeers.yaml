@@ -153,6 +153,10 @@ spec:
                   minimum: 1
                   maximum: 255
                   description: For a router on another subnet, the most hops to it.
+                ttlSecurity:
+                  type: boolean
+                  description: "Sends with a TTL of 255, and takes only packets that have crossed no more hops than expected (RFC 5082).
+                    Default: false."
                 vrf:
                   type: string
                   pattern: ^[\w.@-]{1,15}$
@@ -188,7 +192,8 @@ spec:
                       message: must be from 1s to 65535s
                 gracefulRestart:
                   type: boolean
-                  description: "Asks the router to keep a node's routes while its BIRD is replaced. Default: true."
+                  description: "Asks the router to keep a node's routes while its BIRD is replaced. Default: true, but with bfd and no
+                    restartTime only on FRR."
                 restartTime:
                   type: string
                   maxLength: 8
@@ -302,7 +307,22 @@ spec:
                         description: The state of BFD, if the peer asks for it. It is Unavailable while another program has the port.
                       cause:
                         type: string
-                        description: Why the session or its BFD is not up.
+                        description: Why the session or its BFD is not up, or why it lacks a family.
+                      outage:
+                        type: object
+                        properties:
+                          seconds:
+                            type: integer
+                            minimum: 0
+                            description: How long it lasted.
+                          endedAt:
+                            type: string
+                            format: date-time
+                            description: When it ended.
+                        required:
+                          - seconds
+                          - endedAt
+                        description: The last time that the session was down, as far as the running agent knows.
                     required:
                       - node
                       - state
@@ -355,7 +375,7 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the peer is valid, and every session and its BFD are up."
+                  description: "Ready: the peer is valid, every session and its BFD are up, and each carries its families."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

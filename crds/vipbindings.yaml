@@ -638,6 +638,9 @@ spec:
                         required:
                           - name
                       description: "Only these may send a route: the pinned node, those with local endpoints, or none if no endpoint is left."
+                    noBackends:
+                      type: boolean
+                      description: No endpoint is left, so another site may serve the address.
                     routes:
                       type: array
                       items:

@@ -1,6 +1,7 @@
 import { bindingName } from '../api/values/address.ts';
 import { BerthOperator, type OperatorSettings } from '../kube/operator.ts';
 import type { Logger } from '../lib/log.ts';
+import { LeaseWatch } from './dhcp/lease-watch.ts';
 import { DhcpLeases } from './dhcp/leases.ts';
 import type { LocalNode, NodeHooks, NodeOptions, NodeSettings } from './local-node.ts';
 import { BindingReporter } from './report/binding-reporter.ts';
@@ -60,11 +61,11 @@ export class ClusterAgent extends BerthOperator {
       log,
     ));
     this.#reporters = { node: new NodeReporter(context, source), bindings: new BindingReporter(context) };
-    const leases = new DhcpLeases(context);
+    const dhcp = [new DhcpLeases(context), new LeaseWatch(context, state, this.#saved)];
     const saved = new SavedSource(() => this.#saved.loadView(nodeName), node.hasLeftovers, log);
     caches.follow(follow, settings);
     for (const each of [saved, source]) void each.feed(state, signal);
     for (const reporter of Object.values(this.#reporters)) void reporter.start(signal);
-    void leases.start(signal);
+    for (const each of dhcp) void each.start(signal);
   }
 }

@@ -3,7 +3,7 @@ import { NOTHING_APPLIED } from '../api/acknowledgement.ts';
 import { type AgentReport, MOST_HAZARDS } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
-import { mayEnterBy } from '../core/bgp/routes.ts';
+import { aggregatesOf, isLeftToOthers, mayEnterBy } from '../core/bgp/routes.ts';
 import { renewMs } from '../core/l2/timings.ts';
 import { isDrained } from '../core/placement/node-conditions.ts';
 import { claimOfEntryKey } from '../kube/records.ts';
@@ -285,6 +285,8 @@ export class NodeSync implements LocalNode {
       vouchesAhead,
       hasRole,
       isRouted: !!routing,
+      isLeftToOthers: isLeftToOthers(vip),
+      aggregates: orAbsent(aggregatesOf(address, routing)),
       isStatic,
       announcementsPerSecond,
       slices,

@@ -80,6 +80,8 @@ export type Reason =
   | 'InvalidPeer'
   | 'PasswordUnavailable'
   | 'SessionDown'
+  | 'SessionRestored'
+  | 'FamilyNotSent'
   | 'NoNodeSelected'
   | 'NoBgpSession'
   // Events

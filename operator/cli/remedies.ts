@@ -172,6 +172,14 @@ export const REMEDIES = {
       "A node's session is not up, or the BFD that checks its link is not.",
       "Act on the cause in the peer's status. A wrong password looks like no answer.",
     ],
+    SessionRestored: [
+      "A node's session was down for the time that the message gives, and is up again.",
+      "If you did not expect that, look at the node's link and at the router's log.",
+    ],
+    FamilyNotSent: [
+      'A session is up, but the router does not take the routes of some family over it.',
+      'Turn on for that neighbour what the message names, or give the family a BgpPeer of its own.',
+    ],
     InvalidPeer: [
       'A field of the BgpPeer cannot be read; running sessions keep their settings.',
       'Correct the field that the message names.',

@@ -1,5 +1,6 @@
 // Runs scenarios that only Berth takes part in, on the client host of a lab.
 import { setUp, tearDown } from '../e2e/fixture.ts';
+import { bgpRouters } from './bgp-routers.ts';
 import { busyUdp } from './busy-udp.ts';
 import { controlPlane } from './control-plane.ts';
 import { direct } from './direct.ts';
@@ -28,6 +29,7 @@ const SCENARIOS = {
   listeners,
   direct,
   changes,
+  'bgp-routers': bgpRouters,
   'packet-cost': packetCost,
 };
 

@@ -35,7 +35,7 @@ const AT_LAYER_2 = CONTESTS.filter((name) => !BY_BGP.includes(name) && name !== 
 // Here too each list gets a new cluster.
 const ALONE = [
   ['failover', 'failover-many', 'upgrade', 'calm', 'busy-udp', 'control-plane', 'idle', 'burst', 'listeners', 'direct'],
-  ['failover-fast', 'calm-fast'],
+  ['failover-fast', 'calm-fast', 'bgp-routers'],
   ['against-release', 'half-dead'],
   ['changes'],
   ['packet-cost'],

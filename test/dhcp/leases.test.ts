@@ -1,11 +1,12 @@
 // DHCP pools on a whole cluster: dnsmasq serves the LAN, and Kea a second link.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { api, BEHIND_N3, lab, serve, useCluster } from '../e2e/fixture.ts';
+import { api, BEHIND_N3, lab, onlyOn, serve, settleOn, signalAgent, useCluster } from '../e2e/fixture.ts';
 import { addSecondLink, DMZ } from '../e2e/second-link.ts';
 import { afterwards } from '../lab/afterwards.ts';
 import { explained } from '../lab/clients/cli.ts';
 import { ask } from '../lab/clients/traffic.ts';
+import { killApi, startApi } from '../lab/cluster/control-plane.ts';
 import { Dnsmasq, Kea } from '../lab/cluster/dhcp.ts';
 import { addHost, holdersOf } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
@@ -68,6 +69,29 @@ describe('a DHCP pool', () => {
     await answers(await until('an address', async () => (await api.vipsOf('web'))[0]));
     await api.clear(['service']);
     await until('every lease to go', async () => expect(await api.list('dhcpLease')).to.deep.equal([]));
+  });
+
+  it('serves an address for just as long as its lease lasts, with no API server and an agent that restarts', async function () {
+    this.timeout(10 * MINUTE);
+    const { server } = await startPool('kea', 30);
+    const [vip] = await serve('web', { pools: 'kea' }, IPV4);
+    const [{ spec }] = await api.list('dhcpLease');
+    const holder = spec.node === 'n2' ? 'n1' : 'n2';
+    await settleOn([vip], holder);
+    await killApi(lab);
+    afterwards(() => startApi(lab));
+    for (const node of [spec.node, holder]) await signalAgent(node, 'SIGKILL');
+    await sleep(45_000);
+    expect(Object.keys(server.leases())).to.deep.equal([vip]);
+    await answers(vip);
+
+    await server.stop();
+    await sleep(10_000);
+    expect(await holdersOf(lab, vip), 'while the lease lasts').to.have.length(1);
+    await until('the lease to end', () => !(vip in server.leases()));
+    await until('the address to go', async () => (await holdersOf(lab, vip)).length === 0, 10_000);
+    await sleep(3000);
+    await onlyOn([vip]);
   });
 
   it('keeps its addresses for ten minutes through a new leader, a failover and a restart of the server', async function () {

@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import { afterwards } from '../lab/afterwards.ts';
 import { echoPod, exposed } from '../lab/clients/objects.ts';
 import { ask } from '../lab/clients/traffic.ts';
 import { inNode } from '../lab/cluster/node.ts';

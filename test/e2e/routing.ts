@@ -1,8 +1,8 @@
-// A cluster whose addresses are routed: the client host runs FRR, and the pool announces by BGP alone.
+// A cluster whose addresses are routed: the client host runs a router, and the pool announces by BGP alone.
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { gatewaysOf, HAS_RACKS, NODES, ownAddress, SUBNETS } from '../lab/cluster/network.ts';
-import { ASN, Frr } from '../lab/cluster/router.ts';
+import { ASN, Frr, ROUTERS } from '../lab/cluster/router.ts';
 import { until } from '../lab/shell.ts';
 import { api, lab } from './fixture.ts';
 
@@ -26,26 +26,25 @@ export function peersFor(more = {}) {
   );
 }
 
-export async function startRouter() {
-  const frr = new Frr(lab, 'client');
-  afterwards(() => frr.stop());
-  await frr.start(SUBNETS);
-  return frr;
+export function startRouter(kind = 'FRR') {
+  const router = new ROUTERS[kind](lab, 'client');
+  afterwards(() => router.stop());
+  return router instanceof Frr ? router.start(SUBNETS) : router.accept(SUBNETS);
 }
 
 /** Returns the router. Call it after the fixture's `setUp`, whose pool it replaces. */
-export async function routePool(pool = {}, peer = {}) {
-  const frr = await startRouter();
+export async function routePool(pool = {}, peer = {}, kind = 'FRR') {
+  const router = await startRouter(kind);
   await api.patch('pool', 'lan', { spec: { addresses: ROUTED_POOL, announce: ['BGP'], ...pool } });
   for (const { name, spec } of peersFor(peer)) await api.create('bgpPeer', name, { spec });
   for (const { name } of peersFor()) await api.peerWith(name, 'Established');
-  return frr;
+  return router;
 }
 
 /** Waits until the router's kernel sends each address to just these nodes. */
-export async function routedTo(frr, vips, nodes = NODES) {
+export async function routedTo(router, vips, nodes = NODES) {
   for (const vip of vips) {
-    const hops = async () => Object.keys(await frr.nextHops(vip));
+    const hops = async () => Object.keys(await router.nextHops(vip));
     const expected = nodes.map((node) => ownAddress(node, vip));
     await until(
       `${vip} to be routed to [${nodes.join()}]`,

@@ -27,6 +27,12 @@ async function startService(spec = CALLERS) {
 
 const running = (pod) => until(`${pod} to run`, async () => (await api.get('pod', pod)).status.phase === 'Running');
 
+const callersEnded = (node) =>
+  until(
+    `the callers of ${node} to end`,
+    async () => !/seq 3000|unanswered/.test(await inNode(lab, node, ['ps', '-eww', '-o', 'args'])),
+  );
+
 async function stopAgent(node) {
   const pid = await signalAgent(node, 'SIGSTOP');
   afterwards(() => freshPod(node));
@@ -36,7 +42,10 @@ async function stopAgent(node) {
 describe('egress, with parts that are late or gone', () => {
   let calls;
   useCluster({});
-  beforeEach(async () => (calls = await logCalls()));
+  beforeEach(async () => {
+    for (const node of NODES) await callersEnded(node);
+    calls = await logCalls();
+  });
 
   const callsOf = (pod) => calls.filter((call) => call.pod === pod);
   /** Waits for more calls of a pod, and checks where all its calls have come from. */
@@ -70,10 +79,7 @@ describe('egress, with parts that are late or gone', () => {
     await api.create('pod', 'caller', caller('n2', SELECTED, { terminationGracePeriodSeconds: 30, pause: 0.05 }));
     await expectOnlyFrom('caller', vips);
     await lab.kubectl('delete', 'pod/caller', '--force', '--grace-period=0');
-    await until(
-      'its process to end',
-      async () => !(await inNode(lab, 'n2', ['ps', '-eo', 'args'])).includes('seq 3000'),
-    );
+    await callersEnded('n2');
     expect([...new Set(callsOf('caller').map(({ from }) => from))]).to.have.members(vips);
   });
 
@@ -142,7 +148,7 @@ describe('egress, with parts that are late or gone', () => {
     await api.annotate('service', 'calls', { 'berth.dev/egress': null });
     await startControllers();
     await until('it to go', async () => !(await egressFrom('caller')), 60_000);
-    expect((await api.get('pod', 'caller')).metadata.labels).to.deep.equal(SELECTED.labels);
+    expect((await api.get('pod', 'caller')).metadata.labels).to.not.have.property('berth.dev/has-egress');
     await until('a call from the node', () => calls.some(({ from }) => from === ipv4Of('n2')));
   });
 
@@ -190,7 +196,9 @@ describe('egress, with parts that are late or gone', () => {
         const { addresses, listeners } = (await api.claimWith(`${pod}.pod`, 'Egress', 'EgressActive')).status;
         for (const call of callsOf(pod))
           expect(call).to.include({ from: addresses[0].address, port: listeners[0].port });
-        await until('the annotation', async () => expect(await egressFrom(pod)).to.equal(addresses[0].address));
+        await until('the annotation', async () =>
+          expect(await egressFrom(pod)).to.equal(addresses.map(({ address }) => address).join()),
+        );
       }
     });
 

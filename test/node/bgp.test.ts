@@ -266,10 +266,8 @@ describe('the BGP speaker', () => {
     await speaker.reports('refusing', /Connection refused/);
     await speaker.reports('twin', /BgpPeer refusing has the same session/);
     await speaker.reports('wrong', /Bad peer AS/);
-    await speaker.reports('far', UP);
-    await sentBy(V4, OWN[0]);
-    await addNeighbour(OWN[0], 'ebgp-multihop 255');
     await speaker.reports('far', { ...UP, bfd: 'Up' });
+    await sentBy(V4, OWN[0]);
   });
 
   it("leaves another program's session and BFD alone, takes over once that has gone, and gives way when it returns", async () => {
@@ -300,7 +298,8 @@ describe('the BGP speaker', () => {
 
     await other.stop();
     await speaker.reports('same', { ...UP, bfd: 'Up' });
-    await sentBy(V4, OWN[0], '192.0.2.3');
+    await speaker.reports('second', { bfd: 'Unavailable' });
+    await soon('the route', async () => OWN[0] in (await frr.paths(V4)));
 
     // FRR takes a second connection for a restart, and ends the first.
     writeFileSync(join(other.folder, 'bird.conf'), config.replace('bfd on;', ''));

@@ -58,6 +58,26 @@ for (const Server of [Dnsmasq, Kea]) {
       );
     });
 
+    for (const isAuthoritative of [false, true])
+      it(`keeps an address that answers pings when ${isAuthoritative ? 'an authoritative' : 'the'} server loses its records`, async () => {
+        const { bound } = await lease();
+        await lab.ip('n3', `address add ${ADDRESS}/32 dev eth0`);
+        afterwards(() => lab.ip('n3', `address delete ${ADDRESS}/32 dev eth0`));
+        const renewal = () => renew(client, { ...bound, expiresAt: inMs(4000) });
+        const reacquisition = () => acquire({ ...client, spec: { ...client.spec, address: ADDRESS } }, {}, () => true);
+        for (const attempt of isAuthoritative ? [renewal] : [renewal, reacquisition]) {
+          await server.stop();
+          server.forget();
+          await server.start({ ...SCOPE, last: 170, isAuthoritative });
+          const status = await attempt();
+          expect([status.bound?.address, status.failure, server.leases()]).to.deep.equal([
+            ADDRESS,
+            undefined,
+            { [ADDRESS]: 'web-shop' },
+          ]);
+        }
+      });
+
     it('declines an address that a machine has which answers no ping', async () => {
       await lab.on('n3', ['sysctl', '-qw', 'net.ipv4.icmp_echo_ignore_all=1']);
       await lab.ip('n3', `address add ${ADDRESS}/32 dev eth0`);

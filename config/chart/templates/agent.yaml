@@ -61,4 +61,4 @@ spec:
         - name: state
           hostPath: { path: /run/berth, type: DirectoryOrCreate }
         - name: cni-results
-          hostPath: { path: {{ .Values.agent.cniResults | quote }}, type: DirectoryOrCreate }
+          hostPath: { path: {{ .Values.agent.cniResults | default "/var/lib/cni/results" | quote }}, type: DirectoryOrCreate }

@@ -1,6 +1,6 @@
 import type { AgentReport, Link } from '../../api/agent-report.ts';
 import type { BackendHealth } from '../../api/binding.ts';
-import type { Address } from '../../api/values/address.ts';
+import type { Address, Family } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
 import type { Device } from '../linux/devices.ts';
@@ -23,6 +23,10 @@ export interface ServedVip {
   vouchesAhead?: boolean;
   /** Its packets arrive although the node does not have the address. */
   isRouted: boolean;
+  /** It has no backend here, so what the node and its pods send to it goes to the router. */
+  isLeftToOthers?: boolean;
+  /** The ranges that are announced with it as one route. */
+  aggregates?: string[];
   /** A static agent holds it, and drops what neither has declared. */
   isStatic?: boolean;
   announcementsPerSecond?: number;
@@ -55,6 +59,8 @@ export interface HostFacts {
   /** The addresses that may send through the tunnel. Absent if the node has none. */
   tunnelPeers?: Address[];
   secondLinks?: SecondLink[];
+  /** Those in which BIRD may run BFD. */
+  bfdFamilies?: Family[];
   /** Whether connections that no node has may be reset. */
   resets: boolean;
 }

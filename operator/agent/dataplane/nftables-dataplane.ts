@@ -8,9 +8,11 @@ import { hasIpv6, ipvsAnswersArp } from '../linux/inventory.ts';
 import type { NodeOptions } from '../local-node.ts';
 import { repairs, reportCounters } from '../metrics.ts';
 import type { TunnelPlan } from '../derived/network.ts';
+import { Aggregates } from './aggregates.ts';
 import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip, Serving } from './dataplane.ts';
 import { Egress } from './egress/egress.ts';
 import { ArpPacing } from './firewall/arp-pacing.ts';
+import { bfdParts } from './firewall/bfd-rules.ts';
 import { addressParts } from './firewall/elements.ts';
 import { Firewall, type FirewallHooks } from './firewall/firewall.ts';
 import { heartbeatAnswerParts } from './firewall/heartbeat-rules.ts';
@@ -40,6 +42,7 @@ export class NftablesDataplane implements Dataplane {
   readonly #rules: ListenerRules;
   readonly #parts: KeyedParts;
   readonly #pings: Pings;
+  readonly #aggregates: Aggregates;
   readonly #egress: Egress;
   readonly #secondLinks: SecondLinks;
   readonly #flows: StaleFlows;
@@ -61,6 +64,7 @@ export class NftablesDataplane implements Dataplane {
   #tunnelPlan?: TunnelPlan;
   #isTunnelDue = false;
   #ownPlaces: Place[] = [];
+  #bfdFamilies: Family[] = [];
   #refusalsChanged = false;
   #hazards: Hazards = {};
   #oldProxy?: Promise<string | undefined>;
@@ -84,6 +88,7 @@ export class NftablesDataplane implements Dataplane {
     for (const family of FAMILIES)
       this.#parts.set(`${family} heartbeats`, heartbeatAnswerParts(family, heartbeatPortOf(settings)));
     this.#pings = new Pings(this.#parts);
+    this.#aggregates = new Aggregates(this.#parts);
     this.#egress = new Egress(options, this.#firewall, this.#parts, () => this.#onChange());
     this.#secondLinks = new SecondLinks(options, this.#firewall, this.#parts);
     const onStateChange = (): void => {
@@ -138,6 +143,9 @@ export class NftablesDataplane implements Dataplane {
       this.#pings.setOwnAddresses(host.addresses);
       this.#secondLinks.set(host.secondLinks);
       this.#egress.setHost(host);
+      this.#bfdFamilies = host.bfdFamilies ?? [];
+      for (const family of FAMILIES)
+        this.#parts.set(`${family} BFD`, this.#bfdFamilies.includes(family) ? bfdParts(family) : undefined);
     }
     for (const [key, vip] of vips) this.#setVip(key, vip);
     for (const [key, forwarding] of claims) {
@@ -145,12 +153,14 @@ export class NftablesDataplane implements Dataplane {
       this.#frontends.set(key, forwarding?.frontends);
       this.#pings.setClaim(key, forwarding?.admissions);
     }
-    this.#pings.finish();
     if (egress) this.#egress.setPods(egress.pods);
-    this.#egress.finish();
+    for (const part of [this.#pings, this.#aggregates, this.#egress]) part.finish();
     const proxied = this.#frontends.hasChanged ? this.#applyFrontends() : [];
     const isInUse = (family: Family): boolean =>
-      this.#families.has(family) || this.#rules.isInUse(family) || this.#egress.isInUse(family);
+      this.#families.has(family) ||
+      this.#rules.isInUse(family) ||
+      this.#egress.isInUse(family) ||
+      this.#bfdFamilies.includes(family);
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
     this.#vouches.setOwn(this.#ownPlaces, isInUse);
     await this.#ownFlows.prepare();
@@ -223,6 +233,8 @@ export class NftablesDataplane implements Dataplane {
     if (before?.isGuarded && !vip?.isGuarded) this.#guardsToDrop.push(before.address);
     const set = vip?.isStatic ? 'static_vips' : vip?.isRouted && 'bgp_vips';
     this.#parts.set(key, vip && set ? addressParts(vip.address, set) : undefined);
+    this.#parts.set(`${key} elsewhere`, vip?.isLeftToOthers ? addressParts(vip.address, 'left_to_others') : undefined);
+    this.#aggregates.replace(before?.aggregates, vip?.aggregates);
     const address = (vip ?? before)?.address;
     if (address) this.#arpPacing.set(address, before?.announcementsPerSecond, vip?.announcementsPerSecond);
     this.#egress.setVip(key, vip);

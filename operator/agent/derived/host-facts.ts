@@ -1,6 +1,6 @@
 /** What the dataplane needs to know of the node's network. */
 import { macsOf } from '../../api/agent-report.ts';
-import { contains, parseAddresses, parseRange } from '../../api/values/address.ts';
+import { contains, parseAddress, parseAddresses, parseRange } from '../../api/values/address.ts';
 import { hopTo, TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { addressesNear, isNear } from '../../core/placement/links.ts';
 import type { HostFacts } from '../dataplane/dataplane.ts';
@@ -12,7 +12,7 @@ export function hostFactsOf(
   network: Network,
   { resets, isStatic }: { resets: boolean; isStatic?: boolean },
 ): HostFacts {
-  const { links, usedLinks, entries, peers, secondLinks, tunnel, self } = network;
+  const { links, usedLinks, entries, peers, secondLinks, tunnel, self, routers } = network;
   const theirs = [...peers.values()].flatMap((peer) => peer.links);
   const isShared = (link: HostLink): boolean =>
     link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
@@ -53,6 +53,9 @@ export function hostFactsOf(
     ownPlaces: ownPlacesOf(network, isStatic),
     tunnelPeers: device && (tunnel?.peers ?? []).map(({ outer }) => outer),
     secondLinks,
+    bfdFamilies: [...routers.values()].flatMap(({ spec }) =>
+      spec.bfd ? (parseAddress(spec.address ?? '')?.family ?? 'IPv6') : [],
+    ),
     resets,
   };
 }

@@ -20,6 +20,8 @@ export interface Client {
   link: HostLink;
 }
 
+type Offer = Pick<Reply, 'id' | 'address' | 'server'>;
+
 const newId = (): number => randomInt(2 ** 32);
 const silence = ({ name }: HostLink): string => `no DHCP server on ${name} answers`;
 const isGrant = ({ type, leaseSeconds }: Reply): boolean => type === MESSAGE.ack && !!leaseSeconds;
@@ -42,14 +44,36 @@ export function boundBy({ address, server, via, leaseSeconds = 0, ...times }: Re
   };
 }
 
-const discover = ({ spec, link }: Client, wanted: Address | undefined, waitMs: number): Promise<Reply | undefined> =>
-  ask(link, { type: 'discover', id: newId(), client: spec, wanted }, ({ type }) => type === MESSAGE.offer, waitMs);
+/** With several servers, the first offer need not be the best. If the client `insists`, it waits for one of `wanted`. */
+async function discover(
+  { spec, link }: Client,
+  wanted: Address | undefined,
+  insists: boolean,
+  waitMs: number,
+): Promise<Reply | undefined> {
+  let first: Reply | undefined;
+  const isGood = (reply: Reply): boolean => {
+    if (reply.type !== MESSAGE.offer) return false;
+    first ??= reply;
+    return !insists || reply.address.text === wanted?.text;
+  };
+  return (await ask(link, { type: 'discover', id: newId(), client: spec, wanted }, isGood, waitMs)) ?? first;
+}
 
-function accept({ spec, link }: Client, { id, address, server }: Reply, waitMs: number): Promise<Reply | undefined> {
+function accept({ spec, link }: Client, { id, address, server }: Offer, waitMs: number): Promise<Reply | undefined> {
   const isAnswer = (reply: Reply): boolean =>
     reply.server.text === server.text &&
     (reply.type === MESSAGE.nak || (isGrant(reply) && reply.address.text === address.text));
   return ask(link, { type: 'request', id, client: spec, wanted: address, server }, isAnswer, waitMs);
+}
+
+/**
+ * Asks a server for an address that the cluster is using, as if it had offered that. A server that has lost its records
+ * would make no such offer, as it first pings the address and the VIP answers. A refusal of this says nothing of the lease.
+ */
+async function reclaim(client: Client, address: Address, server: Address, waitMs: number): Promise<Reply | undefined> {
+  const reply = await accept(client, { id: newId(), address, server }, waitMs);
+  return reply && isGrant(reply) ? reply : undefined;
 }
 
 /** `isOurs` tells an address that the cluster has already, for which one of its nodes may answer. */
@@ -59,13 +83,17 @@ export async function acquire(
   isOurs: (address: Address) => boolean,
 ): Promise<DhcpLeaseStatus> {
   const { spec, link } = client;
-  const offer = await discover(client, parseAddress(spec.address ?? lost?.address ?? ''), WAIT_MS);
+  const wanted = parseAddress(spec.address ?? lost?.address ?? '');
+  const offer = await discover(client, wanted, !!spec.address, WAIT_MS);
   if (!offer) return { lost, failure: `${silence(link)}, or none has an address left` };
   const { address, server } = offer;
-  if (spec.address && spec.address !== address.text)
-    return { lost: { address: spec.address, cause: `the server ${server.text} offers another address` } };
-
   const askedAt = Date.now();
+  if (spec.address && spec.address !== address.text) {
+    const grant = wanted && !lost && isOurs(wanted) && (await reclaim(client, wanted, server, WAIT_MS));
+    if (grant) return { bound: boundBy(grant, askedAt) };
+    return { lost: { address: spec.address, cause: `the server ${server.text} offers another address` } };
+  }
+
   const reply = await accept(client, offer, WAIT_MS);
   if (!reply || !isGrant(reply))
     return { lost, failure: `the server ${server.text} offers ${address.text}, and then does not grant it` };
@@ -81,7 +109,7 @@ export async function renew(
   lost: DhcpLeaseStatus['lost'],
 ): Promise<DhcpLeaseStatus> {
   const { spec, link } = client;
-  const [askedAt, wanted] = [Date.now(), parseAddress(bound.address)];
+  const [askedAt, wanted, server] = [Date.now(), parseAddress(bound.address), parseAddress(bound.server)];
   const isRebinding = askedAt >= Date.parse(bound.rebindAt);
   const waitMs = (): number =>
     Math.max(LEAST_WAIT_MS, Math.min(WAIT_MS, (Date.parse(bound.expiresAt) - Date.now()) / 2));
@@ -89,9 +117,10 @@ export async function renew(
     (isRebinding || reply.server.text === bound.server) &&
     (reply.type === MESSAGE.nak || (isGrant(reply) && reply.address.text === bound.address));
   let reply = await ask(link, { type: 'request', id: newId(), client: spec, wanted }, isAnswer, waitMs());
+  // A server that has lost its records ignores or refuses that request.
+  if (!reply && wanted && server) reply = await reclaim(client, wanted, server, waitMs());
   if (reply ? !isGrant(reply) : isRebinding) {
-    // A server that has lost its records refuses or ignores such a request, but may offer the address afresh.
-    const offer = await discover(client, wanted, waitMs());
+    const offer = await discover(client, wanted, !reply, waitMs());
     if (offer?.address.text === bound.address) reply = (await accept(client, offer, waitMs())) ?? reply;
     else if (offer && !reply)
       return unanswered({ bound, lost }, `the server ${offer.server.text} now offers another address`, Date.now());

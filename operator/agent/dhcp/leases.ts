@@ -11,7 +11,7 @@ import { acquire, release, renew } from './client.ts';
 /** Exchanges at a time. Most of each is waiting. */
 const WORKERS = { acquire: 8, renew: 32, report: 4 };
 /** A timer cannot be set for a lease of weeks, and the clock may be corrected meanwhile. */
-const LONGEST_SLEEP_MS = 60_000;
+export const LONGEST_SLEEP_MS = 60_000;
 
 type Step = 'acquire' | 'renew';
 

@@ -134,6 +134,8 @@ export const noContents = (): Contents => ({
   egress: new Map(),
 });
 
+const GIVEN_UP: Partial<Vip> = { nodes: [], isHeld: false, released: true };
+
 export interface StateListener {
   onChange: () => void;
   /** Called at once, before `onChange`. */
@@ -151,6 +153,8 @@ export class DesiredState {
     self: new TrackedMap(),
     egress: new TrackedMap(),
   };
+  /** The suspended addresses, each as its source last gave it. */
+  readonly #suspended = new Map<string, Vip | undefined>();
   #versions?: () => Versions;
 
   /** Whether some source has given all that it knows. Until then, a missing key means nothing. */
@@ -171,14 +175,26 @@ export class DesiredState {
     return this.#maps;
   }
 
-  set<K extends keyof Values>(kind: K, key: string, value: Values[K] | undefined): void {
+  set<K extends keyof Values>(kind: K, key: string, given: Values[K] | undefined): void {
     const map = this.#maps[kind];
+    const isSuspended = kind === 'vips' && this.#suspended.has(key);
+    if (isSuspended) this.#suspended.set(key, given as Vip | undefined);
+    const value = isSuspended && given ? { ...given, ...GIVEN_UP } : given;
     const before = map.get(key);
     if (same(value, before)) return;
     if (value) map.set(key, value);
     else map.delete(key);
     if (kind === 'vips') this.listener?.onVip(value as Vip | undefined, before as Vip | undefined);
     this.#touch();
+  }
+
+  /** While an address is suspended, the node treats it as released, whatever the source says. */
+  suspend(key: string, isSuspended: boolean): void {
+    if (isSuspended === this.#suspended.has(key)) return;
+    const vip = isSuspended ? this.#maps.vips.get(key) : this.#suspended.get(key);
+    if (isSuspended) this.#suspended.set(key, vip);
+    else this.#suspended.delete(key);
+    this.set('vips', key, vip);
   }
 
   /** Takes all that a source knows. `versions` tells how far the source has got at any later moment. */

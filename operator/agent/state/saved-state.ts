@@ -105,7 +105,10 @@ export class SavedState {
     }
   }
 
-  save(name: 'answerers' | 'filtered' | 'ports' | 'static' | 'sessions' | 'tunnel', data: unknown): Promise<void> {
+  save(
+    name: 'answerers' | 'filtered' | 'leases' | 'ports' | 'static' | 'sessions' | 'tunnel',
+    data: unknown,
+  ): Promise<void> {
     const path = this.#pathOf(name);
     return this.#serial(async () => {
       await mkdir(this.#directory, { recursive: true, mode: 0o700 });

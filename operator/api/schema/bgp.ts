@@ -66,6 +66,12 @@ export const peerSpecSchema = z
       .meta({ format: 'ipv4' })
       .optional(),
     multihop: count('For a router on another subnet, the most hops to it.').min(1).max(255).optional(),
+    ttlSecurity: z
+      .boolean()
+      .describe(
+        'Sends with a TTL of 255, and takes only packets that have crossed no more hops than expected (RFC 5082). Default: false.',
+      )
+      .optional(),
     vrf: interfaceName('The VRF that the session is in.').optional(),
     passwordSecret: text("A Secret in Berth's namespace, whose key password signs the session by TCP MD5.")
       .min(1)
@@ -82,7 +88,9 @@ export const peerSpecSchema = z
     connectTime: between('1s', '65535s', 'The wait between attempts to connect. Default: 2s.'),
     gracefulRestart: z
       .boolean()
-      .describe("Asks the router to keep a node's routes while its BIRD is replaced. Default: true.")
+      .describe(
+        "Asks the router to keep a node's routes while its BIRD is replaced. Default: true, but with bfd and no restartTime only on FRR.",
+      )
       .optional(),
     restartTime: between('1s', '4095s', 'How long the router keeps them. Default: 30s.'),
     bfd: bfdSchema.optional(),
@@ -104,7 +112,14 @@ export const sessionSchema = z.object({
     .enum(['Up', 'Init', 'Down', 'Unavailable'])
     .describe('The state of BFD, if the peer asks for it. It is Unavailable while another program has the port.')
     .optional(),
-  cause: z.string().describe('Why the session or its BFD is not up.').optional(),
+  cause: z.string().describe('Why the session or its BFD is not up, or why it lacks a family.').optional(),
+  outage: z
+    .object({
+      seconds: count('How long it lasted.'),
+      endedAt: z.string().meta({ format: 'date-time', description: 'When it ended.' }),
+    })
+    .describe('The last time that the session was down, as far as the running agent knows.')
+    .optional(),
 });
 
 export const peerStatusSchema = z
@@ -122,7 +137,9 @@ export const peerStatusSchema = z
       })
       .describe('The sessions as text, for the columns of kubectl get.')
       .optional(),
-    conditions: conditions('Ready: the peer is valid, and every session and its BFD are up.'),
+    conditions: conditions(
+      'Ready: the peer is valid, every session and its BFD are up, and each carries its families.',
+    ),
   })
   .describe('The state of the sessions, written by the controller.');
 
@@ -176,6 +193,7 @@ export const routingSchema = z
         'Only these may send a route: the pinned node, those with local endpoints, or none if no endpoint is left.',
       )
       .optional(),
+    noBackends: z.boolean().describe('No endpoint is left, so another site may serve the address.').optional(),
     routes: z
       .array(z.object({ ...routeShape, prefixLength: count("The length of an aggregate's prefix.").optional() }))
       .describe("One for each of the pool's advertisements that applies."),

@@ -3,6 +3,7 @@ import { describeSession, isHealthy, isRouted, usesL2 } from '../../api/bgp.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { addressOf, FAMILIES } from '../../api/values/address.ts';
 import { someOf } from '../../api/values/text.ts';
+import { ignoredAttributes } from '../../core/bgp/ignored-attributes.ts';
 import { familiesOf } from '../../core/bgp/peer.ts';
 import { TUNNEL } from '../../core/forwarding/tunnel.ts';
 import type { Pool } from '../../core/pools/pool.ts';
@@ -55,7 +56,8 @@ function faultsOf({ name, spec, ranges }: Pool, { bgpPeers, inventory }: Snapsho
 
 function checkRoutedPools(pools: Pool[], snapshot: Snapshot): Check {
   const name = 'BGP pools';
-  const faults = pools.flatMap((pool) => faultsOf(pool, snapshot));
+  const ignored = snapshot.bgpPeers.flatMap((peer) => ignoredAttributes(peer, pools));
+  const faults = [...pools.flatMap((pool) => faultsOf(pool, snapshot)), ...new Set(ignored)];
   if (faults.length === 0) return { name, level: 'ok', message: 'each has its peers' };
   return { name, level: 'warning', message: someOf(faults, 3), fix: 'correct the pool, or add the BgpPeer' };
 }

@@ -10,7 +10,8 @@ import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 import { copyPasswords } from './passwords.ts';
-import { statusOf } from '../../core/bgp/peer-status.ts';
+import { ignoredAttributes } from '../../core/bgp/ignored-attributes.ts';
+import { newOutages, statusOf } from '../../core/bgp/peer-status.ts';
 
 /** Not a valid name. It stands for the Secret with all passwords. */
 const PASSWORDS = '*';
@@ -47,13 +48,16 @@ export class BgpPeerReconciler extends Reconciler {
     const peer = bgpPeers.get(name);
     if (!peer || (peer.spec.passwordSecret && !this.#passwordFaults)) return;
     const sessionsOn = (node: string): SessionReport[] => registry.report(node)?.sessions ?? [];
-    const status = statusOf(peer, { nodes: registry.members, sessionsOn, noPassword: this.#passwordFaults?.get(name) });
+    const [noPassword, notes] = [this.#passwordFaults?.get(name), ignoredAttributes(peer, cluster.inventory.pools.all)];
+    const status = statusOf(peer, { nodes: registry.members, sessionsOn, noPassword, notes });
     if (same(status, peer.status)) return;
     bgpPeers.learn(await client.replace(Kinds.bgpPeer, { ...peer, status }, 'status'));
     const [now, before] = [status, peer.status].map((each) => findCondition(each?.conditions, 'Ready'));
+    const [subject, message] = [{ kind: Kinds.bgpPeer, metadata: peer.metadata }, newOutages(status, peer.status)];
+    if (message) events.record('Warning', subject, { reason: 'SessionRestored', message });
     // A new peer's sessions are down for a moment.
     if (now?.status === 'False' && now.reason !== before?.reason && (before || now.reason !== 'SessionDown'))
-      events.record('Warning', { kind: Kinds.bgpPeer, metadata: peer.metadata }, now as Finding);
+      events.record('Warning', subject, now as Finding);
   }
 
   async #copyPasswords(): Promise<Outcome> {

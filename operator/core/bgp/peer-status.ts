@@ -13,6 +13,8 @@ export interface PeerFacts {
   sessionsOn: (node: string) => SessionReport[];
   /** Why the password cannot be read. */
   noPassword?: string;
+  /** What the pools ask for in vain. */
+  notes?: string[];
 }
 
 /** A node that has never had an agent is not meant to have a session. */
@@ -31,16 +33,29 @@ function sessionsOf({ metadata, spec }: BgpPeer, { nodes, sessionsOn }: PeerFact
 
 const lineOf = (session: Sessions[number]): string => `${session.node}: ${describeSession(session)}`;
 
-function verdictOn({ spec }: BgpPeer, sessions: Sessions, noPassword: string | undefined): Verdict {
+function verdictOn({ spec }: BgpPeer, sessions: Sessions, { noPassword, notes = [] }: PeerFacts): Verdict {
   const peer = readPeer(spec);
   if (Array.isArray(peer)) return { ok: false, reason: 'InvalidPeer', message: someOf(peer) };
   if (noPassword) return { ok: false, reason: 'PasswordUnavailable', message: noPassword };
   if (sessions.length === 0)
     return { ok: false, reason: 'NoNodeSelected', message: 'nodeSelector matches no node that has an agent' };
   const failing = sessions.filter((session) => !isHealthy(session));
-  return failing.length > 0
-    ? { ok: false, reason: 'SessionDown', message: someOf(failing.map(lineOf), 3) }
-    : { ok: true, reason: 'Established', message: 'every session is up' };
+  if (failing.length > 0) return { ok: false, reason: 'SessionDown', message: someOf(failing.map(lineOf), 3) };
+  const lacking = sessions.filter(({ families }) => families.length < peer.families.length);
+  const gaps = lacking.length > 0 ? [someOf(lacking.map(lineOf), 3)] : [];
+  // An unnumbered session offers both families by default, also in a network that has one.
+  if (lacking.some(({ families }) => spec.families ?? families.length === 0))
+    return { ok: false, reason: 'FamilyNotSent', message: gaps[0]! };
+  return { ok: true, reason: 'Established', message: ['every session is up', ...gaps, ...notes].join('; ') };
+}
+
+/** Tells of the outages that have ended since the last status, if any have. */
+export function newOutages(now: PeerStatus, before: PeerStatus | undefined): string | undefined {
+  const known = new Map(before?.sessions?.map(({ node, outage }) => [node, outage?.endedAt]));
+  const lines = (now.sessions ?? []).flatMap(({ node, outage }) =>
+    outage && outage.endedAt !== known.get(node) ? `the session of ${node} was down for ${outage.seconds} s` : [],
+  );
+  return lines.length > 0 ? someOf(lines, 3) : undefined;
 }
 
 export function statusOf(peer: BgpPeer, facts: PeerFacts): PeerStatus {
@@ -48,7 +63,7 @@ export function statusOf(peer: BgpPeer, facts: PeerFacts): PeerStatus {
   const share = (test: (session: Sessions[number]) => boolean): string =>
     `${sessions.filter(test).length}/${sessions.length}`;
   const worstFirst = sessions.toSorted((a, b) => Number(isHealthy(a)) - Number(isHealthy(b)));
-  const Ready = verdictOn(peer, sessions, facts.noPassword);
+  const Ready = verdictOn(peer, sessions, facts);
   return {
     observedGeneration: peer.metadata.generation,
     sessions,

@@ -23,7 +23,10 @@ export interface BfdSettings {
   passive: boolean;
 }
 
-export interface Peer extends Pick<PeerSpec, 'interface' | 'sourceInterface' | 'vrf' | 'multihop' | 'localAsn'> {
+export interface Peer extends Pick<
+  PeerSpec,
+  'interface' | 'sourceInterface' | 'vrf' | 'multihop' | 'localAsn' | 'ttlSecurity'
+> {
   /** Absent for an unnumbered session. */
   address?: Address;
   port: number;
@@ -35,6 +38,8 @@ export interface Peer extends Pick<PeerSpec, 'interface' | 'sourceInterface' | '
   /** `restart` is absent without graceful restart. */
   seconds: { hold: number; keepalive?: number; connect: number; restart?: number };
   bfd?: BfdSettings;
+  /** The BgpPeer has no setting for graceful restart. */
+  isRestartByDefault: boolean;
 }
 
 export function familiesOf({ families, address: text = '' }: PeerSpec): Family[] {
@@ -91,7 +96,7 @@ export function readPeer(given: PeerSpec): Peer | string[] {
     [!!routerId && (routerId.family !== 'IPv4' || !routerId.value), 'routerId must be an IPv4 address, and not zero'],
   ];
   errors.push(...faults.flatMap(([isFault, message]) => (isFault ? message : [])));
-  const { interface: link, sourceInterface, vrf, multihop, localAsn, port = 179 } = spec;
+  const { interface: link, sourceInterface, vrf, multihop, localAsn, ttlSecurity, port = 179 } = spec;
   const peer: Peer = {
     address,
     interface: link,
@@ -102,10 +107,12 @@ export function readPeer(given: PeerSpec): Peer | string[] {
     vrf,
     multihop,
     localAsn,
+    ttlSecurity,
     asn: spec.dynamicAsn === 'Internal' ? localAsn : spec.asn,
     families: familiesOf(spec),
     seconds: readSeconds(spec, errors),
     bfd: spec.bfd && readBfd(spec.bfd, errors),
+    isRestartByDefault: spec.gracefulRestart === undefined && !spec.restartTime,
   };
   return errors.length > 0 ? [...new Set(errors)] : peer;
 }

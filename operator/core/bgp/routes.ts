@@ -1,5 +1,5 @@
 /** Works out which routes a node sends for an address. */
-import type { Routing } from '../../api/bgp.ts';
+import { type Announce, type Routing, usesL2 } from '../../api/bgp.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import { type Address, addressOf, type Family, hostLength, subnetOf } from '../../api/values/address.ts';
 import { matches } from '../placement/selector.ts';
@@ -37,6 +37,17 @@ export function routesFor(routing: Routing | undefined, node: Speaker): Routing[
   return routing.routes.filter(({ nodeSelector }) => matches(nodeSelector, node.labels));
 }
 
+const prefixOf = (address: Address, prefixLength: number): string =>
+  `${addressOf(address.family, subnetOf({ address, prefixLength }).first).text}/${prefixLength}`;
+
+/** The ranges that are sent as one route with the address, in CIDR form. */
+export const aggregatesOf = (address: Address, routing: Routing | undefined): string[] =>
+  routing?.routes.flatMap(({ prefixLength }) => (prefixLength ? prefixOf(address, prefixLength) : [])) ?? [];
+
+/** Whether the address is routed alone and has no backend here, so that the routers may know another site for it. */
+export const isLeftToOthers = (vip: { announce?: Announce; routing?: Routing }): boolean =>
+  !usesL2(vip) && !!vip.routing?.noBackends && vip.routing.routes.length > 0;
+
 /** `nodes` are the VipBinding's. */
 export function routesOf(
   { address, nodes, routing }: { address: Address; nodes: string[]; routing?: Routing },
@@ -49,7 +60,7 @@ export function routesOf(
     const { peers, localPref, med, prepend, origin, standbys, prefixLength = hostLength(family) } = route;
     return {
       family,
-      prefix: `${addressOf(family, subnetOf({ address, prefixLength }).first).text}/${prefixLength}`,
+      prefix: prefixOf(address, prefixLength),
       peers,
       communities: (route.communities ?? []).map(parseCommunity).filter((community) => !!community),
       localPref,

@@ -70,6 +70,7 @@ export function narrowRouting({ nodeSelector, routes }: Routing, demand: Demand,
   return {
     nodeSelector,
     nodes,
+    noBackends: !demand.hasBackends || undefined,
     routes: routes.map((route) => (needsHostRoute(route) ? { ...route, prefixLength: undefined } : route)),
   };
 }

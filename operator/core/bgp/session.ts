@@ -4,6 +4,8 @@ import { type Address, addressOf, contains, type Family, isLinkLocal, subnetOf }
 import { someOf } from '../../api/values/text.ts';
 import type { Peer } from './peer.ts';
 
+export const BFD_PORTS = { direct: 3784, multihop: 4784 };
+
 export interface OwnAddress {
   address: Address;
   prefixLength: number;
@@ -32,6 +34,24 @@ export interface Session {
   link?: string;
   /** For each family that can be sent. IPv4 may have an IPv6 next hop (RFC 8950). */
   nextHops: Map<Family, Address>;
+  /** It carries no route yet, as it may have to be started again with other settings. */
+  isOnTrial?: boolean;
+}
+
+/** What a router's capabilities have shown it to be. It is `unknown` until the first session is up. */
+export type RouterKind = 'FRR' | 'other' | 'unknown';
+
+/**
+ * Many routers keep the routes of a node that has offered graceful restart even when its BFD fails, and so go on sending to
+ * a dead node. No message tells which do. FRR lets BFD win, so with BFD it alone gets the offer by default.
+ */
+export function suitedTo(kind: RouterKind | undefined, session: Session): Session {
+  const { peer } = session;
+  if (!peer.bfd || !peer.isRestartByDefault) return session;
+  if (kind === 'unknown') return { ...session, isOnTrial: true };
+  return kind === 'other'
+    ? { ...session, peer: { ...peer, seconds: { ...peer.seconds, restart: undefined } } }
+    : session;
 }
 
 /** It lasts as long as the node's name and address, and is unlikely to be any other node's. */

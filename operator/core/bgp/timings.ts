@@ -21,6 +21,8 @@ export const SPEAKER_MS = {
   /** How often the node's addresses and neighbours are read again, and how often while a session is not up. */
   resolve: 10_000,
   resolveWhileDown: 1500,
+  /** How long BFD may take to come up in a new session, before that counts as a fault. */
+  bfdStart: 5000,
   /** BIRD takes a tenth of this to read 10,000 routes. No other address waits longer for it. */
   answer: 1000,
 } as const;

@@ -1,4 +1,4 @@
-import type { DhcpLeaseStatus } from '../../api/dhcp-lease.ts';
+import type { BoundLease, DhcpLeaseStatus } from '../../api/dhcp-lease.ts';
 
 /** RFC 2131 wants ten seconds after a declined address, and at most 64 between attempts. */
 const ACQUIRE_MS = { first: 10_000, most: 64_000 };
@@ -12,6 +12,10 @@ export function nextAttemptAt({ bound, failure }: DhcpLeaseStatus, failures: num
   const left = Date.parse(bound.expiresAt) - now;
   return now + Math.min(left, RENEW_MS.most, Math.max(RENEW_MS.least, left / 2));
 }
+
+/** When a node that has heard of no renewal asks the server itself. The node whose task it is has had its turn by then. */
+export const overdueAt = ({ renewAt, rebindAt }: BoundLease): number =>
+  (Date.parse(renewAt) + Date.parse(rebindAt)) / 2;
 
 /** What follows from an attempt that has failed. */
 export function unanswered({ bound, lost }: DhcpLeaseStatus, failure: string, now: number): DhcpLeaseStatus {

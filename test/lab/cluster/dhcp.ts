@@ -13,6 +13,8 @@ export interface Scope {
   /** At least 120 for dnsmasq. */
   seconds: number;
   reserved?: { mac: string; address: string };
+  /** Neither server is, as it is installed. */
+  isAuthoritative?: boolean;
 }
 
 export abstract class DhcpServer extends Daemons {
@@ -48,17 +50,17 @@ export class Dnsmasq extends DhcpServer {
     return Object.fromEntries(this.rows(' ').map(([, , address = '', name = '']) => [address, name]));
   }
 
-  protected commandFor({ subnet, first, last, seconds, reserved }: Scope): string[] {
+  protected commandFor({ subnet, first, last, seconds, reserved, isAuthoritative }: Scope): string[] {
     const range = `--dhcp-range=${subnet}.${first},${subnet}.${last},${seconds}`;
     return [
       '/usr/sbin/dnsmasq',
       '--no-daemon',
       '--port=0',
       '--user=root',
-      '--dhcp-authoritative',
       '--conf-file=/dev/null',
       '--dhcp-leasefile=/run/leases',
       range,
+      ...(isAuthoritative ? ['--dhcp-authoritative'] : []),
       ...(reserved ? [`--dhcp-host=${reserved.mac},${reserved.address}`] : []),
     ];
   }
@@ -76,7 +78,7 @@ export class Kea extends DhcpServer {
     return Object.fromEntries(inForce.map(([address, row]) => [address, row[8]!]));
   }
 
-  protected commandFor({ subnet, first, last, seconds, reserved }: Scope): string[] {
+  protected commandFor({ subnet, first, last, seconds, reserved, isAuthoritative }: Scope): string[] {
     const reservations = reserved ? [{ 'hw-address': reserved.mac, 'ip-address': reserved.address }] : [];
     const Dhcp4 = {
       'interfaces-config': {
@@ -85,7 +87,7 @@ export class Kea extends DhcpServer {
         'service-sockets-retry-wait-time': 500,
       },
       'lease-database': { type: 'memfile', name: '/run/leases' },
-      authoritative: true,
+      authoritative: !!isAuthoritative,
       'valid-lifetime': seconds,
       subnet4: [
         { id: 1, subnet: `${subnet}.0/24`, pools: [{ pool: `${subnet}.${first} - ${subnet}.${last}` }], reservations },

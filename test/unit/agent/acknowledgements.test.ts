@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { NOTHING_APPLIED } from '../../../operator/api/acknowledgement.ts';
+import { EgressDirectory } from '../../../operator/agent/sources/egress-directory.ts';
 import { Awaited } from '../../../operator/agent/report/awaited.ts';
 import { put } from '../controller/fixture.ts';
 import { POD_ENTRY, startDirectory, VIP } from './directory.ts';
@@ -31,7 +32,7 @@ describe('the nodes that renew their Lease early', () => {
       for (const order of [writes, writes.toReversed()]) {
         const trackers = NODES.map((node) => {
           const { caches, rules } = startDirectory(node);
-          const awaited = new Awaited(node, caches, rules, () => {});
+          const awaited = new Awaited(node, caches, { rules, egress: new EgressDirectory(caches, () => {}) }, () => {});
           for (const write of order) write(caches);
           return awaited;
         });

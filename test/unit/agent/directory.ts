@@ -22,7 +22,7 @@ export function reportFor({ berthNodes }, node, facts) {
 export function startDirectory(node) {
   const caches = new Caches();
   const rules = new RuleDirectory(caches, new NodeDirectory(caches, 30_000), node);
-  put(caches.ownPods, 'default/game', { status: { podIPs: [{ ip: '10.244.3.5' }] } });
+  put(caches.ownPods, 'default/game', { spec: {}, status: { podIPs: [{ ip: '10.244.3.5' }] } });
   rules.start();
   return { caches, rules };
 }

@@ -58,11 +58,12 @@ describe("a pod's entry", () => {
   const running = { podIPs: [{ ip: '10.244.3.5' }] };
   for (const [title, end] of Object.entries({
     'is deleted': ({ ownPods }) => ownPods.apply(ownPods.get('default/game'), true),
-    'has finished': ({ ownPods }) => put(ownPods, 'default/game', { status: { ...running, phase: 'Succeeded' } }),
+    'has finished': ({ ownPods }) =>
+      put(ownPods, 'default/game', { spec: {}, status: { ...running, phase: 'Succeeded' } }),
     'has another address': ({ ownPods }) =>
-      put(ownPods, 'default/game', { status: { podIPs: [{ ip: '10.244.3.6' }] } }),
+      put(ownPods, 'default/game', { spec: {}, status: { podIPs: [{ ip: '10.244.3.6' }] } }),
     'is replaced by a namesake': ({ ownPods }) =>
-      put(ownPods, 'default/game', { metadata: { uid: 'next' }, status: running }),
+      put(ownPods, 'default/game', { metadata: { uid: 'next' }, spec: {}, status: running }),
   })) {
     it(`leads nowhere once the pod ${title}, and its node tells those that translate for it`, () => {
       for (const mode of ['Direct', 'NAT']) {

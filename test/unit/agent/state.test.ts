@@ -44,6 +44,27 @@ describe("an agent's state", () => {
   });
   afterEach(() => rmSync(folder, { recursive: true }));
 
+  it("has the pods with egress that the second release's view lists in a claim", async () => {
+    const egress = { to: ['198.51.100.0/24'], inside: ['10.244.0.0/16'], nodes: [{ name: 'n1', pods: ['fd00::5'] }] };
+    state.set('claims', 'default/web', { addresses: [{ address: '2001:db8::100' }], egress });
+    await save();
+    const view = new SavedState(folder).loadView('n1');
+    const selected = [{ addresses: ['fd00::5'], to: egress.to, from: [{ address: '2001:db8::100' }] }];
+    expect([...view.egress.values()]).to.deep.equal([{ selected, others: [] }]);
+    expect(view.vips.get('2001:db8::100').inside).to.deep.equal(egress.inside);
+    expect(new SavedState(folder).loadView('n2').egress.size).to.equal(0);
+  });
+
+  it('has a suspended address released, whatever its source says meanwhile', () => {
+    const key = '2001:db8::100';
+    const moved = { ...state.contents.vips.get(key), nodes: ['n1'] };
+    state.suspend(key, true);
+    state.set('vips', key, moved);
+    expect(state.contents.vips.get(key)).to.deep.include({ released: true, nodes: [] });
+    state.suspend(key, false);
+    expect(state.contents.vips.get(key)).to.equal(moved);
+  });
+
   it("is read from the first release's files, which go once it is saved anew", async () => {
     const { vips, claims, peers } = state.contents;
     expect(vips.get('2001:db8::100')).to.deep.include({ id: 'one', nodes: ['n2', 'n1'], epoch: 3, isHeld: true });

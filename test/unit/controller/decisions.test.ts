@@ -87,7 +87,7 @@ describe("a VipBinding's decision", () => {
       const { cluster } = startContext();
       adopt(cluster, 'default/web', { spec: {}, status: GRANTED });
       const [address, last] = [parseAddress(VIP), prepare(cluster)];
-      const view = { cluster, load: () => 0, unaware: [], layout: new Map() };
+      const view = { context: { cluster }, load: () => 0, unaware: [], layout: new Map() };
       expect(planBinding(address, cluster.ledger.on(address), last, view).spec).to.deep.include(expected);
     });
   }

@@ -1,6 +1,6 @@
 import { type SessionReport, usesL2 } from '../../../api/bgp.ts';
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
-import { type Route, routesOf } from '../../../core/bgp/routes.ts';
+import { isLeftToOthers, type Route, routesOf } from '../../../core/bgp/routes.ts';
 import { withholdsRoutes } from '../../../core/placement/eligibility.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
@@ -89,8 +89,10 @@ export class BgpAnnouncer implements Announcer {
 
   /** An address goes on `lo` before its route is sent, and leaves it after that is withdrawn. */
   async #apply(addresses: Address[], network?: AnnouncerChanges['network']): Promise<void> {
-    const isLocal = ({ text }: Address): boolean =>
-      !!this.#vips.get(text)?.isProxied && this.#vips.get(text)!.isGuarded;
+    const isLocal = ({ text }: Address): boolean => {
+      const known = this.#vips.get(text);
+      return !!known?.isProxied && known.isGuarded && !isLeftToOthers(known.vip);
+    };
     for (const { text } of addresses) this.#failures.delete(text);
     await Promise.all(
       addresses.filter(isLocal).map(async (address) => {

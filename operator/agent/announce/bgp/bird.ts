@@ -15,6 +15,9 @@ export interface Observed {
   error?: string;
   /** How many routes it has sent, in each family that the router has agreed to. */
   sent: Map<Family, number>;
+  /** The router takes no IPv6 next hop for IPv4 (RFC 8950), and the link has no other. BIRD still counts the routes as sent. */
+  lacksNextHop: boolean;
+  isFrr: boolean;
 }
 
 export interface BirdState {
@@ -31,12 +34,18 @@ interface Reply {
   isError: boolean;
 }
 
+/** FRR offers all of these as it is installed. BIRD, GoBGP and the large vendors' routers do not. */
+const FRR_CAPABILITIES = ['Hostname: ', 'ADD-PATH', 'Extended message'];
+
 function sessionsIn(text: string): BirdState['sessions'] {
   const blocks = text.split(/^(?=peer_)/m).filter((block) => block.startsWith('peer_'));
   return new Map(
     blocks.map((block) => {
       const channels = block.matchAll(/Channel ipv([46])\s+State:\s+UP\b[^]*?(\d+) exported/g);
+      const offered = /Neighbor capabilities([^]*?)\n +Session:/.exec(block)?.[1] ?? '';
       const observed: Observed = {
+        lacksNextHop: /BGP Next hop: +::$/m.test(block),
+        isFrr: FRR_CAPABILITIES.every((capability) => offered.includes(capability)),
         isEstablished: /BGP state:\s+Established/.test(block),
         isIdle: /BGP state:\s+(Idle|Active|Connect)\b/.test(block),
         error: /Last error:\s+(.*\S)/.exec(block)?.[1],

@@ -59,10 +59,12 @@ const tableOf = ({ name }: Session, family: Family): string => `${family.toLower
 /** Each route has its attributes with it, as a change of a filter would have BIRD send all routes again. */
 function routesOf(session: Session, family: Family, { routes, heartbeat }: Speaking): string[] {
   const [kind, table] = [family.toLowerCase(), tableOf(session, family)];
-  const lines = [...tableFor(session.name, family, routes.values())].map(([prefix, attributes]) => {
-    const commands = commandsFor(attributes, session).join(' ');
-    return `  route ${prefix} recursive ${heartbeat.nextHop.text}${commands && ` { ${commands} }`};`;
-  });
+  const lines = [...tableFor(session.name, family, session.isOnTrial ? [] : routes.values())].map(
+    ([prefix, attributes]) => {
+      const commands = commandsFor(attributes, session).join(' ');
+      return `  route ${prefix} recursive ${heartbeat.nextHop.text}${commands && ` { ${commands} }`};`;
+    },
+  );
   return [
     `${kind} table ${table};`,
     `protocol static to_${table} {`,
@@ -87,6 +89,7 @@ function protocolLines(session: Session, { isStatic }: Speaking): string[] {
     `local ${source.text} port ${isStatic ? LISTEN_PORTS.static : LISTEN_PORTS.cluster} as ${peer.localAsn}; strict bind yes; free bind yes;`,
     `neighbor ${neighbour.text} port ${peer.port} ${peer.asn ? `as ${peer.asn}` : 'external'};`,
     link ? `direct;` : `multihop ${peer.multihop ?? 64};`,
+    peer.ttlSecurity && 'ttl security on;',
     peer.interface && `interface "${peer.interface}";`,
     peer.vrf && `vrf "${peer.vrf}";`,
     password && `authentication md5; password "${password}";`,

@@ -1,9 +1,7 @@
 /** Finds other programs on the node that speak BGP or BFD, such as a CNI's. Berth must take nothing from them. */
 import { type Address, parseAddress } from '../../../api/values/address.ts';
-import type { Session } from '../../../core/bgp/session.ts';
+import { BFD_PORTS, type Session } from '../../../core/bgp/session.ts';
 import { run } from '../../../lib/command.ts';
-
-const BFD_PORTS = { direct: 3784, multihop: 4784 };
 
 /** Reads `address%interface:port`, as `ss` prints it. A wildcard has no address. */
 function hostOf(text = ''): Address | undefined {

@@ -1,8 +1,7 @@
-import type { SessionReport } from '../../../api/bgp.ts';
 import { type Address, type Family, isLinkLocal, parseAddresses } from '../../../api/values/address.ts';
 import { someOf } from '../../../api/values/text.ts';
 import { familiesOf, readPeer, whyBadPassword } from '../../../core/bgp/peer.ts';
-import { type Host, type Session, sessionOf } from '../../../core/bgp/session.ts';
+import { type Host, type RouterKind, type Session, sessionOf, suitedTo } from '../../../core/bgp/session.ts';
 import { same } from '../../../lib/same.ts';
 import { readAddresses } from '../../linux/addresses.ts';
 import { readLinkNames } from '../../linux/devices.ts';
@@ -22,9 +21,11 @@ interface Claimed {
   neighbour: string;
   link?: string;
   bfdPort?: number;
+  /** Format 2 has none. */
+  router?: RouterKind;
 }
 
-interface Outcome {
+export interface SessionPlan {
   name: string;
   families: Family[];
   /** Absent if the node can have none. */
@@ -32,8 +33,6 @@ interface Outcome {
   /** Why there is no session, or why it has no BFD. */
   obstacle?: string;
 }
-
-const NO_ANSWER = 'no answer; check the address, the password and any firewall';
 
 const claimOf = (session: Session): Claimed => ({
   source: session.source.text,
@@ -45,32 +44,12 @@ const claimOf = (session: Session): Claimed => ({
 const hasSameEnds = (a: Claimed, b: Claimed): boolean =>
   a.source === b.source && a.neighbour === b.neighbour && (!a.link || !b.link || a.link === b.link);
 
-function reportOn({ name: peer, families, session, obstacle }: Outcome, bird: BirdState | string): SessionReport {
-  if (!session) return { peer, state: 'Down', families, cause: obstacle };
-  const planned = [...session.nextHops.keys()];
-  const noBfd = obstacle ? 'Unavailable' : undefined;
-  const observed = typeof bird === 'string' ? undefined : bird.sessions.get(protocolOf(peer));
-  if (typeof bird === 'string' || !observed?.isEstablished) {
-    const cause = typeof bird === 'string' ? bird : (observed?.error ?? NO_ANSWER);
-    return { peer, state: 'Down', families: planned, bfd: session.peer.bfd ? 'Down' : noBfd, cause };
-  }
-  const { text } = session.neighbour;
-  const seen = bird.bfd.get(isLinkLocal(session.neighbour) ? `${text}%${session.link}` : text);
-  const bfd = session.peer.bfd ? (seen === 'Up' || seen === 'Init' ? seen : 'Down') : noBfd;
-  const lacking = families.find((family) => !observed.sent.has(family));
-  const causes = [
-    obstacle,
-    bfd === 'Down' && 'the router does not answer BFD',
-    bfd === 'Init' && "the router does not accept the node's BFD packets; over several hops, allow any TTL",
-    lacking && (planned.includes(lacking) ? `the router takes no ${lacking}` : `the node has no ${lacking} next hop`),
-  ];
-  return {
-    peer,
-    state: 'Established',
-    families: [...observed.sent.keys()],
-    bfd,
-    cause: causes.find((each): each is string => !!each),
-  };
+/** BIRD has one BFD session for each router, whatever the source address. */
+function whyBfdShared({ neighbour, link }: Session, earlier: SessionPlan[]): string | undefined {
+  const other = earlier.find(
+    ({ session }) => session?.peer.bfd && session.neighbour.text === neighbour.text && session.link === link,
+  );
+  return other && `BgpPeer ${other.name} runs BFD with the same router`;
 }
 
 /** Decides which sessions this node has. */
@@ -80,7 +59,8 @@ export class Sessions {
   readonly #bird: Bird;
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
   #claimed: Claimed[];
-  #outcomes: Outcome[] = [];
+  #isSaved = true;
+  #plans: SessionPlan[] = [];
 
   constructor(nodeName: string, saved: SavedState, bird: Bird) {
     this.#bird = bird;
@@ -90,29 +70,48 @@ export class Sessions {
   }
 
   get running(): Session[] {
-    return this.#outcomes.flatMap(({ session }) => session ?? []);
+    return this.#plans.flatMap(({ session }) => session ?? []);
   }
 
-  /** `bird` is its state, or why that is not known. */
-  report(bird: BirdState | string): SessionReport[] {
-    return this.#outcomes.map((outcome) => reportOn(outcome, bird));
+  get plans(): SessionPlan[] {
+    return this.#plans;
+  }
+
+  /** Notes which kind of router each session has. Returns whether that calls for `resolve`. */
+  learn({ sessions }: BirdState): boolean {
+    const kinds = this.running.flatMap((session) => {
+      const observed = sessions.get(protocolOf(session.name));
+      const claimed = this.#claimed.find((each) => hasSameEnds(each, claimOf(session)));
+      const kind = observed?.isFrr ? 'FRR' : 'other';
+      return claimed && observed?.isEstablished && claimed.router !== kind ? ([[claimed, kind]] as const) : [];
+    });
+    for (const [claimed, kind] of kinds) claimed.router = kind;
+    this.#isSaved &&= kinds.length === 0;
+    return kinds.length > 0;
   }
 
   async resolve({ routers, self }: Network): Promise<void> {
-    const outcomes: Outcome[] = [];
+    const plans: SessionPlan[] = [];
     const host = routers.size > 0 && (await this.#readHost(parseAddresses(self.addresses)));
     for (const name of host ? [...routers.keys()].sort() : []) {
       const router = routers.get(name)!;
-      const found = this.#sessionOf(name, router, host as Host, outcomes);
-      const outcome = typeof found === 'string' ? { obstacle: found } : await this.#besideOthers(found);
-      outcomes.push({ name, families: familiesOf(router.spec), ...outcome });
+      const found = this.#sessionOf(name, router, host as Host, plans);
+      const plan = typeof found === 'string' ? { obstacle: found } : await this.#besideOthers(found, plans);
+      plans.push({ name, families: familiesOf(router.spec), ...plan });
     }
-    const claimed = outcomes.flatMap(({ session }) => (session ? claimOf(session) : []));
-    if (!same(claimed, this.#claimed)) await this.#saved.save('sessions', claimed);
-    [this.#claimed, this.#outcomes] = [claimed, outcomes];
+    const claimed = plans.flatMap(({ session }) =>
+      session ? { ...claimOf(session), router: this.#kindOf(session) } : [],
+    );
+    if (!this.#isSaved || !same(claimed, this.#claimed)) await this.#saved.save('sessions', claimed);
+    [this.#claimed, this.#plans, this.#isSaved] = [claimed, plans, true];
   }
 
-  #sessionOf(name: string, { spec, password }: Router, host: Host, earlier: Outcome[]): Session | string {
+  #kindOf(session: Session): RouterKind | undefined {
+    const claimed = this.#claimed.find((each) => hasSameEnds(each, claimOf(session)));
+    return claimed ? claimed.router : 'unknown';
+  }
+
+  #sessionOf(name: string, { spec, password }: Router, host: Host, earlier: SessionPlan[]): Session | string {
     const peer = readPeer(spec);
     if (Array.isArray(peer)) return someOf(peer);
     if (spec.passwordSecret && whyBadPassword(password ?? '')) return 'the node has no usable password yet';
@@ -124,13 +123,16 @@ export class Sessions {
       : { ...session, password: spec.passwordSecret && password };
   }
 
-  async #besideOthers(session: Session): Promise<Pick<Outcome, 'session' | 'obstacle'>> {
+  async #besideOthers(session: Session, earlier: SessionPlan[]): Promise<Pick<SessionPlan, 'session' | 'obstacle'>> {
     const wanted = claimOf(session);
     const taken = await this.#whyTaken(session);
     if (taken) return { obstacle: taken };
     const hasPort = this.#claimed.some(({ source, bfdPort }) => source === wanted.source && bfdPort === wanted.bfdPort);
-    const obstacle = !wanted.bfdPort || hasPort ? undefined : await whyBfdTaken(session);
-    return { session: obstacle ? { ...session, peer: { ...session.peer, bfd: undefined } } : session, obstacle };
+    const obstacle = wanted.bfdPort
+      ? (whyBfdShared(session, earlier) ?? (hasPort ? undefined : await whyBfdTaken(session)))
+      : undefined;
+    const possible = obstacle ? { ...session, peer: { ...session.peer, bfd: undefined } } : session;
+    return { session: suitedTo(this.#kindOf(session), possible), obstacle };
   }
 
   /** A connection is another program's if BIRD has none, both before and after it is seen. */

@@ -14,6 +14,7 @@ import { bgpRoutesSent } from '../../metrics.ts';
 import type { Network } from '../../derived/network.ts';
 import { Bird, type BirdState } from './bird.ts';
 import { type Config, configOf, protocolOf, type Speaking } from './config.ts';
+import { SessionReports } from './session-reports.ts';
 import { Sessions } from './sessions.ts';
 
 const SILENT = "BIRD does not answer; look at the node's berth-bgp pod";
@@ -28,6 +29,7 @@ export class Speaker {
   readonly #speaking: Pick<Speaking, 'heartbeat' | 'routes' | 'isStatic'>;
   readonly #bird: Bird;
   readonly #sessions: Sessions;
+  readonly #reporter = new SessionReports();
   readonly #queue: Queue;
   #network?: Network;
   #resolvedAt = -Infinity;
@@ -74,6 +76,10 @@ export class Speaker {
     if (isInUse) await this.#configure(network);
     for (const done of waiting) done();
     this.#state = isInUse ? await this.#bird.read() : undefined;
+    if (this.#state && this.#sessions.learn(this.#state)) {
+      this.#resolvedAt = -Infinity;
+      return this.#queue.add('sync');
+    }
     const { version, refusal } = this.#loaded ?? {};
     const isBehind = !!this.#state && this.#state.version !== version && !refusal;
     if (isBehind) this.#loaded = undefined;
@@ -109,7 +115,7 @@ export class Speaker {
 
   #report(bird: BirdState | string): void {
     const { log, hooks } = this.#options;
-    const reports = this.#sessions.report(bird);
+    const reports = this.#reporter.on(this.#sessions.plans, bird);
     const news = reports.filter((report) => !this.reports?.some((known) => same(known, report)));
     for (const { peer, state, bfd, cause } of news) log.info('a BGP session has changed', { peer, state, bfd, cause });
     const hasChanged = !same(reports, this.reports);
@@ -120,7 +126,11 @@ export class Speaker {
   #routesSent(): Reading[] {
     return this.#sessions.running.flatMap(({ name, nextHops }) => {
       const observed = this.#state?.sessions.get(protocolOf(name));
-      return [...nextHops.keys()].map((family): Reading => [{ peer: name, family }, observed?.sent.get(family) ?? 0]);
+      const carried = this.reports?.find(({ peer }) => peer === name)?.families;
+      return [...nextHops.keys()].map((family): Reading => [
+        { peer: name, family },
+        (carried?.includes(family) && observed?.sent.get(family)) || 0,
+      ]);
     });
   }
 }

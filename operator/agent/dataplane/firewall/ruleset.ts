@@ -74,7 +74,7 @@ const DECLARED = MARK.all & ~MARK.taken;
 /** Each counts something for a metric of its own. */
 const COUNTERS = ['connections', 'resets'] as const;
 
-/** But for heartbeats, the tunnel's own packets and egress, no rule acts on an address that is not in `vips`. */
+/** But for heartbeats, BFD, aggregates, the tunnel's own packets and egress, no rule acts on an address that is not in `vips`. */
 function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const { source, destination, firstDestination, errors, discovery, echo } = IP[family];
   const segment = segmentOf(family);
@@ -132,6 +132,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     },
     translate: {
       rules: [
+        rule(isIn([destination], 'left_to_others'), isNotIn([inLink], 'outside_links'), leave),
         rule(isIn(listener, 'forwarded'), count('connections')),
         rule(isIn([inLink], 'links'), verdictFrom(listener, 'local_spreads')),
         rule(hasPorts, dnatBy(family, listener, 'targets')),
@@ -170,6 +171,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       hook('filter', 'output', -300),
       rule(isNoCopy, toVip, verdictFrom(listener, 'sources')),
       rule(toVip, markDeclared),
+      verdictFrom([protocol, port], 'bfd_ports'),
     ),
     unknown_in: entry(
       hook('filter', 'prerouting', -190),
@@ -216,6 +218,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       tunnel.forged,
       tunnel.clamp,
       rule(toVip, isEthernet, isIn([inLink, outLink, toMac], 'bounces'), drop),
+      verdictFrom([inLinkKind], 'aggregates'),
       verdictFrom([source], 'egress_gates'),
       verdictFrom([inLinkKind], 'egress_holds'),
     ),

@@ -50,6 +50,10 @@ const setsOf = (family: Family) => {
     peers: { key: [Type.mac] },
     // Those whose packets a router brings, and that are on no interface.
     bgp_vips: { key: [address] },
+    // Those of them that have no backend here.
+    left_to_others: { key: [address] },
+    aggregates: { key: [Type.linkKind], value: 'verdict' },
+    bfd_ports: { key: [Type.protocol, Type.port], value: 'verdict' },
     mtu_errors: { key: [Type.protocol], value: 'verdict' },
     tunnel_ports: { key: [Type.port] },
     tunnel_peers: { key: [address] },

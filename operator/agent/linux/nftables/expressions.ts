@@ -219,6 +219,21 @@ export const overwritePorts = (source: number, destination: number): Rule => [
   expression('payload', numeric(5, FIRST), numeric(2, HEADERS.transport), numeric(3, 0), numeric(4, 4)),
 ];
 
+const NFT_PAYLOAD_L4CSUM_PSEUDOHDR = 1;
+
+/** Sets the source port of a datagram, and mends its checksum. */
+export const setUdpSourcePort = (value: Field): Rule => [
+  ...load([value]),
+  expression(
+    'payload',
+    numeric(5, FIRST),
+    numeric(2, HEADERS.transport),
+    numeric(3, 0),
+    numeric(4, 2),
+    numeric(8, NFT_PAYLOAD_L4CSUM_PSEUDOHDR),
+  ),
+];
+
 /** Matches the packets beyond that many a second, with a burst of as many. */
 export function isOverRate(perSecond: number): Rule {
   return [expression('limit', quad(1, perSecond), quad(2, 1), numeric(3, perSecond), numeric(4, 0), numeric(5, 1))];

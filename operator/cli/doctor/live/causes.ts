@@ -16,6 +16,8 @@ export interface Outcome {
   unanswered: string[];
   /** The nodes that clients' packets enter by. */
   entries: string[];
+  /** The addresses that this machine reaches through a router, although it shares a subnet with the nodes. */
+  roundabout?: string[];
 }
 
 export interface Findings {
@@ -59,6 +61,12 @@ function causeOf(outcome: Outcome, { servers, members, nat }: Findings): Pick<Ch
     ({ level }) => level !== 'ok',
   );
   if (hazard) return { message: hazard.message, fix: hazard.fix };
+  if (isDark && unanswered.length === 0 && failed.every(({ host }) => outcome.roundabout?.includes(host)))
+    return {
+      message:
+        "this machine is on the nodes' subnet, so replies pass its router by, and a router that tracks connections then drops them",
+      fix: "have the router pass such packets without tracking them, put the clients on another subnet, or give them an address of the nodes' subnet from an L2 pool",
+    };
   if (isDark && unanswered.length === 0)
     return {
       message: `the nodes reach the address, but packets between this machine and ${someOf(entries)} do not arrive`,

@@ -7,6 +7,7 @@ import { findCondition } from '../../../api/conditions.ts';
 import { Kinds } from '../../../api/kinds.ts';
 import { type Address, bindingName, parseAddresses } from '../../../api/values/address.ts';
 import { someOf, tidy } from '../../../api/values/text.ts';
+import { isNear } from '../../../core/placement/links.ts';
 import { hasStatus } from '../../../kube/client.ts';
 import { messageOf } from '../../../lib/log.ts';
 import type { Connection } from '../../connection.ts';
@@ -61,6 +62,9 @@ const addressesOf = (claim: LoadBalancerClaim | undefined): Address[] =>
 const bindingOf = ({ connection }: Context, address: Address): Promise<VipBinding | undefined> =>
   connection.get(Kinds.binding, { name: bindingName(address) });
 
+const ownAddresses = (): Address[] =>
+  parseAddresses(Object.values(networkInterfaces()).flatMap((each = []) => each.map(({ address }) => address)));
+
 async function tryMode(context: Context, mode: Mode, addresses: Address[]): Promise<Outcome> {
   const { trial, servers } = context;
   const hosts = addresses.map(({ text }) => text);
@@ -73,12 +77,17 @@ async function tryMode(context: Context, mode: Mode, addresses: Address[]): Prom
   const entries = bindings.flatMap((binding) =>
     binding && usesL2(binding.spec) ? (binding.status?.node ?? []) : servers,
   );
-  return { mode, unanswered, surveys, entries: tidy(entries) };
+  const links = context.members.flatMap((node) => node.links);
+  const neighbours = ownAddresses().filter((own) => isNear(links, own));
+  const roundabout = addresses.filter(
+    (vip) => !isNear(links, vip) && neighbours.some(({ family }) => family === vip.family),
+  );
+  return { mode, unanswered, surveys, entries: tidy(entries), roundabout: roundabout.map(({ text }) => text) };
 }
 
 /** A client in the cluster is served by its own node, whoever holds the address. */
 function runsInCluster(members: NodeInfo[]): boolean {
-  const own = new Set(Object.values(networkInterfaces()).flatMap((each = []) => each.map(({ address }) => address)));
+  const own = new Set(ownAddresses().map(({ text }) => text));
   const isNode = members.some(({ addresses }) => addresses.some(({ text }) => own.has(text)));
   return isNode || !!process.env.KUBERNETES_SERVICE_HOST;
 }

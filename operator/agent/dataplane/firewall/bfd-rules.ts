@@ -1,0 +1,26 @@
+/** The rules that give BIRD's BFD packets what routers expect of them. BIRD has no setting for either. */
+import type { Family } from '../../../api/values/address.ts';
+import { BFD_PORTS } from '../../../core/bgp/session.ts';
+import { masked, type Rule, setHopLimit, setUdpSourcePort } from '../../linux/nftables/expressions.ts';
+import { PROTOCOLS } from '../../linux/nftables/sets.ts';
+import { isUdp, rule, sourcePort } from './fields.ts';
+import type { Parts } from './parts.ts';
+import { element } from './table-sets.ts';
+
+/** RFC 5881 wants a source port from 49152 up, which are those with these two bits. */
+const HIGH_PORTS = 0xc000;
+/** Over several hops, a router counts those from this TTL down. */
+const FULL_TTL = 255;
+
+const rulesOf = (family: Family): Rule[] => [
+  rule(isUdp, setUdpSourcePort(masked(sourcePort, ~HIGH_PORTS, HIGH_PORTS))),
+  setHopLimit(family, FULL_TTL),
+];
+
+export const bfdParts = (family: Family): Parts => ({
+  table: family,
+  chains: [['bfd', () => rulesOf(family)]],
+  elements: Object.values(BFD_PORTS).map((port) =>
+    element(family, 'bfd_ports', [PROTOCOLS.UDP, port], { jump: 'bfd' }),
+  ),
+});

@@ -1,0 +1,17 @@
+import type { Advertisement, BgpPeer } from '../../api/bgp.ts';
+import type { PoolSpec } from '../../api/pool.ts';
+
+/** Tells of each attribute that a pool asks for and that a peer's kind of session does not carry. */
+export function ignoredAttributes(
+  { metadata, spec }: BgpPeer,
+  pools: readonly { name: string; spec: PoolSpec }[],
+): string[] {
+  const isInternal = spec.dynamicAsn === 'Internal' || spec.asn === spec.localAsn;
+  const isIgnored = ({ peers, prepend, standbys, localPref }: Advertisement): boolean =>
+    (peers?.includes(metadata.name) ?? true) &&
+    (isInternal ? !!prepend || standbys === 'Prepend' : localPref !== undefined);
+  const why = isInternal ? 'prepending, which iBGP does not carry; use a MED' : 'localPref, which eBGP does not carry';
+  return pools.flatMap(({ name, spec: { announce, bgp } }) =>
+    announce?.includes('BGP') && bgp?.some(isIgnored) ? `pool ${name} asks for ${why}` : [],
+  );
+}
