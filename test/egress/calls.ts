@@ -35,7 +35,7 @@ export async function logCalls() {
 /** It starts within milliseconds, and is deaf to SIGTERM. Each call says how many segments the pod has sent again so far. */
 export function caller(node, metadata, { hosts = PARTNER, pause = 0.2, ...spec } = {}) {
   const again = `$(awk '/^Tcp: [0-9]/ { print $13 }' /proc/net/snmp)`;
-  const call = `echo $HOSTNAME ${again} | nc -w 4 $host $((${PORTS[0]} + round % ${PORTS.length}))`;
+  const call = `echo $HOSTNAME ${again} | timeout 8 nc -w 4 $host $((${PORTS[0]} + round % ${PORTS.length}))`;
   const script = `for round in $(seq 3000); do for host in ${hosts.join(' ')}; do ${call}; done; sleep ${pause}; done`;
   const containers = [{ name: 'caller', image: BUSYBOX_IMAGE, command: ['sh', '-c', script], resources }];
   return echoPod(node, metadata, { containers, ...spec });

@@ -140,6 +140,17 @@ describe('egress, with parts that are late or gone', () => {
     await inForce();
   });
 
+  it('holds through a replacement of the agent, which the annotation outlasts', async () => {
+    const vips = await startService();
+    await api.create('pod', 'caller', caller('n2', SELECTED, { pause: 0.05 }));
+    await until('the annotation', () => egressFrom('caller'));
+    await running('caller');
+    const { resourceVersion } = (await api.get('pod', 'caller')).metadata;
+    await freshPod('n2');
+    await expectOnlyFrom('caller', vips);
+    expect((await api.get('pod', 'caller')).metadata.resourceVersion).to.equal(resourceVersion);
+  });
+
   it('takes the annotation off the pods, also if no controller saw egress end', async () => {
     await startService();
     await api.create('pod', 'caller', caller('n2', SELECTED));

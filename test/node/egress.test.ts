@@ -32,7 +32,7 @@ async function startEgress(timings) {
   for (const { text } of VIPS) await lab.ip('client', `address replace ${text} dev eth0 preferred_lft 0`);
 
   /** `egress` has the selected pod's terms, and what is `inside`. */
-  async function show(egress, { own = FIRST_PORT, secondLinks, others = [] } = {}) {
+  async function show(egress, { own = FIRST_PORT, secondLinks, others = [], deleted } = {}) {
     const { inside = [], sockets, admits, ...terms } = egress ?? {};
     const from = VIPS.map(({ text }) => ({ address: text, sockets, admits }));
     const selected = [{ uid: UID, addresses: FROM_POD, from, ...terms }];
@@ -43,7 +43,7 @@ async function startEgress(timings) {
     });
     const changes = {
       claims: new Map(),
-      egress: { pods: egress && { selected, others } },
+      egress: { pods: egress ? { selected, others } : deleted && { selected: [], others, deleted } },
       vips: new Map(
         VIPS.map((address) => [
           address.text,
@@ -229,6 +229,10 @@ describe('the rules for egress', () => {
     const { show, record } = await startEgress();
     const remove = record(UID, withMac(await macOf(lab, 'far')));
     await show({});
+    await show(undefined);
+    expect(await sources(), 'one that is no longer selected').to.deep.equal(FROM_POD);
+    await show({});
+    await show(undefined, { deleted: [UID] });
     await show(undefined);
     await expectSilence();
     remove();

@@ -21,6 +21,9 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import type { LocalPod, NodeEgress, SelectedPod } from '../state/desired-state.ts';
 import type { Caches } from './caches.ts';
 
+/** The node takes each change well within this time. */
+const DELETED_MS = 60_000;
+
 type Terms = Omit<SelectedPod, keyof LocalPod>;
 
 const namespaceOf = ({ entry }: StoredEntry): string => namedBy(entry.claim).namespace ?? '';
@@ -61,6 +64,9 @@ export class EgressDirectory {
   readonly #ofPod: (uid: string) => StoredEntry[];
   readonly #entriesOf: (claim: string) => StoredEntry[];
   readonly #requestsIn: (namespace: string) => Service[];
+  /** By UID. */
+  readonly #deletedAt = new Map<string, number>();
+  #selected: SelectedPod[] = [];
 
   /** Make it before the caches fill. `onChange` hears that `read` may give something new. */
   constructor(caches: Caches, onChange: () => void) {
@@ -94,11 +100,20 @@ export class EgressDirectory {
       if (terms) egress.selected.push({ ...localPodOf(pod), ...terms });
       else egress.others.push(localPodOf(pod));
     }
-    return egress.selected.length > 0 ? egress : undefined;
+    egress.deleted = orAbsent(this.#noteDeletions(egress));
+    return egress.selected.length > 0 || egress.deleted ? egress : undefined;
   }
 
   isSelected(pod: Pod): boolean {
     return !!this.#termsOf(pod);
+  }
+
+  #noteDeletions({ selected, others }: NodeEgress): string[] {
+    const [listed, now] = [new Set([...selected, ...others].map(({ uid }) => uid)), performance.now()];
+    for (const { uid } of this.#selected) if (!listed.has(uid)) this.#deletedAt.set(uid!, now);
+    for (const [uid, at] of this.#deletedAt) if (now - at > DELETED_MS) this.#deletedAt.delete(uid);
+    this.#selected = selected;
+    return [...this.#deletedAt.keys()];
   }
 
   /** A pod's own claim comes before every Service. */

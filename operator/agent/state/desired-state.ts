@@ -92,10 +92,12 @@ export interface SelectedPod extends LocalPod {
   families?: string[];
 }
 
-/** It exists only while some pod of this node is selected. */
+/** It exists only while some pod of this node is selected, or lately was until its deletion. */
 export interface NodeEgress {
   selected: SelectedPod[];
   others: LocalPod[];
+  /** The UIDs of those that were deleted. A pod that is deleted by force runs on for a while. */
+  deleted?: string[];
 }
 
 /** The one key of `self` and of `egress`. */

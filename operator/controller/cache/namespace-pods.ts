@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { Kinds } from '../../api/kinds.ts';
 import { type Pod, versionOf } from '../../api/kubernetes.ts';
+import { PodAnnotation } from '../../api/names.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Store } from '../../kube/store.ts';
 import { same } from '../../lib/same.ts';
@@ -36,7 +37,7 @@ export class NamespacePods {
     return store?.version ? store : undefined;
   }
 
-  /** The version in which a pod's addresses last changed, or zero if they were not seen to. */
+  /** The version in which a pod's addresses last changed under its annotation `egressFrom`, or else zero. */
   readdressedAt({ metadata }: Pod): bigint {
     return this.#readdressed.get(metadata.uid) ?? 0n;
   }
@@ -61,7 +62,8 @@ export class NamespacePods {
   }
 
   #noteAddresses(now: Pod | undefined, { metadata: { uid }, status }: Pod): void {
-    if (now?.metadata.uid !== uid) this.#readdressed.delete(uid);
+    if (now?.metadata.uid !== uid || !now.metadata.annotations?.[PodAnnotation.egressFrom])
+      this.#readdressed.delete(uid);
     else if (!same(now.status?.podIPs, status?.podIPs)) this.#readdressed.set(uid, versionOf(now));
   }
 }

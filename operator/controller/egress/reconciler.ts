@@ -40,9 +40,7 @@ export class EgressReconciler extends Reconciler {
   protected async reconcile(namespace: string): Promise<Outcome> {
     const { cluster, client } = this.context;
     const claims = cluster.ledger.withEgressIn(namespace);
-    if (claims.length === 0 && cluster.podsWithEgressIn(namespace).length === 0 && !cluster.namespacePods.of(namespace))
-      return cluster.namespacePods.forget(namespace);
-    cluster.namespacePods.watch(namespace);
+    if (claims.length > 0 || cluster.podsWithEgressIn(namespace).length > 0) cluster.namespacePods.watch(namespace);
     const store = cluster.namespacePods.of(namespace);
     if (!store || claims.some(({ findings }) => !findings?.egress)) return;
     this.#waiting.delete(namespace);

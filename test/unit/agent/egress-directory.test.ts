@@ -49,7 +49,7 @@ describe("a pod of an agent's node", () => {
     labels: { app: 'web', 'berth.dev/expose': 'true' },
     annotations: { 'berth.dev/listeners': '7777', ...ASKS },
   };
-  for (const [title, change, from, pod] of [
+  for (const [title, change, from, { metadata = { labels: { app: 'web' } }, spec = {} } = {}] of [
     ['is left alone by a Service with no egress', (caches) => putService(caches, 'web'), undefined],
     ['leaves from the address of the Service that selects it', (caches) => grant(caches, 'web', VIP), [[VIP]]],
     ['is held back by a Service that has no address yet', (caches) => putService(caches, 'web', ASKS), []],
@@ -99,7 +99,7 @@ describe("a pod of an agent's node", () => {
       const caches = new Caches();
       let latest;
       const directory = new EgressDirectory(caches, () => (latest = directory.read()));
-      put(caches.ownPods, 'default/pod', { metadata: { labels: { app: 'web' } }, spec: {}, ...pod });
+      put(caches.ownPods, 'default/pod', { metadata, spec });
       change(caches);
       expect(latest?.selected[0].from.map(({ address, sockets = [] }) => [address, ...sockets])).to.deep.equal(from);
     });

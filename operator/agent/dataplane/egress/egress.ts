@@ -91,7 +91,7 @@ export class Egress {
   finish(): void {
     if (!this.#isDue) return;
     this.#isDue = false;
-    const isIdle = (): boolean => this.#pods === NOBODY && this.#roster.isEmpty;
+    const isIdle = (): boolean => this.#pods === NOBODY && !this.#roster.hasDeparted;
     const roll = this.#roster.call(this.#pods, isIdle() ? [] : this.#sandboxes.read());
     if (isIdle()) this.#sandboxes.close();
     const wanted = this.#partsFor(roll);

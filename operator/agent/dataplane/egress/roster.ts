@@ -13,14 +13,15 @@ export interface Roll {
 export class Roster {
   /** The pods that have had a sandbox. Once that is gone, the address that the API server still shows is no longer theirs. */
   #started = new Set<string | undefined>();
-  /** The selected pods whose sandbox still existed at the last call. */
   #selected: SelectedPod[] = [];
+  /** The selected pods that have been deleted, and whose sandbox is still there. */
+  #departed: SelectedPod[] = [];
 
-  get isEmpty(): boolean {
-    return this.#selected.length === 0;
+  get hasDeparted(): boolean {
+    return this.#departed.length > 0;
   }
 
-  call({ selected, others }: NodeEgress, sandboxes: Sandbox[]): Roll {
+  call({ selected, others, deleted = [] }: NodeEgress, sandboxes: Sandbox[]): Roll {
     // A runtime can leave a record behind, so the newest of an address counts.
     const owners = new Map(
       sandboxes
@@ -30,18 +31,17 @@ export class Roster {
     const recorded = new Set<string | undefined>(sandboxes.map(({ uid }) => uid));
     const listed = new Set([...selected, ...others].map(({ uid }) => uid));
     this.#started = new Set([...recorded, ...[...this.#started].filter((uid) => listed.has(uid))]);
-    // A pod that is deleted by force runs on for some seconds, and its addresses and ports may be another's by then.
-    const departed = this.#selected.filter(({ uid }) => !listed.has(uid)).map((pod) => ({ ...pod, from: [] }));
-    this.#selected = [...selected, ...departed].filter(({ uid }) => recorded.has(uid));
+    // A deleted pod's VIP and ports may be another's by now.
+    const leaving = this.#selected.flatMap((pod) => (deleted.includes(pod.uid!) ? { ...pod, from: [] } : []));
+    this.#departed = [...this.#departed, ...leaving].filter(({ uid }) => recorded.has(uid));
+    this.#selected = selected;
 
     const interfacesOf = ({ uid, addresses }: LocalPod): PodInterface[] => {
       if (!uid) return parseAddresses(addresses).map((address) => owners.get(address.text)?.own ?? { address });
       if (this.#started.has(uid)) return [...owners.values()].flatMap((each) => (each.uid === uid ? each.own : []));
       return parseAddresses(addresses).flatMap((address) => (owners.has(address.text) ? [] : { address }));
     };
-    const held = [...selected, ...departed.filter(({ uid }) => recorded.has(uid))].flatMap((pod) =>
-      interfacesOf(pod).map((from) => ({ pod, from })),
-    );
+    const held = [...selected, ...this.#departed].flatMap((pod) => interfacesOf(pod).map((from) => ({ pod, from })));
     const byAddress = new Map(held.map((each) => [each.from.address.text, each]));
     const rest = [...others.flatMap(interfacesOf), ...[...owners.values()].map(({ own }) => own)];
     return {
