@@ -6,6 +6,7 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
 import { sleep } from '../../lib/waiting.ts';
+import { isOfFormat2 } from '../../migrations/acknowledgement.ts';
 import type { ClusterSource } from '../sources/cluster-source.ts';
 import type { RuleDirectory } from '../sources/rule-directory.ts';
 import { Awaited } from './awaited.ts';
@@ -64,7 +65,8 @@ export class NodeReporter {
     const { settings, caches, client, node } = this.#context;
     const [report, applied] = [this.#report(), node.applied];
     let own = caches.berthNodes.get(settings.nodeName);
-    const isNews = !same(report, reportOf(own));
+    // The controller takes a node for one of the last release for as long as its report has that format.
+    const isNews = !same(report, reportOf(own)) || (this.#rules.isStarted && isOfFormat2(own));
     own ??= await client.create(Kinds.berthNode, { metadata: { name: settings.nodeName } });
     if (isNews)
       own = await client.replace(Kinds.berthNode, { metadata: own.metadata, status: encodeReport(report) }, 'status');
