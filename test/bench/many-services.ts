@@ -21,7 +21,10 @@ export async function serveMany(from, to, labels = {}) {
   await inParallel(to - from, (index) =>
     api.create('service', `many-${from + index}`, { ...service({}, spec), metadata: { labels } }),
   );
-  const ready = () => claims.values().filter(({ status }) => status?.conditions[1].status === 'True');
+  const ready = () =>
+    claims
+      .values()
+      .filter(({ metadata, status }) => metadata.name.startsWith('many-') && status?.conditions[1].status === 'True');
   await until('every Service to be Ready', () => ready().length === to, 900_000);
   stop.abort();
   return ready().map(({ status }) => status.addresses[0].address);

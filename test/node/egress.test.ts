@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { register } from 'prom-client';
+import { forwardingOf } from '../../operator/agent/dataplane/listeners.ts';
 import { parseAddress, parseRange } from '../../operator/api/values/address.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
 import { afterwards } from '../lab/afterwards.ts';
@@ -10,7 +11,7 @@ import { askFrom, echoCommand } from '../lab/clients/traffic.ts';
 import { FAR, ipv4Of, macOf, ownAddress } from '../lab/cluster/network.ts';
 import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
-import { lab, nft, startDataplane, useHost, VIPS } from './fixture.ts';
+import { lab, nft, startDataplane, statusOf, useHost, VIPS } from './fixture.ts';
 
 const FIRST_PORT = 59_392;
 const seenBy = async (host, { text }, protocol = 'tcp', waitMs = 5000) =>
@@ -223,6 +224,17 @@ describe('the rules for egress', () => {
     remove();
     await show({ addresses: ['10.244.9.9'] });
     expect(await sources(), 'as none waits').to.deep.equal(FROM_POD);
+  });
+
+  it('hold an unknown address back from before a large change until the next pass', async () => {
+    const { dataplane, show } = await startEgress();
+    const pass = (claim) => dataplane.apply({ claims: new Map([['large', claim]]), vips: new Map() }, async () => {});
+    await show({ addresses: ['10.244.9.9'] });
+    const listeners = [{ name: 'many', protocol: 'UDP', port: 20_000, count: 200 }];
+    await pass(forwardingOf('large', statusOf(0, [], { listeners }), 'here'));
+    await expectSilence();
+    await show({ addresses: ['10.244.9.9'] });
+    expect(await sources()).to.deep.equal(FROM_POD);
   });
 
   it('stay with a pod that is deleted by force, until its sandbox has gone', async () => {

@@ -1,5 +1,6 @@
 // Pods with and without egress come and go, and a partner notes where each of their calls comes from.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { findCondition } from '../../operator/api/conditions.ts';
 import { api, BOTH } from '../e2e/fixture.ts';
 import { caller, logCalls } from '../egress/calls.ts';
 import { service } from '../lab/clients/objects.ts';
@@ -27,6 +28,13 @@ export class EgressChurn {
   async start(seed, onBroken) {
     this.#calls = await logCalls();
     await api.create('service', 'calls', service({ egress: 'true' }, { ...BOTH, selector: LABELS }));
+    // Only an address that is held is final, as another machine may have the first that is picked.
+    await until('the holders', async () => {
+      const held = await Promise.all(
+        (await api.get('claim', 'calls')).status.addresses.map(({ address }) => api.get('binding', address)),
+      );
+      return held.every((binding) => findCondition(binding.status.conditions, 'Ready').reason === 'Announced');
+    });
     const { status } = await api.claimWith('calls', 'Egress', 'EgressActive');
     this.#vips = status.addresses.map(({ address }) => address);
     const lane = (kind) => this.#live(kind, randomStream(seed, kind)).catch(({ message }) => onBroken(message));

@@ -34,6 +34,9 @@ import { Vouches } from './vouches.ts';
 /** How often each check runs. The kernel tells of most changes, and these catch the rest. */
 const EVERY_MS = { hazards: 10_000, kernel: 60_000, audit: 300_000 };
 
+/** So many listeners, source ranges and addresses can take a busy node longer to write than a pod takes to start. */
+const LARGE_CHANGE = 200;
+
 /** Filters and forwards with nftables, and leaves cookies, PROXY headers and health checks to HAProxy. */
 export class NftablesDataplane implements Dataplane {
   readonly guard: Guard;
@@ -126,6 +129,12 @@ export class NftablesDataplane implements Dataplane {
 
   async apply(changes: DataplaneChanges, announce: (affected: string[]) => Promise<void>): Promise<Applied> {
     if (changes.tunnel) [this.#tunnelPlan, this.#isTunnelDue] = [changes.tunnel.plan, true];
+    if (changes.egress) this.#egress.setPods(changes.egress.pods);
+    if (this.#egress.setBusy(this.#sizeOf(changes) > LARGE_CHANGE)) {
+      this.#egress.finish();
+      await this.#firewall.commit((family) => this.#isInUse(family));
+      this.#onChange();
+    }
     const proxied = await this.#writeRules(changes);
     const isCurrent = this.#proxyState.isCurrent && !this.#firewall.isBehind;
     await announce([...proxied, ...this.#takeGuardChanges()]);
@@ -135,8 +144,20 @@ export class NftablesDataplane implements Dataplane {
     return { isCurrent, failure: this.#firewall.failure };
   }
 
+  #sizeOf({ claims, vips }: DataplaneChanges): number {
+    const lists = [...claims].flatMap(([key, now]) => [now?.listeners ?? [], this.#rules.listenersOf(key)]);
+    return lists.reduce((sum, each) => sum + each.length + (each[0]?.admits?.length ?? 0), vips.size);
+  }
+
+  #isInUse(family: Family): boolean {
+    const parts = [this.#rules, this.#egress];
+    return (
+      this.#families.has(family) || this.#bfdFamilies.includes(family) || parts.some((part) => part.isInUse(family))
+    );
+  }
+
   /** Returns the addresses that HAProxy serves or served, if that has changed. */
-  async #writeRules({ claims, vips, host, egress }: DataplaneChanges): Promise<string[]> {
+  async #writeRules({ claims, vips, host }: DataplaneChanges): Promise<string[]> {
     if (host) {
       this.#rules.setHost(host);
       this.#ownPlaces = host.ownPlaces ?? [];
@@ -153,14 +174,9 @@ export class NftablesDataplane implements Dataplane {
       this.#frontends.set(key, forwarding?.frontends);
       this.#pings.setClaim(key, forwarding?.admissions);
     }
-    if (egress) this.#egress.setPods(egress.pods);
     for (const part of [this.#pings, this.#aggregates, this.#egress]) part.finish();
     const proxied = this.#frontends.hasChanged ? this.#applyFrontends() : [];
-    const isInUse = (family: Family): boolean =>
-      this.#families.has(family) ||
-      this.#rules.isInUse(family) ||
-      this.#egress.isInUse(family) ||
-      this.#bfdFamilies.includes(family);
+    const isInUse = (family: Family): boolean => this.#isInUse(family);
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
     this.#vouches.setOwn(this.#ownPlaces, isInUse);
     await this.#ownFlows.prepare();

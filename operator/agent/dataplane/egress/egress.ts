@@ -34,6 +34,7 @@ export class Egress {
   #written = new Map<string, Parts>();
   #families: Family[] = [];
   #isDue = false;
+  #isBusy = false;
 
   /** `onChange` hears that `finish` is due. */
   constructor(
@@ -76,6 +77,16 @@ export class Egress {
     [this.#pods, this.#isDue] = [pods, true];
   }
 
+  /**
+   * A selected pod may come and start while the agent writes a large change, so new pods are held back meanwhile. Returns
+   * whether they are, which needs a commit before that change and a pass after it.
+   */
+  setBusy(isBusy: boolean): boolean {
+    const holds = isBusy && this.#vips.size > 0;
+    this.#isDue ||= holds || this.#isBusy;
+    return (this.#isBusy = holds);
+  }
+
   setVip(key: string, vip: ServedVip | undefined): void {
     const [before, now] = [this.#vips.get(key), vip?.slices && vip];
     if (same(now, before)) return;
@@ -91,9 +102,11 @@ export class Egress {
   finish(): void {
     if (!this.#isDue) return;
     this.#isDue = false;
-    const isIdle = (): boolean => this.#pods === NOBODY && !this.#roster.hasDeparted;
+    const isIdle = (): boolean => this.#pods === NOBODY && !this.#roster.hasDeparted && !this.#isBusy;
     const roll = this.#roster.call(this.#pods, isIdle() ? [] : this.#sandboxes.read());
     if (isIdle()) this.#sandboxes.close();
+    // A node that knows none of its pods' addresses would hold them all back.
+    roll.isAwaiting ||= this.#isBusy && roll.others.length + roll.selected.length > 0;
     const wanted = this.#partsFor(roll);
     for (const name of this.#written.keys()) if (!wanted.has(name)) this.#parts.set(name, undefined);
     for (const [name, parts] of wanted) this.#parts.set(name, parts);

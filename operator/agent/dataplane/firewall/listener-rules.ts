@@ -55,6 +55,10 @@ export class ListenerRules {
     return this.#families.has(family) || !!this.#host.tunnelPeers;
   }
 
+  listenersOf(claim: string): Listener[] {
+    return this.#byClaim.get(claim) ?? [];
+  }
+
   setClaim(claim: string, listeners: Listener[] = []): void {
     const before = this.#byClaim.get(claim) ?? [];
     if (listeners.length > 0) this.#byClaim.set(claim, listeners);
