@@ -91,7 +91,7 @@ function inPod(script) {
 /** A script that keeps sending datagrams from one port, and prints where the server sees each come from. */
 const sender = (port) => `const socket = require('dgram').createSocket('udp4').bind(${port});
   socket.on('message', (reply) => console.log(JSON.parse(reply).from));
-  setInterval(() => socket.send('hello', 7777, '${ipv4Of('n2')}'), 50)`;
+  setInterval(() => socket.send('hello', 7777, '${ipv4Of('n2')}'), 5)`;
 
 /** A script that sends one packet of a protocol with no ports. */
 const SEND_GRE = `const libc = require('koffi').load('libc.so.6');
@@ -207,8 +207,9 @@ describe('the rules for egress', () => {
     expect(await sources()).to.deep.equal(FROM_POD);
     const replies = output().length;
     record('later', withMac('02:00:00:00:00:99'));
-    await show({});
-    await until('replies to the later pod', () => output().at(-1).startsWith(FAR.IPv4), 20_000);
+    // The agent asks for another pass once the old flows are deleted.
+    const isAnswered = async () => (await show({}), output().at(-1).startsWith(FAR.IPv4));
+    await until('replies to the later pod', isAnswered, 20_000);
     expect(output().slice(replies).join()).to.not.contain(VIPS[0].text);
   });
 

@@ -7,7 +7,7 @@ import type { NodeOptions } from '../../local-node.ts';
 import type { NodeEgress } from '../../state/desired-state.ts';
 import type { HostFacts, ServedVip } from '../dataplane.ts';
 import { egressReplyParts } from '../firewall/egress-reply-rules.ts';
-import { departureParts, holdParts } from '../firewall/egress-rules.ts';
+import { departureParts, endedParts, holdParts } from '../firewall/egress-rules.ts';
 import type { Firewall } from '../firewall/firewall.ts';
 import type { KeyedParts } from '../firewall/keyed-parts.ts';
 import type { Parts } from '../firewall/parts.ts';
@@ -30,6 +30,8 @@ export class Egress {
   #pods = NOBODY;
   #host?: HostFacts;
   #departures: Departure[] = [];
+  /** Those that are over, and whose flows are still to be deleted. */
+  #ended: Departure[] = [];
   /** The parts for pods, by their names. */
   #written = new Map<string, Parts>();
   #families: Family[] = [];
@@ -45,9 +47,13 @@ export class Egress {
   ) {
     this.#firewall = firewall;
     this.#parts = parts;
-    this.#flows = new EgressFlows(log);
+    const review = (): void => {
+      this.#isDue = true;
+      onChange();
+    };
+    this.#flows = new EgressFlows(() => this.#ended.length > 0 && review(), log);
     this.#ports = new PortWatch(() => this.#departures.flatMap(({ vip }) => vip ?? []), hooks.onProgress, log);
-    this.#sandboxes = new Sandboxes(settings.cniResults, () => ((this.#isDue = true), onChange()), log);
+    this.#sandboxes = new Sandboxes(settings.cniResults, review, log);
   }
 
   get exhausted(): Exhaustion[] | undefined {
@@ -107,7 +113,17 @@ export class Egress {
     if (isIdle()) this.#sandboxes.close();
     // A node that knows none of its pods' addresses would hold them all back.
     roll.isAwaiting ||= this.#isBusy && roll.others.length + roll.selected.length > 0;
-    const wanted = this.#partsFor(roll);
+    const before = [...this.#ended, ...this.#departures];
+    const current = this.#partsFor(roll);
+    const inUse = new Set(this.#departures.map(({ pod }) => pod.address.text));
+    this.#ended = before.filter(
+      ({ pod: { address }, vip }) => vip && !inUse.has(address.text) && this.#flows.mayRemain(address),
+    );
+    // These come first, as an address has only one gate.
+    const ended = this.#ended.map(
+      ({ pod, vip }) => [`the last flows of ${pod.address.text}`, endedParts(pod.address, vip!)] as const,
+    );
+    const wanted = new Map([...ended, ...current]);
     for (const name of this.#written.keys()) if (!wanted.has(name)) this.#parts.set(name, undefined);
     for (const [name, parts] of wanted) this.#parts.set(name, parts);
     this.#written = wanted;

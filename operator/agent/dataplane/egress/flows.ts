@@ -41,8 +41,10 @@ export class EgressFlows {
   /** The pods and VIPs whose flows are to be looked at. */
   readonly #changed: Record<Family, { pod?: Address; vip?: Address }[]> = { IPv4: [], IPv6: [] };
   readonly #newVips: Address[] = [];
+  readonly #onDeleted: () => void;
 
-  constructor(log: Logger) {
+  constructor(onDeleted: () => void, log: Logger) {
+    this.#onDeleted = onDeleted;
     this.#queue = new Queue('egress-flows', 1, log);
   }
 
@@ -53,6 +55,11 @@ export class EgressFlows {
   /** A pod may have left flows from this address behind while no agent ran. */
   noteVip(vip: Address): void {
     this.#newVips.push(vip);
+  }
+
+  /** Whether the kernel may still have flows that a pod with this address has begun from a VIP. */
+  mayRemain({ text, family }: Address): boolean {
+    return this.#inForce.has(text) || this.#changed[family].some(({ pod }) => pod?.text === text);
   }
 
   /** Call it when the kernel has the rules for these. */
@@ -80,5 +87,6 @@ export class EgressFlows {
     );
     await sendDeletions(this.#socket, deletions);
     this.#changed[family].splice(0, changed.length);
+    this.#onDeleted();
   }
 }

@@ -2,7 +2,7 @@
  * The rules by which a selected pod leaves from a VIP or not at all. A gate in the forward hook stops what cannot be
  * translated, and a chain at postrouting translates the rest.
  */
-import type { Family, Range } from '../../../api/values/address.ts';
+import type { Address, Family, Range } from '../../../api/values/address.ts';
 import { lastPortOf } from '../../../core/egress/port-slices.ts';
 import { textOfRanges } from '../../../lib/intervals.ts';
 import {
@@ -61,6 +61,9 @@ function isFrom({ mac, link }: PodInterface): Rule {
   if (mac) return rule(isEthernet, compare(fromMac, '==', mac));
   return link ? compare(inLinkName, '==', link) : [];
 }
+
+/** A later pod with the same address must not take up a flow that a selected one has left behind. */
+const dropFlowsFrom = (vip: Address): Rule => rule(compare(IP[vip.family].replyDestination, '==', vip), drop);
 
 const identityOf = ({ mac, link }: PodInterface): string => `${mac} ${link}`;
 
@@ -159,8 +162,7 @@ export function departureParts(departure: Departure): Parts {
       // An overlay would route its own packet by the mark.
       ...(linkNumber === undefined ? [] : [markPacket(MARK.all, 0)]),
       rule(isFrom(pod), goTo(gate)),
-      // A later pod with this address must not take up a flow that this one has left behind.
-      ...(vip ? [rule(compare(IP[family].replyDestination, '==', vip), drop)] : []),
+      ...(vip ? [dropFlowsFrom(vip)] : []),
     ],
   ];
   const podSource: NamedChain = [`pod_leave_${own}`, () => [rule(isFrom(pod), goTo(source)), accept]];
@@ -175,6 +177,13 @@ export function departureParts(departure: Departure): Parts {
       ...(second?.elements ?? []),
     ],
   };
+}
+
+/** What stays of a pod's egress until its flows have been deleted. */
+export function endedParts(pod: Address, vip: Address): Parts {
+  const name = `ended_${digestOf(vip.text)}`;
+  const elements = [element(pod.family, 'egress_gates', [pod], { jump: name })];
+  return { table: pod.family, chains: [[name, () => [dropFlowsFrom(vip)]]], elements };
 }
 
 /** Drops the new outside connections of every pod but the `known` ones. It ends with the guard. */
