@@ -2,6 +2,7 @@
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { gatewaysOf, HAS_RACKS, NODES, ownAddress, SUBNETS } from '../lab/cluster/network.ts';
+import { monitorRoutes } from '../lab/cluster/route-monitor.ts';
 import { ASN, Frr, ROUTERS } from '../lab/cluster/router.ts';
 import { until } from '../lab/shell.ts';
 import { api, lab } from './fixture.ts';
@@ -56,13 +57,6 @@ export async function routedTo(router, vips, nodes = NODES) {
 
 /** The returned function lists each route to these addresses that has lacked a node since. FRR also rewrites equal ones. */
 export function recordRoutes(vips) {
-  const name = `routes-${Date.now()}`;
-  const pid = lab.start(name, 'client', ['ip', '-oneline', 'monitor', 'route']);
-  afterwards(() => process.kill(pid));
-  return () =>
-    lab
-      .logOf(name)
-      .split('\n')
-      .filter((line) => vips.some((vip) => line.includes(`${vip} `)))
-      .filter((line) => line.startsWith('Deleted') || line.split('nexthop').length <= NODES.length);
+  const changes = monitorRoutes(lab, 'client', vips);
+  return () => changes().filter((line) => line.startsWith('Deleted') || line.split('nexthop').length <= NODES.length);
 }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { addBridge, cut, ipv4Of, ipv6Of, mend, plug, setSwitchRules, switchCounters } from '../lab/cluster/network.ts';
+import { monitorRoutes } from '../lab/cluster/route-monitor.ts';
 import { BirdRouter, Frr, ROUTERS } from '../lab/cluster/router.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { lab, useHost } from './fixture.ts';
@@ -41,16 +42,7 @@ async function countFrames(...matches) {
   return () => switchCounters(lab);
 }
 
-function recordRoutes() {
-  const name = `routes-${Date.now()}`;
-  const pid = lab.start(name, 'n1', ['ip', '-oneline', 'monitor', 'route']);
-  afterwards(() => process.kill(pid));
-  return () =>
-    lab
-      .logOf(name)
-      .split('\n')
-      .filter((line) => ROUTED.some((vip) => line.includes(`${vip} `)));
-}
+const recordRoutes = () => monitorRoutes(lab, 'n1', ROUTED);
 
 describe('the BGP speaker, with routers as they are installed', () => {
   useHost();

@@ -11,11 +11,10 @@ import {
 import { readPod } from '../../api/requests/pod-request.ts';
 import { Problems } from '../../api/requests/problems.ts';
 import { requestedEgress } from '../../api/requests/service-request.ts';
-import { byPrecedence } from '../../core/egress/selection.ts';
+import { byPrecedence, selects } from '../../core/egress/selection.ts';
 import { soleSocketsOf } from '../../core/egress/service-ports.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
-import { matches } from '../../core/placement/selector.ts';
 import type { StoredEntry } from '../../kube/records.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import type { LocalPod, NodeEgress, SelectedPod } from '../state/desired-state.ts';
@@ -31,9 +30,6 @@ const serviceOf = (stored: StoredEntry): string => `${namespaceOf(stored)}/${sto
 
 const requestOf = ({ metadata, spec }: Service): ClaimSpec['egress'] =>
   spec.type === 'LoadBalancer' ? requestedEgress(metadata.annotations ?? {}, new Problems()) : undefined;
-
-const selects = (service: Service | undefined, { metadata }: Pod): boolean =>
-  !!service?.spec.selector && matches({ matchLabels: service.spec.selector }, metadata.labels);
 
 const localPodOf = (pod: Pod): LocalPod => ({
   uid: pod.metadata.annotations?.[MIRROR_ANNOTATION] ?? pod.metadata.uid,

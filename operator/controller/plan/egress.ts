@@ -7,11 +7,17 @@ import { keyOf, namedBy, type Pod } from '../../api/kubernetes.ts';
 import { type Address, bindingName } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { SLICE_PORTS } from '../../core/egress/port-slices.ts';
-import { addressesByNode, byPrecedence, insideOf, type Selection, selectPods } from '../../core/egress/selection.ts';
+import {
+  addressesByNode,
+  byPrecedence,
+  insideOf,
+  type Selection,
+  selectPods,
+  selects,
+} from '../../core/egress/selection.ts';
 import { liveAddresses, whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import type { ClaimState } from '../../core/ipam/claim-state.ts';
-import { matches } from '../../core/placement/selector.ts';
 import type { Store } from '../../kube/store.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan, EgressFindings } from '../cache/ledger.ts';
@@ -31,10 +37,8 @@ interface EgressPlan {
   againInMs?: number;
 }
 
-export function selects({ namespace, spec }: ClaimState, pod: Pod, { services }: Cluster): boolean {
-  const matchLabels = services.get(`${namespace}/${spec.backend?.service}`)?.spec.selector;
-  return !!matchLabels && matches({ matchLabels }, pod.metadata.labels);
-}
+export const claimSelects = ({ namespace, spec }: ClaimState, pod: Pod, { services }: Cluster): boolean =>
+  selects(services.get(`${namespace}/${spec.backend?.service}`), pod);
 
 const dropsAll = (cause: string): EgressPlan['verdicts'] => ({
   Egress: failing('EgressUnavailable', `connections to the outside are dropped, as ${cause}`),
@@ -71,10 +75,10 @@ function candidatesOf(
     .filter(({ state, rules }) => byPrecedence({ claim: state.key, ...rules }, { claim: key, egress }) < 0);
   const rivalFor = (pod: Pod): string | undefined => {
     const own = cluster.ledger.onPod(keyOf(pod.metadata)).find(({ state }) => state.spec.egress);
-    const rival = own ?? ahead.find(({ state }) => selects(state, pod, cluster));
+    const rival = own ?? ahead.find(({ state }) => claimSelects(state, pod, cluster));
     return rival && namedBy(rival.state.key).name;
   };
-  return { pods: store.values().filter((pod) => selects(claim, pod, cluster)), rivalFor };
+  return { pods: store.values().filter((pod) => claimSelects(claim, pod, cluster)), rivalFor };
 }
 
 function whyShortOfPorts(nodes: string[], addresses: Address[], { bindings, registry }: Cluster): Verdict | undefined {

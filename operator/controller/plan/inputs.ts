@@ -8,7 +8,7 @@ import { selectsOn } from '../../core/placement/node-changes.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
-import { selects } from './egress.ts';
+import { claimSelects } from './egress.ts';
 
 /** All that a plan reads of a VipBinding. */
 function factsOf(binding: VipBinding): unknown[] {
@@ -57,7 +57,9 @@ export function onPlanInputChange(cluster: Cluster, listener: (keys: string[]) =
   cluster.namespacePods.onChange((namespace, pods) => {
     if (!pods) return tell(ledger.withEgressIn(namespace));
     tell(
-      ledger.servicesWithEgressIn(namespace).filter(({ state }) => pods.some((pod) => selects(state, pod, cluster))),
+      ledger
+        .servicesWithEgressIn(namespace)
+        .filter(({ state }) => pods.some((pod) => claimSelects(state, pod, cluster))),
     );
     tell(ledger.onPod(keyOf(pods[0]!.metadata)).filter(({ state }) => state.spec.egress));
   });

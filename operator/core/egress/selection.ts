@@ -1,7 +1,7 @@
 /** Decides which pods leave from a claim's addresses. */
 import type { EgressStatus } from '../../api/claim.ts';
 import type { ClaimEntry } from '../../api/entry.ts';
-import { isFinished, type Pod } from '../../api/kubernetes.ts';
+import { isFinished, type Pod, type Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { FAMILIES, formatRange, hostLength, parseRange } from '../../api/values/address.ts';
 import { ascending } from '../../lib/ascending.ts';
@@ -11,6 +11,7 @@ import { type DirectVip, nextHop } from '../forwarding/next-hop.ts';
 import { liveAddresses } from '../forwarding/pod-forwarding.ts';
 import type { NodeNetwork } from '../ipam/network.ts';
 import type { Candidate } from '../placement/candidate.ts';
+import { matches } from '../placement/selector.ts';
 
 export interface EgressFacts {
   vips: DirectVip[];
@@ -32,6 +33,10 @@ export interface Selection {
   unguarded: string[];
   conflicts: string[];
 }
+
+/** A Service with no selector selects no pod. */
+export const selects = (service: Service | undefined, { metadata }: Pod): boolean =>
+  !!service?.spec.selector && matches({ matchLabels: service.spec.selector }, metadata.labels);
 
 type Contender = Pick<ClaimEntry, 'claim' | 'egress'>;
 

@@ -34,7 +34,7 @@ interface Reply {
   isError: boolean;
 }
 
-/** FRR offers all of these as it is installed. BIRD, GoBGP and the large vendors' routers do not. */
+/** FRR offers all of these as it is installed. BIRD does not. */
 const FRR_CAPABILITIES = ['Hostname: ', 'ADD-PATH', 'Extended message'];
 
 function sessionsIn(text: string): BirdState['sessions'] {

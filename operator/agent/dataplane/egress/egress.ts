@@ -12,7 +12,7 @@ import type { Firewall } from '../firewall/firewall.ts';
 import type { KeyedParts } from '../firewall/keyed-parts.ts';
 import type { Parts } from '../firewall/parts.ts';
 import { EgressFlows } from './flows.ts';
-import { type Departure, departureOf, insideIn } from './plan.ts';
+import { type Departure, departureOf, insideIn, type Way } from './plan.ts';
 import { PortWatch } from './port-watch.ts';
 import { type Roll, Roster } from './roster.ts';
 
@@ -160,7 +160,7 @@ export class Egress {
     return insideIn(family, [...(listed ?? []), ...(this.#host?.peerAddresses ?? []).map(({ text }) => text)]);
   }
 
-  #wayBy(key: string): Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'> | undefined {
+  #wayBy(key: string): Way | undefined {
     const { address: vip, link, slices, isGuarded } = this.#vips.get(key) ?? {};
     const second = this.#host?.secondLinks?.find(({ index, family }) => index === link && family === vip?.family);
     return isGuarded ? { vip, firstPort: slices?.own, linkNumber: second?.number } : undefined;

@@ -47,7 +47,7 @@ const rangesIn = (family: Family, texts: string[]): Range[] =>
 
 export const insideIn = (family: Family, texts: string[]): Range[] => rangesIn(family, [...texts, ...UNROUTED]);
 
-type Way = Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'>;
+export type Way = Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'>;
 
 /** Nothing if the pod's destinations are all of the other family. */
 export function departureOf(

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import type { ForwardingRequest, LoadBalancerClaim } from '../../../api/claim.ts';
 import { findCondition, isTrue } from '../../../api/conditions.ts';
 import { type Kind, Kinds } from '../../../api/kinds.ts';
-import type { Named, OwnerReference, Pod, Workload } from '../../../api/kubernetes.ts';
+import { isFinished, type Named, type OwnerReference, type Pod, type Workload } from '../../../api/kubernetes.ts';
 import { Label, ServiceAnnotation } from '../../../api/names.ts';
 import { type Client, collectionPath, hasStatus, pathOf } from '../../../kube/client.ts';
 import { messageOf } from '../../../lib/log.ts';
@@ -44,7 +44,6 @@ type TrialPod = Pod & {
 
 const isReady = ({ status }: TrialPod): boolean =>
   !!status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True');
-const hasEnded = ({ status }: TrialPod): boolean => ['Succeeded', 'Failed'].includes(status?.phase ?? '');
 
 function stateOf({ spec, status }: TrialPod): string {
   const waiting = status?.containerStatuses?.[0]?.state.waiting;
@@ -80,7 +79,7 @@ export class Trial {
 
   /** The nodes whose server is ready, and the state of each other. */
   async awaitServers(): Promise<{ ready: string[]; others: string[] }> {
-    const pods = await this.#awaitPods('server', (pod) => isReady(pod) || hasEnded(pod), START_FACTOR);
+    const pods = await this.#awaitPods('server', (pod) => isReady(pod) || isFinished(pod), START_FACTOR);
     const ready = pods.filter(isReady).map(({ spec }) => spec.nodeName!);
     return { ready, others: pods.filter((pod) => !isReady(pod)).map(stateOf) };
   }
@@ -112,7 +111,7 @@ export class Trial {
 
   /** The nodes whose client has had no answer. */
   async awaitClients(step: Step): Promise<string[]> {
-    const pods = await this.#awaitPods(step, hasEnded, START_FACTOR + 1);
+    const pods = await this.#awaitPods(step, isFinished, START_FACTOR + 1);
     return pods.filter(({ status }) => status?.phase !== 'Succeeded').map(({ spec }) => spec.nodeName!);
   }
 
