@@ -1484,7 +1484,8 @@ spec:
                       - message
                       - lastTransitionTime
                   description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply,
-                    PolicyAccepted, BackendsHealthy, BackendsComplete, Uncontested, Egress and AddressKept."
+                    PolicyAccepted, BackendsHealthy, BackendsAnswering, BackendsComplete, Uncontested, Egress and
+                    AddressKept."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -2044,6 +2045,9 @@ spec:
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.
+                      set:
+                        type: string
+                        description: The name of the pod's set, under which its traffic is counted.
                       policyRefusal:
                         type: string
                         description: Why HAProxy refuses the settings in policy.
@@ -2287,6 +2291,37 @@ spec:
                 released:
                   type: boolean
                   description: No claim has the address any more. It is free once the former nodes have let go of it.
+                moves:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                        description: When the controller decided it, or learned of it.
+                      from:
+                        type: string
+                        maxLength: 253
+                        description: The node that had the address.
+                      to:
+                        type: string
+                        maxLength: 253
+                        description: The node that got it.
+                      reason:
+                        type: string
+                        maxLength: 253
+                        description: Failover, MoveRequested, Rebalanced or NodeIneligible.
+                      cause:
+                        type: string
+                        description: Why it moved.
+                    required:
+                      - at
+                      - from
+                      - to
+                      - reason
+                      - cause
+                  description: The last ten moves, the newest last.
                 epoch:
                   type: integer
                   minimum: 0
@@ -2964,6 +2999,9 @@ spec:
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.
+                      set:
+                        type: string
+                        description: The name of the pod's set, under which its traffic is counted.
                       policyRefusal:
                         type: string
                         description: Why HAProxy refuses the settings in policy.
@@ -3103,6 +3141,14 @@ spec:
                       cause:
                         type: string
                         description: Why the session or its BFD is not up, or why it lacks a family.
+                      upSince:
+                        type: string
+                        format: date-time
+                        description: When the session came up.
+                      flaps:
+                        type: integer
+                        minimum: 0
+                        description: How often it has gone down while the running agent has watched it.
                       outage:
                         type: object
                         properties:
@@ -3281,6 +3327,40 @@ spec:
                   items:
                     type: string
                   description: The UIDs of the node's pods that have ended, and that other nodes still translate packets to.
+                silentPods:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                        description: The pod's address.
+                      port:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The pod's TCP port.
+                      state:
+                        type: string
+                        enum:
+                          - Silent
+                          - Refusing
+                        description: What became of the node's own connection to it.
+                    required:
+                      - address
+                      - port
+                      - state
+                  description: The node's pods that Kubernetes calls ready, and that take no connection.
+                podNetwork:
+                  type: object
+                  properties:
+                    IPv4:
+                      type: string
+                      description: The cause.
+                    IPv6:
+                      type: string
+                      description: The cause.
+                  description: Why no packet from outside the node reaches its pods.
                 drained:
                   type: boolean
                   description: The agent has obeyed the label that berth drain sets.
@@ -3693,6 +3773,14 @@ spec:
                       cause:
                         type: string
                         description: Why the session or its BFD is not up, or why it lacks a family.
+                      upSince:
+                        type: string
+                        format: date-time
+                        description: When the session came up.
+                      flaps:
+                        type: integer
+                        minimum: 0
+                        description: How often it has gone down while the running agent has watched it.
                       outage:
                         type: object
                         properties:
@@ -4036,6 +4124,15 @@ kind: Role
 metadata: { name: berth-election, namespace: kube-system }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-controller], verbs: [get, create, update] }
+---
+# Source: berth/templates/view-rbac.yaml
+# For berth top, berth trace and the traffic in berth explain. Nobody is bound to it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: berth-inspect, namespace: berth-system }
+rules:
+  - { apiGroups: [""], resources: [pods], verbs: [list] }
+  - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
 ---
 # Source: berth/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

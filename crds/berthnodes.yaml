@@ -120,6 +120,14 @@ spec:
                       cause:
                         type: string
                         description: Why the session or its BFD is not up, or why it lacks a family.
+                      upSince:
+                        type: string
+                        format: date-time
+                        description: When the session came up.
+                      flaps:
+                        type: integer
+                        minimum: 0
+                        description: How often it has gone down while the running agent has watched it.
                       outage:
                         type: object
                         properties:
@@ -298,6 +306,40 @@ spec:
                   items:
                     type: string
                   description: The UIDs of the node's pods that have ended, and that other nodes still translate packets to.
+                silentPods:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                        description: The pod's address.
+                      port:
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                        description: The pod's TCP port.
+                      state:
+                        type: string
+                        enum:
+                          - Silent
+                          - Refusing
+                        description: What became of the node's own connection to it.
+                    required:
+                      - address
+                      - port
+                      - state
+                  description: The node's pods that Kubernetes calls ready, and that take no connection.
+                podNetwork:
+                  type: object
+                  properties:
+                    IPv4:
+                      type: string
+                      description: The cause.
+                    IPv6:
+                      type: string
+                      description: The cause.
+                  description: Why no packet from outside the node reaches its pods.
                 drained:
                   type: boolean
                   description: The agent has obeyed the label that berth drain sets.

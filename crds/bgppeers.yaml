@@ -308,6 +308,14 @@ spec:
                       cause:
                         type: string
                         description: Why the session or its BFD is not up, or why it lacks a family.
+                      upSince:
+                        type: string
+                        format: date-time
+                        description: When the session came up.
+                      flaps:
+                        type: integer
+                        minimum: 0
+                        description: How often it has gone down while the running agent has watched it.
                       outage:
                         type: object
                         properties:

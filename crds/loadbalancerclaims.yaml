@@ -805,7 +805,8 @@ spec:
                       - message
                       - lastTransitionTime
                   description: "Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply,
-                    PolicyAccepted, BackendsHealthy, BackendsComplete, Uncontested, Egress and AddressKept."
+                    PolicyAccepted, BackendsHealthy, BackendsAnswering, BackendsComplete, Uncontested, Egress and
+                    AddressKept."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

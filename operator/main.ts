@@ -157,7 +157,16 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
 
 // A reader such as `head` may leave early.
 process.stdout.on('error', () => undefined);
-program.parseAsync().catch((error: unknown) => {
+async function main(): Promise<void> {
+  // A daemon would only carry it in memory.
+  if (!['agent', 'controller'].includes(process.argv[2] ?? '')) {
+    const { default: addCompletion } = await import('@bomb.sh/tab/commander');
+    addCompletion(program, { completionCommandName: 'completion' });
+  }
+  await program.parseAsync();
+}
+
+main().catch((error: unknown) => {
   console.error(`berth: ${printable(messageOf(error))}`);
   process.exit(1);
 });

@@ -10,7 +10,7 @@ import { DEFAULT_NAMESPACE } from '../operator/api/names.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { toolPath } from '../test/lab/install/tools.ts';
 import { valuesSchema } from './chart-values.ts';
-import { type Crd, referencePage, type Schema, troubleshootingPage } from './reference.ts';
+import { type Crd, referencePage, type Schema, reasonsPage } from './reference.ts';
 
 function emit(path: string, content: string): void {
   if (!process.argv.includes('--check')) {
@@ -58,10 +58,7 @@ await emitFormatted(
   'docs/reference.md',
   `<!-- ${notice('operator/api and scripts/chart-values.ts')} -->\n\n${reference}`,
 );
-await emitFormatted(
-  'docs/troubleshooting.md',
-  `<!-- ${notice('operator/cli/remedies.ts')} -->\n\n${troubleshootingPage()}`,
-);
+await emitFormatted('docs/reasons.md', `<!-- ${notice('operator/cli/remedies.ts')} -->\n\n${reasonsPage()}`);
 
 const template = ['template', 'berth', 'config/chart', '--namespace', DEFAULT_NAMESPACE, '--kube-version', '1.28.0'];
 const rendered = execFileSync('helm', [...template, '--set', 'createNamespace=true,upgradeCrds=false'], {

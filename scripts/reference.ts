@@ -74,10 +74,10 @@ export function referencePage(crds: Crd[], values: Schema, defaults: Record<stri
   ].join('\n\n');
 }
 
-export const troubleshootingPage = (): string =>
+export const reasonsPage = (): string =>
   [
-    '# Troubleshooting',
-    "Start with [`berth explain` and `berth doctor`](cli.md). Without them, `kubectl get loadbalancerclaims` shows a reason, and the claim's conditions and the Events name the value and the cause. [Concepts](concepts.md) explains the words used here.",
+    '# Reasons',
+    'Conditions, Events and the `berth` command give one of these reasons, with a message that names the value and the cause. [Troubleshooting](troubleshooting.md) starts from what you see instead.',
     ...Object.entries(REMEDIES).flatMap(([title, remedies]) => [
       `## ${title}`,
       table(

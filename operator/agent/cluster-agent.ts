@@ -1,3 +1,4 @@
+import type { RequestListener } from 'node:http';
 import { bindingName } from '../api/values/address.ts';
 import { BerthOperator, type OperatorSettings } from '../kube/operator.ts';
 import type { Logger } from '../lib/log.ts';
@@ -10,6 +11,7 @@ import { NodeReporter } from './report/node-reporter.ts';
 import { awaitHandover } from './shutdown.ts';
 import { Caches } from './sources/caches.ts';
 import { ClusterSource } from './sources/cluster-source.ts';
+import { endpointDirectory } from './sources/endpoint-directory.ts';
 import { SavedSource } from './sources/saved-source.ts';
 import { DesiredState } from './state/desired-state.ts';
 import { SavedState } from './state/saved-state.ts';
@@ -22,6 +24,7 @@ export interface AgentSettings extends OperatorSettings, NodeSettings {
 export class ClusterAgent extends BerthOperator {
   readonly #settings: AgentSettings;
   readonly #state = new DesiredState();
+  readonly #caches = new Caches();
   readonly #saved: SavedState;
   readonly #node: LocalNode;
   #source?: ClusterSource;
@@ -36,7 +39,8 @@ export class ClusterAgent extends BerthOperator {
       onProgress: () => this.#reporters?.node.check(),
       onAddressChange: (address) => this.#reporters?.bindings.check(bindingName(address)),
     };
-    this.#node = createNode({ settings, state: this.#state, saved: this.#saved, hooks, log });
+    const endpoints = endpointDirectory(this.#caches);
+    this.#node = createNode({ settings, state: this.#state, saved: this.#saved, hooks, endpoints, log });
   }
 
   override async shutDown(): Promise<void> {
@@ -48,9 +52,13 @@ export class ClusterAgent extends BerthOperator {
     return this.#source?.problem ?? this.#node.problem;
   }
 
+  /** Most agents are never asked, so the code is loaded at the first request. */
+  protected override readonly serveLocally: RequestListener = (request, response) =>
+    void import('./inspect/server.ts').then(({ answer }) => answer(this.#node.inspector, request, response));
+
   protected async init(): Promise<void> {
     const { log, signal, leaseClient } = this;
-    const [settings, node, state, caches] = [this.#settings, this.#node, this.#state, new Caches()];
+    const [settings, node, state, caches] = [this.#settings, this.#node, this.#state, this.#caches];
     const { nodeName, timings } = settings;
     await node.start(signal);
     const { client, follow } = this.connect({ signal });

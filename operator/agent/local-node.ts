@@ -6,6 +6,7 @@ import type { Address } from '../api/values/address.ts';
 import type { Timings } from '../core/l2/timings.ts';
 import type { Logger } from '../lib/log.ts';
 import type { AddressStatus } from './announce/announcer.ts';
+import type { EndpointLookup, Inspector } from './inspect/inspector.ts';
 import type { HostLink } from './linux/inventory.ts';
 import type { DesiredState } from './state/desired-state.ts';
 import type { SavedState } from './state/saved-state.ts';
@@ -31,6 +32,7 @@ export interface NodeOptions {
   state: DesiredState;
   saved: SavedState;
   hooks: NodeHooks;
+  endpoints?: EndpointLookup;
   log: Logger;
 }
 
@@ -46,6 +48,7 @@ export interface LocalNode {
   /** Up to which versions the node matches the API server. */
   readonly applied: NodeProgress;
   readonly links: HostLink[];
+  readonly inspector: Inspector;
   start: (signal: AbortSignal) => Promise<void>;
   report: () => AgentReport;
   statusOf: (address: Address) => Promise<AddressStatus>;

@@ -2,6 +2,7 @@ import { Counter } from 'prom-client';
 import { type Family, FAMILIES } from '../api/values/address.ts';
 import { Scraped } from '../lib/metrics.ts';
 import { DROP_REASONS } from './dataplane/firewall/ruleset.ts';
+import type { Totals } from './dataplane/traffic/totals.ts';
 
 export const addressesHeld = new Scraped('berth_addresses_held', "The VIPs on this node's interfaces.", ['family']);
 
@@ -59,6 +60,25 @@ fromKernel('berth_connections_reset_total', 'Direct connections that no node had
 fromKernel('berth_packets_passed_on_total', 'Packets of direct connections that went on to another backend node.', [
   'passed_on',
 ]);
+
+const ofClaims = (name: string, help: string, ...more: string[]): Scraped =>
+  new Scraped(`berth_claim_${name}_total`, help, ['namespace', 'claim', 'port', 'protocol', ...more]);
+
+const traffic = {
+  connections: ofClaims('connections', 'Connections and UDP flows that this node has translated.'),
+  packets: ofClaims('packets', 'The packets of those.', 'direction'),
+  bytes: ofClaims('bytes', 'Their bytes, from the IP header on.', 'direction'),
+  drops: ofClaims('drops', 'Packets that this node has dropped or refused.', 'reason'),
+  unanswered: ofClaims('unanswered', 'Connections that a pod did not answer, or refused.', 'pod'),
+};
+
+export function reportTraffic(read: () => Promise<Totals>, signal: AbortSignal): void {
+  traffic.connections.from(async () => (await read()).connections(), signal);
+  traffic.packets.from(async () => (await read()).byDirection({ in: 'packetsIn', out: 'packetsOut' }), signal);
+  traffic.bytes.from(async () => (await read()).byDirection({ in: 'bytesIn', out: 'bytesOut' }), signal);
+  traffic.drops.from(async () => (await read()).drops(), signal);
+  traffic.unanswered.from(async () => (await read()).unanswered(), signal);
+}
 
 export const failovers = new Counter({
   name: 'berth_failovers_total',

@@ -4,6 +4,7 @@ import { type AgentReport, MOST_HAZARDS } from '../api/agent-report.ts';
 import type { BackendHealth } from '../api/binding.ts';
 import type { Address } from '../api/values/address.ts';
 import { aggregatesOf, isLeftToOthers, mayEnterBy } from '../core/bgp/routes.ts';
+import { faultsIn } from '../core/forwarding/backend-faults.ts';
 import { renewMs } from '../core/l2/timings.ts';
 import { isDrained } from '../core/placement/node-conditions.ts';
 import { claimOfEntryKey } from '../kube/records.ts';
@@ -15,6 +16,7 @@ import type { AddressStatus, Announcement, Announcer } from './announce/announce
 import type { Dataplane, DataplaneChanges, ServedVip } from './dataplane/dataplane.ts';
 import { slicesOf } from './dataplane/egress/plan.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
+import type { Inspector } from './inspect/inspector.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import { type HostLink, runsCilium } from './linux/inventory.ts';
 import { trimHeap } from './linux/malloc.ts';
@@ -24,6 +26,7 @@ import { PathProver } from './path-prover.ts';
 import { BackendIndex } from './derived/backend-index.ts';
 import { type Changes, OWN_NODE, type Vip } from './state/desired-state.ts';
 import { Evictions, type Silence } from './derived/evictions.ts';
+import { Faults } from './derived/faults.ts';
 import { hostFactsOf } from './derived/host-facts.ts';
 import { type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
 import { needsGuard, type Placement, Placements } from './derived/placements.ts';
@@ -57,6 +60,7 @@ export class NodeSync implements LocalNode {
   readonly #interfaces = new Interfaces();
   readonly #placements = new Placements();
   readonly #backends = new BackendIndex();
+  readonly #faults = new Faults();
   readonly #prover: PathProver;
   readonly #evictions = new Evictions(() => this.#queue.add('sync'));
   /** What the announcer has not taken yet. */
@@ -101,6 +105,10 @@ export class NodeSync implements LocalNode {
     return this.#interfaces.all;
   }
 
+  get inspector(): Inspector {
+    return this.#dataplane.inspector;
+  }
+
   async start(signal: AbortSignal): Promise<void> {
     // Every job ends on this signal, and Node.js would take more than ten for a leak.
     setMaxListeners(0, signal);
@@ -133,7 +141,8 @@ export class NodeSync implements LocalNode {
       arpOnlyNodes: orAbsent(this.#announcer.arpOnly?.slice(0, MOST_HAZARDS) ?? []),
     };
     const kernel = { ...facts.kernel, bypass: this.#interfaces.bypass, filteredLinks: orAbsent(this.#prover.filtered) };
-    return { links, addresses, sessions, evicted, drained: this.#drained, ...facts, kernel, hazards };
+    const pods = { silentPods: this.#dataplane.silentPods, podNetwork: this.#faults.podNetwork };
+    return { links, addresses, sessions, evicted, drained: this.#drained, ...facts, ...pods, kernel, hazards };
   }
 
   healthOn(address: Address): BackendHealth[] {
@@ -206,7 +215,7 @@ export class NodeSync implements LocalNode {
   }
 
   /** Updates the placements, and notes what the announcer needs. Returns what the dataplane needs. */
-  #place({ vips, claims, peers, routers, self, egress }: Changes): DataplaneChanges {
+  #place({ vips, claims, peers, faults, routers, self, egress }: Changes): DataplaneChanges {
     const { state, settings } = this.#options;
     // Changes of a link with no address go unheeded until some address names it.
     const namesNewLink = (vip: Vip | undefined): boolean =>
@@ -227,13 +236,20 @@ export class NodeSync implements LocalNode {
     const claimKeys = new Set([
       ...claims.keys(),
       ...evicted.flatMap((node) => this.#backends.claimsOn(node)),
+      ...this.#updateFaults(faults, linksChanged || self.size > 0),
       ...(linksChanged ? this.#backends.routed : []),
       ...(this.#runsCilium === ranCilium ? [] : state.contents.claims.keys()),
     ]);
     const networkChanged = this.#updateNetwork(linksChanged || peers.size + routers.size + self.size > 0);
     if (!settings.isStatic && (networkChanged || this.#backends.use !== useBefore))
       this.#prover.configure(this.#network!, this.#backends.use);
-    const around = { evictions: this.#evictions, links: this.#interfaces.reported, repliesBypassNat: this.#runsCilium };
+    const { reported: links, runsIpvs } = this.#interfaces;
+    const around = {
+      evictions: this.#evictions,
+      faults: this.#faults.byNode,
+      links,
+      repliesBypassNat: this.#runsCilium,
+    };
     return {
       claims: mapOf(claimKeys, (key) => {
         const status = state.contents.claims.get(key);
@@ -244,9 +260,19 @@ export class NodeSync implements LocalNode {
       tunnel: networkChanged ? { plan: this.#network?.tunnel } : undefined,
       host:
         networkChanged || evicted.length > 0
-          ? hostFactsOf(this.#network!, { resets: this.#evictions.isSettled, isStatic: settings.isStatic })
+          ? hostFactsOf(this.#network!, { resets: this.#evictions.isSettled, runsIpvs, isStatic: settings.isStatic })
           : undefined,
     };
+  }
+
+  /** Returns the keys of the claims that are concerned. */
+  #updateFaults(ofPeers: Changes['faults'], hasHostChanged: boolean): string[] {
+    const { state, settings } = this.#options;
+    if (hasHostChanged) this.#faults.readOwn(this.links, ownNodeIn(state.contents).podRanges);
+    const [{ podNetwork }, { silentPods }] = [this.#faults, this.#dataplane];
+    for (const [node, faults] of ofPeers) this.#faults.set(node, faults);
+    this.#faults.set(settings.nodeName, faultsIn({ links: this.links, podNetwork, silentPods }));
+    return this.#faults.takeClaims(state.contents.claims);
   }
 
   /** Returns whether it has changed. */

@@ -1,6 +1,5 @@
-import type { Server } from 'node:http';
 import type { Timings } from '../core/l2/timings.ts';
-import { type HealthAddress, serveHealth } from '../lib/health.ts';
+import { type HealthAddress, type HealthServer, serveHealth } from '../lib/health.ts';
 import type { Logger } from '../lib/log.ts';
 import { assembleNode } from './assemble-node.ts';
 import type { LocalNode } from './local-node.ts';
@@ -24,7 +23,7 @@ export class StaticAgent {
   readonly #node: LocalNode;
   readonly #source: StaticSource;
   readonly #stopping = new AbortController();
-  #server?: Server;
+  #server?: HealthServer;
 
   constructor(settings: StaticSettings, log: Logger) {
     const saved = new SavedState(settings.stateDir);

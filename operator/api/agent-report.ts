@@ -70,6 +70,7 @@ export interface KernelGaps {
 
 export type SecondLinkReport = NonNullable<BerthNodeStatus['secondLinks']>[number];
 export type Exhaustion = NonNullable<BerthNodeStatus['exhausted']>[number];
+export type SilentPod = NonNullable<BerthNodeStatus['silentPods']>[number];
 
 /** What an agent says of its node. */
 export interface AgentReport {
@@ -82,6 +83,9 @@ export interface AgentReport {
   evicted?: string[];
   /** The UIDs of its pods that have ended, and that other nodes still translate packets to. */
   endedPods?: string[];
+  silentPods?: SilentPod[];
+  /** Why no packet from outside the node reaches its pods. */
+  podNetwork?: Partial<Record<Family, string>>;
   /** It has seen that its node is drained, and has withdrawn the routes that it may. */
   drained?: boolean;
   secondLinks?: SecondLinkReport[];

@@ -6,6 +6,7 @@ export type BindingSpec = z.infer<typeof bindingSpecSchema>;
 export type BindingStatus = z.infer<typeof bindingStatusSchema>;
 
 export type OutsideRecord = NonNullable<BindingSpec['record']>;
+export type PastMove = NonNullable<BindingSpec['moves']>[number];
 export type PortSlice = NonNullable<BindingSpec['egress']>[number];
 export type BackendHealth = NonNullable<BindingStatus['backends']>[number];
 

@@ -24,6 +24,8 @@ export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backe
     addresses?: { address: string }[];
     /** The backends are a Service's endpoints. */
     isService?: boolean;
+    /** The name of the set that the claim's pod belongs to. */
+    set?: string;
     /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
     hinted?: string[];
     table?: SlotTable;

@@ -49,6 +49,7 @@ export interface ServicePort {
   appProtocol?: string;
   port: number;
   targetPort?: number | string;
+  nodePort?: number;
 }
 
 export interface Service extends Resource {
@@ -78,7 +79,7 @@ export interface EndpointSlice extends Resource {
     | {
         addresses: string[];
         nodeName?: string;
-        targetRef?: { uid?: string };
+        targetRef?: { uid?: string; name?: string };
         conditions?: { ready?: boolean; serving?: boolean; terminating?: boolean };
         hints?: Partial<Record<'forNodes' | 'forZones', { name: string }[]>>;
       }[]
@@ -120,7 +121,7 @@ export interface Pod extends Resource {
     nodeName?: string;
     hostNetwork?: boolean;
     readinessGates?: { conditionType: string }[];
-    containers?: { image?: string; ports?: { name?: string; containerPort: number }[] }[];
+    containers?: { image?: string; args?: string[]; ports?: { name?: string; containerPort: number }[] }[];
   };
   status?: { conditions?: PodCondition[]; phase?: string; podIPs?: { ip: string }[] };
 }

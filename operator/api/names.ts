@@ -81,6 +81,8 @@ export const PodAnnotation = {
 export const Annotation = {
   /** On a VipBinding: asks for a planned move to the named node. */
   moveTo: 'berth.dev/move-to',
+  /** Beside it: the move is to even out the load. */
+  rebalancing: 'berth.dev/rebalancing',
   /** On a generated claim: what could not be read from its Service or pod. */
   problems: 'berth.dev/problems',
   /** On a generated claim: what its Service or pod said that it had when the claim was made. */

@@ -52,6 +52,14 @@ export type Reason =
   | 'DirectUnavailable'
   | 'PolicyRefusesClients'
   | 'SecondInterface'
+  // Traffic
+  | 'PodsSilent'
+  | 'PodsRefuse'
+  | 'PodNetworkDown'
+  | 'ClientsDropped'
+  | 'NotForwarded'
+  | 'ConnectionsLost'
+  | 'NodePortsOpen'
   // Proxying
   | 'PolicyAccepted'
   | 'InvalidPolicy'
@@ -86,6 +94,10 @@ export type Reason =
   | 'NoBgpSession'
   // Events
   | 'Failover'
+  | 'ForwardingChanged'
+  | 'NodeSilent'
+  | 'NodeAnswers'
+  | 'Drained'
   | 'MoveRequested'
   | 'Rebalanced'
   | 'MoveRefused'

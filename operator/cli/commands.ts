@@ -1,6 +1,5 @@
 /** The commands for people. Each loads its code when it runs, so that the daemons do not carry it in memory. */
 import { Argument, type Command, Option } from 'commander';
-import type { Address } from '../api/values/address.ts';
 import { DEFAULT_NAMESPACE } from '../api/names.ts';
 import type { Connection, ConnectionFlags } from './connection.ts';
 import type { Origin } from './import/import.ts';
@@ -8,12 +7,14 @@ import type { MaintenanceFlags } from './maintenance/plan.ts';
 import type { RenumberFlags } from './maintenance/renumber.ts';
 import type { ManifestFlags } from './manifest.ts';
 import type { Format } from './output.ts';
-import { address, asn, list, seconds } from './parsers.ts';
+import { asn, client, list, portWithProtocol, seconds } from './parsers.ts';
+import type { TraceFlags } from './trace/question.ts';
 
-type Flags = ConnectionFlags & { output?: Format };
+type Flags = ConnectionFlags & { output?: Format; isWide?: boolean; allNamespaces?: boolean };
 
 /** kube-proxy on a large cluster takes some seconds to follow a change. */
 const LIVE_SECONDS = 20;
+const CAPTURE_SECONDS = 30;
 
 /** A command that returns false has printed a problem, and exits with 1. */
 async function connected(flags: Flags, command: (connection: Connection) => Promise<boolean | void>): Promise<void> {
@@ -29,28 +30,93 @@ export function addCommands(program: Command, version: string): void {
       .option('--kubeconfig <file>', 'default: KUBECONFIG, then ~/.kube/config')
       .option('--context <name>', "default: the kubeconfig's current one")
       .option('-n, --namespace <name>', "default: the context's")
+      .option('--as <user>', 'the user to act as')
+      .option('--as-group <group>', 'a group to act as; it can be repeated', (group, all?: string[]) => [
+        ...(all ?? []),
+        group,
+      ])
       .addOption(
         new Option('--berth-namespace <name>', 'where Berth is installed')
           .env('BERTH_NAMESPACE')
           .default(DEFAULT_NAMESPACE),
       )
-      .addOption(new Option('-o, --output <format>', 'print JSON or YAML, for scripts').choices(['json', 'yaml']));
+      .addOption(
+        new Option('-o, --output <format>', 'JSON or YAML for scripts, or more columns').choices([
+          'json',
+          'yaml',
+          'wide',
+        ]),
+      )
+      .hook('preAction', (self) => {
+        if (self.getOptionValue('output') === 'wide')
+          self.setOptionValue('output', undefined).setOptionValue('isWide', true);
+      });
 
   command('status', 'show pools, addresses, agents, and whatever is not Ready')
     .option('-A, --all-namespaces', "show every namespace's addresses and claims")
-    .action(async (flags: Flags & { allNamespaces?: boolean }) => {
-      const { status } = await import('./status/status.ts');
-      await connected(flags, (connection) =>
-        status(connection, flags.allNamespaces ? undefined : connection.namespace, flags.output),
-      );
+    .option('-w, --watch', 'show it again whenever it changes')
+    .action(async (flags: Flags & { watch?: boolean }) => {
+      const { status, watchStatus } = await import('./status/status.ts');
+      await connected(flags, (connection) => {
+        const namespace = flags.allNamespaces ? undefined : connection.namespace;
+        return (flags.watch ? watchStatus : status)(connection, {
+          namespace,
+          format: flags.output,
+          isWide: flags.isWide,
+        });
+      });
     });
 
-  command('explain', 'show how a Service, pod or address is served, or where that fails and how to fix it')
-    .argument('<target...>', 'svc/NAME, pod/NAME, gs/NAME, lbc/NAME or an address')
+  command('explain', 'show how a Service, pod, node or address is served, or where that fails and how to fix it')
+    .argument('<target...>', 'svc/NAME, pod/NAME, gs/NAME, lbc/NAME, node/NAME or an address')
     .action(async (words: string[], flags: Flags) => {
-      const { explain, readTarget } = await import('./explain/explain.ts');
-      const target = readTarget(words);
+      const [{ explain, EXPLAINED }, { readTarget }] = await Promise.all([
+        import('./explain/explain.ts'),
+        import('./target.ts'),
+      ]);
+      const target = readTarget(words, EXPLAINED);
       await connected(flags, (connection) => explain(connection, target, flags.output));
+    });
+
+  command('top', "show each Service's traffic as it flows, or that of each pod and node of one")
+    .argument('[target...]', 'svc/NAME, pod/NAME, lbc/NAME or set/NAME')
+    .option('-A, --all-namespaces', "show every namespace's Services")
+    .option('--once', 'measure for one interval, print, and end')
+    .addOption(
+      new Option('--interval <duration>', 'the time that each figure covers').argParser(seconds).default(2, '2s'),
+    )
+    .action(async (words: string[], flags: Flags & { once?: boolean; interval: number }) => {
+      const [{ top }, { readNamed, WITH_CLAIM }] = await Promise.all([import('./top/top.ts'), import('./target.ts')]);
+      const target = words.length > 0 ? readNamed(words, [...WITH_CLAIM, 'set']) : undefined;
+      await connected(flags, (connection) => {
+        const namespace = flags.allNamespaces ? undefined : connection.namespace;
+        return top(connection, {
+          target,
+          namespace,
+          everyMs: flags.interval * 1000,
+          once: flags.once,
+          format: flags.output,
+        });
+      });
+    });
+
+  command('trace', "show the way that a client's packet takes, or the rule that drops it")
+    .argument('<target...>', 'svc/NAME, pod/NAME or lbc/NAME')
+    .requiredOption('--from <client>', "the client's address, with its port if you know that", client)
+    .option('--port <port>', 'the port that it connects to, like 443 or 53/UDP (default: the first)', portWithProtocol)
+    .option('--live', "show the client's packets as they really arrive")
+    .option('--timeout <duration>', `with --live: how long to listen (default: ${CAPTURE_SECONDS}s)`, seconds)
+    .action(async (words: string[], flags: Flags & TraceFlags & { live?: boolean; timeout?: number }) => {
+      if (flags.timeout && !flags.live) throw new Error('--timeout needs --live');
+      const [{ runTrace }, { readNamed, WITH_CLAIM }] = await Promise.all([
+        import('./trace/trace.ts'),
+        import('./target.ts'),
+      ]);
+      const [target, liveSeconds] = [
+        readNamed(words, WITH_CLAIM),
+        flags.live ? (flags.timeout ?? CAPTURE_SECONDS) : undefined,
+      ];
+      await connected(flags, (connection) => runTrace(connection, target, { ...flags, liveSeconds }));
     });
 
   command('doctor', 'check Berth and the cluster for problems')
@@ -66,15 +132,19 @@ export function addCommands(program: Command, version: string): void {
     });
 
   command('move', 'move an address to another node, with no pause in its traffic')
-    .argument('<address>', 'the address to move', address)
+    .argument('<target>', 'an address, or svc/NAME, pod/NAME or lbc/NAME for all of its addresses')
     .argument('<node>', 'the node to move it to')
     .addOption(
       new Option('--timeout <duration>', 'how long to wait for the new holder').argParser(seconds).default(30, '30s'),
     )
-    .action(async (vip: Address, node: string, flags: Flags & { timeout: number }) => {
-      const { move } = await import('./maintenance/move.ts');
+    .action(async (word: string, node: string, flags: Flags & { timeout: number }) => {
+      const [{ move }, { readTarget, WITH_CLAIM }] = await Promise.all([
+        import('./maintenance/move.ts'),
+        import('./target.ts'),
+      ]);
+      const target = readTarget([word], WITH_CLAIM);
       await connected(flags, (connection) =>
-        move(connection, { address: vip, node, timeoutMs: flags.timeout * 1000 }, flags.output),
+        move(connection, target, { node, timeoutMs: flags.timeout * 1000, format: flags.output }),
       );
     });
 

@@ -10,6 +10,8 @@ export interface ConnectionFlags {
   kubeconfig?: string;
   context?: string;
   namespace?: string;
+  as?: string;
+  asGroup?: string[];
   berthNamespace: string;
 }
 
@@ -21,10 +23,10 @@ export class Connection {
   readonly berthNamespace: string;
   /** The kinds that the user may not read. */
   readonly forbidden = new Set<string>();
-  readonly #transport: Transport;
+  readonly transport: Transport;
   readonly #server?: string;
 
-  constructor({ kubeconfig, context, namespace, berthNamespace }: ConnectionFlags) {
+  constructor({ kubeconfig, context, namespace, as, asGroup, berthNamespace }: ConnectionFlags) {
     let config: KubeConfig;
     try {
       config = loadKubeConfig(kubeconfig);
@@ -33,9 +35,10 @@ export class Connection {
     }
     if (context && !config.getContextObject(context)) throw new Error(`the kubeconfig has no context "${context}"`);
     if (context) config.setCurrentContext(context);
-    this.#transport = new Transport(config);
+    if (asGroup && !as) throw new Error('--as-group needs --as');
+    this.transport = new Transport(config, as ? { 'Impersonate-User': as, 'Impersonate-Group': asGroup ?? [] } : {});
     this.#server = config.getCurrentCluster()?.server;
-    this.client = new Client(this.#transport);
+    this.client = new Client(this.transport);
     this.namespace = namespace ?? config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
     this.berthNamespace = berthNamespace;
   }
@@ -52,7 +55,7 @@ export class Connection {
       });
       return await command(connection);
     } finally {
-      connection.#transport.close();
+      connection.transport.close();
     }
   }
 

@@ -47,6 +47,15 @@ export function table(head: string[], rows: string[][]): string[] {
   return [paint('bold', first), ...rest];
 }
 
+const UNITS = { d: 86_400, h: 3600, m: 60, s: 1 };
+
+/** The time since then, as kubectl's column AGE has it. */
+export function ageOf(time: string): string {
+  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
+  const [unit, length] = Object.entries(UNITS).find(([, each]) => seconds >= 2 * each) ?? ['s', 1];
+  return `${Math.floor(seconds / length)}${unit}`;
+}
+
 export function checkLines(checks: Check[]): string[] {
   const width = Math.max(...checks.map(({ name }) => name.length));
   const indent = ' '.repeat(width + 8);

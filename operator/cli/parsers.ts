@@ -1,7 +1,7 @@
 /** Reads the values of flags and arguments. */
 import { InvalidArgumentError } from 'commander';
 import { parseAddress, parsePrefixed } from '../api/values/address.ts';
-import { parseAsn, parseBoolean, parseList, parsePort } from '../api/values/text.ts';
+import { parseAsn, parseBoolean, parseChoice, parseList, parsePort } from '../api/values/text.ts';
 import { orAbsent } from '../lib/or-absent.ts';
 
 function parser<T>(parse: (text: string) => T | undefined, wanted: string): (text: string) => T {
@@ -14,7 +14,17 @@ function parser<T>(parse: (text: string) => T | undefined, wanted: string): (tex
 
 export const port = parser(parsePort, 'a port from 1 to 65535');
 export const flag = parser(parseBoolean, 'true or false');
-export const address = parser(parseAddress, 'an IP address');
+/** `ADDRESS`, `ADDRESS:PORT` or `[ADDRESS]:PORT`. */
+export const client = parser((text) => {
+  const [, host = text, portText] = /^\[(.+)](?::(.+))?$/.exec(text) ?? /^([^:]+):([^:]+)$/.exec(text) ?? [];
+  const [from, number] = [parseAddress(host), parsePort(portText ?? '')];
+  return from && (number ?? !portText) ? { address: from, port: number } : undefined;
+}, 'an IP address, or one with a port, like 192.0.2.50:40000 or [2001:db8::50]:40000');
+export const portWithProtocol = parser((text) => {
+  const [portText = '', name, ...rest] = text.split('/');
+  const [number, protocol] = [parsePort(portText), parseChoice(name ?? '', ['TCP', 'UDP', 'SCTP'])];
+  return number && (protocol ?? name === undefined) && rest.length === 0 ? { port: number, protocol } : undefined;
+}, 'a port, like 443 or 53/UDP');
 export const cidrs = parser(
   (text) => (parseList(text).every(parsePrefixed) ? parseList(text) : undefined),
   'a comma list of CIDRs',

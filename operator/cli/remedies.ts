@@ -1,4 +1,4 @@
-/** What each reason means and what to do about it, for `berth explain` and docs/troubleshooting.md. */
+/** What each reason means and what to do about it, for `berth explain` and docs/reasons.md. */
 import type { Reason } from '../api/reasons.ts';
 
 type Remedy = [meaning: string, fix: string];
@@ -156,6 +156,14 @@ export const REMEDIES = {
     ],
     NoStandby: ['No other node would take the address if its holder failed.', 'Remove the cause for one more node.'],
     Programming: ['The nodes have not applied it yet.', 'Wait a moment. If it lasts, run berth doctor.'],
+    NodeSilent: [
+      'The node does not answer. Under Direct and NAT its pods get no new connections.',
+      'Look at the node and its link. berth explain node/NAME says who has noticed.',
+    ],
+    Drained: [
+      'berth drain has taken the node out of service, so it holds no address and stands by for none.',
+      'Run berth undrain NODE once the work on it is done.',
+    ],
     Failover: [
       'A standby took the address from a silent holder.',
       "If that node was only paused, raise the pool's failoverAfter.",
@@ -250,6 +258,36 @@ export const REMEDIES = {
       "Check the node's addresses and the claim's backend.nodes.",
     ],
   },
+  Traffic: {
+    PodsSilent: [
+      'Some ready pods do not answer. Under Direct and NAT, up to half of the pods are left out until they do.',
+      'Look at those pods and their network, and give them a readiness probe that notices.',
+    ],
+    PodsRefuse: [
+      'Nothing listens on that port in some ready pods.',
+      "Correct the Service's targetPort, or have the pods listen on it at all of their addresses.",
+    ],
+    PodNetworkDown: [
+      'A node passes no packet to its pods. Under Direct and NAT they are left out.',
+      'Mend on that node what the message names.',
+    ],
+    ClientsDropped: [
+      'The source ranges have dropped these clients.',
+      'If they are meant to get in, add them to loadBalancerSourceRanges or berth.dev/source-ranges.',
+    ],
+    NotForwarded: [
+      'Packets have reached the node, and kube-proxy or HAProxy has not taken them.',
+      "For a new Service, wait a second. Otherwise look at that program's pod on the holder.",
+    ],
+    ConnectionsLost: [
+      'Packets have come for connections that the node does not know, as it does after a move under KubeProxy or NAT.',
+      'Use Direct forwarding, under which connections outlive a move.',
+    ],
+    NodePortsOpen: [
+      "Source ranges hold for the Service's address, but Kubernetes lets anybody in by its NodePorts.",
+      'Set allocateLoadBalancerNodePorts: false, and remove nodePort from each port. Berth needs none.',
+    ],
+  },
 } satisfies Record<string, Partial<Record<Reason, Remedy>>>;
 
 type GoodNews =
@@ -265,6 +303,8 @@ type GoodNews =
   | 'Announced'
   | 'Established'
   | 'MoveRequested'
+  | 'ForwardingChanged'
+  | 'NodeAnswers'
   | 'Rebalanced';
 
 // Its type makes a new reason with no remedy fail to compile.
@@ -276,6 +316,7 @@ const BY_REASON: Record<Exclude<Reason, GoodNews>, Remedy> = {
   ...REMEDIES.BGP,
   ...REMEDIES.Egress,
   ...REMEDIES.Backends,
+  ...REMEDIES.Traffic,
 };
 
 export const fixFor = (reason: string): string | undefined => (BY_REASON as Record<string, Remedy>)[reason]?.[1];

@@ -3,7 +3,7 @@ import { type Address, addressOfBinding, bindingName, parseAddresses } from '../
 import { type AgentReport, nodeOfLease, reportOf } from '../api/agent-report.ts';
 import type { BerthNode } from '../api/berth-node.ts';
 import type { BgpPeer } from '../api/bgp.ts';
-import type { VipBinding } from '../api/binding.ts';
+import type { PastMove, VipBinding } from '../api/binding.ts';
 import type { LoadBalancerClaim } from '../api/claim.ts';
 import type { DhcpLease } from '../api/dhcp-lease.ts';
 import { type Kind, Kinds } from '../api/kinds.ts';
@@ -22,6 +22,8 @@ import type { VipPool } from '../api/pool.ts';
 import type { Finding } from '../api/reasons.ts';
 import { ascending } from '../lib/ascending.ts';
 import { SetMap } from '../lib/set-map.ts';
+import { faultsIn, type NodeFaults } from '../core/forwarding/backend-faults.ts';
+import { type ReadyPod, readyPodsOf } from '../core/forwarding/faulty-pods.ts';
 import type { Candidate } from '../core/placement/candidate.ts';
 import { type Flaw, judgeNodes } from '../core/placement/eligibility.ts';
 import { AllocationIndex } from '../core/ipam/allocation-index.ts';
@@ -34,10 +36,13 @@ import { type Surroundings, warningsOn } from '../core/pools/warnings.ts';
 import { Pools } from '../core/pools/pools.ts';
 import { reportedStateOf } from '../core/ipam/claim-state.ts';
 import type { Connection } from './connection.ts';
+import { whySilent } from './silence.ts';
 
 export interface NodeInfo extends Candidate, NodeNetwork {
   /** Absent if no agent has ever run on the node. */
   report?: AgentReport;
+  /** Why the node seems not to answer, though its Lease has not lapsed yet. */
+  silence?: string;
 }
 
 interface Lists {
@@ -99,6 +104,8 @@ export class Snapshot {
   /** The addresses that are not released, in order. */
   readonly inUse: { address: Address; binding: VipBinding }[];
   readonly #slices = new SetMap<string, EndpointSlice>();
+  readonly #evictedBy = new SetMap<string, string>();
+  readonly #faults = new Map<string, NodeFaults | undefined>();
 
   constructor(lists: Lists, forbidden: ReadonlySet<string> = new Set()) {
     this.knowsAgents = ![Kinds.node, Kinds.lease, Kinds.berthNode].some(({ plural }) => forbidden.has(plural));
@@ -114,6 +121,15 @@ export class Snapshot {
     this.members = lists.nodes.map((node) =>
       memberOf(node, leases.get(node.metadata.name), berthNodes.get(node.metadata.name)),
     );
+    const live = this.members.filter(({ agent }) => agent === 'live');
+    for (const { name, report } of live) {
+      for (const node of report?.evicted ?? []) this.#evictedBy.add(node, name);
+      this.#faults.set(name, report && faultsIn(report));
+    }
+    const moves = new SetMap<string, PastMove>();
+    for (const { spec } of lists.bindings) for (const move of spec.moves ?? []) moves.add(move.from, move);
+    for (const node of live)
+      node.silence = whySilent(node.name, leases.get(node.name)!, this.evictedBy(node.name), moves.get(node.name));
     this.surroundings = {
       clusterRanges: [
         ...lists.serviceCidrs.flatMap(({ spec }) => spec.cidrs),
@@ -173,6 +189,26 @@ export class Snapshot {
   }
 
   readonly slicesOf = (service: string): EndpointSlice[] => this.#slices.get(service);
+
+  readonly faultsOn = (node: string): NodeFaults | undefined => this.#faults.get(node);
+
+  /** The live agents that get no answer from a node. */
+  evictedBy(node: string): string[] {
+    return this.#evictedBy.get(node);
+  }
+
+  readyPodsOf({ metadata, spec, status = {} }: LoadBalancerClaim): ReadyPod[] {
+    return readyPodsOf(spec, status, (service) => this.slicesOf(`${metadata.namespace}/${service}`));
+  }
+
+  /** The claims that have a ready pod on a node. */
+  claimsServedOn(name: string): LoadBalancerClaim[] {
+    return [...this.claims.values()].filter((claim) => this.readyPodsOf(claim).some(({ node }) => node === name));
+  }
+
+  bindingsOf(claim: LoadBalancerClaim): VipBinding[] {
+    return reportedStateOf(claim).grants.flatMap(({ address }) => this.bindingOf(address) ?? []);
+  }
 
   bindingOf(address: Address): VipBinding | undefined {
     return this.bindings.get(bindingName(address));

@@ -17,6 +17,7 @@ import { EgressReconciler } from './egress/reconciler.ts';
 import { ExternalIpam } from './ipam/external-ipam.ts';
 import { reportCluster } from './metrics.ts';
 import { NetworkPolicyReconciler } from './network-policy/reconciler.ts';
+import { EvictionReporter } from './node/evictions.ts';
 import { NodeReconciler } from './node/reconciler.ts';
 import { loadLedger } from './plan/load.ts';
 import { Planner } from './plan/reconciler.ts';
@@ -72,6 +73,7 @@ export class Controller extends BerthOperator {
       new RecordWriter(context, queue('bindings'), ipam),
       new ClaimReporter(context, queue('claims', REPORT_WORKERS)),
       new NodeReconciler(context, queue('leases')),
+      new EvictionReporter(context, queue('evictions')),
       new PoolReconciler(context, queue('pools'), ipam),
       new EgressReconciler(context, queue('egress')),
       new NetworkPolicyReconciler(context, queue('network-policies', REPORT_WORKERS)),

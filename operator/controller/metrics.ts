@@ -2,8 +2,10 @@ import { Counter } from 'prom-client';
 import { FAMILIES } from '../api/values/address.ts';
 import { nodeOfLease } from '../api/agent-report.ts';
 import { findCondition } from '../api/conditions.ts';
+import { isDrained } from '../core/placement/node-conditions.ts';
 import { type Reading, Scraped } from '../lib/metrics.ts';
 import type { Cluster } from './cache/cluster.ts';
+import { reportClaims } from './claim-metrics.ts';
 
 export const grantedAddresses = new Counter({
   name: 'berth_allocations_total',
@@ -34,6 +36,12 @@ const sessions = new Scraped('berth_bgp_sessions', "BGP sessions, by their state
   'peer',
   'state',
   'bfd',
+]);
+
+const flaps = new Scraped('berth_bgp_session_flaps_total', 'Times that a session has gone down.', ['peer', 'node']);
+const unavailable = new Scraped('berth_node_unavailable', 'The node is drained, or does not answer.', [
+  'node',
+  'reason',
 ]);
 
 function usage({ pools }: Cluster, fields: { used: 'used' | 'portsUsed'; free: 'free' | 'portsFree' }): Reading[] {
@@ -71,6 +79,20 @@ const sessionStates = ({ bgpPeers }: Cluster): Reading[] =>
       (status?.sessions ?? []).map(({ state, bfd = 'Off' }): Reading => [{ peer: metadata.name, state, bfd }, 1]),
     );
 
+const sessionFlaps = ({ bgpPeers }: Cluster): Reading[] =>
+  bgpPeers
+    .values()
+    .flatMap(({ metadata, status }) =>
+      (status?.sessions ?? []).map(({ node, flaps: count = 0 }): Reading => [{ peer: metadata.name, node }, count]),
+    );
+
+const unavailableNodes = ({ registry }: Cluster): Reading[] =>
+  registry.members.flatMap(({ name: node, labels, agent, isCutOff }): Reading[] => {
+    if (isDrained(labels)) return [[{ node, reason: 'Drained' }, 1]];
+    const hasWitness = registry.evictedBy(node).some((witness) => registry.member(witness)?.agent === 'live');
+    return hasWitness || (agent === 'gone' && isCutOff) ? [[{ node, reason: 'NodeSilent' }, 1]] : [];
+  });
+
 /** Reports on the cluster until the term ends. */
 export function reportCluster(cluster: Cluster, term: AbortSignal): void {
   leader.from(() => [[{}, 1]], term);
@@ -78,5 +100,8 @@ export function reportCluster(cluster: Cluster, term: AbortSignal): void {
   poolPorts.from(() => usage(cluster, { used: 'portsUsed', free: 'portsFree' }), term);
   claims.from(() => readiness(cluster), term);
   sessions.from(() => sessionStates(cluster), term);
+  flaps.from(() => sessionFlaps(cluster), term);
   agents.from(() => liveness(cluster), term);
+  unavailable.from(() => unavailableNodes(cluster), term);
+  reportClaims(cluster, term);
 }

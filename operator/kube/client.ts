@@ -41,7 +41,7 @@ export function pathOf(kind: Kind, { namespace, name }: Partial<Named>, subresou
   return `/${kind.group ? 'apis' : 'api'}/${apiVersionOf(kind)}/${rest.join('/')}`;
 }
 
-function errorOf(status: number, body: string): ApiError {
+export function errorOf(status: number, body: string): ApiError {
   try {
     return new ApiError(status, (JSON.parse(body) as { message?: string }).message ?? body);
   } catch {

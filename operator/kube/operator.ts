@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
-import type { Server } from 'node:http';
+import type { RequestListener } from 'node:http';
 import framework, { type ResourceEvent, ResourceEventType, ResourceMetaImpl } from '@dot-i/k8s-operator';
 import type { Resource } from '../api/kubernetes.ts';
 import { Client, type ClientOptions, type Scope } from './client.ts';
-import { type HealthAddress, serveHealth } from '../lib/health.ts';
+import { type HealthAddress, type HealthServer, serveHealth } from '../lib/health.ts';
 // Makes the framework merge KUBECONFIG as kubectl does.
 import './kubeconfig.ts';
 import type { Logger } from '../lib/log.ts';
@@ -43,12 +43,14 @@ export abstract class BerthOperator extends Operator {
   protected readonly log: Logger;
   /** For Leases alone, so that a renewal never waits behind other requests. */
   protected readonly leaseClient: Client;
+  /** Answers the requests for other paths than those of health and metrics, if they come from the machine itself. */
+  protected readonly serveLocally?: RequestListener;
   readonly #transport = new Transport(this.kubeConfig);
   readonly #leaseTransport = new Transport(this.kubeConfig);
   readonly #stopping = new AbortController();
   readonly #tasks: Promise<void>[] = [];
   readonly #health?: HealthAddress;
-  #server?: Server;
+  #server?: HealthServer;
 
   constructor(settings: OperatorSettings, log: Logger) {
     super(log);
@@ -65,7 +67,7 @@ export abstract class BerthOperator extends Operator {
   }
 
   override async start(): Promise<void> {
-    if (this.#health) this.#server = await serveHealth(this.#health, () => this.whyNotReady());
+    if (this.#health) this.#server = await serveHealth(this.#health, () => this.whyNotReady(), this.serveLocally);
     await super.start();
   }
 

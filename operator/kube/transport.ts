@@ -18,38 +18,41 @@ export interface Request {
   timeoutMs: number;
 }
 
+type RequestOptions = Omit<https.RequestOptions, 'headers'> & { headers: http.OutgoingHttpHeaders };
+
 /** HTTP to the API server, over a pool of keep-alive connections. */
 export class Transport {
   readonly #config: KubeConfig;
   readonly #server: URL;
   readonly #module: typeof http | typeof https;
   readonly #agent: http.Agent;
+  readonly #headers: http.OutgoingHttpHeaders;
   #credentials?: { options: Promise<https.RequestOptions>; readAt: number };
 
-  constructor(config: KubeConfig) {
+  /** `headers` go with every request. */
+  constructor(config: KubeConfig, headers: http.OutgoingHttpHeaders = {}) {
     const server = config.getCurrentCluster()?.server;
     if (!server) throw new Error('the kubeconfig has no current cluster; set --kubeconfig or KUBECONFIG');
     this.#config = config;
+    this.#headers = headers;
     this.#server = new URL(server);
     this.#module = this.#server.protocol === 'http:' ? http : https;
     this.#agent = new this.#module.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
   }
 
   async send({ method, path, body, contentType, accept, signal, timeoutMs }: Request): Promise<http.IncomingMessage> {
-    const credentials = await this.#readCredentials();
+    const { url, options: common } = await this.destinationOf(path);
     const payload = body === undefined ? '' : JSON.stringify(body);
     const headers = {
-      ...(credentials.headers as http.OutgoingHttpHeaders),
+      ...common.headers,
       accept: accept ?? 'application/json',
       'content-type': contentType ?? 'application/json',
       // Node.js would send a DELETE's body unframed, and the server would take it for the next request.
       'content-length': Buffer.byteLength(payload),
-      'user-agent': 'berth',
     };
-    const url = this.#server.href.replace(/\/$/, '') + path;
-    const agent = this.#config.getCurrentCluster()?.proxyUrl ? credentials.agent : this.#agent;
+    const agent = this.#config.getCurrentCluster()?.proxyUrl ? common.agent : this.#agent;
     return new Promise((resolve, reject) => {
-      const options = { ...credentials, method, headers, agent, signal, timeout: timeoutMs };
+      const options = { ...common, method, headers, agent, signal, timeout: timeoutMs };
       const request = this.#module.request(url, options, (response) => {
         if (response.statusCode === 401) this.#credentials = undefined;
         resolve(response);
@@ -62,6 +65,13 @@ export class Transport {
       request.on('error', reject);
       request.end(payload);
     });
+  }
+
+  /** Where a request goes, and what it needs to be let in. Its connection would be in no pool. */
+  async destinationOf(path: string): Promise<{ url: string; options: RequestOptions }> {
+    const credentials = await this.#readCredentials();
+    const headers = { ...(credentials.headers as http.OutgoingHttpHeaders), ...this.#headers, 'user-agent': 'berth' };
+    return { url: this.#server.href.replace(/\/$/, '') + path, options: { ...credentials, headers } };
   }
 
   close(): void {

@@ -67,7 +67,7 @@ export const trimSlice = ({ metadata, addressType, ports, endpoints }: EndpointS
     nodeName,
     conditions,
     hints,
-    targetRef: { uid: targetRef?.uid },
+    targetRef: { uid: targetRef?.uid, name: targetRef?.name },
   })),
 });
 

@@ -1,27 +1,32 @@
-/** The metrics that the controller and the agent share. No label is ever a Service, a pod or an address. */
+/** The metrics that the controller and the agent share. */
 import { Counter, Gauge, Histogram } from 'prom-client';
 
 export type Reading = [labels: Record<string, string>, value: number];
+type Read = () => Reading[] | Promise<Reading[]>;
 
 /** A metric that is read at each scrape, from the sources that are alive then. */
 export class Scraped {
-  readonly #sources = new Set<() => Reading[]>();
+  readonly #sources = new Set<Read>();
 
   /** Readings with equal labels are combined, by default into their sum. */
   constructor(name: string, help: string, labelNames: string[] = [], combine = (a: number, b: number) => a + b) {
-    const collect = (): void => {
-      metric.reset();
-      const series = new Map<string, Reading>();
-      for (const [labels, value] of [...this.#sources].flatMap((read) => read())) {
-        const key = JSON.stringify(labels);
-        series.set(key, [labels, series.has(key) ? combine(series.get(key)![1], value) : value]);
+    const type = name.endsWith('_total') ? 'counter' : 'gauge';
+    const metric = new (type === 'counter' ? Counter : Gauge)({ name, help, labelNames });
+    // The library's own store checks and hashes the labels of each series, which is most of a large scrape's time.
+    const get = async (): Promise<object> => {
+      const readings = (await Promise.all([...this.#sources].map(async (read) => read()))).flat();
+      const series = new Map<string, { labels: Reading[0]; value: number }>();
+      for (const [labels, value] of readings) {
+        const key = Object.values(labels).join('\n');
+        series.set(key, { labels, value: series.has(key) ? combine(series.get(key)!.value, value) : value });
       }
-      for (const [labels, value] of series.values()) metric.inc(labels, value);
+      const isBlank = series.size + labelNames.length === 0;
+      return { name, help, type, values: isBlank ? [{ labels: {}, value: 0 }] : [...series.values()] };
     };
-    const metric = new (name.endsWith('_total') ? Counter : Gauge)({ name, help, labelNames, collect });
+    Object.assign(metric, { get });
   }
 
-  from(read: () => Reading[], signal: AbortSignal): void {
+  from(read: Read, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#sources.add(read);
     signal.addEventListener('abort', () => this.#sources.delete(read));

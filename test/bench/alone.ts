@@ -3,6 +3,7 @@ import { setUp, tearDown } from '../e2e/fixture.ts';
 import { bgpRouters } from './bgp-routers.ts';
 import { busyUdp } from './busy-udp.ts';
 import { controlPlane } from './control-plane.ts';
+import { counting } from './counting.ts';
 import { direct } from './direct.ts';
 import { calm, upgrade } from './disturbances.ts';
 import { failover, failoverFast, failoverMany } from './failover.ts';
@@ -12,6 +13,8 @@ import { listeners } from './listeners.ts';
 import { packetCost } from './packet-cost.ts';
 import { burst } from './scale/burst.ts';
 import { changes } from './scale/changes.ts';
+import { scrape } from './scrape.ts';
+import { silentPod } from './silent-pod.ts';
 
 const SCENARIOS = {
   failover,
@@ -31,6 +34,9 @@ const SCENARIOS = {
   changes,
   'bgp-routers': bgpRouters,
   'packet-cost': packetCost,
+  counting,
+  'silent-pod': silentPod,
+  scrape,
 };
 
 const names = process.argv.slice(2);

@@ -39,6 +39,7 @@ const ALONE = [
   ['against-release', 'half-dead'],
   ['changes'],
   ['packet-cost'],
+  ['silent-pod', 'counting', 'scrape'],
 ];
 const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'idle-against-release', 'limits', 'nodes', 'large-cluster'];
 

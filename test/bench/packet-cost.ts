@@ -1,34 +1,14 @@
 // The CPU time that the entry node spends on a small packet for another node's pod, under kube-proxy and under Direct.
-// The kernel does the node's work within the sender's system call, so that call's time shows it.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { BEHIND_WEB, servedBy, startBackend } from '../e2e/backends.ts';
 import { lab, serve } from '../e2e/fixture.ts';
-import { afterwards } from '../lab/afterwards.ts';
 import { macOf } from '../lab/cluster/network.ts';
 import { NOT_FOR_KUBE_PROXY } from './contest/service-batch.ts';
 import { addWidePool, serveMany } from './many-services.ts';
+import { catchAtSwitch, DISCARDED, LOADS, startSender } from './packet-loads.ts';
 import { median, table } from './report.ts';
 
 const [ROUNDS, ROUND_MS] = [41, 60];
 const SERVICES = 10_000;
-const LOADS = { udp: '1,024 UDP flows', syn: 'SYNs from forged sources' };
-
-/** The switch counts and drops what n1 sends on, so that the sender does none of the other nodes' work. */
-async function catchAtSwitch() {
-  const chain =
-    'type filter hook ingress device n1-eth0 priority 0; meta length <= 46 th dport { 80, 7777 } counter drop;';
-  await lab.on('switch', ['nft', `table netdev sink { chain port { ${chain} }; }`]);
-  return async () => Number(/packets (\d+)/.exec(await lab.on('switch', ['nft', 'list table netdev sink']))[1]);
-}
-
-async function startSender() {
-  const program = ['node', '--import=tsx', 'test/bench/packet-sender.ts', 'n1-eth0', await macOf(lab, 'client')];
-  const [command, ...args] = lab.via('switch', program);
-  const sender = spawn(command, args, { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] });
-  afterwards(() => sender.disconnect());
-  return async (load) => (sender.send(load), (await once(sender, 'message'))[0]);
-}
 
 export async function packetCost() {
   await Promise.all(['n2', 'n3'].map((node) => startBackend(`web-${node}`, node)));
@@ -39,8 +19,7 @@ export async function packetCost() {
   ];
   await servedBy(vips, ['web-n2', 'web-n3']);
   const [toMac, caught, send] = [await macOf(lab, 'n1'), await catchAtSwitch(), await startSender()];
-  // n1 discards the third kind of frame at once, so its time is the sender's own.
-  const sides = [...vips.map((vip) => ({ vip, toMac })), { vip: '198.19.255.1', toMac: '02:00:00:00:00:99' }];
+  const sides = [...vips.map((vip) => ({ vip, toMac })), DISCARDED];
 
   const row = table('Services', 'packets', 'the sender', 'kube-proxy', 'Direct', 'median ratio', 'sent on');
   async function measure(services) {

@@ -1,4 +1,4 @@
-// Sends small packets into one port of the switch, many with each system call. `packet-cost.ts` says what and for how long.
+// Sends small packets into one port of the switch, many with each system call. `packet-loads.ts` starts it.
 import koffi from 'koffi';
 import { checksum } from '../../operator/agent/linux/checksum.ts';
 import { parseAddress, toHex } from '../../operator/api/values/address.ts';

@@ -15,6 +15,16 @@ tests:
       - { series: 'berth_cache_age_seconds{instance="n2"}', values: 29x30 }
       - { series: 'berth_bgp_sessions{peer="a",state="Established",bfd="Up"}', values: 3x30 }
       - { series: 'berth_bgp_sessions{peer="b",state="Established",bfd="Off"}', values: 3x30 }
+      - { series: 'berth_bgp_session_flaps_total{peer="a",node="n1"}', values: 0x10 1x20 }
+      - { series: 'berth_claim_ready{namespace="shop",claim="web",reason="Serving"}', values: 1x30 }
+      - { series: 'berth_claim_ready{namespace="shop",claim="off",reason="Disabled"}', values: 0x30 }
+      - { series: 'berth_claim_ready{namespace="play",claim="idle.set",reason="Reserved"}', values: 0x30 }
+      - { series: 'berth_claim_ready{namespace="play",claim="arena.set",reason="Serving"}', values: 1x30 }
+      - { series: 'berth_claim_ready{namespace="play",claim="arena.set",reason="NoEndpoints"}', values: 0x30 }
+      - { series: 'berth_claim_connections_total{namespace="shop",claim="web"}', values: 0+1000x30 }
+      - { series: 'berth_claim_unanswered_total{namespace="shop",claim="web",pod="a"}', values: 0+10x30 }
+      - { series: 'berth_claim_packets_total{namespace="shop",claim="web",direction="in"}', values: 0+9000x30 }
+      - { series: 'berth_claim_drops_total{namespace="shop",claim="web",reason="source_range"}', values: 0+500x30 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 25m, exp_samples: [] }
 
@@ -53,3 +63,27 @@ tests:
           - { labels: '{alertname="BerthBgpSessionDown"}', value: 1 }
           - { labels: '{alertname="BerthBgpPeerDown"}', value: 1 }
           - { labels: '{alertname="BerthBfdDown"}', value: 1 }
+
+  - name: a Service whose reason changes while it is down
+    interval: 30s
+    input_series:
+      - { series: 'berth_leader', values: 1x9 }
+      - { series: 'berth_claim_ready{namespace="shop",claim="web",reason="NoEndpoints"}', values: 0 stale }
+      - { series: 'berth_claim_ready{namespace="shop",claim="web",reason="Programming"}', values: _ 0x8 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, claim) (ALERTS{alertstate="firing"})
+        eval_time: 1m
+        exp_samples: [{ labels: '{alertname="BerthServiceDown",namespace="shop",claim="web"}', value: 1 }]
+
+  - name: a forgotten drain, and a session that flaps
+    interval: 5m
+    input_series:
+      - { series: 'berth_leader', values: 1x80 }
+      - { series: 'berth_node_unavailable{node="n1",reason="Drained"}', values: 1x80 }
+      - { series: 'berth_bgp_session_flaps_total{peer="a",node="n2"}', values: 0+1x80 }
+    promql_expr_test:
+      - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 6h10m
+        exp_samples:
+          - { labels: '{alertname="BerthNodeLeftDrained",node="n1"}', value: 1 }
+          - { labels: '{alertname="BerthBgpSessionFlapping",node="n2"}', value: 1 }

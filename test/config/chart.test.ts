@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { parse, parseAllDocuments } from 'yaml';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
+import { dashboardQueries } from '../lab/dashboard.ts';
 import { run } from '../lab/shell.ts';
 import { toolPath } from '../lab/install/tools.ts';
 
@@ -83,6 +84,7 @@ describe('the chart', () => {
     });
     expect(agentOf(find).args).to.include('--health-host=$(NODE_IP)');
     expect(agentOf(find).ports[0].name).to.equal(find('PodMonitor', 'berth').spec.podMetricsEndpoints[0].port);
+    expect(find('PodMonitor', 'berth').spec.podMetricsEndpoints[0].honorLabels).to.equal(true);
     expect(find('PrometheusRule', 'berth').spec).to.deep.equal(
       parse(readFileSync('config/chart/monitoring/alerts.yaml', 'utf8')),
     );
@@ -98,11 +100,7 @@ describe('the alerts and the dashboard', () => {
     expect(await run(['promtool', 'test', 'rules', 'test/config/alerts.yaml'], { env })).to.contain('SUCCESS'));
 
   it('have only valid queries', async () => {
-    const { panels } = JSON.parse(readFileSync('config/chart/monitoring/dashboard.json', 'utf8'));
-    const queries = panels.flatMap(({ targets }) =>
-      targets.map(({ expr }) => expr.replaceAll('$__rate_interval', '5m')),
-    );
-    const rules = queries.map((expr, index) => ({ record: `panel${index}`, expr }));
+    const rules = dashboardQueries('default', 'web').map(({ expr }, index) => ({ record: `panel${index}`, expr }));
     const command =
       'file=$(mktemp) && cat >"$file" && promtool check rules "$file" "$0"; status=$?; rm "$file"; exit $status';
     const input = JSON.stringify({ groups: [{ name: 'dashboard', rules }] });

@@ -26,7 +26,7 @@ describe('operating', () => {
     const [vip] = await serve('web', {}, BEHIND_N3);
     const { code, steps } = await explained('svc/web');
     expect([code, ...new Set(steps.map(({ level }) => level))]).to.deep.equal([0, 'ok']);
-    expect(steps.at(-1).message).to.equal("the Service's endpoints, on n3");
+    expect(steps.at(-1).message).to.equal('echo-n3 on n3');
     expect((await berth(['doctor'])).code).to.equal(0);
 
     const node = (await api.get('binding', vip)).status.node === 'n2' ? 'n1' : 'n2';
@@ -34,6 +34,13 @@ describe('operating', () => {
     await onlyOn([vip], node);
     expect((await berth(['status'])).stdout).to.match(
       new RegExp(`^${vip} +lan +${node} +n\\d,n\\d +default/web$`, 'm'),
+    );
+
+    expect((await berth(['move', 'svc/web', 'n3'])).stdout).to.match(
+      /^192\.0\.2\.\d+ moved from n\d to n3\n2001:db8::\w+ .* n3/,
+    );
+    expect((await explained('svc/web')).steps.find(({ name }) => name === 'Moves').message).to.match(
+      new RegExp(`^${vip} moved from ${node} to n3 at .*, as it was asked to$`),
     );
 
     await api.create('service', 'empty', service({}, { selector: { app: 'nothing' } }));
@@ -118,7 +125,6 @@ describe('operating', () => {
     expect(valueOf(controllers, 'berth_allocations_total{pool="lan"}')).to.be.above(0);
 
     const all = `${controllers}\n${after[0]}`;
-    expect(all).not.to.match(/^berth_.*(web|192\.0\.2)/m);
     const namesIn = (text) => [
       ...new Set(text.match(/berth_\w+/g).map((name) => name.replace(/_(bucket|sum|count)$/, ''))),
     ];

@@ -88,5 +88,14 @@ console.log(`  The download carried on: ${Math.round(downloaded / 1000)} kB more
 console.log(`  The player's session survived: all ${session.sent} messages were answered on one connection.`);
 console.log(`  The game server saw the player's own address, ${session.replies.at(-1)?.from}.`);
 await until('the new holder', async () => (await api.get('binding', gameVip))?.spec.nodes[0] !== victim);
+await until(`${victim} to be back`, async () => (await berth(['status'])).code === 0);
 await show('status');
+
+console.log('\nThe download goes on, the player is back, and the web client asks for a page every 20 ms.');
+new Flow('udp', gameVip, port).stream(16);
+setInterval(
+  () => get(`http://${webVip}/`, { agent: false }, (response) => response.resume()).on('error', () => undefined),
+  20,
+);
+await show('top', '--once');
 process.exit();

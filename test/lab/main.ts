@@ -14,7 +14,7 @@ import { bootBesideLastRelease, bootRelease, FIRST_RELEASE, LAST_RELEASE } from 
 import { installRouters } from './install/routers.ts';
 import { inLab } from './session.ts';
 import { run, step } from './shell.ts';
-import { installCheckers, installOldServers, installTools, toolPath } from './install/tools.ts';
+import { installCheckers, installOldServers, installPrometheus, installTools, toolPath } from './install/tools.ts';
 
 const MOCHA = ['node_modules/.bin/mocha', '--reporter=./test/lab/evidence/reporter.ts'];
 const TSX = 'node_modules/.bin/tsx';
@@ -71,6 +71,14 @@ const SUITES: Record<string, Suite> = {
     args: ['test/maintenance/*.test.ts'],
   },
   contract: { boot: (lab) => bootCluster(lab, { podCores }), args: ['test/contract/*.test.ts'] },
+  traffic: {
+    boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
+    args: ['test/traffic/*.test.ts'],
+  },
+  'on-call': {
+    boot: (lab) => installPrometheus().then(() => bootCluster(lab, { podCores })),
+    args: ['test/on-call/*.test.ts', '--timeout=300000'],
+  },
   egress: {
     boot: (lab) => bootCluster(lab, { podCores, cni: cni() }),
     args: ['test/egress/*.test.ts'],

@@ -483,6 +483,9 @@ spec:
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.
+                      set:
+                        type: string
+                        description: The name of the pod's set, under which its traffic is counted.
                       policyRefusal:
                         type: string
                         description: Why HAProxy refuses the settings in policy.

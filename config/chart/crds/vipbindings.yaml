@@ -549,6 +549,9 @@ spec:
                       podUid:
                         type: string
                         description: The UID of the pod that is the backend. The listeners end with that pod.
+                      set:
+                        type: string
+                        description: The name of the pod's set, under which its traffic is counted.
                       policyRefusal:
                         type: string
                         description: Why HAProxy refuses the settings in policy.
@@ -792,6 +795,37 @@ spec:
                 released:
                   type: boolean
                   description: No claim has the address any more. It is free once the former nodes have let go of it.
+                moves:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                        description: When the controller decided it, or learned of it.
+                      from:
+                        type: string
+                        maxLength: 253
+                        description: The node that had the address.
+                      to:
+                        type: string
+                        maxLength: 253
+                        description: The node that got it.
+                      reason:
+                        type: string
+                        maxLength: 253
+                        description: Failover, MoveRequested, Rebalanced or NodeIneligible.
+                      cause:
+                        type: string
+                        description: Why it moved.
+                    required:
+                      - at
+                      - from
+                      - to
+                      - reason
+                      - cause
+                  description: The last ten moves, the newest last.
                 epoch:
                   type: integer
                   minimum: 0

@@ -1,4 +1,45 @@
 groups:
+  - name: berth-services
+    interval: 15s
+    rules:
+      - alert: BerthServiceDown
+        expr: max by (namespace, claim) (berth_claim_ready{reason!~"Disabled|Reserved"}) == 0
+        for: 45s
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.namespace }}/{{ $labels.claim }} cannot serve.'
+          description: 'It has no address, no holder or no ready pod. berth status -n {{ $labels.namespace }} gives the cause.'
+      - alert: BerthConnectionsUnanswered
+        expr: >-
+          (sum by (namespace, claim, port, protocol) (increase(berth_claim_unanswered_total[2m])) > 3)
+          / sum by (namespace, claim, port, protocol) (increase(berth_claim_connections_total[2m])) > 0.05
+        for: 15s
+        labels: { severity: critical }
+        annotations:
+          summary: 'The pods of {{ $labels.namespace }}/{{ $labels.claim }} refuse connections to port {{ $labels.port }}, or do not answer them.'
+          description: 'berth explain -n {{ $labels.namespace }} lbc/{{ $labels.claim }} names the pods and their port.'
+      - alert: BerthPodNotAnswering
+        expr: max by (namespace, claim, pod, node, reason) (berth_claim_backend_fault) > 0
+        for: 30s
+        labels: { severity: warning }
+        annotations:
+          summary: 'The ready pod {{ $labels.pod }} of {{ $labels.namespace }}/{{ $labels.claim }}, on {{ $labels.node }}, takes no connection: {{ $labels.reason }}.'
+          description: 'berth explain node/{{ $labels.node }} gives the cause.'
+      - alert: BerthAllClientsDropped
+        expr: >-
+          sum by (namespace, claim, reason) (increase(berth_claim_drops_total{reason=~"source_range|not_forwarded"}[1m15s])) > 10
+          unless on (namespace, claim) sum by (namespace, claim) (increase(berth_claim_packets_total{direction="in"}[1m15s])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'Every packet for {{ $labels.namespace }}/{{ $labels.claim }} is dropped: {{ $labels.reason }}.'
+          description: 'berth explain -n {{ $labels.namespace }} lbc/{{ $labels.claim }} names the clients.'
+      - alert: BerthNodeSilent
+        expr: max by (node) (berth_node_unavailable{reason="NodeSilent"}) > 0
+        for: 30s
+        labels: { severity: warning }
+        annotations:
+          summary: 'Node {{ $labels.node }} does not answer.'
+          description: 'berth explain node/{{ $labels.node }} says which Services have pods there.'
   - name: berth
     rules:
       - alert: BerthNoLeader
@@ -15,6 +56,13 @@ groups:
         annotations:
           summary: 'A node has lost its Berth agent.'
           description: 'It holds no address and stands by for none. berth doctor names it.'
+      - alert: BerthNodeLeftDrained
+        expr: max by (node) (berth_node_unavailable{reason="Drained"}) > 0
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: 'Node {{ $labels.node }} has been drained for hours.'
+          description: 'It holds no address and stands by for none. Run berth undrain {{ $labels.node }}.'
       - alert: BerthPoolNearlyFull
         expr: max by (pool, family) (berth_pool_addresses{state="used"}) / sum by (pool, family) (max by (pool, family, state) (berth_pool_addresses)) > 0.9 and on (pool, family) berth_pool_addresses{state="free"}
         for: 15m
@@ -88,6 +136,12 @@ groups:
         annotations:
           summary: 'No node has a session with BgpPeer {{ $labels.peer }}.'
           description: 'That router has no route to any address of the cluster.'
+      - alert: BerthBgpSessionFlapping
+        expr: max by (peer, node) (increase(berth_bgp_session_flaps_total[30m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: 'The session of {{ $labels.node }} with BgpPeer {{ $labels.peer }} keeps going down.'
+          description: 'berth status shows how long it has been up.'
       - alert: BerthBfdDown
         expr: sum by (peer) (berth_bgp_sessions{state="Established", bfd!~"Up|Off"}) > 0
         for: 5m

@@ -8,6 +8,9 @@ spec:
     matchLabels: { app.kubernetes.io/name: berth }
   podMetricsEndpoints:
     - port: metrics
+      interval: 30s
+      # The labels namespace, pod and node of a Service's series are not those of Berth's pod.
+      honorLabels: true
       relabelings:
         - { action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node }
 {{- end }}

@@ -3,6 +3,7 @@ import type { BackendHealth } from '../../api/binding.ts';
 import type { Address, Family } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
+import type { Inspector } from '../inspect/inspector.ts';
 import type { Device } from '../linux/devices.ts';
 import type { NodeEgress } from '../state/desired-state.ts';
 import type { Slices } from './egress/plan.ts';
@@ -63,6 +64,7 @@ export interface HostFacts {
   bfdFamilies?: Family[];
   /** Whether connections that no node has may be reset. */
   resets: boolean;
+  runsIpvs?: boolean;
 }
 
 /** `undefined` is a deletion. */
@@ -100,6 +102,9 @@ export interface Applied {
 /** Takes typed listeners and backends, and makes the node filter and forward packets accordingly. */
 export interface Dataplane {
   readonly guard: Guard;
+  readonly inspector: Inspector;
+  /** The node's pods that take no connection. A change calls for `apply`. */
+  readonly silentPods: AgentReport['silentPods'];
   /** `onChange` hears that `apply` is due, even with no changes. */
   start: (onChange: () => void, signal: AbortSignal) => Promise<void>;
   /**

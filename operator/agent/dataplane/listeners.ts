@@ -2,17 +2,31 @@
 import type { Link } from '../../api/agent-report.ts';
 import { type ClaimRules, type Socket, socketsOf } from '../../api/claim.ts';
 import { type Address, parseAddress, parseAddresses, parseRange, type Range } from '../../api/values/address.ts';
+import { faultOf, leftOutOf, type NodeFaults } from '../../core/forwarding/backend-faults.ts';
+import { activeAmong } from '../../core/forwarding/endpoints.ts';
 import { hopTo } from '../../core/forwarding/tunnel.ts';
 import { merge } from '../../lib/intervals.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
 import { affinitySecondsOf, type Choice, chooseBackends, type LivenessLookup } from './routes.ts';
-import { targetsOf } from './targets.ts';
+import { type Target, targetsOf } from './targets.ts';
 
-/** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
-export interface Listener extends Partial<Choice> {
+export interface ListenerPort {
   vip: Address;
   protocol: Socket['protocol'];
   port: number;
+}
+
+/** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
+export interface Listener extends ListenerPort, Partial<Choice> {
+  claim: string;
+  /** For a pod of a set: the set's name, and the port that the set's listeners are summed by. */
+  set?: { name: string; port: number };
+  isProxied?: boolean;
+  /** A Service's backends on this node that take new TCP connections, or would if they answered. */
+  watched?: Target[];
+  /** The backends that get no new flows, as they do not work. */
+  leftOut?: Target[];
   /** The port is not published yet, so it gives way to a claim that has it too. */
   unconfirmed: boolean;
   /** The clients that are admitted. Absent admits all. The listeners of one claim and address share the list. */
@@ -52,16 +66,30 @@ function throughTunnel({ backends, formerNodes, ...status }: ClaimRules, links: 
 /** What the node knows besides the claim. */
 export interface Surroundings {
   evictions?: LivenessLookup;
+  /** By node. */
+  faults?: ReadonlyMap<string, NodeFaults>;
   links?: Link[];
   /** Under Cilium, only those of a pod's replies that are for the node itself are sure to be translated back. */
   repliesBypassNat?: boolean;
+}
+
+function leftOutAmong(all: Target[], protocol: string, faults: Surroundings['faults']): Target[] | undefined {
+  if (!faults?.size) return undefined;
+  return orAbsent([
+    ...leftOutOf(activeAmong(all), (target) => faultOf(target, protocol, faults.get(target.node ?? ''))),
+  ]);
+}
+
+function without(leftOut: Target[] | undefined, all: Target[]): Target[] {
+  const avoided = new Set(leftOut);
+  return leftOut ? all.map((target) => (avoided.has(target) ? { ...target, state: 'NotReady' } : target)) : all;
 }
 
 export function forwardingOf(
   claim: string,
   given: ClaimRules,
   node: string,
-  { evictions = ALL_UP, links = [], repliesBypassNat }: Surroundings = {},
+  { evictions = ALL_UP, faults, links = [], repliesBypassNat }: Surroundings = {},
 ): Forwarding {
   const status = given.forwarding?.routed ? throughTunnel(given, links) : given;
   const ranges = status.sourceRanges?.flatMap((text) => parseRange(text) ?? []);
@@ -77,16 +105,24 @@ export function forwardingOf(
   const listeners = admissions.flatMap(({ vip, admits }) => {
     return (status.listeners ?? []).flatMap((listener) =>
       socketsOf(listener).map((socket): Listener => {
-        const byOthers = mode === 'KubeProxy' || (mode === 'Proxy' && socket.protocol === 'TCP');
-        const all = byOthers ? undefined : targetsOf(status, vip, { name: listener.name, ...socket }, node);
-        const choice =
-          all && chooseBackends(all, status, { self: node, family: vip.family }, mode === 'Proxy' ? ALL_UP : evictions);
-        const { protocol, port } = socket;
+        const { protocol, port, targetPort } = socket;
+        const isProxied = mode === 'Proxy' && protocol === 'TCP';
+        const all = mode === 'KubeProxy' ? undefined : targetsOf(status, vip, { name: listener.name, ...socket }, node);
+        const own = isProxied ? undefined : all;
+        const leftOut = own && leftOutAmong(own, protocol, faults);
+        const [self, liveness] = [{ self: node, family: vip.family }, mode === 'Proxy' ? ALL_UP : evictions];
+        const choice = own && chooseBackends(without(leftOut, own), status, self, liveness);
+        const isWatched = all && isService && protocol === 'TCP';
         const unconfirmed = !!listener.unconfirmed;
         return {
+          claim,
+          set: status.set ? { name: status.set, port: listener.targetPort ? targetPort : 0 } : undefined,
           vip,
           protocol,
           port,
+          isProxied,
+          watched: isWatched ? orAbsent(activeAmong(all).filter(({ local }) => local)) : undefined,
+          leftOut,
           unconfirmed,
           admits,
           affinitySeconds,

@@ -1,8 +1,9 @@
-import { type Hazards, MOST_HAZARDS } from '../../api/agent-report.ts';
+import { type Hazards, MOST_HAZARDS, type SilentPod } from '../../api/agent-report.ts';
 import { type Address, FAMILIES, type Family } from '../../api/values/address.ts';
 import { guardSeconds } from '../../core/l2/timings.ts';
 import { Counts } from '../../lib/counts.ts';
 import { Queue } from '../../lib/queue.ts';
+import type { Inspector } from '../inspect/inspector.ts';
 import { heartbeatPortOf } from '../linux/heartbeat-frames.ts';
 import { hasIpv6, ipvsAnswersArp } from '../linux/inventory.ts';
 import type { NodeOptions } from '../local-node.ts';
@@ -26,8 +27,10 @@ import { FrontendIndex } from './proxy/frontends.ts';
 import { outdatedHaproxy } from './proxy/haproxy.ts';
 import { Proxy } from './proxy/proxy.ts';
 import { SecondLinks } from './second-links/second-links.ts';
+import { SilentPods } from './silent-pods.ts';
 import { StaleClients } from './stale-clients.ts';
 import { StaleFlows } from './stale-flows.ts';
+import { Traffic } from './traffic/traffic.ts';
 import { Tunnel } from './tunnel.ts';
 import { Vouches } from './vouches.ts';
 
@@ -37,9 +40,12 @@ const EVERY_MS = { hazards: 10_000, kernel: 60_000, audit: 300_000 };
 /** So many listeners, source ranges and addresses can take a busy node longer to write than a pod takes to start. */
 const LARGE_CHANGE = 200;
 
+type ListenerFollower = Pick<StaleFlows, 'start' | 'noteListener' | 'follow'>;
+
 /** Filters and forwards with nftables, and leaves cookies, PROXY headers and health checks to HAProxy. */
 export class NftablesDataplane implements Dataplane {
   readonly guard: Guard;
+  readonly inspector: Inspector;
   readonly #options: NodeOptions;
   readonly #firewall: Firewall;
   readonly #rules: ListenerRules;
@@ -50,7 +56,10 @@ export class NftablesDataplane implements Dataplane {
   readonly #secondLinks: SecondLinks;
   readonly #flows: StaleFlows;
   readonly #ownFlows: OwnFlows;
-  readonly #clients: StaleClients;
+  readonly #silentPods: SilentPods;
+  readonly #traffic: Traffic;
+  /** Each keeps something in step with the listeners that are in force. */
+  readonly #followers: ListenerFollower[];
   readonly #proxy: Proxy;
   readonly #tunnel: Tunnel;
   readonly #arpPacing: ArpPacing;
@@ -81,10 +90,13 @@ export class NftablesDataplane implements Dataplane {
     this.#firewall = new Firewall(tableNameOf(settings), guard, this.#firewallHooks(), log);
     this.#flows = new StaleFlows(this.#firewall, log);
     this.#ownFlows = new OwnFlows(this.#firewall, log);
-    this.#clients = new StaleClients(this.#firewall, log);
+    this.#silentPods = new SilentPods(options, this.#firewall, () => this.#onChange());
     this.#rules = new ListenerRules(this.#firewall, (now, before) => {
-      for (const each of [this.#flows, this.#ownFlows, this.#clients]) each.noteListener(now, before);
+      for (const each of this.#followers) each.noteListener(now, before);
     });
+    const traffic = (this.#traffic = new Traffic(options, this.#firewall, this.#rules));
+    this.#followers = [this.#flows, this.#ownFlows, new StaleClients(this.#firewall, log), this.#silentPods, traffic];
+    this.inspector = { traffic, rules: this.#rules, node: settings.nodeName, endpoints: options.endpoints };
     this.#parts = new KeyedParts(this.#firewall);
     this.#arpPacing = new ArpPacing(this.#firewall.editsOf('ARP'));
     this.#vouches = new Vouches(this.#firewall);
@@ -109,6 +121,10 @@ export class NftablesDataplane implements Dataplane {
     };
   }
 
+  get silentPods(): SilentPod[] | undefined {
+    return this.#silentPods.reported;
+  }
+
   async start(onChange: () => void, signal: AbortSignal): Promise<void> {
     this.#onChange = onChange;
     await Promise.all([this.#firewall.probe(), this.#proxy.start(signal)]);
@@ -122,8 +138,7 @@ export class NftablesDataplane implements Dataplane {
     for (const [job, ms] of Object.entries(EVERY_MS)) queue.addEvery(job, ms, signal);
     queue.add('hazards');
     this.#firewall.watch(() => queue.add('audit'), signal);
-    for (const part of [this.#flows, this.#ownFlows, this.#clients, this.#egress, this.#secondLinks])
-      part.start(signal);
+    for (const part of [...this.#followers, this.#egress, this.#secondLinks]) part.start(signal);
     reportCounters((family) => this.#firewall.counters(family));
   }
 
@@ -180,6 +195,8 @@ export class NftablesDataplane implements Dataplane {
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
     this.#vouches.setOwn(this.#ownPlaces, isInUse);
     await this.#ownFlows.prepare();
+    // A table that is no longer in use takes its counts with it.
+    if (FAMILIES.some((family) => this.#firewall.canGuard(family) && !isInUse(family))) await this.#traffic.tryToRead();
     do {
       if (this.#refusalsChanged) for (const each of [this.#rules, this.#parts]) each.reconsider();
       this.#refusalsChanged = false;
@@ -193,8 +210,7 @@ export class NftablesDataplane implements Dataplane {
     const dropped = this.#guardsToDrop.splice(0);
     for (const address of dropped) this.#guard(address, -1);
     if (dropped.length > 0) await this.#firewall.updateGuard(0);
-    if (!this.#firewall.isBehind)
-      for (const each of [this.#flows, this.#ownFlows, this.#clients, this.#egress]) each.follow();
+    if (!this.#firewall.isBehind) for (const each of [...this.#followers, this.#egress]) each.follow();
     // The table stays as long as it guards something.
     if (dropped.some(({ family }) => !this.#families.has(family))) this.#onChange();
   }

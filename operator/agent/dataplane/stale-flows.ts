@@ -15,8 +15,11 @@ import type { Listener } from './listeners.ts';
 /** Each search reads the kernel's whole table. A TCP client repeats its first packet only after a second anyway. */
 const TCP_SEARCHES = { everyMs: 1000, atOnce: 4 };
 
-/** Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s, or that any translation will do. */
-type Backends = { endpoints: string[]; pins: string[] } | 'any';
+/**
+ * Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s. With `anyBut`, any translation will do, but for a
+ * connection that still waits for one of those backends: its next SYN should get another.
+ */
+type Backends = { endpoints: string[]; pins: string[] } | { anyBut: string[]; pins?: undefined };
 
 /** The flows of an address that is not guarded may be a stranger's. */
 type Rules = Pick<Firewall, 'isGuarded' | 'keepPins' | 'forgetFlows'>;
@@ -31,10 +34,11 @@ interface Listeners extends FlowKind {
 
 /** A TCP packet that is handed to a node before it has the rules leaves an entry, which blocks the client's port. */
 const isFollowed = (listener: Listener | undefined): listener is Listener =>
-  listener?.protocol === 'UDP' || (listener?.protocol === 'TCP' && !!listener.route);
+  listener?.protocol === 'UDP' || (listener?.protocol === 'TCP' && !!(listener.route ?? listener.leftOut));
 
-function backendsOf({ vip, protocol, port, lasting, route }: Listener): Backends {
-  if (!lasting || protocol === 'TCP') return 'any';
+function backendsOf({ vip, protocol, port, lasting, leftOut = [], route }: Listener): Backends {
+  if (!lasting || protocol === 'TCP')
+    return { anyBut: leftOut.map((target) => endpointKey(target.address, target.port)) };
   const pins = route ? lasting.flatMap(({ via }) => (via ? pinRoute(vip, port, via) : [])) : [];
   return { endpoints: lasting.map((target) => endpointKey(target.address, target.port)), pins: [...new Set(pins)] };
 }
@@ -122,7 +126,7 @@ export class StaleFlows {
     kind.changed.clear();
     try {
       if (protocol === 'UDP') {
-        const pins = [...inForce.values()].flatMap((each) => (each === 'any' ? [] : each.pins));
+        const pins = [...inForce.values()].flatMap((each) => each.pins ?? []);
         await this.#rules.keepPins(family, new Set(pins));
       }
       const direct = new Set<string>();
@@ -130,9 +134,12 @@ export class StaleFlows {
         if (!changed.has(listener)) return false;
         const backends = inForce.get(listener);
         if (!backends) return protocol === 'UDP';
-        if (backends === 'any') return leadsTo() === listener;
-        const isStale = !backends.endpoints.includes(leadsTo() ?? '');
-        if (isStale && backends.pins.length > 0) direct.add(keyOfTracked(flow()));
+        const backend = leadsTo() ?? '';
+        if (!backends.pins && backend === listener) return true;
+        const isStale = backends.pins
+          ? !backends.endpoints.includes(backend)
+          : backends.anyBut.includes(backend) && !flow().isAnswered;
+        if (isStale && backends.pins?.length !== 0) direct.add(keyOfTracked(flow()));
         return isStale;
       });
       await this.#rules.forgetFlows(direct);

@@ -10,7 +10,7 @@ import type { Network } from './network.ts';
 
 export function hostFactsOf(
   network: Network,
-  { resets, isStatic }: { resets: boolean; isStatic?: boolean },
+  { resets, runsIpvs, isStatic }: Pick<HostFacts, 'resets' | 'runsIpvs'> & { isStatic?: boolean },
 ): HostFacts {
   const { links, usedLinks, entries, peers, secondLinks, tunnel, self, routers } = network;
   const theirs = [...peers.values()].flatMap((peer) => peer.links);
@@ -57,5 +57,6 @@ export function hostFactsOf(
       spec.bfd ? (parseAddress(spec.address ?? '')?.family ?? 'IPv6') : [],
     ),
     resets,
+    runsIpvs,
   };
 }

@@ -13,6 +13,7 @@ const ADDRESS = { IPv4: { source: 1, destination: 2 }, IPv6: { source: 3, destin
 /** A ping has an identifier, by its family, in place of both ports. */
 const PORT = { protocol: 1, source: 2, destination: 3, IPv4: 4, IPv6: 7 };
 const [IPS_DST_NAT, CTA_PROTOINFO_TCP, CTA_PROTOINFO_TCP_STATE, TCP_CONNTRACK_LAST_ACK] = [0x20, 1, 1, 6];
+const IPS_SEEN_REPLY = 0x2;
 const FILTER_BY_PROTOCOL = 1 << 3;
 /** With its refusals, this many fit a socket's buffers. */
 const BATCH = 1000;
@@ -132,6 +133,7 @@ export interface TrackedFlow {
   sourcePort: number;
   port: number;
   secondsLeft: number;
+  isAnswered: boolean;
   /** Both ends have ended the TCP connection, or one has reset it. */
   isClosed: boolean;
 }
@@ -147,6 +149,7 @@ function trackedFlowOf(flow: ReturnType<typeof attributesOf>, family: Family): T
     sourcePort: ports[PORT.source]?.readUInt16BE() ?? 0,
     port: ports[PORT.destination]?.readUInt16BE() ?? 0,
     secondsLeft: flow[CTA.timeout]?.readUInt32BE() ?? 0,
+    isAnswered: !!((flow[CTA.status]?.readUInt32BE() ?? 0) & IPS_SEEN_REPLY),
     isClosed: (tcpState ?? 0) >= TCP_CONNTRACK_LAST_ACK,
   };
 }

@@ -11,6 +11,8 @@ export interface Device {
   mac: string;
   otherMacs?: string[];
   carrier: boolean;
+  /** It is switched on, with or without a carrier. */
+  isUp: boolean;
   mtu: number;
   /** Those of a bridge. */
   ports?: { index: number; name: string }[];
@@ -27,7 +29,7 @@ interface Stacked extends Device {
 
 const LIST = { type: 18, body: Buffer.alloc(16) };
 const ETHERNET = 1;
-const IFF = { noArp: 0x80, lowerUp: 0x10000 };
+const IFF = { up: 0x1, noArp: 0x80, lowerUp: 0x10000 };
 const IFLA = { mac: 1, name: 3, mtu: 4, parent: 5, master: 10, info: 18, parentNamespace: 37 };
 
 /** Links that speak no ARP are left out, among them the one where IPVS lists every VIP. */
@@ -40,6 +42,7 @@ function deviceOf(body: Buffer): Stacked | undefined {
     index: body.readUInt32LE(4),
     mac: macText(attributes[IFLA.mac] ?? Buffer.alloc(0)),
     carrier: !!(flags & IFF.lowerUp),
+    isUp: !!(flags & IFF.up),
     mtu: attributes[IFLA.mtu]?.readUInt32LE() ?? 0,
     kind: textOf(attributesOf(attributes[IFLA.info])[1]),
     master: attributes[IFLA.master]?.readUInt32LE(),
@@ -59,11 +62,11 @@ export async function readDevices(socket: NetlinkSocket): Promise<Device[]> {
     return device?.kind === 'vlan' ? bondedMacs(byIndex.get(device.parent ?? 0)) : [];
   };
   return devices.map((device) => {
-    const { name, index, mac, carrier, mtu } = device;
+    const { name, index, mac, carrier, isUp, mtu } = device;
     const others = [...new Set(bondedMacs(device))].filter((other) => other !== mac).sort();
     const bridged =
       device.kind === 'bridge' ? ports.get(index).map((port) => ({ index: port.index, name: port.name })) : [];
-    return { name, index, mac, otherMacs: orAbsent(others), carrier, mtu, ports: orAbsent(bridged) };
+    return { name, index, mac, otherMacs: orAbsent(others), carrier, isUp, mtu, ports: orAbsent(bridged) };
   });
 }
 

@@ -57,6 +57,7 @@ export class Interfaces {
       this.reported,
       this.runsIpvs,
       this.bypass,
+      this.all.flatMap(({ name, isUp, ports }) => (ports && !isUp ? name : [])),
       this.all.flatMap(({ index, name, mtu, ports }) => (this.inUse.has(index) ? [[name, mtu, ports]] : [])),
       this.#usable.map(({ index, source, defaultFor, forwards }) => [index, source, defaultFor, forwards]),
       this.#unreported.map(({ index, mac, carrier, gateways, forwards }) => [index, mac, carrier, gateways, forwards]),

@@ -8,7 +8,7 @@ import { type Device, readDevices } from './devices.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 import { readRoutes, type Route } from './routes.ts';
 
-export interface HostLink extends Link, Pick<Device, 'index' | 'mtu' | 'ports'> {
+export interface HostLink extends Link, Pick<Device, 'index' | 'isUp' | 'mtu' | 'ports'> {
   /** An IPv6 address of the interface that is no VIP. */
   source?: Address;
   /** The families whose default route in use leaves by it. */

@@ -11,6 +11,8 @@ const ERROR_OPTIONS = { capAck: 10, extendedAck: 11 };
 const ADDRESS_BYTES = 12;
 const LONGEST_DATAGRAM = 1 << 16;
 const DUMP_ATTEMPTS = 10;
+/** A short list and its end take this many datagrams. */
+const SHORT_LIST = 2;
 
 /** Why the kernel refused a message. */
 export class KernelError extends Error {
@@ -78,6 +80,11 @@ export class NetlinkSocket {
     });
   }
 
+  /** A rough `dump` that is read on this thread while it is short, at a tenth of the cost. The kernel must need no lock for it. */
+  peek<T>(request: Message, read: (body: Buffer) => T | undefined): Promise<T[]> {
+    return this.#serial(async () => (await this.#dumpOnce(request, read, true, SHORT_LIST)) ?? []);
+  }
+
   #refusalsOf(messages: Message[], wereSent: boolean): Map<number, KernelError> {
     const refusals = new Map<number, KernelError>();
     for (const { type, sequence, body } of messagesOf(this.#socket)) {
@@ -96,12 +103,17 @@ export class NetlinkSocket {
     request: Message,
     read: (body: Buffer) => T | undefined,
     rough: boolean,
+    datagramsHere = 0,
   ): Promise<T[] | undefined> {
     while (this.#socket.receive());
-    await this.#socket.sendAside(encode([{ ...request, flags: Flag.dump }]));
+    const question = encode([{ ...request, flags: Flag.dump }]);
+    if (datagramsHere > 0) this.#socket.send(question);
+    else await this.#socket.sendAside(question);
+    const next = async (): Promise<Buffer | undefined> =>
+      datagramsHere-- > 0 ? this.#socket.receive() : this.#socket.receiveAside();
     const entries: T[] = [];
     let interrupted = false;
-    for (let data = await this.#socket.receiveAside(); data; data = await this.#socket.receiveAside()) {
+    for (let data = await next(); data; data = await next()) {
       for (const { type, flags, body } of decode(data)) {
         interrupted ||= !!(flags & DUMP_INTERRUPTED);
         if (type === ERROR || type === DONE) {

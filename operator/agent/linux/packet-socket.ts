@@ -42,14 +42,19 @@ export const anyOf = (kinds: FrameTest[][]): Instruction[] =>
  * For the frames that are meant for this very interface, and that pass all tests of one of the `kinds`. It is bound to
  * every EtherType: the kernel would have to clone each of the node's packets for a socket that was bound to IP.
  */
-export function openPacketSocket(index: number, kinds: FrameTest[][], longestFrame: number): RawSocket {
+export function openPacketSocket(
+  index: number,
+  kinds: FrameTest[][],
+  longestFrame: number,
+  way: 'incoming' | 'both ways' = 'incoming',
+): RawSocket {
   const socket = new RawSocket(AF_PACKET, 0, longestFrame);
   const address = Buffer.alloc(ADDRESS_BYTES);
   address.writeUInt16LE(AF_PACKET, 0);
   address.writeUInt16BE(ETH_P_ALL, 2);
   address.writeInt32LE(index, 4);
   try {
-    socket.setOption(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
+    socket.setOption(SOL_PACKET, PACKET_IGNORE_OUTGOING, Number(way === 'incoming'));
     socket.filter([
       ...anyOf(kinds),
       [BPF.loadWord, 0, 0, BPF.packetType],

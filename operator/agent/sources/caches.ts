@@ -30,7 +30,9 @@ function trimForEgress({ metadata, spec: { type, selector, ports = [] }, status 
 
 /** What an agent watches. None of it changes with a heartbeat or an acknowledgement of another agent. */
 export class Caches {
-  readonly bindings = new Store(Kinds.binding);
+  readonly bindings = new Store(Kinds.binding, (binding) =>
+    binding.spec.moves ? { ...binding, spec: { ...binding.spec, moves: undefined } } : binding,
+  );
   readonly pages = new Store(Kinds.page);
   readonly records = new Records(this.bindings, this.pages);
   readonly slices = new Store(Kinds.endpointSlice, trimSlice);

@@ -1,6 +1,7 @@
 import type { VipBinding } from '../../api/binding.ts';
 import { RECORD_FORMAT } from '../../api/entry.ts';
 import { type Address, addressOfBinding, bindingName } from '../../api/values/address.ts';
+import { faultsIn } from '../../core/forwarding/backend-faults.ts';
 import type { Logger } from '../../lib/log.ts';
 import { sleep } from '../../lib/waiting.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Vip } from '../state/desired-state.ts';
@@ -45,9 +46,11 @@ export class ClusterSource implements Source {
     this.#routers = new RouterDirectory(caches, (name) =>
       this.#state?.set('routers', name, this.#routers.routers.get(name)),
     );
-    this.#nodes.onChange(
-      (name, node) => name !== nodeName && this.#state?.set('peers', name, node && peerOf(node.report)),
-    );
+    this.#nodes.onChange((name, node) => {
+      if (name === nodeName) return;
+      this.#state?.set('peers', name, node && peerOf(node.report));
+      this.#state?.set('faults', name, node && faultsIn(node.report));
+    });
     // A deleted Node is most likely made again, and what it last said stands.
     for (const store of [caches.ownNode, caches.ownPods])
       store.onChange(() => this.#ownNodes().forEach((own) => this.#state?.set('self', OWN_NODE, own)));
@@ -112,6 +115,12 @@ export class ClusterSource implements Source {
         ),
         claims: new Map(this.rules.keys().map((key) => [key, this.rules.get(key)!.rules])),
         peers: new Map(others.map((name) => [name, peerOf(this.#nodes.get(name)!.report)])),
+        faults: new Map(
+          others.flatMap((name) => {
+            const faults = faultsIn(this.#nodes.get(name)!.report);
+            return faults ? [[name, faults]] : [];
+          }),
+        ),
         routers: this.#routers.routers,
         self: new Map(this.#ownNodes().map((own) => [OWN_NODE, own])),
         egress: new Map(egress && [[OWN_NODE, egress]]),

@@ -100,6 +100,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       policy,
       previousPolicy,
       isService: !!service || undefined,
+      set: entry.set,
       hinted,
       table: service?.table,
       formerNodes,

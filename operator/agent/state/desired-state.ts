@@ -5,6 +5,7 @@ import type { PortSlice } from '../../api/binding.ts';
 import type { ClaimRules, Socket } from '../../api/claim.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
+import type { NodeFaults } from '../../core/forwarding/backend-faults.ts';
 import { same } from '../../lib/same.ts';
 import { TrackedMap } from '../../lib/tracked-map.ts';
 
@@ -103,11 +104,12 @@ export interface NodeEgress {
 /** The one key of `self` and of `egress`. */
 export const OWN_NODE = 'node';
 
-/** VIPs go by their address, a claim's rules by `entryKey` or by its name, and peers and routers by their name. */
+/** VIPs go by their address, a claim's rules by `entryKey` or by its name, and peers, their faults and routers by their name. */
 export interface Values {
   vips: Vip;
   claims: ClaimRules;
   peers: Peer;
+  faults: NodeFaults;
   routers: Router;
   self: OwnNode;
   egress: NodeEgress;
@@ -125,12 +127,13 @@ export interface Versions {
 }
 
 export const NO_VERSIONS: Versions = { bindings: 0n, pages: 0n, pods: 0n };
-export const KINDS = ['vips', 'claims', 'peers', 'routers', 'self', 'egress'] as const;
+export const KINDS = ['vips', 'claims', 'peers', 'faults', 'routers', 'self', 'egress'] as const;
 
 export const noContents = (): Contents => ({
   vips: new Map(),
   claims: new Map(),
   peers: new Map(),
+  faults: new Map(),
   routers: new Map(),
   self: new Map(),
   egress: new Map(),
@@ -151,6 +154,7 @@ export class DesiredState {
     vips: new TrackedMap(),
     claims: new TrackedMap(),
     peers: new TrackedMap(),
+    faults: new TrackedMap(),
     routers: new TrackedMap(),
     self: new TrackedMap(),
     egress: new TrackedMap(),

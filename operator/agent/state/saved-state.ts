@@ -7,6 +7,7 @@ import { decodeLinks, encodeLinks } from '../../api/agent-report.ts';
 import type { BerthNodeStatus } from '../../api/berth-node.ts';
 import type { ClaimRules } from '../../api/claim.ts';
 import { parseAddress } from '../../api/values/address.ts';
+import type { NodeFaults } from '../../core/forwarding/backend-faults.ts';
 import { type Entry, Journal } from '../../lib/journal.ts';
 import { type FirstView, journalOfEpochs, journalOfView, withEgressOfClaims } from '../../migrations/state-files.ts';
 import {
@@ -27,6 +28,7 @@ function* entriesOf({
   vips,
   claims,
   peers,
+  faults,
   routers,
   self,
   egress,
@@ -34,6 +36,7 @@ function* entriesOf({
   for (const [key, vip] of vips) yield [`vip ${key}`, vip && { ...vip, address: undefined }];
   for (const [key, status] of claims) yield [`claim ${key}`, status];
   for (const [key, peer] of peers) yield [`peer ${key}`, peer && { ...peer, links: encodeLinks(peer.links) }];
+  for (const [key, each] of faults) yield [`faults ${key}`, each];
   for (const [key, router] of routers) yield [`router ${key}`, router];
   for (const [key, node] of self) yield [`self ${key}`, node];
   for (const [key, pods] of egress) yield [`egress ${key}`, pods];
@@ -45,6 +48,7 @@ function fromEntries(entries: Map<string, unknown>): Contents {
     const [kind, key = ''] = name.split(' ');
     if (kind === 'vip') contents.vips.set(key, { ...(value as Vip), address: parseAddress(key)! });
     if (kind === 'claim') contents.claims.set(key, value as ClaimRules);
+    if (kind === 'faults') contents.faults.set(key, value as NodeFaults);
     if (kind === 'router') contents.routers.set(key, value as Router);
     if (kind === 'self') contents.self.set(key, value as OwnNode);
     if (kind === 'egress') contents.egress.set(key, value as NodeEgress);
@@ -106,7 +110,7 @@ export class SavedState {
   }
 
   save(
-    name: 'answerers' | 'filtered' | 'leases' | 'ports' | 'static' | 'sessions' | 'tunnel',
+    name: 'answerers' | 'filtered' | 'leases' | 'ports' | 'static' | 'sessions' | 'silent' | 'traffic' | 'tunnel',
     data: unknown,
   ): Promise<void> {
     const path = this.#pathOf(name);

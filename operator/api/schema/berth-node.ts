@@ -1,14 +1,15 @@
 import * as z from 'zod';
 import { sessionSchema } from './bgp.ts';
+import { port } from './common.ts';
 import { policySchema } from './proxy.ts';
 
 const line = (description: string): z.ZodString => z.string().describe(description);
 const lines = (description: string): z.ZodArray<z.ZodString> => z.array(z.string()).describe(description);
 const version = (description: string): z.ZodString => line(description).regex(/^\d+$/);
 
-const byFamily = (description: string) =>
+const byFamily = (description: string, each = "The kernel's reason.") =>
   z
-    .object({ IPv4: line("The kernel's reason.").optional(), IPv6: line("The kernel's reason.").optional() })
+    .object({ IPv4: line(each).optional(), IPv6: line(each).optional() })
     .describe(description)
     .optional();
 
@@ -44,6 +45,12 @@ const exhaustionSchema = z.object({
   destination: line('The address, port and protocol that the pods connect to.'),
 });
 
+const silentPodSchema = z.object({
+  address: line("The pod's address."),
+  port: port("The pod's TCP port."),
+  state: z.enum(['Silent', 'Refusing']).describe("What became of the node's own connection to it."),
+});
+
 export const berthNodeStatusSchema = z
   .object({
     links: z.array(linkSchema).describe('The interfaces that a VIP could go on.'),
@@ -72,6 +79,11 @@ export const berthNodeStatusSchema = z
     endedPods: lines(
       "The UIDs of the node's pods that have ended, and that other nodes still translate packets to.",
     ).optional(),
+    silentPods: z
+      .array(silentPodSchema)
+      .describe("The node's pods that Kubernetes calls ready, and that take no connection.")
+      .optional(),
+    podNetwork: byFamily('Why no packet from outside the node reaches its pods.', 'The cause.'),
     drained: z.boolean().describe('The agent has obeyed the label that berth drain sets.').optional(),
     secondLinks: z
       .array(secondLinkSchema)

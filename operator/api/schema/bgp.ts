@@ -113,6 +113,8 @@ export const sessionSchema = z.object({
     .describe('The state of BFD, if the peer asks for it. It is Unavailable while another program has the port.')
     .optional(),
   cause: z.string().describe('Why the session or its BFD is not up, or why it lacks a family.').optional(),
+  upSince: z.string().meta({ format: 'date-time', description: 'When the session came up.' }).optional(),
+  flaps: count('How often it has gone down while the running agent has watched it.').optional(),
   outage: z
     .object({
       seconds: count('How long it lasted.'),

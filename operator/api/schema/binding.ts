@@ -70,6 +70,20 @@ export const bindingSpecSchema = z
       .boolean()
       .describe('No claim has the address any more. It is free once the former nodes have let go of it.')
       .optional(),
+    moves: z
+      .array(
+        z.object({
+          at: z
+            .string()
+            .meta({ format: 'date-time', description: 'When the controller decided it, or learned of it.' }),
+          from: text('The node that had the address.'),
+          to: text('The node that got it.'),
+          reason: text('Failover, MoveRequested, Rebalanced or NodeIneligible.'),
+          cause: z.string().describe('Why it moved.'),
+        }),
+      )
+      .describe('The last ten moves, the newest last.')
+      .optional(),
     epoch: count('Rises with each intended move, and authorises one takeover from a live holder.'),
     announcementsPerSecond: count("The pool's announcementsPerSecond, if it sets one.").optional(),
     failoverAfterMs: count("The pool's failoverAfter, if it sets one.").optional(),

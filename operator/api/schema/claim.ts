@@ -226,7 +226,7 @@ export const claimStatusSchema = z
       .describe('The lists above as text, for the columns of kubectl get.')
       .optional(),
     conditions: conditions(
-      'Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply, PolicyAccepted, BackendsHealthy, BackendsComplete, Uncontested, Egress and AddressKept.',
+      'Allocated: the request is met. Ready: the address is guarded, announced and forwarded. Where they apply, PolicyAccepted, BackendsHealthy, BackendsAnswering, BackendsComplete, Uncontested, Egress and AddressKept.',
     ),
   })
   .meta({

@@ -51,6 +51,7 @@ export const entrySchema = z.object({
   service: serviceSchema.describe('The Service whose endpoints Berth itself forwards to.').optional(),
   egress: egressRulesSchema.describe('Whose connections leave from the address.').optional(),
   podUid: z.string().describe('The UID of the pod that is the backend. The listeners end with that pod.').optional(),
+  set: z.string().describe("The name of the pod's set, under which its traffic is counted.").optional(),
   policyRefusal: z.string().describe('Why HAProxy refuses the settings in policy.').optional(),
 });
 

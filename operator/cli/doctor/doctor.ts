@@ -10,9 +10,9 @@ import { checkArpFilter, checkDirectForwarding, checkGuard, checkListeners } fro
 import { liveChecks, type LiveSettings } from './live/live.ts';
 import { checkKruiseGame, checkRivals, recentRivalries } from './neighbours.ts';
 import { checkNodeAddresses } from './node-addresses.ts';
-import { checkAgents, checkArp, checkFirewalls, checkHeartbeats, checkReversePath } from './nodes.ts';
+import { checkAgents, checkArp, checkDrains, checkFirewalls, checkHeartbeats, checkReversePath } from './nodes.ts';
 import { checkOldDefaults, checkPools } from './pools.ts';
-import { checkDeletions } from './services.ts';
+import { checkDeletions, checkNodePorts } from './services.ts';
 import { checkVersions } from './versions.ts';
 
 /** Returns whether it found no problem. */
@@ -32,6 +32,7 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
   const checks = [
     ...(await checkInstallation(connection, installation)),
     given(reports, checkAgents(snapshot.members, connection.berthNamespace)),
+    given([Kinds.node], checkDrains(snapshot.members)),
     given(reports, checkGuard(snapshot)),
     given(reports, checkListeners(snapshot.members)),
     given(reports, checkDirectForwarding(snapshot.members)),
@@ -41,6 +42,7 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     given([Kinds.binding], checkReleases(snapshot)),
     given([Kinds.binding, Kinds.pool], checkStranded(snapshot)),
     given([Kinds.service], checkDeletions(snapshot, installation)),
+    given([Kinds.service, Kinds.claim], checkNodePorts(snapshot)),
     given([Kinds.deployment, Kinds.daemonSet], checkRivals([...deployments, ...daemonSets], rivalries, installation)),
     given(reports, checkArp(snapshot.members)),
     given(reports, checkHeartbeats(snapshot.members)),

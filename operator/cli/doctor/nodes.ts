@@ -1,6 +1,8 @@
 /** Checks of the nodes and their network, by what the agents report. */
 import { someOf } from '../../api/values/text.ts';
+import { isDrained } from '../../core/placement/node-conditions.ts';
 import type { Check } from '../output.ts';
+import { fixFor } from '../remedies.ts';
 import type { NodeInfo } from '../snapshot.ts';
 
 const namesOf = (members: NodeInfo[]): string => someOf(members.map(({ name }) => name));
@@ -13,8 +15,16 @@ export function checkAgents(members: NodeInfo[], namespace: string): Check {
   if (gone.length === members.length)
     return { name, level: 'problem', message: 'no agent runs, so no address is announced', fix };
   if (gone.length > 0) return { name, level: 'warning', message: `no agent runs on ${namesOf(gone)}`, fix };
+  const silences = members.flatMap(({ silence }) => silence ?? []);
+  if (silences.length > 0) return { name, level: 'warning', message: someOf(silences, 3), fix: fixFor('NodeSilent') };
   if (noProxy.length > 0) return { name, level: 'warning', message: `HAProxy is down on ${namesOf(noProxy)}`, fix };
   return { name, level: 'ok', message: `one runs on each of ${members.length} nodes` };
+}
+
+export function checkDrains(members: NodeInfo[]): Check {
+  const [name, drained] = ['Drained nodes', members.filter(({ labels }) => isDrained(labels))];
+  if (drained.length === 0) return { name, level: 'ok', message: 'none' };
+  return { name, level: 'warning', message: `out of service: ${namesOf(drained)}`, fix: fixFor('Drained') };
 }
 
 export function checkArp(members: NodeInfo[]): Check {

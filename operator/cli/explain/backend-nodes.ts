@@ -11,13 +11,12 @@ export function backendNodesOf(
   if (!spec.backend?.service || !['Direct', 'NAT'].includes(forwarding?.mode ?? '')) return { isDegraded: false };
   // A pod has one backend in each family.
   const pods = [...new Map(backends.map((backend) => [backend.id, backend])).values()];
-  const witnesses = snapshot.members.filter(({ agent }) => agent === 'live');
   const nodes = tidy(backends.flatMap(({ node }) => node ?? []))
     .sort()
     .map((node) => {
       const states = pods.flatMap((backend) => (backend.node === node ? (backend.state ?? 'Ready') : []));
       const counts = tidy(states).map((state) => `${states.filter((each) => each === state).length} ${state}`);
-      const evictedBy = witnesses.flatMap(({ name, report }) => (report?.evicted?.includes(node) ? name : []));
+      const evictedBy = snapshot.evictedBy(node);
       const verdict = evictedBy.length > 0 ? `; thought dead by ${someOf(evictedBy)}` : '';
       return { line: `${node}: ${counts.join(', ')}${verdict}`, isEvicted: evictedBy.length > 0 };
     });

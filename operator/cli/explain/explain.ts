@@ -1,28 +1,29 @@
 /** `berth explain`: the path from a pool to the backends, up to the first step that is broken. */
-import { type Address, parseAddress } from '../../api/values/address.ts';
+import type { Address } from '../../api/values/address.ts';
+import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { keyOf } from '../../api/kubernetes.ts';
+import { keyOf, type Pod, type Service } from '../../api/kubernetes.ts';
 import { podClaimName } from '../../api/names.ts';
+import { readPod } from '../../api/requests/pod-request.ts';
 import { quote, someOf } from '../../api/values/text.ts';
 import { isPod } from '../../core/ipam/claim-state.ts';
 import type { Connection } from '../connection.ts';
 import { recentRivalries } from '../doctor/neighbours.ts';
+import { nodePortStep } from '../doctor/services.ts';
 import { checkController, checkInstallation, type Installation, readInstallation } from '../installation.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
+import { type NamedTarget, WITH_CLAIM } from '../target.ts';
 import { directPodSteps } from './direct-pods.ts';
+import { nodeSteps } from './node.ts';
 import { podStep, serviceStep, statusStep } from './origin.ts';
 import { addressSteps, claimSteps } from './path.ts';
+import { backedServices } from './pods.ts';
+import { trafficStep } from './traffic.ts';
 
-const KINDS = {
-  service: ['svc', 'service', 'services'],
-  // A GameServer, of Agones or of kruise-game, has the name of its pod.
-  pod: ['po', 'pod', 'pods', 'gs', 'gameserver', 'gameservers'],
-  claim: ['lbc', 'claim', 'loadbalancerclaim', 'loadbalancerclaims'],
-};
-
-type Target = { address: Address } | { kind: keyof typeof KINDS; name: string };
+export const EXPLAINED = [...WITH_CLAIM, 'node'] as const;
+type Target = NamedTarget<(typeof EXPLAINED)[number]>;
 
 interface Scene {
   connection: Connection;
@@ -30,17 +31,8 @@ interface Scene {
   installation: Installation;
 }
 
-export function readTarget(words: string[]): Target {
-  const text = words.join('/');
-  const address = parseAddress(text);
-  if (address) return { address };
-  const [word = '', name, ...rest] = text.split('/');
-  const kind = (Object.keys(KINDS) as (keyof typeof KINDS)[]).find((each) => KINDS[each].includes(word.toLowerCase()));
-  if (kind && name && rest.length === 0) return { kind, name };
-  throw new Error(`${quote(words.join(' '))} is none of svc/NAME, pod/NAME, lbc/NAME and an address`);
-}
-
-function stepsOfAddress(address: Address, { connection, snapshot }: Scene): Check[] {
+async function stepsOfAddress(address: Address, scene: Scene): Promise<Check[]> {
+  const { connection, snapshot } = scene;
   connection.require(Kinds.binding, Kinds.pool);
   const { allocations, pools, network } = snapshot.inventory;
   const claims = allocations.claimsOn(address);
@@ -48,7 +40,8 @@ function stepsOfAddress(address: Address, { connection, snapshot }: Scene): Chec
   const found = (level: Check['level'], message: string): Check => ({ name: 'Used by', level, message });
   if (owner && !isPod(owner)) {
     const users = found('ok', someOf(claims.map(({ key }) => key)));
-    return [users, ...claimSteps(snapshot.claims.get(owner.key)!, snapshot, { only: address })];
+    const claim = snapshot.claims.get(owner.key)!;
+    return [users, ...claimSteps(claim, snapshot, { only: address, observed: await observedOf(claim, scene) })];
   }
   if (owner)
     return [
@@ -70,24 +63,39 @@ function stepsOfAddress(address: Address, { connection, snapshot }: Scene): Chec
   ];
 }
 
-async function stepsOfObject({ kind, name }: Exclude<Target, { address: Address }>, scene: Scene): Promise<Check[]> {
+async function observedOf(claim: LoadBalancerClaim | undefined, scene: Scene, service?: Service): Promise<Check[]> {
+  const nodePorts = service && nodePortStep(service, claim);
+  return [nodePorts, await trafficStep(claim, scene)].filter((step) => step !== undefined);
+}
+
+async function stepsOfPod(pod: Pod, claim: LoadBalancerClaim | undefined, scene: Scene): Promise<Check[]> {
+  const [{ snapshot, installation }, key] = [scene, keyOf(pod.metadata)];
+  const backed = backedServices(pod, snapshot);
+  if (backed.length > 0 && !readPod(pod, installation.servesTencentClb))
+    return [
+      { name: 'Pod', level: 'ok', message: `${key} is behind ${someOf(backed.map(({ name }) => name))}` },
+      ...backed,
+    ];
+  const observed = await observedOf(claim, scene);
+  return [podStep(pod, claim, installation), ...claimSteps(claim, snapshot, { observed }), ...backed];
+}
+
+async function stepsOfObject({ kind, name }: Target, scene: Scene): Promise<Check[]> {
   const { connection, snapshot, installation } = scene;
   const { client, namespace } = connection;
+  if (kind === 'node') return nodeSteps(name, connection, snapshot);
   const missing = (): never => {
     throw new Error(`${Kinds[kind].plural} ${quote(name)} not found in namespace ${namespace}`);
   };
   connection.require(Kinds.claim);
   const claim = snapshot.claims.get(keyOf({ namespace, name: kind === 'pod' ? podClaimName(name) : name }));
-  if (kind === 'claim') return claimSteps(claim ?? missing(), snapshot);
-  if (kind === 'pod') {
-    const pod = (await client.get(Kinds.pod, { namespace, name })) ?? missing();
-    return [podStep(pod, claim, installation), ...claimSteps(claim, snapshot)];
-  }
+  if (kind === 'claim') return claimSteps(claim ?? missing(), snapshot, { observed: await observedOf(claim, scene) });
+  if (kind === 'pod') return stepsOfPod((await client.get(Kinds.pod, { namespace, name })) ?? missing(), claim, scene);
   const service = (await client.get(Kinds.service, { namespace, name })) ?? missing();
   const shown = claim && statusStep(service, claim, await recentRivalries(connection, namespace));
   return [
     serviceStep(service, installation),
-    ...claimSteps(claim, snapshot, { shown }),
+    ...claimSteps(claim, snapshot, { shown, observed: await observedOf(claim, scene, service) }),
     ...(await directPodSteps(service, claim, scene)),
   ];
 }
@@ -102,11 +110,12 @@ async function upToTheCause(steps: Check[], { connection, installation }: Scene)
 }
 
 /** Returns whether the path is whole. */
-export async function explain(connection: Connection, target: Target, format?: Format): Promise<boolean> {
+export async function explain(connection: Connection, target: Target | Address, format?: Format): Promise<boolean> {
   const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
   const scene = { connection, snapshot, installation };
-  const all = 'address' in target ? stepsOfAddress(target.address, scene) : await stepsOfObject(target, scene);
-  const path = await upToTheCause(all, scene);
+  const all = await ('kind' in target ? stepsOfObject(target, scene) : stepsOfAddress(target, scene));
+  // A node's steps are no path, so one that fails hides no other.
+  const path = 'kind' in target && target.kind === 'node' ? all : await upToTheCause(all, scene);
   // What it wrote last may well look healthy.
   const controller = await checkController(connection, installation);
   const isUntold = controller.level === 'problem' && path.every(({ name }) => name !== controller.name);

@@ -1,7 +1,7 @@
 /** The steps from a claim to its backends. Each goes by what the controller or an agent has written. */
 import type { Address } from '../../api/values/address.ts';
 import { usesL2 } from '../../api/bgp.ts';
-import { formatListener, type LoadBalancerClaim } from '../../api/claim.ts';
+import { type ActiveListener, formatListener, type LoadBalancerClaim, socketsOf } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import type { Reason } from '../../api/reasons.ts';
@@ -9,13 +9,14 @@ import { someOf, tidy } from '../../api/values/text.ts';
 import { readRequest } from '../../core/ipam/address-request.ts';
 import { describeFlaw } from '../../core/placement/eligibility.ts';
 import { lastPortOf } from '../../core/egress/port-slices.ts';
-import { endpointNodes } from '../../core/forwarding/endpoints.ts';
 import { firstFree } from '../../core/pools/capacity.ts';
 import { whyPassedOver } from '../../core/pools/pool-access.ts';
 import type { Pool } from '../../core/pools/pool.ts';
 import { type ClaimState, reportedStateOf } from '../../core/ipam/claim-state.ts';
 import { backendNodesOf } from './backend-nodes.ts';
 import { leaseSteps } from './lease.ts';
+import { moveSteps } from './moves.ts';
+import { namesOfBackends, targetPortsOf, whyUnanswering } from './pods.ts';
 import { replySteps } from './replies.ts';
 import { routeStep } from './routes.ts';
 import { checkArp, checkFirewalls, checkReversePath } from '../doctor/nodes.ts';
@@ -25,6 +26,7 @@ import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 const ABOUT_BACKENDS: string[] = ['NoEndpoints', 'NoLocalEndpoints'] satisfies Reason[];
+const SHOWN_PORTS = 5;
 const ABOUT_REACH: Reason[] = ['InsideClusterRange', 'OffSubnet'];
 
 export const broken = (name: string, { reason, message }: { reason: string; message: string }): Check => ({
@@ -118,6 +120,7 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
       level: 'ok',
       message: `${address.text} is on ${status.interface} of ${status.node}, guarded and announced`,
     },
+    ...moveSteps(address, binding),
     ...(contested?.status === 'False' ? [broken('Neighbours', contested)] : []),
     ...replySteps(address, binding, snapshot),
     ...routes,
@@ -125,12 +128,19 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
   ];
 }
 
-function backendsOf({ metadata, spec, status }: LoadBalancerClaim, snapshot: Snapshot): string {
-  if (!spec.backend) return 'none; the claim only reserves its address';
-  if (status?.backends)
-    return someOf(status.backends.map(({ address, node }) => (node ? `${address} on ${node}` : address)));
-  const { ready } = endpointNodes(snapshot.slicesOf(`${metadata.namespace}/${spec.backend.service}`));
-  return `the Service's endpoints, on ${someOf(ready.map((node) => node || 'other hosts')) || 'their way out'}`;
+/** A port with its pods' ports, where those differ. */
+function portText(listener: ActiveListener, claim: LoadBalancerClaim, snapshot: Snapshot): string {
+  const targets = targetPortsOf(claim, snapshot, socketsOf(listener)[0]!);
+  return `${formatListener(listener)}${targets.some((port) => port !== listener.port) ? ` to ${targets.join(' or ')}` : ''}`;
+}
+
+/** The backends' own fault is the cause of whatever their traffic shows. */
+function withTraffic([ports, backends]: Check[], observed: Check[]): Check[] {
+  const isCause = backends?.level === 'problem' && backends.reason !== 'PodsRefuse';
+  const steps = observed.map((step): Check =>
+    isCause && step.level === 'problem' ? { ...step, level: 'warning', fix: undefined } : step,
+  );
+  return backends ? [ports!, ...steps, backends] : [ports!];
 }
 
 function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
@@ -144,19 +154,22 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
 
   const clients = sourceRanges ? someOf(sourceRanges) || 'nobody' : 'anybody';
   const how = forwarding ? `; forwarding: ${forwarding.mode}${forwarding.reason ? ` (${forwarding.reason})` : ''}` : '';
+  const shown = listeners.map((each, index) => (index < SHOWN_PORTS ? portText(each, claim, snapshot) : ''));
   const ports: Check = {
     name: 'Ports',
     level: 'ok',
-    message: `${someOf(listeners.map(formatListener)) || 'none'}, open to ${clients}${how}`,
+    message: `${someOf(shown, SHOWN_PORTS) || 'none'}, open to ${clients}${how}`,
   };
   if (failed) return [ports, broken('Backends', failed)];
   if (health?.status === 'False')
     return [ports, { ...broken('Backends', health), level: health.reason === 'AllUnhealthy' ? 'problem' : 'warning' }];
   const { details, isDegraded } = backendNodesOf(claim, snapshot);
+  const unanswering = whyUnanswering(claim, snapshot);
+  if (unanswering) return [ports, { ...unanswering, details }];
   if (complete?.status === 'False') return [ports, { ...broken('Backends', complete), level: 'warning', details }];
   return [
     ports,
-    { name: 'Backends', level: isDegraded ? 'warning' : 'ok', message: backendsOf(claim, snapshot), details },
+    { name: 'Backends', level: isDegraded ? 'warning' : 'ok', message: namesOfBackends(claim, snapshot), details },
   ];
 }
 
@@ -184,11 +197,11 @@ function egressSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
   ];
 }
 
-/** `shown` is the step about the Service's status, and `only` leaves the claim's other address out. */
+/** `shown` is the step about the Service's status, `observed` are those about its traffic, and `only` leaves the claim's other address out. */
 export function claimSteps(
   claim: LoadBalancerClaim | undefined,
   snapshot: Snapshot,
-  { shown, only }: { shown?: Check; only?: Address } = {},
+  { shown, observed = [], only }: { shown?: Check; observed?: Check[]; only?: Address } = {},
 ): Check[] {
   if (!claim) return [waiting('Claim', 'the controller has not made one')];
   const { metadata, status } = claim;
@@ -201,6 +214,6 @@ export function claimSteps(
     ...(shown ? [shown] : []),
     ...addresses.flatMap((address) => addressSteps(address, snapshot)),
     ...egressSteps(claim, snapshot),
-    ...forwardingSteps(claim, snapshot),
+    ...withTraffic(forwardingSteps(claim, snapshot), observed),
   ];
 }

@@ -2,6 +2,7 @@
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
+import { keyOf } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
 import type { Address } from '../../api/values/address.ts';
 import { quote, someOf } from '../../api/values/text.ts';
@@ -85,9 +86,10 @@ export async function drain(connection: Connection, name: string, flags: Mainten
       told = left.length;
     }
     const stuck = someOf(plan.staying.map(({ address }) => address));
-    return stuck
-      ? `${name} is drained, but a reboot would interrupt ${stuck}.`
-      : `${name} is drained, and safe to reboot.`;
+    const served = someOf(snapshot.claimsServedOn(name).map(({ metadata }) => keyOf(metadata)));
+    const pods = served && `Its pods still serve ${served}, so run kubectl drain ${name} before a reboot.`;
+    if (stuck) return `${name} is drained, but a reboot would interrupt ${stuck}. ${pods}`.trim();
+    return pods ? `${name} is drained. ${pods}` : `${name} is drained, and safe to reboot.`;
   };
   return runPlan(plan, flags);
 }

@@ -4,12 +4,14 @@ import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { Annotation } from '../../api/names.ts';
 import { quote, someOf } from '../../api/values/text.ts';
+import { reportedStateOf } from '../../core/ipam/claim-state.ts';
 import { describeFlaw } from '../../core/placement/eligibility.ts';
 import { isSettled } from '../../core/placement/held.ts';
 import { sleep } from '../../lib/waiting.ts';
 import type { Connection } from '../connection.ts';
 import { type Format, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
+import { claimOf, type NamedTarget, type WITH_CLAIM } from '../target.ts';
 
 const POLL_MS = 100;
 
@@ -45,10 +47,8 @@ export async function requestMove(
   }
 }
 
-export async function move(connection: Connection, wanted: Move, format?: Format): Promise<void> {
-  const { address, node } = wanted;
-  const snapshot = await Snapshot.read(connection);
-  connection.require(Kinds.binding, Kinds.node, Kinds.lease, Kinds.berthNode);
+/** Throws unless the address can be on that node. */
+function bindingFor(address: Address, node: string, snapshot: Snapshot): VipBinding {
   const binding = snapshot.bindingOf(address);
   if (!binding || binding.spec.released)
     throw new Error(`${address.text} is not in use; berth status -A lists the addresses that are`);
@@ -60,12 +60,32 @@ export async function move(connection: Connection, wanted: Move, format?: Format
     ? describeFlaw(node, flaw, snapshot.members, address)
     : !flaws.has(node) && `${quote(node)} is not a node`;
   if (refusal) throw new Error(`${refusal}; ${address.text} can be on ${others || 'no node'}`);
+  return binding;
+}
 
-  const from = binding.status?.node;
-  if (!isOn(binding, node)) await requestMove(connection, wanted);
-  print({ address: address.text, from, to: node }, format, () => [
-    from === node
-      ? `${address.text} is on ${node} already`
-      : `${address.text} moved from ${from ?? 'nowhere'} to ${node}`,
-  ]);
+/** A Service's addresses all move, or none does if the node may not hold one. Their result is a list. */
+export async function move(
+  connection: Connection,
+  target: Address | NamedTarget<(typeof WITH_CLAIM)[number]>,
+  { node, timeoutMs, format }: Omit<Move, 'address'> & { format?: Format },
+): Promise<void> {
+  const snapshot = await Snapshot.read(connection);
+  connection.require(Kinds.binding, Kinds.node, Kinds.lease, Kinds.berthNode);
+  const addresses =
+    'kind' in target
+      ? reportedStateOf(await claimOf(connection, target)).grants.map(({ address }) => address)
+      : [target];
+  const moves = addresses.map((address) => ({ address, binding: bindingFor(address, node, snapshot) }));
+  for (const { address, binding } of moves)
+    if (!isOn(binding, node)) await requestMove(connection, { address, node, timeoutMs });
+  const results = moves.map(({ address, binding }) => ({
+    address: address.text,
+    from: binding.status?.node,
+    to: node,
+  }));
+  print('kind' in target ? results : results[0], format, () =>
+    results.map(({ address, from }) =>
+      from === node ? `${address} is on ${node} already` : `${address} moved from ${from ?? 'nowhere'} to ${node}`,
+    ),
+  );
 }

@@ -3,6 +3,7 @@ import { isRestored } from '../../api/claim.ts';
 import { type Condition, findCondition, isTrue } from '../../api/conditions.ts';
 import { namedBy } from '../../api/kubernetes.ts';
 import { isServed } from '../../api/requests/service-request.ts';
+import { isDrained } from '../../core/placement/node-conditions.ts';
 import { whyHolderLost, whyNoStandby } from '../evidence.ts';
 import type { Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
@@ -30,7 +31,7 @@ interface Scope {
 const rowOf = (object: string, { reason, message }: Omit<Row, 'object'>): Row => ({ object, reason, message });
 
 function whyNotReady(object: string, conditions: Condition[] | undefined): Row[] {
-  const failed = ['Allocated', 'Ready', 'Uncontested', 'PolicyAccepted', 'BackendsHealthy']
+  const failed = ['Allocated', 'Ready', 'Uncontested', 'PolicyAccepted', 'BackendsHealthy', 'BackendsAnswering']
     .map((type) => findCondition(conditions, type))
     .find((condition) => condition?.status === 'False');
   if (failed) return [rowOf(object, failed)];
@@ -49,6 +50,9 @@ function missingParts({ members, knowsAgents }: Snapshot, controller: Check): Ro
     ...agents.flatMap(({ name, agent }) =>
       agent === 'gone' ? gone(`agent ${name}`, 'it no longer renews its Lease; run berth doctor') : [],
     ),
+    ...agents.flatMap(({ name, silence }) =>
+      silence ? { object: `node ${name}`, reason: 'NodeSilent', message: silence } : [],
+    ),
   ];
 }
 
@@ -57,7 +61,15 @@ export function findingsOf(snapshot: Snapshot, { namespace, installation, contro
   const inScope = (key: string): boolean => !namespace || namedBy(key).namespace === namespace;
   const { notReady, warnings, reserved }: Findings = {
     notReady: missingParts(snapshot, controller),
-    warnings: [],
+    warnings: snapshot.members.flatMap(({ name, labels }) =>
+      isDrained(labels)
+        ? {
+            object: `node ${name}`,
+            reason: 'Drained',
+            message: `run berth undrain ${name} once the work on it is done`,
+          }
+        : [],
+    ),
     reserved: [],
   };
 

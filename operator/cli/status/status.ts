@@ -2,16 +2,34 @@
 import { FAMILIES } from '../../api/values/address.ts';
 import { usesL2 } from '../../api/bgp.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { quote, someOf } from '../../api/values/text.ts';
+import { printable, quote, someOf, tidy } from '../../api/values/text.ts';
 import { isDrained } from '../../core/placement/node-conditions.ts';
 import { isPod } from '../../core/ipam/claim-state.ts';
+import { sleep } from '../../lib/waiting.ts';
+import { messageOf } from '../../lib/log.ts';
+import { same } from '../../lib/same.ts';
 import type { Connection } from '../connection.ts';
 import { checkController, missingCrds, readInstallation } from '../installation.ts';
-import { type Format, print, table } from '../output.ts';
+import { ageOf, type Format, print, table } from '../output.ts';
+import { isTerminal, redraw, untilInterrupted } from '../screen.ts';
 import { Snapshot } from '../snapshot.ts';
 import { findingsOf } from './findings.ts';
 
 const BAR = 20;
+/** Each look lists the whole cluster, so a watch rests this many times as long as that took. */
+const WATCH = { leastMs: 1000, restFactor: 4 };
+
+export interface StatusSettings {
+  /** Default: all. */
+  namespace?: string;
+  format?: Format;
+  isWide?: boolean;
+}
+
+interface StatusReport {
+  data: { notReady: unknown[] };
+  lines: () => string[];
+}
 
 function bar(used: string, free: string | undefined): string {
   const total = BigInt(used) + BigInt(free ?? 0);
@@ -44,14 +62,16 @@ const addressesOf = ({ inUse, inventory }: Snapshot, namespace: string | undefin
         standbys: spec.nodes.filter((node) => node !== (status?.node ?? spec.nodes[0])),
         claims: claimStates.filter((claimState) => !isPod(claimState)).map(({ key }) => key),
         pods: claimStates.filter(isPod).length,
+        forwarding: tidy(claimStates.map(({ mode = '' }) => mode)),
+        lastMove: spec.moves?.at(-1),
       };
     })
     .filter(({ claims, pods }) => !namespace || claims.length + pods > 0);
 
 const agentsOf = ({ members, bindings }: Snapshot) =>
-  members.map(({ name, labels, agent, report, proxy = false, links }) => ({
+  members.map(({ name, labels, agent, report, silence, proxy = false, links }) => ({
     node: name,
-    state: report ? agent : 'none',
+    state: report ? (silence ? 'silent' : agent) : 'none',
     drained: isDrained(labels),
     addresses: [...bindings.values()].filter(({ status }) => status?.node === name).length,
     haproxy: proxy && agent === 'live',
@@ -63,8 +83,7 @@ const sessionsOf = ({ bgpPeers }: Snapshot) =>
     (status?.sessions ?? []).map((session) => ({ peer: metadata.name, ...session })),
   );
 
-/** Without a namespace, it covers all. Returns whether everything is Ready. */
-export async function status(connection: Connection, namespace: string | undefined, format?: Format): Promise<boolean> {
+async function readStatus(connection: Connection, { namespace, isWide }: StatusSettings): Promise<StatusReport> {
   if ((await missingCrds(connection)).length > 0) throw new Error("Berth's CRDs are missing; run berth doctor");
   const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
   connection.require(Kinds.claim);
@@ -85,7 +104,7 @@ export async function status(connection: Connection, namespace: string | undefin
   };
   const where = namespace ? ` in namespace ${namespace}; -A shows all` : '';
   const verdict = data.warnings.length > 0 ? 'Apart from the warnings, all is Ready' : 'Everything is Ready';
-  print(data, format, () =>
+  const lines = (): string[] =>
     [
       section(
         'POOL,FAMILY,USAGE,USED,FREE,PORTS USED',
@@ -101,13 +120,22 @@ export async function status(connection: Connection, namespace: string | undefin
         Kinds.pool,
       ),
       section(
-        'ADDRESS,POOL,HOLDER,STANDBYS,USED BY',
-        data.addresses.map(({ address, pool, stranded, announce, holder, standbys, claims, pods }) => [
-          address,
-          stranded ? `(none; was ${pool})` : pool,
-          ...(usesL2({ announce }) ? [holder ?? '', standbys.join()] : [announce[0] ? '(BGP)' : '(routed)', '']),
-          pods > 0 ? `${pods} pod${pods > 1 ? 's' : ''}` : someOf(claims, 3),
-        ]),
+        `ADDRESS,POOL,HOLDER,STANDBYS,USED BY${isWide ? ',INTERFACE,FORWARDING,LAST MOVE' : ''}`,
+        data.addresses.map(
+          ({ address, pool, stranded, announce, holder, standbys, claims, pods, lastMove, ...more }) => [
+            address,
+            stranded ? `(none; was ${pool})` : pool,
+            ...(usesL2({ announce }) ? [holder ?? '', standbys.join()] : [announce[0] ? '(BGP)' : '(routed)', '']),
+            pods > 0 ? `${pods} pod${pods > 1 ? 's' : ''}` : someOf(claims, isWide ? Infinity : 3),
+            ...(isWide
+              ? [
+                  more.interface ?? '',
+                  more.forwarding.join(),
+                  lastMove ? `${ageOf(lastMove.at)} ago (${lastMove.reason})` : '',
+                ]
+              : []),
+          ],
+        ),
         `No address is in use${where}.`,
         Kinds.binding,
       ),
@@ -126,12 +154,14 @@ export async function status(connection: Connection, namespace: string | undefin
       snapshot.bgpPeers.length === 0
         ? []
         : section(
-            'BGP PEER,NODE,SESSION,BFD,FAMILIES,CAUSE',
-            data.sessions.map(({ peer, node, state, bfd = '', families, cause = '' }) => [
+            'BGP PEER,NODE,SESSION,BFD,UP FOR,FLAPS,FAMILIES,CAUSE',
+            data.sessions.map(({ peer, node, state, bfd = '', upSince, flaps = 0, families, cause = '' }) => [
               peer,
               node,
               state,
               bfd,
+              upSince ? ageOf(upSince) : '',
+              `${flaps}`,
               families.join(),
               cause,
             ]),
@@ -142,7 +172,30 @@ export async function status(connection: Connection, namespace: string | undefin
       section('NOT READY,REASON,MESSAGE', data.notReady.map(Object.values), `${verdict}${where}.`),
     ]
       .flat()
-      .slice(0, -1),
-  );
+      .slice(0, -1);
+  return { data, lines };
+}
+
+/** Returns whether everything is Ready. */
+export async function status(connection: Connection, settings: StatusSettings): Promise<boolean> {
+  const { data, lines } = await readStatus(connection, settings);
+  print(data, settings.format, lines);
   return data.notReady.length === 0;
+}
+
+/** Shows the status again whenever it has changed, also after an outage of the API server. */
+export async function watchStatus(connection: Connection, settings: StatusSettings): Promise<void> {
+  const signal = untilInterrupted();
+  for (let last: object | undefined; !signal.aborted;) {
+    const started = performance.now();
+    try {
+      const { data, lines } = await readStatus(connection, settings);
+      if (!same(data, last) || (isTerminal() && !settings.format)) redraw(data, settings.format, lines);
+      last = data;
+    } catch (error) {
+      if (!last) throw error;
+      console.error(`berth: ${printable(messageOf(error))}`);
+    }
+    await sleep(Math.max(WATCH.leastMs, (performance.now() - started) * WATCH.restFactor), signal);
+  }
 }

@@ -19,6 +19,8 @@ import type { Context } from '../context.ts';
 import { slicesOf } from './egress.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
+const MOVES_KEPT = 10;
+
 export interface BindingPlan extends Pick<Placement, 'verdict' | 'news'> {
   spec: BindingSpec;
 }
@@ -95,6 +97,7 @@ export function planBinding(
     epoch: last?.spec.epoch ?? 0,
     reported: node ? { node, epoch } : undefined,
     moveTo: last?.metadata.annotations?.[Annotation.moveTo]?.trim(),
+    isRebalancing: !!last?.metadata.annotations?.[Annotation.rebalancing],
   };
   const mirrored = cluster.allocations.staticAddresses.get(address.text);
   // With the mirror pods gone, it stays theirs for as long as some node finds it on its interface.
@@ -106,10 +109,12 @@ export function planBinding(
     epoch: nextEpoch,
     verdict,
     news,
+    moves,
   } = staticPorts
     ? followStaticPods(address.text, current, mirrored?.nodes ?? current.nodes)
     : place(needs, current, members, load);
   const formerNodes = tidy([...(last?.spec.nodes ?? []), ...unaware]).filter((name) => !nodes.includes(name));
+  const fresh = moves.map((move) => ({ at: new Date().toISOString(), ...move }));
   const spec: BindingSpec = {
     format: RECORD_FORMAT,
     address: address.text,
@@ -132,6 +137,7 @@ export function planBinding(
     staticPorts,
     nodes,
     formerNodes: orAbsent(formerNodes),
+    moves: orAbsent([...(last?.spec.moves ?? []), ...fresh].slice(-MOVES_KEPT)),
     epoch: nextEpoch,
     failoverAfterMs: settings.failoverAfterMs,
     announcementsPerSecond: settings.announcementsPerSecond,

@@ -137,7 +137,11 @@ export class RecordWriter extends Reconciler {
 
   async #update(address: Address, binding: VipBinding, { spec, verdict, news }: BindingPlan): Promise<void> {
     const { cluster, client, events } = this.context;
-    const { [Annotation.moveTo]: moveTo, ...annotations } = binding.metadata.annotations ?? {};
+    const {
+      [Annotation.moveTo]: moveTo,
+      [Annotation.rebalancing]: _,
+      ...annotations
+    } = binding.metadata.annotations ?? {};
     if (same(spec, binding.spec) && moveTo === undefined) {
       const Recorded = this.#ipam.sessionOf(spec.pool, binding)?.verdictOn(address, spec.record);
       return writeStatus(binding, { Placed: verdict, Recorded }, this.context);

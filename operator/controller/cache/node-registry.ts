@@ -4,6 +4,7 @@ import { type AgentReport, nodeOfLease, reportOf } from '../../api/agent-report.
 import type { BerthNode } from '../../api/berth-node.ts';
 import type { Lease, Node } from '../../api/kubernetes.ts';
 import { parseAddresses } from '../../api/values/address.ts';
+import { faultsIn, type NodeFaults } from '../../core/forwarding/backend-faults.ts';
 import type { NodeNetwork } from '../../core/ipam/network.ts';
 import { DEFAULT_TIMINGS } from '../../core/l2/timings.ts';
 import type { Candidate, Liveness } from '../../core/placement/candidate.ts';
@@ -13,6 +14,7 @@ import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
+import { SetMap } from '../../lib/set-map.ts';
 import { isOfFormat2, withReportedVersions } from '../../migrations/acknowledgement.ts';
 
 interface Agent {
@@ -31,6 +33,8 @@ export type Member = Candidate & NodeNetwork & { podRanges?: string[] };
 interface RegistryEvents {
   report: [node: string, now: AgentReport, before: AgentReport | undefined];
   acknowledge: [node: string];
+  faults: [node: string];
+  eviction: [node: string];
 }
 
 const silentNodesIn = (report: AgentReport | undefined): string[] => [
@@ -40,6 +44,9 @@ const silentNodesIn = (report: AgentReport | undefined): string[] => [
 
 /** The nodes by name, each with what its agent has reported. An agent is gone only once it is silent, never for a deleted Lease. */
 export class NodeRegistry extends ObservedMap<Member> {
+  /** What the nodes with an agent know to be wrong with their pods. */
+  readonly faults = new Map<string, NodeFaults>();
+  readonly #evictedBy = new SetMap<string, string>();
   readonly #nodes: Store<Node>;
   readonly #berthNodes: Store<BerthNode>;
   readonly #agents = new Map<string, Agent>();
@@ -79,6 +86,15 @@ export class NodeRegistry extends ObservedMap<Member> {
     this.#events.on('acknowledge', listener);
   }
 
+  /** Called when a node's `faults` have changed, or the nodes that it is `evictedBy`. */
+  on(event: 'faults' | 'eviction', listener: (node: string) => void): void {
+    this.#events.on(event, listener);
+  }
+
+  evictedBy(node: string): string[] {
+    return this.#evictedBy.get(node);
+  }
+
   get members(): Member[] {
     return (this.#sorted ??= this.values().sort((a, b) => ascending(a.name, b.name)));
   }
@@ -110,6 +126,7 @@ export class NodeRegistry extends ObservedMap<Member> {
   /** Drops what is known of an agent that is gone and has no Lease. */
   forget(node: string): void {
     for (const other of silentNodesIn(this.report(node))) this.#silent.add(other, -1);
+    this.#noteEvictions(node, undefined, this.report(node));
     this.#agents.delete(node);
     this.#update(node);
   }
@@ -133,13 +150,29 @@ export class NodeRegistry extends ObservedMap<Member> {
     const fallen = silentNodesIn(now).filter((node) => this.#silent.add(node, 1));
     const returned = silentNodesIn(before).filter((node) => this.#silent.add(node, -1));
     for (const node of [...fallen, ...returned]) this.#update(node);
+    this.#noteEvictions(name, now, before);
     this.#events.emit('report', name, now, before);
+  }
+
+  #noteEvictions(witness: string, now: AgentReport | undefined, before: AgentReport | undefined): void {
+    const [fresh, old] = [now?.evicted ?? [], before?.evicted ?? []];
+    for (const node of old) this.#evictedBy.delete(node, witness);
+    for (const node of fresh) this.#evictedBy.add(node, witness);
+    for (const node of [...fresh, ...old]) this.#events.emit('eviction', node);
+  }
+
+  #noteFaults(name: string, faults: NodeFaults | undefined): void {
+    if (same(faults, this.faults.get(name))) return;
+    if (faults) this.faults.set(name, faults);
+    else this.faults.delete(name);
+    this.#events.emit('faults', name);
   }
 
   #update(name: string): void {
     const [node, agent] = [this.#nodes.get(name), this.#agents.get(name)];
     if (agent) this.#readReport(name, agent);
     const { report, liveness = 'gone' } = agent ?? {};
+    this.#noteFaults(name, report && liveness !== 'gone' ? faultsIn(report) : undefined);
     const unreported = liveness !== 'gone' && !report;
     const member: Member | undefined = node && {
       name,

@@ -91,6 +91,7 @@ export function planClaim(
       backends: spec.backend?.service ? undefined : orAbsent(path.backends),
       service: path.service,
       podUid: path.podUid,
+      set: path.set,
       egress: egress.rules,
       ...policies,
     },

@@ -5,6 +5,7 @@ import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import { healthVerdict, nodeBackends } from '../../core/forwarding/node-backends.ts';
 import { routeToPod, whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
 import type { ClaimState } from '../../core/ipam/claim-state.ts';
+import { setNameOf } from '../../core/podports/pod-sets.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { Context } from '../context.ts';
@@ -54,7 +55,13 @@ function pathToPod(key: string, { grants }: ClaimState, { before }: PathFacts, c
   const unknown = involved.some((node) => registry.member(node)?.unreported);
   const route = unknown && same(endsOf(planned.backends), endsOf(backends)) ? { backends, forwarding } : planned;
   const endpointNodes = route.backends.map(({ node = '' }) => node);
-  return { ...route, podUid: pod?.metadata.uid, endpointNodes, localPolicy: false };
+  return {
+    ...route,
+    podUid: pod?.metadata.uid,
+    set: pod ? setNameOf(pod) : before.set,
+    endpointNodes,
+    localPolicy: false,
+  };
 }
 
 export function forwardingPathOf(claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {

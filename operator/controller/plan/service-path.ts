@@ -21,7 +21,7 @@ export interface PathFacts {
   proxied: boolean;
 }
 
-export interface ForwardingPath extends Pick<EntryRules, 'forwarding' | 'service' | 'podUid'> {
+export interface ForwardingPath extends Pick<EntryRules, 'forwarding' | 'service' | 'podUid' | 'set'> {
   backends: Backend[];
   /** The nodes with an endpoint that takes traffic. */
   endpointNodes: string[];

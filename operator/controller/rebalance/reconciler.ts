@@ -48,15 +48,14 @@ export class RebalanceReconciler extends Reconciler {
     return { againInMs: Math.max(restMs, periodMs / MOVES_PER_PERIOD) };
   }
 
-  async #ask({ address, from, to }: Move): Promise<void> {
-    const { cluster, client, events } = this.context;
+  async #ask({ address, to }: Move): Promise<void> {
+    const { cluster, client } = this.context;
     const binding = cluster.bindings.get(bindingName(parseAddress(address)!));
     // It may have changed while the others were looked at.
     if (!binding || !this.#held(binding)?.targets.includes(to)) return;
-    const metadata = { ...binding.metadata, annotations: { ...binding.metadata.annotations, [Annotation.moveTo]: to } };
+    const request = { [Annotation.moveTo]: to, [Annotation.rebalancing]: 'true' };
+    const metadata = { ...binding.metadata, annotations: { ...binding.metadata.annotations, ...request } };
     cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, metadata }));
-    const message = `${address} is to move from ${from} to ${to}, which is preferred or holds fewer`;
-    events.record('Normal', { kind: Kinds.binding, metadata }, { reason: 'Rebalanced', message });
   }
 
   #held(binding: VipBinding): Held | undefined {

@@ -1,7 +1,7 @@
 import type { ClaimStatus, LoadBalancerClaim } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
-import type { Finding, Reason } from '../../api/reasons.ts';
+import { keyOf } from '../../api/kubernetes.ts';
 import { type Address, addressOfBinding } from '../../api/values/address.ts';
 import type { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
@@ -10,29 +10,15 @@ import type { Context } from '../context.ts';
 import { refusals } from '../metrics.ts';
 import { subjectOf } from '../origin/generated-claims.ts';
 import { Reconciler } from '../reconciler.ts';
+import { milestonesOf, warningsOf } from './events.ts';
 import { ANY_NODE, reportOn } from './status.ts';
-
-const QUIET_REASONS: readonly string[] = [
-  'Allocated',
-  'SingleFamily',
-  'Reserving',
-  'Swapping',
-  'Serving',
-  'Reserved',
-  'NotAllocated',
-  'Programming',
-  'NoEndpoints',
-  'NoLocalEndpoints',
-  'Disabled',
-  'PolicyAccepted',
-  'Healthy',
-  'EgressActive',
-] as const satisfies Reason[];
 
 /** Writes each claim's status, once the record has its plan. */
 export class ClaimReporter extends Reconciler {
   readonly #nodesByClaim = new Map<string, string[]>();
   readonly #claimsByNode = new SetMap<string, string>();
+  /** For the claims that the nodes are applying, the reason of Ready before that. */
+  readonly #beforeProgramming = new Map<string, string>();
 
   constructor(context: Context, queue: Queue) {
     super(context, queue);
@@ -43,6 +29,14 @@ export class ClaimReporter extends Reconciler {
     cluster.ledger.onStoredChange((key) => queue.add(key));
     cluster.bindings.onChange((name) => dirty(addressOfBinding(name)));
     cluster.registry.onAcknowledge((node) => queue.addAll(this.#claimsByNode.get(node)));
+    cluster.registry.on('faults', (node) => {
+      for (const { state, findings } of cluster.ledger.values())
+        if (findings?.endpointNodes.includes(node)) queue.add(state.key);
+    });
+    cluster.onEndpointsChange((service) => {
+      if (cluster.registry.faults.size > 0)
+        queue.addAll(cluster.ledger.onService(service).map(({ state }) => state.key));
+    });
     cluster.onInventoryChange(() => queue.addAll(cluster.claims.keys()));
     cluster.onNodeChange((_, change, addresses) => {
       addresses.forEach(dirty);
@@ -57,6 +51,7 @@ export class ClaimReporter extends Reconciler {
       claim && plan?.state.uid === claim.metadata.uid && plan.findings.generation === claim.metadata.generation;
     const report = isPlanned ? reportOn(claim, plan, plan.findings, this.context) : undefined;
     this.#depend(key, report?.dependsOn ?? []);
+    if (!claim) this.#beforeProgramming.delete(key);
     if (!claim || !report || same(report.status, claim.status)) return;
     cluster.claims.learn(await client.replace(Kinds.claim, { ...claim, status: report.status }, 'status'));
     this.#tell(claim, report.status);
@@ -69,14 +64,20 @@ export class ClaimReporter extends Reconciler {
     else this.#nodesByClaim.delete(key);
   }
 
-  /** Records an Event for each condition that has newly turned to something that a user must act on. */
+  /** A pod's claim gets no Event for what goes well, as pods come by the thousand. */
   #tell(claim: LoadBalancerClaim, status: ClaimStatus): void {
     const { events, cluster } = this.context;
-    for (const { type, status: met, reason, message } of status.conditions ?? []) {
-      if (QUIET_REASONS.includes(reason) || findCondition(claim.status?.conditions, type)?.message === message)
-        continue;
-      if (type === 'Allocated' && met === 'False') refusals.inc({ reason });
-      events.record('Warning', subjectOf(claim, cluster), { reason, message } as Finding);
-    }
+    const [key, warnings] = [keyOf(claim.metadata), warningsOf(status, claim.status)];
+    const [reason, reasonBefore] = [status, claim.status].map(
+      (each) => findCondition(each?.conditions, 'Ready')?.reason,
+    );
+    const lastReason = reasonBefore === 'Programming' ? this.#beforeProgramming.get(key) : reasonBefore;
+    if (reason === 'Programming' && lastReason) this.#beforeProgramming.set(key, lastReason);
+    else this.#beforeProgramming.delete(key);
+    const refusal = findCondition(status.conditions, 'Allocated');
+    if (refusal?.status === 'False' && warnings.some(({ message }) => message === refusal.message))
+      refusals.inc({ reason: refusal.reason });
+    const milestones = claim.spec.backend?.pod ? [] : milestonesOf(status, claim.status, lastReason);
+    for (const event of [...milestones, ...warnings]) events.record(event.type, subjectOf(claim, cluster), event);
   }
 }

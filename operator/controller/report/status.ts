@@ -13,6 +13,7 @@ import { type Address, bindingName } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { whyNotSent } from '../../core/bgp/routing.ts';
 import { storableBackends } from '../../core/forwarding/endpoints.ts';
+import { answeringVerdict, faultyAmong } from '../../core/forwarding/faulty-pods.ts';
 import { APPLIED_REASONS, readiness } from '../../core/forwarding/readiness.ts';
 import { isPod } from '../../core/ipam/claim-state.ts';
 import { relaysOf } from '../../core/records/entries.ts';
@@ -21,6 +22,7 @@ import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan, PlanFindings } from '../cache/ledger.ts';
 import type { Context } from '../context.ts';
+import { readyPodsIn } from './pods.ts';
 
 /** Stands for every node in `dependsOn`. */
 export const ANY_NODE = '*';
@@ -135,10 +137,16 @@ export function reportOn(
   const lostAddress = lost?.address ?? before?.lostAddress;
   status.lostAddress = grants.some(({ address }) => address.text === lostAddress) ? undefined : lostAddress;
   const record = failureOf(bindings, 'Recorded');
+  const { faults } = cluster.registry;
+  const pods = faults.size > 0 ? readyPodsIn(plan, cluster) : [];
   const verdicts = {
     ...findings.verdicts,
     Allocated: record && allocated.ok ? { ...record, ok: true } : allocated,
     Ready,
+    BackendsAnswering: answeringVerdict(
+      faultyAmong(pods, (node) => faults.get(node)),
+      pods,
+    ),
     Uncontested: failureOf(bindings, 'Uncontested'),
     ...((lost ?? !status.lostAddress) && { AddressKept: lost && { ok: false, ...lost } }),
   };

@@ -38,6 +38,20 @@ export function endpointNodes(slices: readonly EndpointSlice[]): { ready: string
   return { ready: nodes(isReady), terminating: nodes(isDraining) };
 }
 
+const namesBySlice = new WeakMap<EndpointSlice, Map<string | undefined, string | undefined>>();
+
+/** The name of the pod that has an address. */
+export function podNameAt(slices: readonly EndpointSlice[], address: string): string | undefined {
+  const namesIn = ({ endpoints }: EndpointSlice): [string | undefined, string | undefined][] =>
+    (endpoints ?? []).map(({ addresses: [first = ''], targetRef }) => [parseAddress(first)?.text, targetRef?.name]);
+  for (const slice of slices) {
+    if (!namesBySlice.has(slice)) namesBySlice.set(slice, new Map(namesIn(slice)));
+    const name = namesBySlice.get(slice)!.get(address);
+    if (name) return name;
+  }
+  return undefined;
+}
+
 export function readyCounts(slices: readonly EndpointSlice[]): Counts<string> {
   const counts = new Counts<string>();
   for (const endpoint of slices.flatMap((slice) => slice.endpoints ?? []))

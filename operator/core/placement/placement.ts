@@ -1,7 +1,8 @@
 /** Decides who should hold an address. Nothing moves without a cause, and nothing moves back. */
+import type { PastMove } from '../../api/binding.ts';
 import type { Verdict } from '../../api/conditions.ts';
 import { Label } from '../../api/names.ts';
-import type { Finding } from '../../api/reasons.ts';
+import type { Finding, Reason } from '../../api/reasons.ts';
 import { quote, someOf } from '../../api/values/text.ts';
 import { ascending } from '../../lib/ascending.ts';
 import type { Candidate, Needs } from './candidate.ts';
@@ -20,6 +21,7 @@ export interface CurrentPlacement {
   reported?: { node: string; epoch: number };
   /** A planned move that somebody asked for. */
   moveTo?: string;
+  isRebalancing?: boolean;
 }
 
 export interface Placement {
@@ -28,6 +30,7 @@ export interface Placement {
   verdict: Verdict;
   /** Moves and refused moves, to be recorded as Events. */
   news: Finding[];
+  moves: Omit<PastMove, 'at'>[];
 }
 
 interface Judgement {
@@ -67,7 +70,7 @@ function stranded(
   holder: Candidate | undefined,
   current: CurrentPlacement,
   { nodes, flawOf, explain }: Judgement,
-): Omit<Placement, 'news'> {
+): Omit<Placement, 'news' | 'moves'> {
   const stays = holder && flawOf(holder) !== 'selector';
   const failed = stays && !needs.pin && ['agent', 'guard', 'carrier'].includes(flawOf(holder) ?? '');
   // When all agents seem gone, the fault may be the API server's, and the standbys are then all still there.
@@ -94,6 +97,7 @@ export function followStaticPods(
     epoch,
     verdict: { ok: true, reason: 'Placed', message: "the control plane's static pods hold the address" },
     news: moveTo === undefined ? [] : [{ reason: 'MoveRefused', message }],
+    moves: [],
   };
 }
 
@@ -118,9 +122,11 @@ export function place(
   };
   const judgement = { nodes, flawOf, explain };
 
-  const news: Finding[] = [];
-  if (holder !== intended) {
-    news.push({ reason: 'Failover', message: `${address} is on ${holder}, as ${intended} did not answer for it` });
+  const [news, moves]: [Finding[], Placement['moves']] = [[], []];
+  if (holder && intended && holder !== intended) {
+    const cause = `${intended} did not answer for it`;
+    news.push({ reason: 'Failover', message: `${address} is on ${holder}, as ${cause}` });
+    moves.push({ from: intended, to: holder, reason: 'Failover', cause });
   }
   if (moveTo !== undefined && !isEligible(moveTo)) {
     news.push({ reason: 'MoveRefused', message: `${address} does not move: ${explain(moveTo)}` });
@@ -130,13 +136,16 @@ export function place(
   // The first standby may have taken over from a failed holder already, and any other choice would be a second move.
   const successors = held && FAILURES.includes(flawOf(held)) ? current.nodes : [];
   const next = [moveTo, holder, ...successors].find(isEligible) ?? newHolder(needs, load, judgement);
-  if (next === undefined) return { ...stranded(needs, held, current, judgement), news };
+  if (next === undefined) return { ...stranded(needs, held, current, judgement), news, moves };
 
-  const moves = holder !== undefined && next !== holder;
-  if (moves) {
-    const why = next === moveTo ? 'it was asked to' : explain(holder);
-    const message = `${address} moves from ${holder} to ${next}, as ${why}`;
-    news.push({ reason: next === moveTo ? 'MoveRequested' : 'NodeIneligible', message });
+  const isMoving = holder !== undefined && next !== holder;
+  if (isMoving) {
+    const asked: [Reason, string] = current.isRebalancing
+      ? ['Rebalanced', `${next} is preferred or holds fewer`]
+      : ['MoveRequested', 'it was asked to'];
+    const [reason, cause] = next === moveTo ? asked : (['NodeIneligible', explain(holder)] as const);
+    news.push({ reason, message: `${address} moves from ${holder} to ${next}, as ${cause}` });
+    moves.push({ from: holder, to: next, reason, cause });
   }
   const verdict: Verdict = allExcluded(nodes)
     ? {
@@ -145,5 +154,5 @@ export function place(
         message: `every node has the label ${Label.excludeNode}, so the label is ignored`,
       }
     : { ok: true, reason: 'Placed', message: 'an eligible node is assigned' };
-  return { nodes: withStandbys(next, needs, judgement), epoch: current.epoch + Number(moves), verdict, news };
+  return { nodes: withStandbys(next, needs, judgement), epoch: current.epoch + Number(isMoving), verdict, news, moves };
 }

@@ -9,7 +9,7 @@ import type { ClaimState, Grant } from '../ipam/claim-state.ts';
 
 /** The part of an entry that is the same for each of a claim's addresses, and says how packets are forwarded. */
 export type EntryRules = Pick<ClaimEntry, 'sourceRanges' | 'backends' | 'forwarding' | 'service' | 'podUid'> &
-  Pick<ClaimEntry, 'egress' | 'policy' | 'previousPolicy' | 'policyRefusal'>;
+  Pick<ClaimEntry, 'set' | 'egress' | 'policy' | 'previousPolicy' | 'policyRefusal'>;
 
 /** All that the record holds of one claim. */
 export interface RecordedClaim {
@@ -44,7 +44,8 @@ export function recordedClaimOf(
     picked,
   }));
   const { claim: key, uid, origin, accepted, listeners = [], ...last } = entries.at(-1)!.entry;
-  const { sourceRanges, backends, forwarding, service, podUid, egress, policy, previousPolicy, policyRefusal } = last;
+  const { sourceRanges, backends, forwarding, service, podUid, set, egress, policy, previousPolicy, policyRefusal } =
+    last;
   const spec = acceptedSpec(claim?.spec ?? { sharingKey: last.sharingKey }, accepted);
   return {
     state: {
@@ -61,7 +62,7 @@ export function recordedClaimOf(
       grants: [...new Map(grants.map((grant) => [grant.address.family, grant])).values()],
     },
     origin,
-    rules: { sourceRanges, backends, forwarding, service, podUid, egress, policy, previousPolicy, policyRefusal },
+    rules: { sourceRanges, backends, forwarding, service, podUid, set, egress, policy, previousPolicy, policyRefusal },
   };
 }
 

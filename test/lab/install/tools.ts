@@ -92,21 +92,25 @@ export const installKubeadm = (): Promise<void> =>
   withLock('install', () => installPrograms(['kubeadm'], PREFIX, CONDA_PACKAGES));
 
 /** Installing Debian's package would start a Prometheus, so the one program is taken out of it. */
-async function extractPromtool(): Promise<void> {
+async function extractFromPrometheus(program: 'promtool' | 'prometheus'): Promise<void> {
+  if (isInstalled(program)) return;
   const cwd = join(CHECKERS, 'debian');
-  for (const folder of [cwd, join(CHECKERS, 'bin')]) mkdirSync(folder, { recursive: true });
-  await succeeds(run(['apt-get', 'update']));
-  const script =
-    '(apt-get download promtool || apt-get download prometheus) && dpkg-deb --extract ./*.deb . && mv usr/bin/promtool ../bin';
-  await run(['sh', '-c', script], { cwd }).finally(() => rmSync(cwd, { recursive: true }));
+  const script = `(apt-get download ${program} || apt-get download prometheus) && dpkg-deb --extract ./*.deb . && mv usr/bin/${program} ../bin`;
+  await step(`Installing ${program} into ${CHECKERS}`, async () => {
+    for (const folder of [cwd, join(CHECKERS, 'bin')]) mkdirSync(folder, { recursive: true });
+    await succeeds(run(['apt-get', 'update']));
+    await run(['sh', '-c', script], { cwd }).finally(() => rmSync(cwd, { recursive: true }));
+  });
 }
 
 /** For the workflows and the alert rules. */
 export const installCheckers = (): Promise<void> =>
   withLock('install', async () => {
     await installPrograms(['actionlint'], CHECKERS, ['actionlint']);
-    if (!isInstalled('promtool')) await step(`Installing promtool into ${CHECKERS}`, extractPromtool);
+    await extractFromPrometheus('promtool');
   });
+
+export const installPrometheus = (): Promise<void> => withLock('install', () => extractFromPrometheus('prometheus'));
 
 /** The API servers that stand for the oldest supported release. conda-forge has no 1.28, so there two enclose it. */
 export async function installOldServers(): Promise<Map<string, string>> {

@@ -10,6 +10,8 @@ import type { Config } from './config.ts';
 /** What BIRD says of one session. */
 export interface Observed {
   isEstablished: boolean;
+  /** When its state last changed, in seconds since 1970. */
+  since?: number;
   /** It has no TCP connection. */
   isIdle: boolean;
   error?: string;
@@ -47,6 +49,7 @@ function sessionsIn(text: string): BirdState['sessions'] {
         lacksNextHop: /BGP Next hop: +::$/m.test(block),
         isFrr: FRR_CAPABILITIES.every((capability) => offered.includes(capability)),
         isEstablished: /BGP state:\s+Established/.test(block),
+        since: Number(/^.* (\d{10}) /.exec(block)?.[1]) || undefined,
         isIdle: /BGP state:\s+(Idle|Active|Connect)\b/.test(block),
         error: /Last error:\s+(.*\S)/.exec(block)?.[1],
         sent: new Map([...channels].map(([, version, count]) => [`IPv${version}` as Family, Number(count)])),

@@ -117,6 +117,7 @@ export function configOf(speaking: Speaking): Config {
   const { routerId, heartbeat, sessions } = speaking;
   const body = [
     'log stderr { remote, auth, warning, error, fatal, bug };',
+    'timeformat protocol "%s";',
     `router id ${routerId.text};`,
     `graceful restart wait ${SESSION_SECONDS.recovery + Math.max(0, ...sessions.map(({ peer }) => connectDelayOf(peer)))};`,
     'protocol device links {}',

@@ -1,4 +1,5 @@
 import type { SessionReport } from '../../../api/bgp.ts';
+import { timestampOf } from '../../../api/conditions.ts';
 import { type Family, isLinkLocal } from '../../../api/values/address.ts';
 import type { Session } from '../../../core/bgp/session.ts';
 import { SPEAKER_MS } from '../../../core/bgp/timings.ts';
@@ -43,7 +44,8 @@ function reportOn({ name: peer, families, session, obstacle }: SessionPlan, bird
     ...gaps,
   ];
   const cause = causes.find((each): each is string => !!each);
-  return { peer, state: 'Established', families: families.filter((_, index) => !gaps[index]), bfd, cause };
+  const upSince = observed.since ? timestampOf(new Date(observed.since * 1000)) : undefined;
+  return { peer, state: 'Established', families: families.filter((_, index) => !gaps[index]), bfd, cause, upSince };
 }
 
 interface History {
@@ -67,7 +69,12 @@ export class SessionReports {
   #follow(report: SessionReport, birdRuns: boolean): History {
     const now = performance.now();
     const { last, downAt, upAt = now } = this.#histories.get(report.peer) ?? {};
-    const next = { ...report, outage: last?.outage };
+    // BIRD's time of one event can differ by a second from one answer to the next.
+    const isSameRun = Math.abs(Date.parse(report.upSince ?? '') - Date.parse(last?.upSince ?? '')) <= 1000;
+    const hasFlapped =
+      last?.state === 'Established' && birdRuns && (report.state === 'Down' || (!!last.upSince && !isSameRun));
+    const flaps = (last?.flaps ?? 0) + Number(hasFlapped) || undefined;
+    const next = { ...report, upSince: isSameRun ? last?.upSince : report.upSince, flaps, outage: last?.outage };
     if (report.state === 'Down')
       return { last: next, downAt: birdRuns ? (last?.state === 'Established' ? now : downAt) : undefined };
     const awaitsBfd = report.bfd === 'Down' || report.bfd === 'Init';

@@ -60,6 +60,7 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
   else if (targets?.length === 0 && !route && !refuses) add('sources', key, { jump: 'unserved' });
   else if (admits) jump('sources', sourceChain(family, admits, own));
 
+  for (const target of listener.watched ?? []) add('watched', [target.address, target.port]);
   if (route) add('routed', key);
   const [first, second] = targets ?? [];
   if (targets && !first && refuses) jump('spreads', ['refuse', () => refusalRules(family)]);
@@ -104,6 +105,7 @@ export function linkParts(family: Family, host: HostFacts): Parts {
   const elements = [
     ...links.flatMap(({ index, ...link }) => [
       element(family, 'links', [index]),
+      ...(host.runsIpvs ? [] : [element(family, 'translating_links', [index])]),
       ...(entries.includes(index) ? entries : [index]).flatMap((out) =>
         macsOf(link).map((mac) => element(family, 'bounces', [index, out, mac])),
       ),

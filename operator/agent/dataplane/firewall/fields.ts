@@ -26,7 +26,9 @@ export const IP = {
   IPv4: {
     source: payload('network', 12, Type.IPv4),
     destination: payload('network', 16, Type.IPv4),
+    firstSource: ctOriginal(19, Type.IPv4),
     firstDestination: ctOriginal(20, Type.IPv4),
+    replySource: ctReply(19, Type.IPv4),
     replyDestination: ctReply(20, Type.IPv4),
     hopLimit: payload('network', 8, Type.byte),
     icmp: PROTOCOLS.ICMP,
@@ -44,7 +46,9 @@ export const IP = {
   IPv6: {
     source: payload('network', 8, Type.IPv6),
     destination: payload('network', 24, Type.IPv6),
+    firstSource: ctOriginal(21, Type.IPv6),
     firstDestination: ctOriginal(22, Type.IPv6),
+    replySource: ctReply(21, Type.IPv6),
     replyDestination: ctReply(22, Type.IPv6),
     hopLimit: payload('network', 7, Type.byte),
     icmp: PROTOCOLS.ICMPv6,
@@ -63,6 +67,7 @@ export const IP = {
 export const protocol = meta(16, Type.protocol);
 export const [inLink, outLink] = [meta(4, Type.link), meta(5, Type.link)];
 export const [sourcePort, port] = [payload('transport', 0, Type.port), payload('transport', 2, Type.port)];
+export const [firstSourcePort, firstPort] = [ctOriginal(11, Type.port), ctOriginal(12, Type.port)];
 export const [toMac, fromMac] = [payload('link', 0, Type.mac), payload('link', 6, Type.mac)];
 
 export const TCP = { fin: 0x1, syn: 0x2, rst: 0x4, ack: 0x10 };

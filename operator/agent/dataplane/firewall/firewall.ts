@@ -238,6 +238,17 @@ export class Firewall {
       await deleteDynamic(this.#dynamic, this.#tables.inet.schema, named(family, 'clients'), stale);
   }
 
+  /** A family's table, for reading the sets that its rules fill. Nothing while it is not in the kernel. */
+  tableOf(family: Family): Pick<KernelTable, 'schema' | 'emptyings'> | undefined {
+    return this.canGuard(family) ? this.#tables[family] : undefined;
+  }
+
+  /** Deletes elements of such a set. */
+  forget(family: Family, set: string, keys: Bytes[]): Promise<void> {
+    const elements = keys.map((key): Element => [key, '']);
+    return deleteDynamic(this.#dynamic, this.#tables[family].schema, set, elements);
+  }
+
   /** Tells the ingress that this node has these flows. */
   async addFlows(flows: Element[]): Promise<void> {
     if (this.#tables.inet.isInstalled) await addDynamic(this.#dynamic, this.#tables.inet.schema, 'flows', flows);

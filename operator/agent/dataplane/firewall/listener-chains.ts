@@ -9,7 +9,9 @@ import {
   rejectPort,
   resetTcp,
   type Rule,
+  verdict,
 } from '../../linux/nftables/expressions.ts';
+import { tallyDrop } from './count-rules.ts';
 import {
   accept,
   type ChoiceMap,
@@ -25,7 +27,6 @@ import {
   protocol,
   rule,
 } from './fields.ts';
-import { dropFor } from './ruleset.ts';
 
 /** Admits only these sources, which must not overlap. With `admitsSelf` also a holder, which connects from the VIP. */
 export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean): Rule[] {
@@ -33,7 +34,7 @@ export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean
   return [
     rule(isIn([source], rangesOf(family, ranges)), leave),
     ...(admitsSelf ? [rule(isIn([source], 'vips'), leave)] : []),
-    dropFor('source_range'),
+    verdict({ goto: 'closed' }),
   ];
 }
 
@@ -46,6 +47,7 @@ export function spreadRules(family: Family, map: ChoiceMap, choices: number, aff
 
 /** For the new flows of a Service with no ready pod. */
 export const refusalRules = (family: Family): Rule[] => [
+  tallyDrop(family, 'no_backend'),
   count('no_backend'),
   rule(isTcp, resetTcp),
   rejectPort(family),

@@ -2,7 +2,7 @@ import { FAMILIES, type Family } from '../../../api/values/address.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
 import type { HostFacts } from '../dataplane.ts';
-import type { Listener } from '../listeners.ts';
+import type { Listener, ListenerPort } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import { linkParts, listenerParts, redirectParts, resetParts } from './elements.ts';
 import { Handover } from './handover/handover.ts';
@@ -19,7 +19,8 @@ interface Port {
 }
 
 /** For people too. */
-const nameOf = ({ vip, protocol, port }: Listener): string => `${vip.text} . ${protocol.toLowerCase()} . ${port}`;
+export const nameOfPort = ({ vip, protocol, port }: ListenerPort): string =>
+  `${vip.text} . ${protocol.toLowerCase()} . ${port}`;
 
 /** Keeps every listener in the tables' edits, as any node may have to forward it. A change costs what it changes. */
 export class ListenerRules {
@@ -59,13 +60,26 @@ export class ListenerRules {
     return this.#byClaim.get(claim) ?? [];
   }
 
+  /** The interfaces that clients' packets come in by. */
+  get links(): HostFacts['links'] {
+    return this.#host.links;
+  }
+
+  inForceAt(port: ListenerPort): Listener | undefined {
+    return this.#ports.get(nameOfPort(port))?.inForce;
+  }
+
+  get inForce(): Listener[] {
+    return [...this.#ports.values()].flatMap(({ inForce }) => inForce ?? []);
+  }
+
   setClaim(claim: string, listeners: Listener[] = []): void {
     const before = this.#byClaim.get(claim) ?? [];
     if (listeners.length > 0) this.#byClaim.set(claim, listeners);
     else this.#byClaim.delete(claim);
     const touched = new Set<string>();
     const use = (listener: Listener, change: 1 | -1): void => {
-      const name = nameOf(listener);
+      const name = nameOfPort(listener);
       const port = this.#ports.get(name) ?? { listeners: [] };
       port.listeners = change > 0 ? [...port.listeners, listener] : port.listeners.filter((each) => each !== listener);
       this.#ports.set(name, port);

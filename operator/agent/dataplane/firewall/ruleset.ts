@@ -1,10 +1,10 @@
 /** The fixed chains of Berth's tables. docs/architecture.md follows a packet through them, and `nft list table ip berth` prints them. */
+import { CLAIM_DROPS } from '../../../api/traffic.ts';
 import type { Family } from '../../../api/values/address.ts';
 import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import {
   compare,
   count,
-  ctOriginal,
   dnatAddressBy,
   dnatBy,
   isIn,
@@ -25,6 +25,7 @@ import { MARK } from '../marks.ts';
 import {
   accept,
   drop,
+  firstPort,
   hasPorts,
   inLink,
   inLinkKind,
@@ -48,9 +49,11 @@ import {
   toMac,
 } from './fields.ts';
 import { PACED_SET } from './arp-pacing.ts';
+import { countRules, countSetsOf, dropRules, tallyDrop } from './count-rules.ts';
 import { mayLeave } from './egress-rules.ts';
 import { DETOUR, hasHopMark } from './handover/hop-marks.ts';
 import { heartbeatRules } from './heartbeat-rules.ts';
+import { suspectRules, suspectSetsOf } from './suspect-rules.ts';
 import { tunnelRules } from './tunnel-rules.ts';
 import { flowSetsOf, SETS } from './table-sets.ts';
 
@@ -65,8 +68,8 @@ const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): H
 });
 
 /** Each has a counter. */
-export const DROP_REASONS = ['undeclared_port', 'source_range', 'no_backend'] as const;
-export const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
+export const DROP_REASONS = ['undeclared_port', ...CLAIM_DROPS] as const;
+const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
 
 /** The bits that say whether a listener is declared. */
 const DECLARED = MARK.all & ~MARK.taken;
@@ -86,7 +89,8 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const jumpTo = (chain: string): Rule => rule(toVip, verdict({ jump: chain }));
   const tunnel = tunnelRules(family);
   const heartbeat = heartbeatRules(family, heartbeatPortOf({ isStatic }));
-  const firstListener = [firstDestination, protocol, ctOriginal(12, Type.port)];
+  const firstListener = [firstDestination, protocol, firstPort];
+  const [counting, suspect] = [countRules(family), suspectRules(family)];
   const masqueradeIfIn = (set: string): Rule[] =>
     PORT_PROTOCOLS.map((each) => rule(compare(protocol, '==', each), isIn(firstListener, set), masquerade));
   const isFromPod = rule(isEthernet, isNotIn([inLink], 'outside_links'), isNotIn([source, destination], 'hairpins'));
@@ -112,7 +116,8 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
           remember('add', 'unknown', segment),
         ),
         rule(isIn(segment, 'unknown'), isNotIn(segment, 'newly_unknown'), verdictFrom([protocol], 'resets')),
-        drop,
+        tallyDrop(family, 'unknown_connection'),
+        dropFor('unknown_connection'),
       ],
     },
     guard: {
@@ -160,12 +165,17 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         rule(isTranslated, accept),
         rule(isNeeded, accept),
         rule(isPing, accept),
-        dropFor('no_backend'),
+        // A connection that the last holder had translated.
+        rule(isNoSyn, verdict({ goto: 'stray' })),
+        dropFor('not_forwarded'),
       ],
     },
     heartbeat: { rules: heartbeat.chain },
-    closed: { rules: [dropFor('source_range')] },
-    unserved: { rules: [dropFor('no_backend')] },
+    closed: { rules: dropRules(family, 'source_range') },
+    unserved: { rules: dropRules(family, 'no_backend') },
+    stray: { rules: dropRules(family, 'unknown_connection') },
+    ...Object.fromEntries(Object.entries(counting.chains).map(([name, rules]) => [name, { rules }])),
+    suspect: { rules: suspect.chain },
     admit_in: entry(hook('filter', 'prerouting', -300), heartbeat.entry, tunnel.inner, jumpTo('admit')),
     admit_out: entry(
       hook('filter', 'output', -300),
@@ -194,7 +204,9 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       jumpTo('translate'),
     ),
     translate_out: entry(hook('nat', 'output', -110), jumpTo('translate')),
-    // After every translation of the destination.
+    // These three follow every translation of the destination, kube-proxy's too.
+    count_in: entry(hook('filter', 'prerouting', -95), suspect.entry, counting.entries.in),
+    count_out: entry(hook('filter', 'output', -95), suspect.entry, counting.entries.out),
     second_link: entry(
       hook('filter', 'prerouting', -90),
       ...(isStatic ? [] : [rule(isTaken, isIn([firstDestination], 'vips'), markPacket(MARK.taken, 0))]),
@@ -237,6 +249,8 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
     egress_protocols: { key: [Type.protocol], timeoutSeconds },
     ...SETS[family],
     ...flowSetsOf(family),
+    ...countSetsOf(family),
+    ...suspectSetsOf(family),
   },
   chains: chainsOf(family, name === STATIC_TABLE),
 });

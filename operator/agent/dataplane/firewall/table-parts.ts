@@ -5,7 +5,7 @@ import type { Parts, TableName } from './parts.ts';
 import type { SetElement } from './table-sets.ts';
 
 /** The sets in which several parts may need the same key. */
-const SHARED = ['local_backends', 'hairpins', 'egress_gates'];
+const SHARED = ['local_backends', 'hairpins', 'watched', 'egress_gates'];
 
 export interface Tables {
   editsOf: (table: TableName) => Edits;

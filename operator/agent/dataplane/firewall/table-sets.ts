@@ -41,8 +41,12 @@ const setsOf = (family: Family) => {
     local_backends: { key: [address] },
     // The listeners that hide their clients even from a local backend, which another listener may show them to.
     masqueraded: { key: listener },
+    // The TCP ports of this node's pods that suspect-rules.ts looks at.
+    watched: { key: [address, Type.port] },
     hairpins: { key: [address, address] },
     links: { key: [Type.link] },
+    // The same, unless IPVS runs, which takes its packets untranslated.
+    translating_links: { key: [Type.link] },
     shared_links: { key: [Type.link] },
     // The links that lead to no pod of this node.
     outside_links: { key: [Type.link] },

@@ -3,12 +3,15 @@ import { attributesOf } from '../netlink.ts';
 import type { NetlinkSocket } from '../netlink-socket.ts';
 import { type Change, changeElements, transact } from './messages.ts';
 import { readPages } from './reader.ts';
-import type { Element } from './sets.ts';
+import type { Bytes, Element } from './sets.ts';
 import type { Schema } from './table.ts';
 
 /** With its refusals, this many fit a socket's buffers. */
 const BATCH = 200;
 const ADDED_AT_ONCE = 2000;
+const NFTA_SET_ELEM_EXPR = 7;
+
+const bytesOf = (data: Buffer | undefined): Bytes => attributesOf(data)[1]?.toString('latin1') ?? '';
 
 /** The elements that `pick` wants, each with the time that it has left. There are none if the set is absent. */
 export function readDynamic(
@@ -16,13 +19,28 @@ export function readDynamic(
   schema: Schema,
   set: string,
   pick: (element: Element) => boolean,
+  how?: 'peek',
 ): Promise<Element[]> {
-  const bytesOf = (data: Buffer | undefined): string => attributesOf(data)[1]?.toString('latin1') ?? '';
-  return readPages(socket, schema, set, (entry): Element[] => {
+  const read = (entry: Buffer): Element[] => {
     const [, key, value, , , left] = attributesOf(entry);
     const element: Element = [bytesOf(key), bytesOf(value), left && Math.max(1, Number(left.readBigUInt64BE()))];
     return pick(element) ? [element] : [];
-  });
+  };
+  return readPages(socket, schema, set, read, how);
+}
+
+export type Tally = [key: Bytes, packets: number, bytes: number];
+
+/** The elements of a set that `tally` fills. If the set grows meanwhile, some may be missing or come twice. */
+export function readTallies(socket: NetlinkSocket, schema: Schema, set: string): Promise<Tally[]> {
+  const read = (entry: Buffer): Tally[] => {
+    const element = attributesOf(entry);
+    const [, bytes, packets] = attributesOf(attributesOf(element[NFTA_SET_ELEM_EXPR])[2]);
+    return bytes && packets
+      ? [[bytesOf(element[1]), Number(packets.readBigUInt64BE()), Number(bytes.readBigUInt64BE())]]
+      : [];
+  };
+  return readPages(socket, schema, set, read, 'peek');
 }
 
 /** A set that is full takes no more of them. */

@@ -346,4 +346,11 @@ export function remember(
   return [...load(value ? [...key, value] : key), expression('dynset', ...attributes)];
 }
 
+/** Counts the packet and its bytes in the element of a dynamic set that has these fields, and adds that if need be. */
+export function tally(set: string, key: Field[]): Rule {
+  const rule = remember('add', set, key);
+  rule.at(-1)!.attributes.push(nested(7, attribute(1, 'counter'), nested(2)));
+  return rule;
+}
+
 export const forget = (set: string, key: Field[]): Rule => remember('delete', set, key);

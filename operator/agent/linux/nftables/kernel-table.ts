@@ -1,11 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NetlinkSocket } from '../netlink-socket.ts';
-import { readDynamic } from './dynamic-sets.ts';
-import { type Change, changeElements, changeTable, commit, deleteTable, transact } from './messages.ts';
-import { matchesKernel } from './reader.ts';
-import { type Element, lengthOf } from './sets.ts';
-import { type Contents, copyOf, Edits, noContents, type Schema, type SetChange } from './table.ts';
+import { type Change, changeElements, changeTable, clearTable, commit, deleteTable, transact } from './messages.ts';
+import { matchesKernel, readNames } from './reader.ts';
+import type { Element } from './sets.ts';
+import { type Contents, copyOf, Edits, noContents, type Schema, type TableNames } from './table.ts';
 import { type OnExpiry, TimedSets } from './timed-sets.ts';
 
 /** Encoding a large table pauses this often, so that renewals go on. */
@@ -55,6 +54,8 @@ export class KernelTable {
   readonly edits = new Edits();
   /** What the sets that rules fill get from elsewhere, whenever the table is written afresh. */
   inherit?: () => Promise<Record<string, Element[]>>;
+  /** Rises whenever the sets that are kept have been lost all the same, or were not there at the start. */
+  emptyings = 0;
   readonly #socket: NetlinkSocket;
   readonly #serial = pLimit(1);
   /** The last contents that the kernel took, or would have if there were a table. */
@@ -118,12 +119,16 @@ export class KernelTable {
   }
 
   async #replace(contents: Contents): Promise<void> {
-    const changes = [...(await collect(changeTable(this.schema, undefined, contents))), ...(await this.#carryOver())];
+    const changes = [...(await collect(changeTable(this.schema, undefined, contents))), ...(await this.#inherited())];
+    const found = await readNames(this.#socket, this.schema).catch(() => undefined);
     const wasIntact = this.#state === 'intact';
     // From here on, damage calls for another replacement.
     if (this.#state === 'damaged') this.#state = 'intact';
     try {
-      await this.timed.replaceTable(changes);
+      if (!(await this.#writeAroundKeptSets(found, changes))) {
+        await this.timed.replaceTable([...deleteTable(this.schema), ...changes]);
+        this.emptyings++;
+      }
     } catch (error) {
       if (!wasIntact) this.#state = 'lost';
       throw error;
@@ -132,17 +137,21 @@ export class KernelTable {
     if (this.#state === 'lost') this.#state = 'intact';
   }
 
-  /** What the sets that rules fill start with in a new table, such as a restarted agent makes. */
-  async #carryOver(): Promise<Change[]> {
-    const changes: SetChange[] = [];
-    const inherited = await this.inherit?.();
-    for (const [set, { dynamicSize, isKept, key, value }] of Object.entries(this.schema.sets)) {
-      const fits = (element: Element): boolean =>
-        element[0].length === lengthOf(key) && element[1].length === (Array.isArray(value) ? lengthOf(value) : 0);
-      const kept = isKept ? await readDynamic(this.#socket, this.schema, set, fits).catch(() => []) : [];
-      const byKey = new Map([...kept, ...(inherited?.[set] ?? [])].map((element) => [element[0], element]));
-      changes.push({ set, removed: [], added: [...byKey.values()].slice(0, dynamicSize) });
-    }
+  /** Returns false if the kernel's table has no set to keep, or has one that is declared in another way. */
+  async #writeAroundKeptSets(found: TableNames | undefined, changes: Change[]): Promise<boolean> {
+    if (!found?.sets.some((set) => this.schema.sets[set]?.isKept)) return false;
+    return this.timed.replaceTable([...clearTable(this.schema, found), ...changes]).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async #inherited(): Promise<Change[]> {
+    const changes = Object.entries((await this.inherit?.()) ?? {}).map(([set, elements]) => ({
+      set,
+      removed: [],
+      added: elements.slice(0, this.schema.sets[set]!.dynamicSize),
+    }));
     return collect(changeElements(this.schema, changes));
   }
 

@@ -3,7 +3,16 @@ import { attribute, Flag, type Message, nested, NFPROTO, numeric } from '../netl
 import type { KernelError, NetlinkSocket } from '../netlink-socket.ts';
 import type { Rule } from './expressions.ts';
 import { declarationOf, type Element, elementsBytes, type SetType } from './sets.ts';
-import { type Contents, type Edits, elementId, type Hook, type Schema, type SetChange, setChanges } from './table.ts';
+import {
+  type Contents,
+  type Edits,
+  elementId,
+  type Hook,
+  type Schema,
+  type SetChange,
+  setChanges,
+  type TableNames,
+} from './table.ts';
 
 /** Each kind of object has three message types in a row: to add, to read and to delete. */
 export const Kind = { table: 0xa00, chain: 0xa03, rule: 0xa06, set: 0xa09, element: 0xa0c, object: 0xa12 };
@@ -86,8 +95,15 @@ export const deleteTable = (schema: Schema): Message[] => [
   request(schema, 'delete', 'table'),
 ];
 
-function* replaceTable(schema: Schema): Generator<Message> {
-  yield* deleteTable(schema);
+/** Deletes all of a table but the sets that are kept. Each thing goes before what it refers to. */
+export const clearTable = (schema: Schema, { sets, chains, counters }: TableNames): Message[] => [
+  request(schema, 'delete', 'rule'),
+  ...sets.filter((set) => !schema.sets[set]?.isKept).map((set) => request(schema, 'delete', 'set', attribute(2, set))),
+  ...chains.map((chain) => request(schema, 'delete', 'chain', attribute(3, chain))),
+  ...counters.map((counter) => request(schema, 'delete', 'object', attribute(2, counter), numeric(3, COUNTER))),
+];
+
+function* addTable(schema: Schema): Generator<Message> {
   yield request(schema, 'add', 'table');
   for (const counter of schema.counters)
     yield request(schema, 'add', 'object', attribute(2, counter), numeric(3, COUNTER), nested(4));
@@ -96,14 +112,14 @@ function* replaceTable(schema: Schema): Generator<Message> {
   for (const [chain, { rules }] of Object.entries(schema.chains)) yield* addRules(schema, chain, rules);
 }
 
-/** Edits a table. With no `before`, it replaces whatever is there. */
+/** Edits a table. With no `before`, it adds the whole table, so what was there must be deleted or cleared first. */
 export function* changeTable(
   schema: Schema,
   before: Contents | undefined,
   after: Edits | Contents,
   pageSize?: number,
 ): Generator<Change> {
-  if (!before) yield* replaceTable(schema);
+  if (!before) yield* addTable(schema);
   const added = [...after.chains].filter(([chain, rules]) => rules && !before?.chains.has(chain));
   const removed = [...after.chains].filter(([chain, rules]) => !rules && before?.chains.has(chain));
   // Chains jump to each other, so all exist before any rule is added, and all rules are gone before any chain.

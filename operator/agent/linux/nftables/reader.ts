@@ -3,11 +3,12 @@ import { attribute, attributesOf, listOf, NFPROTO, textOf } from '../netlink.ts'
 import { KernelError, type NetlinkSocket } from '../netlink-socket.ts';
 import { Kind, request, Verb } from './messages.ts';
 import { elementsBytes } from './sets.ts';
-import type { Contents, Schema } from './table.ts';
+import type { Contents, Schema, TableNames } from './table.ts';
 
 const FAMILY_NAMES: Record<number, string> = { [NFPROTO.inet]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
 const HOOK_NAMES: Record<number, string> = { 1: 'input', 2: 'forward' };
 const DROP = 0;
+const NFT_SET_ANONYMOUS = 0x1;
 
 type Attributes = ReturnType<typeof attributesOf>;
 
@@ -17,12 +18,13 @@ function readAll<T>(
   schema: Schema,
   [kind, ...filter]: [keyof typeof Kind, ...Buffer[]],
   read: (attributes: Attributes) => T,
+  how: 'dump' | 'peek' = 'dump',
 ): Promise<T[]> {
   const ours = (body: Buffer): T | undefined => {
     const attributes = attributesOf(body.subarray(4));
     return textOf(attributes[1]) === schema.name ? read(attributes) : undefined;
   };
-  return socket.dump(request(schema, 'read', kind, ...filter), ours).catch((error: unknown) => {
+  return socket[how](request(schema, 'read', kind, ...filter), ours).catch((error: unknown) => {
     if (error instanceof KernelError && error.code === 'ENOENT') return [];
     throw error;
   });
@@ -36,17 +38,16 @@ function hexOf(element: Buffer): [key: string, value: string] {
   return [attributesOf(key)[1]?.toString('hex') ?? '', parts.map((part) => part?.toString('hex')).join('')];
 }
 
-/** What `read` makes of each element of a set. */
+/** What `read` makes of each element of a set. `peek` may miss or repeat some elements of a set that changes. */
 export async function readPages<T>(
   socket: NetlinkSocket,
   schema: Schema,
   set: string,
   read: (element: Buffer) => T[],
+  how?: 'peek',
 ): Promise<T[]> {
-  const pages = await readAll(socket, schema, ['element', attribute(2, set)], ([, , , list]) =>
-    [...listOf(list)].flatMap(([, element]) => read(element)),
-  );
-  return pages.flat();
+  const readPage = ([, , , list]: Attributes): T[] => [...listOf(list)].flatMap(([, element]) => read(element));
+  return (await readAll(socket, schema, ['element', attribute(2, set)], readPage, how)).flat();
 }
 
 /** By key, in hex. It is empty if there is no such set. */
@@ -65,7 +66,21 @@ async function readOutline(socket: NetlinkSocket, schema: Schema): Promise<strin
   return [...table, ...chains, ...rules];
 }
 
-/** Compares a table with what was written, but for the sets whose elements time out. */
+/** The names of what the kernel's table has. Nothing if it is absent or switched off. */
+export async function readNames(socket: NetlinkSocket, schema: Schema): Promise<TableNames | undefined> {
+  const [flags] = await readAll(socket, schema, ['table'], ([, , bits]) => bits?.readUInt32BE());
+  if (flags !== 0) return undefined;
+  const sets = await readAll(socket, schema, ['set'], ([, , name, bits]) =>
+    (bits?.readUInt32BE() ?? 0) & NFT_SET_ANONYMOUS ? undefined : textOf(name),
+  );
+  return {
+    sets: sets.filter((name) => name !== undefined),
+    chains: await readAll(socket, schema, ['chain'], ([, , , name]) => textOf(name)),
+    counters: (await readCounters(socket, schema)).map(([name]) => name),
+  };
+}
+
+/** Compares a table with what was written, but for the sets that rules fill and those whose elements time out. */
 export async function matchesKernel(socket: NetlinkSocket, schema: Schema, contents: Contents): Promise<boolean> {
   const chains = [
     ...Object.entries(schema.chains).map(([name, { rules }]) => [name, rules] as const),
@@ -77,7 +92,7 @@ export async function matchesKernel(socket: NetlinkSocket, schema: Schema, conte
   ]);
   if (['flags 0', ...outline].sort().join(';') !== (await readOutline(socket, schema)).sort().join(';')) return false;
   for (const [set, type] of Object.entries(schema.sets)) {
-    if (type.timeoutSeconds) continue;
+    if (type.timeoutSeconds ?? type.dynamicSize) continue;
     const elements = contents.sets.get(set) ?? new Map<string, string>();
     const found = await readElements(socket, schema, set);
     if (found.size !== elements.size) return false;

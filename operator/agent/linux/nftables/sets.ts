@@ -26,7 +26,7 @@ export interface SetType {
   timeoutSeconds?: number;
   /** Rules fill the set, with at most this many elements. The agent writes none. */
   dynamicSize?: number;
-  /** What rules have put into it outlasts a replacement of the table. */
+  /** It stays in the kernel when the rest of the table is replaced, and so keeps what rules have put into it. */
   isKept?: boolean;
   /** How often the kernel goes through it for elements that have timed out. Default: every second. */
   sweepSeconds?: number;

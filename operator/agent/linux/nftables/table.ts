@@ -20,6 +20,9 @@ export interface Schema {
   chains: Record<string, { hook?: Hook; rules: Rule[] }>;
 }
 
+/** What a table in the kernel consists of, but for its rules and their literal sets. */
+export type TableNames = Record<'sets' | 'chains' | 'counters', string[]>;
+
 /** With a hook, it is a base chain. */
 export type Chain = (() => Rule[]) & { hook?: Hook };
 

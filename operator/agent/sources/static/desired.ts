@@ -57,6 +57,7 @@ export function desiredOf({ claims, routers }: StaticFileContents, vips: LocalVi
   const own = vips.flatMap(({ link, peers: all }) => all.flatMap((peer) => (isOn(link, peer) ? peer.text : [])));
   return {
     vips: new Map(vips.map((vip) => [vip.address.text, { ...vipOf(vip, found), ...(routers.size > 0 && ROUTED) }])),
+    faults: new Map(),
     claims: new Map(claims.map(({ name, status }) => [name, status])),
     peers,
     routers,

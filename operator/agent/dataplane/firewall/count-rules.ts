@@ -1,0 +1,161 @@
+/**
+ * The rules that count each listener's traffic. A flow is counted by the node that translates it, so a sum over the nodes
+ * has each packet once. Packets add their own elements, so a listener with no traffic costs nothing.
+ */
+import { CLAIM_DROPS, type ClaimDrop } from '../../../api/traffic.ts';
+import type { Family } from '../../../api/values/address.ts';
+import {
+  compare,
+  count,
+  ct,
+  type Field,
+  forget,
+  hasFlag,
+  isIn,
+  isNotIn,
+  masked,
+  remember,
+  type Rule,
+  tally,
+  verdict,
+} from '../../linux/nftables/expressions.ts';
+import { PROTOCOLS, type SetType, Type } from '../../linux/nftables/sets.ts';
+import {
+  accept,
+  drop,
+  firstPort,
+  firstSourcePort,
+  hasPorts,
+  inLink,
+  IP,
+  isForThisMac,
+  isFromLoopback,
+  isIcmp,
+  isReply,
+  isSyn,
+  isTcp,
+  isTranslated,
+  isUdp,
+  leave,
+  port,
+  protocol,
+  rule,
+  TCP,
+  tcpFlags,
+} from './fields.ts';
+
+/**
+ * The sets that count by listener and backend. A TCP connection is in `awaited`, and later in `answered` or `refused` if its
+ * backend replies. `opened` has all other flows, and the connections that begin while `handshakes` is full.
+ */
+export const FLOW_TALLIES = ['awaited', 'opened', 'received', 'sent', 'answered', 'refused'] as const;
+export type TallySet = (typeof FLOW_TALLIES)[number] | ClaimDrop;
+
+const MOST = { tallies: 1 << 20, handshakes: 1 << 18, droppedClients: 4096 };
+export const DROPPED_CLIENTS = { set: 'dropped_clients', seconds: 60 };
+
+const [IPS_SEEN_REPLY, IPS_CONFIRMED, NFT_CT_PROTOCOL] = [0x2, 0x8, 10];
+const lacksStatus = (bit: number): Rule => compare(masked(ct(2, Type.word), bit), '==', 0);
+const isFirstPacket = lacksStatus(IPS_CONFIRMED);
+const isRequest = compare(ct(1, Type.byte), '==', 0);
+const flowProtocol = ct(NFT_CT_PROTOCOL, Type.protocol);
+
+const listenerOf = (family: Family): Field[] => [IP[family].destination, protocol, port];
+const backendKeyOf = (family: Family): Field[] => [
+  IP[family].firstDestination,
+  flowProtocol,
+  firstPort,
+  IP[family].replySource,
+];
+const handshakeOf = (family: Family): Field[] => {
+  const { firstSource, firstDestination, replySource } = IP[family];
+  return [firstSource, firstSourcePort, firstDestination, firstPort, replySource];
+};
+
+export function countSetsOf(family: Family): Record<string, SetType> {
+  const typesOf = (fields: Field[]): SetType['key'] => fields.map(({ type }) => type);
+  const tallies = (names: readonly string[], key: Field[]): [string, SetType][] =>
+    names.map((name) => [name, { key: typesOf(key), dynamicSize: MOST.tallies, isKept: true }]);
+  return {
+    ...Object.fromEntries([
+      ...tallies(FLOW_TALLIES, backendKeyOf(family)),
+      ...tallies(CLAIM_DROPS, listenerOf(family)),
+    ]),
+    // Its timeout outlasts the pauses between a client's first five SYNs.
+    handshakes: { key: typesOf(handshakeOf(family)), timeoutSeconds: 10, dynamicSize: MOST.handshakes, isKept: true },
+    [DROPPED_CLIENTS.set]: {
+      key: [...typesOf(listenerOf(family)), Type[family]],
+      timeoutSeconds: DROPPED_CLIENTS.seconds,
+      sweepSeconds: 10,
+      dynamicSize: MOST.droppedClients,
+      isKept: true,
+    },
+  };
+}
+
+/** Only a declared port gets an element, so that no client can fill the set. */
+export const tallyDrop = (family: Family, reason: ClaimDrop): Rule =>
+  rule(isIn(listenerOf(family), 'listeners'), tally(reason, listenerOf(family)));
+
+/** Counts a packet for its listener and for the node, and drops it. */
+export function dropRules(family: Family, reason: ClaimDrop): Rule[] {
+  const client = [...listenerOf(family), IP[family].source];
+  const noteClient = reason === 'source_range' ? remember('update', DROPPED_CLIENTS.set, client) : [];
+  return [rule(tallyDrop(family, reason), noteClient), rule(count(reason), drop)];
+}
+
+/** The rules for the base chains that follow every translation of the destination, and the chains that they lead to. */
+export function countRules(family: Family): { entries: Record<'in' | 'out', Rule>; chains: Record<string, Rule[]> } {
+  const { firstDestination, replySource, errors } = IP[family];
+  const [key, handshake] = [backendKeyOf(family), handshakeOf(family)];
+  const [toVip, toCount] = [isIn([firstDestination], 'vips'), verdict({ goto: 'count' })];
+  const hasFlags = (flags: number): Rule => rule(isTcp, compare(masked(tcpFlags, flags), '==', flags));
+  const endsHandshake = (flag: number, set: TallySet): Rule =>
+    rule(
+      hasFlags(flag | TCP.ack),
+      isReply,
+      isIn(handshake, 'handshakes'),
+      tally(set, key),
+      forget('handshakes', handshake),
+    );
+  // IPVS leaves no mark of its translation on a flow, and sends each request through the output hook.
+  const isForIpvs = isNotIn([replySource], 'vips');
+  const isNotForwarded = rule(isIn([inLink], 'translating_links'), isForThisMac, isFirstPacket);
+  return {
+    entries: {
+      in: rule(toVip, verdict({ goto: 'count_arrival' })),
+      out: rule(toVip, verdict({ goto: 'count_output' })),
+    },
+    chains: {
+      count_arrival: [
+        rule(isFromLoopback, accept),
+        rule(isTranslated, toCount),
+        rule(isReply, isForIpvs, toCount),
+        ...[isSyn, isUdp].map((isFirst) => rule(isFirst, isNotForwarded, tallyDrop(family, 'not_forwarded'))),
+      ],
+      count_output: [rule(isTranslated, toCount), rule(isForIpvs, toCount)],
+      count: [
+        rule(isTcp, hasFlag(tcpFlags, TCP.syn | TCP.rst), verdict({ jump: 'count_handshake' })),
+        rule(isFirstPacket, compare(protocol, '!=', PROTOCOLS.TCP), verdict({ jump: 'count_flow' })),
+        rule(isRequest, hasPorts, tally('received', key), accept),
+        rule(isReply, hasPorts, tally('sent', key), accept),
+        rule(
+          isIcmp(family, errors.slice(0, 1)),
+          isReply,
+          compare(flowProtocol, '==', PROTOCOLS.UDP),
+          lacksStatus(IPS_SEEN_REPLY),
+          tally('refused', key),
+        ),
+      ],
+      count_flow: [rule(isRequest, hasPorts, tally('opened', key))],
+      count_handshake: [
+        endsHandshake(TCP.syn, 'answered'),
+        endsHandshake(TCP.rst, 'refused'),
+        // A flow that some later rule drops is never confirmed, so each of its SYNs looks like the first.
+        rule(isSyn, isIn(handshake, 'handshakes'), leave),
+        rule(isSyn, isFirstPacket, remember('add', 'handshakes', handshake), tally('awaited', key), leave),
+        rule(isSyn, isFirstPacket, tally('opened', key)),
+      ],
+    },
+  };
+}

@@ -1,0 +1,151 @@
+import { CLAIM_DROPS, type TrafficCounts } from '../../../api/traffic.ts';
+import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
+import { SetMap } from '../../../lib/set-map.ts';
+import { sleep } from '../../../lib/waiting.ts';
+import { addressFrom } from '../../linux/addresses.ts';
+import { NETLINK_NETFILTER } from '../../linux/netlink.ts';
+import { NetlinkSocket } from '../../linux/netlink-socket.ts';
+import { readDynamic, readTallies } from '../../linux/nftables/dynamic-sets.ts';
+import { type Bytes, PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+import { DROPPED_CLIENTS, FLOW_TALLIES, type TallySet } from '../firewall/count-rules.ts';
+import type { Firewall } from '../firewall/firewall.ts';
+import type { ListenerPort } from '../listeners.ts';
+
+/** Elements that have counted nothing for this long are deleted, so that reading costs what is in use. */
+const IDLE_MS = 120_000;
+/** A handshake that is under way when its SYN is read has this long to end, before it counts as unanswered. */
+const HANDSHAKE_MS = 50;
+
+/** What a key stands for: a listener, and in most sets one more address. */
+export interface TallyKey {
+  port: ListenerPort;
+  address?: Address;
+}
+
+export interface Increase extends TallyKey {
+  counts: TrafficCounts;
+}
+
+/** What the sets had for one key when they were last read. */
+interface Reading {
+  family: Family;
+  sets: Partial<Record<TallySet, [packets: number, bytes: number]>>;
+  /** The ends of handshakes that were read ahead of their SYNs. */
+  credit: number;
+  changedAt: number;
+}
+
+export type SavedReadings = [Bytes, Reading][];
+type Rises = Reading['sets'];
+
+function decode(key: Bytes, family: Family): TallyKey {
+  const [bytes, length] = [Buffer.from(key, 'latin1'), Type[family].bytes];
+  const protocol = (['TCP', 'UDP'] as const).find((name) => PROTOCOLS[name] === bytes[length]) ?? 'SCTP';
+  const port = { vip: addressFrom(bytes.subarray(0, length)), protocol, port: bytes.readUInt16BE(length + 4) } as const;
+  return { port, address: bytes.length > length + 8 ? addressFrom(bytes.subarray(length + 8)) : undefined };
+}
+
+function countsOf(rises: Rises, reading: Reading, { protocol }: ListenerPort): TrafficCounts {
+  const packets = (set: TallySet): number => rises[set]?.[0] ?? 0;
+  const refused = packets('refused');
+  const silent = protocol === 'TCP' ? packets('awaited') - packets('answered') - refused - reading.credit : 0;
+  reading.credit = Math.max(0, -silent);
+  const counts: TrafficCounts = {};
+  const put = (name: keyof TrafficCounts, value = 0): unknown => value > 0 && (counts[name] = value);
+  put('connections', packets('awaited') + packets('opened'));
+  put('packetsIn', packets('received'));
+  put('bytesIn', rises.received?.[1]);
+  put('packetsOut', packets('sent'));
+  put('bytesOut', rises.sent?.[1]);
+  put('unanswered', refused + Math.max(0, silent));
+  put('refused', refused);
+  for (const reason of CLAIM_DROPS) put(reason, packets(reason));
+  return counts;
+}
+
+/** Reads the sets of count-rules.ts, and works out what they have gained since the last time. */
+export class Tallies {
+  readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
+  readonly #firewall: Pick<Firewall, 'tableOf' | 'forget'>;
+  readonly #readings: Map<Bytes, Reading>;
+  readonly #emptyings = { IPv4: 0, IPv6: 0 };
+
+  /** `saved` is what an earlier agent has counted already. The sets outlast it. */
+  constructor(firewall: Pick<Firewall, 'tableOf' | 'forget'>, saved: SavedReadings = []) {
+    this.#firewall = firewall;
+    this.#readings = new Map(saved);
+  }
+
+  get saved(): SavedReadings {
+    return [...this.#readings];
+  }
+
+  /** Nothing counts as read unless all of it could be. */
+  async read(): Promise<Increase[]> {
+    const found = [await this.#readFamily('IPv4'), await this.#readFamily('IPv6')];
+    return FAMILIES.flatMap((family, index) =>
+      [...found[index]!].flatMap(([key, sets]) => this.#increaseOf(family, key, sets) ?? []),
+    );
+  }
+
+  /** Deletes the elements that are idle, and those of the listeners that `hasLeft` picks. Returns whether there were any. */
+  async sweep(hasLeft?: (port: ListenerPort) => boolean): Promise<boolean> {
+    const idleSince = Date.now() - IDLE_MS;
+    const stale = [...this.#readings].filter(
+      ([key, { family, changedAt }]) => changedAt < idleSince || hasLeft?.(decode(key, family).port),
+    );
+    for (const family of FAMILIES) {
+      const keys = new SetMap<string, Bytes>();
+      const own = stale.filter(([, reading]) => reading.family === family);
+      for (const [key, { sets }] of own) for (const set of Object.keys(sets)) keys.add(set, key);
+      if (this.#firewall.tableOf(family))
+        for (const set of keys.keys()) await this.#firewall.forget(family, set, keys.get(set));
+      for (const [key] of own) this.#readings.delete(key);
+    }
+    return stale.length > 0;
+  }
+
+  /** The clients that source ranges have lately dropped. */
+  async droppedClients(): Promise<TallyKey[]> {
+    const all: TallyKey[] = [];
+    for (const family of FAMILIES) {
+      const table = this.#firewall.tableOf(family);
+      const elements = table
+        ? await readDynamic(this.#socket, table.schema, DROPPED_CLIENTS.set, () => true, 'peek')
+        : [];
+      all.push(...elements.map(([key]) => decode(key, family)));
+    }
+    return all;
+  }
+
+  async #readFamily(family: Family): Promise<Map<Bytes, Reading['sets']>> {
+    const [table, found] = [this.#firewall.tableOf(family), new Map<Bytes, Reading['sets']>()];
+    if (!table) return found;
+    if (table.emptyings !== this.#emptyings[family])
+      for (const [key, reading] of this.#readings) if (reading.family === family) this.#readings.delete(key);
+    this.#emptyings[family] = table.emptyings;
+    for (const set of [...FLOW_TALLIES, ...CLAIM_DROPS]) {
+      const tallies = await readTallies(this.#socket, table.schema, set);
+      for (const [key, ...values] of tallies) (found.get(key) ?? found.set(key, {}).get(key)!)[set] = values;
+      if (set === 'awaited' && tallies.length > 0) await sleep(HANDSHAKE_MS);
+    }
+    return found;
+  }
+
+  #increaseOf(family: Family, key: Bytes, sets: Reading['sets']): Increase | undefined {
+    const reading = this.#readings.get(key) ?? { family, sets: {}, credit: 0, changedAt: 0 };
+    const rises: Rises = {};
+    for (const set of Object.keys(sets) as TallySet[]) {
+      const [now, last = [0, 0]] = [sets[set]!, reading.sets[set]];
+      if (now[0] === last[0]) continue;
+      // It is lower if somebody has flushed the set.
+      rises[set] = now[0] < last[0] ? now : [now[0] - last[0], Math.max(0, now[1] - last[1])];
+      reading.sets[set] = now;
+    }
+    if (Object.keys(rises).length === 0) return undefined;
+    reading.changedAt = Date.now();
+    this.#readings.set(key, reading);
+    const decoded = decode(key, family);
+    return { ...decoded, counts: countsOf(rises, reading, decoded.port) };
+  }
+}

@@ -1,0 +1,162 @@
+import pLimit from 'p-limit';
+import { namedBy } from '../../../api/kubernetes.ts';
+import { mergeRow, setKeyOf, type TrafficRow } from '../../../api/traffic.ts';
+import { messageOf } from '../../../lib/log.ts';
+import { Queue } from '../../../lib/queue.ts';
+import { same } from '../../../lib/same.ts';
+import type { NodeOptions } from '../../local-node.ts';
+import { reportTraffic } from '../../metrics.ts';
+import type { Firewall } from '../firewall/firewall.ts';
+import { type ListenerRules, nameOfPort } from '../firewall/listener-rules.ts';
+import type { Listener } from '../listeners.ts';
+import { type Increase, type SavedReadings, Tallies } from './tallies.ts';
+import { type SavedTotals, Totals } from './totals.ts';
+
+/** The last minute is made of so many full periods, and the one that has begun. */
+const PERIOD = { ms: 15_000, count: 4 };
+/** A series outlasts its listener by this long, so that its last counts are scraped. */
+const LINGER_MS = 120_000;
+
+interface Saved {
+  readings: SavedReadings;
+  totals: SavedTotals;
+}
+
+type Rules = Pick<ListenerRules, 'inForce' | 'inForceAt'>;
+
+const seriesOf = ({ claim, set, port, protocol }: Listener): Omit<TrafficRow, 'counts'> => ({
+  claim,
+  set: set && setKeyOf(namedBy(claim).namespace, set.name),
+  port: set?.port ?? port,
+  protocol,
+});
+
+/** Gives what the kernel has counted to the claims that it belongs to. The totals outlast the agent. */
+export class Traffic {
+  /** Each hears of every increase. */
+  readonly subscribers = new Set<(row: TrafficRow) => void>();
+  readonly #options: NodeOptions;
+  readonly #rules: Rules;
+  readonly #tallies: Tallies;
+  readonly #totals: Totals;
+  readonly #queue: Queue;
+  readonly #serial = pLimit(1);
+  /** By port, the listeners that are no longer in force, and whose counts are still in the kernel. */
+  #departed = new Map<string, Listener>();
+  /** The newest comes last. */
+  #periods = [new Map<string, TrafficRow>()];
+  #nextRead?: Promise<void>;
+  #hasRules = false;
+  #isSaved = true;
+  #isPortReused = false;
+  #prunedAt = Date.now();
+
+  constructor(options: NodeOptions, firewall: Firewall, rules: Rules) {
+    const saved = options.saved.load<Saved>('traffic');
+    [this.#options, this.#rules] = [options, rules];
+    this.#tallies = new Tallies(firewall, saved?.readings);
+    this.#totals = new Totals(saved?.totals);
+    this.#queue = new Queue('traffic', 1, options.log);
+  }
+
+  start(signal: AbortSignal): void {
+    this.#queue.start((job) => (job === 'period' ? this.#endPeriod() : this.read()), signal);
+    this.#queue.addEvery('period', PERIOD.ms, signal);
+    // What a scraper has seen is saved first, so that the next agent shows no less.
+    reportTraffic(() => Promise.all([this.read(), this.#serial(() => this.#save())]).then(() => this.#totals), signal);
+  }
+
+  noteListener(now: Listener | undefined, before: Listener | undefined): void {
+    if (now && before && now.claim === before.claim && same(now.set, before.set)) return;
+    const name = nameOfPort((now ?? before)!);
+    if (before && !this.#departed.has(name)) this.#departed.set(name, before);
+    this.#isPortReused ||= !!now && this.#departed.has(name);
+  }
+
+  /** Call it when the kernel has all that was noted. */
+  follow(): void {
+    if (this.#isPortReused) this.#queue.add('read');
+    [this.#hasRules, this.#isPortReused] = [true, false];
+  }
+
+  /** Brings all figures up to date. Calls that wait share one read. */
+  read(): Promise<void> {
+    return (this.#nextRead ??= this.#serial(async () => {
+      // The metrics of one scrape ask one after another.
+      await Promise.resolve();
+      this.#nextRead = undefined;
+      if (this.#hasRules) await this.#read();
+    }));
+  }
+
+  /** The same for a caller that must go on in any case. */
+  tryToRead(): Promise<void> {
+    return this.read().catch(
+      (error: unknown) => void this.#options.log.warn('could not read the counters', { error: messageOf(error) }),
+    );
+  }
+
+  async lastMinute(claim: string): Promise<{ rows: TrafficRow[]; droppedClients: string[] }> {
+    await this.read();
+    const rows = new Map<string, TrafficRow>();
+    for (const period of this.#periods) for (const row of period.values()) if (row.claim === claim) mergeRow(rows, row);
+    const dropped = (await this.#tallies.droppedClients()).filter(
+      ({ port }) => this.#rules.inForceAt(port)?.claim === claim,
+    );
+    return { rows: [...rows.values()], droppedClients: [...new Set(dropped.map(({ address }) => address!.text))] };
+  }
+
+  async #read(): Promise<void> {
+    const increases = await this.#tallies.read();
+    const departed = this.#departed;
+    this.#departed = new Map();
+    for (const increase of increases) {
+      const listener =
+        (departed.size > 0 && departed.get(nameOfPort(increase.port))) || this.#rules.inForceAt(increase.port);
+      this.#isSaved = false;
+      if (listener) this.#add(this.#rowOf(listener, increase));
+    }
+    // An open connection's packets may go on while a listener is replaced, so its elements are deleted only if none is left.
+    const hasLeft = (port: Increase['port']): boolean => departed.has(nameOfPort(port)) && !this.#rules.inForceAt(port);
+    if (!(await this.#tallies.sweep(departed.size > 0 ? hasLeft : undefined))) return;
+    this.#isSaved = false;
+    await this.#save();
+  }
+
+  #rowOf(listener: Listener, { address, counts }: Increase): TrafficRow {
+    const { endpoints } = this.#options;
+    const backend = address?.text === listener.vip.text ? undefined : address?.text;
+    const pod = backend && (endpoints?.podAt(listener, backend) ?? backend);
+    // kube-proxy leaves a packet untranslated when it has no pod for it, and refuses it later.
+    const { not_forwarded: untranslated, ...rest } = counts;
+    const lacksPods = untranslated && endpoints?.lacksPods(listener);
+    return {
+      ...seriesOf(listener),
+      pod,
+      counts: lacksPods ? { ...rest, no_backend: untranslated + (rest.no_backend ?? 0) } : counts,
+    };
+  }
+
+  #add(row: TrafficRow): void {
+    this.#totals.add(row);
+    mergeRow(this.#periods.at(-1)!, row);
+    for (const subscriber of this.subscribers) subscriber(row);
+  }
+
+  async #endPeriod(): Promise<void> {
+    await this.read();
+    this.#periods = [...this.#periods.slice(-PERIOD.count), new Map<string, TrafficRow>()];
+    if (!this.#hasRules || Date.now() - this.#prunedAt < LINGER_MS) return;
+    this.#totals.prune(() => this.#rules.inForce.map(seriesOf), this.#prunedAt);
+    this.#prunedAt = Date.now();
+  }
+
+  async #save(): Promise<void> {
+    if (this.#isSaved) return;
+    this.#isSaved = true;
+    const saved: Saved = { readings: this.#tallies.saved, totals: this.#totals.saved };
+    await this.#options.saved
+      .save('traffic', saved)
+      .catch((error: unknown) => this.#options.log.warn('could not save the counters', { error: messageOf(error) }));
+  }
+}

@@ -1,0 +1,24 @@
+import type { Inspections, TrafficRow } from '../../api/traffic.ts';
+import type { Address } from '../../api/values/address.ts';
+import type { Listener, ListenerPort } from '../dataplane/listeners.ts';
+
+/** What the agent knows of a claim's pods beyond its rules. */
+export interface EndpointLookup {
+  podAt: (listener: { claim: string; vip: Address }, address: string) => string | undefined;
+  lacksPods: (listener: { claim: string; vip: Address }) => boolean;
+}
+
+/** What the `berth` command can look at in a dataplane. */
+export interface Inspector {
+  node: string;
+  endpoints?: EndpointLookup;
+  rules: {
+    inForceAt: (port: ListenerPort) => Listener | undefined;
+    readonly links: { index: number; name: string; mac: string; otherMacs?: string[] }[];
+  };
+  traffic: {
+    subscribers: Set<(row: TrafficRow) => void>;
+    read: () => Promise<void>;
+    lastMinute: (claim: string) => Promise<Inspections['lastMinute']['answer']>;
+  };
+}

@@ -1,0 +1,84 @@
+/** Works out what the rules in force do with a client's new flow, by the same hashes as the kernel. */
+import type { Inspections, RuleOutcome, TracedBackend, TraceQuestion } from '../../api/traffic.ts';
+import { type Address, contains, parseAddress } from '../../api/values/address.ts';
+import { Search } from '../../core/forwarding/search.ts';
+import type { Listener } from '../dataplane/listeners.ts';
+import type { Target } from '../dataplane/targets.ts';
+import { readFlowsFrom } from '../linux/conntrack.ts';
+import { jhash } from '../linux/jhash.ts';
+import { NETLINK_NETFILTER } from '../linux/netlink.ts';
+import { NetlinkSocket } from '../linux/netlink-socket.ts';
+import { encode, PROTOCOLS, Type } from '../linux/nftables/sets.ts';
+import type { Inspector } from './inspector.ts';
+
+/** The seed of the hash that picks a pod. */
+const CHOICE_SEED = 1;
+const MOST_FLOWS = 100;
+
+const socket = new NetlinkSocket(NETLINK_NETFILTER);
+
+const listenerOf = ({ rules }: Inspector, { vip, protocol, port }: TraceQuestion): Listener | undefined =>
+  rules.inForceAt({ vip: parseAddress(vip)!, protocol, port });
+
+function traced(
+  { endpoints }: Inspector,
+  listener: Listener,
+  { address, port, node }: Pick<Target, 'address' | 'port' | 'node'>,
+): TracedBackend {
+  return { address: address.text, port, node, pod: endpoints?.podAt(listener, address.text) };
+}
+
+/** What `clientOf` has the kernel hash. Nothing if that includes a port that is not known. */
+function hashedOf(client: Address, clientPort: number | undefined, { affinitySeconds }: Listener): Buffer | undefined {
+  const type = Type[client.family];
+  if (affinitySeconds) return Buffer.from(encode([type], [client]), 'latin1');
+  return clientPort ? Buffer.from(encode([type, Type.port], [client, clientPort]), 'latin1') : undefined;
+}
+
+/** The other node that takes a direct Service's flow. */
+function ownerOf({ route, protocol, affinitySeconds }: Listener, hashed: Buffer): string | undefined {
+  const search = new Search(route!, protocol === 'TCP' && !affinitySeconds ? 'connection' : 'session');
+  const slot = jhash(hashed, search.slots, route!.seed);
+  return search.hopsOf('entry').find(({ first, last }) => first <= slot && slot <= last)?.node;
+}
+
+export function outcomeOf(inspector: Inspector, question: TraceQuestion): RuleOutcome {
+  const [listener, client] = [listenerOf(inspector, question), parseAddress(question.client)!];
+  if (!listener) return { is: 'dropped', reason: 'undeclared_port' };
+  const { admits, targets, localTargets = [], route } = listener;
+  if (admits && !admits.some((range) => contains(range, client))) return { is: 'dropped', reason: 'source_range' };
+  if (!targets) return { is: 'left', to: listener.isProxied ? 'HAProxy' : 'kube-proxy' };
+  const [first] = targets;
+  if (!first) return { is: 'dropped', reason: 'no_backend' };
+
+  const hashed = hashedOf(client, question.clientPort, listener);
+  const isOutside = !question.isInside;
+  const onlyNode = targets.every(({ node, via }) => via && node === first.node) ? first.node : undefined;
+  const owner = route && hashed ? ownerOf(listener, hashed) : onlyNode;
+  if (isOutside && owner && owner !== inspector.node) return { is: 'handed', node: owner };
+  const staysHere = isOutside && localTargets.length > 0 && (!route || hashed);
+  const among = staysHere ? localTargets : targets;
+  const chosen = hashed ? [among[jhash(hashed, among.length, CHOICE_SEED)]!] : among;
+  return { is: 'translated', backends: chosen.map((target) => traced(inspector, listener, target)) };
+}
+
+/** The client's flows that this node has translated, and that connection tracking still knows. */
+export async function flowsOf(
+  inspector: Inspector,
+  question: TraceQuestion,
+): Promise<Inspections['trace']['answer']['flows']> {
+  const [listener, client] = [listenerOf(inspector, question), parseAddress(question.client)!];
+  if (!listener) return [];
+  const flows = await readFlowsFrom(socket, client.family, [client], ({ original, reply }) => {
+    const { source, sourcePort, destination, protocol, port } = original;
+    const isAsked = source.text === client.text && sourcePort === (question.clientPort ?? sourcePort);
+    const isForListener =
+      destination.text === listener.vip.text && protocol === PROTOCOLS[listener.protocol] && port === listener.port;
+    if (!isAsked || !isForListener || reply.source.text === destination.text) return undefined;
+    return {
+      clientPort: sourcePort,
+      backend: traced(inspector, listener, { address: reply.source, port: reply.sourcePort }),
+    };
+  });
+  return flows.slice(0, MOST_FLOWS);
+}

@@ -1,0 +1,23 @@
+import { namedBy } from '../../api/kubernetes.ts';
+import { podOfClaim } from '../../api/names.ts';
+import type { Address } from '../../api/values/address.ts';
+import { endpointNodes, podNameAt } from '../../core/forwarding/endpoints.ts';
+import { entryKey } from '../../kube/records.ts';
+import type { EndpointLookup } from '../inspect/inspector.ts';
+import type { Caches } from './caches.ts';
+
+/** Looks a claim's pods up when its traffic is read. The rules name no pod, and under kube-proxy they list none. */
+export function endpointDirectory({ records, slicesOf }: Caches): EndpointLookup {
+  const slicesOfClaim = (claim: string, vip: Address): ReturnType<typeof slicesOf> => {
+    const { backend } = (records.get(entryKey(claim, vip))?.entry.accepted ?? {}) as { backend?: { service?: string } };
+    return backend?.service ? slicesOf(`${namedBy(claim).namespace}/${backend.service}`) : [];
+  };
+  return {
+    podAt: ({ claim, vip }, address) =>
+      podOfClaim(namedBy(claim).name) ?? podNameAt(slicesOfClaim(claim, vip), address),
+    lacksPods: ({ claim, vip }) => {
+      const slices = slicesOfClaim(claim, vip);
+      return slices.length > 0 && Object.values(endpointNodes(slices)).flat().length === 0;
+    },
+  };
+}

@@ -1,0 +1,103 @@
+/** What the agents count, and what they answer to `berth top`, `berth trace` and `berth explain`. */
+import type { Socket } from './claim.ts';
+
+/** Why a packet for a declared port was dropped or refused. */
+export const CLAIM_DROPS = ['source_range', 'no_backend', 'not_forwarded', 'unknown_connection'] as const;
+export type ClaimDrop = (typeof CLAIM_DROPS)[number];
+
+/** `unanswered` includes `refused`. */
+export type Count =
+  'connections' | 'packetsIn' | 'packetsOut' | 'bytesIn' | 'bytesOut' | 'unanswered' | 'refused' | ClaimDrop;
+
+export type TrafficCounts = Partial<Record<Count, number>>;
+
+export function addCounts(sum: TrafficCounts, more: TrafficCounts, factor = 1): TrafficCounts {
+  for (const name of Object.keys(more) as Count[]) sum[name] = (sum[name] ?? 0) + more[name]! * factor;
+  return sum;
+}
+
+export const dropsIn = (counts: TrafficCounts): number =>
+  CLAIM_DROPS.reduce((sum, reason) => sum + (counts[reason] ?? 0), 0);
+
+/** What one node has counted for one port of a claim, and one of its backends. */
+export interface TrafficRow {
+  /** As namespace/name. */
+  claim: string;
+  /** For a pod's claim: its set, as `setKeyOf` names it. */
+  set?: string;
+  /** A set's pods all have other ports on the address, so theirs is the pod's own. It is 0 if that differs too. */
+  port: number;
+  protocol: Socket['protocol'];
+  /** The pod's name, or else the backend's address. A drop has none, nor has what HAProxy forwards. */
+  pod?: string;
+  counts: TrafficCounts;
+}
+
+/** Adds a row to the one with the same labels. */
+export function mergeRow(rows: Map<string, TrafficRow>, row: TrafficRow): void {
+  const key = `${row.claim} ${row.port} ${row.protocol} ${row.pod}`;
+  const known = rows.get(key);
+  if (known) addCounts(known.counts, row.counts);
+  else rows.set(key, { ...row, counts: { ...row.counts } });
+}
+
+/** The name that a set's traffic goes by. No Service has a dot in its name. */
+export const setKeyOf = (namespace: string | undefined, set: string): string => `${namespace}/${set}.set`;
+
+/** A client's flow, or all of its flows if it has no port. */
+export interface TraceQuestion {
+  vip: string;
+  protocol: Socket['protocol'];
+  port: number;
+  client: string;
+  clientPort?: number;
+  /** The client is the node itself or one of its pods. */
+  isInside?: boolean;
+}
+
+export interface TracedBackend {
+  address: string;
+  port: number;
+  pod?: string;
+  node?: string;
+}
+
+/** What one node's rules do with a new flow. */
+export type RuleOutcome =
+  | { is: 'dropped'; reason: 'undeclared_port' | 'source_range' | 'no_backend' }
+  | { is: 'left'; to: 'kube-proxy' | 'HAProxy' }
+  | { is: 'handed'; node: string }
+  /** It has several backends if the choice depends on the client's port, and that is not known. */
+  | { is: 'translated'; backends: TracedBackend[] };
+
+/** The start of a packet between a client and a VIP, as it has passed one of the node's interfaces. */
+export interface SeenPacket {
+  at: number;
+  link: string;
+  /** Whether the node received it or sent it, and the MAC at the other end. */
+  direction: 'in' | 'out';
+  mac: string;
+  isReply: boolean;
+  kind: 'SYN' | 'SYN-ACK' | 'RST' | 'FIN' | 'segment' | 'datagram';
+  flow: TraceQuestion;
+  /** For the first packet of a flow, as it comes in. */
+  outcome?: RuleOutcome;
+}
+
+/** The questions that an agent answers on its node's loopback address, each with a line of JSON or a stream of them. */
+export interface Inspections {
+  /** Without `claim`, the rows are summed over the pods, and a set's over its claims. */
+  rates: {
+    question: { everyMs: number; claim?: string; namespace?: string };
+    answer: { ms: number; rows: TrafficRow[] };
+  };
+  lastMinute: { question: { claim: string }; answer: { rows: TrafficRow[]; droppedClients: string[] } };
+  trace: {
+    question: TraceQuestion & { withFlows?: boolean };
+    answer: { outcome: RuleOutcome; flows: { clientPort: number; backend: TracedBackend }[] };
+  };
+  /** The first answer is empty, and says that the node is listening. */
+  packets: { question: { client: string; vip: string }; answer: SeenPacket[] };
+}
+
+export const INSPECT_PATH = '/inspect/';

@@ -1,0 +1,76 @@
+/** What `explain` says of the pods behind a claim, and of a pod that Services lead to. */
+import { type LoadBalancerClaim, type Socket, socketsOf } from '../../api/claim.ts';
+import { keyOf, type Pod } from '../../api/kubernetes.ts';
+import { someOf, tidy } from '../../api/values/text.ts';
+import { referenceTo, serviceBackends } from '../../core/forwarding/endpoints.ts';
+import { answeringVerdict, faultyAmong } from '../../core/forwarding/faulty-pods.ts';
+import { matches } from '../../core/placement/selector.ts';
+import type { Check } from '../output.ts';
+import { fixFor } from '../remedies.ts';
+import type { Snapshot } from '../snapshot.ts';
+
+/** The pods' ports that one port of the address leads to. A named targetPort can stand for several. */
+export function targetPortsOf(
+  { metadata, spec, status }: LoadBalancerClaim,
+  snapshot: Snapshot,
+  { port, protocol }: Pick<Socket, 'port' | 'protocol'>,
+): number[] {
+  const isAsked = (socket: Socket): boolean => socket.port === port && socket.protocol === protocol;
+  const listener = status?.listeners?.find((each) => socketsOf(each).some(isAsked));
+  if (!listener) return [];
+  if (!spec.backend?.service) return [socketsOf(listener).find(isAsked)!.targetPort];
+  const key = `${metadata.namespace}/${spec.backend.service}`;
+  const service = snapshot.services.get(key);
+  const backends = service ? serviceBackends(referenceTo(service, [listener]), snapshot.slicesOf(key)) : [];
+  return [...new Set(backends.flatMap(({ ports }) => ports?.[listener.name] ?? []))];
+}
+
+export function namesOfBackends(claim: LoadBalancerClaim, snapshot: Snapshot): string {
+  if (!claim.spec.backend) return 'none; the claim only reserves its address';
+  const names = snapshot
+    .readyPodsOf(claim)
+    .map(({ name, node }) => (node && node !== name ? `${name} on ${node}` : name));
+  return someOf(tidy(names).sort()) || 'only pods that are on their way out';
+}
+
+/** Why some of the claim's ready pods take no connection, by the nodes' reports, or else by the claim's condition. */
+export function whyUnanswering(claim: LoadBalancerClaim, snapshot: Snapshot): (Check & { reason: string }) | undefined {
+  const pods = snapshot.readyPodsOf(claim);
+  const faulty = faultyAmong(pods, snapshot.faultsOn);
+  const condition = claim.status?.conditions?.find(({ type }) => type === 'BackendsAnswering');
+  const finding = snapshot.knowsAgents ? answeringVerdict(faulty, pods) : condition;
+  if (!finding) return undefined;
+  const isAll = pods.every(({ name }) => faulty.some((pod) => pod.name === name));
+  const { reason, message } = finding;
+  return { name: 'Backends', level: isAll ? 'problem' : 'warning', reason, message, fix: fixFor(reason) };
+}
+
+/** One step for each of Berth's Services that selects the pod or lists it as an endpoint. */
+export function backedServices({ metadata }: Pod, snapshot: Snapshot): Check[] {
+  return [...snapshot.claims.values()].flatMap((claim): Check | [] => {
+    const service = claim.metadata.namespace === metadata.namespace ? claim.spec.backend?.service : undefined;
+    if (!service) return [];
+    const key = keyOf({ namespace: metadata.namespace, name: service });
+    const own = snapshot.readyPodsOf(claim).filter(({ name }) => name === metadata.name);
+    const matchLabels = snapshot.services.get(key)?.spec.selector;
+    if (own.length === 0 && !(matchLabels && matches({ matchLabels }, metadata.labels))) return [];
+    const [name, { addresses = '', ports = '' } = {}] = [`svc/${service}`, claim.status?.summary];
+    if (own.length === 0) {
+      const message = `the pod is ${metadata.deletionTimestamp ? 'terminating' : 'not ready'}, and gets no new connections`;
+      return {
+        name,
+        level: 'warning',
+        message,
+        fix: `See kubectl -n ${metadata.namespace} describe pod ${metadata.name}.`,
+      };
+    }
+    const fault = answeringVerdict(faultyAmong(own, snapshot.faultsOn), []);
+    if (fault)
+      return { name, level: 'problem', reason: fault.reason, message: fault.message, fix: fixFor(fault.reason) };
+    return {
+      name,
+      level: 'ok',
+      message: `the pod is a ready backend of ${addresses || 'no address yet'}, for ${ports || 'no port'}`,
+    };
+  });
+}

@@ -1,0 +1,105 @@
+/** `berth top`: the traffic of each Service, or of each pod and node of one. */
+import { Kinds } from '../../api/kinds.ts';
+import { keyOf } from '../../api/kubernetes.ts';
+import { Label } from '../../api/names.ts';
+import { setKeyOf } from '../../api/traffic.ts';
+import { firstFew, printable } from '../../api/values/text.ts';
+import { readyPodsOf } from '../../core/forwarding/faulty-pods.ts';
+import { sleep } from '../../lib/waiting.ts';
+import { Agents, describeMissing } from '../agents.ts';
+import type { Connection } from '../connection.ts';
+import { type Format, print } from '../output.ts';
+import { isTerminal, redraw, untilInterrupted } from '../screen.ts';
+import { claimOf, type NamedTarget, type WITH_CLAIM } from '../target.ts';
+import { RateFeed, type Rates } from './rates.ts';
+import { type RateLine, RateTable, sumBy } from './view.ts';
+
+/** How often the lists of agents, Services and pods are read again. */
+const REFRESH_MS = 15_000;
+
+export interface TopSettings {
+  target?: NamedTarget<(typeof WITH_CLAIM)[number] | 'set'>;
+  /** Default: all. */
+  namespace?: string;
+  everyMs: number;
+  once?: boolean;
+  format?: Format;
+}
+
+/** Which rows are asked for, and the tables that are made of them. */
+interface Subject {
+  claim?: string;
+  tablesOf: (rows: Rates['rows']) => Record<string, RateLine[]>;
+}
+
+async function overview(connection: Connection, namespace: string | undefined): Promise<Subject> {
+  const claims = await connection.list(Kinds.claim, { namespace, labelSelector: `${Label.source}!=pod` });
+  const idle = claims.flatMap(({ metadata, spec }) => (spec.backend ? keyOf(metadata) : []));
+  return { tablesOf: (rows) => ({ services: sumBy(rows, ({ claim }) => claim, idle) }) };
+}
+
+async function subjectOf(connection: Connection, { target, namespace }: TopSettings): Promise<Subject> {
+  if (!target) return overview(connection, namespace);
+  const { kind, name } = target;
+  const claim = kind === 'set' ? undefined : await claimOf(connection, { kind, name });
+  const service = claim?.spec.backend?.service;
+  const scope = { namespace: connection.namespace, labelSelector: `${Label.serviceName}=${service}` };
+  const slices = service ? await connection.list(Kinds.endpointSlice, scope) : [];
+  const pods =
+    claim && claim.status?.forwarding?.mode !== 'Proxy' ? readyPodsOf(claim.spec, claim.status!, () => slices) : [];
+  const nodeOf = new Map(pods.map((pod) => [pod.name, pod.node]));
+  return {
+    claim: claim ? keyOf(claim.metadata) : setKeyOf(connection.namespace, name.replace(/\.set$/, '')),
+    tablesOf: (rows) => ({
+      pods: sumBy(rows, ({ pod }) => pod, [...nodeOf.keys()]).map((line) => ({ ...line, node: nodeOf.get(line.name) })),
+      nodes: sumBy(rows, ({ node }) => node),
+    }),
+  };
+}
+
+export async function top(connection: Connection, settings: TopSettings): Promise<void> {
+  const { namespace, everyMs, once, format } = settings;
+  const agents = await Agents.find(connection);
+  let subject = await subjectOf(connection, settings);
+  if (agents.nodes.length === 0)
+    throw new Error(`no agent runs in namespace ${connection.berthNamespace}; run berth doctor`);
+  const ending = new AbortController();
+  const signal = AbortSignal.any([ending.signal, untilInterrupted()]);
+  const feed = new RateFeed(agents, { everyMs, claim: subject.claim, namespace }, signal);
+  const views: Record<string, RateTable> = {
+    services: new RateTable('SERVICE'),
+    pods: new RateTable('POD'),
+    nodes: new RateTable('NODE'),
+  };
+  try {
+    for (let refreshedAt = performance.now(); !signal.aborted; await sleep(everyMs, signal)) {
+      const { rows, missing } = await feed.read();
+      if (signal.aborted) return;
+      if (once && missing.length === agents.nodes.length)
+        throw new Error(`no agent answers; ${describeMissing(missing[0]!)}`);
+      const tables = subject.tablesOf(rows);
+      const forPeople = (): string[] => {
+        const drawn = Object.entries(tables).flatMap(([name, lines]) =>
+          lines.length > 0 ? ['', ...views[name]!.draw(lines, !once && isTerminal())] : [],
+        );
+        const idle =
+          settings.target || !namespace ? 'No traffic.' : `No Service is in namespace ${namespace}; -A shows all.`;
+        return [
+          ...firstFew(missing.map(describeMissing), 3).map(printable),
+          ...(drawn.length > 0 ? drawn.slice(1) : [idle]),
+        ];
+      };
+      (once ? print : redraw)({ time: new Date().toISOString(), ...tables, missing }, format, forPeople);
+      if (once) return;
+      if (performance.now() - refreshedAt < REFRESH_MS) continue;
+      refreshedAt = performance.now();
+      // What was read last will do while the API server is away.
+      subject = await agents
+        .refresh()
+        .then(() => subjectOf(connection, settings))
+        .catch(() => subject);
+    }
+  } finally {
+    ending.abort();
+  }
+}

@@ -1,0 +1,25 @@
+/** How `berth trace` says what a node does with a flow. */
+import type { RuleOutcome, TracedBackend } from '../../api/traffic.ts';
+import { someOf } from '../../api/values/text.ts';
+
+export const socketText = (address: string, port?: number): string =>
+  port ? `${address.includes(':') ? `[${address}]` : address}:${port}` : address;
+
+export const backendText = ({ pod, address, port, node }: TracedBackend): string =>
+  `${pod ? `${pod} at ` : ''}${socketText(address, port)}${node ? ` on ${node}` : ''}`;
+
+const DROPS = {
+  undeclared_port: 'drops it, as the port is not declared',
+  source_range: 'drops it, as the source ranges do not admit the client',
+  no_backend: 'refuses it, as no pod is ready',
+};
+
+export function outcomeText(outcome: RuleOutcome): string {
+  if (outcome.is === 'dropped') return DROPS[outcome.reason];
+  if (outcome.is === 'left') return `gives it to ${outcome.to}, which picks the pod`;
+  if (outcome.is === 'handed') return `hands it to ${outcome.node}`;
+  const [only, other] = outcome.backends;
+  return other
+    ? `sends it to one of ${someOf(outcome.backends.map(({ pod, address }) => pod ?? address))}`
+    : `sends it to ${backendText(only!)}`;
+}
