@@ -1,4 +1,6 @@
+import { spawn } from 'node:child_process';
 import { expect } from 'chai';
+import { afterwards } from '../lab/afterwards.ts';
 import { berth, diagnosed, explained } from '../lab/clients/cli.ts';
 import { until } from '../lab/shell.ts';
 import { addNodes, assigned, EVERYTHING, hold, report } from './agents.ts';
@@ -54,6 +56,73 @@ describe('what the commands say', () => {
     );
     expect(await explained('lbc/spare')).to.include({ code: 1, reason: 'HolderLost' });
     await report('n1', IN_TOUCH);
+  });
+
+  it('keeps watching with -w, and warns of a drained node until it is undrained', async () => {
+    await reserve('n1', 'n2', 'n3');
+    const watch = spawn(process.execPath, ['dist/berth.cjs', 'status', '-w', '-o', 'wide']);
+    afterwards(() => watch.kill());
+    let shown = '';
+    watch.stdout.setEncoding('utf8').on('data', (text) => (shown += text));
+    await until('the first look', () => /USED BY +INTERFACE[^]*Everything is Ready/.test(shown));
+    expect((await berth(['drain', 'n3', '--yes'])).stdout).to.contain('n3 is drained, and safe to reboot.');
+    await until('the warning', () => /node n3 +Drained +run berth undrain n3/.test(shown));
+    expect(await diagnosed('Drained nodes')).to.include({ level: 'warning', message: 'out of service: n3' });
+    expect((await explained('node/n3')).steps.map(({ name }) => name)).to.include('Drained nodes');
+    await berth(['undrain', 'n3', '--yes']);
+    expect(await status()).to.deep.include({ code: 0, warnings: [] });
+  });
+
+  it('names a node that the others have evicted while its Lease lasts, as an Event does', async () => {
+    await reserve('n1', 'n2', 'n3');
+    await report('n1', { ...IN_TOUCH, evicted: ['n3'] });
+    expect(await status()).to.deep.include({ code: 1, notReady: ['node n3 NodeSilent'] });
+    expect((await explained('node/n3')).steps[0]).to.include({
+      reason: 'NodeSilent',
+      message: 'n3 answers no heartbeat of n1',
+    });
+    await api.eventOn(await api.get('node', 'n3'), 'NodeSilent');
+    await report('n1', IN_TOUCH);
+    await api.eventOn(await api.get('node', 'n3'), 'NodeAnswers');
+  });
+
+  it('keeps the last ten moves of an address, with their causes', async () => {
+    await reserve('n1', 'n2');
+    for (let count = 0; count < 10; count++) {
+      const nodes = count % 2 ? ['n1', 'n2'] : ['n2', 'n1'];
+      await api.annotate('binding', VIP, { 'berth.dev/move-to': nodes[0] });
+      await assigned(VIP, ...nodes);
+      await hold(VIP);
+    }
+    await api.patch('binding', VIP, { status: { node: 'n2' } }, 'status');
+    const { moves } = (await assigned(VIP, 'n2', 'n1')).spec;
+    expect(moves.map(({ reason }) => reason)).to.deep.equal([...Array(9).fill('MoveRequested'), 'Failover']);
+    const { message, details } = (await explained(VIP)).steps.find(({ name }) => name === 'Moves');
+    expect(message).to.match(/ moved from n1 to n2 at \S+Z, \d+s ago, as n1 did not answer for it$/);
+    expect(details).to.have.length(9);
+  });
+
+  it('records an allocation and a change of mode, and names NodePorts that lead past source ranges', async () => {
+    await addNodes(['n1'], IN_TOUCH);
+    const spec = {
+      allocateLoadBalancerNodePorts: true,
+      loadBalancerSourceRanges: ['10.0.0.0/8'],
+      ports: [{ port: 80 }],
+    };
+    const web = await serviceAt('web', VIP, { forwarding: 'KubeProxy' }, spec);
+    expect(await api.eventOn(web, 'Allocated')).to.equal(`got ${VIP} from pool lan`);
+    await api.annotate('service', 'web', { 'berth.dev/forwarding': 'NAT' });
+    expect(await api.eventOn(web, 'ForwardingChanged')).to.contain('from KubeProxy to NAT');
+
+    await hold(VIP);
+    await api.claimWith('web', 'Ready', 'NoEndpoints');
+    const { message } = (await explained('svc/web')).steps.find(({ name }) => name === 'NodePorts');
+    expect(message).to.contain(`port ${web.spec.ports[0].nodePort} of each node`);
+    expect((await diagnosed('NodePorts')).message).to.contain('default/web');
+    await api.patch('service', 'web', {
+      spec: { allocateLoadBalancerNodePorts: false, ports: [{ port: 80, nodePort: null }] },
+    });
+    expect((await diagnosed('NodePorts')).level).to.equal('ok');
   });
 
   it('only warns of a missing standby where there can be none', async () => {

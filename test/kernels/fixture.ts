@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect } from 'chai';
 import { Api } from '../lab/clients/api.ts';
+import { samplesIn } from '../lab/clients/metrics.ts';
 import { ports, service } from '../lab/clients/objects.ts';
 import { ask } from '../lab/clients/traffic.ts';
 import { inGuest } from '../lab/cluster/guest.ts';
@@ -44,7 +45,7 @@ const agents = {};
 export async function restartAgents() {
   for (const node of NODES) {
     await agents[node]?.();
-    const flags = `--kubeconfig=/tmp/kubeconfig --node-name=${node} --state-dir=/run/${node} ${TIMINGS}`;
+    const flags = `--kubeconfig=/tmp/kubeconfig --node-name=${node} --state-dir=/run/${node} --health-port=9642 ${TIMINGS}`;
     const koffi = `NODE_PATH=/dist/native/${machine.arch}/node_modules`;
     agents[node] = await startIn(node, node, `env ${koffi} node --jitless /dist/berth.cjs agent ${flags}`);
   }
@@ -106,6 +107,11 @@ export async function plugAll(kind) {
     );
   for (const host of ['client', 'cp']) await lab.ip(host, 'neighbour flush all');
 }
+
+export const scrapeAgents = async () =>
+  samplesIn(
+    (await Promise.all(NODES.map((node) => lab.wget('client', `http://${ipv4Of(node)}:9642/metrics`)))).join('\n'),
+  );
 
 export const macOf = async (node) => JSON.parse(await inGuest(`ip -n ${node} -json link show lan0`))[0].address;
 

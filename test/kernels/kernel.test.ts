@@ -4,6 +4,7 @@ import { expect } from 'chai';
 import { afterwards, undoAll } from '../lab/afterwards.ts';
 import { parseAddress } from '../../operator/api/values/address.ts';
 import { diagnosed } from '../lab/clients/cli.ts';
+import { sumOf } from '../lab/clients/metrics.ts';
 import { accepts, ask, Flow } from '../lab/clients/traffic.ts';
 import { inGuest } from '../lab/cluster/guest.ts';
 import { ipv4Of, ownAddress, SUBNETS } from '../lab/cluster/network.ts';
@@ -22,6 +23,7 @@ import {
   publish,
   reports,
   restartAgents,
+  scrapeAgents,
   serve,
   servedBy,
   setUp,
@@ -51,6 +53,33 @@ async function expectServed(vips, { direct }) {
     }
     expect(await accepts(vip, 10250, 1500), `the host's port on ${vip}`).to.equal(false);
   }
+}
+
+/** With `between`, something happens between the connections and the reading. */
+async function expectCounted(claim, vips, between) {
+  const read = async () => {
+    const samples = await scrapeAgents();
+    const sum = (name, more) => sumOf(samples, `berth_claim_${name}_total`, { claim, protocol: 'TCP', ...more });
+    return [
+      sum('connections'),
+      sum('unanswered'),
+      sum('drops', { reason: 'not_forwarded' }),
+      sum('packets', { direction: 'out' }),
+    ];
+  };
+  const before = await read();
+  for (const vip of [...vips, ...vips]) await ask('tcp', vip, 80, 'hello', 20_000);
+  await between?.();
+  await until(
+    'the counters',
+    async () => {
+      const [connections, unanswered, drops, replies] = (await read()).map((value, index) => value - before[index]);
+      expect([connections, unanswered, drops]).to.deep.equal([4, 0, 0]);
+      expect(replies).to.be.at.least(8);
+      return true;
+    },
+    600_000,
+  );
 }
 
 async function expectFailover(vips) {
@@ -204,8 +233,10 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
     const vips = await serve('ipvs', { forwarding: 'KubeProxy' });
     await expectServed(vips, { direct: false });
     expect(await inGuest('ip -n n2 address show kube-ipvs0')).to.contain(vips[0]);
+    await expectCounted('ipvs', vips);
     const direct = await serve('direct', { forwarding: 'Direct' });
     await expectServed(direct, { direct: true });
+    await expectCounted('direct', direct, restartAgents);
     await expectFailover(direct);
     for (const vip of vips) await servedBy(vip, PODS);
   });

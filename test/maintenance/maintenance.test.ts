@@ -55,8 +55,8 @@ describe('maintenance', () => {
     })();
     for (const [index, node] of NODES.entries()) {
       expect(await succeed('drain', node))
-        .to.contain('safe to reboot')
-        .and.not.contain('default/');
+        .to.match(new RegExp(`^${node} is drained\\. Its pods still serve default/.*kubectl drain ${node}`, 'm'))
+        .and.not.to.match(/leaves .*default\/|safe to reboot/);
       expect((await holdings())[index]).to.equal(0);
       await succeed('undrain', node);
     }

@@ -63,9 +63,11 @@ describe('the BGP speaker, with routers as they are installed', () => {
       await speaker.reports('four', { state: 'Down' });
       await sleep(2000);
       await mend(lab, 'client');
-      const { outage, cause } = await speaker.reports('four', UP);
+      const mendedAt = Date.now();
+      const { outage, cause, flaps, upSince } = await speaker.reports('four', UP);
       expect(outage.seconds).to.be.at.least(2);
-      expect(cause).to.equal(undefined);
+      expect([cause, flaps]).to.deep.equal([undefined, 1]);
+      expect(Date.parse(upSince)).to.be.within(mendedAt - 2000, Date.now());
       await routed(router, 1);
       speaker.withdraw(ROUTED[0]);
       await routed(router, 0, [ROUTED[0]]);

@@ -1,8 +1,8 @@
-// A real Prometheus with the chart's rules. It finds Berth's pods and labels their series as the chart's PodMonitor has it do.
+// A real Prometheus with the chart's rules. It scrapes Berth's pods as the chart's PodMonitor has it do.
 import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import { lab } from '../e2e/fixture.ts';
+import { api, lab } from '../e2e/fixture.ts';
 import { awaitRollout, helm } from '../lab/cluster/cluster.ts';
 import { until } from '../lab/shell.ts';
 
@@ -24,19 +24,23 @@ async function scrapeConfig() {
     .map((each) => each.toJS())
     .find((each) => each?.kind === 'PodMonitor');
   const [{ port, interval, honorLabels, relabelings }] = monitor.spec.podMetricsEndpoints;
-  const copy = (label, target) => ({ source_labels: [label], target_label: target });
+  // Debian's Prometheus is built without Kubernetes' discovery, so the targets are listed.
+  const targets = (await api.list('pod', 'app.kubernetes.io/name=berth')).flatMap(({ metadata, spec, status }) => {
+    const number = spec.containers[0].ports?.find(({ name }) => name === port)?.containerPort;
+    // The Prometheus Operator gives every target the first two.
+    const labels = {
+      namespace: metadata.namespace,
+      pod: metadata.name,
+      __meta_kubernetes_pod_node_name: spec.nodeName,
+    };
+    return number ? { targets: [`${status.podIP}:${number}`], labels } : [];
+  });
   return {
     job_name: 'berth',
     scrape_interval: interval,
     honor_labels: honorLabels,
-    kubernetes_sd_configs: [{ role: 'pod', kubeconfig_file: lab.kubeconfig, namespaces: { names: ['berth-system'] } }],
-    relabel_configs: [
-      { action: 'keep', source_labels: ['__meta_kubernetes_pod_container_port_name'], regex: port },
-      // The Prometheus Operator adds these two to every target.
-      copy('__meta_kubernetes_namespace', 'namespace'),
-      copy('__meta_kubernetes_pod_name', 'pod'),
-      ...relabelings.map(({ sourceLabels: [label], targetLabel }) => copy(label, targetLabel)),
-    ],
+    static_configs: targets,
+    relabel_configs: relabelings.map((each) => ({ source_labels: each.sourceLabels, target_label: each.targetLabel })),
   };
 }
 

@@ -49,13 +49,17 @@ async function countAtClient(vipsByClaim) {
   const chain = (hook, lines) => `chain ${hook} { type filter hook ${hook} priority 0; ${lines.join(' ')} }`;
   await lab.on('client', [
     'nft',
-    ['table inet meter {', ...counters, chain('output', rules('in', 'd')), chain('input', rules('out', 's')), '}'].join(
-      '\n',
-    ),
+    [
+      'table inet totals {',
+      ...counters,
+      chain('output', rules('in', 'd')),
+      chain('input', rules('out', 's')),
+      '}',
+    ].join('\n'),
   ]);
-  afterwards(() => lab.on('client', ['nft', 'delete table inet meter']));
+  afterwards(() => lab.on('client', ['nft', 'delete table inet totals']));
   return async () => {
-    const { nftables } = JSON.parse(await lab.on('client', ['nft', '--json', 'list counters table inet meter']));
+    const { nftables } = JSON.parse(await lab.on('client', ['nft', '--json', 'list counters table inet totals']));
     return Object.fromEntries(nftables.flatMap(({ counter }) => (counter ? [[counter.name, counter]] : [])));
   };
 }

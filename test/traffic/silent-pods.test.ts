@@ -80,6 +80,7 @@ describe('a ready pod that does not answer', () => {
       await startBackend(name, node);
     const both = [...ports(80), { name: 'other', protocol: 'TCP', port: 81, targetPort: 7778 }];
     const vips = await serve('web', {}, { ...BOTH, selector: { app: 'web' }, ports: both });
+    await servedBy(vips, ['web-a', 'web-b', 'web-c'], TCP);
     await stopControllers();
     await filterIn('web-a', 'tcp dport 7777 reject with tcp reset');
     await servedBy(vips, ['web-b', 'web-c'], TCP);
@@ -128,9 +129,9 @@ describe('a ready pod that does not answer', () => {
     for (const node of NODES) {
       await lab.on(node, [
         'nft',
-        `table inet policy { chain pass { type filter hook forward priority 0; ${rules} }; }`,
+        `table inet isolation { chain pass { type filter hook forward priority 0; ${rules} }; }`,
       ]);
-      afterwards(() => lab.on(node, ['nft', 'delete table inet policy']));
+      afterwards(() => lab.on(node, ['nft', 'delete table inet isolation']));
     }
     const [probes, stop] = [await countProbes('echo-n2', 'n2'), new AbortController()];
     afterwards(() => stop.abort());

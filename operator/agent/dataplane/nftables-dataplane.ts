@@ -127,6 +127,8 @@ export class NftablesDataplane implements Dataplane {
 
   async start(onChange: () => void, signal: AbortSignal): Promise<void> {
     this.#onChange = onChange;
+    // First, so that no scrape finds the counters missing.
+    for (const each of this.#followers) each.start(signal);
     await Promise.all([this.#firewall.probe(), this.#proxy.start(signal)]);
     const jobs = {
       hazards: () => this.#lookForHazards(),
@@ -138,7 +140,7 @@ export class NftablesDataplane implements Dataplane {
     for (const [job, ms] of Object.entries(EVERY_MS)) queue.addEvery(job, ms, signal);
     queue.add('hazards');
     this.#firewall.watch(() => queue.add('audit'), signal);
-    for (const part of [...this.#followers, this.#egress, this.#secondLinks]) part.start(signal);
+    for (const part of [this.#egress, this.#secondLinks]) part.start(signal);
     reportCounters((family) => this.#firewall.counters(family));
   }
 

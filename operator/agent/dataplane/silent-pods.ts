@@ -6,6 +6,7 @@ import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { messageOf } from '../../lib/log.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
+import { SetMap } from '../../lib/set-map.ts';
 import { sleep } from '../../lib/waiting.ts';
 import { addressFrom } from '../linux/addresses.ts';
 import { NETLINK_NETFILTER } from '../linux/netlink.ts';
@@ -23,7 +24,8 @@ const SUSPICION_MS = { every: 500, least: 50 };
 const PROBE_MS = { starts: [0, 200, 400], deadline: 600, pause: 1000 };
 /** A pod that falls silent again within `memory` waits twice as long for its first probe, as each change reaches every node. */
 const RELAPSE_MS = { memory: 300_000, longest: 30_000 };
-const MOST_REPORTED = 256;
+/** A pod with hundreds of closed ports must not use up the probes and the report of the whole node. */
+const MOST = { portsOfPod: 16, reported: 1024 };
 
 type PodPort = Pick<SilentPod, 'address' | 'port'>;
 type Finding = SilentPod['state'] | 'Answering';
@@ -44,7 +46,7 @@ async function probe({ address: host, port }: PodPort): Promise<Finding | undefi
       }),
     );
   };
-  // After a pause of this thread, timers run before the news of a connection is read.
+  // After a pause of this thread, all timers run at once, and before the news of a connection is read. So the wait has three steps.
   const deadline = async (): Promise<Finding> => {
     for (const ms of [PROBE_MS.starts[1]!, PROBE_MS.deadline - PROBE_MS.starts[1]!]) await sleep(ms, ending.signal);
     return setImmediate('Silent');
@@ -64,8 +66,8 @@ export class SilentPods {
   readonly #onChange: () => void;
   readonly #watched = { IPv4: new Counts<string>(), IPv6: new Counts<string>() };
   readonly #silent = new Map<string, SilentPod>();
-  /** The ports that are being probed, or pause after a probe. */
-  readonly #examined = new Set<string>();
+  /** By address, the ports that are being probed, or pause after a probe. */
+  readonly #examined = new SetMap<string, number>();
   readonly #relapses = new Map<string, { count: number; timer: NodeJS.Timeout }>();
   #signal?: AbortSignal;
   #timer?: NodeJS.Timeout;
@@ -137,15 +139,16 @@ export class SilentPods {
   /** Probes a port until it answers. */
   async #examine(pod: PodPort): Promise<void> {
     const key = keyOf(pod);
-    if (this.#examined.has(key)) return;
-    this.#examined.add(key);
+    const examined = this.#examined.get(pod.address);
+    if (examined.includes(pod.port) || examined.length >= MOST.portsOfPod) return;
+    this.#examined.add(pod.address, pod.port);
     do {
       if (this.#signal?.aborted || !this.#isWatched(key)) break;
       const [wasSilent, finding] = [this.#silent.has(key), await probe(pod)];
       if (finding && this.#isWatched(key)) this.#record(pod, finding);
       await sleep(!wasSilent && this.#silent.has(key) ? this.#firstPauseMs(key) : PROBE_MS.pause, this.#signal);
     } while (this.#silent.has(key));
-    this.#examined.delete(key);
+    this.#examined.delete(pod.address, pod.port);
   }
 
   #firstPauseMs(key: string): number {
@@ -164,7 +167,7 @@ export class SilentPods {
     const message = finding === 'Answering' ? 'a pod is no longer silent' : 'a ready pod takes no connection';
     log.info(message, { address, port, finding });
     const all = [...this.#silent].sort(([a], [b]) => ascending(a, b)).map(([, pod]) => pod);
-    this.reported = orAbsent(all.slice(0, MOST_REPORTED));
+    this.reported = orAbsent(all.slice(0, MOST.reported));
     saved
       .save('silent', this.reported ?? [])
       .catch((error: unknown) => log.warn('could not save the silent pods', { error: messageOf(error) }));
