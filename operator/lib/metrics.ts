@@ -1,7 +1,8 @@
 /** The metrics that the controller and the agent share. */
 import { Counter, Gauge, Histogram } from 'prom-client';
 
-export type Reading = [labels: Record<string, string>, value: number];
+/** The text of `sharedLabels` is made once for each such object. A reading that has them is never combined with another. */
+export type Reading = [labels: Record<string, string>, value: number, sharedLabels?: Record<string, string>];
 type Read = () => Reading[] | Promise<Reading[]>;
 
 /** A metric that is read at each scrape, from the sources that are alive then. */
@@ -15,10 +16,14 @@ export class Scraped {
     // The library's own store checks and hashes the labels of each series, which is most of a large scrape's time.
     const get = async (): Promise<object> => {
       const readings = (await Promise.all([...this.#sources].map(async (read) => read()))).flat();
-      const series = new Map<string, { labels: Reading[0]; value: number }>();
-      for (const [labels, value] of readings) {
-        const key = Object.values(labels).join('\n');
-        series.set(key, { labels, value: series.has(key) ? combine(series.get(key)!.value, value) : value });
+      const series = new Map<string | number, { labels: Reading[0]; value: number; sharedLabels?: Reading[0] }>();
+      for (const [labels, value, sharedLabels] of readings) {
+        const key = sharedLabels ? series.size : Object.values(labels).join('\n');
+        series.set(key, {
+          labels,
+          sharedLabels,
+          value: series.has(key) ? combine(series.get(key)!.value, value) : value,
+        });
       }
       const isBlank = series.size + labelNames.length === 0;
       return { name, help, type, values: isBlank ? [{ labels: {}, value: 0 }] : [...series.values()] };

@@ -12,7 +12,7 @@ export async function catchAtSwitch() {
   const chain =
     'type filter hook ingress device n1-eth0 priority 0; meta length <= 46 th dport { 80, 7777 } counter drop;';
   await lab.on('switch', ['nft', `table netdev sink { chain port { ${chain} }; }`]);
-  afterwards(() => lab.on('switch', ['nft', 'delete table netdev sink']));
+  afterwards(() => lab.on('switch', ['nft', 'add table netdev sink; delete table netdev sink']));
   return async () => Number(/packets (\d+)/.exec(await lab.on('switch', ['nft', 'list table netdev sink']))[1]);
 }
 

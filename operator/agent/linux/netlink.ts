@@ -52,6 +52,18 @@ export function attributesOf(data?: Buffer): (Buffer | undefined)[] {
   return found;
 }
 
+/** Where the value of a nested attribute begins and ends. It makes no buffers, for lists with very many entries. */
+export function spanOf(data: Buffer, ...types: number[]): [start: number, end: number] | undefined {
+  let [start, end] = [0, data.length];
+  for (const type of types) {
+    while (start < end && (data.readUInt16LE(start + 2) & 0x3fff) !== type)
+      start += Math.max(4, (data.readUInt16LE(start) + 3) & ~3);
+    if (start >= end) return undefined;
+    [start, end] = [start + 4, start + data.readUInt16LE(start)];
+  }
+  return [start, end];
+}
+
 export const textOf = (value: Buffer | undefined): string => value?.toString('utf8', 0, value.length - 1) ?? '';
 
 /** Each message's sequence number is its index. */

@@ -55,25 +55,25 @@ export class Totals {
   }
 
   connections(): Reading[] {
-    return [...this.#totals.values()].map(({ labels, counts }) => [labels, counts.connections ?? 0]);
+    return [...this.#totals.values()].map(({ labels, counts }) => [{}, counts.connections ?? 0, labels]);
   }
 
   byDirection(names: Record<'in' | 'out', Count>): Reading[] {
     return [...this.#totals.values()].flatMap(({ labels, counts }): Reading[] => [
-      [{ ...labels, direction: 'in' }, counts[names.in] ?? 0],
-      [{ ...labels, direction: 'out' }, counts[names.out] ?? 0],
+      [{ direction: 'in' }, counts[names.in] ?? 0, labels],
+      [{ direction: 'out' }, counts[names.out] ?? 0, labels],
     ]);
   }
 
   drops(): Reading[] {
     return [...this.#totals.values()].flatMap(({ labels, counts }) =>
-      CLAIM_DROPS.flatMap((reason): Reading[] => (counts[reason] ? [[{ ...labels, reason }, counts[reason]]] : [])),
+      CLAIM_DROPS.flatMap((reason): Reading[] => (counts[reason] ? [[{ reason }, counts[reason], labels]] : [])),
     );
   }
 
   unanswered(): Reading[] {
     return [...this.#totals.values()].flatMap(({ labels, pods }) =>
-      Object.entries(pods).map(([pod, { unanswered }]): Reading => [{ ...labels, pod: pod.slice(1) }, unanswered]),
+      Object.entries(pods).map(([pod, { unanswered }]): Reading => [{ pod: pod.slice(1) }, unanswered, labels]),
     );
   }
 }

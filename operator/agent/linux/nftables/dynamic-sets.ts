@@ -1,5 +1,5 @@
 /** Reads, adds and deletes the elements of a set that rules fill. */
-import { attributesOf } from '../netlink.ts';
+import { attributesOf, spanOf } from '../netlink.ts';
 import type { NetlinkSocket } from '../netlink-socket.ts';
 import { type Change, changeElements, transact } from './messages.ts';
 import { readPages } from './reader.ts';
@@ -34,11 +34,10 @@ export type Tally = [key: Bytes, packets: number, bytes: number];
 /** The elements of a set that `tally` fills. If the set grows meanwhile, some may be missing or come twice. */
 export function readTallies(socket: NetlinkSocket, schema: Schema, set: string): Promise<Tally[]> {
   const read = (entry: Buffer): Tally[] => {
-    const element = attributesOf(entry);
-    const [, bytes, packets] = attributesOf(attributesOf(element[NFTA_SET_ELEM_EXPR])[2]);
-    return bytes && packets
-      ? [[bytesOf(element[1]), Number(packets.readBigUInt64BE()), Number(bytes.readBigUInt64BE())]]
-      : [];
+    const key = spanOf(entry, 1, 1);
+    const [bytes, packets] = [1, 2].map((type) => spanOf(entry, NFTA_SET_ELEM_EXPR, 2, type)?.[0]);
+    const countAt = (start: number): number => entry.readUInt32BE(start) * 2 ** 32 + entry.readUInt32BE(start + 4);
+    return key && bytes && packets ? [[entry.toString('latin1', ...key), countAt(packets), countAt(bytes)]] : [];
   };
   return readPages(socket, schema, set, read, 'peek');
 }
