@@ -12,7 +12,7 @@ KEEP := scripts/keep-failure
 
 .NOTPARALLEL:
 .PHONY: build image image-inputs generate format lint test test-lanes test-config test-unit test-node test-integration \
-	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-contract test-traffic test-on-call test-egress test-many-nodes test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
+	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-contract test-peer test-traffic test-on-call test-egress test-many-nodes test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
 	bench soak demo down notice
 
 build: node_modules/.installed
@@ -92,6 +92,9 @@ test-dhcp: image-inputs
 
 test-contract: image-inputs
 	@$(KEEP) contract $(LAB_CLI) test contract $(MOCHA)
+
+test-peer: image-inputs
+	@$(KEEP) peer $(LAB_CLI) test peer $(MOCHA)
 
 test-traffic: image-inputs
 	@$(KEEP) traffic $(LAB_CLI) test traffic $(MOCHA)

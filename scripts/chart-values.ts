@@ -41,7 +41,9 @@ export const valuesSchema = group({
   upgradeCrds: flag('Runs berth apply-crds in a Job before each upgrade.'),
   controller: group({
     replicas: z.int().min(0).describe('One leads, and the others stand by.'),
-    serveUnclassed: flag('Serves Services that have no loadBalancerClass. Switch it off beside another load balancer.'),
+    serveUnclassed: flag(
+      'Serves Services that have no loadBalancerClass. Even so, Berth leaves them to another load balancer that has some.',
+    ),
     otherClasses: z
       .array(z.string())
       .describe("More loadBalancerClasses to serve, such as the previous load balancer's."),

@@ -106,6 +106,7 @@ export type Reason =
   | 'ClaimNameTaken'
   | 'AnnotationsRemoved'
   | 'AnnotationsTooLarge'
+  | 'OtherLoadBalancer'
   | 'RivalController';
 
 /** An outcome that a user reads: the value, the cause and the way out. */

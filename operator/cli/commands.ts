@@ -195,9 +195,24 @@ export function addCommands(program: Command, version: string): void {
       await connected(flags, (connection) => renumber(connection, flags));
     });
 
+  maintenance('adopt', 'take Services over from MetalLB or kube-vip, with their addresses', 'each step', '30s')
+    .argument('<target...>', "svc/NAME, namespace/NAME, or pool/NAME for a pool of the other load balancer's")
+    .option('--undo', 'hand them back')
+    .action(async (words: string[], flags: Flags & MaintenanceFlags & { undo?: boolean }) => {
+      const [{ adopt }, { readNamed, ADOPTABLE }] = await Promise.all([
+        import('./adopt/adopt.ts'),
+        import('./target.ts'),
+      ]);
+      const target = readNamed(words, ADOPTABLE);
+      await connected(flags, (connection) => adopt(connection, target, flags));
+    });
+
   command('import', "translate another load balancer's configuration, and print it; nothing is changed")
-    .addArgument(new Argument('<from>', 'the load balancer').choices(['metallb', 'kube-vip']))
-    .argument('[files...]', 'YAML or JSON, or - for standard input (default: read every namespace of the cluster)')
+    .addArgument(new Argument('<from>', 'the load balancer').choices(['metallb', 'kube-vip', 'cilium']))
+    .argument(
+      '[files...]',
+      'YAML or JSON, a folder, or - for standard input (default: read every namespace of the cluster)',
+    )
     .option('-f, --filename <files...>', 'the same, as kubectl spells it')
     .action(async (origin: Origin, files: string[], flags: Flags & { filename?: string[] }) => {
       const { importPools } = await import('./import/import.ts');

@@ -69,7 +69,7 @@ export const REMEDIES = {
     PortConflict: ['Another user of the address has that port.', 'Change the port, or stop sharing the address.'],
     ForeignAddress: [
       "The Service shows another load balancer's address, which is in no pool. Berth leaves it alone.",
-      'Add the address to a pool to keep it, or name a new one in berth.dev/addresses.',
+      'Run berth adopt, or add the address to a pool, to keep it. Or name a new one in berth.dev/addresses.',
     ],
     PrefixNotAllowed: ['The prefix length would add a route.', 'Use one that the message lists, or none.'],
     SingleFamily: [
@@ -82,6 +82,10 @@ export const REMEDIES = {
     ],
     NotAllocated: ['The claim has no address.', 'See the condition Allocated.'],
     ClaimNameTaken: ['A hand-written claim has the name that the Service or pod needs.', 'Rename one of them.'],
+    OtherLoadBalancer: [
+      'The Service has no class, and Berth leaves such new ones to the other load balancer that is at work.',
+      'Give it loadBalancerClass: berth.dev/berth. If the other one is gone, finish the move as docs/migration.md says.',
+    ],
     RivalController: [
       "Another controller keeps rewriting the Service's status, and Berth backs off for 10 s to 5 min.",
       'Stop that controller, or set loadBalancerClass. berth doctor names it.',

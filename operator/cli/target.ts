@@ -13,6 +13,8 @@ const WORDS = {
   pod: ['pod', 'po', 'pods', 'gs', 'gameserver', 'gameservers'],
   claim: ['lbc', 'claim', 'loadbalancerclaim', 'loadbalancerclaims'],
   node: ['node', 'no', 'nodes'],
+  namespace: ['namespace', 'ns', 'namespaces'],
+  pool: ['pool', 'pools'],
   set: ['set', 'gss', 'gameserverset', 'fleet'],
 };
 
@@ -20,6 +22,7 @@ type TargetKind = keyof typeof WORDS;
 export type NamedTarget<K extends TargetKind = TargetKind> = { kind: K; name: string };
 
 export const WITH_CLAIM = ['service', 'pod', 'claim'] as const;
+export const ADOPTABLE = ['service', 'namespace', 'pool'] as const;
 
 export function readNamed<K extends TargetKind>(
   words: string[],

@@ -1,6 +1,6 @@
 /** What the Makefile calls for everything that needs root. */
-import { type Addon, readAddon } from './cluster/addon.ts';
-import { bootCluster, bootControlPlane, bootNetwork } from './cluster/cluster.ts';
+import { type Addon, installAddon, readAddon } from './cluster/addon.ts';
+import { bootCluster, bootControlPlane, bootNetwork, bootNodes } from './cluster/cluster.ts';
 import { bootGuest } from './cluster/guest.ts';
 import { installHostSoftware } from './cluster/host-software.ts';
 import { bootKubeadm } from './cluster/kubeadm.ts';
@@ -69,6 +69,15 @@ const SUITES: Record<string, Suite> = {
   maintenance: {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
     args: ['test/maintenance/*.test.ts'],
+  },
+  peer: {
+    boot: async (lab) => {
+      if (!process.env.PEER) throw new Error('set PEER to the add-on file of MetalLB or kube-vip');
+      const peer = readAddon(process.env.PEER);
+      await installRouters().then(() => bootNodes(lab, { podCores }));
+      await step(`Installing ${peer.name}`, () => installAddon(lab, peer));
+    },
+    args: ['test/peers/*.test.ts', '--bail'],
   },
   contract: { boot: (lab) => bootCluster(lab, { podCores }), args: ['test/contract/*.test.ts'] },
   traffic: {

@@ -6,6 +6,7 @@ import { LIMITS } from '../limits.ts';
 import {
   CLEANUP_FINALIZER,
   ForeignAnnotation,
+  Label,
   LOAD_BALANCER_CLASS,
   ServiceAnnotation,
   ServiceResult,
@@ -29,9 +30,17 @@ export const isOwnClass = (name: string, { otherClasses = [] }: Classes): boolea
 export const awaitsCleanup = ({ metadata }: Service): boolean =>
   !!metadata.deletionTimestamp && !!metadata.finalizers?.includes(CLEANUP_FINALIZER);
 
+/** While another load balancer runs: whether Berth has been told to serve a Service of that one's, or to keep off it. */
+export function isAdopted({ metadata }: Service): boolean | undefined {
+  const value = metadata.labels?.[Label.adopt] ?? '';
+  return value === 'both' || parseBoolean(value);
+}
+
 export function isServed(service: Service, classes: Classes): boolean {
   const { metadata, spec } = service;
   if (spec.type !== 'LoadBalancer' || awaitsCleanup(service)) return false;
+  const adopted = metadata.labels?.[Label.adopt] === 'done' || isAdopted(service);
+  if (adopted !== undefined) return adopted;
   if (spec.loadBalancerClass) return isOwnClass(spec.loadBalancerClass, classes);
   return classes.serveUnclassed && !parseBoolean(metadata.annotations?.[ForeignAnnotation.ignore] ?? '');
 }

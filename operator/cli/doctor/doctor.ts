@@ -43,7 +43,10 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     given([Kinds.binding, Kinds.pool], checkStranded(snapshot)),
     given([Kinds.service], checkDeletions(snapshot, installation)),
     given([Kinds.service, Kinds.claim], checkNodePorts(snapshot)),
-    given([Kinds.deployment, Kinds.daemonSet], checkRivals([...deployments, ...daemonSets], rivalries, installation)),
+    given(
+      [Kinds.deployment, Kinds.daemonSet],
+      checkRivals([...deployments, ...daemonSets], rivalries, installation, snapshot),
+    ),
     given(reports, checkArp(snapshot.members)),
     given(reports, checkHeartbeats(snapshot.members)),
     given(reports, checkArpFilter(snapshot.members)),

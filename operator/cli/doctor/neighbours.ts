@@ -1,15 +1,19 @@
 /** Checks of the other software in the cluster. */
 import { Kinds } from '../../api/kinds.ts';
 import { type Event, keyOf, type Workload } from '../../api/kubernetes.ts';
+import { Label } from '../../api/names.ts';
 import type { Reason } from '../../api/reasons.ts';
 import { parseBoolean, someOf, tidy } from '../../api/values/text.ts';
+import { showsOtherBalancer } from '../../core/ipam/foreign.ts';
 import type { Connection } from '../connection.ts';
 import { flagOf, type Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
+import type { Snapshot } from '../snapshot.ts';
 
 /** Twice the longest that the controller backs off. */
 const RIVALRY_MS = 600_000;
 const MOVE_IN = 'finish the move in docs/migration.md, or give each a loadBalancerClass of its own';
+const IF_GONE = `if that one is gone, add their addresses to a pool, and set the label ${Label.adopt} to done`;
 
 /** By image. */
 const RIVALS = [
@@ -46,7 +50,12 @@ export async function recentRivalries(connection: Connection, namespace?: string
   return events.filter(({ lastTimestamp = '' }) => Date.now() - Date.parse(lastTimestamp) < RIVALRY_MS);
 }
 
-export function checkRivals(workloads: Workload[], rivalries: Event[], { serveUnclassed }: Installation): Check {
+export function checkRivals(
+  workloads: Workload[],
+  rivalries: Event[],
+  { serveUnclassed }: Installation,
+  { services, inventory }: Snapshot,
+): Check {
   const name = 'Other balancers';
   const found = workloads.filter(servesServices).flatMap((workload) => {
     const rival = RIVALS.find(({ image }) => containersOf(workload).some((container) => image.test(container.image)));
@@ -57,11 +66,17 @@ export function checkRivals(workloads: Workload[], rivalries: Event[], { serveUn
     ...found.map((rival) => `${rival.name} runs as ${keyOf(rival.workload.metadata)}`),
     ...(contested.length > 0 ? [`another controller has lately rewritten the status of ${someOf(contested)}`] : []),
   ];
+  const theirs = [...services].filter(([, service]) => showsOtherBalancer(service, inventory)).map(([key]) => key);
+  if (serveUnclassed && theirs[0])
+    findings.push(`Berth leaves new Services with no class to another, because of ${someOf(theirs, 3)}`);
   if (findings.length === 0) return { name, level: 'ok', message: 'none is at work' };
-  const clashes = contested.length > 0 || (serveUnclassed && found.some(({ workload }) => !keepsToItsClass(workload)));
+  const takesNew = serveUnclassed && theirs.length === 0;
+  const clashes = contested.length > 0 || (takesNew && found.some(({ workload }) => !keepsToItsClass(workload)));
   const fix = clashes
     ? tidy(found.map((rival) => rival.fix)).join('; ') || MOVE_IN
-    : "keep their addresses out of Berth's pools";
+    : found[0]
+      ? "keep their free addresses out of Berth's pools"
+      : IF_GONE;
   return { name, level: clashes ? 'problem' : 'warning', message: someOf(findings), fix };
 }
 

@@ -11,7 +11,7 @@ import {
   SERVED_CONDITION,
 } from '../../api/names.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
-import { awaitsCleanup, isServed, readService } from '../../api/requests/service-request.ts';
+import { awaitsCleanup, isAdopted, isServed, readService } from '../../api/requests/service-request.ts';
 import { quote } from '../../api/values/text.ts';
 import { freeingOf } from '../doctor/services.ts';
 import type { Installation } from '../installation.ts';
@@ -35,13 +35,14 @@ export function serviceStep(service: Service, installation: Installation): Check
   if (awaitsCleanup(service))
     return no(`is deleted, and waits for the finalizer ${CLEANUP_FINALIZER}`, freeingOf(service));
   if (!isServed(service, installation)) {
+    if (isAdopted(service) === false) return no(`has the label ${Label.adopt}=false`, 'Run berth adopt, or remove it.');
     if (spec.loadBalancerClass)
       return no(
         `has the class ${quote(spec.loadBalancerClass)}`,
         `${reclass} Or add its class to controller.otherClasses.`,
       );
     if (installation.serveUnclassed) return no(`has the annotation ${ForeignAnnotation.ignore}`, 'Remove it.');
-    return no('has no class, and controller.serveUnclassed is off', reclass);
+    return no('has no class, and controller.serveUnclassed is off', `${reclass} Or run berth adopt.`);
   }
   const refusal = findCondition(status?.conditions, SERVED_CONDITION);
   if (refusal) return broken('Service', refusal);

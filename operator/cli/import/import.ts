@@ -9,12 +9,15 @@ import { Network } from '../../core/ipam/network.ts';
 import { Pools } from '../../core/pools/pools.ts';
 import { Connection, type ConnectionFlags } from '../connection.ts';
 import { type Format, print, toYaml } from '../output.ts';
+import { cilium } from './cilium.ts';
 import { kubeVip } from './kube-vip.ts';
+import { accountFor } from './leftovers.ts';
 import { metallb } from './metallb.ts';
-import { readCluster, readFile } from './sources.ts';
+import type { Source } from './source.ts';
+import { readCluster, readPath } from './sources.ts';
 import type { Translation } from './translation.ts';
 
-const IMPORTERS = { metallb, 'kube-vip': kubeVip };
+const IMPORTERS = { metallb, 'kube-vip': kubeVip, cilium };
 
 const KEEPS_KUBE_PROXY =
   'each pool has serviceForwarding: KubeProxy, so packets reach the pods as they do today; remove that later, and connections outlive a node';
@@ -39,6 +42,13 @@ function objectionTo({ name, spec }: Translation['peers'][number]): string[] {
   return Array.isArray(peer) ? [`BgpPeer ${name} must be corrected before it works: ${peer[0]}`] : [];
 }
 
+const objectionsToTwins = (items: { name: string }[]): string[] =>
+  items.flatMap(({ name }, index) =>
+    items.findIndex((other) => other.name === name) < index
+      ? `a second one is named ${quote(name)}; rename it before it works`
+      : [],
+  );
+
 const objectionToName = ({ name }: { name: string }): string[] =>
   parseHostname(name) === name || /^\d+(\.\d+)*$/.test(name)
     ? []
@@ -53,28 +63,33 @@ const resourceOf =
     spec,
   });
 
+export function translateSources(origin: Origin, sources: Source[]): Translation {
+  const { prepare, translate } = IMPORTERS[origin];
+  const { pools, peers, notes } = translate(prepare?.(sources) ?? sources);
+  for (const source of sources) accountFor(source, origin);
+  return {
+    pools: pools.map(({ name, spec }) => ({ name, spec: { ...spec, serviceForwarding: 'KubeProxy' } })),
+    peers,
+    notes: [...new Set([...sources.flatMap((source) => source.notes), ...notes])],
+  };
+}
+
 export async function importPools(
   origin: Origin,
   files: string[],
   flags: ConnectionFlags & { output?: Format },
 ): Promise<void> {
-  const { queries, expects, prepare, translate } = IMPORTERS[origin];
+  const { queries, expects } = IMPORTERS[origin];
   const sources =
     files.length > 0
-      ? files.flatMap(readFile)
+      ? files.flatMap(readPath)
       : await Connection.use(flags, (connection) => readCluster(connection, queries, flags.namespace));
-  const objects = prepare?.(sources) ?? sources;
-  objects.find(({ kind }) => !kind)?.refuse([], `it has no kind, and holds no ${expects}`);
-  const { peers, notes, ...translated } = translate(objects);
-  const pools = translated.pools.map(({ name, spec }) => ({
-    name,
-    spec: { ...spec, serviceForwarding: 'KubeProxy' as const },
-  }));
+  const { pools, peers, notes } = translateSources(origin, sources);
   for (const note of [
-    ...sources.flatMap((source) => [...source.notes]),
     ...notes,
     ...(pools.length > 0 ? [KEEPS_KUBE_PROXY] : []),
     ...[...pools, ...peers].flatMap(objectionToName),
+    ...[pools, peers].flatMap(objectionsToTwins),
     ...objections(pools),
     ...peers.flatMap(objectionTo),
   ])

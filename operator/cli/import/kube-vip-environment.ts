@@ -1,35 +1,72 @@
-/** Reads the settings of kube-vip's DaemonSet or static pod. */
+/** Reads kube-vip's settings from its variables and flags, or from the values of its HelmRelease. */
 import * as z from 'zod';
-import { Kinds } from '../../api/kinds.ts';
+import type { Selector } from '../../api/pool.ts';
 import type { Path } from '../../api/values/documents.ts';
 import { parseBoolean } from '../../api/values/text.ts';
-import type { Source } from './sources.ts';
-import { scalar } from './translation.ts';
+import { text } from './fields.ts';
+import type { Source } from './source.ts';
+import { type Container, flagsOf, type Glance, workloadsIn } from './workload.ts';
 
-const variable = z.object({ name: z.string(), value: scalar.nullish(), valueFrom: z.unknown().optional() });
-const podSchema = z.object({
-  spec: z.object({ containers: z.array(z.object({ env: z.array(variable).nullish() })) }),
+/** The variable that each flag stands for. */
+const SWITCHES: Record<string, string> = {
+  arp: 'vip_arp',
+  bgp: 'bgp_enable',
+  services: 'svc_enable',
+  controlplane: 'cp_enable',
+  multihop: 'bgp_multihop',
+  lbClassOnly: 'lb_class_only',
+  leaderElection: 'vip_leaderelection',
+  servicesElection: 'svc_election',
+};
+const FLAGS: Record<string, string> = {
+  ...SWITCHES,
+  interface: 'vip_interface',
+  serviceInterface: 'vip_servicesinterface',
+  vip: 'vip_address',
+  address: 'address',
+  port: 'port',
+  localAS: 'bgp_as',
+  bgppeers: 'bgp_peers',
+  peerAddress: 'bgp_peeraddress',
+  peerAS: 'bgp_peeras',
+  peerPass: 'bgp_peerpass',
+  sourceIP: 'bgp_sourceip',
+  sourceIF: 'bgp_sourceif',
+  bgpRouterID: 'bgp_routerid',
+  bgpHoldTimer: 'bgp_hold_time',
+  bgpKeepAliveInterval: 'bgp_keepalive_interval',
+  lbClassName: 'lb_class_name',
+};
+/** What kube-vip's chart sets unless the values say otherwise. */
+const CHART_DEFAULTS = { vip_arp: 'true', svc_enable: 'true' };
+
+const releaseSchema = z.object({
+  spec: z.object({
+    values: z.object({ env: z.record(z.string(), text), config: z.object({ address: text }).nullish() }),
+  }),
 });
-const daemonSetSchema = z.object({ spec: z.object({ template: podSchema }) });
 
-/** The variables of one container. A message about one never quotes it, as it may hold a password. */
+interface Variable {
+  name: string;
+  value?: string | null;
+  valueFrom?: boolean;
+  path: Path;
+}
+
+/** The settings of one container. A message about one never quotes it, as it may hold a password. */
 export class Environment {
+  /** The nodes that the container may run on. */
+  readonly nodeSelector?: Selector;
   readonly #source: Source;
-  readonly #path: Path;
-  readonly #variables: z.infer<typeof variable>[];
-
+  /** Of two with one name, the later counts. */
+  readonly #variables: Variable[];
   readonly #read = new Set<string>();
 
-  constructor(source: Source, path: Path, variables: z.infer<typeof variable>[]) {
-    [this.#source, this.#path, this.#variables] = [source, path, variables];
+  constructor(source: Source, variables: Variable[], nodeSelector?: Selector) {
+    [this.#source, this.#variables, this.nodeSelector] = [source, variables, nodeSelector];
   }
 
-  /** Whether the container is kube-vip's. */
-  get isKubeVip(): boolean {
-    return this.#variables.some(({ name }) => /^(vip_|(svc|cp|bgp)_enable$)/.test(name));
-  }
-
-  /** The variables that nobody has asked for. */
+  /** The settings that nobody has asked for. */
   get unread(): string[] {
     return this.#variables.map(({ name }) => name).filter((name) => !this.#read.has(name));
   }
@@ -49,17 +86,45 @@ export class Environment {
   }
 
   refuse(name: string, cause: string): never {
-    const index = this.#variables.findLastIndex((each) => each.name === name);
-    return this.#source.refuse([...this.#path, ...(index < 0 ? [] : [index])], `${name}: ${cause}`);
+    return this.#source.refuse(this.#variables.findLast((each) => each.name === name)?.path ?? [], `${name}: ${cause}`);
   }
 }
 
-export function environmentsIn(source: Source): Environment[] {
-  const isPod = source.kind === Kinds.pod.kind;
-  if (!isPod && source.kind !== Kinds.daemonSet.kind) return [];
-  const { containers } = (isPod ? source.read(podSchema) : source.read(daemonSetSchema).spec.template).spec;
-  const path = [...(isPod ? [] : ['spec', 'template']), 'spec', 'containers'];
-  return containers
-    .map(({ env }, index) => new Environment(source, [...path, index, 'env'], env ?? []))
-    .filter(({ isKubeVip }) => isKubeVip);
+const isSetting = (name: string): boolean => /^(vip_|(svc|cp|bgp)_enable$)/.test(name);
+
+const isKubeVip = ({ image, env }: Glance): boolean =>
+  /kube-vip(-iptables)?([:@]|$)/.test(image) || env.some(({ name }) => isSetting(name));
+
+/** A variable wins over a flag, and `--bgppeers` adds up. */
+function variablesOf(container: Container & { path: Path }): Variable[] {
+  const flags = flagsOf(container, (name) => Object.hasOwn(SWITCHES, name));
+  const peers = flags.flatMap(([name, value]) => (name === 'bgppeers' ? value : [])).join();
+  return [
+    ...flags.map(([name, value]) => ({
+      name: Object.hasOwn(FLAGS, name) ? FLAGS[name]! : `--${name}`,
+      value: name === 'bgppeers' ? peers : value,
+      path: [...container.path, 'args'],
+    })),
+    ...container.env.map((variable, index) => ({ ...variable, path: [...container.path, 'env', index] })),
+  ];
 }
+
+function ofRelease(source: Source): Environment[] {
+  const path = ['spec', 'values', 'env'];
+  if (source.kind !== 'HelmRelease' || !Object.keys(source.at(path) ?? {}).some(isSetting)) return [];
+  const { env, config } = source.read(releaseSchema).spec.values;
+  const settings = Object.entries({ ...CHART_DEFAULTS, ...config, ...env });
+  return [
+    new Environment(
+      source,
+      settings.map(([name, value]) => ({ name, value, path: [...path, name] })),
+    ),
+  ];
+}
+
+export const environmentsIn = (sources: Source[]): Environment[] => [
+  ...workloadsIn(sources, isKubeVip).flatMap(({ source, containers, nodeSelector }) =>
+    containers.map((container) => new Environment(source, variablesOf(container), nodeSelector)),
+  ),
+  ...sources.flatMap(ofRelease),
+];

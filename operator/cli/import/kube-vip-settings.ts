@@ -1,10 +1,15 @@
 /** The settings of kube-vip's own container, but for those of BGP. */
+import type { Selector } from '../../api/pool.ts';
 import { parseList, tidy } from '../../api/values/text.ts';
+import { anyOf } from './fields.ts';
 import type { Environment } from './kube-vip-environment.ts';
+import { classNote } from './workload.ts';
+
+export const KUBE_VIP_CLASS = 'kube-vip.io/kube-vip-class';
 
 /** How kube-vip runs and elects its leaders. Berth needs none of it. */
 const INTERNAL =
-  /^(vip_(leaderelection|lease|renewdeadline|retryperiod|nodename|loglevel)|svc_(election|leasename)|cp_namespace|prometheus_server|KUBERNETES_)/;
+  /^(vip_(leaderelection|lease|renewdeadline|retryperiod|nodename|loglevel)|svc_(election|leasename)|cp_namespace|prometheus_server|--(prometheus|lease|log$|nodeName|namespace)|KUBERNETES_)/;
 
 /** The interface that Services' addresses go on at layer 2, unless kube-vip picks it. */
 export function interfaceOf(environments: Environment[]): string | undefined {
@@ -15,6 +20,22 @@ export function interfaceOf(environments: Environment[]): string | undefined {
   // Static pods can name another on each node.
   const [only, other] = tidy(names);
   return other || only === 'auto' ? undefined : only;
+}
+
+/** The nodes on which kube-vip serves Services. */
+export function nodesOf(environments: Environment[], notes: string[]): Selector | undefined {
+  const serving = environments.filter((env) => env.isOn('svc_enable'));
+  const selectors = serving.flatMap(({ nodeSelector }) => nodeSelector ?? []);
+  return selectors.length < serving.length ? undefined : anyOf('node selectors', selectors, (note) => notes.push(note));
+}
+
+/** Returns the classes that kube-vip has been told of, and notes how Berth gets them. */
+export function translateClasses(environments: Environment[], notes: string[]): string[] {
+  const names = environments.map(
+    (env) => env.get('lb_class_name') ?? (env.isOn('lb_class_only') ? KUBE_VIP_CLASS : ''),
+  );
+  notes.push(...tidy(names).map(classNote));
+  return tidy(names);
 }
 
 /** Returns its addresses, and notes the command that takes them over. */
@@ -34,6 +55,6 @@ export function translateControlPlane(environments: Environment[], notes: string
 export function notesOnTheRest(environments: Environment[]): string[] {
   const names = tidy(environments.flatMap(({ unread }) => unread)).filter((name) => !INTERNAL.test(name));
   return names.length > 0
-    ? [`these variables of kube-vip are left out, so check that you need none: ${names.join(', ')}`]
+    ? [`these settings of kube-vip are left out, so check that you need none: ${names.join(', ')}`]
     : [];
 }

@@ -1,18 +1,19 @@
 /** Translates the ConfigMap of kube-vip's cloud provider. */
 import * as z from 'zod';
-import { addressOf, formatRange, parsePrefixed, parseRange, type Range, subnetOf } from '../../api/values/address.ts';
+import { formatRange, parseRange, type Range } from '../../api/values/address.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import type { PoolSpec } from '../../api/pool.ts';
+import type { Path } from '../../api/values/documents.ts';
 import { parseList } from '../../api/values/text.ts';
 import { intersect, merge, subtract } from '../../lib/intervals.ts';
 import { same } from '../../lib/same.ts';
 import { translateBgp } from './kube-vip-bgp.ts';
 import { environmentsIn } from './kube-vip-environment.ts';
 import { translateServices } from './kube-vip-services.ts';
-import { interfaceOf, notesOnTheRest, translateControlPlane } from './kube-vip-settings.ts';
-import type { Source } from './sources.ts';
-import { type Importer, poolEntry, scalar, type Translation } from './translation.ts';
+import { interfaceOf, nodesOf, notesOnTheRest, translateClasses, translateControlPlane } from './kube-vip-settings.ts';
+import type { Source } from './source.ts';
+import { endsOf, type Importer, poolEntry, scalar, type Translation } from './translation.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
 const GLOBAL = 'global';
@@ -20,16 +21,9 @@ const [DHCP, DHCP_V6] = ['0.0.0.0/32', '::/128'];
 const POOL_KEY = /^(cidr|range)-(.+)$/;
 const SKIP_ENDS = 'skip-end-ips-in-cidr';
 
-const configSchema = z.object({ data: z.record(z.string(), scalar.nullable()).nullish() });
-
-type Config = Record<string, string | null>;
-
-function endsOf(entry: string): string[] {
-  const cidr = parsePrefixed(entry);
-  if (cidr?.address.family !== 'IPv4' || (cidr.prefixLength ?? 32) > 30) return [];
-  const { first, last } = subnetOf(cidr);
-  return [first, last].map((end) => addressOf('IPv4', end).text);
-}
+const configSchema = z.record(z.string(), scalar.nullable());
+/** Where a ConfigMap has the pools, and where the HelmRelease of the cloud provider has them. */
+const PLACES: Record<string, Path> = { ConfigMap: ['data'], HelmRelease: ['spec', 'values', 'cm', 'data'] };
 
 /** kube-vip hands out no address that ends in .0 or .255. */
 function hasBuggyAddress(entry: string): boolean {
@@ -66,7 +60,8 @@ function notesOn(key: string, value: string | null): string[] {
     : [];
 }
 
-function translateConfig(source: Source, config: Config, { pools, notes }: Translation): void {
+function translateConfig(source: Source, { pools, notes }: Translation): void {
+  const config = source.read(configSchema);
   notes.push(...Object.entries(config).flatMap(([key, value]) => notesOn(key, value)));
   const keys = Object.keys(config)
     .filter((key) => POOL_KEY.test(key))
@@ -75,7 +70,7 @@ function translateConfig(source: Source, config: Config, { pools, notes }: Trans
     const [, form, scope = ''] = POOL_KEY.exec(key)!;
     const overriding = form === 'range' && [`cidr-${scope}`, `cidr-${GLOBAL}`].find((other) => other in config);
     const entries = parseList(config[key] ?? '').map((text) =>
-      poolEntry(text, (cause) => source.refuse(['data', key], `${key}: ${cause}`)),
+      poolEntry(text, (cause) => source.refuse([key], `${key}: ${cause}`)),
     );
     const addresses = entries.filter((entry) => ![DHCP, DHCP_V6].includes(entry));
     if (overriding) notes.push(`${key} is left out, as kube-vip uses ${overriding} in its place`);
@@ -90,7 +85,10 @@ function translateConfig(source: Source, config: Config, { pools, notes }: Trans
       pools.push({ name: addresses[0] ? `${scope}-dhcp` : scope, spec: { dhcp: {}, ...common } });
     if (addresses.length === 0) continue;
 
-    const exclude = form === 'cidr' && config[SKIP_ENDS] === 'true' ? addresses.flatMap(endsOf) : [];
+    const exclude =
+      form === 'cidr' && config[SKIP_ENDS] === 'true'
+        ? addresses.filter((entry) => !entry.includes(':')).flatMap(endsOf)
+        : [];
     const spec: PoolSpec = {
       addresses,
       exclude: orAbsent(exclude),
@@ -110,17 +108,19 @@ function translateConfig(source: Source, config: Config, { pools, notes }: Trans
 
 function translate(sources: Source[]): Translation {
   const translation: Translation = { pools: [], peers: [], notes: [] };
-  const [first, second] = sources
-    .filter(({ kind }) => kind === Kinds.configMap.kind)
-    .map((source) => ({ source, config: source.read(configSchema).data ?? {} }))
-    .filter(({ config }) => Object.keys(config).some((key) => POOL_KEY.test(key)));
-  second?.source.refuse([], 'a second ConfigMap has pools, and kube-vip reads only one');
-  if (first) translateConfig(first.source, first.config, translation);
+  const [first, second] = sources.flatMap((source) => {
+    const place = PLACES[source.kind];
+    return place && Object.keys(source.at(place) ?? {}).some((key) => POOL_KEY.test(key)) ? source.inner(place) : [];
+  });
+  second?.refuse([], 'a second ConfigMap has pools, and kube-vip reads only one');
+  if (first) translateConfig(first, translation);
   separate(translation);
-  const environments = sources.flatMap(environmentsIn);
+  const environments = environmentsIn(sources);
   const announce = translateBgp(environments, translation);
-  translateServices(sources, translateControlPlane(environments, translation.notes), translation);
-  const link = interfaceOf(environments);
+  const controlPlane = translateControlPlane(environments, translation.notes);
+  translateServices(sources, { controlPlane, classes: translateClasses(environments, translation.notes) }, translation);
+  const [link, nodeSelector] = [interfaceOf(environments), nodesOf(environments, translation.notes)];
+  for (const { spec } of [...translation.pools, ...translation.peers]) spec.nodeSelector = nodeSelector;
   for (const { spec } of translation.pools) {
     spec.interface ??= link;
     if (!spec.dhcp) spec.announce = announce;

@@ -4,8 +4,21 @@ import type { Advertisement, PeerSpec } from '../../api/bgp.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import { quote } from '../../api/values/text.ts';
 import { parseCommunity } from '../../core/bgp/communities.ts';
-import { anyOf, audience, covers, listOf, metadata, type Note, objectOf, ofKind, selectors } from './metallb-fields.ts';
-import type { Source } from './sources.ts';
+import {
+  anyOf,
+  flag,
+  listOf,
+  type metadata,
+  type Note,
+  number,
+  objectOf,
+  ofKind,
+  selectors,
+  text,
+  whole,
+} from './fields.ts';
+import { audience, covers, withoutAdoption } from './metallb-audience.ts';
+import { type Source, withoutEffect } from './source.ts';
 import { MULTIHOP, passwordNote, scalar, type Translation } from './translation.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -23,10 +36,8 @@ const duration = z
     return seconds > 0 ? `${Math.ceil(seconds)}s` : undefined;
   })
   .nullish();
-const number = z.int().min(0).nullish();
-const [text, flag] = [scalar.nullish(), z.boolean().nullish()];
 const peerSchema = objectOf({
-  myASN: z.int().min(1),
+  myASN: whole(1),
   localASN: number,
   peerASN: number,
   dynamicASN: z.enum(['internal', 'external', '']).nullish(),
@@ -39,14 +50,14 @@ const peerSchema = objectOf({
   keepaliveTime: duration,
   connectTime: duration,
   nodeSelectors: selectors,
-  password: text,
-  passwordSecret: z.object({ name: text }).nullish(),
+  password: text.transform(Boolean).optional(),
+  passwordSecret: z.object({ name: text, ...withoutEffect('namespace') }).nullish(),
   bfdProfile: text,
-  enableGracefulRestart: flag,
   ebgpMultiHop: flag,
   vrf: text,
-  disableMP: flag,
   dualStackAddressFamily: flag,
+  // Berth offers graceful restart anyway, and MetalLB itself ignores the other.
+  ...withoutEffect('enableGracefulRestart', 'disableMP'),
 });
 
 const profileSchema = objectOf({
@@ -68,7 +79,7 @@ const advertisementSchema = objectOf({
   peers: listOf(scalar),
 });
 
-const communitySchema = objectOf({ communities: listOf(z.strictObject({ name: scalar, value: scalar })) });
+const communitySchema = objectOf({ communities: listOf(z.object({ name: scalar, value: scalar })) });
 
 function bfdOf({ metadata: { name }, spec }: z.infer<typeof profileSchema>, note: Note): PeerSpec['bfd'] {
   for (const field of ['echoMode', 'echoInterval', 'minimumTtl'] as const)
@@ -96,7 +107,10 @@ export function peersOf(sources: Source[], note: Note): Translation['peers'] {
     const { name } = own;
     if (names.size === names.add(name).size) source.refuse(['metadata', 'name'], `a second BGPPeer is named ${name}`);
     if (theirs.bfdProfile && !profiles.has(theirs.bfdProfile))
-      source.refuse(['spec', 'bfdProfile'], `there is no BFDProfile ${quote(theirs.bfdProfile)} in the input`);
+      source.note(
+        ['spec', 'bfdProfile'],
+        `there is no BFDProfile ${quote(theirs.bfdProfile)} in the input, so BgpPeer ${name} has no bfd`,
+      );
     if (theirs.peerAddress && !parseAddress(theirs.peerAddress))
       source.refuse(['spec', 'peerAddress'], `${quote(theirs.peerAddress)} is not an address`);
     const passwordSecret = theirs.passwordSecret?.name || (theirs.password ? `${name}-password` : undefined);
@@ -110,14 +124,16 @@ export function peersOf(sources: Source[], note: Note): Translation['peers'] {
         ? ({ internal: 'Internal', external: 'External' } as const)[theirs.dynamicASN]
         : undefined,
       localAsn: theirs.localASN || theirs.myASN,
-      nodeSelector: anyOf('nodeSelectors', theirs.nodeSelectors, (message) => note(`BgpPeer ${name}: ${message}`)),
+      nodeSelector: anyOf('nodeSelectors', withoutAdoption(theirs.nodeSelectors), (message) =>
+        note(`BgpPeer ${name}: ${message}`),
+      ),
       families: theirs.dualStackAddressFamily ? ['IPv4', 'IPv6'] : undefined,
       sourceAddress: theirs.sourceAddress || undefined,
       routerId: theirs.routerID || undefined,
       multihop: theirs.ebgpMultiHop && !theirs.interface ? MULTIHOP : undefined,
       vrf: theirs.vrf || undefined,
       passwordSecret,
-      holdTime: theirs.holdTime ?? undefined,
+      holdTime: theirs.holdTime ?? (theirs.keepaliveTime ? `${3 * parseInt(theirs.keepaliveTime)}s` : undefined),
       keepaliveTime: theirs.keepaliveTime ?? undefined,
       connectTime: theirs.connectTime ?? undefined,
       bfd: profiles.get(theirs.bfdProfile ?? ''),
@@ -135,6 +151,8 @@ export function advertisementsFor(sources: Source[]): (pool: z.infer<typeof meta
   );
   const all = ofKind(sources, 'BGPAdvertisement').map((source) => {
     const { spec } = source.read(advertisementSchema);
+    for (const peer of spec.peers.filter((each) => ofKind(sources, 'BGPPeer').every(({ name }) => name !== each)))
+      source.note(['spec', 'peers'], `there is no BGPPeer ${quote(peer)} in the input, so no route goes to it`);
     const communities = spec.communities.map(
       (given, index) =>
         parseCommunity(aliases.get(given) ?? given)?.join(':') ??
@@ -151,7 +169,7 @@ export function advertisementsFor(sources: Source[]): (pool: z.infer<typeof meta
       .map((spec) => ({
         peers: orAbsent(spec.peers),
         nodeSelector: anyOf('nodeSelectors', spec.nodeSelectors, note),
-        claimSelector: anyOf('serviceSelectors', spec.serviceSelectors, note),
+        claimSelector: anyOf('serviceSelectors', withoutAdoption(spec.serviceSelectors), note),
         communities: orAbsent(spec.communities),
         localPref: spec.localPref || undefined,
         aggregationLength: spec.aggregationLength && spec.aggregationLength !== 32 ? spec.aggregationLength : undefined,

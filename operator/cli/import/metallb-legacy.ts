@@ -1,8 +1,8 @@
 /** Turns the formats of MetalLB before 0.13 into today's resources. */
 import * as z from 'zod';
 import type { Path } from '../../api/values/documents.ts';
-import { listOf, metadata } from './metallb-fields.ts';
-import type { Source } from './sources.ts';
+import { listOf, metadata } from './fields.ts';
+import type { Source } from './source.ts';
 import { scalar } from './translation.ts';
 
 /** Where a ConfigMap, Helm values or a Flux HelmRelease has the configuration. The empty path is the bare file. */
@@ -27,7 +27,7 @@ const RENAMED: Record<string, string> = {
 type Fields = Record<string, unknown>;
 
 const fields = z.record(z.string(), z.unknown());
-const configSchema = z.strictObject({
+const configSchema = z.object({
   'address-pools': listOf(fields),
   peers: listOf(fields),
   'bfd-profiles': listOf(fields),
@@ -97,9 +97,9 @@ export function modernize(sources: Source[]): Source[] {
   return sources.flatMap((source) => {
     if (source.kind === 'AddressPool') return splitPool(source);
     const config = configIn(source);
-    if (config && isConverted)
-      source.notes.add('a configuration in the old format is left out, as there are IPAddressPools');
     if (!config) return source;
-    return isConverted ? [] : resourcesOf(config);
+    if (!isConverted) return resourcesOf(config);
+    config.leaveOut('as it has the old format, and there are IPAddressPools');
+    return [];
   });
 }

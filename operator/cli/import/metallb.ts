@@ -6,40 +6,45 @@ import type { PoolSpec } from '../../api/pool.ts';
 import { tidy } from '../../api/values/text.ts';
 import { advertisementsFor, BGP_KINDS, peersOf } from './metallb-bgp.ts';
 import {
+  allOf,
   anyOf,
-  audience,
-  covers,
   listOf,
   metadata,
   type Note,
+  number,
   objectOf,
   ofKind,
   selector,
   selectors,
-} from './metallb-fields.ts';
+  whole,
+} from './fields.ts';
+import { audience, covers, withoutAdoption } from './metallb-audience.ts';
 import { modernize } from './metallb-legacy.ts';
-import type { Source } from './sources.ts';
-import { type Importer, poolEntry, scalar, type Translation } from './translation.ts';
+import { translateWorkloads } from './metallb-workloads.ts';
+import type { Source } from './source.ts';
+import { announceFor, type Importer, poolEntry, scalar, type Translation } from './translation.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
 const KINDS = ['IPAddressPool', 'L2Advertisement', ...BGP_KINDS];
 
-const kindOf = (kind: string): Kind => ({
+export const kindOf = (kind: string): Kind => ({
   group: 'metallb.io',
   version: kind === 'BGPPeer' ? 'v1beta2' : 'v1beta1',
   kind,
   plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`,
 });
 
+const FRR_CONFIGURATION: Kind = { ...kindOf('FRRConfiguration'), group: 'frrk8s.metallb.io' };
+
 const poolSchema = z.object({
   metadata,
-  spec: z.strictObject({
+  spec: z.object({
     addresses: z.array(scalar).min(1),
     autoAssign: z.boolean().nullish(),
     avoidBuggyIPs: z.boolean().nullish(),
     serviceAllocation: z
-      .strictObject({
-        priority: z.int().min(0).nullish(),
+      .object({
+        priority: number,
         namespaces: listOf(scalar),
         namespaceSelectors: selectors,
         serviceSelectors: selectors,
@@ -51,14 +56,16 @@ const poolSchema = z.object({
 const advertisementSchema = objectOf({
   ...audience,
   interfaces: listOf(scalar),
-  preferredNodeSelectors: listOf(z.strictObject({ weight: z.int().min(1).max(100), preference: selector })),
+  preferredNodeSelectors: listOf(
+    z.object({ weight: whole(1).refine((weight) => weight <= 100, 'expected at most 100'), preference: selector }),
+  ),
 });
 
 type Pool = z.infer<typeof poolSchema>;
 type Advertisement = z.infer<typeof advertisementSchema>['spec'];
 
 function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'preferredNodes' | 'interface'> {
-  if (own.some(({ serviceSelectors }) => serviceSelectors.length > 0))
+  if (own.some(({ serviceSelectors }) => withoutAdoption(serviceSelectors).length > 0))
     note("an L2Advertisement's serviceSelectors have no equivalent; Berth announces every address that it hands out");
   // An advertisement that names none stands for all.
   const union = <T>(lists: T[][]): T[] => (lists.some(({ length }) => length === 0) ? [] : lists.flat());
@@ -96,20 +103,18 @@ function access(
   };
 }
 
-function announceFor(byL2: boolean, byBgp: boolean): PoolSpec['announce'] {
-  if (byBgp) return byL2 ? ['L2', 'BGP'] : ['BGP'];
-  return byL2 ? undefined : [];
-}
-
-function notesOn(source: Source): string[] {
-  const { apiVersion } = source.read(z.object({ apiVersion: z.string().optional() }));
-  if (!apiVersion?.startsWith('metallb.io/') || KINDS.includes(source.kind)) return [];
-  const { name } = source.read(z.object({ metadata })).metadata;
-  return [`${source.kind} ${name} is left out, as that kind holds no pool that Berth knows`];
+/** MetalLB writes an FRRConfiguration of its own for each node. */
+function leaveOutFrr(source: Source): void {
+  const isExtras = source.kind === Kinds.configMap.kind && source.name === 'bgpextras';
+  if (source.kind === FRR_CONFIGURATION.kind && source.isFound && source.name.startsWith('metallb-')) source.leaveOut();
+  else if (source.kind === FRR_CONFIGURATION.kind || isExtras)
+    source.leaveOut('as Berth does not run FRR; put what you need of it in BgpPeers');
 }
 
 function translate(sources: Source[]): Translation {
-  const notes = sources.flatMap(notesOn);
+  const notes: string[] = [];
+  sources.forEach(leaveOutFrr);
+  const speakers = translateWorkloads(sources, (text) => notes.push(text));
   const advertisements = ofKind(sources, 'L2Advertisement').map((source) => source.read(advertisementSchema).spec);
   const bgpFor = advertisementsFor(sources);
   const found = ofKind(sources, 'IPAddressPool').map((source) => ({ source, pool: source.read(poolSchema) }));
@@ -133,18 +138,22 @@ function translate(sources: Source[]): Translation {
       avoidBuggyIPs: pool.spec.avoidBuggyIPs || undefined,
       ...allowed,
       ...placed,
+      nodeSelector: allOf(placed.nodeSelector, speakers),
       announce: announceFor(l2.length > 0, bgp.length > 0),
       bgp: bgp.length > 1 || Object.values(bgp[0] ?? {}).some((value) => value !== undefined) ? bgp : undefined,
     };
     return { name, spec };
   });
-  return { pools, peers: peersOf(sources, (text) => notes.push(text)), notes };
+  const peers = peersOf(sources, (text) => notes.push(text));
+  for (const { spec } of peers) spec.nodeSelector = allOf(spec.nodeSelector, speakers);
+  return { pools, peers, notes };
 }
 
 export const metallb: Importer = {
   queries: [
     ...KINDS.map((kind) => ({ kind: kindOf(kind) })),
     { kind: Kinds.configMap, fieldSelector: 'metadata.namespace=metallb-system', optional: true },
+    ...[FRR_CONFIGURATION, Kinds.daemonSet, Kinds.deployment].map((kind) => ({ kind, optional: true })),
   ],
   prepare: modernize,
   expects: 'IPAddressPool',

@@ -1,10 +1,21 @@
 /** What the importers have in common. */
 import * as z from 'zod';
-import { addressOf, formatRange, parsePrefixed, parseRange } from '../../api/values/address.ts';
+import {
+  type Address,
+  addressOf,
+  contains,
+  FAMILIES,
+  formatRange,
+  parsePrefixed,
+  parseRange,
+  subnetOf,
+} from '../../api/values/address.ts';
 import type { PeerSpec } from '../../api/bgp.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { quote } from '../../api/values/text.ts';
-import type { Query, Source } from './sources.ts';
+import { merge } from '../../lib/intervals.ts';
+import type { Source } from './source.ts';
+import type { Query } from './sources.ts';
 
 export interface Translation {
   pools: { name: string; spec: PoolSpec }[];
@@ -25,16 +36,40 @@ export interface Importer {
 /** YAML reads `2024` and `true` as other things than the text that was meant. */
 export const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected text').transform(String);
 
-/** An address, CIDR or range, as a pool takes it. Both projects ignore a CIDR's host bits, which a pool refuses. */
+/** An address, CIDR or range, as a pool takes it. Other projects ignore a CIDR's host bits, which a pool refuses. */
 export function poolEntry(text: string, refuse: (cause: string) => never): string {
   const range = parseRange(text) ?? refuse(`${quote(text)} is not an address, a CIDR or a range from low to high`);
   const length = parsePrefixed(text)?.prefixLength;
   return length === undefined ? formatRange(range) : `${addressOf(range.family, range.first).text}/${length}`;
 }
 
+/** The fewest entries of a pool that hold these addresses. */
+export const entriesOf = (addresses: Address[]): string[] =>
+  FAMILIES.flatMap((family) =>
+    merge(addresses.flatMap(({ family: own, value }) => (own === family ? { first: value, last: value } : []))).map(
+      (range) => formatRange({ ...range, family }),
+    ),
+  );
+
+/** The first and the last address of an entry that is a CIDR of more than two. */
+export function endsOf(entry: string): string[] {
+  const cidr = parsePrefixed(entry);
+  const range = cidr?.prefixLength === undefined ? undefined : subnetOf(cidr);
+  if (!range || range.last - range.first < 2n) return [];
+  return [range.first, range.last].map((end) => addressOf(range.family, end).text);
+}
+
+export const poolWith = (address: Address, pools: Translation['pools']): Translation['pools'][number] | undefined =>
+  pools.find(({ spec }) => spec.addresses?.some((entry) => contains(parseRange(entry)!, address)));
+
+export function announceFor(byL2: boolean, byBgp: boolean): PoolSpec['announce'] {
+  if (byBgp) return byL2 ? ['L2', 'BGP'] : ['BGP'];
+  return byL2 ? undefined : [];
+}
+
 /** A password is never printed, so its Secret is for the user to make. */
 export const passwordNote = (peer: string, secret: string): string =>
   `BgpPeer ${peer} starts no session until the Secret ${secret} in Berth's namespace has its password, under the key password`;
 
-/** Both projects say only that a router is several hops away, and not how many. */
+/** MetalLB and kube-vip say only that a router is several hops away, and not how many. */
 export const MULTIHOP = 255;

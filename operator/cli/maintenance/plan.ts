@@ -27,6 +27,8 @@ export interface Plan {
   steps: Step[];
   /** What the command should change, and cannot. */
   staying: { address: string; why: string }[];
+  /** The same changes, for those who make them by hand or through Git. */
+  commands?: string[];
   /** Absent if there is nothing to do. Returns the closing line, and throws if it does not get there. */
   carryOut?: (tell: (progress: string) => void) => Promise<string>;
 }
@@ -40,7 +42,7 @@ export async function readForPlan(connection: Connection): Promise<Snapshot> {
   return snapshot;
 }
 
-function linesOf({ steps, staying }: Plan): string[] {
+function linesOf({ steps, staying, commands = [] }: Plan): string[] {
   const changes = steps.map(({ address, change, endsConnectionsOf }) => [
     address,
     change,
@@ -49,6 +51,9 @@ function linesOf({ steps, staying }: Plan): string[] {
   return [
     ...(steps.length > 0 ? table(['ADDRESS', 'CHANGE', 'CONNECTIONS THAT END'], changes) : ['No address changes.']),
     ...(staying.length > 0 ? ['', ...table(['STAYS', 'WHY'], staying.map(Object.values))] : []),
+    ...(commands.length > 0
+      ? ['', 'By hand, that is:', ...commands.map((command) => `  ${printable(command)}`), '']
+      : []),
   ];
 }
 
@@ -62,7 +67,7 @@ async function isConfirmed(): Promise<boolean> {
 
 /** Returns whether all is done, or with `dryRun` whether all could be. */
 export async function runPlan(plan: Plan, { yes, dryRun, output }: MaintenanceFlags): Promise<boolean> {
-  const { steps, staying, carryOut } = plan;
+  const { steps, staying, commands, carryOut } = plan;
   const work = dryRun ? undefined : carryOut;
   if (!output) console.log(linesOf(plan).join('\n'));
   else if (work && !yes) console.error(linesOf(plan).join('\n'));
@@ -73,7 +78,8 @@ export async function runPlan(plan: Plan, { yes, dryRun, output }: MaintenanceFl
     (error: unknown) => ({ message: undefined, failure: `${messageOf(error)}; run the command again to go on` }),
   );
   const isClear = staying.length === 0 && !outcome?.failure;
-  if (output) print({ steps, staying, done: isClear && !dryRun, failure: outcome?.failure }, output, () => []);
+  if (output)
+    print({ steps, staying, commands, done: isClear && !dryRun, failure: outcome?.failure }, output, () => []);
   else if (outcome?.message) console.log(outcome.message);
   if (outcome?.failure) throw new Error(outcome.failure);
   return isClear;

@@ -2,12 +2,13 @@ import { EventEmitter } from 'node:events';
 import { type Address, addressOfBinding, bindingName, parseAddresses } from '../../api/values/address.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { type Pod, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
+import { type Pod, type Service, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
 import { ALLOCATED_CONDITION, Game, Label, READINESS_GATE, SYSTEM_NAMESPACE } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { isTrue } from '../../api/conditions.ts';
 import { AllocationIndex } from '../../core/ipam/allocation-index.ts';
+import { mayShowOtherBalancer, showsOtherBalancer } from '../../core/ipam/foreign.ts';
 import { Network } from '../../core/ipam/network.ts';
 import { staticAddressesOf } from '../../core/ipam/static-address.ts';
 import { leaseNameOf } from '../../core/dhcp/identity.ts';
@@ -93,6 +94,7 @@ export class Cluster {
   );
   /** The mirror pods of static agents. */
   readonly #staticPods = new Store(Kinds.pod, trimPod);
+  readonly #servicesByOrigin = this.services.index((service) => (mayShowOtherBalancer(service) ? 'other' : undefined));
   readonly #bindingsNaming = this.bindings.index(nodesNamedBy);
   readonly #events = new EventEmitter<ClusterEvents>();
   #inventory?: Inventory;
@@ -160,6 +162,11 @@ export class Cluster {
       namespaceLabels,
       whyLapsed: (address) => this.#whyLapsed(address),
     });
+  }
+
+  /** One that shows that another load balancer takes the Services with no class. */
+  get otherBalancersService(): Service | undefined {
+    return this.#servicesByOrigin('other').find((service) => showsOtherBalancer(service, this.inventory));
   }
 
   /** Called for a change that can concern any address, as that of a pool's spec or of a node's links does. */

@@ -3,10 +3,10 @@ import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
 import type { Service } from '../../api/kubernetes.ts';
 import { LIMITS } from '../../api/limits.ts';
-import { LOAD_BALANCER_CLASS, podOfClaim } from '../../api/names.ts';
+import { LOAD_BALANCER_CLASS, podOfClaim, ServiceResult } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { formerOfService } from '../../api/requests/former.ts';
-import { isOwnClass, isServed, readService } from '../../api/requests/service-request.ts';
+import { isAdopted, isOwnClass, isServed, readService } from '../../api/requests/service-request.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
@@ -19,6 +19,21 @@ const RIVAL: Finding = {
   message:
     'another controller keeps rewriting this status, so Berth backs off; stop that controller or set loadBalancerClass',
 };
+
+/** The other load balancer has this long to give a new Service an address, before Berth says why it gives none. */
+const OTHERS_TURN_MS = 5000;
+
+const LEFT_TO_OTHER: Finding = {
+  reason: 'OtherLoadBalancer',
+  message: `another load balancer is at work, so Berth leaves it new Services with no class; set loadBalancerClass: ${LOAD_BALANCER_CLASS}, or run berth doctor if it is gone`,
+};
+
+/** Nobody has served it, and any load balancer may think that it should. */
+const isUpForGrabs = (service: Service): boolean =>
+  !service.spec.loadBalancerClass &&
+  !isAdopted(service) &&
+  !service.status?.loadBalancer?.ingress?.length &&
+  !service.metadata.annotations?.[ServiceResult.claim];
 
 /** Keeps one claim for each Service of ours, and the Service's status in step with the record. */
 export class ServiceReconciler extends Reconciler {
@@ -54,6 +69,11 @@ export class ServiceReconciler extends Reconciler {
       return this.#show(key, service, { refusal: { reason: 'ClaimNameTaken', message } });
     }
     if (!claim && service.metadata.deletionTimestamp) return;
+    if (!claim && isUpForGrabs(service) && cluster.otherBalancersService) {
+      const hasWaited = Date.now() - Date.parse(service.metadata.creationTimestamp) > OTHERS_TURN_MS;
+      if (hasWaited) await this.#show(key, service, { refusal: LEFT_TO_OTHER });
+      return { againInMs: OTHERS_TURN_MS };
+    }
 
     const { name, uid, labels } = service.metadata;
     const owner = { apiVersion: 'v1', kind: 'Service', name, uid };
@@ -61,7 +81,9 @@ export class ServiceReconciler extends Reconciler {
     const written = await writeClaim(this.context, { ...generated, former: () => formerOfService(service) }, claim);
     const plan = cluster.ledger.stored(key);
     if (plan?.state.uid !== written.metadata.uid) return;
-    return this.#show(key, service, { plan, ingress: nextIngress(service, plan, cluster) });
+    const ingress = nextIngress(service, plan, cluster);
+    const isLeftAlone = !ingress && plan.state.grants.length === 0 && cluster.allocations.foreignIn(key).length > 0;
+    return this.#show(key, service, isLeftAlone ? {} : { plan, ingress });
   }
 
   #checkExternalIPs(service: Service, before: Service | undefined): void {
@@ -79,9 +101,13 @@ export class ServiceReconciler extends Reconciler {
     this.#annotationBackoff.forget(key);
     const wasOurs = !!claim && ownerUid(claim) === service?.metadata.uid;
     const foreign = !isOwnClass(service?.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS, settings);
-    if (service && !foreign && !isServed(service, settings)) {
+    // The status of a Service that is handed back is the other load balancer's.
+    const isHandedBack = !!service && isAdopted(service) === false;
+    if (service && (!foreign || isHandedBack) && !isServed(service, settings)) {
       const showsOurs =
-        wasOurs && sameIngress(ingressOf(cluster.ledger.get(key)), service.status?.loadBalancer?.ingress);
+        wasOurs &&
+        !isHandedBack &&
+        sameIngress(ingressOf(cluster.ledger.get(key)), service.status?.loadBalancer?.ingress);
       await this.#show(key, service, { ingress: showsOurs ? [] : undefined });
     }
     if (claim) await client.delete(Kinds.claim, claim);

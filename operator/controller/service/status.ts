@@ -3,9 +3,10 @@ import { type Address, bindingName, hostLength, parseAddress } from '../../api/v
 import { socketsOf } from '../../api/claim.ts';
 import { type Condition, withConditions } from '../../api/conditions.ts';
 import { type Ingress, namedBy, type Service } from '../../api/kubernetes.ts';
-import { SERVED_CONDITION, ServiceResult } from '../../api/names.ts';
+import { Label, SERVED_CONDITION, ServiceResult } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
-import { shownAddresses } from '../../api/requests/service-request.ts';
+import { isAdopted, shownAddresses } from '../../api/requests/service-request.ts';
+import { ascending } from '../../lib/ascending.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
@@ -21,14 +22,24 @@ export function ingressOf(plan: ClaimPlan | undefined): Ingress[] {
   return (plan?.state.grants ?? []).map(({ address }) => ({ ip: address.text, ipMode, ports }));
 }
 
+/** MetalLB goes on writing the status of an adopted Service, and writes no ports. */
+function isGoodEnough(service: Service, plan: ClaimPlan, { pools }: Cluster): boolean {
+  const isShared =
+    isAdopted(service) ?? plan.state.grants.some(({ pool }) => pools.get(pool)?.metadata.labels?.[Label.adopt]);
+  const bare = (list: Ingress[] = []): Ingress[] =>
+    list.map((entry) => ({ ...entry, ports: undefined })).sort((a, b) => ascending(a.ip ?? '', b.ip ?? ''));
+  return isShared && sameIngress(bare(ingressOf(plan)), bare(service.status?.loadBalancer?.ingress));
+}
+
 /**
  * An address that the Service shows stays until there is one of its family to offer. It may be another load balancer's,
  * or the only record of Berth's own while the pools are missing. Nothing leaves the status as it is.
  */
-export function nextIngress(service: Service, plan: ClaimPlan, { inventory }: Cluster): Ingress[] | undefined {
-  const [{ grants }, allocated] = [plan.state, plan.findings?.allocated];
+export function nextIngress(service: Service, plan: ClaimPlan, cluster: Cluster): Ingress[] | undefined {
+  const [{ grants }, allocated, { inventory }] = [plan.state, plan.findings?.allocated, cluster];
   const isLapsed = (address: Address): boolean =>
     !!inventory.whyLapsed?.(address) || address.text === plan.findings?.lost?.address;
+  if (isGoodEnough(service, plan, cluster)) return undefined;
   if (allocated?.reason === 'Swapping') return ingressOf(plan);
   if (grants.length === 0 && !shownAddresses(service).some(isLapsed)) return undefined;
   const isUnsettled = allocated?.ok === false || allocated?.reason === 'OutsidePools';

@@ -7,6 +7,7 @@ import { includes } from '../../lib/intervals.ts';
 import { namesAddress } from './address-request.ts';
 import { asPicked, isMisplaced } from './occupied.ts';
 import { draw, drawExactly } from './external.ts';
+import { isForeign } from './foreign.ts';
 import { firstFree, poolExhausted } from '../pools/capacity.ts';
 import { type Finding, isFinding } from '../../api/reasons.ts';
 import { usablePools, whyClosed, whyPassedOver, whyWithheld } from '../pools/pool-access.ts';
@@ -59,18 +60,17 @@ function takeOver(claim: ClaimState, family: Family, inventory: Inventory): Gran
   return address && confirmOutside(claim, address, inventory);
 }
 
-/** Berth replaces another load balancer's address only when it is told to. k3s's ServiceLB shows the nodes' own. */
+/** Berth replaces another load balancer's address only when it is told to. */
 function whyLeftAlone(claim: ClaimState, family: Family, inventory: Inventory): Finding | undefined {
-  const { allocations, pools, network } = inventory;
-  const isForeign = (address: Address): boolean =>
-    (address.family === family || claim.grants.length === 0) &&
-    !(pools.listing(address) ?? allocations.bindingStateOf(address)) &&
-    !network.isOfNode(address);
-  const shown = claim.ownsService ? allocations.foreignIn(claim.key) : [];
-  const found = shown.find((each) => (typeof each === 'string' ? claim.grants.length === 0 : isForeign(each)));
+  const counts = (address: Address): boolean =>
+    (address.family === family || claim.grants.length === 0) && isForeign(address, inventory);
+  const shown = claim.ownsService ? inventory.allocations.foreignIn(claim.key) : [];
+  const found = shown.find((each) => (typeof each === 'string' ? claim.grants.length === 0 : counts(each)));
   if (!found) return undefined;
   const [what, keep] =
-    typeof found === 'string' ? [quote(found), ''] : [found.text, 'add it to a VipPool to keep it, or '];
+    typeof found === 'string'
+      ? [quote(found), '']
+      : [found.text, 'run berth adopt or add it to a VipPool to keep it, or '];
   const wayOut = `${keep}name a new address in the annotation ${ServiceAnnotation.addresses}`;
   return {
     reason: 'ForeignAddress',
@@ -98,8 +98,14 @@ export function acquire(
   inventory: Inventory,
   leaving?: Address,
 ): Grant | Finding {
-  if (wanted)
-    return confirmOutside(claim, wanted.address, inventory) ?? grantOf(claim, wanted.address, inventory, true);
+  if (wanted) {
+    const { address } = wanted;
+    const outcome = confirmOutside(claim, address, inventory) ?? grantOf(claim, address, inventory, true);
+    // kube-vip's cloud provider writes its own choice down as a request.
+    const isShown = inventory.allocations.shownBy(claim.key).some(({ text }) => text === address.text);
+    const isUnlisted = isFinding(outcome) && outcome.reason === 'AddressNotInPool';
+    return (isShown && isUnlisted ? whyLeftAlone(claim, family, inventory) : undefined) ?? outcome;
+  }
   const had = claim.grants.find((grant) => grant.address.family === family);
   const taken = had
     ? undefined

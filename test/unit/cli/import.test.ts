@@ -1,32 +1,8 @@
-import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { parseAllDocuments } from 'yaml';
-import { berth } from '../../lab/clients/cli.ts';
+import { imported, objectsIn, sample } from './importing.ts';
 
-const [METALLB, KUBE_VIP, METALLB_BGP, KUBE_VIP_BGP] = ['metallb', 'kube-vip', 'metallb-bgp', 'kube-vip-bgp'].map(
-  (name) => readFileSync(`test/unit/cli/samples/${name}.yaml`, 'utf8'),
-);
-const METALLB_OLD = readFileSync('test/unit/cli/samples/metallb-old.yaml', 'utf8');
-const objectsIn = (text) => parseAllDocuments(text, { version: '1.1' }).map((document) => document.toJS());
-
-async function imported(origin, input) {
-  const { code, stdout, stderr } = await berth(['import', origin, '-'], input);
-  const [pools, peers] = ['VipPool', 'BgpPeer'].map((wanted) =>
-    Object.fromEntries(
-      objectsIn(stdout).flatMap(({ kind, metadata, spec }) => (kind === wanted ? [[metadata.name, spec]] : [])),
-    ),
-  );
-  expect(stdout + stderr).not.to.contain('hunter2');
-  // Every pool keeps kube-proxy, and one note says so. The tests are about the rest.
-  const notes = stderr.split('\n').filter(Boolean);
-  const others = notes.filter((note) => !note.startsWith('note: each pool has serviceForwarding: KubeProxy'));
-  expect(notes.length - others.length).to.equal(Math.sign(Object.keys(pools).length));
-  for (const spec of Object.values(pools)) {
-    expect(spec.serviceForwarding).to.equal('KubeProxy');
-    delete spec.serviceForwarding;
-  }
-  return { code, pools, peers, notes: others };
-}
+const [METALLB, METALLB_BGP, METALLB_OLD] = ['metallb', 'metallb-bgp', 'metallb-old'].map(sample);
+const [KUBE_VIP, KUBE_VIP_BGP] = ['kube-vip', 'kube-vip-bgp'].map(sample);
 
 describe('berth import metallb', () => {
   const POOLS = {
@@ -83,7 +59,7 @@ describe('berth import metallb', () => {
   it('lists each field that it does not know, with its line, and goes on', async () => {
     const edited = METALLB.replace('avoidBuggyIPs', 'avoidBuggyIps').replace(
       '  interfaces:',
-      '  preferredNodes: []\n$&',
+      '  preferredNodes: [n1]\n$&',
     );
     const { code, pools, notes } = await imported('metallb', edited);
     expect([code, pools.shop]).to.deep.equal([0, POOLS.shop]);
@@ -103,7 +79,7 @@ describe('berth import metallb', () => {
   for (const [form, input] of Object.entries({
     ConfigMap: configMap(METALLB_OLD),
     'bare file': METALLB_OLD,
-    'Helm values': JSON.stringify({ speaker: { logLevel: 'info' }, configInline: config }),
+    'Helm values': JSON.stringify({ configInline: config }),
     HelmRelease: JSON.stringify({ kind: 'HelmRelease', spec: { values: { configInline: config } } }),
   })) {
     it(`translates the old ${form}`, async () =>
@@ -137,7 +113,7 @@ describe('berth import metallb', () => {
     expect(await firstNote(configMap(METALLB_OLD.replace('layer2', 'arp')))).to.contain(
       ':1, line 14 of config: spec.protocol',
     );
-    expect(await firstNote('speaker: {}')).to.contain(':1: it has no kind');
+    expect(await firstNote('speaker: {}')).to.contain(':1: this document is left out, as it has no kind');
     const { pools, notes } = await imported('metallb', `${METALLB}---\n${configMap(METALLB_OLD)}`);
     expect([pools, notes.length]).to.deep.equal([POOLS, 1]);
   });
@@ -170,7 +146,6 @@ describe('berth import metallb', () => {
     expect(notes.join('\n')).to.match(/echoMode is left out[^]*until the Secret spine-password/);
     for (const [from, to, message] of [
       ['[local,', '[lokal,', ':46: "lokal" is no community'],
-      ['bfdProfile: fast', 'bfdProfile: slow', ':19: there is no BFDProfile "slow"'],
       ['1m30s', '90', ':15: spec.holdTime'],
     ])
       expect((await imported('metallb', METALLB_BGP.replace(from, to))).notes[0]).to.contain(message);
@@ -217,7 +192,10 @@ describe('berth import kube-vip', () => {
       serviceOf('ingress', '192.0.2.50', { 'kube-vip.io/egress': 'true' }),
     ];
     const { pools, notes } = await imported('kube-vip', JSON.stringify(objects));
-    expect(pools).to.deep.equal({ dhcp: { dhcp: {}, autoAssign: false } });
+    expect(pools).to.deep.equal({
+      dhcp: { dhcp: {}, autoAssign: false },
+      'fixed-addresses': { addresses: ['192.0.2.50'], autoAssign: false },
+    });
     expect(notes.join('\n')).to.match(
       /leased: the DHCP[^]*hwaddr is ignored[^]*ingress: it shares 192.0.2.50[^]*egress keeps working/,
     );

@@ -1,0 +1,110 @@
+/** MetalLB keeps a Service's status, and stops announcing the Service once no advertisement selects it. */
+import * as z from 'zod';
+import type { Kind } from '../../api/kinds.ts';
+import type { Resource } from '../../api/kubernetes.ts';
+import { Label } from '../../api/names.ts';
+import type { Selector } from '../../api/pool.ts';
+import { tidy } from '../../api/values/text.ts';
+import { pathOf } from '../../kube/client.ts';
+import { sleep } from '../../lib/waiting.ts';
+import type { Connection } from '../connection.ts';
+import { listOf, number, selectors } from '../import/fields.ts';
+import { translateSources } from '../import/import.ts';
+import { ADOPTED, audience, covers, unadopted } from '../import/metallb-audience.ts';
+import { kindOf, metallb } from '../import/metallb.ts';
+import { readCluster } from '../import/sources.ts';
+import type { Balancer, Mover, TheirPool } from './balancer.ts';
+import { type Change, patching } from './changes.ts';
+
+/** Speakers take a change of their advertisements within this time. Nothing tells when all have. */
+const SPEAKERS_MS = 3000;
+
+const NOT_ADOPTED = { key: Label.adopt, operator: 'NotIn' as const, values: ['true'] };
+
+const specSchema = z.object({
+  ipAddressPools: listOf(z.string()),
+  serviceSelectors: selectors,
+  aggregationLength: number,
+  aggregationLengthV6: number,
+});
+
+interface Advertisement {
+  kind: Kind;
+  metadata: Resource['metadata'];
+  spec: z.infer<typeof specSchema>;
+  /** The names of the pools that it is for, adopted or not. */
+  pools: string[];
+  /** Why it cannot leave out one Service. */
+  whyWhole?: string;
+}
+
+const leavesOutAdopted = ({ matchExpressions }: Selector): boolean =>
+  !!matchExpressions?.some(({ key }) => key === Label.adopt);
+
+const selectorsFor = ({ serviceSelectors }: Advertisement['spec']): Selector[] =>
+  (serviceSelectors[0] ? serviceSelectors : [{}]).map((each) =>
+    leavesOutAdopted(each) ? each : { ...each, matchExpressions: [...(each.matchExpressions ?? []), NOT_ADOPTED] },
+  );
+
+/** The API server drops a field that this release of MetalLB does not have, which a dry run shows. */
+async function whyWhole({ client }: Connection, { kind, metadata, spec }: Advertisement): Promise<string | undefined> {
+  const name = `${kind.kind} ${metadata.name}`;
+  if ((spec.aggregationLength ?? 32) !== 32 || (spec.aggregationLengthV6 ?? 128) !== 128)
+    return `${name} aggregates its routes`;
+  const tried = await client.json<{ spec?: { serviceSelectors?: unknown } }>({
+    method: 'PATCH',
+    path: `${pathOf(kind, metadata)}?dryRun=All`,
+    contentType: 'application/merge-patch+json',
+    body: { spec: { serviceSelectors: selectorsFor(spec) } },
+  });
+  return tried.spec?.serviceSelectors ? undefined : `${name} has no serviceSelectors in this release of MetalLB`;
+}
+
+async function advertisementsIn(connection: Connection): Promise<Advertisement[]> {
+  const pools = await connection.list(kindOf('IPAddressPool'));
+  const found: Advertisement[] = [];
+  for (const kind of ['L2Advertisement', 'BGPAdvertisement'].map(kindOf))
+    for (const { metadata, spec = {} } of (await connection.list(kind)) as (Resource & { spec?: object })[]) {
+      const whom = z.object(audience).parse(spec);
+      const names = pools.filter((pool) => covers(whom, pool.metadata)).map((pool) => pool.metadata.name);
+      const advertisement = { kind, metadata, spec: specSchema.parse(spec), pools: names };
+      found.push({ ...advertisement, whyWhole: await whyWhole(connection, advertisement) });
+    }
+  return found;
+}
+
+export async function findMetallb(connection: Connection): Promise<Balancer | undefined> {
+  const { pools } = translateSources('metallb', await readCluster(connection, metallb.queries));
+  if (pools.length === 0) return undefined;
+  const advertisements = await advertisementsIn(connection);
+  const namesOf = (movers: Mover[]): string[] => tidy(movers.flatMap((mover) => mover.pools.map(({ name }) => name)));
+  const concerning = (names: string[]): Advertisement[] =>
+    advertisements.filter((each) => each.pools.some((name) => names.includes(name)));
+
+  /** An advertisement that cannot select Services names its pools, with a mark on those that it is to pass over. */
+  const marking = (movers: Mover[], isMarked: boolean): Change[] => {
+    const names = namesOf(movers);
+    return concerning(names).flatMap(({ kind, metadata, spec, pools: covered, whyWhole: why }) => {
+      const listed = spec.ipAddressPools;
+      const ipAddressPools = tidy([...listed.map(unadopted), ...covered]).map((name) =>
+        (names.includes(name) ? isMarked : listed.includes(name + ADOPTED)) ? name + ADOPTED : name,
+      );
+      return why ? patching(kind, metadata, { spec: { ipAddressPools, ipAddressPoolSelectors: null } }) : [];
+    });
+  };
+  const speakers = { what: "MetalLB's speakers", until: () => sleep(SPEAKERS_MS) };
+  return {
+    name: 'MetalLB',
+    pools,
+    whyWhole: ({ name }: TheirPool) => concerning([name]).find((each) => each.whyWhole)?.whyWhole,
+    prepare: (movers) =>
+      concerning(namesOf(movers)).flatMap(({ kind, metadata, spec, whyWhole: why }) =>
+        why || (spec.serviceSelectors[0] && spec.serviceSelectors.every(leavesOutAdopted))
+          ? []
+          : patching(kind, metadata, { spec: { serviceSelectors: selectorsFor(spec) } }),
+      ),
+    letGo: (movers) => [{ changes: marking(movers, true) }],
+    takeBack: (movers) => ({ before: [{ changes: marking(movers, false), wait: speakers }], after: [] }),
+    ifItHoldsOn: 'see whether something has undone the change of its advertisements',
+  };
+}

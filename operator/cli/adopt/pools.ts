@@ -1,0 +1,49 @@
+/** The pools that hold adopted addresses. They hand out nothing, as the other load balancer still draws from the range. */
+import { Kinds } from '../../api/kinds.ts';
+import { Label } from '../../api/names.ts';
+import type { VipPool } from '../../api/pool.ts';
+import { shownAddresses } from '../../api/requests/service-request.ts';
+import { type Address, FAMILIES, formatRange, parseRange } from '../../api/values/address.ts';
+import { merge, subtract } from '../../lib/intervals.ts';
+import { poolWith } from '../import/translation.ts';
+import type { Snapshot } from '../snapshot.ts';
+import type { Balancer, Mover, TheirPool } from './balancer.ts';
+import { applying, type Change, deleting } from './changes.ts';
+
+const isForAdopted = ({ metadata }: Pick<VipPool, 'metadata'>): boolean => !!metadata.labels?.[Label.adopt];
+
+function edited(entries: string[], added: string[], removed: string[]): string[] {
+  return FAMILIES.flatMap((family) => {
+    const [kept = [], holes = []] = [[...entries, ...added], removed].map((list) =>
+      merge(list.map((entry) => parseRange(entry)!).filter((range) => range.family === family)),
+    );
+    return subtract(kept, holes).map((range) => formatRange({ ...range, family }));
+  });
+}
+
+/** Adds the movers' addresses that no pool of the user's own has, or with `undo` takes them out. */
+export function poolChanges(
+  movers: Mover[],
+  balancer: Balancer,
+  { pools, inventory }: Snapshot,
+  undo: boolean,
+): Change[] {
+  const named = (name?: string): VipPool | undefined => pools.find(({ metadata }) => metadata.name === name);
+  const isOurs = (pool?: VipPool): boolean => !pool || isForAdopted(pool);
+  const addresses = movers
+    .flatMap(({ service }) => shownAddresses(service))
+    .filter((address: Address) => isOurs(named(inventory.pools.listing(address)?.name)));
+  return balancer.pools.flatMap((theirs: TheirPool) => {
+    const own = addresses.filter((address) => poolWith(address, [theirs])).map(({ text }) => text);
+    const name = isOurs(named(theirs.name)) ? theirs.name : `${theirs.name}-adopted`;
+    const [before, entries] = [
+      named(name)?.spec.addresses ?? [],
+      balancer.whyWhole(theirs) ? theirs.spec.addresses! : own,
+    ];
+    const after = undo ? edited(before, [], entries) : edited(before, entries, []);
+    if (own.length === 0 || String(after) === String(before)) return [];
+    if (after.length === 0) return deleting(Kinds.pool, { name });
+    const spec = { ...theirs.spec, addresses: after, exclude: undefined, autoAssign: false };
+    return applying(Kinds.pool, { metadata: { name, labels: { [Label.adopt]: 'true' } }, spec });
+  });
+}

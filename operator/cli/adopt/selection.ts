@@ -1,0 +1,84 @@
+/** Which Services move for a target, and which cannot. */
+import { keyOf, type Service } from '../../api/kubernetes.ts';
+import { isAdopted, shownAddresses } from '../../api/requests/service-request.ts';
+import { quote, someOf } from '../../api/values/text.ts';
+import { SetMap } from '../../lib/set-map.ts';
+import { poolWith } from '../import/translation.ts';
+import type { Snapshot } from '../snapshot.ts';
+import type { ADOPTABLE, NamedTarget } from '../target.ts';
+import type { Balancer, Mover } from './balancer.ts';
+
+export type Target = NamedTarget<(typeof ADOPTABLE)[number]> & { namespace: string };
+
+export interface Selection {
+  /** One that was not asked for has the reason why it comes along. */
+  movers: (Mover & { why?: string })[];
+  staying: { service: Service; why: string }[];
+}
+
+function isAskedFor({ service: { metadata }, pools }: Mover, { kind, name, namespace }: Target): boolean {
+  if (kind === 'pool') return pools.some((pool) => pool.name === name);
+  return kind === 'namespace' ? metadata.namespace === name : keyOf(metadata) === keyOf({ namespace, name });
+}
+
+function whyNot({ service, pools }: Mover, balancer: Balancer, { inventory, members }: Snapshot): string | undefined {
+  const addresses = shownAddresses(service);
+  if (addresses.length === 0) return 'it has no address';
+  for (const address of addresses) {
+    const own = inventory.pools.listing(address);
+    const spec = own?.spec ?? poolWith(address, pools)?.spec;
+    if (!poolWith(address, pools)) return `${address.text} is in no pool of ${balancer.name}'s`;
+    if (own && (own.fault || spec?.serviceForwarding !== 'KubeProxy'))
+      return own.fault?.message ?? `pool ${own.name} needs serviceForwarding: KubeProxy until ${balancer.name} is gone`;
+    const hasSession = members.some(({ sessions }) => sessions?.some(({ state }) => state === 'Established'));
+    if (spec?.announce?.includes('BGP') && !hasSession)
+      return `Berth has no BGP session, and a router takes only one from each address; take some nodes out of ${balancer.name}'s peers, and apply the BgpPeers of berth import`;
+  }
+  return undefined;
+}
+
+/** What it cannot be parted from others by: a shared address, or a pool that moves as a whole. */
+const tiesOf = ({ service, pools }: Mover, balancer: Balancer): string[] => [
+  ...shownAddresses(service).map(({ text }) => `it shares ${text}`),
+  ...pools.flatMap((pool) => {
+    const why = balancer.whyWhole(pool);
+    return why ? `pool ${pool.name} moves as a whole, as ${why}` : [];
+  }),
+];
+
+export function select(target: Target, balancer: Balancer, snapshot: Snapshot, undo: boolean): Selection {
+  const all = [...snapshot.services.values()]
+    .filter(({ spec }) => spec.type === 'LoadBalancer')
+    .map((service) => ({
+      service,
+      pools: shownAddresses(service).flatMap((address) => poolWith(address, balancer.pools) ?? []),
+    }));
+  const asked = all.filter((mover) => isAskedFor(mover, target));
+  if (asked.length === 0)
+    throw new Error(
+      target.kind === 'pool'
+        ? `no Service has an address of ${quote(target.name)}; the pools of ${balancer.name} are ${someOf(balancer.pools.map(({ name }) => name))}`
+        : `there is no LoadBalancer Service ${target.kind === 'service' ? `${quote(target.name)} ` : ''}in namespace ${quote(target.kind === 'service' ? target.namespace : target.name)}`,
+    );
+  const isBerths = ({ service }: Mover): boolean =>
+    !!snapshot.claims.get(keyOf(service.metadata))?.status?.addresses && isAdopted(service) === undefined;
+  // A pool that has moved as a whole brings Berth the Services that MetalLB has put in it since.
+  const isToMove = (mover: Mover): boolean =>
+    undo
+      ? isAdopted(mover.service) !== undefined || (isBerths(mover) && mover.pools.some(balancer.whyWhole))
+      : !isBerths(mover);
+  const [selection, left] = [{ movers: [], staying: [] } as Selection, new Set(all.filter(isToMove))];
+  const tied = new SetMap<string, Mover>();
+  for (const mover of left) for (const tie of tiesOf(mover, balancer)) tied.add(tie, mover);
+  for (const first of asked) {
+    const [group, followed] = [(left.delete(first) ? [first] : []) as Selection['movers'], new Set<string>()];
+    for (const member of group)
+      for (const tie of tiesOf(member, balancer).filter((each) => followed.size < followed.add(each).size))
+        for (const other of tied.get(tie))
+          if (left.delete(other)) group.push({ ...other, why: isAskedFor(other, target) ? undefined : tie });
+    const why = undo ? undefined : group.map((mover) => whyNot(mover, balancer, snapshot)).find(Boolean);
+    if (why) selection.staying.push(...group.map(({ service }) => ({ service, why })));
+    else selection.movers.push(...group);
+  }
+  return selection;
+}

@@ -1,0 +1,115 @@
+/** Reads the DaemonSet, Deployment or static pod that runs another load balancer. */
+import * as z from 'zod';
+import { Kinds } from '../../api/kinds.ts';
+import type { Selector } from '../../api/pool.ts';
+import type { Path } from '../../api/values/documents.ts';
+import { allOf, anyOf, listOf, selector, text } from './fields.ts';
+import { type Source, withoutEffect } from './source.ts';
+import { scalar } from './translation.ts';
+
+/** The label that control-plane nodes had before Kubernetes 1.24, and the one that they have now. */
+const [MASTER, CONTROL_PLANE] = ['master', 'control-plane'].map((role) => `node-role.kubernetes.io/${role}`);
+const OS = 'kubernetes.io/os';
+
+const words = (list: string): string[] => list.trim().split(/\s+/);
+
+const containerSchema = z.object({
+  image: text,
+  command: listOf(scalar),
+  args: listOf(scalar),
+  env: listOf(z.object({ name: z.string(), value: text, valueFrom: z.unknown().transform(Boolean).optional() })),
+  ...withoutEffect(
+    ...words(`name imagePullPolicy ports resources securityContext volumeMounts lifecycle livenessProbe readinessProbe
+      startupProbe terminationMessagePath terminationMessagePolicy`),
+  ),
+});
+const nodeAffinitySchema = z.object({
+  requiredDuringSchedulingIgnoredDuringExecution: z
+    .object({ nodeSelectorTerms: listOf(selector.pick({ matchExpressions: true })) })
+    .nullish(),
+});
+const podSchema = z.object({
+  ...withoutEffect('metadata'),
+  spec: z.object({
+    containers: z.array(containerSchema),
+    nodeSelector: z.record(z.string(), scalar).nullish(),
+    affinity: z
+      .object({ nodeAffinity: nodeAffinitySchema.nullish(), ...withoutEffect('podAffinity', 'podAntiAffinity') })
+      .nullish(),
+    ...withoutEffect(
+      ...words(`automountServiceAccountToken dnsPolicy enableServiceLinks hostAliases hostNetwork imagePullSecrets
+        initContainers nodeName preemptionPolicy priority priorityClassName restartPolicy schedulerName securityContext
+        serviceAccount serviceAccountName shareProcessNamespace terminationGracePeriodSeconds tolerations volumes`),
+    ),
+  }),
+});
+const templateSchema = z.object({
+  spec: z.object({
+    template: podSchema,
+    ...withoutEffect(
+      ...words(
+        'selector replicas strategy updateStrategy revisionHistoryLimit progressDeadlineSeconds minReadySeconds',
+      ),
+    ),
+  }),
+});
+
+export type Container = z.infer<typeof containerSchema>;
+
+export interface Workload {
+  source: Source;
+  containers: (Container & { path: Path })[];
+  /** The nodes that it may run on. */
+  nodeSelector?: Selector;
+}
+
+/** Just enough to tell whose container it is, from an object that may be anybody's. */
+const glanceSchema = z
+  .array(z.object({ image: z.string().catch(''), env: z.array(z.object({ name: z.string() })).catch([]) }))
+  .catch([]);
+
+export type Glance = z.infer<typeof glanceSchema>[number];
+
+function nodesOf(source: Source, { nodeSelector, affinity }: z.infer<typeof podSchema>['spec']): Selector | undefined {
+  const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
+  const names = ({ matchExpressions }: Selector, label?: string): boolean =>
+    !!matchExpressions?.some(({ key }) => key === label);
+  const current = terms.some((term) => names(term, CONTROL_PLANE))
+    ? terms.filter((term) => !names(term, MASTER))
+    : terms;
+  // Berth's agents run on Linux alone.
+  const matchLabels = Object.fromEntries(Object.entries(nodeSelector ?? {}).filter(([key]) => key !== OS));
+  return allOf(
+    { matchLabels },
+    anyOf('nodeSelectorTerms', current, (note) => source.note([], note)),
+  );
+}
+
+/** Those with a container that `isTheirs`. A pod that a DaemonSet or a Deployment has made says nothing new. */
+export function workloadsIn(sources: Source[], isTheirs: (container: Glance) => boolean): Workload[] {
+  return sources.flatMap((source) => {
+    const isPod = source.kind === Kinds.pod.kind;
+    if (!isPod && ![Kinds.daemonSet.kind, Kinds.deployment.kind].includes(source.kind)) return [];
+    const path = [...(isPod ? [] : ['spec', 'template']), 'spec', 'containers'];
+    const theirs = glanceSchema.parse(source.at(path)).map(isTheirs);
+    const owner = source.at(['metadata', 'ownerReferences', 0, 'kind']) ?? Kinds.node.kind;
+    if (!theirs.includes(true) || (isPod && source.isFound && owner !== Kinds.node.kind)) return [];
+    const { spec } = isPod ? source.read(podSchema) : source.read(templateSchema).spec.template;
+    const containers = spec.containers.map((container, index) => ({ ...container, path: [...path, index] }));
+    return { source, containers: containers.filter((_, index) => theirs[index]), nodeSelector: nodesOf(source, spec) };
+  });
+}
+
+/** Each as `[name, value]`. A switch takes a value only after `=`, so one that stands alone is "true". */
+export function flagsOf({ command, args }: Container, isSwitch: (name: string) => boolean): [string, string][] {
+  const all = [...command, ...args];
+  return all.flatMap((word, index): [string, string][] => {
+    const [, name, value] = /^--?([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
+    const next = all[index + 1];
+    return name ? [[name, value ?? (isSwitch(name) || !next || next.startsWith('-') ? 'true' : next)]] : [];
+  });
+}
+
+/** A Service's class cannot be edited, so Berth has to answer to the old one. */
+export const classNote = (name: string): string =>
+  `Services with the class ${name} become Berth's with the chart's value controller.otherClasses={${name}}`;
