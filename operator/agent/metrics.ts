@@ -1,8 +1,8 @@
 import { Counter } from 'prom-client';
 import { type Family, FAMILIES } from '../api/values/address.ts';
-import { Scraped } from '../lib/metrics.ts';
+import { preformatted, Scraped } from '../lib/metrics.ts';
 import { DROP_REASONS } from './dataplane/firewall/ruleset.ts';
-import type { Totals } from './dataplane/traffic/totals.ts';
+import type { ClaimSamples } from './dataplane/traffic/totals.ts';
 
 export const addressesHeld = new Scraped('berth_addresses_held', "The VIPs on this node's interfaces.", ['family']);
 
@@ -61,23 +61,22 @@ fromKernel('berth_packets_passed_on_total', 'Packets of direct connections that 
   'passed_on',
 ]);
 
-const ofClaims = (name: string, help: string, ...more: string[]): Scraped =>
-  new Scraped(`berth_claim_${name}_total`, help, ['namespace', 'claim', 'port', 'protocol', ...more]);
-
-const traffic = {
-  connections: ofClaims('connections', 'Connections and UDP flows that this node has translated.'),
-  packets: ofClaims('packets', 'The packets of those.', 'direction'),
-  bytes: ofClaims('bytes', 'Their bytes, from the IP header on.', 'direction'),
-  drops: ofClaims('drops', 'Packets that this node has dropped or refused.', 'reason'),
-  unanswered: ofClaims('unanswered', 'Connections that a pod did not answer, or refused.', 'pod'),
+const CLAIM_METRICS: Record<keyof ClaimSamples, string> = {
+  berth_claim_connections_total: 'Connections and UDP flows that this node has translated.',
+  berth_claim_packets_total: 'The packets of those.',
+  berth_claim_bytes_total: 'Their bytes, from the IP header on.',
+  berth_claim_drops_total: 'Packets that this node has dropped or refused.',
+  berth_claim_unanswered_total: 'Connections that a pod did not answer, or refused.',
 };
 
-export function reportTraffic(read: () => Promise<Totals>, signal: AbortSignal): void {
-  traffic.connections.from(async () => (await read()).connections(), signal);
-  traffic.packets.from(async () => (await read()).byDirection({ in: 'packetsIn', out: 'packetsOut' }), signal);
-  traffic.bytes.from(async () => (await read()).byDirection({ in: 'bytesIn', out: 'bytesOut' }), signal);
-  traffic.drops.from(async () => (await read()).drops(), signal);
-  traffic.unanswered.from(async () => (await read()).unanswered(), signal);
+export function reportTraffic(read: () => Promise<ClaimSamples>, signal: AbortSignal): void {
+  const write = async (): Promise<string> =>
+    (Object.entries(await read()) as [keyof ClaimSamples, string][])
+      .map(([name, lines]) => `\n# HELP ${name} ${CLAIM_METRICS[name]}\n# TYPE ${name} counter\n${lines}`)
+      .join('');
+  if (signal.aborted) return;
+  preformatted.add(write);
+  signal.addEventListener('abort', () => preformatted.delete(write));
 }
 
 export const failovers = new Counter({

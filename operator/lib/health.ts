@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type RequestListener, type ServerResponse } from 'node:http';
 import { register } from 'prom-client';
 import { messageOf } from './log.ts';
+import { metricsText } from './metrics.ts';
 
 export interface HealthAddress {
   host?: string;
@@ -30,7 +31,7 @@ export async function serveHealth(
   const serve: RequestListener = (request, response) => {
     const { url, socket } = request;
     if (url === '/metrics') {
-      return void register.metrics().then(
+      return void metricsText().then(
         (text) => reply(response, 200, text, register.contentType),
         (error: unknown) => reply(response, 500, `${messageOf(error)}\n`),
       );

@@ -1,8 +1,7 @@
 /** The metrics that the controller and the agent share. */
-import { Counter, Gauge, Histogram } from 'prom-client';
+import { Counter, Gauge, Histogram, register } from 'prom-client';
 
-/** The text of `sharedLabels` is made once for each such object. A reading that has them is never combined with another. */
-export type Reading = [labels: Record<string, string>, value: number, sharedLabels?: Record<string, string>];
+export type Reading = [labels: Record<string, string>, value: number];
 type Read = () => Reading[] | Promise<Reading[]>;
 
 /** A metric that is read at each scrape, from the sources that are alive then. */
@@ -16,14 +15,10 @@ export class Scraped {
     // The library's own store checks and hashes the labels of each series, which is most of a large scrape's time.
     const get = async (): Promise<object> => {
       const readings = (await Promise.all([...this.#sources].map(async (read) => read()))).flat();
-      const series = new Map<string | number, { labels: Reading[0]; value: number; sharedLabels?: Reading[0] }>();
-      for (const [labels, value, sharedLabels] of readings) {
-        const key = sharedLabels ? series.size : Object.values(labels).join('\n');
-        series.set(key, {
-          labels,
-          sharedLabels,
-          value: series.has(key) ? combine(series.get(key)!.value, value) : value,
-        });
+      const series = new Map<string, { labels: Reading[0]; value: number }>();
+      for (const [labels, value] of readings) {
+        const key = Object.values(labels).join('\n');
+        series.set(key, { labels, value: series.has(key) ? combine(series.get(key)!.value, value) : value });
       }
       const isBlank = series.size + labelNames.length === 0;
       return { name, help, type, values: isBlank ? [{ labels: {}, value: 0 }] : [...series.values()] };
@@ -37,6 +32,12 @@ export class Scraped {
     signal.addEventListener('abort', () => this.#sources.delete(read));
   }
 }
+
+/** Each gives whole metrics as text. The library takes 0.4 s to write 60,000 series. */
+export const preformatted = new Set<() => Promise<string>>();
+
+export const metricsText = async (): Promise<string> =>
+  (await Promise.all([register.metrics(), ...[...preformatted].map((write) => write())])).join('');
 
 export const queueDepth = new Scraped('berth_queue_depth', 'Keys that wait to be reconciled.', ['queue']);
 

@@ -13,7 +13,7 @@ import { translateSources } from '../import/import.ts';
 import { ADOPTED, audience, covers, unadopted } from '../import/metallb-audience.ts';
 import { kindOf, metallb } from '../import/metallb.ts';
 import { readCluster } from '../import/sources.ts';
-import type { Balancer, Mover, TheirPool } from './balancer.ts';
+import type { Balancer, Mover } from './balancer.ts';
 import { type Change, patching } from './changes.ts';
 
 /** Speakers take a change of their advertisements within this time. Nothing tells when all have. */
@@ -96,7 +96,7 @@ export async function findMetallb(connection: Connection): Promise<Balancer | un
   return {
     name: 'MetalLB',
     pools,
-    whyWhole: ({ name }: TheirPool) => concerning([name]).find((each) => each.whyWhole)?.whyWhole,
+    whyWhole: ({ name }) => concerning([name]).find((each) => each.whyWhole)?.whyWhole,
     prepare: (movers) =>
       concerning(namesOf(movers)).flatMap(({ kind, metadata, spec, whyWhole: why }) =>
         why || (spec.serviceSelectors[0] && spec.serviceSelectors.every(leavesOutAdopted))

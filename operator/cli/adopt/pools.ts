@@ -3,14 +3,14 @@ import { Kinds } from '../../api/kinds.ts';
 import { Label } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
 import { shownAddresses } from '../../api/requests/service-request.ts';
-import { type Address, FAMILIES, formatRange, parseRange } from '../../api/values/address.ts';
+import { FAMILIES, formatRange, parseRange } from '../../api/values/address.ts';
 import { merge, subtract } from '../../lib/intervals.ts';
 import { poolWith } from '../import/translation.ts';
 import type { Snapshot } from '../snapshot.ts';
-import type { Balancer, Mover, TheirPool } from './balancer.ts';
+import type { Balancer, Mover } from './balancer.ts';
 import { applying, type Change, deleting } from './changes.ts';
 
-const isForAdopted = ({ metadata }: Pick<VipPool, 'metadata'>): boolean => !!metadata.labels?.[Label.adopt];
+const isForAdopted = ({ metadata }: VipPool): boolean => !!metadata.labels?.[Label.adopt];
 
 function edited(entries: string[], added: string[], removed: string[]): string[] {
   return FAMILIES.flatMap((family) => {
@@ -32,8 +32,8 @@ export function poolChanges(
   const isOurs = (pool?: VipPool): boolean => !pool || isForAdopted(pool);
   const addresses = movers
     .flatMap(({ service }) => shownAddresses(service))
-    .filter((address: Address) => isOurs(named(inventory.pools.listing(address)?.name)));
-  return balancer.pools.flatMap((theirs: TheirPool) => {
+    .filter((address) => isOurs(named(inventory.pools.listing(address)?.name)));
+  return balancer.pools.flatMap((theirs) => {
     const own = addresses.filter((address) => poolWith(address, [theirs])).map(({ text }) => text);
     const name = isOurs(named(theirs.name)) ? theirs.name : `${theirs.name}-adopted`;
     const [before, entries] = [

@@ -1,5 +1,6 @@
 /** Which Services move for a target, and which cannot. */
 import { keyOf, type Service } from '../../api/kubernetes.ts';
+import { LOAD_BALANCER_CLASS } from '../../api/names.ts';
 import { isAdopted, shownAddresses } from '../../api/requests/service-request.ts';
 import { quote, someOf } from '../../api/values/text.ts';
 import { SetMap } from '../../lib/set-map.ts';
@@ -62,11 +63,11 @@ export function select(target: Target, balancer: Balancer, snapshot: Snapshot, u
     );
   const isBerths = ({ service }: Mover): boolean =>
     !!snapshot.claims.get(keyOf(service.metadata))?.status?.addresses && isAdopted(service) === undefined;
-  // A pool that has moved as a whole brings Berth the Services that MetalLB has put in it since.
-  const isToMove = (mover: Mover): boolean =>
-    undo
-      ? isAdopted(mover.service) !== undefined || (isBerths(mover) && mover.pools.some(balancer.whyWhole))
-      : !isBerths(mover);
+  // Berth also serves a new Service that the other load balancer has given an address of an adopted pool.
+  const isToMove = (mover: Mover): boolean => {
+    if (!isBerths(mover)) return !undo || isAdopted(mover.service) !== undefined;
+    return mover.pools.length > 0 && mover.service.spec.loadBalancerClass !== LOAD_BALANCER_CLASS;
+  };
   const [selection, left] = [{ movers: [], staying: [] } as Selection, new Set(all.filter(isToMove))];
   const tied = new SetMap<string, Mover>();
   for (const mover of left) for (const tie of tiesOf(mover, balancer)) tied.add(tie, mover);

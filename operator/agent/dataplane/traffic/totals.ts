@@ -1,13 +1,13 @@
 import { namedBy } from '../../../api/kubernetes.ts';
-import { addCounts, CLAIM_DROPS, type Count, type TrafficCounts, type TrafficRow } from '../../../api/traffic.ts';
-import type { Reading } from '../../../lib/metrics.ts';
+import { addCounts, CLAIM_DROPS, type TrafficCounts, type TrafficRow } from '../../../api/traffic.ts';
+import { printable } from '../../../api/values/text.ts';
 
 /** A pod's series ends when it has had no new connection for this long. */
 const POD_SERIES_MS = 600_000;
 
 /** All that has been counted for one port of a claim or a set. */
 interface Total {
-  labels: Reading[0];
+  labels: Record<'namespace' | 'claim' | 'port' | 'protocol', string>;
   counts: TrafficCounts;
   pods: Record<string, { unanswered: number; usedAt: number }>;
   changedAt: number;
@@ -15,6 +15,14 @@ interface Total {
 
 export type SavedTotals = [key: string, Total][];
 type Series = Pick<TrafficRow, 'claim' | 'set' | 'port' | 'protocol'>;
+
+/** By metric, its lines in Prometheus's text format. */
+export type ClaimSamples = Record<
+  `berth_claim_${'connections' | 'packets' | 'bytes' | 'drops' | 'unanswered'}_total`,
+  string
+>;
+
+const quoted = (value: string): string => JSON.stringify(printable(value));
 
 const keyOf = ({ claim, set = claim, port, protocol }: Series): string => `${set} ${port} ${protocol}`;
 
@@ -54,26 +62,27 @@ export class Totals {
     }
   }
 
-  connections(): Reading[] {
-    return [...this.#totals.values()].map(({ labels, counts }) => [{}, counts.connections ?? 0, labels]);
-  }
-
-  byDirection(names: Record<'in' | 'out', Count>): Reading[] {
-    return [...this.#totals.values()].flatMap(({ labels, counts }): Reading[] => [
-      [{ direction: 'in' }, counts[names.in] ?? 0, labels],
-      [{ direction: 'out' }, counts[names.out] ?? 0, labels],
-    ]);
-  }
-
-  drops(): Reading[] {
-    return [...this.#totals.values()].flatMap(({ labels, counts }) =>
-      CLAIM_DROPS.flatMap((reason): Reading[] => (counts[reason] ? [[{ reason }, counts[reason], labels]] : [])),
-    );
-  }
-
-  unanswered(): Reading[] {
-    return [...this.#totals.values()].flatMap(({ labels, pods }) =>
-      Object.entries(pods).map(([pod, { unanswered }]): Reading => [{ pod: pod.slice(1) }, unanswered, labels]),
-    );
+  samples(): ClaimSamples {
+    let [connections, packets, bytes, drops, unanswered] = ['', '', '', '', ''];
+    for (const { labels, counts, pods } of this.#totals.values()) {
+      const { namespace, claim, port, protocol } = labels;
+      const own = `namespace=${quoted(namespace)},claim=${quoted(claim)},port="${port}",protocol="${protocol}"`;
+      const both = (name: string, received = 0, sent = 0): string =>
+        `${name}{${own},direction="in"} ${received}\n${name}{${own},direction="out"} ${sent}\n`;
+      connections += `berth_claim_connections_total{${own}} ${counts.connections ?? 0}\n`;
+      packets += both('berth_claim_packets_total', counts.packetsIn, counts.packetsOut);
+      bytes += both('berth_claim_bytes_total', counts.bytesIn, counts.bytesOut);
+      for (const reason of CLAIM_DROPS)
+        if (counts[reason]) drops += `berth_claim_drops_total{${own},reason="${reason}"} ${counts[reason]}\n`;
+      for (const pod in pods)
+        unanswered += `berth_claim_unanswered_total{${own},pod=${quoted(pod.slice(1))}} ${pods[pod]!.unanswered}\n`;
+    }
+    return {
+      berth_claim_connections_total: connections,
+      berth_claim_packets_total: packets,
+      berth_claim_bytes_total: bytes,
+      berth_claim_drops_total: drops,
+      berth_claim_unanswered_total: unanswered,
+    };
   }
 }

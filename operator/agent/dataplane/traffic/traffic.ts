@@ -63,7 +63,10 @@ export class Traffic {
     this.#queue.start((job) => (job === 'period' ? this.#endPeriod() : this.read()), signal);
     this.#queue.addEvery('period', PERIOD.ms, signal);
     // What a scraper has seen is saved first, so that the next agent shows no less.
-    reportTraffic(() => Promise.all([this.read(), this.#serial(() => this.#save())]).then(() => this.#totals), signal);
+    reportTraffic(
+      () => Promise.all([this.read(), this.#serial(() => this.#save())]).then(() => this.#totals.samples()),
+      signal,
+    );
   }
 
   noteListener(now: Listener | undefined, before: Listener | undefined): void {
