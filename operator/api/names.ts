@@ -35,7 +35,7 @@ export const Label = {
   trialRole: 'berth.dev/trial-role',
   /** On a Node: `berth drain` has taken it out of service. */
   drained: 'berth.dev/drained',
-  /** On a Service that another load balancer has given its address: `both`, `true`, `done` or `false`. */
+  /** On a Service that another load balancer has given its address: `both`, `true` or `false`. On a VipPool: `berth adopt` has made it. */
   adopt: 'berth.dev/adopt',
   excludeNode: 'node.kubernetes.io/exclude-from-external-load-balancers',
   serviceName: 'kubernetes.io/service-name',

@@ -84,7 +84,7 @@ export const REMEDIES = {
     ClaimNameTaken: ['A hand-written claim has the name that the Service or pod needs.', 'Rename one of them.'],
     OtherLoadBalancer: [
       'The Service has no class, and Berth leaves such new ones to the other load balancer that is at work.',
-      'Give it loadBalancerClass: berth.dev/berth. If the other one is gone, finish the move as docs/migration.md says.',
+      'Give it loadBalancerClass: berth.dev/berth. If the other one is gone, berth doctor says what is left of it.',
     ],
     RivalController: [
       "Another controller keeps rewriting the Service's status, and Berth backs off for 10 s to 5 min.",

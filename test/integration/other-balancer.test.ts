@@ -76,8 +76,15 @@ describe('beside another load balancer', () => {
     await freed('203.0.113.1');
     const after = await api.get('service', 'web');
     expect([after.status, after.metadata.annotations]).to.deep.equal([status, { 'kube-vip.io/ignore': 'true' }]);
-    await adopt('web', 'done');
-    await until('the ports', async () => (await api.get('service', 'web')).status.loadBalancer.ingress[0].ports);
     await restartController();
+  });
+
+  it("a tenant's label neither holds up the Services of others, nor keeps an address", async () => {
+    await serviceAt('tenant', '192.0.2.10');
+    await adopt('tenant', 'true');
+    await serviceAt('other', '192.0.2.11');
+    await adopt('tenant', 'false');
+    await shows('tenant');
+    await freed('192.0.2.10');
   });
 });

@@ -268,15 +268,6 @@ describe(`beside ${peer.name}`, () => {
         ])
           await lab.kubectl('delete', kind, key.split('/')[1], '-n', key.split('/')[0], '--cascade=foreground');
         await apply(...items.filter(({ kind }) => kind === 'VipPool'));
-        await lab.kubectl(
-          'label',
-          'services',
-          '-A',
-          '-l',
-          'berth.dev/adopt=true',
-          'berth.dev/adopt=done',
-          '--overwrite',
-        );
       });
       await api.create('service', 'last', service({ pools: name }));
       await api.claimWith('last', 'Ready', 'Serving');

@@ -30,7 +30,7 @@ export const isOwnClass = (name: string, { otherClasses = [] }: Classes): boolea
 export const awaitsCleanup = ({ metadata }: Service): boolean =>
   !!metadata.deletionTimestamp && !!metadata.finalizers?.includes(CLEANUP_FINALIZER);
 
-/** While another load balancer runs: whether Berth has been told to serve a Service of that one's, or to keep off it. */
+/** Whether Berth has been told to serve another load balancer's Service, or to keep off it. Nothing if neither. */
 export function isAdopted({ metadata }: Service): boolean | undefined {
   const value = metadata.labels?.[Label.adopt] ?? '';
   return value === 'both' || parseBoolean(value);
@@ -39,7 +39,7 @@ export function isAdopted({ metadata }: Service): boolean | undefined {
 export function isServed(service: Service, classes: Classes): boolean {
   const { metadata, spec } = service;
   if (spec.type !== 'LoadBalancer' || awaitsCleanup(service)) return false;
-  const adopted = metadata.labels?.[Label.adopt] === 'done' || isAdopted(service);
+  const adopted = isAdopted(service);
   if (adopted !== undefined) return adopted;
   if (spec.loadBalancerClass) return isOwnClass(spec.loadBalancerClass, classes);
   return classes.serveUnclassed && !parseBoolean(metadata.annotations?.[ForeignAnnotation.ignore] ?? '');

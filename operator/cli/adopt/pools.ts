@@ -4,13 +4,12 @@ import { Label } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
 import { shownAddresses } from '../../api/requests/service-request.ts';
 import { FAMILIES, formatRange, parseRange } from '../../api/values/address.ts';
+import { isForAdopted } from '../../core/ipam/foreign.ts';
 import { merge, subtract } from '../../lib/intervals.ts';
 import { poolWith } from '../import/translation.ts';
 import type { Snapshot } from '../snapshot.ts';
 import type { Balancer, Mover } from './balancer.ts';
 import { applying, type Change, deleting } from './changes.ts';
-
-const isForAdopted = ({ metadata }: VipPool): boolean => !!metadata.labels?.[Label.adopt];
 
 function edited(entries: string[], added: string[], removed: string[]): string[] {
   return FAMILIES.flatMap((family) => {

@@ -4,7 +4,7 @@ import { type Event, keyOf, type Workload } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
 import type { Reason } from '../../api/reasons.ts';
 import { parseBoolean, someOf, tidy } from '../../api/values/text.ts';
-import { showsOtherBalancer } from '../../core/ipam/foreign.ts';
+import { isForAdopted, showsOtherBalancer } from '../../core/ipam/foreign.ts';
 import type { Connection } from '../connection.ts';
 import { flagOf, type Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
@@ -13,7 +13,7 @@ import type { Snapshot } from '../snapshot.ts';
 /** Twice the longest that the controller backs off. */
 const RIVALRY_MS = 600_000;
 const MOVE_IN = 'finish the move in docs/migration.md, or give each a loadBalancerClass of its own';
-const IF_GONE = `if that one is gone, add their addresses to a pool, and set the label ${Label.adopt} to done`;
+const IF_GONE = `if that one is gone, add those Services' addresses to a pool, and take the label ${Label.adopt} off those pools`;
 
 /** By image. */
 const RIVALS = [
@@ -54,7 +54,7 @@ export function checkRivals(
   workloads: Workload[],
   rivalries: Event[],
   { serveUnclassed }: Installation,
-  { services, inventory }: Snapshot,
+  { services, pools, inventory }: Snapshot,
 ): Check {
   const name = 'Other balancers';
   const found = workloads.filter(servesServices).flatMap((workload) => {
@@ -67,6 +67,7 @@ export function checkRivals(
     ...(contested.length > 0 ? [`another controller has lately rewritten the status of ${someOf(contested)}`] : []),
   ];
   const theirs = [...services].filter(([, service]) => showsOtherBalancer(service, inventory)).map(([key]) => key);
+  theirs.push(...pools.filter(isForAdopted).map(({ metadata }) => `pool ${metadata.name}`));
   if (serveUnclassed && theirs[0])
     findings.push(`Berth leaves new Services with no class to another, because of ${someOf(theirs, 3)}`);
   if (findings.length === 0) return { name, level: 'ok', message: 'none is at work' };

@@ -2,13 +2,13 @@ import { EventEmitter } from 'node:events';
 import { type Address, addressOfBinding, bindingName, parseAddresses } from '../../api/values/address.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { type Pod, type Service, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
+import { type Pod, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
 import { ALLOCATED_CONDITION, Game, Label, READINESS_GATE, SYSTEM_NAMESPACE } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { isTrue } from '../../api/conditions.ts';
 import { AllocationIndex } from '../../core/ipam/allocation-index.ts';
-import { mayShowOtherBalancer, showsOtherBalancer } from '../../core/ipam/foreign.ts';
+import { isForAdopted, mayShowOtherBalancer, showsOtherBalancer } from '../../core/ipam/foreign.ts';
 import { Network } from '../../core/ipam/network.ts';
 import { staticAddressesOf } from '../../core/ipam/static-address.ts';
 import { leaseNameOf } from '../../core/dhcp/identity.ts';
@@ -31,7 +31,7 @@ import {
 } from '../../kube/trim.ts';
 import type { ChangeListener } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
-import { Ledger } from './ledger.ts';
+import { type ClaimPlan, Ledger } from './ledger.ts';
 import { NamespacePods } from './namespace-pods.ts';
 import { NodeRegistry } from './node-registry.ts';
 
@@ -164,9 +164,15 @@ export class Cluster {
     });
   }
 
-  /** One that shows that another load balancer takes the Services with no class. */
-  get otherBalancersService(): Service | undefined {
-    return this.#servicesByOrigin('other').find((service) => showsOtherBalancer(service, this.inventory));
+  /** Whether another load balancer takes the Services with no class. */
+  get hasOtherBalancer(): boolean {
+    const services = this.#servicesByOrigin('other');
+    return this.pools.values().some(isForAdopted) || services.some((each) => showsOtherBalancer(each, this.inventory));
+  }
+
+  /** Whether the plan has an address of a pool that `berth adopt` has made. */
+  isSharedWithOther(plan: ClaimPlan | undefined): boolean {
+    return !!plan?.state.grants.some(({ pool }) => isForAdopted(this.pools.get(pool)));
   }
 
   /** Called for a change that can concern any address, as that of a pool's spec or of a node's links does. */

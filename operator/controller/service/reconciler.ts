@@ -69,7 +69,7 @@ export class ServiceReconciler extends Reconciler {
       return this.#show(key, service, { refusal: { reason: 'ClaimNameTaken', message } });
     }
     if (!claim && service.metadata.deletionTimestamp) return;
-    if (!claim && isUpForGrabs(service) && cluster.otherBalancersService) {
+    if (!claim && isUpForGrabs(service) && cluster.hasOtherBalancer) {
       const hasWaited = Date.now() - Date.parse(service.metadata.creationTimestamp) > OTHERS_TURN_MS;
       if (hasWaited) await this.#show(key, service, { refusal: LEFT_TO_OTHER });
       return { againInMs: OTHERS_TURN_MS };
@@ -101,13 +101,13 @@ export class ServiceReconciler extends Reconciler {
     this.#annotationBackoff.forget(key);
     const wasOurs = !!claim && ownerUid(claim) === service?.metadata.uid;
     const foreign = !isOwnClass(service?.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS, settings);
-    // The status of a Service that is handed back is the other load balancer's.
-    const isHandedBack = !!service && isAdopted(service) === false;
-    if (service && (!foreign || isHandedBack) && !isServed(service, settings)) {
+    if (service && (!foreign || isAdopted(service) === false) && !isServed(service, settings)) {
+      const plan = cluster.ledger.get(key);
+      // kube-vip writes a status just as Berth does, and keeps it when it gets a Service back.
       const showsOurs =
         wasOurs &&
-        !isHandedBack &&
-        sameIngress(ingressOf(cluster.ledger.get(key)), service.status?.loadBalancer?.ingress);
+        !cluster.isSharedWithOther(plan) &&
+        sameIngress(ingressOf(plan), service.status?.loadBalancer?.ingress);
       await this.#show(key, service, { ingress: showsOurs ? [] : undefined });
     }
     if (claim) await client.delete(Kinds.claim, claim);

@@ -3,7 +3,7 @@ import { type Address, bindingName, hostLength, parseAddress } from '../../api/v
 import { socketsOf } from '../../api/claim.ts';
 import { type Condition, withConditions } from '../../api/conditions.ts';
 import { type Ingress, namedBy, type Service } from '../../api/kubernetes.ts';
-import { Label, SERVED_CONDITION, ServiceResult } from '../../api/names.ts';
+import { SERVED_CONDITION, ServiceResult } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { isAdopted, shownAddresses } from '../../api/requests/service-request.ts';
 import { ascending } from '../../lib/ascending.ts';
@@ -23,9 +23,8 @@ export function ingressOf(plan: ClaimPlan | undefined): Ingress[] {
 }
 
 /** MetalLB goes on writing the status of an adopted Service, and writes no ports. */
-function isGoodEnough(service: Service, plan: ClaimPlan, { pools }: Cluster): boolean {
-  const isShared =
-    isAdopted(service) ?? plan.state.grants.some(({ pool }) => pools.get(pool)?.metadata.labels?.[Label.adopt]);
+function isGoodEnough(service: Service, plan: ClaimPlan, cluster: Cluster): boolean {
+  const isShared = isAdopted(service) ?? cluster.isSharedWithOther(plan);
   const bare = (list: Ingress[] = []): Ingress[] =>
     list.map((entry) => ({ ...entry, ports: undefined })).sort((a, b) => ascending(a.ip ?? '', b.ip ?? ''));
   return isShared && sameIngress(bare(ingressOf(plan)), bare(service.status?.loadBalancer?.ingress));

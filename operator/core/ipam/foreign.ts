@@ -1,7 +1,8 @@
-/** What tells of another load balancer in the cluster. */
+/** What tells of another load balancer in the cluster. A tenant can write none of it. */
 import type { Service } from '../../api/kubernetes.ts';
-import { ForeignAnnotation, ServiceResult } from '../../api/names.ts';
-import { isAdopted, shownAddresses } from '../../api/requests/service-request.ts';
+import { ForeignAnnotation, Label, ServiceResult } from '../../api/names.ts';
+import type { VipPool } from '../../api/pool.ts';
+import { shownAddresses } from '../../api/requests/service-request.ts';
 import type { Address } from '../../api/values/address.ts';
 import { parseBoolean } from '../../api/values/text.ts';
 import type { Inventory } from './inventory.ts';
@@ -14,12 +15,13 @@ export const isForeign = (address: Address, { allocations, pools, network }: Inv
 export function mayShowOtherBalancer(service: Service): boolean {
   const { metadata, spec } = service;
   if (spec.type !== 'LoadBalancer' || spec.loadBalancerClass) return false;
-  if (isAdopted(service) !== undefined) return true;
   const { [ServiceResult.vip]: own, [ForeignAnnotation.ignore]: ignore = '' } = metadata.annotations ?? {};
   return !own && !parseBoolean(ignore) && shownAddresses(service).length > 0;
 }
 
 /** Whether the Service shows that another load balancer takes those with no class. */
 export const showsOtherBalancer = (service: Service, inventory: Inventory): boolean =>
-  mayShowOtherBalancer(service) &&
-  (!!isAdopted(service) || shownAddresses(service).some((address) => isForeign(address, inventory)));
+  mayShowOtherBalancer(service) && shownAddresses(service).some((address) => isForeign(address, inventory));
+
+/** The pool's addresses are still the other load balancer's too. */
+export const isForAdopted = (pool: VipPool | undefined): boolean => !!pool?.metadata.labels?.[Label.adopt];
