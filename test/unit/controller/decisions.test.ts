@@ -180,7 +180,11 @@ describe('a dual-stack Service whose claim has one family', () => {
       const { cluster } = startContext();
       const granted = adopt(cluster, 'default/web', { spec: {}, status: GRANTED });
       const findings = { allocated: { ok: status === 'True', reason } };
-      const service = { spec: { ipFamilies }, status: { loadBalancer: { ingress: shown.map((ip) => ({ ip })) } } };
+      const service = {
+        metadata: {},
+        spec: { ipFamilies },
+        status: { loadBalancer: { ingress: shown.map((ip) => ({ ip })) } },
+      };
       expect(nextIngress(service, { ...granted, findings }, cluster).map(({ ip }) => ip)).to.deep.equal(expected);
     });
   }
