@@ -17,6 +17,9 @@ const [DDNS, INTERFACE] = ['kube-vip.io/ddns', 'kube-vip.io/serviceInterface'];
 const NO_INTERFACE = 'berth-adopted';
 /** Keeps the Service's own interface meanwhile, in case the command is cut short. */
 const FORMER_INTERFACE = 'adopt.berth.dev/kube-vip-interface';
+/** kube-vip's new set-up of a Service sometimes ends with the old one, and then waits for any change of the Service. */
+const NUDGE = 'adopt.berth.dev/nudge';
+const NUDGE_AFTER_MS = 150;
 /** kube-vip may be set to merge changes that come close together. */
 const APART_MS = 1000;
 
@@ -35,6 +38,7 @@ export async function findKubeVip(connection: Connection): Promise<Balancer | un
   const sources = await readCluster(connection, kubeVip.queries);
   if (!environmentsIn(sources).some((env) => env.isOn('svc_enable'))) return undefined;
   const pause = { what: 'kube-vip', until: () => sleep(APART_MS) };
+  const moment = { what: 'kube-vip to restart the Service', until: () => sleep(NUDGE_AFTER_MS) };
   /** Either value means no DDNS. */
   const otherThan = (ddns?: string): string | null => (ddns === 'false' ? null : 'false');
   const interfaceIn = (own: Partial<Record<string, string>>): string | null =>
@@ -74,7 +78,12 @@ export async function findKubeVip(connection: Connection): Promise<Balancer | un
           wait: pause,
         },
       ],
-      after: [{ changes: annotating(movers, (own) => ({ [DDNS]: own[DDNS] ?? null })) }],
+      // If both had the address on one node, Berth has removed it.
+      after: [
+        { changes: annotating(movers, (own) => ({ [DDNS]: own[DDNS] ?? null })), wait: moment },
+        { changes: annotating(movers, () => ({ [NUDGE]: 'true' })), wait: pause },
+        { changes: annotating(movers, () => ({ [NUDGE]: null })) },
+      ],
     }),
     ifItHoldsOn: "restart kube-vip's pod on that node, which moves its other addresses too",
   };
