@@ -171,8 +171,10 @@ describe("a Service's counters", () => {
 
   it("sum a set's pods in one series, which keeps what a deleted pod has carried", async () => {
     const names = ['game-0', 'game-1', 'game-2'];
+    // The series of an earlier test's set outlasts its pods.
+    const ownerReferences = IN_A_SET.ownerReferences.map((owner) => ({ ...owner, name: 'trio' }));
     for (const [index, name] of names.entries())
-      await api.create('pod', name, echoPod(NODES[index], { ...exposed('7777/TCP'), ...IN_A_SET }));
+      await api.create('pod', name, echoPod(NODES[index], { ...exposed('7777/TCP'), ownerReferences }));
     for (const name of names) {
       const { status } = await api.claimWith(`${name}.pod`, 'Ready', 'Serving');
       await until('the pod', async () => ask('udp', (await api.get('pod', name)).status.podIP, 7779, 'up?', 200));
@@ -181,9 +183,9 @@ describe("a Service's counters", () => {
     await api.delete('pod', 'game-0');
     await until('its claim to go', async () => !(await api.get('claim', 'game-0.pod')));
     const series = (await scrapeAll()).filter(
-      ({ name, labels }) => name === 'berth_claim_connections_total' && labels.claim.startsWith('game'),
+      ({ name, labels }) => name === 'berth_claim_connections_total' && /^(trio|game-)/.test(labels.claim),
     );
-    const labels = { namespace: 'default', claim: 'game.set', port: '7777', protocol: 'TCP' };
+    const labels = { namespace: 'default', claim: 'trio.set', port: '7777', protocol: 'TCP' };
     expect(series).to.deep.equal(NODES.map(() => ({ name: 'berth_claim_connections_total', labels, value: 5 })));
   });
 

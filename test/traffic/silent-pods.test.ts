@@ -123,7 +123,8 @@ describe('a ready pod that does not answer', () => {
   });
 
   it('is not what a flood makes of a pod, when a NetworkPolicy drops that client', async () => {
-    const vips = await serve('web', {}, BOTH, 'n1');
+    // On the addresses of earlier tests, a reused port of the client would meet their flows, which may be masqueraded.
+    const vips = await serve('web', { addresses: '192.0.2.141, 2001:db8::141' }, BOTH, 'n1');
     // This is how a pod network enforces a policy: where the node forwards to the pod, and not for the node's own packets.
     const rules = `ip saddr ${ipv4Of('client')} oifname cni0 drop; ip6 saddr ${ipv6Of('client')} oifname cni0 drop;`;
     for (const node of NODES) {
