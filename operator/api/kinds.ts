@@ -30,11 +30,11 @@ export interface Kind<T extends Resource = Resource> {
   type?: T;
 }
 
-const kind = <T extends Resource>(group: string, version: string, name: string): Kind<T> => ({
+export const kind = <T extends Resource>(group: string, version: string, name: string): Kind<T> => ({
   group,
   version,
   kind: name,
-  plural: `${name.toLowerCase()}s`,
+  plural: `${name.toLowerCase().replace(/y$/, 'ie')}s`,
 });
 
 export const Kinds = {
@@ -57,7 +57,7 @@ export const Kinds = {
   job: kind('batch', 'v1', 'Job'),
   endpointSlice: kind<EndpointSlice>('discovery.k8s.io', 'v1', 'EndpointSlice'),
   serviceCidr: kind<ServiceCidr>('networking.k8s.io', 'v1', 'ServiceCIDR'),
-  networkPolicy: { ...kind<NetworkPolicy>('networking.k8s.io', 'v1', 'NetworkPolicy'), plural: 'networkpolicies' },
+  networkPolicy: kind<NetworkPolicy>('networking.k8s.io', 'v1', 'NetworkPolicy'),
   lease: kind<Lease>('coordination.k8s.io', 'v1', 'Lease'),
   agonesServer: kind('agones.dev', 'v1', 'GameServer'),
   gameServerSet: kind('game.kruise.io', 'v1alpha1', 'GameServerSet'),

@@ -57,7 +57,7 @@ export function spanOf(data: Buffer, ...types: number[]): [start: number, end: n
   let [start, end] = [0, data.length];
   for (const type of types) {
     while (start < end && (data.readUInt16LE(start + 2) & 0x3fff) !== type)
-      start += Math.max(4, (data.readUInt16LE(start) + 3) & ~3);
+      start += aligned(Math.max(4, data.readUInt16LE(start)));
     if (start >= end) return undefined;
     [start, end] = [start + 4, start + data.readUInt16LE(start)];
   }

@@ -1,6 +1,6 @@
 /** Translates the pools of Cilium's LB-IPAM, and its layer-2 policies. */
 import * as z from 'zod';
-import { type Kind, Kinds } from '../../api/kinds.ts';
+import { type Kind, kind as apiKind, Kinds } from '../../api/kinds.ts';
 import type { PoolSpec, Selector } from '../../api/pool.ts';
 import { tidy } from '../../api/values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
@@ -134,13 +134,7 @@ function translate(sources: Source[]): Translation {
   return { pools, peers, notes };
 }
 
-const kindsOf = (kind: string): Kind[] =>
-  ['v2', 'v2alpha1'].map((version) => ({
-    group: 'cilium.io',
-    version,
-    kind,
-    plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`,
-  }));
+const kindsOf = (name: string): Kind[] => ['v2', 'v2alpha1'].map((version) => apiKind('cilium.io', version, name));
 
 export const cilium: Importer = {
   queries: [

@@ -1,6 +1,6 @@
 /** Translates MetalLB's IPAddressPools, and how they are advertised. */
 import * as z from 'zod';
-import { type Kind, Kinds } from '../../api/kinds.ts';
+import { type Kind, kind as apiKind, Kinds } from '../../api/kinds.ts';
 import { LIMITS } from '../../api/limits.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { tidy } from '../../api/values/text.ts';
@@ -27,14 +27,9 @@ import { orAbsent } from '../../lib/or-absent.ts';
 
 const KINDS = ['IPAddressPool', 'L2Advertisement', ...BGP_KINDS];
 
-export const kindOf = (kind: string): Kind => ({
-  group: 'metallb.io',
-  version: kind === 'BGPPeer' ? 'v1beta2' : 'v1beta1',
-  kind,
-  plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`,
-});
+export const kindOf = (name: string): Kind => apiKind('metallb.io', name === 'BGPPeer' ? 'v1beta2' : 'v1beta1', name);
 
-const FRR_CONFIGURATION: Kind = { ...kindOf('FRRConfiguration'), group: 'frrk8s.metallb.io' };
+const FRR_CONFIGURATION = apiKind('frrk8s.metallb.io', 'v1beta1', 'FRRConfiguration');
 
 const poolSchema = z.object({
   metadata,
