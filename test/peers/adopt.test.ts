@@ -1,7 +1,7 @@
 // Berth is installed beside the MetalLB or kube-vip of the add-on file PEER, and takes Services over under traffic.
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { api, lab, startEcho } from '../e2e/fixture.ts';
 import { startRouter } from '../e2e/routing.ts';
@@ -61,7 +61,9 @@ async function underTraffic(vips, moving, work) {
   const started = performance.now();
   const attempt = async (name) => {
     const socket = connect(80, vips[name]);
-    const isOpen = await succeeds(once(socket, 'connect', { signal: AbortSignal.timeout(900) }));
+    // After a pause of this process, timers run before the news of a connection is read.
+    const isLate = sleep(900).then(() => setImmediate(false));
+    const isOpen = await Promise.race([succeeds(once(socket, 'connect')), isLate]);
     // The client is its own router, and would send the last ACK of an orderly close to another node, which leaves a stale flow.
     socket.on('error', () => undefined)[isOpen ? 'resetAndDestroy' : 'destroy']();
     return isOpen && performance.now();
@@ -181,12 +183,26 @@ describe(`beside ${peer.name}`, () => {
     }
   });
 
+  it('the other load balancer holds no elections for an adopted Service', async () => {
+    const versionOf = async () => (await api.get('lease', 'default/kubevip-a'))?.metadata.resourceVersion;
+    const before = await versionOf();
+    await sleep(3000);
+    expect(await versionOf()).to.equal(before);
+  });
+
   it('Service b moves back', async () => {
     await expectMove(vips, ['b'], () => run('adopt', 'svc/b', '--undo', '--yes'));
     expect(await Promise.all(['a', 'b', 'c'].map(isBerths))).to.deep.equal([true, false, true]);
     expect(JSON.stringify((await api.get('service', 'b')).metadata.annotations)).not.to.contain('berth');
     await expectQuiet(Object.keys(vips));
   });
+
+  for (const node of NODES)
+    it(`Service b moves in again, and back from ${node}`, async () => {
+      await expectMove(vips, ['b'], () => run('adopt', 'svc/b', '--yes'));
+      await run('move', vips.b, node);
+      await expectMove(vips, ['b'], () => run('adopt', 'svc/b', '--undo', '--yes'));
+    });
 
   if (isMetallb)
     describe('by BGP', () => {

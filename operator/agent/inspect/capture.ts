@@ -6,7 +6,7 @@ import { sleep } from '../../lib/waiting.ts';
 import { TCP } from '../dataplane/firewall/fields.ts';
 import { bytesOf } from '../linux/addresses.ts';
 import { macText } from '../linux/neighbours.ts';
-import { PROTOCOLS } from '../linux/nftables/sets.ts';
+import { portProtocolOf, PROTOCOLS } from '../linux/nftables/sets.ts';
 import { type FrameTest, hasEtherType, openPacketSocket } from '../linux/packet-socket.ts';
 import { BPF } from '../linux/socket.ts';
 import type { Inspector } from './inspector.ts';
@@ -58,7 +58,7 @@ function read(
   const transport = ETHERNET_HEADER + (isIPv4 ? 4 * (frame[ETHERNET_HEADER]! & 0xf) : 40);
   const isLaterFragment = isIPv4 && frame.readUInt16BE(ETHERNET_HEADER + 6) & 0x1fff;
   if (isLaterFragment || frame.length < transport + 4) return undefined;
-  const protocol = (['TCP', 'UDP'] as const).find((name) => PROTOCOLS[name] === frame[at.protocol]) ?? 'SCTP';
+  const protocol = portProtocolOf(frame[at.protocol]);
   const isReply = frame.subarray(at.source, at.destination).equals(bytesOf(vip));
   const ports = [frame.readUInt16BE(transport), frame.readUInt16BE(transport + 2)];
   const [clientPort, port = 0] = isReply ? ports.reverse() : ports;

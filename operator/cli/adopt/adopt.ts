@@ -59,7 +59,6 @@ function stagesIn({ connection, snapshot, balancer, movers, waitFor }: Move): St
 }
 
 function stagesBack({ connection, snapshot, balancer, movers, waitFor }: Move): Stage[] {
-  const { before, after } = balancer.takeBack(movers);
   return [
     {
       changes: labelling(
@@ -67,12 +66,11 @@ function stagesBack({ connection, snapshot, balancer, movers, waitFor }: Move): 
         'both',
       ),
     },
-    ...before,
+    ...balancer.takeBack(movers),
     {
       changes: labelling(movers, 'false'),
       wait: waitFor('Berth to let go', isReleased(connection), 'run berth doctor'),
     },
-    ...after,
     { changes: poolChanges(movers, balancer, snapshot, true) },
   ];
 }
@@ -90,7 +88,7 @@ export async function adopt(
   const [undo, timeoutMs] = [!!flags.undo, flags.timeout * 1000];
   const snapshot = await readForPlan(connection);
   connection.require(Kinds.service);
-  const balancer = (await findMetallb(connection)) ?? (await findKubeVip(connection));
+  const balancer = (await findMetallb(connection)) ?? (await findKubeVip(connection, timeoutMs));
   if (!balancer)
     throw new Error('found neither MetalLB nor kube-vip; Berth keeps the address of any Service once a VipPool has it');
   const { movers, staying } = select({ ...target, namespace: connection.namespace }, balancer, snapshot, undo);

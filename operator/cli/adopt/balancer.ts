@@ -21,8 +21,8 @@ export interface Balancer {
   prepare: (movers: Mover[]) => Change[];
   /** Has it stop announcing, once the Services have the label with `true`. */
   letGo: (movers: Mover[]) => Stage[];
-  /** Has it announce again, `before` and `after` Berth has stopped. */
-  takeBack: (movers: Mover[]) => { before: Stage[]; after: Stage[] };
+  /** Has it announce again, while Berth still does. */
+  takeBack: (movers: Mover[]) => Stage[];
   /** What to do if it goes on answering. */
   ifItHoldsOn: string;
 }

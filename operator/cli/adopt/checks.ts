@@ -14,7 +14,7 @@ import type { Connection } from '../connection.ts';
 
 const POLL_MS = 50;
 const CONNECT_MS = 1000;
-const AT_ONCE = 16;
+export const AT_ONCE = 16;
 /** No load balancer serves a Service that has no pods, so it may move as it is. */
 const IDLE: Reason[] = ['NoEndpoints', 'NoLocalEndpoints'];
 

@@ -104,7 +104,7 @@ export async function findMetallb(connection: Connection): Promise<Balancer | un
           : patching(kind, metadata, { spec: { serviceSelectors: selectorsFor(spec) } }),
       ),
     letGo: (movers) => [{ changes: marking(movers, true) }],
-    takeBack: (movers) => ({ before: [{ changes: marking(movers, false), wait: speakers }], after: [] }),
+    takeBack: (movers) => [{ changes: marking(movers, false), wait: speakers }],
     ifItHoldsOn: 'see whether something has undone the change of its advertisements',
   };
 }

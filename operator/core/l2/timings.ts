@@ -146,8 +146,8 @@ export const WAITS_MS = {
   arpOnly: 120_000,
   /** A holder answers a stranger's announcements no more often than this, as RFC 5227 says. */
   defend: 10_000,
-  /** The pause after the kernel refused an address. */
-  failedAdd: 1000,
+  /** The pause after the kernel refused an address. Another load balancer on the node may be just letting go of it. */
+  failedAdd: 300,
 } as const;
 
 export function timingProblem(timings: Timings): string | undefined {

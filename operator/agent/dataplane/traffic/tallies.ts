@@ -6,7 +6,7 @@ import { addressFrom } from '../../linux/addresses.ts';
 import { NETLINK_NETFILTER } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { readDynamic, readTallies } from '../../linux/nftables/dynamic-sets.ts';
-import { type Bytes, PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
+import { type Bytes, portProtocolOf, Type } from '../../linux/nftables/sets.ts';
 import { DROPPED_CLIENTS, FLOW_TALLIES, type TallySet } from '../firewall/count-rules.ts';
 import type { Firewall } from '../firewall/firewall.ts';
 import type { ListenerPort } from '../listeners.ts';
@@ -40,7 +40,7 @@ type Rises = Reading['sets'];
 
 function decode(key: Bytes, family: Family): TallyKey {
   const [bytes, length] = [Buffer.from(key, 'latin1'), Type[family].bytes];
-  const protocol = (['TCP', 'UDP'] as const).find((name) => PROTOCOLS[name] === bytes[length]) ?? 'SCTP';
+  const protocol = portProtocolOf(bytes[length]);
   const port = { vip: addressFrom(bytes.subarray(0, length)), protocol, port: bytes.readUInt16BE(length + 4) } as const;
   return { port, address: bytes.length > length + 8 ? addressFrom(bytes.subarray(length + 8)) : undefined };
 }

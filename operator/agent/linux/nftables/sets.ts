@@ -41,6 +41,10 @@ export type Element = [key: Bytes, value: Bytes, timeoutMs?: number];
 export const RANGE_END: Bytes = '\x01';
 export const PROTOCOLS = { ICMP: 1, TCP: 6, UDP: 17, ICMPv6: 58, SCTP: 132 };
 
+/** The protocol of a listener, by its number. */
+export const portProtocolOf = (number: number | undefined): 'TCP' | 'UDP' | 'SCTP' =>
+  (['TCP', 'UDP'] as const).find((name) => PROTOCOLS[name] === number) ?? 'SCTP';
+
 const fromHex = (hex: string): Bytes => Buffer.from(hex, 'hex').toString('latin1');
 const mac = (value: Value): Bytes => fromHex((value as string).replaceAll(':', ''));
 
