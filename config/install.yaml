@@ -316,6 +316,27 @@ spec:
                       minimum: 0
                       description: Ports, for pods.
                   description: "The most that one namespace gets of this pool. Lowering it takes nothing away. Default: no limit."
+                sourceRanges:
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "CIDRs of the clients that the addresses admit at most. A claim can only narrow them. Default: all."
+                deniedRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs of the clients that are dropped, open connections included.
+                deniedRangesFrom:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "ConfigMaps in Berth's namespace with more of those, one on each line. A comment starts with # or ;."
                 ping:
                   type: boolean
                   description: "Whether the addresses answer ping from the clients that they admit. Default: true."
@@ -790,6 +811,23 @@ spec:
                     type: string
                     maxLength: 253
                   description: "CIDRs of the clients that are admitted. Default: all."
+                deniedRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs of the clients that are dropped, open connections included.
+                connectionLimit:
+                  type: integer
+                  minimum: 1
+                  maximum: 10000
+                  description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                connectionRate:
+                  type: integer
+                  minimum: 1
+                  maximum: 100000
+                  description: The most new ones that one client begins in a second.
                 disabled:
                   type: boolean
                   description: Keeps the address and the ports, and cuts the traffic.
@@ -1120,7 +1158,24 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: The admitted clients. Absent admits all, and empty admits none.
+                  description: The admitted clients, within the pool's sourceRanges. Absent admits all, and empty admits none.
+                deniedRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs of the clients that are dropped, open connections included.
+                connectionLimit:
+                  type: integer
+                  minimum: 1
+                  maximum: 10000
+                  description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                connectionRate:
+                  type: integer
+                  minimum: 1
+                  maximum: 100000
+                  description: The most new ones that one client begins in a second.
                 backends:
                   type: array
                   items:
@@ -1189,6 +1244,9 @@ spec:
                       type: integer
                       minimum: 0
                       description: How long a client keeps that backend after its last new connection.
+                    byClient:
+                      type: boolean
+                      description: All of a client's connections go to one node, which counts them.
                     routed:
                       type: boolean
                       description: Direct forwarding may cross a router, and then uses Berth's tunnel.
@@ -1577,6 +1635,15 @@ spec:
                   type: string
                   maxLength: 253
                   description: The pool that the address was drawn from.
+                listedIn:
+                  type: string
+                  maxLength: 253
+                  description: The pool that has the address now, if that is another. Its deny lists apply.
+                sourceRanges:
+                  type: array
+                  items:
+                    type: string
+                  description: The pool's sourceRanges. No claim on the address admits a client outside them.
                 owner:
                   type: object
                   properties:
@@ -1685,7 +1752,24 @@ spec:
                         type: array
                         items:
                           type: string
-                        description: The admitted clients. Absent admits all, and empty admits none.
+                        description: The admitted clients, within the pool's sourceRanges. Absent admits all, and empty admits none.
+                      deniedRanges:
+                        maxItems: 4096
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 253
+                        description: CIDRs of the clients that are dropped, open connections included.
+                      connectionLimit:
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                        description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                      connectionRate:
+                        type: integer
+                        minimum: 1
+                        maximum: 100000
+                        description: The most new ones that one client begins in a second.
                       backends:
                         description: The pod or the nodes. A Service's backends are in its EndpointSlices.
                         type: array
@@ -1754,6 +1838,9 @@ spec:
                             type: integer
                             minimum: 0
                             description: How long a client keeps that backend after its last new connection.
+                          byClient:
+                            type: boolean
+                            description: All of a client's connections go to one node, which counts them.
                           routed:
                             type: boolean
                             description: Direct forwarding may cross a router, and then uses Berth's tunnel.
@@ -2639,7 +2726,24 @@ spec:
                         type: array
                         items:
                           type: string
-                        description: The admitted clients. Absent admits all, and empty admits none.
+                        description: The admitted clients, within the pool's sourceRanges. Absent admits all, and empty admits none.
+                      deniedRanges:
+                        maxItems: 4096
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 253
+                        description: CIDRs of the clients that are dropped, open connections included.
+                      connectionLimit:
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                        description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                      connectionRate:
+                        type: integer
+                        minimum: 1
+                        maximum: 100000
+                        description: The most new ones that one client begins in a second.
                       backends:
                         description: The pod or the nodes. A Service's backends are in its EndpointSlices.
                         type: array
@@ -2708,6 +2812,9 @@ spec:
                             type: integer
                             minimum: 0
                             description: How long a client keeps that backend after its last new connection.
+                          byClient:
+                            type: boolean
+                            description: All of a client's connections go to one node, which counts them.
                           routed:
                             type: boolean
                             description: Direct forwarding may cross a router, and then uses Berth's tunnel.
@@ -3019,6 +3126,63 @@ spec:
           required:
             - spec
           description: A ListenerPage continues a VipBinding's list of claims, as hundreds of pods can share one address.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: denypages.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: DenyPage
+    plural: denypages
+    shortNames:
+      - dpage
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Pool
+          type: string
+          jsonPath: .spec.pool
+        - name: ConfigMap
+          type: string
+          jsonPath: .spec.configMap
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                pool:
+                  type: string
+                  maxLength: 253
+                  description: The pool.
+                configMap:
+                  type: string
+                  maxLength: 253
+                  description: The ConfigMap that the ranges are from. Without one, they are the pool's deniedRanges.
+                ranges:
+                  type: array
+                  items:
+                    type: string
+                  description: Up to 1,000 CIDRs.
+              required:
+                - pool
+                - ranges
+              description: Written by the controller.
+              x-kubernetes-map-type: atomic
+          required:
+            - spec
+          description: A DenyPage has some of the clients that a pool denies, as the controller last accepted them.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -4043,7 +4207,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: { name: berth-agent }
 rules:
-  - { apiGroups: [berth.dev], resources: [vipbindings, listenerpages, bgppeers, dhcpleases], verbs: [list, watch] }
+  - { apiGroups: [berth.dev], resources: [vipbindings, listenerpages, denypages, bgppeers, dhcpleases], verbs: [list, watch] }
   - { apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   # Agents of release 0.2.0 still run under this role during an upgrade, and read the claims and the Leases.
@@ -4071,7 +4235,7 @@ rules:
   - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch, patch] }
   - { apiGroups: [berth.dev], resources: [bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, denypages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }
 ---
 # Source: berth/templates/view-rbac.yaml
@@ -4115,6 +4279,7 @@ kind: Role
 metadata: { name: berth-controller, namespace: berth-system }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [list, watch] }
   - { apiGroups: [""], resources: [secrets], verbs: [get] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [berth-bgp-passwords], verbs: [create, patch] }
 ---

@@ -123,7 +123,24 @@ spec:
                         type: array
                         items:
                           type: string
-                        description: The admitted clients. Absent admits all, and empty admits none.
+                        description: The admitted clients, within the pool's sourceRanges. Absent admits all, and empty admits none.
+                      deniedRanges:
+                        maxItems: 4096
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 253
+                        description: CIDRs of the clients that are dropped, open connections included.
+                      connectionLimit:
+                        type: integer
+                        minimum: 1
+                        maximum: 10000
+                        description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                      connectionRate:
+                        type: integer
+                        minimum: 1
+                        maximum: 100000
+                        description: The most new ones that one client begins in a second.
                       backends:
                         description: The pod or the nodes. A Service's backends are in its EndpointSlices.
                         type: array
@@ -192,6 +209,9 @@ spec:
                             type: integer
                             minimum: 0
                             description: How long a client keeps that backend after its last new connection.
+                          byClient:
+                            type: boolean
+                            description: All of a client's connections go to one node, which counts them.
                           routed:
                             type: boolean
                             description: Direct forwarding may cross a router, and then uses Berth's tunnel.

@@ -111,6 +111,23 @@ spec:
                     type: string
                     maxLength: 253
                   description: "CIDRs of the clients that are admitted. Default: all."
+                deniedRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs of the clients that are dropped, open connections included.
+                connectionLimit:
+                  type: integer
+                  minimum: 1
+                  maximum: 10000
+                  description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                connectionRate:
+                  type: integer
+                  minimum: 1
+                  maximum: 100000
+                  description: The most new ones that one client begins in a second.
                 disabled:
                   type: boolean
                   description: Keeps the address and the ports, and cuts the traffic.
@@ -441,7 +458,24 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: The admitted clients. Absent admits all, and empty admits none.
+                  description: The admitted clients, within the pool's sourceRanges. Absent admits all, and empty admits none.
+                deniedRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs of the clients that are dropped, open connections included.
+                connectionLimit:
+                  type: integer
+                  minimum: 1
+                  maximum: 10000
+                  description: The most open connections and UDP flows of one client. An IPv6 client is a /64.
+                connectionRate:
+                  type: integer
+                  minimum: 1
+                  maximum: 100000
+                  description: The most new ones that one client begins in a second.
                 backends:
                   type: array
                   items:
@@ -510,6 +544,9 @@ spec:
                       type: integer
                       minimum: 0
                       description: How long a client keeps that backend after its last new connection.
+                    byClient:
+                      type: boolean
+                      description: All of a client's connections go to one node, which counts them.
                     routed:
                       type: boolean
                       description: Direct forwarding may cross a router, and then uses Berth's tunnel.

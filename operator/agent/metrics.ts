@@ -1,6 +1,7 @@
 import { Counter } from 'prom-client';
 import { type Family, FAMILIES } from '../api/values/address.ts';
 import { preformatted, Scraped } from '../lib/metrics.ts';
+import { nftNameOf } from './dataplane/firewall/count-rules.ts';
 import { DROP_REASONS } from './dataplane/firewall/ruleset.ts';
 import type { ClaimSamples } from './dataplane/traffic/totals.ts';
 
@@ -47,8 +48,10 @@ function fromKernel(name: string, help: string, counters: readonly string[]): vo
       const counts = await Promise.all(FAMILIES.map(async (family) => (await readCounters?.(family)) ?? []));
       metric.reset();
       FAMILIES.forEach((family, index) => {
-        for (const [reason, packets] of counts[index]!)
-          if (counters.includes(reason)) metric.inc(hasReasons ? { family, reason } : { family }, packets);
+        for (const [counter, packets] of counts[index]!) {
+          const reason = counters.find((each) => nftNameOf(each) === counter);
+          if (reason) metric.inc(hasReasons ? { family, reason } : { family }, packets);
+        }
       });
     },
   });
@@ -57,6 +60,11 @@ function fromKernel(name: string, help: string, counters: readonly string[]): vo
 fromKernel('berth_guard_drops_total', 'Packets for a VIP that this node dropped.', DROP_REASONS);
 fromKernel('berth_connections_total', 'Connections and UDP flows that this node gave to a backend.', ['connections']);
 fromKernel('berth_connections_reset_total', 'Direct connections that no node had, and that were reset.', ['resets']);
+fromKernel(
+  'berth_limit_overflows_total',
+  'New connections that a limit let pass unchecked, as its table of clients was full.',
+  ['untracked'],
+);
 fromKernel('berth_packets_passed_on_total', 'Packets of direct connections that went on to another backend node.', [
   'passed_on',
 ]);

@@ -181,7 +181,8 @@ export class NodeSync implements LocalNode {
   async #sync(): Promise<Outcome> {
     const { state, saved, hooks, log } = this.#options;
     if (!state.isComplete) return;
-    const isUrgent = this.#linksChanged || this.#evictions.hasChanges || state.hasChanged('egress');
+    const isUrgent =
+      this.#linksChanged || this.#evictions.hasChanges || state.hasChanged('egress') || state.hasChanged('denied');
     const wait = isUrgent ? 0 : this.#passes.take(performance.now());
     if (wait > 0) return { againInMs: wait };
     const { versions, ...changes } = state.takeChanges();
@@ -215,7 +216,7 @@ export class NodeSync implements LocalNode {
   }
 
   /** Updates the placements, and notes what the announcer needs. Returns what the dataplane needs. */
-  #place({ vips, claims, peers, faults, routers, self, egress }: Changes): DataplaneChanges {
+  #place({ vips, claims, denied, peers, faults, routers, self, egress }: Changes): DataplaneChanges {
     const { state, settings } = this.#options;
     // Changes of a link with no address go unheeded until some address names it.
     const namesNewLink = (vip: Vip | undefined): boolean =>
@@ -256,6 +257,7 @@ export class NodeSync implements LocalNode {
         return status && forwardingOf(claimOfEntryKey(key), status, settings.nodeName, around);
       }),
       vips: mapOf(keys, (key) => this.#servedVip(key)),
+      denied,
       egress: egress.size > 0 ? { pods: egress.get(OWN_NODE) } : undefined,
       tunnel: networkChanged ? { plan: this.#network?.tunnel } : undefined,
       host:
@@ -298,13 +300,14 @@ export class NodeSync implements LocalNode {
     const placement = this.#placements.get(key);
     if (!placement) return undefined;
     const [{ vip, link }, { settings, state }] = [placement, this.#options];
-    const { address, nodes, routing, isStatic, ping, announcementsPerSecond } = vip;
+    const { address, pool, nodes, routing, isStatic, ping, announcementsPerSecond } = vip;
     const hasRole = nodes.includes(settings.nodeName) || mayEnterBy(routing, ownNodeIn(state.contents));
     const slices = (vip.egress ?? vip.inside) && slicesOf(vip, settings.nodeName, this.#interfaces.reported);
     const isForwarded = this.links.find(({ index }) => index === link)?.forwards.includes(address.family);
     const [isGuarded, vouchesAhead] = [needsGuard(placement), this.#vouchesAhead(placement)];
     return {
       address,
+      pool,
       link,
       isGuarded,
       isForwarded,

@@ -17,9 +17,19 @@ export type Policy = NonNullable<ClaimStatus['policy']>;
 export type NodeBackend = NonNullable<NonNullable<ClaimSpec['backend']>['nodes']>;
 export type Protocol = Listener['protocol'];
 
+/** The clients that a claim drops, and how many connections it allows each of the others. */
+export type ClientRules = Pick<ClaimSpec, 'deniedRanges' | 'connectionLimit' | 'connectionRate'>;
+
+export const clientRulesOf = ({ deniedRanges, connectionLimit, connectionRate }: ClientRules): ClientRules => ({
+  deniedRanges,
+  connectionLimit,
+  connectionRate,
+});
+
 /** What a node needs of a claim to make its rules. */
 export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backends' | 'portSets' | 'forwarding'> &
-  Pick<ClaimStatus, 'policy' | 'previousPolicy'> & {
+  Pick<ClaimStatus, 'policy' | 'previousPolicy'> &
+  ClientRules & {
     egress?: Pick<EgressStatus, 'routed'>;
     addresses?: { address: string }[];
     /** The backends are a Service's endpoints. */

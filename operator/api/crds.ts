@@ -5,6 +5,7 @@ import { berthNodeStatusSchema } from './schema/berth-node.ts';
 import { peerSpecSchema, peerStatusSchema } from './schema/bgp.ts';
 import { bindingSpecSchema, bindingStatusSchema } from './schema/binding.ts';
 import { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
+import { denyPageSpecSchema } from './schema/deny-page.ts';
 import { dhcpLeaseSpecSchema, dhcpLeaseStatusSchema } from './schema/dhcp-lease.ts';
 import { pageSpecSchema } from './schema/entry.ts';
 import { poolSpecSchema, poolStatusSchema } from './schema/pool.ts';
@@ -88,6 +89,15 @@ const DEFINITIONS: Definition[] = [
     description: "A ListenerPage continues a VipBinding's list of claims, as hundreds of pods can share one address.",
     spec: pageSpecSchema,
     columns: { Address: '.spec.address' },
+    wideColumns: {},
+  },
+  {
+    kind: Kinds.denyPage,
+    scope: 'Cluster',
+    shortNames: ['dpage'],
+    description: 'A DenyPage has some of the clients that a pool denies, as the controller last accepted them.',
+    spec: denyPageSpecSchema,
+    columns: { Pool: '.spec.pool', ConfigMap: '.spec.configMap' },
     wideColumns: {},
   },
   {

@@ -2,9 +2,11 @@ import type { BerthNode } from './berth-node.ts';
 import type { BgpPeer } from './bgp.ts';
 import type { VipBinding } from './binding.ts';
 import type { LoadBalancerClaim } from './claim.ts';
+import type { DenyPage } from './deny-page.ts';
 import type { DhcpLease } from './dhcp-lease.ts';
 import type { ListenerPage } from './entry.ts';
 import type {
+  ConfigMap,
   EndpointSlice,
   Event,
   Lease,
@@ -42,6 +44,7 @@ export const Kinds = {
   claim: kind<LoadBalancerClaim>(GROUP, VERSION, 'LoadBalancerClaim'),
   binding: kind<VipBinding>(GROUP, VERSION, 'VipBinding'),
   page: kind<ListenerPage>(GROUP, VERSION, 'ListenerPage'),
+  denyPage: kind<DenyPage>(GROUP, VERSION, 'DenyPage'),
   berthNode: kind<BerthNode>(GROUP, VERSION, 'BerthNode'),
   bgpPeer: kind<BgpPeer>(GROUP, VERSION, 'BgpPeer'),
   dhcpLease: kind<DhcpLease>(GROUP, VERSION, 'DhcpLease'),
@@ -51,7 +54,7 @@ export const Kinds = {
   secret: kind<Secret>('', 'v1', 'Secret'),
   namespace: kind('', 'v1', 'Namespace'),
   event: kind<Event>('', 'v1', 'Event'),
-  configMap: kind('', 'v1', 'ConfigMap'),
+  configMap: kind<ConfigMap>('', 'v1', 'ConfigMap'),
   deployment: kind<Workload>('apps', 'v1', 'Deployment'),
   daemonSet: kind<Workload>('apps', 'v1', 'DaemonSet'),
   job: kind('batch', 'v1', 'Job'),

@@ -131,6 +131,12 @@ export const isFinished = ({ status }: Pod): boolean => ['Succeeded', 'Failed'].
 /** On a static pod's mirror: the UID that the kubelet and the container runtime know the pod by. */
 export const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
 
+export interface ConfigMap extends Resource {
+  data?: Record<string, string>;
+  /** In base64. kubectl puts a file here if it is not UTF-8. */
+  binaryData?: Record<string, string>;
+}
+
 export interface Secret extends Resource {
   data?: Record<string, string>;
 }

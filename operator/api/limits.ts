@@ -8,6 +8,15 @@ export const LIMITS = {
   /** Of one address, the TCP listeners that go through HAProxy. Each needs one of the host's ports from 61,000 up. */
   proxiedListeners: 4096,
   sourceRanges: 4096,
+  /** Each of the pool's VipBindings repeats them. */
+  poolSourceRanges: 256,
+  deniedRanges: 4096,
+  denyLists: 16,
+  /** Of one pool, in all of its ConfigMaps. */
+  deniedPrefixes: 250_000,
+  /** The kernel goes through a client's open connections when it counts them. */
+  connectionLimit: 10_000,
+  connectionRate: 100_000,
   egressRanges: 256,
   /** Of one claim, the pods' addresses that leave from its own. */
   egressPods: 4096,
@@ -21,7 +30,7 @@ export const LIMITS = {
   setting: 1024,
   /** Of one Service, those that count as taken. */
   externalIPs: 256,
-  /** As JSON: a claim's listeners and source ranges, which its status repeats. */
+  /** As JSON: a claim's listeners and its clients' ranges, which its status repeats. */
   requestBytes: 512 * 1024,
   /** The ports that a claim's backends list one by one. Past this they refer to `portSets`. */
   backendPorts: 4096,

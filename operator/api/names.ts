@@ -41,6 +41,13 @@ export const Label = {
   serviceName: 'kubernetes.io/service-name',
 } as const;
 
+/** On a Service or a pod, by the field of the claim that each sets. */
+export const ClientAnnotation = {
+  deniedRanges: 'berth.dev/denied-ranges',
+  connectionLimit: 'berth.dev/connection-limit',
+  connectionRate: 'berth.dev/connection-rate',
+} as const;
+
 /** What a user writes on a Service. */
 export const ServiceAnnotation = {
   pools: 'berth.dev/pools',
@@ -49,6 +56,7 @@ export const ServiceAnnotation = {
   sharingKey: 'berth.dev/sharing-key',
   shareWith: 'berth.dev/share-with',
   sourceRanges: 'berth.dev/source-ranges',
+  ...ClientAnnotation,
   pinNode: 'berth.dev/pin-node',
   forwarding: 'berth.dev/forwarding',
   hostname: 'berth.dev/hostname',
@@ -71,6 +79,7 @@ export const PodAnnotation = {
   listeners: 'berth.dev/listeners',
   pools: 'berth.dev/pools',
   sourceRanges: 'berth.dev/source-ranges',
+  ...ClientAnnotation,
   fixed: 'berth.dev/fixed',
   disabled: 'berth.dev/disabled',
   egress: ServiceAnnotation.egress,

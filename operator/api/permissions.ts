@@ -23,7 +23,7 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
       kind,
       verbs: FOLLOW,
     })),
-    ...[Kinds.claim, Kinds.binding, Kinds.page, Kinds.dhcpLease].map((kind) => ({
+    ...[Kinds.claim, Kinds.binding, Kinds.page, Kinds.denyPage, Kinds.dhcpLease].map((kind) => ({
       kind,
       verbs: ['get', ...FOLLOW, 'create', 'update', 'delete'],
     })),
@@ -38,18 +38,26 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
     { kind: Kinds.event, verbs: ['create'] },
     { kind: Kinds.gameServerSet, verbs: ['get'] },
     { kind: Kinds.agonesServer, verbs: ['patch'] },
+    { kind: Kinds.configMap, verbs: FOLLOW, within: 'own' },
     { kind: Kinds.secret, verbs: ['get'], within: 'own' },
     { kind: Kinds.secret, verbs: ['create', 'patch'], within: 'own', name: PASSWORDS_SECRET },
     { kind: Kinds.lease, verbs: ['get', ...FOLLOW, 'delete'], within: 'own' },
     { kind: Kinds.lease, verbs: ['get', 'create', 'update'], within: 'election', name: ELECTION_LEASE },
   ],
   agent: [
-    ...[Kinds.binding, Kinds.page, Kinds.bgpPeer, Kinds.dhcpLease, Kinds.node, Kinds.pod, Kinds.endpointSlice].map(
-      (kind) => ({
-        kind,
-        verbs: FOLLOW,
-      }),
-    ),
+    ...[
+      Kinds.binding,
+      Kinds.page,
+      Kinds.denyPage,
+      Kinds.bgpPeer,
+      Kinds.dhcpLease,
+      Kinds.node,
+      Kinds.pod,
+      Kinds.endpointSlice,
+    ].map((kind) => ({
+      kind,
+      verbs: FOLLOW,
+    })),
     { kind: Kinds.secret, verbs: FOLLOW, within: 'own', name: PASSWORDS_SECRET },
     { kind: Kinds.binding, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.dhcpLease, subresource: 'status', verbs: ['update'] },

@@ -5,6 +5,7 @@ export type Reason =
   | 'InvalidPool'
   | 'OverlappingPool'
   | 'InvalidEntry'
+  | 'InvalidDenyList'
   | 'InsideClusterRange'
   | 'OffSubnet'
   // Allocation
@@ -57,6 +58,8 @@ export type Reason =
   | 'PodsRefuse'
   | 'PodNetworkDown'
   | 'ClientsDropped'
+  | 'ClientsDenied'
+  | 'ClientsLimited'
   | 'NotForwarded'
   | 'ConnectionsLost'
   | 'NodePortsOpen'

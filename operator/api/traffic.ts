@@ -2,8 +2,20 @@
 import type { Socket } from './claim.ts';
 
 /** Why a packet for a declared port was dropped or refused. */
-export const CLAIM_DROPS = ['source_range', 'no_backend', 'not_forwarded', 'unknown_connection'] as const;
+export const CLAIM_DROPS = [
+  'source_range',
+  'denied',
+  'limit',
+  'no_backend',
+  'not_forwarded',
+  'unknown_connection',
+] as const;
 export type ClaimDrop = (typeof CLAIM_DROPS)[number];
+
+/** The settings that drop a client. A node remembers for a minute whom each has dropped. */
+export const CLIENT_DROPS = ['source_range', 'denied', 'connection_limit', 'connection_rate'] as const;
+export type ClientDrop = (typeof CLIENT_DROPS)[number];
+export type DroppedClient = { client: string; by: ClientDrop };
 
 /** `unanswered` includes `refused`. */
 export type Count =
@@ -62,9 +74,17 @@ export interface TracedBackend {
   node?: string;
 }
 
+/** The entry that denies a client. Without a pool it is the claim's own. */
+export interface Denial {
+  range: string;
+  pool?: string;
+  configMap?: string;
+}
+
 /** What one node's rules do with a new flow. */
 export type RuleOutcome =
   | { is: 'dropped'; reason: 'undeclared_port' | 'source_range' | 'no_backend' }
+  | ({ is: 'dropped'; reason: 'denied' } & Denial)
   | { is: 'left'; to: 'kube-proxy' | 'HAProxy' }
   | { is: 'handed'; node: string }
   /** It has several backends if the choice depends on the client's port, and that is not known. */
@@ -91,10 +111,15 @@ export interface Inspections {
     question: { everyMs: number; claim?: string; namespace?: string };
     answer: { ms: number; rows: TrafficRow[] };
   };
-  lastMinute: { question: { claim: string }; answer: { rows: TrafficRow[]; droppedClients: string[] } };
+  lastMinute: { question: { claim: string }; answer: { rows: TrafficRow[]; droppedClients: DroppedClient[] } };
   trace: {
     question: TraceQuestion & { withFlows?: boolean };
-    answer: { outcome: RuleOutcome; flows: { clientPort: number; backend: TracedBackend }[] };
+    answer: {
+      outcome: RuleOutcome;
+      /** The settings that have dropped the client's packets for this port in the last minute. */
+      droppedBy: ClientDrop[];
+      flows: { clientPort: number; backend: TracedBackend }[];
+    };
   };
   /** The first answer is empty, and says that the node is listening. */
   packets: { question: { client: string; vip: string }; answer: SeenPacket[] };

@@ -46,8 +46,15 @@ export async function missingCrds({ client }: Connection, ...more: Kind[]): Prom
 }
 
 async function checkCrds(connection: Connection): Promise<Check> {
-  const missing = await missingCrds(connection, Kinds.page, Kinds.berthNode, Kinds.bgpPeer, Kinds.dhcpLease);
-  if (missing.length === 0) return { name: 'CRDs', level: 'ok', message: 'all seven are served' };
+  const missing = await missingCrds(
+    connection,
+    Kinds.page,
+    Kinds.denyPage,
+    Kinds.berthNode,
+    Kinds.bgpPeer,
+    Kinds.dhcpLease,
+  );
+  if (missing.length === 0) return { name: 'CRDs', level: 'ok', message: 'all eight are served' };
   return {
     name: 'CRDs',
     level: 'problem',

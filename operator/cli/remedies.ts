@@ -11,6 +11,10 @@ export const REMEDIES = {
       'An entry of addresses cannot be used, and the others are in use.',
       'Correct the entry that the message names.',
     ],
+    InvalidDenyList: [
+      'A ConfigMap of deniedRangesFrom is missing or cannot be read. What was last read of it stays in force.',
+      "Correct the line that the message names, or create the ConfigMap in Berth's namespace.",
+    ],
     InsideClusterRange: [
       "The pool has addresses that Kubernetes gives to pods or to Services' cluster IPs.",
       "Use addresses outside the cluster's own ranges.",
@@ -277,7 +281,15 @@ export const REMEDIES = {
     ],
     ClientsDropped: [
       'The source ranges have dropped these clients.',
-      'If they are meant to get in, add them to loadBalancerSourceRanges or berth.dev/source-ranges.',
+      'If they are meant to get in, add them to loadBalancerSourceRanges or berth.dev/source-ranges, and to any sourceRanges of the pool.',
+    ],
+    ClientsDenied: [
+      'A deny list of the claim or of its pool has dropped these clients.',
+      'If they are meant to get in, remove the entry that berth trace names.',
+    ],
+    ClientsLimited: [
+      'These clients have reached the connection limit or the connection rate.',
+      'If they are meant to get in, raise berth.dev/connection-limit or berth.dev/connection-rate.',
     ],
     NotForwarded: [
       'Packets have reached the node, and kube-proxy or HAProxy has not taken them.',
@@ -288,7 +300,7 @@ export const REMEDIES = {
       'Use Direct forwarding, under which connections outlive a move.',
     ],
     NodePortsOpen: [
-      "Source ranges hold for the Service's address, but Kubernetes lets anybody in by its NodePorts.",
+      "Source ranges, deny lists and limits hold for the Service's address, but Kubernetes lets anybody in by its NodePorts.",
       'Set allocateLoadBalancerNodePorts: false, and remove nodePort from each port. Berth needs none.',
     ],
   },

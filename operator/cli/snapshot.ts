@@ -32,6 +32,7 @@ import { Network, type NodeNetwork } from '../core/ipam/network.ts';
 import { conditionsOf, internalAddressesOf } from '../core/placement/node-conditions.ts';
 import type { Inventory } from '../core/ipam/inventory.ts';
 import type { Pool } from '../core/pools/pool.ts';
+import { findCondition } from '../api/conditions.ts';
 import { type Surroundings, warningsOn } from '../core/pools/warnings.ts';
 import { Pools } from '../core/pools/pools.ts';
 import { reportedStateOf } from '../core/ipam/claim-state.ts';
@@ -215,7 +216,14 @@ export class Snapshot {
   }
 
   warningsOn(pool: Pool): Finding[] {
-    return warningsOn(pool, this.inventory, this.surroundings);
+    // Only the controller reads the ConfigMaps.
+    const ready = findCondition(
+      this.pools.find(({ metadata }) => metadata.name === pool.name)?.status?.conditions,
+      'Ready',
+    );
+    const ofLists: Finding[] =
+      ready?.reason === 'InvalidDenyList' ? [{ reason: ready.reason, message: ready.message }] : [];
+    return [...ofLists, ...warningsOn(pool, this.inventory, this.surroundings)];
   }
 
   /** Each node's flaw as the address's holder, if it has one. */

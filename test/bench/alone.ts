@@ -4,11 +4,13 @@ import { bgpRouters } from './bgp-routers.ts';
 import { busyUdp } from './busy-udp.ts';
 import { controlPlane } from './control-plane.ts';
 import { counting } from './counting.ts';
+import { denyList } from './deny-list.ts';
 import { direct } from './direct.ts';
 import { calm, upgrade } from './disturbances.ts';
 import { failover, failoverFast, failoverMany } from './failover.ts';
 import { againstRelease, halfDead } from './heartbeats.ts';
 import { idle } from './idle.ts';
+import { limitedFlood } from './limited-flood.ts';
 import { listeners } from './listeners.ts';
 import { packetCost } from './packet-cost.ts';
 import { burst } from './scale/burst.ts';
@@ -37,6 +39,8 @@ const SCENARIOS = {
   counting,
   'silent-pod': silentPod,
   scrape,
+  'limited-flood': limitedFlood,
+  'deny-list': denyList,
 };
 
 const names = process.argv.slice(2);

@@ -40,6 +40,7 @@ const ALONE = [
   ['changes'],
   ['packet-cost'],
   ['silent-pod', 'counting', 'scrape'],
+  ['limited-flood', 'deny-list'],
 ];
 const SCENARIOS = [...CONTESTS, ...ALONE.flat(), 'idle-against-release', 'limits', 'nodes', 'large-cluster'];
 

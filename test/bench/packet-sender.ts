@@ -5,8 +5,8 @@ import { parseAddress, toHex } from '../../operator/api/values/address.ts';
 
 const [AF_PACKET, SOCK_RAW, SOL_PACKET, PACKET_QDISC_BYPASS] = [17, 3, 263, 20];
 const [FRAME_BYTES, BATCH, MMSGHDR_BYTES, IOVEC_BYTES] = [60, 64, 64, 16];
-/** Each SYN has a source of its own, and they outnumber the entries of a conntrack table. */
-const FRAMES = { udp: 1024, syn: 1 << 19 };
+/** Each `syn` has a source of its own, and they outnumber the entries of a conntrack table. The SYNs of `oneClient` have one address. */
+const FRAMES = { udp: 1024, syn: 1 << 19, oneClient: 49_984 };
 
 const libc = koffi.load('libc.so.6');
 const sendmmsg = libc.func('int sendmmsg(int, void *, uint32_t, int)');
@@ -33,10 +33,10 @@ function writeFrame(frame, { kind, toMac }, vip, number) {
     'hex',
   );
   frame.writeUInt16BE(24 + rest.length / 2, 16);
-  frame.writeUInt16BE(number & 0xffff, 28);
+  frame.writeUInt16BE(kind === 'oneClient' ? 1 : number & 0xffff, 28);
   frame.writeUInt16BE(1024 + (number >> 16) + (number % 50_000), 34);
   frame.writeUInt16BE(checksum(frame.subarray(14, 34)), 24);
-  if (kind === 'syn') frame.writeUInt16BE(checksum(frame.subarray(26, 54), 6 + 20), 50);
+  if (kind !== 'udp') frame.writeUInt16BE(checksum(frame.subarray(26, 54), 6 + 20), 50);
 }
 
 function prepare(load) {

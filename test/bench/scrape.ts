@@ -6,34 +6,12 @@ import { samplesIn } from '../lab/clients/metrics.ts';
 import { service } from '../lab/clients/objects.ts';
 import { accepts } from '../lab/clients/traffic.ts';
 import { residentMiB } from '../lab/clients/usage.ts';
-import { ipv4Of, setSwitchRules, switchCounters } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { NOT_FOR_KUBE_PROXY } from './contest/service-batch.ts';
+import { GAPS_MS, watchHeartbeats } from './heartbeat-gaps.ts';
 import { spread, table, timed } from './report.ts';
 
 const [SERVICES, PORTS, ROUNDS] = [20, 500, 10];
-/** Heartbeats are 50 ms apart. */
-const GAPS_MS = [75, 100, 150];
-
-/** The switch counts each heartbeat of n3 that comes later than these times after the last. */
-async function watchHeartbeats() {
-  const isHeartbeat = `ip saddr ${ipv4Of('n3')} ip daddr ${ipv4Of('n1')} tcp dport 9`;
-  await setSwitchRules(lab, `${isHeartbeat} counter`);
-  for (const ms of GAPS_MS) {
-    const rule = `add rule bridge lab frames ${isHeartbeat}`;
-    const set = `add set bridge lab seen${ms} { type ipv4_addr; flags dynamic, timeout; timeout ${ms}ms; }`;
-    await lab.on('switch', [
-      'nft',
-      `${set}; ${rule} ip saddr != @seen${ms} counter; ${rule} update @seen${ms} { ip saddr }`,
-    ]);
-  }
-  return async (work, sums) => {
-    const before = await switchCounters(lab);
-    const result = await work();
-    (await switchCounters(lab)).forEach((count, index) => (sums[index] = (sums[index] ?? 0) + count - before[index]));
-    return result;
-  };
-}
 
 export async function scrape() {
   const ports = Array.from({ length: PORTS }, (_, index) => ({

@@ -43,6 +43,7 @@ tests:
       - { series: 'berth_cache_age_seconds{instance="n2"}', values: 0+60x30 }
       - { series: 'berth_reconcile_errors_total{queue="claims"}', values: 0+6x30 }
       - { series: 'berth_egress_drops_total{instance="n2"}', values: 0+1x30 }
+      - { series: 'berth_limit_overflows_total{instance="n2"}', values: 0+1x30 }
       - { series: 'berth_bgp_sessions{peer="a",state="Down",bfd="Off"}', values: 3x30 }
       - { series: 'berth_bgp_sessions{peer="b",state="Established",bfd="Init"}', values: 3x30 }
     promql_expr_test:
@@ -57,6 +58,7 @@ tests:
           - { labels: '{alertname="BerthConflicts"}', value: 1 }
           - { labels: '{alertname="BerthAddressContested"}', value: 1 }
           - { labels: '{alertname="BerthRepairs"}', value: 1 }
+          - { labels: '{alertname="BerthLimitsOverflow"}', value: 1 }
           - { labels: '{alertname="BerthCacheStale"}', value: 1 }
           - { labels: '{alertname="BerthReconcileErrors"}', value: 1 }
           - { labels: '{alertname="BerthSourcePortsExhausted"}', value: 1 }

@@ -84,6 +84,10 @@ const SUITES: Record<string, Suite> = {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
     args: ['test/traffic/*.test.ts'],
   },
+  clients: {
+    boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
+    args: ['test/clients/*.test.ts'],
+  },
   'on-call': {
     boot: (lab) => installPrometheus().then(() => bootCluster(lab, { podCores })),
     args: ['test/on-call/*.test.ts', '--timeout=300000'],

@@ -36,6 +36,7 @@ const EVERY_KIND = [
     on('n3', () => ({ node: 'here' })),
     { sourceRanges: [] },
   ),
+  statusOf(86, on('n1'), { deniedRanges: ['192.0.2.13', '2001:db8::13'], connectionLimit: 9, connectionRate: 99 }),
   statusOf(87, [], { isService: true }),
   statusOf(
     88,
@@ -49,7 +50,7 @@ const EVERY_KIND = [
         on(host, (via) => ({ via, node })),
       ),
       {
-        forwarding: { mode: 'Direct', seed: 7, affinity },
+        forwarding: { mode: 'Direct', seed: 7, affinity, byClient: !affinity },
         table: TABLE,
         sourceRanges: ['192.0.2.0/24', '2001:db8::/64'],
       },

@@ -316,6 +316,27 @@ spec:
                       minimum: 0
                       description: Ports, for pods.
                   description: "The most that one namespace gets of this pool. Lowering it takes nothing away. Default: no limit."
+                sourceRanges:
+                  maxItems: 256
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "CIDRs of the clients that the addresses admit at most. A claim can only narrow them. Default: all."
+                deniedRanges:
+                  maxItems: 4096
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: CIDRs of the clients that are dropped, open connections included.
+                deniedRangesFrom:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  description: "ConfigMaps in Berth's namespace with more of those, one on each line. A comment starts with # or ;."
                 ping:
                   type: boolean
                   description: "Whether the addresses answer ping from the clients that they admit. Default: true."

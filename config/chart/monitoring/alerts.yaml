@@ -122,6 +122,12 @@ groups:
         annotations:
           summary: 'Some pods have run out of source ports for egress.'
           description: "The Service's Events name the destination."
+      - alert: BerthLimitsOverflow
+        expr: increase(berth_limit_overflows_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'A node has more clients than its connection limits can track.'
+          description: 'New clients are served, and not limited. berth top shows which Service is flooded.'
       - alert: BerthBgpSessionDown
         expr: sum by (peer) (berth_bgp_sessions{state="Down"}) > 0
         for: 5m

@@ -23,7 +23,7 @@ rules:
   - { apiGroups: [berth.dev], resources: [vippools], verbs: [list, watch, patch] }
   - { apiGroups: [berth.dev], resources: [bgppeers], verbs: [list, watch] }
   - { apiGroups: [berth.dev], resources: [berthnodes], verbs: [list, watch, delete] }
-  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [berth.dev], resources: [loadbalancerclaims, vipbindings, listenerpages, denypages, dhcpleases], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [berth.dev], resources: [vippools/status, loadbalancerclaims/status, vipbindings/status, bgppeers/status, dhcpleases/status], verbs: [update] }
 ---
 {{ include "berth.binding" (list "ClusterRole" "berth-controller" "" "berth-controller" $namespace) }}
@@ -33,6 +33,7 @@ kind: Role
 metadata: { name: berth-controller, namespace: {{ $namespace }} }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, delete] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [list, watch] }
   - { apiGroups: [""], resources: [secrets], verbs: [get] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [berth-bgp-passwords], verbs: [create, patch] }
 ---

@@ -11,7 +11,7 @@ metadata: { name: berth-crds, annotations: {{ toJson $hook }} }
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [vippools.berth.dev, loadbalancerclaims.berth.dev, vipbindings.berth.dev, listenerpages.berth.dev, berthnodes.berth.dev, bgppeers.berth.dev, dhcpleases.berth.dev]
+    resourceNames: [vippools.berth.dev, loadbalancerclaims.berth.dev, vipbindings.berth.dev, listenerpages.berth.dev, denypages.berth.dev, berthnodes.berth.dev, bgppeers.berth.dev, dhcpleases.berth.dev]
     verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

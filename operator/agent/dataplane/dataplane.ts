@@ -1,5 +1,6 @@
 import type { AgentReport, Link } from '../../api/agent-report.ts';
 import type { BackendHealth } from '../../api/binding.ts';
+import type { DenyPageSpec } from '../../api/deny-page.ts';
 import type { Address, Family } from '../../api/values/address.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import type { SecondLink } from '../derived/second-links.ts';
@@ -12,6 +13,8 @@ import type { Forwarding } from './listeners.ts';
 
 export interface ServedVip {
   address: Address;
+  /** The pool whose deny lists hold for it. */
+  pool?: string;
   /** The index of the interface that it would go on. */
   link?: number;
   /** Rules act on it even while this node does not hold it. */
@@ -71,6 +74,7 @@ export interface HostFacts {
 export interface DataplaneChanges {
   claims: Map<string, Forwarding | undefined>;
   vips: Map<string, ServedVip | undefined>;
+  denied?: Map<string, DenyPageSpec | undefined>;
   /** Absent if nothing of it has changed. */
   host?: HostFacts;
   /** Absent if it has not changed. With no pods, none is selected. */

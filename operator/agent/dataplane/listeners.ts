@@ -1,11 +1,19 @@
 /** Turns one claim's status into typed values. Only parsed addresses and numbers get into them, never its text. */
 import type { Link } from '../../api/agent-report.ts';
 import { type ClaimRules, type Socket, socketsOf } from '../../api/claim.ts';
-import { type Address, parseAddress, parseAddresses, parseRange, type Range } from '../../api/values/address.ts';
+import {
+  type Address,
+  type Family,
+  hostLength,
+  parseAddress,
+  parseAddresses,
+  type Range,
+} from '../../api/values/address.ts';
 import { faultOf, leftOutOf, type NodeFaults } from '../../core/forwarding/backend-faults.ts';
 import { activeAmong } from '../../core/forwarding/endpoints.ts';
+import { rangesIn } from '../../core/forwarding/source-ranges.ts';
 import { hopTo } from '../../core/forwarding/tunnel.ts';
-import { merge } from '../../lib/intervals.ts';
+import { subtract } from '../../lib/intervals.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
 import { affinitySecondsOf, type Choice, chooseBackends, type LivenessLookup } from './routes.ts';
@@ -17,8 +25,26 @@ export interface ListenerPort {
   port: number;
 }
 
+/** The listeners of one claim and address share these lists. */
+export interface Clients {
+  /** Absent admits all. */
+  admits?: Range[];
+  /** It is never empty. */
+  denies?: Range[];
+  /** Those that are admitted and not denied. Absent means all. */
+  passes?: Range[];
+}
+
+/** For each client, over all listeners of one claim and address. */
+export interface Limits {
+  /** The claim's lowest port, which tells it from the others on the address. */
+  scope: string;
+  open?: number;
+  perSecond?: number;
+}
+
 /** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
-export interface Listener extends ListenerPort, Partial<Choice> {
+export interface Listener extends ListenerPort, Clients, Partial<Choice> {
   claim: string;
   /** For a pod of a set: the set's name, and the port that the set's listeners are summed by. */
   set?: { name: string; port: number };
@@ -29,8 +55,7 @@ export interface Listener extends ListenerPort, Partial<Choice> {
   leftOut?: Target[];
   /** The port is not published yet, so it gives way to a claim that has it too. */
   unconfirmed: boolean;
-  /** The clients that are admitted. Absent admits all. The listeners of one claim and address share the list. */
-  admits?: Range[];
+  limits?: Limits;
   /** A client keeps its target until it has begun no flow for this long. */
   affinitySeconds?: number;
   /** While it has no targets, it refuses new flows and keeps the open ones, as kube-proxy does. Without this it drops every packet. */
@@ -40,7 +65,7 @@ export interface Listener extends ListenerPort, Partial<Choice> {
 }
 
 /** The clients that a claim admits on one of its addresses. */
-export type Admission = Pick<Listener, 'vip' | 'admits'>;
+export type Admission = Pick<Listener, 'vip' | 'passes'>;
 
 /** All that one claim asks of a node. */
 export interface Forwarding {
@@ -85,6 +110,23 @@ function without(leftOut: Target[] | undefined, all: Target[]): Target[] {
   return leftOut ? all.map((target) => (avoided.has(target) ? { ...target, state: 'NotReady' } : target)) : all;
 }
 
+function clientsOf({ sourceRanges, deniedRanges = [] }: ClaimRules, family: Family): Clients {
+  const [admits, denies] = [sourceRanges && rangesIn(family, sourceRanges), orAbsent(rangesIn(family, deniedRanges))];
+  if (!denies) return { admits, passes: admits };
+  const all = admits ?? [{ first: 0n, last: (1n << BigInt(hostLength(family))) - 1n }];
+  return { admits, denies, passes: subtract(all, denies).map((range) => ({ ...range, family })) };
+}
+
+function limitsOf({
+  listeners = [],
+  connectionLimit: open,
+  connectionRate: perSecond,
+}: ClaimRules): Limits | undefined {
+  if (!(open ?? perSecond)) return undefined;
+  const [lowest] = listeners.toSorted((a, b) => a.port - b.port);
+  return lowest && { scope: `${lowest.port}/${lowest.protocol}`, open, perSecond };
+}
+
 export function forwardingOf(
   claim: string,
   given: ClaimRules,
@@ -92,17 +134,14 @@ export function forwardingOf(
   { evictions = ALL_UP, faults, links = [], repliesBypassNat }: Surroundings = {},
 ): Forwarding {
   const status = given.forwarding?.routed ? throughTunnel(given, links) : given;
-  const ranges = status.sourceRanges?.flatMap((text) => parseRange(text) ?? []);
+  const limits = limitsOf(status);
   const vips = parseAddresses(status.addresses?.map(({ address }) => address) ?? []);
   const { forwarding, isService } = status;
   const [mode, affinitySeconds] = [forwarding?.mode, affinitySecondsOf(forwarding)];
   // The policy Cluster hides clients as in kube-proxy. A pod with a second interface on their LAN would otherwise answer past the node.
   const hidesClients = mode !== 'Direct' && (repliesBypassNat || (isService && !forwarding?.local));
-  const admissions = vips.map((vip) => ({
-    vip,
-    admits: ranges && merge(ranges.filter(({ family }) => family === vip.family)),
-  }));
-  const listeners = admissions.flatMap(({ vip, admits }) => {
+  const admissions = vips.map((vip) => ({ vip, ...clientsOf(status, vip.family) }));
+  const listeners = admissions.flatMap(({ vip, ...clients }) => {
     return (status.listeners ?? []).flatMap((listener) =>
       socketsOf(listener).map((socket): Listener => {
         const { protocol, port, targetPort } = socket;
@@ -124,7 +163,8 @@ export function forwardingOf(
           watched: isWatched ? orAbsent(activeAmong(all).filter(({ local }) => local)) : undefined,
           leftOut,
           unconfirmed,
-          admits,
+          ...clients,
+          limits,
           affinitySeconds,
           hidesClients,
           refuses: isService,

@@ -11,6 +11,7 @@ import { repairs, reportCounters } from '../metrics.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 import { Aggregates } from './aggregates.ts';
 import type { Applied, Dataplane, DataplaneChanges, Fitness, ServedVip, Serving } from './dataplane.ts';
+import { DenyLists } from './deny-lists.ts';
 import { Egress } from './egress/egress.ts';
 import { ArpPacing } from './firewall/arp-pacing.ts';
 import { bfdParts } from './firewall/bfd-rules.ts';
@@ -40,6 +41,9 @@ const EVERY_MS = { hazards: 10_000, kernel: 60_000, audit: 300_000 };
 /** So many listeners, source ranges and addresses can take a busy node longer to write than a pod takes to start. */
 const LARGE_CHANGE = 200;
 
+/** What a page of a deny list counts as, of which mostly little has changed. */
+const DENY_PAGE_SIZE = 50;
+
 type ListenerFollower = Pick<StaleFlows, 'start' | 'noteListener' | 'follow'>;
 
 /** Filters and forwards with nftables, and leaves cookies, PROXY headers and health checks to HAProxy. */
@@ -51,6 +55,7 @@ export class NftablesDataplane implements Dataplane {
   readonly #rules: ListenerRules;
   readonly #parts: KeyedParts;
   readonly #pings: Pings;
+  readonly #denyLists: DenyLists;
   readonly #aggregates: Aggregates;
   readonly #egress: Egress;
   readonly #secondLinks: SecondLinks;
@@ -96,8 +101,9 @@ export class NftablesDataplane implements Dataplane {
     });
     const traffic = (this.#traffic = new Traffic(options, this.#firewall, this.#rules));
     this.#followers = [this.#flows, this.#ownFlows, new StaleClients(this.#firewall, log), this.#silentPods, traffic];
-    this.inspector = { traffic, rules: this.#rules, node: settings.nodeName, endpoints: options.endpoints };
     this.#parts = new KeyedParts(this.#firewall);
+    const denyLists = (this.#denyLists = new DenyLists(this.#firewall, this.#parts));
+    this.inspector = { traffic, denyLists, rules: this.#rules, node: settings.nodeName, endpoints: options.endpoints };
     this.#arpPacing = new ArpPacing(this.#firewall.editsOf('ARP'));
     this.#vouches = new Vouches(this.#firewall);
     for (const family of FAMILIES)
@@ -161,9 +167,12 @@ export class NftablesDataplane implements Dataplane {
     return { isCurrent, failure: this.#firewall.failure };
   }
 
-  #sizeOf({ claims, vips }: DataplaneChanges): number {
+  #sizeOf({ claims, vips, denied }: DataplaneChanges): number {
     const lists = [...claims].flatMap(([key, now]) => [now?.listeners ?? [], this.#rules.listenersOf(key)]);
-    return lists.reduce((sum, each) => sum + each.length + (each[0]?.admits?.length ?? 0), vips.size);
+    return lists.reduce(
+      (sum, each) => sum + each.length + (each[0]?.passes?.length ?? 0),
+      vips.size + (denied?.size ?? 0) * DENY_PAGE_SIZE,
+    );
   }
 
   #isInUse(family: Family): boolean {
@@ -174,7 +183,7 @@ export class NftablesDataplane implements Dataplane {
   }
 
   /** Returns the addresses that HAProxy serves or served, if that has changed. */
-  async #writeRules({ claims, vips, host }: DataplaneChanges): Promise<string[]> {
+  async #writeRules({ claims, vips, denied, host }: DataplaneChanges): Promise<string[]> {
     if (host) {
       this.#rules.setHost(host);
       this.#ownPlaces = host.ownPlaces ?? [];
@@ -191,7 +200,8 @@ export class NftablesDataplane implements Dataplane {
       this.#frontends.set(key, forwarding?.frontends);
       this.#pings.setClaim(key, forwarding?.admissions);
     }
-    for (const part of [this.#pings, this.#aggregates, this.#egress]) part.finish();
+    for (const [name, page] of denied ?? []) this.#denyLists.setPage(name, page);
+    for (const part of [this.#pings, this.#denyLists, this.#aggregates, this.#egress]) part.finish();
     const proxied = this.#frontends.hasChanged ? this.#applyFrontends() : [];
     const isInUse = (family: Family): boolean => this.#isInUse(family);
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
@@ -273,6 +283,7 @@ export class NftablesDataplane implements Dataplane {
     if (address) this.#arpPacing.set(address, before?.announcementsPerSecond, vip?.announcementsPerSecond);
     this.#egress.setVip(key, vip);
     this.#pings.setVip(key, vip);
+    this.#denyLists.setVip(key, vip);
     if (vip?.hasRole !== before?.hasRole) this.#frontends.noteRole(key);
   }
 

@@ -10,15 +10,18 @@ import type { KeyedParts } from './firewall/keyed-parts.ts';
 import { element } from './firewall/table-sets.ts';
 import type { Admission } from './listeners.ts';
 
+/** The most that one claim can pass, as each denied range may split an admitted one. */
+const MOST_RANGES = LIMITS.sourceRanges + LIMITS.poolSourceRanges + LIMITS.deniedRanges;
+
 /** The admissions of one claim, where `digest` tells equal ranges, as a whole fleet's are. */
 type Entry = Admission & { digest?: string };
 
 /** The clients that any claim admits, or nothing for all. Lists past the limit of one claim are left out. */
 function unionOf(entries: Entry[]): Range[] | undefined {
-  if (entries.some(({ admits }) => !admits)) return undefined;
+  if (entries.some(({ passes }) => !passes)) return undefined;
   const union: Range[] = [];
-  for (const admits of new Map(entries.map((each) => [each.digest, each.admits!])).values())
-    if (union.length + admits.length <= LIMITS.sourceRanges) union.push(...admits);
+  for (const passes of new Map(entries.map((each) => [each.digest, each.passes!])).values())
+    if (union.length + passes.length <= MOST_RANGES) union.push(...passes);
   return merge(union);
 }
 
@@ -64,11 +67,11 @@ export class Pings {
     else this.#byClaim.delete(claim);
     for (const { vip } of [...before, ...admissions]) this.#changed.add(vip.text);
     for (const { vip } of before) this.#entries.get(vip.text)?.delete(claim);
-    for (const { vip, admits } of admissions) {
+    for (const { vip, passes } of admissions) {
       const entries = this.#entries.get(vip.text) ?? new Map<string, Entry>();
       this.#entries.set(
         vip.text,
-        entries.set(claim, { vip, admits, digest: admits && digestOf(textOfRanges(admits)) }),
+        entries.set(claim, { vip, passes, digest: passes && digestOf(textOfRanges(passes)) }),
       );
     }
   }

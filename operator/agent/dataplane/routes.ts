@@ -16,6 +16,8 @@ const AFFINITY_SECONDS = 10_800;
 export interface Route extends SearchView {
   seed: number;
   affinitySeconds?: number;
+  /** The hash is of the client alone, so that one node counts all of its connections. */
+  byClient?: boolean;
   nodes: (BackendNode & { via: Address })[];
   table?: SearchView['table'] & { digest: string };
 }
@@ -83,6 +85,7 @@ export function chooseBackends(
     self,
     seed: forwarding.seed,
     affinitySeconds: affinitySecondsOf(forwarding),
+    byClient: forwarding.byClient,
     nodes: [...nodes.values()].sort((a, b) => ascending(a.name, b.name)),
     table: status.table && resolved(status, status.table),
   };

@@ -1,4 +1,4 @@
-import type { Inspections, TrafficRow } from '../../api/traffic.ts';
+import type { Denial, DroppedClient, Inspections, TrafficRow } from '../../api/traffic.ts';
 import type { Address } from '../../api/values/address.ts';
 import type { Listener, ListenerPort } from '../dataplane/listeners.ts';
 
@@ -16,9 +16,11 @@ export interface Inspector {
     inForceAt: (port: ListenerPort) => Listener | undefined;
     readonly links: { index: number; name: string; mac: string; otherMacs?: string[] }[];
   };
+  denyLists: { denialOf: (vip: Address, client: Address) => Denial | undefined };
   traffic: {
     subscribers: Set<(row: TrafficRow) => void>;
     read: () => Promise<void>;
+    droppedClients: (claim: string) => Promise<DroppedClient[]>;
     lastMinute: (claim: string) => Promise<Inspections['lastMinute']['answer']>;
   };
 }

@@ -10,7 +10,7 @@ import { messageOf } from '../../lib/log.ts';
 import { sleep } from '../../lib/waiting.ts';
 import { capture } from './capture.ts';
 import type { Inspector } from './inspector.ts';
-import { flowsOf, outcomeOf } from './trace.ts';
+import { droppersOf, flowsOf, outcomeOf } from './trace.ts';
 
 const LONGEST_QUESTION = 4096;
 const MOST_AT_ONCE = 32;
@@ -68,6 +68,7 @@ const ANSWERERS: { [K in keyof Inspections]: Answerer<K> } = {
   async *trace(inspector, question) {
     yield {
       outcome: outcomeOf(inspector, question),
+      droppedBy: await droppersOf(inspector, question),
       flows: question.withFlows ? await flowsOf(inspector, question) : [],
     };
   },

@@ -1,7 +1,8 @@
 /** Works out what the rules in force do with a client's new flow, by the same hashes as the kernel. */
-import type { Inspections, RuleOutcome, TracedBackend, TraceQuestion } from '../../api/traffic.ts';
-import { type Address, contains, parseAddress } from '../../api/values/address.ts';
+import type { ClientDrop, Inspections, RuleOutcome, TracedBackend, TraceQuestion } from '../../api/traffic.ts';
+import { type Address, addressOf, contains, formatRange, parseAddress, subnetOf } from '../../api/values/address.ts';
 import { Search } from '../../core/forwarding/search.ts';
+import { CLIENT_PREFIX } from '../dataplane/firewall/fields.ts';
 import type { Listener } from '../dataplane/listeners.ts';
 import type { Target } from '../dataplane/targets.ts';
 import { readFlowsFrom } from '../linux/conntrack.ts';
@@ -35,6 +36,12 @@ function hashedOf(client: Address, clientPort: number | undefined, { affinitySec
   return clientPort ? Buffer.from(encode([type, Type.port], [client, clientPort]), 'latin1') : undefined;
 }
 
+/** What picks a direct Service's slot, if a limit has that depend on the client alone. */
+function hashedByClient(address: Address): Buffer {
+  const { family, first } = subnetOf({ address, prefixLength: CLIENT_PREFIX[address.family] });
+  return Buffer.from(Type[family].encode(addressOf(family, first)), 'latin1');
+}
+
 /** The other node that takes a direct Service's flow. */
 function ownerOf({ route, protocol, affinitySeconds }: Listener, hashed: Buffer): string | undefined {
   const search = new Search(route!, protocol === 'TCP' && !affinitySeconds ? 'connection' : 'session');
@@ -45,7 +52,10 @@ function ownerOf({ route, protocol, affinitySeconds }: Listener, hashed: Buffer)
 export function outcomeOf(inspector: Inspector, question: TraceQuestion): RuleOutcome {
   const [listener, client] = [listenerOf(inspector, question), parseAddress(question.client)!];
   if (!listener) return { is: 'dropped', reason: 'undeclared_port' };
-  const { admits, targets, localTargets = [], route } = listener;
+  const { vip, admits, denies, targets, localTargets = [], route } = listener;
+  const own = denies?.find((range) => contains(range, client));
+  const denial = inspector.denyLists.denialOf(vip, client) ?? (own && { range: formatRange(own) });
+  if (denial) return { is: 'dropped', reason: 'denied', ...denial };
   if (admits && !admits.some((range) => contains(range, client))) return { is: 'dropped', reason: 'source_range' };
   if (!targets) return { is: 'left', to: listener.isProxied ? 'HAProxy' : 'kube-proxy' };
   const [first] = targets;
@@ -54,12 +64,20 @@ export function outcomeOf(inspector: Inspector, question: TraceQuestion): RuleOu
   const hashed = hashedOf(client, question.clientPort, listener);
   const isOutside = !question.isInside;
   const onlyNode = targets.every(({ node, via }) => via && node === first.node) ? first.node : undefined;
-  const owner = route && hashed ? ownerOf(listener, hashed) : onlyNode;
+  const forSlot = route?.byClient ? hashedByClient(client) : hashed;
+  const owner = route && forSlot ? ownerOf(listener, forSlot) : onlyNode;
   if (isOutside && owner && owner !== inspector.node) return { is: 'handed', node: owner };
-  const staysHere = isOutside && localTargets.length > 0 && (!route || hashed);
+  const staysHere = isOutside && localTargets.length > 0 && (!route || forSlot);
   const among = staysHere ? localTargets : targets;
   const chosen = hashed ? [among[jhash(hashed, among.length, CHOICE_SEED)]!] : among;
   return { is: 'translated', backends: chosen.map((target) => traced(inspector, listener, target)) };
+}
+
+/** The settings that have lately dropped the client's packets here. */
+export async function droppersOf(inspector: Inspector, question: TraceQuestion): Promise<ClientDrop[]> {
+  const [listener, { text }] = [listenerOf(inspector, question), parseAddress(question.client)!];
+  const dropped = listener ? await inspector.traffic.droppedClients(listener.claim) : [];
+  return dropped.flatMap(({ client, by }) => (client === text ? by : []));
 }
 
 /** The client's flows that this node has translated, and that connection tracking still knows. */

@@ -1,8 +1,10 @@
 import { Kinds } from '../../api/kinds.ts';
 import { MIRROR_ANNOTATION, type Pod, type Service, serviceKeyOf } from '../../api/kubernetes.ts';
 import { Label, PASSWORDS_SECRET, ServiceAnnotation } from '../../api/names.ts';
+import { bindingName } from '../../api/values/address.ts';
+import { withinPool } from '../../core/forwarding/source-ranges.ts';
 import type { Follow } from '../../kube/operator.ts';
-import { Records } from '../../kube/records.ts';
+import { Records, type StoredEntry } from '../../kube/records.ts';
 import { Store } from '../../kube/store.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { identityOf, ofInterest, trimSlice } from '../../kube/trim.ts';
@@ -35,6 +37,7 @@ export class Caches {
   );
   readonly pages = new Store(Kinds.page);
   readonly records = new Records(this.bindings, this.pages);
+  readonly denyPages = new Store(Kinds.denyPage);
   readonly slices = new Store(Kinds.endpointSlice, trimSlice);
   /** By the key of their Service. */
   readonly slicesOf = this.slices.index(serviceKeyOf);
@@ -51,6 +54,7 @@ export class Caches {
     [
       this.bindings,
       this.pages,
+      this.denyPages,
       this.slices,
       this.ownPods,
       this.services,
@@ -61,9 +65,15 @@ export class Caches {
     ].map((store) => store.listed),
   );
 
+  /** The clients that an entry admits, within the ranges of its address's pool. */
+  admittedBy({ address, entry }: StoredEntry): string[] | undefined {
+    return withinPool(entry.sourceRanges, this.bindings.get(bindingName(address))?.spec.sourceRanges);
+  }
+
   follow(follow: Follow, { namespace, nodeName }: { namespace: string; nodeName: string }): void {
     void follow(this.bindings);
     void follow(this.pages);
+    void follow(this.denyPages);
     void follow(this.slices, { labelSelector: Label.serviceName });
     void follow(this.ownPods, { fieldSelector: `spec.nodeName=${nodeName}` });
     void follow(this.services);

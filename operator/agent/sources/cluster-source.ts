@@ -51,6 +51,7 @@ export class ClusterSource implements Source {
       this.#state?.set('peers', name, node && peerOf(node.report));
       this.#state?.set('faults', name, node && faultsIn(node.report));
     });
+    caches.denyPages.onChange((name, page) => this.#state?.set('denied', name, page?.spec));
     // A deleted Node is most likely made again, and what it last said stands.
     for (const store of [caches.ownNode, caches.ownPods])
       store.onChange(() => this.#ownNodes().forEach((own) => this.#state?.set('self', OWN_NODE, own)));
@@ -101,7 +102,7 @@ export class ClusterSource implements Source {
   }
 
   #replace(state: DesiredState): void {
-    const { bindings, pages, ownPods } = this.#caches;
+    const { bindings, pages, denyPages, ownPods } = this.#caches;
     if (!bindings.values().every(isReadable)) return;
     const egress = this.egress.read();
     const others = this.#nodes.keys().filter((name) => name !== this.#self);
@@ -114,6 +115,7 @@ export class ClusterSource implements Source {
             .map((vip) => [vip.address.text, vip]),
         ),
         claims: new Map(this.rules.keys().map((key) => [key, this.rules.get(key)!.rules])),
+        denied: new Map(denyPages.values().map(({ metadata, spec }) => [metadata.name, spec])),
         peers: new Map(others.map((name) => [name, peerOf(this.#nodes.get(name)!.report)])),
         faults: new Map(
           others.flatMap((name) => {

@@ -17,6 +17,7 @@ import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import type { StoredEntry } from '../../kube/records.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
+import { same } from '../../lib/same.ts';
 import type { LocalPod, NodeEgress, SelectedPod } from '../state/desired-state.ts';
 import type { Caches } from './caches.ts';
 
@@ -37,11 +38,11 @@ const localPodOf = (pod: Pod): LocalPod => ({
 });
 
 /** `entries` are those of one claim. */
-function grantedTerms(entries: StoredEntry[], socketsIn: (stored: StoredEntry) => Socket[]): Terms {
+function grantedTerms(caches: Caches, entries: StoredEntry[], socketsIn: (stored: StoredEntry) => Socket[]): Terms {
   const { to, families, refused } = entries[0]!.entry.egress!;
   const from = (refused ? [] : entries).map((stored) => {
     const sockets = orAbsent(socketsIn(stored));
-    return { address: stored.address.text, sockets, admits: sockets && stored.entry.sourceRanges };
+    return { address: stored.address.text, sockets, admits: sockets && caches.admittedBy(stored) };
   });
   return { to, families, from };
 }
@@ -82,6 +83,9 @@ export class EgressDirectory {
       (stored.entry.podUid ? ownPodsByUid(stored.entry.podUid) : podsIn(namespaceOf(stored))).length > 0;
 
     ownPods.onChange(onChange);
+    caches.bindings.onChange(
+      (_, now, before) => now?.spec.egress && !same(now.spec.sourceRanges, before?.spec.sourceRanges) && onChange(),
+    );
     records.onChange((_, now, before) => (isOwn(now) || isOwn(before)) && onChange());
     services.onChange((key, now, before) => {
       if (concerns(key) || [now, before].some((service) => service && requestOf(service))) onChange();
@@ -115,7 +119,8 @@ export class EgressDirectory {
   /** A pod's own claim comes before every Service. */
   #termsOf(pod: Pod): Terms | undefined {
     const own = this.#ofPod(pod.metadata.uid);
-    if (own.length > 0) return grantedTerms(own, ({ entry }) => entry.listeners?.flatMap(socketsOf) ?? []);
+    if (own.length > 0)
+      return grantedTerms(this.#caches, own, ({ entry }) => entry.listeners?.flatMap(socketsOf) ?? []);
     return pendingTerms(readPod(pod, true)?.spec.egress) ?? this.#grantedByService(pod) ?? this.#askedByService(pod);
   }
 
@@ -126,6 +131,7 @@ export class EgressDirectory {
       .sort((a, b) => byPrecedence(a.entry, b.entry));
     if (all.length === 0) return undefined;
     return grantedTerms(
+      this.#caches,
       all.filter(({ entry }) => entry.claim === all[0]!.entry.claim),
       (stored) => {
         const slices = slicesOf(serviceOf(stored)).filter(({ addressType }) => addressType === stored.address.family);

@@ -1,5 +1,5 @@
 import type { VipBinding } from '../../api/binding.ts';
-import type { Backend, ClaimRules } from '../../api/claim.ts';
+import { type Backend, type ClaimRules, clientRulesOf } from '../../api/claim.ts';
 import type { ServiceReference } from '../../api/entry.ts';
 import { namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
 import { bindingName } from '../../api/values/address.ts';
@@ -54,9 +54,10 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     };
 
     records.onChange((key) => join([key]));
-    bindings.onChange(
-      (name, now, before) => same(attachmentOf(now), attachmentOf(before)) || join(records.keysOn(name)),
-    );
+    bindings.onChange((name, now, before) => {
+      const [facts, earlier] = [now, before].map((binding) => [attachmentOf(binding), binding?.spec.sourceRanges]);
+      if (!same(facts, earlier)) join(records.keysOn(name));
+    });
     slices.onChange((_, now, before) => {
       const services = new Set([now, before].flatMap((slice) => (slice ? serviceKeyOf(slice) : [])));
       join([...services].flatMap(onService).map(keyOf));
@@ -87,7 +88,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     const stored = this.#caches.records.get(key);
     if (!stored) return this.put(key, undefined);
     const { address, entry } = stored;
-    const { listeners, sourceRanges, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
+    const { listeners, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
     const { backends, endpointNodes, hinted, formerNodes } = service
       ? this.#endpointsOf(stored, service)
       : { backends: entry.backends ?? [] };
@@ -95,7 +96,8 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     const rules: ClaimRules = {
       addresses: [{ address: address.text }],
       listeners,
-      sourceRanges,
+      sourceRanges: this.#caches.admittedBy(stored),
+      ...clientRulesOf(entry),
       egress: egress && { routed: egress.routed },
       policy,
       previousPolicy,

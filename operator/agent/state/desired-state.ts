@@ -3,6 +3,7 @@ import type { Link, SecondLinkReport } from '../../api/agent-report.ts';
 import type { Announce, PeerSpec, Routing } from '../../api/bgp.ts';
 import type { PortSlice } from '../../api/binding.ts';
 import type { ClaimRules, Socket } from '../../api/claim.ts';
+import type { DenyPageSpec } from '../../api/deny-page.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
 import type { NodeFaults } from '../../core/forwarding/backend-faults.ts';
@@ -15,6 +16,8 @@ export interface Vip {
   /** The VipBinding's UID. Epochs count within it. */
   id: string;
   prefixLength: number;
+  /** The pool whose deny lists hold for it. */
+  pool?: string;
   interface?: string;
   gateway?: string;
   offSubnet?: boolean;
@@ -104,10 +107,11 @@ export interface NodeEgress {
 /** The one key of `self` and of `egress`. */
 export const OWN_NODE = 'node';
 
-/** VIPs go by their address, a claim's rules by `entryKey` or by its name, and peers, their faults and routers by their name. */
+/** VIPs go by their address, a claim's rules by `entryKey` or by its name, and deny pages, peers, their faults and routers by their name. */
 export interface Values {
   vips: Vip;
   claims: ClaimRules;
+  denied: DenyPageSpec;
   peers: Peer;
   faults: NodeFaults;
   routers: Router;
@@ -127,11 +131,12 @@ export interface Versions {
 }
 
 export const NO_VERSIONS: Versions = { bindings: 0n, pages: 0n, pods: 0n };
-export const KINDS = ['vips', 'claims', 'peers', 'faults', 'routers', 'self', 'egress'] as const;
+export const KINDS = ['vips', 'claims', 'denied', 'peers', 'faults', 'routers', 'self', 'egress'] as const;
 
 export const noContents = (): Contents => ({
   vips: new Map(),
   claims: new Map(),
+  denied: new Map(),
   peers: new Map(),
   faults: new Map(),
   routers: new Map(),
@@ -153,6 +158,7 @@ export class DesiredState {
   readonly #maps: { [K in keyof Values]: TrackedMap<string, Values[K]> } = {
     vips: new TrackedMap(),
     claims: new TrackedMap(),
+    denied: new TrackedMap(),
     peers: new TrackedMap(),
     faults: new TrackedMap(),
     routers: new TrackedMap(),

@@ -3,6 +3,7 @@ import type { AgentReport } from '../../api/agent-report.ts';
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { findCondition } from '../../api/conditions.ts';
+import { denyingPoolOf } from '../../api/deny-page.ts';
 import type { Node, Pod } from '../../api/kubernetes.ts';
 import { type Address, addressOfBinding, formatRange, subnetOf } from '../../api/values/address.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
@@ -18,6 +19,7 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
       id: metadata.uid,
       createdAt: Date.parse(metadata.creationTimestamp) || undefined,
       prefixLength: spec.prefixLength,
+      pool: denyingPoolOf(spec),
       interface: spec.interface,
       gateway: spec.gateway,
       offSubnet: spec.offSubnet,

@@ -6,6 +6,7 @@ import pLimit from 'p-limit';
 import { decodeLinks, encodeLinks } from '../../api/agent-report.ts';
 import type { BerthNodeStatus } from '../../api/berth-node.ts';
 import type { ClaimRules } from '../../api/claim.ts';
+import type { DenyPageSpec } from '../../api/deny-page.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import type { NodeFaults } from '../../core/forwarding/backend-faults.ts';
 import { type Entry, Journal } from '../../lib/journal.ts';
@@ -27,6 +28,7 @@ const FORMAT = { json: 1, journal: 2 };
 function* entriesOf({
   vips,
   claims,
+  denied,
   peers,
   faults,
   routers,
@@ -35,6 +37,7 @@ function* entriesOf({
 }: Changes | DesiredState['contents']): Generator<Entry> {
   for (const [key, vip] of vips) yield [`vip ${key}`, vip && { ...vip, address: undefined }];
   for (const [key, status] of claims) yield [`claim ${key}`, status];
+  for (const [key, page] of denied) yield [`denied ${key}`, page];
   for (const [key, peer] of peers) yield [`peer ${key}`, peer && { ...peer, links: encodeLinks(peer.links) }];
   for (const [key, each] of faults) yield [`faults ${key}`, each];
   for (const [key, router] of routers) yield [`router ${key}`, router];
@@ -48,6 +51,7 @@ function fromEntries(entries: Map<string, unknown>): Contents {
     const [kind, key = ''] = name.split(' ');
     if (kind === 'vip') contents.vips.set(key, { ...(value as Vip), address: parseAddress(key)! });
     if (kind === 'claim') contents.claims.set(key, value as ClaimRules);
+    if (kind === 'denied') contents.denied.set(key, value as DenyPageSpec);
     if (kind === 'faults') contents.faults.set(key, value as NodeFaults);
     if (kind === 'router') contents.routers.set(key, value as Router);
     if (kind === 'self') contents.self.set(key, value as OwnNode);

@@ -20,6 +20,9 @@ const CONF_NAMES = [
   'MaxPort',
   'BlockPorts',
   'SourceRanges',
+  'DeniedRanges',
+  'ConnectionLimit',
+  'ConnectionRate',
   'Fixed',
   'Egress',
   'EgressTo',
@@ -122,6 +125,11 @@ function readGameServer({ metadata }: Pod, type: string): PodRequest {
     listeners: readListeners('PortProtocols', conf.PortProtocols, problems),
     portRange: readPortRange(conf, problems),
     ...problems.sourceRanges('SourceRanges', parseList(conf.SourceRanges)),
+    ...problems.clientRules(conf, {
+      deniedRanges: 'DeniedRanges',
+      connectionLimit: 'ConnectionLimit',
+      connectionRate: 'ConnectionRate',
+    }),
     egress: readEgress(conf, problems),
     backend: { pod: metadata.name },
   };
@@ -142,6 +150,7 @@ function readExposed({ metadata }: Pod): PodRequest {
     pools: problems.texts(keys.pools, parseList(annotations[keys.pools]), LIMITS.pools),
     listeners: readListeners(keys.listeners, annotations[keys.listeners], problems),
     ...problems.sourceRanges(keys.sourceRanges, parseList(annotations[keys.sourceRanges])),
+    ...problems.clientRules(annotations, keys),
     egress: requestedEgress(annotations, problems),
     backend: { pod: metadata.name },
   };

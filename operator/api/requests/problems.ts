@@ -1,8 +1,8 @@
-import type { ClaimSpec } from '../claim.ts';
+import type { ClaimSpec, ClientRules } from '../claim.ts';
 import type { Labels, Resource } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import { Annotation, GROUP } from '../names.ts';
-import { firstFew, parseBoolean, quote } from '../values/text.ts';
+import { firstFew, parseBoolean, parseList, quote } from '../values/text.ts';
 
 /** What is left of a key without its domain's ending, its case and its punctuation. */
 function gistOf(key: string): string | undefined {
@@ -72,6 +72,22 @@ export class Problems {
   sourceRanges(source: string, items: string[]): Pick<ClaimSpec, 'sourceRanges' | 'disabled'> {
     const sourceRanges = this.texts(source, items, LIMITS.sourceRanges);
     return { sourceRanges, disabled: (items.length > 0 && !sourceRanges) || undefined };
+  }
+
+  /** `keys` are the names under which `values` has the settings. */
+  clientRules(values: Partial<Labels>, keys: Record<keyof ClientRules, string>): ClientRules {
+    const number = (field: 'connectionLimit' | 'connectionRate'): number | undefined => {
+      const text = values[keys[field]]?.trim();
+      if (!text) return undefined;
+      if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= LIMITS[field]) return Number(text);
+      this.errors.push(`${keys[field]}: ${quote(text)} is not a whole number from 1 to ${LIMITS[field]}`);
+      return undefined;
+    };
+    return {
+      deniedRanges: this.texts(keys.deniedRanges, parseList(values[keys.deniedRanges]), LIMITS.deniedRanges),
+      connectionLimit: number('connectionLimit'),
+      connectionRate: number('connectionRate'),
+    };
   }
 
   warnOfUnknownKeys(annotations: Labels, known: string[], written: string[]): void {

@@ -5,6 +5,7 @@ import type { Labels, Service } from '../kubernetes.ts';
 import { LIMITS } from '../limits.ts';
 import {
   CLEANUP_FINALIZER,
+  ClientAnnotation,
   ForeignAnnotation,
   Label,
   LOAD_BALANCER_CLASS,
@@ -148,6 +149,7 @@ export function readService(service: Service): { spec: ClaimSpec; problems: Prob
       ...(ranges.length > 0
         ? problems.sourceRanges('spec.loadBalancerSourceRanges', ranges)
         : problems.sourceRanges(annotated, parseList(annotatedRanges))),
+      ...problems.clientRules(annotations, ClientAnnotation),
       listeners: problems.list('spec.ports', listenersOf(service), LIMITS.listeners),
       backend: { service: metadata.name },
       forwarding: requestedForwarding(annotations[ServiceAnnotation.forwarding], problems),

@@ -12,6 +12,11 @@ export const bindingSpecSchema = z
     ),
     prefixLength: count('The prefix length on the interface.').min(1).max(128),
     pool: text('The pool that the address was drawn from.'),
+    listedIn: text('The pool that has the address now, if that is another. Its deny lists apply.').optional(),
+    sourceRanges: z
+      .array(z.string())
+      .describe("The pool's sourceRanges. No claim on the address admits a client outside them.")
+      .optional(),
     owner: z
       .object({
         namespace: text("The claim's namespace."),

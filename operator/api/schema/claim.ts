@@ -29,6 +29,21 @@ const listenerSchema = z.object({
   appProtocol,
 });
 
+const clientsShape = {
+  deniedRanges: texts(
+    LIMITS.deniedRanges,
+    'CIDRs of the clients that are dropped, open connections included.',
+  ).optional(),
+  connectionLimit: count('The most open connections and UDP flows of one client. An IPv6 client is a /64.')
+    .min(1)
+    .max(LIMITS.connectionLimit)
+    .optional(),
+  connectionRate: count('The most new ones that one client begins in a second.')
+    .min(1)
+    .max(LIMITS.connectionRate)
+    .optional(),
+};
+
 export const claimSpecSchema = z
   .object({
     pools: texts(LIMITS.pools, 'The VipPools to draw from, tried in order. Default: those with autoAssign.').optional(),
@@ -50,6 +65,7 @@ export const claimSpecSchema = z
     shareWith: texts(LIMITS.namespaces, "Other namespaces that may join this claim's address by key.").optional(),
     nodeName: text('Pins the address to this node. A pinned address does not fail over.').optional(),
     sourceRanges: texts(LIMITS.sourceRanges, 'CIDRs of the clients that are admitted. Default: all.').optional(),
+    ...clientsShape,
     disabled: z.boolean().describe('Keeps the address and the ports, and cuts the traffic.').optional(),
     listeners: z
       .array(listenerSchema)
@@ -172,8 +188,9 @@ export const rulesShape = {
   listeners: z.array(activeListenerSchema).describe('The listeners that have a port.').optional(),
   sourceRanges: z
     .array(z.string())
-    .describe('The admitted clients. Absent admits all, and empty admits none.')
+    .describe("The admitted clients, within the pool's sourceRanges. Absent admits all, and empty admits none.")
     .optional(),
+  ...clientsShape,
   backends: z.array(backendSchema).describe('Where Berth itself forwards to, as many as fit.').optional(),
   forwarding: z
     .object({
@@ -182,6 +199,7 @@ export const rulesShape = {
       local: z.boolean().describe("A node uses only its own backends, as the Service's policy is Local.").optional(),
       affinity: z.boolean().describe("All of a client's connections go to one backend.").optional(),
       affinitySeconds: count('How long a client keeps that backend after its last new connection.').optional(),
+      byClient: z.boolean().describe("All of a client's connections go to one node, which counts them.").optional(),
       routed: z.boolean().describe("Direct forwarding may cross a router, and then uses Berth's tunnel.").optional(),
       seed: count("For a direct Service, the cluster's seed of the hash that spreads connections.").optional(),
     })

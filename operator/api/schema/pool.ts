@@ -56,6 +56,18 @@ export const poolSpecSchema = z
       })
       .describe('The most that one namespace gets of this pool. Lowering it takes nothing away. Default: no limit.')
       .optional(),
+    sourceRanges: texts(
+      LIMITS.poolSourceRanges,
+      'CIDRs of the clients that the addresses admit at most. A claim can only narrow them. Default: all.',
+    ).optional(),
+    deniedRanges: texts(
+      LIMITS.deniedRanges,
+      'CIDRs of the clients that are dropped, open connections included.',
+    ).optional(),
+    deniedRangesFrom: texts(
+      LIMITS.denyLists,
+      "ConfigMaps in Berth's namespace with more of those, one on each line. A comment starts with # or ;.",
+    ).optional(),
     ping: z
       .boolean()
       .describe('Whether the addresses answer ping from the clients that they admit. Default: true.')

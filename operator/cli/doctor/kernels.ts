@@ -75,7 +75,7 @@ export function checkListeners(members: NodeInfo[]): Check {
   return {
     name,
     level: 'problem',
-    message: 'some are closed, as a kernel refuses their rules',
+    message: 'some are closed, or have no limits, as a kernel refuses their rules',
     details,
     fix: "load the kernel module that the reason points to, or change the listener; the agent's log has more",
   };

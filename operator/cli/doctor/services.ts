@@ -4,6 +4,7 @@ import { keyOf, type Service } from '../../api/kubernetes.ts';
 import { CLEANUP_FINALIZER, LOAD_BALANCER_CLASS } from '../../api/names.ts';
 import { awaitsCleanup, type Classes, isOwnClass } from '../../api/requests/service-request.ts';
 import { firstFew, someOf, tidy } from '../../api/values/text.ts';
+import { clientDetails } from '../explain/clients.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
@@ -21,21 +22,27 @@ const NODE_PORTS = {
   fix: fixFor('NodePortsOpen'),
 } as const;
 
-/** Nothing unless the Service has source ranges, and NodePorts that they do not hold for. */
-export function nodePortStep({ spec }: Service, claim: LoadBalancerClaim | undefined): Check | undefined {
+/** Nothing unless the Service or its pool restricts its clients, and it has NodePorts, for which that does not hold. */
+export function nodePortStep(
+  { spec }: Service,
+  claim: LoadBalancerClaim | undefined,
+  snapshot: Snapshot,
+): Check | undefined {
   const ports = tidy((spec.ports ?? []).map(({ nodePort }) => `${nodePort ?? ''}`));
-  const ranges = claim?.status?.sourceRanges;
-  if (ports.length === 0 || !ranges || ranges.some((range) => range.endsWith('/0'))) return undefined;
-  return {
-    ...NODE_PORTS,
-    message: `the source ranges do not hold on port ${someOf(ports)} of each node's own address`,
-  };
+  if (ports.length === 0 || !claim) return undefined;
+  const ranges = claim.status?.sourceRanges;
+  const hasRanges = ranges && !ranges.some((range) => range.endsWith('/0'));
+  if (!hasRanges && clientDetails(claim, snapshot).length === 0) return undefined;
+  const rules = hasRanges ? 'the source ranges' : 'the rules for its clients';
+  return { ...NODE_PORTS, message: `${rules} do not hold on port ${someOf(ports)} of each node's own address` };
 }
 
-export function checkNodePorts({ services, claims }: Snapshot): Check {
-  const open = [...services].flatMap(([key, service]) => (nodePortStep(service, claims.get(key)) ? key : []));
-  if (open.length === 0) return { name: NODE_PORTS.name, level: 'ok', message: 'none leads past source ranges' };
-  return { ...NODE_PORTS, message: `they lead past the source ranges of ${someOf(open)}` };
+export function checkNodePorts(snapshot: Snapshot): Check {
+  const { services, claims } = snapshot;
+  const open = [...services].flatMap(([key, service]) => (nodePortStep(service, claims.get(key), snapshot) ? key : []));
+  if (open.length === 0)
+    return { name: NODE_PORTS.name, level: 'ok', message: 'none leads past the rules for clients' };
+  return { ...NODE_PORTS, message: `they lead past the rules for the clients of ${someOf(open)}` };
 }
 
 export function checkDeletions({ services }: Snapshot, classes: Classes): Check {

@@ -10,6 +10,7 @@ import { someOf } from '../../api/values/text.ts';
 import { selectorText, sourcesOfNode, whyClientsAreRefused } from '../../core/forwarding/network-policies.ts';
 import { reportedStateOf } from '../../core/ipam/claim-state.ts';
 import { isNear } from '../../core/placement/links.ts';
+import { withinPool } from '../../core/forwarding/source-ranges.ts';
 import type { Connection } from '../connection.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
@@ -53,7 +54,7 @@ export async function directPodSteps(
     nodeAddresses: snapshot.nodes.flatMap(({ spec }, index) =>
       sourcesOfNode(snapshot.members[index]!.internal, spec?.podCIDRs),
     ),
-    sourceRanges: claim.status.sourceRanges,
+    sourceRanges: withinPool(claim.status.sourceRanges, snapshot.bindingsOf(claim)[0]?.spec.sourceRanges),
   });
   return [refusal, whyRepliesBypassNode(pods, snapshot)].flatMap((finding) =>
     finding ? { ...broken('Pods', finding), level: 'warning' as const } : [],

@@ -64,7 +64,7 @@ async function stepsOfAddress(address: Address, scene: Scene): Promise<Check[]> 
 }
 
 async function observedOf(claim: LoadBalancerClaim | undefined, scene: Scene, service?: Service): Promise<Check[]> {
-  const nodePorts = service && nodePortStep(service, claim);
+  const nodePorts = service && nodePortStep(service, claim, scene.snapshot);
   return [nodePorts, await trafficStep(claim, scene)].filter((step) => step !== undefined);
 }
 

@@ -10,6 +10,8 @@ import { readRequest } from '../../core/ipam/address-request.ts';
 import { describeFlaw } from '../../core/placement/eligibility.ts';
 import { lastPortOf } from '../../core/egress/port-slices.ts';
 import { firstFree } from '../../core/pools/capacity.ts';
+import { orAbsent } from '../../lib/or-absent.ts';
+import { clientDetails } from './clients.ts';
 import { whyPassedOver } from '../../core/pools/pool-access.ts';
 import type { Pool } from '../../core/pools/pool.ts';
 import { type ClaimState, reportedStateOf } from '../../core/ipam/claim-state.ts';
@@ -152,13 +154,15 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
   if (failed && !ABOUT_BACKENDS.includes(failed.reason)) return [broken('Ports', failed)];
   if (policy?.status === 'False') return [broken('Ports', policy)];
 
-  const clients = sourceRanges ? someOf(sourceRanges) || 'nobody' : 'anybody';
+  const ofClients = clientDetails(claim, snapshot);
+  const clients = sourceRanges ? someOf(sourceRanges) || 'nobody' : ofClients[0] ? 'these clients' : 'anybody';
   const how = forwarding ? `; forwarding: ${forwarding.mode}${forwarding.reason ? ` (${forwarding.reason})` : ''}` : '';
   const shown = listeners.map((each, index) => (index < SHOWN_PORTS ? portText(each, claim, snapshot) : ''));
   const ports: Check = {
     name: 'Ports',
     level: 'ok',
     message: `${someOf(shown, SHOWN_PORTS) || 'none'}, open to ${clients}${how}`,
+    details: orAbsent(ofClients),
   };
   if (failed) return [ports, broken('Backends', failed)];
   if (health?.status === 'False')

@@ -2,7 +2,13 @@
 import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import type { Reason } from '../../api/reasons.ts';
-import { addCounts, type TrafficCounts, type TrafficRow } from '../../api/traffic.ts';
+import {
+  addCounts,
+  type ClientDrop,
+  type DroppedClient,
+  type TrafficCounts,
+  type TrafficRow,
+} from '../../api/traffic.ts';
 import { firstFew, someOf, tidy } from '../../api/values/text.ts';
 import { Agents, describeMissing, MissingRight } from '../agents.ts';
 import type { Connection } from '../connection.ts';
@@ -40,18 +46,25 @@ function failuresOf(rows: TrafficRow[], targetsOf: (row: TrafficRow) => string):
   });
 }
 
-function dropsOf(rows: TrafficRow[], clients: string[]): Observation[] {
+function dropsOf(rows: TrafficRow[], clients: DroppedClient[]): Observation[] {
   const sum = {
     connections: 0,
     source_range: 0,
+    denied: 0,
+    limit: 0,
     no_backend: 0,
     not_forwarded: 0,
     unknown_connection: 0,
     ...sumOf(rows),
   };
-  const from = clients.length > 0 ? `, from ${someOf(clients.sort())}` : '';
+  const dropped = (count: number, ...settings: ClientDrop[]): string => {
+    const own = tidy(clients.flatMap(({ client, by }) => (settings.includes(by) ? client : []))).sort();
+    return `dropped ${counted(count, 'packet')}${own.length > 0 ? `, from ${someOf(own)}` : ''}`;
+  };
   const all: [count: number, Reason, text: string][] = [
-    [sum.source_range, 'ClientsDropped', `the source ranges dropped ${counted(sum.source_range, 'packet')}${from}`],
+    [sum.source_range, 'ClientsDropped', `the source ranges ${dropped(sum.source_range, 'source_range')}`],
+    [sum.denied, 'ClientsDenied', `the deny lists ${dropped(sum.denied, 'denied')}`],
+    [sum.limit, 'ClientsLimited', `the limits ${dropped(sum.limit, 'connection_limit', 'connection_rate')}`],
     [sum.no_backend, 'NoEndpoints', `no pod was there for ${counted(sum.no_backend, 'packet')}`],
     [sum.not_forwarded, 'NotForwarded', `nothing forwarded ${counted(sum.not_forwarded, 'packet')}`],
     [
@@ -86,7 +99,7 @@ async function stepOf(
   if (asked.length < nodes.length) details.push(`counted on ${asked.length} of ${nodes.length} nodes`);
 
   const rows = [...answers.values()].flatMap((answer) => answer.rows);
-  const clients = tidy([...answers.values()].flatMap(({ droppedClients }) => droppedClients));
+  const clients = [...answers.values()].flatMap(({ droppedClients }) => droppedClients);
   const targetsOf = (row: TrafficRow): string =>
     (row.set ? [] : targetPortsOf(claim, snapshot, row)).join(' or ') || `${row.port}`;
   const observations = [...failuresOf(rows, targetsOf), ...dropsOf(rows, clients)];

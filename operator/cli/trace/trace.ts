@@ -1,8 +1,10 @@
 /** `berth trace`: the way that one client's packet takes, by the rules that are in force on each node. */
 import { usesL2 } from '../../api/bgp.ts';
+import type { VipBinding } from '../../api/binding.ts';
 import type { LoadBalancerClaim } from '../../api/claim.ts';
+import { denyingPoolOf } from '../../api/deny-page.ts';
 import { Kinds } from '../../api/kinds.ts';
-import type { RuleOutcome, TraceQuestion } from '../../api/traffic.ts';
+import type { ClientDrop, Inspections, RuleOutcome, TraceQuestion } from '../../api/traffic.ts';
 import { contains, parseAddress, parseRange } from '../../api/values/address.ts';
 import { firstFew, someOf, tidy } from '../../api/values/text.ts';
 import { sessionsFor } from '../../core/bgp/routing.ts';
@@ -19,6 +21,12 @@ import { backendText, outcomeText, socketText } from './wording.ts';
 
 /** Each node that is asked for a client's open flows reads its whole conntrack table. */
 const MOST_ASKED = 20;
+
+/** What is traced to. */
+interface Destination {
+  claim: LoadBalancerClaim;
+  binding?: VipBinding;
+}
 
 interface Entry {
   step: Check;
@@ -50,7 +58,7 @@ function entryOf({ vip, client }: TraceQuestion, snapshot: Snapshot): Entry {
   return { step: { name, level: 'problem', message: `no node announces ${vip}`, fix: `Run berth explain ${vip}.` } };
 }
 
-function stepOf(node: string, outcome: RuleOutcome, { status }: LoadBalancerClaim): Check {
+function stepOf(node: string, outcome: RuleOutcome, { claim: { status }, binding }: Destination): Check {
   const step: Check = {
     name: outcome.is === 'translated' ? 'Pod' : 'Node',
     level: 'ok',
@@ -63,20 +71,42 @@ function stepOf(node: string, outcome: RuleOutcome, { status }: LoadBalancerClai
   if (outcome.reason === 'no_backend') return { ...drop, reason: 'NoEndpoints', fix: fixFor('NoEndpoints') };
   if (outcome.reason === 'undeclared_port')
     return { ...drop, details: [`the ports are ${status?.summary?.ports || 'none'}`] };
-  const details = [`they admit ${someOf(status?.sourceRanges ?? [], 10) || 'nobody'}`];
+  if (outcome.reason === 'denied') return { ...drop, reason: 'ClientsDenied', fix: fixFor('ClientsDenied') };
+  const admitting = (who: string, ranges?: string[]): string[] =>
+    ranges ? [`${who} ${someOf(ranges, 10) || 'nobody'}`] : [];
+  const details = [
+    ...admitting('they admit', status?.sourceRanges),
+    ...(binding ? admitting(`pool ${denyingPoolOf(binding.spec)} admits at most`, binding.spec.sourceRanges) : []),
+  ];
   return { ...drop, reason: 'ClientsDropped', details, fix: fixFor('ClientsDropped') };
+}
+
+function limitSteps(node: string, droppedBy: ClientDrop[], { status }: LoadBalancerClaim): Check[] {
+  const limits: Partial<Record<ClientDrop, string | 0>> = {
+    connection_limit: status?.connectionLimit && `the connection limit of ${status.connectionLimit}`,
+    connection_rate: status?.connectionRate && `the connection rate of ${status.connectionRate} a second`,
+  };
+  return droppedBy
+    .flatMap((by) => limits[by] || [])
+    .map((limit) => ({
+      name: 'Limit',
+      level: 'warning',
+      reason: 'ClientsLimited',
+      message: `in the last minute, ${node} has dropped new connections of the client for ${limit}`,
+      fix: fixFor('ClientsLimited'),
+    }));
 }
 
 async function walk(
   agents: Agents,
-  claim: LoadBalancerClaim,
+  destination: Destination,
   question: TraceQuestion,
   first: string,
 ): Promise<Check[]> {
   const [steps, visited]: [Check[], string[]] = [[], []];
   for (let node: string | undefined = first; node && !visited.includes(node);) {
     visited.push(node);
-    const answer: { outcome: RuleOutcome } | string = await agents
+    const answer: Inspections['trace']['answer'] | string = await agents
       .ask(node, 'trace', question)
       .catch((error: unknown) => {
         if (error instanceof MissingRight) throw error;
@@ -92,7 +122,7 @@ async function walk(
           fix: `Run berth explain node/${node}.`,
         },
       ];
-    steps.push(stepOf(node, answer.outcome, claim));
+    steps.push(...limitSteps(node, answer.droppedBy, destination.claim), stepOf(node, answer.outcome, destination));
     node = answer.outcome.is === 'handed' ? answer.outcome.node : undefined;
   }
   return steps;
@@ -130,8 +160,9 @@ async function traceRules(
   const steps: Check[] = [{ name: 'Packet', level: 'ok', message }, step];
   if (node) {
     const others = mode === 'Direct' ? (claim.status?.backends ?? []).flatMap((backend) => backend.node ?? []) : [];
-    const entries = usesL2(snapshot.bindingOf(parseAddress(vip)!)?.spec ?? {}) ? [] : agents.nodes;
-    steps.push(...(await walk(agents, claim, { ...question, isInside }, node)));
+    const binding = snapshot.bindingOf(parseAddress(vip)!);
+    const entries = usesL2(binding?.spec ?? {}) ? [] : agents.nodes;
+    steps.push(...(await walk(agents, { claim, binding }, { ...question, isInside }, node)));
     steps.push(...(await openFlows(agents, tidy([node, ...others, ...entries]), question)));
   }
   print({ steps }, format, () => checkLines(steps));

@@ -1,5 +1,5 @@
 /** How `berth trace` says what a node does with a flow. */
-import type { RuleOutcome, TracedBackend } from '../../api/traffic.ts';
+import type { Denial, RuleOutcome, TracedBackend } from '../../api/traffic.ts';
 import { someOf } from '../../api/values/text.ts';
 
 export const socketText = (address: string, port?: number): string =>
@@ -14,7 +14,13 @@ const DROPS = {
   no_backend: 'refuses it, as no pod is ready',
 };
 
+function denialText({ range, pool, configMap }: Denial): string {
+  const ofPool = configMap ? `ConfigMap ${configMap}` : 'deniedRanges';
+  return `drops it, as ${range} is in ${pool ? `${ofPool} of pool ${pool}` : "the claim's denied ranges"}`;
+}
+
 export function outcomeText(outcome: RuleOutcome): string {
+  if (outcome.is === 'dropped' && outcome.reason === 'denied') return denialText(outcome);
   if (outcome.is === 'dropped') return DROPS[outcome.reason];
   if (outcome.is === 'left') return `gives it to ${outcome.to}, which picks the pod`;
   if (outcome.is === 'handed') return `hands it to ${outcome.node}`;

@@ -2,11 +2,13 @@
 import { type Address, hostLength, parseAddresses } from '../../api/values/address.ts';
 import { isRouted, usesL2 } from '../../api/bgp.ts';
 import type { BindingSpec, OutsideRecord, VipBinding } from '../../api/binding.ts';
+import { denyingPoolOf } from '../../api/deny-page.ts';
 import { RECORD_FORMAT } from '../../api/entry.ts';
 import { namedBy } from '../../api/kubernetes.ts';
 import { Annotation } from '../../api/names.ts';
 import { tidy } from '../../api/values/text.ts';
 import { narrowRouting, routingFrom } from '../../core/bgp/routing.ts';
+import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import { usableNodes } from '../../core/placement/eligibility.ts';
 import { hasBackends, needsOf } from '../../core/placement/needs.ts';
 import { followStaticPods, place, type Placement } from '../../core/placement/placement.ts';
@@ -51,6 +53,18 @@ function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory
     announce: isRouted(pool.spec) ? pool.spec.announce : undefined,
     // Pods share their addresses, and none of them speaks for the others.
     routing: routingFrom(pool.spec, { address, labels: isPod(owner) ? undefined : owner.labels }),
+  };
+}
+
+/** The pool that has the address decides, whichever pool a claim names. Ranges that cannot be read leave the last good ones. */
+function clientsOf(
+  pool: Pool | undefined,
+  last: BindingSpec | undefined,
+): Pick<BindingSpec, 'listedIn' | 'sourceRanges'> {
+  const { admitted, invalid } = readSourceRanges(pool?.spec.sourceRanges);
+  return {
+    listedIn: pool?.name ?? (last && denyingPoolOf(last)),
+    sourceRanges: last && (!pool || invalid.length > 0) ? last.sourceRanges : admitted,
   };
 }
 
@@ -115,16 +129,20 @@ export function planBinding(
     : place(needs, current, members, load);
   const formerNodes = tidy([...(last?.spec.nodes ?? []), ...unaware]).filter((name) => !nodes.includes(name));
   const fresh = moves.map((move) => ({ at: new Date().toISOString(), ...move }));
+  // A record is released to the pool that made it.
+  const drawnFrom =
+    (record && cluster.allocations.poolOf(address)) ??
+    (isPod(first) ? (pool?.name ?? last?.spec.pool) : undefined) ??
+    grant?.pool ??
+    '';
+  const { listedIn, sourceRanges } = clientsOf(pools.listing(address), last?.spec);
   const spec: BindingSpec = {
     format: RECORD_FORMAT,
     address: address.text,
     prefixLength: grant?.prefixLength ?? record?.prefixLength ?? (kept ?? settings).prefixLength,
-    // A record is released to the pool that made it.
-    pool:
-      (record && cluster.allocations.poolOf(address)) ??
-      (isPod(first) ? (pool?.name ?? last?.spec.pool) : undefined) ??
-      grant?.pool ??
-      '',
+    pool: drawnFrom,
+    listedIn: listedIn === drawnFrom ? undefined : listedIn,
+    sourceRanges,
     owner: isPod(first) ? undefined : { namespace: first.namespace, name: namedBy(first.key).name, uid: first.uid },
     claims: layout.get(0),
     pages: [...layout.keys()].filter((number) => number > 0).length || undefined,

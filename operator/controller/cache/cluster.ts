@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { type Address, addressOfBinding, bindingName, parseAddresses } from '../../api/values/address.ts';
 import type { VipBinding } from '../../api/binding.ts';
+import { denyingPoolOf } from '../../api/deny-page.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { type Pod, serviceKeyOf, versionOf } from '../../api/kubernetes.ts';
 import { ALLOCATED_CONDITION, Game, Label, READINESS_GATE, SYSTEM_NAMESPACE } from '../../api/names.ts';
@@ -64,6 +65,11 @@ export class Cluster {
   readonly claims = new Store(Kinds.claim);
   readonly bindings = new Store(Kinds.binding);
   readonly pages = new Store(Kinds.page);
+  readonly denyPages = new Store(Kinds.denyPage);
+  readonly denyPagesOf = this.denyPages.index(({ spec }) => spec.pool);
+  readonly bindingsDeniedBy = this.bindings.index(({ spec }) => denyingPoolOf(spec));
+  /** Those of Berth's own namespace. */
+  readonly configMaps = new Store(Kinds.configMap);
   readonly services = new Store(Kinds.service, trimService);
   readonly slices = new Store(Kinds.endpointSlice, trimSlice);
   readonly namespaces = new Store(Kinds.namespace, trimNamespace);
@@ -127,6 +133,8 @@ export class Cluster {
       follow(this.claims),
       follow(this.bindings),
       follow(this.pages),
+      follow(this.denyPages),
+      follow(this.configMaps, { namespace }),
       follow(this.services),
       follow(this.slices),
       follow(this.namespaces),

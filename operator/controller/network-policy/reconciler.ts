@@ -6,6 +6,7 @@ import {
   sourcesOfNode,
   whyClientsAreRefused,
 } from '../../core/forwarding/network-policies.ts';
+import { withinPool } from '../../core/forwarding/source-ranges.ts';
 import { trimSelectable } from '../../kube/trim.ts';
 import type { Queue } from '../../lib/queue.ts';
 import { same } from '../../lib/same.ts';
@@ -62,7 +63,10 @@ export class NetworkPolicyReconciler extends Reconciler {
       pods: items.map(({ metadata }) => metadata.labels ?? {}),
       families: grants.map(({ address }) => address.family),
       nodeAddresses: cluster.registry.members.flatMap(({ internal, podRanges }) => sourcesOfNode(internal, podRanges)),
-      sourceRanges: rules.sourceRanges,
+      sourceRanges: withinPool(
+        rules.sourceRanges,
+        cluster.inventory.pools.listing(grants[0]!.address)?.spec.sourceRanges,
+      ),
     });
   }
 }

@@ -1,5 +1,5 @@
 /** Plans one claim: its addresses and ports, and how they are forwarded. It reads the caches, and writes nothing. */
-import { acceptedSpec, type LoadBalancerClaim } from '../../api/claim.ts';
+import { acceptedSpec, type ClaimSpec, type ClientRules, type LoadBalancerClaim } from '../../api/claim.ts';
 import { Problems } from '../../api/requests/problems.ts';
 import { listenersOf } from '../../api/requests/service-request.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
@@ -53,6 +53,13 @@ function lostOf(before: ClaimPlan | undefined, { inventory }: Cluster): PlanFind
   return before?.findings?.lost;
 }
 
+/** `kept` are the last good rules, if the request cannot be read. A setting that it lacks was then not removed on purpose. */
+const clientRulesFor = (spec: ClaimSpec, kept: ClientRules = {}): ClientRules => ({
+  deniedRanges: orAbsent(readSourceRanges(spec.deniedRanges).admitted ?? []) ?? kept.deniedRanges,
+  connectionLimit: spec.connectionLimit ?? kept.connectionLimit,
+  connectionRate: spec.connectionRate ?? kept.connectionRate,
+});
+
 /** `inventoryFor` gives the inventory as a claim sees it, outside pools included. */
 export function planClaim(
   claim: LoadBalancerClaim,
@@ -73,12 +80,19 @@ export function planClaim(
 
   const forPath = withRefusedPorts(decision, had, cluster);
   const { verdict: PolicyAccepted, ...policies } = policyOf(state, before, context);
-  const facts = { before: before?.rules ?? {}, verdict: forPath.allocation.verdict, proxied: !!policies.policy };
+  const hasErrors = Problems.of(claim).errors.length > 0;
+  const clients = clientRulesFor(spec, hasErrors ? before?.rules : undefined);
+  const facts = {
+    before: before?.rules ?? {},
+    verdict: forPath.allocation.verdict,
+    proxied: !!policies.policy,
+    isLimited: !!(clients.connectionLimit ?? clients.connectionRate),
+  };
   const path = forwardingPathOf({ ...state, spec: forPath.spec }, facts, context);
   const egress = egressOf(state, claim.spec, before, context);
   const ranges = readSourceRanges(spec.sourceRanges);
   // Ranges that vanish along with an unreadable request were not removed on purpose.
-  const unreadable = isPod(state) && Problems.of(claim).errors.length > 0;
+  const unreadable = isPod(state) && hasErrors;
   const { verdict } = allocation;
   const lost = lostOf(before, cluster);
   return {
@@ -87,6 +101,7 @@ export function planClaim(
     origin: state.ownsService ? ownerUid(claim) : undefined,
     rules: {
       sourceRanges: spec.disabled ? [] : (ranges.admitted ?? (unreadable ? before?.rules.sourceRanges : undefined)),
+      ...clients,
       forwarding: path.forwarding,
       backends: spec.backend?.service ? undefined : orAbsent(path.backends),
       service: path.service,

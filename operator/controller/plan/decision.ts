@@ -1,6 +1,13 @@
 /** Accepts or refuses what a claim asks for. A refused edit leaves in force what was last accepted. */
 import { parseAddresses } from '../../api/values/address.ts';
-import { type ClaimSpec, type LoadBalancerClaim, portCount, proxiedListeners, sourceOf } from '../../api/claim.ts';
+import {
+  type ClaimSpec,
+  clientRulesOf,
+  type LoadBalancerClaim,
+  portCount,
+  proxiedListeners,
+  sourceOf,
+} from '../../api/claim.ts';
 import { LIMITS } from '../../api/limits.ts';
 import { Game } from '../../api/names.ts';
 import { formerOfClaim } from '../../api/requests/former.ts';
@@ -85,12 +92,10 @@ function whyNotProxied(
 }
 
 /** What was last accepted, as a spec. Only a request to cut the traffic is obeyed even so. */
-function specInForce(
-  { spec }: LoadBalancerClaim,
-  { state: stored, rules: { sourceRanges } }: RecordedClaim,
-): ClaimSpec {
+function specInForce({ spec }: LoadBalancerClaim, { state: stored, rules }: RecordedClaim): ClaimSpec {
+  const { sourceRanges } = rules;
   const disabled = spec.disabled || sourceRanges?.length === 0 || undefined;
-  return { ...stored.spec, listeners: stored.listeners, sourceRanges, disabled };
+  return { ...stored.spec, listeners: stored.listeners, sourceRanges, ...clientRulesOf(rules), disabled };
 }
 
 export function decide(

@@ -12,13 +12,15 @@ import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import type { EntryRules } from '../../core/records/entries.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { Context } from '../context.ts';
-import { slotTableOf } from './slot-tables.ts';
+import { hashesByClient, slotTableOf } from './slot-tables.ts';
 
 export interface PathFacts {
   before: EntryRules;
   /** On the claim's request. */
   verdict: Verdict;
   proxied: boolean;
+  /** The claim limits each client's connections. */
+  isLimited: boolean;
 }
 
 export interface ForwardingPath extends Pick<EntryRules, 'forwarding' | 'service' | 'podUid' | 'set'> {
@@ -71,7 +73,7 @@ function whyNoKubeProxy({ ownsService, listeners, spec }: ClaimState, verdict: V
 export function pathToService(
   key: string,
   claim: ClaimState,
-  { before, verdict, proxied }: PathFacts,
+  { before, verdict, proxied, isLimited }: PathFacts,
   context: Context,
 ): ForwardingPath {
   const { cluster } = context;
@@ -108,8 +110,9 @@ export function pathToService(
   }
   const affinity = service?.spec.sessionAffinity === 'ClientIP' || undefined;
   const isDirect = mode === 'Direct' && reference && !isClosed;
+  const byClient = (mode === 'Direct' && hashesByClient(isLimited, endpoints, before)) || undefined;
   const { table, againInMs } = isDirect
-    ? slotTableOf({ claim, service: reference, endpoints, backends, affinity, before }, context)
+    ? slotTableOf({ claim, service: reference, endpoints, backends, affinity, byClient, before }, context)
     : {};
   const forwarding = {
     mode,
@@ -117,6 +120,7 @@ export function pathToService(
     local: localPolicy || undefined,
     affinity,
     affinitySeconds: affinity && service?.spec.sessionAffinityConfig?.clientIP?.timeoutSeconds,
+    byClient,
     routed: (mode === 'Direct' && vips.some(isRouted)) || undefined,
     seed: mode === 'Direct' ? seedOf(cluster) : undefined,
   };

@@ -2,7 +2,7 @@
 import type { Backend } from '../../api/claim.ts';
 import type { ServiceReference, SlotTable } from '../../api/entry.ts';
 import { activeAmong, isPodOf, tableIdsOf } from '../../core/forwarding/endpoints.ts';
-import { planTable, type TableNode } from '../../core/forwarding/slot-table.ts';
+import { INHERITED, planTable, type TableNode } from '../../core/forwarding/slot-table.ts';
 import type { EntryRules } from '../../core/records/entries.ts';
 import { shortHash } from '../../lib/hash.ts';
 import { same } from '../../lib/same.ts';
@@ -20,6 +20,7 @@ export interface TableRequest {
   /** Those that packets can be handed to. */
   backends: Backend[];
   affinity?: boolean;
+  byClient?: boolean;
   before: EntryRules;
 }
 
@@ -36,16 +37,28 @@ function nodesOf({ service, endpoints, backends }: TableRequest): TableNode[] {
   return [...all.keys()].map((name) => ({ name, weight: active.count(name), pods: all.get(name) }));
 }
 
+/**
+ * Whether a client's connections all go to one node, which a limit needs in order to be exact. That is another hash, so
+ * a running Service switches only while a new table can take over every node that has a connection.
+ */
+export function hashesByClient(isLimited: boolean, endpoints: Backend[], before: EntryRules): boolean {
+  const nodes = new Set(endpoints.map(({ node }) => node));
+  const holders = before.service?.table?.holders;
+  const maySwitch = !holders?.length || (nodes.size <= INHERITED && holders.every(({ node }) => nodes.has(node)));
+  return maySwitch ? isLimited : !!before.forwarding?.byClient;
+}
+
 /** There is no table while some node's agent would not follow it. With `againInMs`, the table is out of date. */
 export function slotTableOf(
   request: TableRequest,
   { cluster, departedPods }: Context,
 ): { table?: SlotTable; againInMs?: number } {
-  const { claim, before, affinity } = request;
+  const { claim, before, affinity, byClient } = request;
   const stored = before.service?.table;
   if (!stored && cluster.registry.members.some((node) => node.knowsNoTables && node.agent !== 'gone')) return {};
-  // With affinity the hash is another, so the slots say nothing of where the open connections are.
-  const last = !!affinity === !!before.forwarding?.affinity ? stored : undefined;
+  // Under another hash, the slots say nothing of where the open connections are.
+  const isSameHash = !!affinity === !!before.forwarding?.affinity && !!byClient === !!before.forwarding?.byClient;
+  const last = isSameHash ? stored : undefined;
   const nodes = nodesOf(request);
   const present = new Set(nodes.flatMap(({ name, pods }) => pods.map((pod) => `${name} ${pod}`)));
   const hasEnded = (node: string, pod: string): boolean => departedPods.hasEnded(claim, node, pod);

@@ -1,4 +1,5 @@
 import { findCondition } from '../../api/conditions.ts';
+import { denyingPoolOf } from '../../api/deny-page.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { Annotation } from '../../api/names.ts';
 import type { Finding } from '../../api/reasons.ts';
@@ -13,6 +14,7 @@ import { same } from '../../lib/same.ts';
 import { type Context, podRangesOf } from '../context.ts';
 import type { ExternalIpam } from '../ipam/external-ipam.ts';
 import { Reconciler } from '../reconciler.ts';
+import { DenyPageWriter } from './deny-pages.ts';
 import { statusOf } from '../../core/pools/status.ts';
 
 /** Usage is for people, so a burst of allocations is reported in one write. */
@@ -22,14 +24,16 @@ const SERVICE_RANGES = '*';
 const SERVICE_RANGES_MS = 600_000;
 const REVIEW_MS = RETRY_OCCUPIED_MS / 10;
 
-/** Writes each pool's validity and usage, and records its default mode. */
+/** Writes each pool's validity, usage and deny lists, and records its default mode. */
 export class PoolReconciler extends Reconciler {
   readonly #ipam: ExternalIpam;
+  readonly #denyPages: DenyPageWriter;
   #serviceRanges?: string[];
 
   constructor(context: Context, queue: Queue, ipam: ExternalIpam) {
     super(context, queue);
     this.#ipam = ipam;
+    this.#denyPages = new DenyPageWriter(context);
     const { cluster } = context;
     const recount = (): void => cluster.pools.keys().forEach((name) => queue.addLater(name, USAGE_DELAY_MS));
     cluster.onInventoryChange(() => queue.addAll(cluster.pools.keys()));
@@ -39,6 +43,13 @@ export class PoolReconciler extends Reconciler {
     recountOn(cluster.bindings, bindingStateOf);
     recountOn(cluster.services, (service) => [shownAddresses(service), service.spec.externalIPs]);
     cluster.pools.onChange(recount);
+    cluster.pools.onChange((name, now) => now ?? queue.add(name));
+    cluster.configMaps.onChange(() => queue.addAll(cluster.pools.keys()));
+    cluster.denyPages.onChange((_, now, before) => queue.addLater((now ?? before)!.spec.pool, USAGE_DELAY_MS));
+    cluster.bindings.onChange((_, __, before) => {
+      const pool = before && denyingPoolOf(before.spec);
+      if (pool && !cluster.pools.get(pool)) queue.addLater(pool, USAGE_DELAY_MS);
+    });
     ipam.onSource((pool) => queue.add(pool));
     queue.add(SERVICE_RANGES);
     queue.addEvery(SERVICE_RANGES, SERVICE_RANGES_MS, context.term.signal);
@@ -47,6 +58,7 @@ export class PoolReconciler extends Reconciler {
   protected async reconcile(name: string): Promise<void> {
     if (name === SERVICE_RANGES) return this.#readServiceRanges();
     const { cluster, client, events } = this.context;
+    const denyListErrors = await this.#denyPages.write(name);
     const resource = cluster.pools.get(name);
     const pool = cluster.inventory.pools.named(name);
     if (!resource || !pool || !this.#serviceRanges) return;
@@ -70,6 +82,7 @@ export class PoolReconciler extends Reconciler {
     const status = statusOf(resource, cluster.inventory, this.#ipam.sessionOf(name)?.verdict, {
       clusterRanges: [...this.#serviceRanges, ...podRangesOf(this.context)],
       knowsSubnets: cluster.registry.members.some(({ links }) => links.length > 0),
+      denyListErrors,
     });
     if (!status) return;
     if (status.occupied) this.queue.addLater(name, REVIEW_MS);

@@ -2,6 +2,7 @@
 import type { VipBinding } from '../../api/binding.ts';
 import {
   type ClaimStatus,
+  clientRulesOf,
   formatListener,
   type LoadBalancerClaim,
   proxiedListeners,
@@ -38,6 +39,7 @@ const programOf = (status: ClaimStatus = {}, ofPod: boolean): unknown[] => [
   status.addresses?.map(({ address }) => address),
   status.listeners?.map((listener) => ({ ...listener, unconfirmed: undefined })),
   status.sourceRanges,
+  clientRulesOf(status),
   status.forwarding?.mode,
   status.forwarding?.affinity,
   status.policy,
@@ -78,6 +80,7 @@ function inEffect(
     addresses: orAbsent(state.grants.map((grant) => ({ ...grant, address: grant.address.text }))),
     listeners: orAbsent(state.listeners),
     sourceRanges,
+    ...clientRulesOf(rules),
     forwarding,
     egress: egress ? egress.status : before?.egress,
     policy,

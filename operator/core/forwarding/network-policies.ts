@@ -1,10 +1,11 @@
 /** Finds the NetworkPolicies that were written for kube-proxy, under which every client seems to be a node. */
 import type { Labels, NetworkPolicy } from '../../api/kubernetes.ts';
 import type { Finding } from '../../api/reasons.ts';
-import { type Address, addressOf, type Family, formatRange, parseRange, type Range } from '../../api/values/address.ts';
+import { type Address, addressOf, type Family, formatRange, parseRange } from '../../api/values/address.ts';
 import { someOf } from '../../api/values/text.ts';
 import { includes, type Interval, merge, subtract } from '../../lib/intervals.ts';
 import { matches } from '../placement/selector.ts';
+import { rangesIn } from './source-ranges.ts';
 
 const ANYBODY = ['0.0.0.0/0', '::/0'];
 
@@ -18,9 +19,6 @@ export interface PolicyFacts {
   nodeAddresses: Address[];
   sourceRanges?: string[];
 }
-
-const rangesIn = (family: Family, texts: string[] = []): Range[] =>
-  merge(texts.flatMap((text) => parseRange(text) ?? []).filter((range) => range.family === family));
 
 /** The addresses that a policy admits to some port. */
 function admittedBy({ spec }: NetworkPolicy, family: Family): Interval[] {

@@ -15,7 +15,7 @@ export const MOST_HOLDERS = { toBalance: 10, ever: 13 };
 /** Up to this many backups are all recorded, and not just each bucket's own, which would cut the ranges into pieces. */
 const FEW_BACKUPS = 4;
 /** How many nodes of each bucket a Service's first table takes over as earlier owners. */
-const INHERITED = 6;
+export const INHERITED = 6;
 
 export interface TableNode {
   name: string;

@@ -1,5 +1,16 @@
-import { addressOf, hostLength, parsePrefixed, subnetOf } from '../../api/values/address.ts';
-import { tidy } from '../../api/values/text.ts';
+import {
+  addressOf,
+  FAMILIES,
+  type Family,
+  formatRange,
+  hostLength,
+  parsePrefixed,
+  parseRange,
+  type Range,
+  subnetOf,
+} from '../../api/values/address.ts';
+import { quote, tidy } from '../../api/values/text.ts';
+import { intersect, merge } from '../../lib/intervals.ts';
 
 export interface SourceRanges {
   /** Canonical CIDRs. Absent admits everybody, and empty admits nobody. */
@@ -20,4 +31,19 @@ export function readSourceRanges(entries: readonly string[] = []): SourceRanges 
     return `${network.text}/${cidr.prefixLength ?? hostLength(family)}`;
   });
   return { admitted: texts.length > 0 ? tidy(admitted) : undefined, invalid };
+}
+
+export const cidrErrors = (source: string, entries: readonly string[] | undefined): string[] =>
+  readSourceRanges(entries).invalid.map((text) => `${source}: ${quote(text)} is not a CIDR`);
+
+/** The entries of one family, in order and without overlaps. */
+export const rangesIn = (family: Family, entries: readonly string[] = []): Range[] =>
+  merge(entries.flatMap((text) => parseRange(text) ?? []).filter((range) => range.family === family));
+
+/** The clients that both a claim and its address's pool admit. */
+export function withinPool(own: string[] | undefined, ofPool: string[] | undefined): string[] | undefined {
+  if (!own || !ofPool) return own ?? ofPool;
+  return FAMILIES.flatMap((family) =>
+    intersect(rangesIn(family, own), rangesIn(family, ofPool)).map((range) => formatRange({ ...range, family })),
+  );
 }

@@ -15,6 +15,7 @@ import { millisecondsOf, parseHostname, quote, someOf } from '../../api/values/t
 import { type Interval, merge, subtract } from '../../lib/intervals.ts';
 import { FAILOVER_AFTER_MS } from '../l2/timings.ts';
 import { advertisementErrors } from '../bgp/advertisements.ts';
+import { cidrErrors } from '../forwarding/source-ranges.ts';
 import type { Network } from '../ipam/network.ts';
 import type { DefaultForwarding } from './default-forwarding.ts';
 
@@ -122,6 +123,7 @@ export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
     errors.push(`prefixLength: ${spec.prefixLength} is too long for IPv4`);
   }
   errors.push(...gatewayErrors(spec));
+  for (const field of ['sourceRanges', 'deniedRanges'] as const) errors.push(...cidrErrors(field, spec[field]));
   if (spec.dhcp && !usesL2(spec)) errors.push('announce: a leased address is on the LAN, so it needs L2');
   errors.push(...advertisementErrors(spec, outside ? undefined : ranges));
   return {

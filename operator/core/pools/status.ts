@@ -17,7 +17,8 @@ export function statusOf(
   const { pools, allocations } = inventory;
   const pool = pools.named(metadata.name)!;
   const [warning] = warningsOn(pool, inventory, surroundings);
-  const valid = pool.outside ? ofSource : { ...VALID, ...warning };
+  const isSourceTold = pool.outside && !(ofSource?.ok && warning?.reason === 'InvalidDenyList');
+  const valid = isSourceTold ? ofSource : { ...VALID, ...warning };
   const Ready = pool.fault ? { ok: false, ...pool.fault } : valid;
   return (
     Ready && {

@@ -12,6 +12,8 @@ export interface Surroundings {
   clusterRanges: string[];
   /** Whether some agent has reported its subnets. */
   knowsSubnets: boolean;
+  /** Why some of the pool's ConfigMaps cannot be read. */
+  denyListErrors?: string[];
 }
 
 /** The addresses in use that came from a pool, and that no pool has any more. */
@@ -28,13 +30,15 @@ function offSubnet(pool: Pool, { network }: Inventory): string[] {
 }
 
 /** The worst first. */
-export function warningsOn(pool: Pool, inventory: Inventory, { clusterRanges, knowsSubnets }: Surroundings): Finding[] {
+export function warningsOn(pool: Pool, inventory: Inventory, surroundings: Surroundings): Finding[] {
+  const { clusterRanges, knowsSubnets, denyListErrors = [] } = surroundings;
   const taken = clusterRanges.filter((cidr) => {
     const range = parseRange(cidr);
     return range && intersect(pool.ranges[range.family], [range]).length > 0;
   });
   const stranded = strandedOf(pool.name, inventory).map(({ text }) => text);
   const lists: [Finding['reason'], string[], (some: string) => string][] = [
+    ['InvalidDenyList', denyListErrors, (some) => `${some}; what was last read stays in force`],
     ['InvalidEntry', pool.badEntries, (some) => `${some}; the other entries are in use`],
     ['InsideClusterRange', taken, (some) => `it overlaps the cluster's own range ${some}`],
     ['OutsidePools', stranded.sort(), (some) => `in use, and no longer in any pool: ${some}`],

@@ -1,5 +1,5 @@
 /** Translates between a claim as the controller plans it and its entries in the record. */
-import { acceptedSpec, type ClaimRules, settingsOf } from '../../api/claim.ts';
+import { acceptedSpec, type ClaimRules, type ClientRules, clientRulesOf, settingsOf } from '../../api/claim.ts';
 import type { ClaimEntry } from '../../api/entry.ts';
 import { namedBy } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
@@ -9,7 +9,8 @@ import type { ClaimState, Grant } from '../ipam/claim-state.ts';
 
 /** The part of an entry that is the same for each of a claim's addresses, and says how packets are forwarded. */
 export type EntryRules = Pick<ClaimEntry, 'sourceRanges' | 'backends' | 'forwarding' | 'service' | 'podUid'> &
-  Pick<ClaimEntry, 'set' | 'egress' | 'policy' | 'previousPolicy' | 'policyRefusal'>;
+  Pick<ClaimEntry, 'set' | 'egress' | 'policy' | 'previousPolicy' | 'policyRefusal'> &
+  ClientRules;
 
 /** All that the record holds of one claim. */
 export interface RecordedClaim {
@@ -62,7 +63,19 @@ export function recordedClaimOf(
       grants: [...new Map(grants.map((grant) => [grant.address.family, grant])).values()],
     },
     origin,
-    rules: { sourceRanges, backends, forwarding, service, podUid, set, egress, policy, previousPolicy, policyRefusal },
+    rules: {
+      sourceRanges,
+      ...clientRulesOf(last),
+      backends,
+      forwarding,
+      service,
+      podUid,
+      set,
+      egress,
+      policy,
+      previousPolicy,
+      policyRefusal,
+    },
   };
 }
 

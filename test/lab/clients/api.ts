@@ -23,6 +23,7 @@ const CLUSTER_SCOPED: KindName[] = [
   'pool',
   'binding',
   'page',
+  'denyPage',
   'berthNode',
   'bgpPeer',
   'dhcpLease',

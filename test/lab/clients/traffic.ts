@@ -56,6 +56,7 @@ export class Flow {
     if (protocol === 'udp') {
       const socket = createSocket({ type: isIPv6(host) ? 'udp6' : 'udp4', recvBufferSize: BACKLOG_BYTES });
       socket.on('error', fail);
+      if (localAddress) socket.bind(0, localAddress);
       socket.on('message', (message, peer) => peer.address === host && peer.port === port && take(message));
       [this.#send, this.#close] = [(text) => socket.send(text, port, host), () => void socket.close()];
     } else {

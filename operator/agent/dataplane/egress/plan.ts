@@ -1,9 +1,9 @@
 /** Turns what the desired state says of egress into typed values for this node. */
 import type { Link } from '../../../api/agent-report.ts';
 import type { Socket } from '../../../api/claim.ts';
-import { type Address, type Family, parseAddress, parseRange, type Range } from '../../../api/values/address.ts';
+import { type Address, type Family, parseAddress, type Range } from '../../../api/values/address.ts';
+import { rangesIn } from '../../../core/forwarding/source-ranges.ts';
 import { hopTo } from '../../../core/forwarding/tunnel.ts';
-import { merge } from '../../../lib/intervals.ts';
 import type { PodInterface } from '../../linux/sandboxes.ts';
 import type { SelectedPod, Vip } from '../../state/desired-state.ts';
 
@@ -41,9 +41,6 @@ export interface Slices {
   others: RemoteSlice[];
   inside?: string[];
 }
-
-const rangesIn = (family: Family, texts: string[]): Range[] =>
-  merge(texts.flatMap((text) => parseRange(text) ?? []).filter((range) => range.family === family));
 
 export const insideIn = (family: Family, texts: string[]): Range[] => rangesIn(family, [...texts, ...UNROUTED]);
 

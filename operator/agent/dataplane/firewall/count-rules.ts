@@ -2,7 +2,7 @@
  * The rules that count each listener's traffic. A flow is counted by the node that translates it, so a sum over the nodes
  * has each packet once. Packets add their own elements, so a listener with no traffic costs nothing.
  */
-import { CLAIM_DROPS, type ClaimDrop } from '../../../api/traffic.ts';
+import { CLAIM_DROPS, type ClaimDrop, CLIENT_DROPS, type ClientDrop } from '../../../api/traffic.ts';
 import type { Family } from '../../../api/values/address.ts';
 import {
   compare,
@@ -52,7 +52,11 @@ export const FLOW_TALLIES = ['awaited', 'opened', 'received', 'sent', 'answered'
 export type TallySet = (typeof FLOW_TALLIES)[number] | ClaimDrop;
 
 const MOST = { tallies: 1 << 20, handshakes: 1 << 18, droppedClients: 4096 };
-export const DROPPED_CLIENTS = { set: 'dropped_clients', seconds: 60 };
+const DROPPED_CLIENT_SECONDS = 60;
+
+export const droppedClientsSet = (by: ClientDrop): string => `dropped_by_${by}`;
+/** The name of a set or a counter. To `nft`, "limit" is a keyword. */
+export const nftNameOf = (name: string): string => (name === 'limit' ? 'limited' : name);
 
 const [IPS_SEEN_REPLY, IPS_CONFIRMED, NFT_CT_PROTOCOL] = [0x2, 0x8, 10];
 const lacksStatus = (bit: number): Rule => compare(masked(ct(2, Type.word), bit), '==', 0);
@@ -75,7 +79,14 @@ const handshakeOf = (family: Family): Field[] => {
 export function countSetsOf(family: Family): Record<string, SetType> {
   const typesOf = (fields: Field[]): SetType['key'] => fields.map(({ type }) => type);
   const tallies = (names: readonly string[], key: Field[]): [string, SetType][] =>
-    names.map((name) => [name, { key: typesOf(key), dynamicSize: MOST.tallies, isKept: true }]);
+    names.map((name) => [nftNameOf(name), { key: typesOf(key), dynamicSize: MOST.tallies, isKept: true }]);
+  const droppedClients = {
+    key: [...typesOf(listenerOf(family)), Type[family]],
+    timeoutSeconds: DROPPED_CLIENT_SECONDS,
+    sweepSeconds: 10,
+    dynamicSize: MOST.droppedClients,
+    isKept: true,
+  };
   return {
     ...Object.fromEntries([
       ...tallies(FLOW_TALLIES, backendKeyOf(family)),
@@ -83,25 +94,19 @@ export function countSetsOf(family: Family): Record<string, SetType> {
     ]),
     // Its timeout outlasts the pauses between a client's first five SYNs.
     handshakes: { key: typesOf(handshakeOf(family)), timeoutSeconds: 10, dynamicSize: MOST.handshakes, isKept: true },
-    [DROPPED_CLIENTS.set]: {
-      key: [...typesOf(listenerOf(family)), Type[family]],
-      timeoutSeconds: DROPPED_CLIENTS.seconds,
-      sweepSeconds: 10,
-      dynamicSize: MOST.droppedClients,
-      isKept: true,
-    },
+    ...Object.fromEntries(CLIENT_DROPS.map((by) => [droppedClientsSet(by), droppedClients])),
   };
 }
 
 /** Only a declared port gets an element, so that no client can fill the set. */
 export const tallyDrop = (family: Family, reason: ClaimDrop): Rule =>
-  rule(isIn(listenerOf(family), 'listeners'), tally(reason, listenerOf(family)));
+  rule(isIn(listenerOf(family), 'listeners'), tally(nftNameOf(reason), listenerOf(family)));
 
-/** Counts a packet for its listener and for the node, and drops it. */
-export function dropRules(family: Family, reason: ClaimDrop): Rule[] {
+/** Counts a packet for its listener and for the node, and drops it. With `by`, the client is remembered. */
+export function dropRules(family: Family, reason: ClaimDrop, by?: ClientDrop): Rule[] {
   const client = [...listenerOf(family), IP[family].source];
-  const noteClient = reason === 'source_range' ? remember('update', DROPPED_CLIENTS.set, client) : [];
-  return [rule(tallyDrop(family, reason), noteClient), rule(count(reason), drop)];
+  const noteClient = by ? remember('update', droppedClientsSet(by), client) : [];
+  return [rule(tallyDrop(family, reason), noteClient), rule(count(nftNameOf(reason)), drop)];
 }
 
 /** The rules for the base chains that follow every translation of the destination, and the chains that they lead to. */

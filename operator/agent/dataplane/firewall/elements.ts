@@ -17,15 +17,17 @@ import { element, type SetElement, type SetName } from './table-sets.ts';
 
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
 
-/** The chain that admits only these ranges. Listeners with the same ranges share it, so a whole fleet's cost one. */
-function sourceChain(family: Family, ranges: Range[], own: Address[]): NamedChain {
-  const known = sourceChains.get(ranges);
+/** The chain that passes only a listener's clients. Listeners with the same ranges share it, so a whole fleet's cost one. */
+function sourceChain({ vip, admits, denies }: Listener, own: Address[]): NamedChain {
+  const known = sourceChains.get((denies ?? admits)!);
   if (known?.own === own) return known.chain;
-  const admitsSelf = own.some((address) => ranges.some((range) => contains(range, address)));
-  const content = `${admitsSelf} ${textOfRanges(ranges)}`;
-  const name = `from_${digestOf(content)}`;
-  const chain: NamedChain = [name, () => sourceRules(family, ranges, admitsSelf)];
-  sourceChains.set(ranges, { own, chain });
+  const admitsSelf = own.some((address) => admits?.some((range) => contains(range, address)));
+  const content = [admitsSelf, admits && textOfRanges(admits), denies && textOfRanges(denies)].join(' ');
+  const chain: NamedChain = [
+    `from_${digestOf(content)}`,
+    () => sourceRules(vip.family, { admits, denies }, admitsSelf),
+  ];
+  sourceChains.set((denies ?? admits)!, { own, chain });
   return chain;
 }
 
@@ -42,7 +44,7 @@ function spreadChain(listener: Listener, map: ChoiceMap, among: Target[]): Named
 
 /** What a listener needs in its family's table. `own` are the node's addresses. */
 export function listenerParts(listener: Listener, own: Address[]): Parts {
-  const { vip, protocol, port, admits, targets, localTargets = [], route, affinitySeconds, refuses } = listener;
+  const { vip, protocol, port, admits, denies, targets, localTargets = [], route, affinitySeconds, refuses } = listener;
   const { family } = vip;
   const key = [vip, PROTOCOLS[protocol], port];
   const parts: Parts = { table: family, elements: [element(family, 'listeners', key)], chains: [] };
@@ -58,7 +60,7 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
   };
   if (admits?.length === 0) add('sources', key, { jump: 'closed' });
   else if (targets?.length === 0 && !route && !refuses) add('sources', key, { jump: 'unserved' });
-  else if (admits) jump('sources', sourceChain(family, admits, own));
+  else if (admits ?? denies) jump('sources', sourceChain(listener, own));
 
   for (const target of listener.watched ?? []) add('watched', [target.address, target.port]);
   if (route) add('routed', key);

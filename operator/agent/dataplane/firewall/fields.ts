@@ -15,6 +15,7 @@ import {
   isNotIn,
   packetMark,
   payload,
+  prefixOf,
   type Rule,
   verdict,
 } from '../../linux/nftables/expressions.ts';
@@ -116,6 +117,11 @@ export type ChoiceMap = 'choices' | 'local_choices';
 /** What is hashed to pick a pod. With `affinity`, it is the same for all flows of a client. */
 export const clientOf = (family: Family, affinity: boolean): Field[] =>
   affinity ? [IP[family].source] : [IP[family].source, sourcePort];
+
+/** For a limit, a client is an IPv4 address or an IPv6 /64. */
+export const CLIENT_PREFIX = { IPv4: 32, IPv6: 64 };
+export const clientPrefixOf = (family: Family, address = IP[family].source): Field =>
+  prefixOf(address, family, CLIENT_PREFIX[family]);
 
 /** The listener whose reply an ICMP error quotes. */
 export const quotedListenerOf = (family: Family): [address: Field, protocol: Field, port: Field] => [

@@ -11,6 +11,7 @@ import {
   type Rule,
   verdict,
 } from '../../linux/nftables/expressions.ts';
+import type { Clients } from '../listeners.ts';
 import { tallyDrop } from './count-rules.ts';
 import {
   accept,
@@ -28,12 +29,15 @@ import {
   rule,
 } from './fields.ts';
 
-/** Admits only these sources, which must not overlap. With `admitsSelf` also a holder, which connects from the VIP. */
-export function sourceRules(family: Family, ranges: Range[], admitsSelf: boolean): Rule[] {
-  const { source } = IP[family];
+/** The ranges of a list must not overlap. With `admitsSelf`, a holder is admitted too, which connects from the VIP. */
+export function sourceRules(family: Family, { admits, denies }: Clients, admitsSelf: boolean): Rule[] {
+  const isAmong = (ranges: Range[]): Rule => isIn([IP[family].source], rangesOf(family, ranges));
+  const denying = denies ? [rule(isAmong(denies), verdict({ goto: 'denied' }))] : [];
+  if (!admits) return denying;
   return [
-    rule(isIn([source], rangesOf(family, ranges)), leave),
-    ...(admitsSelf ? [rule(isIn([source], 'vips'), leave)] : []),
+    ...denying,
+    rule(isAmong(admits), leave),
+    ...(admitsSelf ? [rule(isIn([IP[family].source], 'vips'), leave)] : []),
     verdict({ goto: 'closed' }),
   ];
 }

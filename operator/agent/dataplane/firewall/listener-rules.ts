@@ -8,6 +8,7 @@ import { linkParts, listenerParts, redirectParts, resetParts } from './elements.
 import { Handover } from './handover/handover.ts';
 import { handoverParts } from './handover/listener-parts.ts';
 import { KeyedParts } from './keyed-parts.ts';
+import { limitParts } from './limit-rules.ts';
 import { mtuErrorParts } from './mtu-error-rules.ts';
 import { TableParts, type Tables } from './table-parts.ts';
 
@@ -29,6 +30,8 @@ export class ListenerRules {
   readonly #refused: Tables['refused'];
   readonly #tables: TableParts;
   readonly #hostParts: KeyedParts;
+  /** Apart from the listeners, which stay open on a kernel that cannot limit. */
+  readonly #limits: KeyedParts;
   readonly #handover: Handover;
   readonly #onChange: (now: Listener | undefined, before: Listener | undefined) => void;
   readonly #byClaim = new Map<string, Listener[]>();
@@ -43,13 +46,14 @@ export class ListenerRules {
     this.#refused = tables.refused;
     this.#tables = new TableParts(tables);
     this.#hostParts = new KeyedParts(tables);
+    this.#limits = new KeyedParts(tables);
     this.#handover = new Handover(tables);
     this.#onChange = onChange;
   }
 
   /** What is left out as the kernel refuses it, each with the reason. */
   get closed(): [name: string, why: string][] {
-    return [...this.#closed, ...this.#hostParts.closed, ...this.#handover.parts.closed];
+    return [...this.#closed, ...this.#hostParts.closed, ...this.#limits.closed, ...this.#handover.parts.closed];
   }
 
   isInUse(family: Family): boolean {
@@ -111,7 +115,7 @@ export class ListenerRules {
   /** Call it when the kernel's refusals have changed. It goes through every listener. */
   reconsider(): void {
     for (const name of this.#ports.keys()) this.#choose(name);
-    for (const parts of [this.#hostParts, this.#handover.parts]) parts.reconsider();
+    for (const parts of [this.#hostParts, this.#limits, this.#handover.parts]) parts.reconsider();
   }
 
   /** Call it last before each commit. */
@@ -147,6 +151,7 @@ export class ListenerRules {
     const [old, fresh] = [before, now].map((each) => each && listenerParts(each, this.#host.addresses));
     this.#tables.replace(old, fresh);
     this.#tables.replace(before && handoverParts(before), now && handoverParts(now));
+    if (now?.limits ?? before?.limits) this.#limits.set(`the limits of ${name}`, now && limitParts(now));
     this.#onChange(now, before);
   }
 }

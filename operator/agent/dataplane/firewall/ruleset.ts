@@ -49,10 +49,11 @@ import {
   toMac,
 } from './fields.ts';
 import { PACED_SET } from './arp-pacing.ts';
-import { countRules, countSetsOf, dropRules, tallyDrop } from './count-rules.ts';
+import { countRules, countSetsOf, dropRules, nftNameOf, tallyDrop } from './count-rules.ts';
 import { mayLeave } from './egress-rules.ts';
 import { DETOUR, hasHopMark } from './handover/hop-marks.ts';
 import { heartbeatRules } from './heartbeat-rules.ts';
+import { limitSetsOf } from './limit-rules.ts';
 import { suspectRules, suspectSetsOf } from './suspect-rules.ts';
 import { tunnelRules } from './tunnel-rules.ts';
 import { flowSetsOf, SETS } from './table-sets.ts';
@@ -75,7 +76,7 @@ const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reaso
 const DECLARED = MARK.all & ~MARK.taken;
 
 /** Each counts something for a metric of its own. */
-const COUNTERS = ['connections', 'resets'] as const;
+const COUNTERS = ['connections', 'resets', 'untracked'] as const;
 
 /** But for heartbeats, BFD, aggregates, the tunnel's own packets and egress, no rule acts on an address that is not in `vips`. */
 function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
@@ -94,13 +95,14 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const masqueradeIfIn = (set: string): Rule[] =>
     PORT_PROTOCOLS.map((each) => rule(compare(protocol, '==', each), isIn(firstListener, set), masquerade));
   const isFromPod = rule(isEthernet, isNotIn([inLink], 'outside_links'), isNotIn([source, destination], 'hairpins'));
+  const checkClient = [verdictFrom([destination], 'deny_lists'), verdictFrom(listener, 'sources')];
   const isStaticVip = isIn([destination], 'static_vips');
   const markDeclared = rule(isStaticVip, isIn(listener, 'listeners'), markPacket(DECLARED, MARK.declared));
   return {
-    // Source ranges come before connection tracking, so that they hold for every packet of an open flow too.
+    // Source ranges and deny lists come before connection tracking, so that they hold for every packet of an open flow too.
     admit: {
       rules: [
-        verdictFrom(listener, 'sources'),
+        ...checkClient,
         rule(hasHopMark, verdictFrom([masked(packetMark, ~DETOUR)], 'detours')),
         rule(hasHopMark, drop),
         verdictFrom([inLink], 'learning_links'),
@@ -138,6 +140,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     translate: {
       rules: [
         rule(isIn([destination], 'left_to_others'), isNotIn([inLink], 'outside_links'), leave),
+        verdictFrom(listener, 'limits'),
         rule(isIn(listener, 'forwarded'), count('connections')),
         rule(isIn([inLink], 'links'), verdictFrom(listener, 'local_spreads')),
         rule(hasPorts, dnatBy(family, listener, 'targets')),
@@ -171,7 +174,12 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       ],
     },
     heartbeat: { rules: heartbeat.chain },
-    closed: { rules: dropRules(family, 'source_range') },
+    closed: { rules: dropRules(family, 'source_range', 'source_range') },
+    denied: { rules: dropRules(family, 'denied', 'denied') },
+    // Replies to egress are no client's packets, and the control plane's ports are not the pool's.
+    denied_by_pool: { rules: [rule(isIn(listener, 'listeners'), verdict({ goto: 'denied' })), rule(isPing, drop)] },
+    over_limit: { rules: dropRules(family, 'limit', 'connection_limit') },
+    over_rate: { rules: dropRules(family, 'limit', 'connection_rate') },
     unserved: { rules: dropRules(family, 'no_backend') },
     stray: { rules: dropRules(family, 'unknown_connection') },
     ...Object.fromEntries(Object.entries(counting.chains).map(([name, rules]) => [name, { rules }])),
@@ -179,7 +187,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     admit_in: entry(hook('filter', 'prerouting', -300), heartbeat.entry, tunnel.inner, jumpTo('admit')),
     admit_out: entry(
       hook('filter', 'output', -300),
-      rule(isNoCopy, toVip, verdictFrom(listener, 'sources')),
+      ...checkClient.map((check) => rule(isNoCopy, toVip, check)),
       rule(toVip, markDeclared),
       verdictFrom([protocol, port], 'bfd_ports'),
     ),
@@ -200,7 +208,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     // unchecked. No commit catches a packet twice, so each new flow is checked again before it is translated.
     translate_in: entry(
       hook('nat', 'prerouting', -110),
-      rule(toVip, verdictFrom(listener, 'sources')),
+      ...checkClient.map((check) => rule(toVip, check)),
       jumpTo('translate'),
     ),
     translate_out: entry(hook('nat', 'output', -110), jumpTo('translate')),
@@ -240,7 +248,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
 export const ipSchema = (family: Family, name: string, timeoutSeconds: number): Schema => ({
   family,
   name,
-  counters: [...DROP_REASONS, ...COUNTERS],
+  counters: [...DROP_REASONS.map(nftNameOf), ...COUNTERS],
   sets: {
     vips: { key: [Type[family]], timeoutSeconds },
     // The addresses that heartbeats are answered for. They expire with the guard, as the node then serves nothing.
@@ -250,6 +258,7 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
     ...SETS[family],
     ...flowSetsOf(family),
     ...countSetsOf(family),
+    ...limitSetsOf(family),
     ...suspectSetsOf(family),
   },
   chains: chainsOf(family, name === STATIC_TABLE),

@@ -27,6 +27,9 @@ const setsOf = (family: Family) => {
   return {
     listeners: { key: listener },
     sources: { key: listener, value: 'verdict' },
+    deny_lists: { key: [address], value: 'verdict' },
+    denied_prefixes: { key: [Type.mark, address] },
+    limits: { key: listener, value: 'verdict' },
     forwarded: { key: listener },
     targets: { key: listener, value: [address, Type.port] },
     spreads: { key: listener, value: 'verdict' },

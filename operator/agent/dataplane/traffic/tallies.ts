@@ -1,4 +1,4 @@
-import { CLAIM_DROPS, type TrafficCounts } from '../../../api/traffic.ts';
+import { CLAIM_DROPS, CLIENT_DROPS, type ClientDrop, type TrafficCounts } from '../../../api/traffic.ts';
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
 import { SetMap } from '../../../lib/set-map.ts';
 import { sleep } from '../../../lib/waiting.ts';
@@ -7,7 +7,7 @@ import { NETLINK_NETFILTER } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { readDynamic, readTallies } from '../../linux/nftables/dynamic-sets.ts';
 import { type Bytes, portProtocolOf, Type } from '../../linux/nftables/sets.ts';
-import { DROPPED_CLIENTS, FLOW_TALLIES, type TallySet } from '../firewall/count-rules.ts';
+import { droppedClientsSet, FLOW_TALLIES, nftNameOf, type TallySet } from '../firewall/count-rules.ts';
 import type { Firewall } from '../firewall/firewall.ts';
 import type { ListenerPort } from '../listeners.ts';
 
@@ -99,21 +99,21 @@ export class Tallies {
       const own = stale.filter(([, reading]) => reading.family === family);
       for (const [key, { sets }] of own) for (const set of Object.keys(sets)) keys.add(set, key);
       if (this.#firewall.tableOf(family))
-        for (const set of keys.keys()) await this.#firewall.forget(family, set, keys.get(set));
+        for (const set of keys.keys()) await this.#firewall.forget(family, nftNameOf(set), keys.get(set));
       for (const [key] of own) this.#readings.delete(key);
     }
     return stale.length > 0;
   }
 
-  /** The clients that source ranges have lately dropped. */
-  async droppedClients(): Promise<TallyKey[]> {
-    const all: TallyKey[] = [];
+  /** The clients that have lately been dropped, each with the setting that did it. */
+  async droppedClients(): Promise<(TallyKey & { by: ClientDrop })[]> {
+    const all: (TallyKey & { by: ClientDrop })[] = [];
     for (const family of FAMILIES) {
       const table = this.#firewall.tableOf(family);
-      const elements = table
-        ? await readDynamic(this.#socket, table.schema, DROPPED_CLIENTS.set, () => true, 'peek')
-        : [];
-      all.push(...elements.map(([key]) => decode(key, family)));
+      for (const by of table ? CLIENT_DROPS : []) {
+        const elements = await readDynamic(this.#socket, table!.schema, droppedClientsSet(by), () => true, 'peek');
+        all.push(...elements.map(([key]) => ({ ...decode(key, family), by })));
+      }
     }
     return all;
   }
@@ -125,7 +125,7 @@ export class Tallies {
       for (const [key, reading] of this.#readings) if (reading.family === family) this.#readings.delete(key);
     this.#emptyings[family] = table.emptyings;
     for (const set of [...FLOW_TALLIES, ...CLAIM_DROPS]) {
-      const tallies = await readTallies(this.#socket, table.schema, set);
+      const tallies = await readTallies(this.#socket, table.schema, nftNameOf(set));
       for (const [key, ...values] of tallies) (found.get(key) ?? found.set(key, {}).get(key)!)[set] = values;
       if (set === 'awaited' && tallies.length > 0) await sleep(HANDSHAKE_MS);
     }

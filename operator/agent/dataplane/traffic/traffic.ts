@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { namedBy } from '../../../api/kubernetes.ts';
-import { mergeRow, setKeyOf, type TrafficRow } from '../../../api/traffic.ts';
+import { type DroppedClient, mergeRow, setKeyOf, type TrafficRow } from '../../../api/traffic.ts';
 import { messageOf } from '../../../lib/log.ts';
 import { Queue } from '../../../lib/queue.ts';
 import { same } from '../../../lib/same.ts';
@@ -99,14 +99,21 @@ export class Traffic {
     );
   }
 
-  async lastMinute(claim: string): Promise<{ rows: TrafficRow[]; droppedClients: string[] }> {
+  async lastMinute(claim: string): Promise<{ rows: TrafficRow[]; droppedClients: DroppedClient[] }> {
     await this.read();
     const rows = new Map<string, TrafficRow>();
     for (const period of this.#periods) for (const row of period.values()) if (row.claim === claim) mergeRow(rows, row);
-    const dropped = (await this.#tallies.droppedClients()).filter(
+    return { rows: [...rows.values()], droppedClients: await this.droppedClients(claim) };
+  }
+
+  /** The clients that a claim's ports have dropped in the last minute. */
+  async droppedClients(claim: string): Promise<DroppedClient[]> {
+    const own = (await this.#tallies.droppedClients()).filter(
       ({ port }) => this.#rules.inForceAt(port)?.claim === claim,
     );
-    return { rows: [...rows.values()], droppedClients: [...new Set(dropped.map(({ address }) => address!.text))] };
+    return [
+      ...new Map(own.map(({ address, by }) => [`${address!.text} ${by}`, { client: address!.text, by }])).values(),
+    ];
   }
 
   async #read(): Promise<void> {

@@ -116,7 +116,7 @@ export const compare = (subject: Field, operator: keyof typeof OPERATORS, value:
 ];
 
 /** The field, with only these bits left, and then those of `flipped` turned over. */
-export function masked({ type, load: into }: Field, bits: number, flipped = 0): Field {
+export function masked({ type, load: into }: Field, bits: Value, flipped: Value = 0): Field {
   const [mask, xor] = [data(4, bytesOf(type, bits)), data(5, bytesOf(type, flipped))];
   return {
     type,
@@ -125,6 +125,13 @@ export function masked({ type, load: into }: Field, bits: number, flipped = 0): 
       expression('bitwise', numeric(1, register), numeric(2, register), numeric(3, type.bytes), mask, xor),
     ],
   };
+}
+
+/** An address, with only its first bits left. */
+export function prefixOf(address: Field, family: Family, length: number): Field {
+  const hostBits = BigInt(hostLength(family) - length);
+  const mask = ((1n << BigInt(length)) - 1n) << hostBits;
+  return hostBits === 0n ? address : masked(address, addressOf(family, mask), addressOf(family, 0n));
 }
 
 /** A field in the machine's byte order, turned into the network's, as the kernel compares sizes byte by byte. */
@@ -239,6 +246,13 @@ export function isOverRate(perSecond: number): Rule {
   return [expression('limit', quad(1, perSecond), quad(2, 1), numeric(3, perSecond), numeric(4, 0), numeric(5, 1))];
 }
 
+const NFT_CONNLIMIT_F_INV = 1;
+
+/** Counts the connection, and matches if more than that many of those that it has counted are open. */
+export const isOverCount = (most: number): Rule => [
+  expression('connlimit', numeric(1, most), numeric(2, NFT_CONNLIMIT_F_INV)),
+];
+
 /** Drops the packet, and answers it with a TCP reset. */
 export const resetTcp: Rule = [expression('reject', numeric(1, 1))];
 
@@ -346,11 +360,14 @@ export function remember(
   return [...load(value ? [...key, value] : key), expression('dynset', ...attributes)];
 }
 
-/** Counts the packet and its bytes in the element of a dynamic set that has these fields, and adds that if need be. */
-export function tally(set: string, key: Field[]): Rule {
-  const rule = remember('add', set, key);
-  rule.at(-1)!.attributes.push(nested(7, attribute(1, 'counter'), nested(2)));
+/** The same, where each element has its own copy of a test with a state. The rule goes on only if that matches. */
+export function meter(how: 'add' | 'update', set: string, key: Field[], [test]: Rule): Rule {
+  const rule = remember(how, set, key);
+  rule.at(-1)!.attributes.push(nested(7, attribute(1, test!.name), nested(2, ...test!.attributes)));
   return rule;
 }
+
+/** Counts the packet and its bytes in the element of a dynamic set that has these fields, and adds that if need be. */
+export const tally = (set: string, key: Field[]): Rule => meter('add', set, key, [expression('counter')]);
 
 export const forget = (set: string, key: Field[]): Rule => remember('delete', set, key);

@@ -7,7 +7,7 @@ import {
   parsePrefixed,
   type Prefixed,
 } from '../../../api/values/address.ts';
-import { type ClaimSpec, type ClaimRules, formatListener, wantsDhcp } from '../../../api/claim.ts';
+import { type ClaimSpec, clientRulesOf, type ClaimRules, formatListener, wantsDhcp } from '../../../api/claim.ts';
 import { type Path, readDocuments } from '../../../api/values/documents.ts';
 import { Kinds } from '../../../api/kinds.ts';
 import { claimSpecSchema } from '../../../api/schema/claim.ts';
@@ -61,9 +61,11 @@ function faultsOf(spec: ClaimSpec): Fault[] {
     ...at(['addresses'], wantsDhcp(spec) ? ['asks for DHCP, which needs a cluster; name the address to hold'] : []),
     ...at(['listeners'], spec.listeners?.length ? [] : ['is missing; list the ports']),
     ...at([], [...request.errors, ...readPolicy(spec).errors]),
-    ...at(
-      ['sourceRanges'],
-      readSourceRanges(spec.sourceRanges).invalid.map((text) => `${quote(text)} is not a CIDR`),
+    ...(['sourceRanges', 'deniedRanges'] as const).flatMap((field) =>
+      at(
+        [field],
+        readSourceRanges(spec[field]).invalid.map((text) => `${quote(text)} is not a CIDR`),
+      ),
     ),
     ...at(
       ['backend', 'nodes', 'addresses'],
@@ -87,6 +89,7 @@ function claimOf(name: string, spec: ClaimSpec): StaticClaim {
     addresses: vips.map(({ address }) => ({ address: address.text })),
     listeners: wantedListeners({ spec } as ClaimState),
     sourceRanges: spec.disabled ? [] : readSourceRanges(spec.sourceRanges).admitted,
+    ...clientRulesOf(spec),
     backends: nodeBackends(
       nodes,
       vips.map(({ address }) => address.family),

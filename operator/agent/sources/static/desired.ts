@@ -59,6 +59,7 @@ export function desiredOf({ claims, routers }: StaticFileContents, vips: LocalVi
     vips: new Map(vips.map((vip) => [vip.address.text, { ...vipOf(vip, found), ...(routers.size > 0 && ROUTED) }])),
     faults: new Map(),
     claims: new Map(claims.map(({ name, status }) => [name, status])),
+    denied: new Map(),
     peers,
     routers,
     self: new Map([[OWN_NODE, { labels: {}, addresses: [...new Set(own)] }]]),

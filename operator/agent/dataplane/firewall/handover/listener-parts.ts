@@ -22,15 +22,15 @@ function sourceChain(family: Family, ranges: Range[]): NamedChain {
   return sourceChains.get(ranges)!;
 }
 
-export function handoverParts({ vip, protocol, port, admits, targets = [], route }: Listener): Parts | undefined {
+export function handoverParts({ vip, protocol, port, passes, targets = [], route }: Listener): Parts | undefined {
   const via = targets.length === 1 && !targets[0]!.local ? targets[0]!.via : undefined;
   if (route ? protocol === 'SCTP' : !via) return undefined;
   const parts: Parts = { table: 'inet', elements: [], chains: [] };
   const add = (set: Parameters<typeof ingressElement>[1], value?: Value[] | Verdict): void =>
     void parts.elements.push(ingressElement(vip.family, set, [vip, PROTOCOLS[protocol], port], value));
-  if (admits?.length === 0) add('sources', 'accept');
-  else if (admits) {
-    parts.chains.push(sourceChain(vip.family, admits));
+  if (passes?.length === 0) add('sources', 'accept');
+  else if (passes) {
+    parts.chains.push(sourceChain(vip.family, passes));
     add('sources', { jump: parts.chains[0]![0] });
   }
   if (!route || protocol === 'SCTP') {

@@ -20,7 +20,7 @@ import {
 import { Type } from '../../../linux/nftables/sets.ts';
 import type { Route } from '../../routes.ts';
 import { clientKeyOf, clientSeedOf } from '../affinity-rules.ts';
-import { accept, drop, IP, isFromOutside, isSyn, isUdp, rule } from '../fields.ts';
+import { accept, clientPrefixOf, drop, IP, isFromOutside, isSyn, isUdp, rule } from '../fields.ts';
 import { digestOf, type NamedChain } from '../parts.ts';
 import { flowIn, flowKeyOf } from './flow-keys.ts';
 import { markOf } from './hop-marks.ts';
@@ -92,10 +92,10 @@ function searchRules(family: Family, route: Route, sought: Sought, begin: Rule):
 /** The chains of a listener. The first is for its packets, and the second for ICMP errors about its replies. */
 export function routeChains(vip: Address, wire: Wire, route: Route): [NamedChain, NamedChain, ...NamedChain[]] {
   const { family } = vip;
-  const { seed, affinitySeconds: seconds, nodes, table } = route;
+  const { seed, affinitySeconds: seconds, byClient, nodes, table } = route;
   const states = nodes.map(({ name, via, isReady, isDown }) => `${name} ${via.text} ${isReady} ${isDown}`);
   const clientSeed = seconds ? clientSeedOf({ vip, protocol: wire }, 'local_choices') : 0;
-  const digest = digestOf(`${family} ${seed} ${seconds} ${clientSeed} ${table?.digest} ${states.join()}`);
+  const digest = digestOf(`${family} ${seed} ${seconds} ${byClient} ${clientSeed} ${table?.digest} ${states.join()}`);
   const chain = (name: string, rules: () => Rule[]): NamedChain => [name, () => ofFamily(family, rules())];
   const role = roleOf(route);
   const [clients, client] = [named(family, 'clients'), clientKeyOf(family, clientSeed)];
@@ -113,7 +113,8 @@ export function routeChains(vip: Address, wire: Wire, route: Route): [NamedChain
   const [own, ownErrors] = [ownOf(wire), ownOf('error')];
   const markSlot = (packet: 'request' | 'error'): Rule => {
     const flow = flowIn(packet, family);
-    return setMark(hashOf(seconds ? [flow.client] : [flow.client, flow.clientPort], table?.slots ?? BUCKETS, seed));
+    const ends = seconds ? [flow.client] : [flow.client, flow.clientPort];
+    return setMark(hashOf(byClient ? [clientPrefixOf(family, flow.client)] : ends, table?.slots ?? BUCKETS, seed));
   };
 
   const packets = (): Rule[] => [

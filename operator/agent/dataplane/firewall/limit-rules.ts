@@ -1,0 +1,82 @@
+/** The rules that limit each client's connections. They see the first packet of a flow, on the node that translates it. */
+import type { Family } from '../../../api/values/address.ts';
+import {
+  count,
+  hashOf,
+  isIn,
+  isNotIn,
+  isOverCount,
+  isOverRate,
+  meter,
+  type Field,
+  type Rule,
+  verdict,
+} from '../../linux/nftables/expressions.ts';
+import { PROTOCOLS, type SetType, Type } from '../../linux/nftables/sets.ts';
+import { Like, typeOf } from '../../linux/nftables/typeof.ts';
+import type { Limits, Listener } from '../listeners.ts';
+import { ANY_HASH, clientPrefixOf, IP, rule } from './fields.ts';
+import { digestOf, type NamedChain, type Parts } from './parts.ts';
+import { element } from './table-sets.ts';
+
+/** A client that finds a set full is not limited, so that forged sources lock nobody out. */
+export const MOST_CLIENTS = 65_536;
+/**
+ * The kernel adds even a refused attempt to a client's list of connections, and clears few at a time. So a client that has
+ * reached its limit has only this many attempts a second looked at.
+ */
+const ATTEMPTS_WHEN_CROWDED = 500;
+
+export function limitSetsOf(family: Family): Record<string, SetType> {
+  const set = {
+    key: [Type.word, Type[family]],
+    description: typeOf([Like.word, Like[family]]),
+    dynamicSize: MOST_CLIENTS,
+    isKept: true,
+  };
+  // A rate's bucket is full again after a second. The kernel drops a count once its connections have ended.
+  return {
+    client_counts: set,
+    client_rates: { ...set, timeoutSeconds: 2 },
+    crowded_clients: { ...set, timeoutSeconds: 2 },
+  };
+}
+
+/** An element keeps the limit that it was made with, so the limit is part of the key. */
+function keyOf(family: Family, scope: string, limit: number): Field[] {
+  const seed = parseInt(digestOf(`${scope} ${limit}`).slice(0, 7), 16);
+  return [hashOf([IP[family].destination], ANY_HASH, seed), clientPrefixOf(family)];
+}
+
+const noteIfFull = (key: Field[], set: string): Rule => rule(isNotIn(key, set), count('untracked'));
+
+function chainsOf(family: Family, { scope, open, perSecond }: Limits): NamedChain[] {
+  const digest = digestOf(`${scope} ${open} ${perSecond}`);
+  const [byRate, byCount] = [keyOf(family, scope, perSecond ?? 0), keyOf(family, scope, open ?? 0)];
+  const overLimit = verdict({ goto: 'over_limit' });
+  const crowding: NamedChain = [
+    `crowded_${digest}`,
+    () => [meter('update', 'crowded_clients', byCount, isOverRate(ATTEMPTS_WHEN_CROWDED)), overLimit],
+  ];
+  const rateRules = (most: number): Rule[] => [
+    rule(meter('update', 'client_rates', byRate, isOverRate(most)), verdict({ goto: 'over_rate' })),
+    noteIfFull(byRate, 'client_rates'),
+  ];
+  const countRules = (most: number): Rule[] => [
+    // A lookup also runs the element's test, so this matches only the attempts beyond its rate.
+    rule(isIn(byCount, 'crowded_clients'), overLimit),
+    rule(meter('add', 'client_counts', byCount, isOverCount(most)), verdict({ goto: crowding[0] })),
+    noteIfFull(byCount, 'client_counts'),
+  ];
+  return [
+    [`limits_${digest}`, () => [...(perSecond ? rateRules(perSecond) : []), ...(open ? countRules(open) : [])]],
+    ...(open ? [crowding] : []),
+  ];
+}
+
+export function limitParts({ vip, protocol, port, limits }: Listener): Parts | undefined {
+  if (!limits) return undefined;
+  const chains = chainsOf(vip.family, limits);
+  const elements = [element(vip.family, 'limits', [vip, PROTOCOLS[protocol], port], { jump: chains[0]![0] })];
+  return { table: vip.family, elements, chains };
+}
