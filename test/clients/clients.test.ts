@@ -203,7 +203,7 @@ describe('who may connect', () => {
     const streamsOf = async (number) =>
       (await Promise.all(all.map((to) => openFrom([clientAt(number, to.vip)], to, 5000))))
         .flat()
-        .map((flow) => flow.stream(50));
+        .map((flow) => (flow.replies.pop(), flow.stream(50)));
     const bystanders = await streamsOf(nextClient++);
     const ways = {
       deniedRanges: (ranges) => api.patch('pool', 'lan', { spec: { deniedRanges: ranges } }),
@@ -293,9 +293,9 @@ describe('who may connect', () => {
 
   it('trace and explain name the rule that drops a client, and each drop is counted by its reason', async () => {
     await restrictPool();
-    const vips = await serve('web', { 'denied-ranges': denied, 'connection-limit': `${LIMIT}` }, BEHIND_WEB, 'n1');
+    const vips = await serve('traced', { 'denied-ranges': denied, 'connection-limit': `${LIMIT}` }, BEHIND_WEB, 'n1');
     await serve('paced', { 'connection-rate': `${RATE}` }, BEHIND_WEB);
-    const trace = async (number, vip, name = 'web') =>
+    const trace = async (number, vip, name = 'traced') =>
       (await berth(['trace', `svc/${name}`, '--from', clientAt(number, vip)])).stdout.replace(/\s+/g, ' ');
     for (const [index, vip] of vips.entries()) {
       const to = { vip, port: 80, protocol: 'udp' };
@@ -312,10 +312,10 @@ describe('who may connect', () => {
         .to.match(/sends it to web-/)
         .and.not.contain('dropped');
     }
-    const drops = (reason) => total('berth_claim_drops_total', { claim: 'web', reason });
+    const drops = (reason) => total('berth_claim_drops_total', { claim: 'traced', reason });
     expect(await Promise.all(['source_range', 'denied', 'limit'].map(drops))).to.deep.equal([2, 6, 2 * (12 - LIMIT)]);
     expect(await total('berth_guard_drops_total', { reason: 'limit' })).to.be.at.least(2 * (12 - LIMIT));
-    const text = JSON.stringify((await explained('svc/web')).steps);
+    const text = JSON.stringify((await explained('svc/traced')).steps);
     for (const part of [
       'pool lan denies ConfigMap feed',
       `${LIMIT} open connections`,

@@ -49,6 +49,9 @@ async function theirServices(names, annotations) {
     await until(`an answer from ${name}`, () => accepts(vips[name], 80), 60_000);
   }
   await sleep(3000);
+  // A SYN that came before kube-proxy's rule stays untranslated for two minutes, and so would a later one from the same port.
+  for (const vip of Object.values(vips))
+    for (const node of NODES) await succeeds(lab.on(node, ['conntrack', '-D', '-d', vip]));
   return vips;
 }
 
