@@ -968,9 +968,13 @@ spec:
                       x-kubernetes-validations:
                         - rule: has(self.selector) != has(self.addresses)
                           message: set exactly one of selector and addresses
+                    gateway:
+                      type: string
+                      maxLength: 253
+                      description: The Gateway that the claim was generated for. Its routes lead to the backends.
                   description: Where the traffic goes. With none, the claim only reserves its address.
                   x-kubernetes-validations:
-                    - rule: "[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)"
+                    - rule: "[has(self.service), has(self.pod), has(self.nodes), has(self.gateway)].exists_one(set, set)"
                       message: set exactly one of service, pod and nodes
                 forwarding:
                   type: string
@@ -979,7 +983,7 @@ spec:
                     - Auto
                     - Direct
                     - NAT
-                  description: "For backend.service. Default: the pool's serviceForwarding."
+                  description: "For backend.service and backend.gateway. Default: the pool's serviceForwarding."
                 egress:
                   type: object
                   properties:
@@ -1063,7 +1067,7 @@ spec:
                 - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) ||
                     has(self.proxyProtocol))"
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
-                - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
+                - rule: "!has(self.forwarding) || has(self.backend) && (has(self.backend.service) || has(self.backend.gateway))"
                   message: forwarding is for backend.service; a pod's follows its pool's podForwarding
                 - rule: "!has(self.egress) || has(self.backend) && (has(self.backend.service) || has(self.backend.pod))"
                   message: egress is for backend.service and backend.pod
@@ -1204,6 +1208,9 @@ spec:
                           maximum: 65535
                           description: A port.
                         description: A Service backend's port for each listener.
+                      weight:
+                        type: number
+                        description: "Under a route: its part of its Service's weight. With 0 it gets no new connections."
                       portSet:
                         type: integer
                         minimum: 0
@@ -1220,6 +1227,45 @@ spec:
                     required:
                       - address
                   description: Where Berth itself forwards to, as many as fit.
+                routes:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The route, as Kind/namespace/name.
+                      listeners:
+                        type: array
+                        items:
+                          type: string
+                        description: The listeners whose connections it gets.
+                      services:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            weight:
+                              type: integer
+                              minimum: 0
+                              description: Its share of the new connections.
+                            key:
+                              type: string
+                              description: The Service, as namespace/name. Without one, that share is refused.
+                            uid:
+                              type: string
+                              description: Its UID.
+                            portName:
+                              type: string
+                              description: The name of its port.
+                          required:
+                            - weight
+                        description: The route's backends.
+                    required:
+                      - name
+                      - listeners
+                      - services
+                  description: "For a Gateway: the routes that get its listeners' traffic."
                 forwarding:
                   type: object
                   properties:
@@ -1799,6 +1845,9 @@ spec:
                                 maximum: 65535
                                 description: A port.
                               description: A Service backend's port for each listener.
+                            weight:
+                              type: number
+                              description: "Under a route: its part of its Service's weight. With 0 it gets no new connections."
                             portSet:
                               type: integer
                               minimum: 0
@@ -1814,6 +1863,45 @@ spec:
                               description: Why it does not.
                           required:
                             - address
+                      routes:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              description: The route, as Kind/namespace/name.
+                            listeners:
+                              type: array
+                              items:
+                                type: string
+                              description: The listeners whose connections it gets.
+                            services:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  weight:
+                                    type: integer
+                                    minimum: 0
+                                    description: Its share of the new connections.
+                                  key:
+                                    type: string
+                                    description: The Service, as namespace/name. Without one, that share is refused.
+                                  uid:
+                                    type: string
+                                    description: Its UID.
+                                  portName:
+                                    type: string
+                                    description: The name of its port.
+                                required:
+                                  - weight
+                              description: The route's backends.
+                          required:
+                            - name
+                            - listeners
+                            - services
+                        description: "For a Gateway: the routes that get its listeners' traffic."
                       forwarding:
                         type: object
                         properties:
@@ -2094,6 +2182,65 @@ spec:
                           - uid
                           - portNames
                         description: The Service whose endpoints Berth itself forwards to.
+                      gateway:
+                        type: object
+                        properties:
+                          avoidedNodes:
+                            type: array
+                            items:
+                              type: string
+                            description: Nodes whose agent's Lease has lapsed. Their pods keep their connections, and get no new ones.
+                          excludedNodes:
+                            type: array
+                            items:
+                              type: string
+                            description: Such nodes that answer no heartbeat either. Their pods get no traffic.
+                          uid:
+                            type: string
+                            description: The Gateway's UID.
+                          tables:
+                            type: object
+                            additionalProperties:
+                              type: object
+                              properties:
+                                slots:
+                                  type: integer
+                                  minimum: 0
+                                  description: How many slots a flow's hash picks from.
+                                holders:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      node:
+                                        type: string
+                                        description: The node.
+                                      pods:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The pods that it had then, each by a hash of its UID or by its address.
+                                    required:
+                                      - node
+                                      - pods
+                                  description: The nodes that own some slots, or once did and may still have their connections.
+                                ranges:
+                                  type: array
+                                  items:
+                                    type: array
+                                    items:
+                                      type: integer
+                                      minimum: 0
+                                      description: A slot, or an index of holders.
+                                  description: "For each range of slots: its first slot, its owner, and then its earlier owners."
+                              required:
+                                - slots
+                                - holders
+                                - ranges
+                            description: Under direct forwarding, the table of each route.
+                        required:
+                          - uid
+                        description: "For a Gateway: what its routes need besides their Services."
                       egress:
                         type: object
                         properties:
@@ -2773,6 +2920,9 @@ spec:
                                 maximum: 65535
                                 description: A port.
                               description: A Service backend's port for each listener.
+                            weight:
+                              type: number
+                              description: "Under a route: its part of its Service's weight. With 0 it gets no new connections."
                             portSet:
                               type: integer
                               minimum: 0
@@ -2788,6 +2938,45 @@ spec:
                               description: Why it does not.
                           required:
                             - address
+                      routes:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              description: The route, as Kind/namespace/name.
+                            listeners:
+                              type: array
+                              items:
+                                type: string
+                              description: The listeners whose connections it gets.
+                            services:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  weight:
+                                    type: integer
+                                    minimum: 0
+                                    description: Its share of the new connections.
+                                  key:
+                                    type: string
+                                    description: The Service, as namespace/name. Without one, that share is refused.
+                                  uid:
+                                    type: string
+                                    description: Its UID.
+                                  portName:
+                                    type: string
+                                    description: The name of its port.
+                                required:
+                                  - weight
+                              description: The route's backends.
+                          required:
+                            - name
+                            - listeners
+                            - services
+                        description: "For a Gateway: the routes that get its listeners' traffic."
                       forwarding:
                         type: object
                         properties:
@@ -3068,6 +3257,65 @@ spec:
                           - uid
                           - portNames
                         description: The Service whose endpoints Berth itself forwards to.
+                      gateway:
+                        type: object
+                        properties:
+                          avoidedNodes:
+                            type: array
+                            items:
+                              type: string
+                            description: Nodes whose agent's Lease has lapsed. Their pods keep their connections, and get no new ones.
+                          excludedNodes:
+                            type: array
+                            items:
+                              type: string
+                            description: Such nodes that answer no heartbeat either. Their pods get no traffic.
+                          uid:
+                            type: string
+                            description: The Gateway's UID.
+                          tables:
+                            type: object
+                            additionalProperties:
+                              type: object
+                              properties:
+                                slots:
+                                  type: integer
+                                  minimum: 0
+                                  description: How many slots a flow's hash picks from.
+                                holders:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      node:
+                                        type: string
+                                        description: The node.
+                                      pods:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The pods that it had then, each by a hash of its UID or by its address.
+                                    required:
+                                      - node
+                                      - pods
+                                  description: The nodes that own some slots, or once did and may still have their connections.
+                                ranges:
+                                  type: array
+                                  items:
+                                    type: array
+                                    items:
+                                      type: integer
+                                      minimum: 0
+                                      description: A slot, or an index of holders.
+                                  description: "For each range of slots: its first slot, its owner, and then its earlier owners."
+                              required:
+                                - slots
+                                - holders
+                                - ranges
+                            description: Under direct forwarding, the table of each route.
+                        required:
+                          - uid
+                        description: "For a Gateway: what its routes need besides their Services."
                       egress:
                         type: object
                         properties:
@@ -4229,6 +4477,8 @@ rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
   - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, tcproutes, udproutes, referencegrants], verbs: [list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status, gateways/status, tcproutes/status, udproutes/status], verbs: [update] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
   - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
   # It writes only the annotation berth.dev/default-forwarding.

@@ -170,6 +170,9 @@ spec:
                                 maximum: 65535
                                 description: A port.
                               description: A Service backend's port for each listener.
+                            weight:
+                              type: number
+                              description: "Under a route: its part of its Service's weight. With 0 it gets no new connections."
                             portSet:
                               type: integer
                               minimum: 0
@@ -185,6 +188,45 @@ spec:
                               description: Why it does not.
                           required:
                             - address
+                      routes:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                              description: The route, as Kind/namespace/name.
+                            listeners:
+                              type: array
+                              items:
+                                type: string
+                              description: The listeners whose connections it gets.
+                            services:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  weight:
+                                    type: integer
+                                    minimum: 0
+                                    description: Its share of the new connections.
+                                  key:
+                                    type: string
+                                    description: The Service, as namespace/name. Without one, that share is refused.
+                                  uid:
+                                    type: string
+                                    description: Its UID.
+                                  portName:
+                                    type: string
+                                    description: The name of its port.
+                                required:
+                                  - weight
+                              description: The route's backends.
+                          required:
+                            - name
+                            - listeners
+                            - services
+                        description: "For a Gateway: the routes that get its listeners' traffic."
                       forwarding:
                         type: object
                         properties:
@@ -465,6 +507,65 @@ spec:
                           - uid
                           - portNames
                         description: The Service whose endpoints Berth itself forwards to.
+                      gateway:
+                        type: object
+                        properties:
+                          avoidedNodes:
+                            type: array
+                            items:
+                              type: string
+                            description: Nodes whose agent's Lease has lapsed. Their pods keep their connections, and get no new ones.
+                          excludedNodes:
+                            type: array
+                            items:
+                              type: string
+                            description: Such nodes that answer no heartbeat either. Their pods get no traffic.
+                          uid:
+                            type: string
+                            description: The Gateway's UID.
+                          tables:
+                            type: object
+                            additionalProperties:
+                              type: object
+                              properties:
+                                slots:
+                                  type: integer
+                                  minimum: 0
+                                  description: How many slots a flow's hash picks from.
+                                holders:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      node:
+                                        type: string
+                                        description: The node.
+                                      pods:
+                                        type: array
+                                        items:
+                                          type: string
+                                        description: The pods that it had then, each by a hash of its UID or by its address.
+                                    required:
+                                      - node
+                                      - pods
+                                  description: The nodes that own some slots, or once did and may still have their connections.
+                                ranges:
+                                  type: array
+                                  items:
+                                    type: array
+                                    items:
+                                      type: integer
+                                      minimum: 0
+                                      description: A slot, or an index of holders.
+                                  description: "For each range of slots: its first slot, its owner, and then its earlier owners."
+                              required:
+                                - slots
+                                - holders
+                                - ranges
+                            description: Under direct forwarding, the table of each route.
+                        required:
+                          - uid
+                        description: "For a Gateway: what its routes need besides their Services."
                       egress:
                         type: object
                         properties:

@@ -31,6 +31,9 @@ export const valuesSchema = group({
   }),
   pools: z.record(z.string(), poolSpecSchema.strict()).describe("VipPools by name, each a VipPool's spec."),
   bgpPeers: z.record(z.string(), peerSpecSchema.strict()).describe("BgpPeers by name, each a BgpPeer's spec."),
+  gatewayClass: text(
+    "The name of the GatewayClass, where the cluster has the Gateway API's CRDs. Empty leaves it out.",
+  ),
   logLevel: z.enum(['debug', 'info', 'warn', 'error']).describe('The least that is logged.'),
   clusterName: z
     .union([z.string(), z.number()])

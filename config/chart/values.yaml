@@ -15,6 +15,7 @@ pools: {}
 #   router: { address: 192.0.2.1, asn: 65000, localAsn: 65001 }
 bgpPeers: {}
 
+gatewayClass: berth
 logLevel: info
 clusterName: ''
 createNamespace: false

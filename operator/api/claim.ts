@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import type { SlotTable } from './entry.ts';
 import type { Resource } from './kubernetes.ts';
-import { DHCP_ADDRESS, Label, podClaimName } from './names.ts';
+import { DHCP_ADDRESS, gatewayClaimName, Label, podClaimName } from './names.ts';
 import type { claimSpecSchema, claimStatusSchema } from './schema/claim.ts';
 
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
@@ -10,6 +10,7 @@ export type Listener = NonNullable<ClaimSpec['listeners']>[number];
 export type ActiveListener = NonNullable<ClaimStatus['listeners']>[number];
 export type GrantStatus = NonNullable<ClaimStatus['addresses']>[number];
 export type Backend = NonNullable<ClaimStatus['backends']>[number];
+export type ResolvedRoute = NonNullable<ClaimStatus['routes']>[number];
 export type Forwarding = NonNullable<ClaimStatus['forwarding']>;
 export type ForwardingRequest = NonNullable<ClaimSpec['forwarding']>;
 export type EgressStatus = NonNullable<ClaimStatus['egress']>;
@@ -26,8 +27,20 @@ export const clientRulesOf = ({ deniedRanges, connectionLimit, connectionRate }:
   connectionRate,
 });
 
+/** The backends of a Service or of one route, and how connections are spread over them. */
+export interface Spread extends Pick<ClaimStatus, 'backends' | 'portSets'> {
+  /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
+  hinted?: string[];
+  table?: SlotTable;
+  /** The table's nodes that have no endpoint, each with the address that packets are handed to. */
+  formerNodes?: { node: string; via: string }[];
+  /** The part of a route's new connections that is for backends with no pod, from 0 to 1. */
+  refusedShare?: number;
+}
+
 /** What a node needs of a claim to make its rules. */
-export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backends' | 'portSets' | 'forwarding'> &
+export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'forwarding'> &
+  Spread &
   Pick<ClaimStatus, 'policy' | 'previousPolicy'> &
   ClientRules & {
     egress?: Pick<EgressStatus, 'routed'>;
@@ -36,11 +49,8 @@ export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'backe
     isService?: boolean;
     /** The name of the set that the claim's pod belongs to. */
     set?: string;
-    /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
-    hinted?: string[];
-    table?: SlotTable;
-    /** The table's nodes that have no endpoint, each with the address that packets are handed to. */
-    formerNodes?: { node: string; via: string }[];
+    /** For a Gateway. The claim's own `backends` and `formerNodes` then only sum these up. */
+    routes?: (Spread & { listeners: string[] })[];
   };
 
 export interface LoadBalancerClaim extends Resource {
@@ -58,21 +68,30 @@ export const settingsOf = (spec: Partial<ClaimSpec>): Partial<ClaimSpec> => {
 export const acceptedSpec = (spec: ClaimSpec, accepted: object | undefined): ClaimSpec =>
   accepted ? { ...spec, ...settingsOf(accepted) } : spec;
 
+/** The keys of the Services whose endpoints are a claim's backends. */
+export function backendServicesOf(namespace: string, { backend }: ClaimSpec, routes: ResolvedRoute[] = []): string[] {
+  if (backend?.service) return [`${namespace}/${backend.service}`];
+  return [...new Set(routes.flatMap(({ services }) => services.flatMap(({ key }) => key ?? [])))];
+}
+
 export const wantsDhcp = ({ addresses }: ClaimSpec): boolean => !!addresses?.includes(DHCP_ADDRESS);
 
-export type Source = 'service' | 'pod';
+const SOURCES = ['service', 'pod', 'gateway'] as const;
+export type Source = (typeof SOURCES)[number];
 
 /** What a claim was generated from, or nothing for one written by hand. A copied label alone does not count. */
 export function sourceOf({ metadata }: Resource): Source | undefined {
-  const source = metadata.labels?.[Label.source];
-  return (source === 'service' || source === 'pod') && metadata.ownerReferences?.length ? source : undefined;
+  return metadata.ownerReferences?.length
+    ? SOURCES.find((source) => source === metadata.labels?.[Label.source])
+    : undefined;
 }
 
-/** A generated claim that came back from a backup, without its owner and its status. It waits for its Service or pod. */
+/** A generated claim that came back from a backup, without its owner and its status. It waits for its origin. */
 export function isRestored({ metadata, spec, status }: LoadBalancerClaim): boolean {
   const names: Record<string, string | undefined> = {
     service: spec.backend?.service,
     pod: spec.backend?.pod && podClaimName(spec.backend.pod),
+    gateway: spec.backend?.gateway && gatewayClaimName(spec.backend.gateway),
   };
   return !status && !metadata.ownerReferences && names[metadata.labels?.[Label.source] ?? ''] === metadata.name;
 }

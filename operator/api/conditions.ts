@@ -35,7 +35,7 @@ export function firstFailure(conditions: (Condition | undefined)[]): Verdict | u
 /** Sets or removes conditions by type. One whose status stays keeps its time, so that the same verdict causes no write. */
 export function withConditions(
   before: readonly Condition[] | undefined,
-  verdicts: Record<string, Verdict | undefined>,
+  verdicts: Record<string, { ok: boolean; reason: string; message: string } | undefined>,
   now: Date,
 ): Condition[] {
   const updated = Object.entries(verdicts).flatMap(([type, verdict]): Condition | [] => {

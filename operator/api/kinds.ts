@@ -5,6 +5,7 @@ import type { LoadBalancerClaim } from './claim.ts';
 import type { DenyPage } from './deny-page.ts';
 import type { DhcpLease } from './dhcp-lease.ts';
 import type { ListenerPage } from './entry.ts';
+import { type Gateway, GATEWAY_GROUP, type GatewayClass, type GatewayRoute, type ReferenceGrant } from './gateway.ts';
 import type {
   ConfigMap,
   EndpointSlice,
@@ -28,6 +29,8 @@ export interface Kind<T extends Resource = Resource> {
   version: string;
   plural: string;
   kind: string;
+  /** A cluster need not have it. A watch then counts it as empty, and waits for its CRD. */
+  isOptional?: boolean;
   /** Never set: it only carries the type. */
   type?: T;
 }
@@ -36,7 +39,15 @@ export const kind = <T extends Resource>(group: string, version: string, name: s
   group,
   version,
   kind: name,
-  plural: `${name.toLowerCase().replace(/y$/, 'ie')}s`,
+  plural: `${name
+    .toLowerCase()
+    .replace(/(?<!a)y$/, 'ie')
+    .replace(/s$/, 'se')}s`,
+});
+
+const ofGatewayApi = <T extends Resource>(name: string): Kind<T> => ({
+  ...kind<T>(GATEWAY_GROUP, 'v1', name),
+  isOptional: true,
 });
 
 export const Kinds = {
@@ -62,6 +73,11 @@ export const Kinds = {
   serviceCidr: kind<ServiceCidr>('networking.k8s.io', 'v1', 'ServiceCIDR'),
   networkPolicy: kind<NetworkPolicy>('networking.k8s.io', 'v1', 'NetworkPolicy'),
   lease: kind<Lease>('coordination.k8s.io', 'v1', 'Lease'),
+  gatewayClass: ofGatewayApi<GatewayClass>('GatewayClass'),
+  gateway: ofGatewayApi<Gateway>('Gateway'),
+  tcpRoute: ofGatewayApi<GatewayRoute>('TCPRoute'),
+  udpRoute: ofGatewayApi<GatewayRoute>('UDPRoute'),
+  referenceGrant: ofGatewayApi<ReferenceGrant>('ReferenceGrant'),
   agonesServer: kind('agones.dev', 'v1', 'GameServer'),
   gameServerSet: kind('game.kruise.io', 'v1alpha1', 'GameServerSet'),
 };

@@ -1,9 +1,13 @@
 /** Every public name of Berth, and the names of other projects that it reads. */
 
+import { shortHash } from '../lib/hash.ts';
+
 export const GROUP = 'berth.dev';
 export const VERSION = 'v1alpha1';
 export const API_VERSION = `${GROUP}/${VERSION}`;
 export const LOAD_BALANCER_CLASS = 'berth.dev/berth';
+/** The `controllerName` of a GatewayClass that is Berth's. */
+export const GATEWAY_CONTROLLER = 'berth.dev/gateway-controller';
 export const DEFAULT_NAMESPACE = 'berth-system';
 export const SYSTEM_NAMESPACE = 'kube-system';
 export const KUBELET_LEASE_NAMESPACE = 'kube-node-lease';
@@ -66,6 +70,9 @@ export const ServiceAnnotation = {
   egress: 'berth.dev/egress',
   egressTo: 'berth.dev/egress-to',
 } as const;
+
+/** Only in a Gateway's `spec.infrastructure`, as a Service has fields for it. */
+export const IP_FAMILIES_ANNOTATION = 'berth.dev/ip-families';
 
 /** What Berth writes back to a Service. */
 export const ServiceResult = {
@@ -150,3 +157,7 @@ export const Game = {
 /** A Service's name has no dot, so it can never equal this. */
 export const podClaimName = (pod: string): string => `${pod}.pod`;
 export const podOfClaim = (claim: string): string | undefined => /^(.+)\.pod$/.exec(claim)?.[1];
+
+/** A name that leaves no room for the ending is cut, and gets a hash. */
+export const gatewayClaimName = (gateway: string): string =>
+  `${gateway.length > 245 ? `${gateway.slice(0, 236).replace(/\.$/, '')}-${shortHash(gateway, 8)}` : gateway}.gateway`;

@@ -34,6 +34,11 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
     })),
     { kind: Kinds.pool, verbs: [...FOLLOW, 'patch'] },
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'delete'] },
+    ...[Kinds.gatewayClass, Kinds.gateway, Kinds.tcpRoute, Kinds.udpRoute].flatMap((kind): Permission[] => [
+      { kind, verbs: FOLLOW },
+      { kind, subresource: 'status', verbs: ['update'] },
+    ]),
+    { kind: Kinds.referenceGrant, verbs: FOLLOW },
     { kind: Kinds.serviceCidr, verbs: ['list'] },
     { kind: Kinds.event, verbs: ['create'] },
     { kind: Kinds.gameServerSet, verbs: ['get'] },

@@ -68,7 +68,7 @@ export function addCommands(program: Command, version: string): void {
     });
 
   command('explain', 'show how a Service, pod, node or address is served, or where that fails and how to fix it')
-    .argument('<target...>', 'svc/NAME, pod/NAME, gs/NAME, lbc/NAME, node/NAME or an address')
+    .argument('<target...>', 'svc/NAME, pod/NAME, gs/NAME, gateway/NAME, lbc/NAME, node/NAME or an address')
     .action(async (words: string[], flags: Flags) => {
       const [{ explain, EXPLAINED }, { readTarget }] = await Promise.all([
         import('./explain/explain.ts'),
@@ -79,7 +79,7 @@ export function addCommands(program: Command, version: string): void {
     });
 
   command('top', "show each Service's traffic as it flows, or that of each pod and node of one")
-    .argument('[target...]', 'svc/NAME, pod/NAME, lbc/NAME or set/NAME')
+    .argument('[target...]', 'svc/NAME, pod/NAME, gateway/NAME, lbc/NAME or set/NAME')
     .option('-A, --all-namespaces', "show every namespace's Services")
     .option('--once', 'measure for one interval, print, and end')
     .addOption(
@@ -101,7 +101,7 @@ export function addCommands(program: Command, version: string): void {
     });
 
   command('trace', "show the way that a client's packet takes, or the rule that drops it")
-    .argument('<target...>', 'svc/NAME, pod/NAME or lbc/NAME')
+    .argument('<target...>', 'svc/NAME, pod/NAME, gateway/NAME or lbc/NAME')
     .requiredOption('--from <client>', "the client's address, with its port if you know that", client)
     .option('--port <port>', 'the port that it connects to, like 443 or 53/UDP (default: the first)', portWithProtocol)
     .option('--live', "show the client's packets as they really arrive")
@@ -132,7 +132,7 @@ export function addCommands(program: Command, version: string): void {
     });
 
   command('move', 'move an address to another node, with no pause in its traffic')
-    .argument('<target>', 'an address, or svc/NAME, pod/NAME or lbc/NAME for all of its addresses')
+    .argument('<target>', 'an address, or svc/NAME, pod/NAME, gateway/NAME or lbc/NAME for all of its addresses')
     .argument('<node>', 'the node to move it to')
     .addOption(
       new Option('--timeout <duration>', 'how long to wait for the new holder').argParser(seconds).default(30, '30s'),

@@ -64,6 +64,12 @@ export class Connection {
     return (await this.#ifAllowed(kind, this.client.list(kind, scope)))?.items ?? [];
   }
 
+  /** In all namespaces, or else in the user's own, which is all that a tenant may list. */
+  async listWidely<T extends Resource>(kind: Kind<T>): Promise<T[]> {
+    const all = await this.list(kind);
+    return this.forbidden.delete(kind.plural) ? this.list(kind, { namespace: this.namespace }) : all;
+  }
+
   get<T extends Resource>(kind: Kind<T>, name: Named): Promise<T | undefined> {
     return this.#ifAllowed(kind, this.client.get(kind, name));
   }

@@ -6,7 +6,7 @@ import type { BgpPeer } from '../api/bgp.ts';
 import type { PastMove, VipBinding } from '../api/binding.ts';
 import type { LoadBalancerClaim } from '../api/claim.ts';
 import type { DhcpLease } from '../api/dhcp-lease.ts';
-import { type Kind, Kinds } from '../api/kinds.ts';
+import { Kinds } from '../api/kinds.ts';
 import {
   type EndpointSlice,
   keyOf,
@@ -166,18 +166,13 @@ export class Snapshot {
   }
 
   static async read(connection: Connection): Promise<Snapshot> {
-    const { namespace, berthNamespace, forbidden } = connection;
-    // A tenant may list only their own namespace.
-    const widest = async <T extends Resource>(kind: Kind<T>): Promise<T[]> => {
-      const all = await connection.list(kind);
-      return forbidden.delete(kind.plural) ? connection.list(kind, { namespace }) : all;
-    };
+    const { berthNamespace, forbidden } = connection;
     const lists = await pProps({
       pools: connection.list(Kinds.pool),
-      claims: widest(Kinds.claim),
+      claims: connection.listWidely(Kinds.claim),
       bindings: connection.list(Kinds.binding),
-      services: widest(Kinds.service),
-      slices: widest(Kinds.endpointSlice),
+      services: connection.listWidely(Kinds.service),
+      slices: connection.listWidely(Kinds.endpointSlice),
       nodes: connection.list(Kinds.node),
       namespaces: connection.list(Kinds.namespace),
       leases: connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),
@@ -199,7 +194,7 @@ export class Snapshot {
   }
 
   readyPodsOf({ metadata, spec, status = {} }: LoadBalancerClaim): ReadyPod[] {
-    return readyPodsOf(spec, status, (service) => this.slicesOf(`${metadata.namespace}/${service}`));
+    return readyPodsOf({ namespace: metadata.namespace, spec }, status, this.slicesOf);
   }
 
   /** The claims that have a ready pod on a node. */

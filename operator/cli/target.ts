@@ -1,7 +1,7 @@
 /** Reads what a command is about, as kubectl's users name things. */
 import type { LoadBalancerClaim } from '../api/claim.ts';
 import { Kinds } from '../api/kinds.ts';
-import { podClaimName } from '../api/names.ts';
+import { gatewayClaimName, podClaimName } from '../api/names.ts';
 import { type Address, parseAddress } from '../api/values/address.ts';
 import { quote } from '../api/values/text.ts';
 import type { Connection } from './connection.ts';
@@ -11,6 +11,7 @@ const WORDS = {
   service: ['svc', 'service', 'services'],
   // A GameServer, of Agones or of kruise-game, has the name of its pod.
   pod: ['pod', 'po', 'pods', 'gs', 'gameserver', 'gameservers'],
+  gateway: ['gateway', 'gateways', 'gtw', 'gw'],
   claim: ['lbc', 'claim', 'loadbalancerclaim', 'loadbalancerclaims'],
   node: ['node', 'no', 'nodes'],
   namespace: ['namespace', 'ns', 'namespaces'],
@@ -21,7 +22,7 @@ const WORDS = {
 type TargetKind = keyof typeof WORDS;
 export type NamedTarget<K extends TargetKind = TargetKind> = { kind: K; name: string };
 
-export const WITH_CLAIM = ['service', 'pod', 'claim'] as const;
+export const WITH_CLAIM = ['service', 'pod', 'gateway', 'claim'] as const;
 export const ADOPTABLE = ['service', 'namespace', 'pool'] as const;
 
 export function readNamed<K extends TargetKind>(
@@ -40,11 +41,16 @@ export function readTarget<K extends TargetKind>(words: string[], kinds: readonl
   return parseAddress(words.join('/')) ?? readNamed(words, kinds, 'an address');
 }
 
+export function claimNameOf({ kind, name }: NamedTarget): string {
+  if (kind === 'gateway') return gatewayClaimName(name);
+  return kind === 'pod' ? podClaimName(name) : name;
+}
+
 export async function claimOf(
   { client, namespace }: Connection,
   { kind, name }: NamedTarget<(typeof WITH_CLAIM)[number]>,
 ): Promise<LoadBalancerClaim> {
-  const claim = await client.get(Kinds.claim, { namespace, name: kind === 'pod' ? podClaimName(name) : name });
+  const claim = await client.get(Kinds.claim, { namespace, name: claimNameOf({ kind, name }) });
   if (claim?.status?.addresses) return claim;
   const target = `${WORDS[kind][0]}/${name}`;
   throw new Error(`${quote(target)} has no address of Berth's in namespace ${namespace}; berth explain says why`);

@@ -14,6 +14,9 @@ import { DepartedPods } from './cache/departed-pods.ts';
 import type { Context, ControllerSettings } from './context.ts';
 import { DhcpLeaseReconciler } from './dhcp-lease/reconciler.ts';
 import { EgressReconciler } from './egress/reconciler.ts';
+import { GatewayClassReconciler } from './gateway/class-reconciler.ts';
+import { GatewayReconciler } from './gateway/reconciler.ts';
+import { RouteReconciler } from './gateway/route-reconciler.ts';
 import { ExternalIpam } from './ipam/external-ipam.ts';
 import { reportCluster } from './metrics.ts';
 import { NetworkPolicyReconciler } from './network-policy/reconciler.ts';
@@ -69,6 +72,9 @@ export class Controller extends BerthOperator {
     const reconcilers = [
       new ServiceReconciler(context, queue('services')),
       new PodReconciler(context, queue('pods')),
+      new GatewayClassReconciler(context, queue('gateway-classes', 1)),
+      new GatewayReconciler(context, queue('gateways')),
+      new RouteReconciler(context, queue('routes', REPORT_WORKERS)),
       new Planner(context, queue('plans'), ipam),
       new RecordWriter(context, queue('bindings'), ipam),
       new ClaimReporter(context, queue('claims', REPORT_WORKERS)),

@@ -19,7 +19,11 @@ export interface StoredEntry {
 export const entryKey = (claim: string, { text }: Address): string => `${claim}@${text}`;
 export const claimOfEntryKey = (key: string): string => key.split('@')[0]!;
 
-const withoutTable = (entry: ClaimEntry): object => ({ ...entry, service: { ...entry.service, table: undefined } });
+const withoutTable = (entry: ClaimEntry): object => ({
+  ...entry,
+  service: { ...entry.service, table: undefined },
+  gateway: { ...entry.gateway, tables: undefined },
+});
 
 /** The entries of all VipBindings and pages, by `entryKey`. A page's change tells only of the entries that differ. */
 export class Records extends ObservedMap<StoredEntry> {

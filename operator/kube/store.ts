@@ -9,6 +9,8 @@ export class Store<T extends Resource> extends ObservedMap<T> {
   readonly listed: Promise<void>;
   /** Every change up to this version is in the store. Zero until the first complete list. */
   version = 0n;
+  /** The cluster does not have this optional kind. */
+  isAbsent = false;
   readonly #keep: (object: T) => T;
   #markListed!: () => void;
 

@@ -8,6 +8,8 @@ import { backoff, sleep } from '../lib/waiting.ts';
 /** The server ends each watch after about this long, so a longer silence shows a dead connection. */
 const WATCH_SECONDS = 30;
 const SILENCE_MARGIN_MS = 5000;
+/** How often the server is asked for an optional kind that it lacks. */
+const ABSENT_MS = 10_000;
 const RETRY_MS = { first: 250, most: 4000 };
 
 type WatchEvent<T> =
@@ -62,6 +64,10 @@ export class Watch<T extends Resource> {
       } catch (error) {
         if (signal.aborted) return;
         position = positionAfter(error, position);
+        if (this.#store.kind.isOptional && hasStatus(error, 404)) {
+          await this.#awaitKind(signal);
+          continue;
+        }
         const expired = hasStatus(error, 410);
         const details = { kind: this.#store.kind.plural, error: messageOf(error) };
         log.log(expired ? 'debug' : 'warn', 'watch failed, and will start again', details);
@@ -71,6 +77,13 @@ export class Watch<T extends Resource> {
         this.#pauseMs = 0;
       }
     }
+  }
+
+  async #awaitKind(signal: AbortSignal): Promise<void> {
+    this.#store.isAbsent = true;
+    this.#store.replace([], this.#store.version);
+    this.#currentAt = performance.now();
+    await sleep(ABSENT_MS, signal);
   }
 
   /** A server whose etcd was restored from a backup accepts a watch from a version of the future, and stays silent. */
@@ -85,6 +98,7 @@ export class Watch<T extends Resource> {
     const { items, metadata } = await this.#client.list(this.#store.kind, this.#scope, (object) =>
       this.#store.trim(object),
     );
+    this.#store.isAbsent = false;
     this.#store.replace(items, BigInt(metadata.resourceVersion));
     this.#currentAt = performance.now();
   }
@@ -107,6 +121,8 @@ export class Watch<T extends Resource> {
       for (const line of lines) await this.#take(JSON.parse(line) as WatchEvent<T>);
       this.#currentAt = performance.now();
     }
+    // The deletion of a CRD ends its watches, which is no failure.
+    if (performance.now() - started < 1000 && this.#store.kind.isOptional) return sleep(1000);
     if (performance.now() - started < 1000) throw new Error('the server closed the watch at once');
     this.#failures = 0;
   }

@@ -56,10 +56,11 @@ async function loading(vip) {
   }
   await sleep(5000);
   await measure('none', () => undefined);
-  await measure('100,000 prefixes', async () => {
-    await api.patch('pool', 'lan', { spec: { deniedRangesFrom: LISTS.map((name) => name.split('/')[1]) } });
-    await untilDenied(1);
-  });
+  const name = (deniedRangesFrom) => api.patch('pool', 'lan', { spec: { deniedRangesFrom } });
+  const load = () => name(LISTS.map((key) => key.split('/')[1])).then(() => untilDenied(1));
+  await measure('100,000 prefixes', load);
+  await measure('removed', () => name(null).then(() => until('an answer', async () => !(await isDenied(1)))));
+  await measure('loaded again', load);
   await measure('one more', () =>
     api.patch('configMap', LISTS[0], dataOf(0, clientAt(2, vip))).then(() => untilDenied(2)),
   );

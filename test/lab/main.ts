@@ -88,6 +88,10 @@ const SUITES: Record<string, Suite> = {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
     args: ['test/clients/*.test.ts'],
   },
+  gateway: {
+    boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
+    args: ['test/gateway/*.test.ts'],
+  },
   'on-call': {
     boot: (lab) => installPrometheus().then(() => bootCluster(lab, { podCores })),
     args: ['test/on-call/*.test.ts', '--timeout=300000'],

@@ -37,6 +37,16 @@ const EVERY_KIND = [
     { sourceRanges: [] },
   ),
   statusOf(86, on('n1'), { deniedRanges: ['192.0.2.13', '2001:db8::13'], connectionLimit: 9, connectionRate: 99 }),
+  statusOf(89, [], {
+    isService: true,
+    routes: [
+      {
+        listeners: ['main'],
+        refusedShare: 0.1,
+        backends: [...on('n1', () => ({ weight: 1 })), ...on('cp', () => ({ weight: 3 }))],
+      },
+    ],
+  }),
   statusOf(87, [], { isService: true }),
   statusOf(
     88,

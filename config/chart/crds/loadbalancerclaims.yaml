@@ -268,9 +268,13 @@ spec:
                       x-kubernetes-validations:
                         - rule: has(self.selector) != has(self.addresses)
                           message: set exactly one of selector and addresses
+                    gateway:
+                      type: string
+                      maxLength: 253
+                      description: The Gateway that the claim was generated for. Its routes lead to the backends.
                   description: Where the traffic goes. With none, the claim only reserves its address.
                   x-kubernetes-validations:
-                    - rule: "[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)"
+                    - rule: "[has(self.service), has(self.pod), has(self.nodes), has(self.gateway)].exists_one(set, set)"
                       message: set exactly one of service, pod and nodes
                 forwarding:
                   type: string
@@ -279,7 +283,7 @@ spec:
                     - Auto
                     - Direct
                     - NAT
-                  description: "For backend.service. Default: the pool's serviceForwarding."
+                  description: "For backend.service and backend.gateway. Default: the pool's serviceForwarding."
                 egress:
                   type: object
                   properties:
@@ -363,7 +367,7 @@ spec:
                 - rule: "!has(self.backend) || !has(self.backend.pod) || !(has(self.hostname) || has(self.stickiness) ||
                     has(self.proxyProtocol))"
                   message: "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol"
-                - rule: "!has(self.forwarding) || has(self.backend) && has(self.backend.service)"
+                - rule: "!has(self.forwarding) || has(self.backend) && (has(self.backend.service) || has(self.backend.gateway))"
                   message: forwarding is for backend.service; a pod's follows its pool's podForwarding
                 - rule: "!has(self.egress) || has(self.backend) && (has(self.backend.service) || has(self.backend.pod))"
                   message: egress is for backend.service and backend.pod
@@ -504,6 +508,9 @@ spec:
                           maximum: 65535
                           description: A port.
                         description: A Service backend's port for each listener.
+                      weight:
+                        type: number
+                        description: "Under a route: its part of its Service's weight. With 0 it gets no new connections."
                       portSet:
                         type: integer
                         minimum: 0
@@ -520,6 +527,45 @@ spec:
                     required:
                       - address
                   description: Where Berth itself forwards to, as many as fit.
+                routes:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        description: The route, as Kind/namespace/name.
+                      listeners:
+                        type: array
+                        items:
+                          type: string
+                        description: The listeners whose connections it gets.
+                      services:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            weight:
+                              type: integer
+                              minimum: 0
+                              description: Its share of the new connections.
+                            key:
+                              type: string
+                              description: The Service, as namespace/name. Without one, that share is refused.
+                            uid:
+                              type: string
+                              description: Its UID.
+                            portName:
+                              type: string
+                              description: The name of its port.
+                          required:
+                            - weight
+                        description: The route's backends.
+                    required:
+                      - name
+                      - listeners
+                      - services
+                  description: "For a Gateway: the routes that get its listeners' traffic."
                 forwarding:
                   type: object
                   properties:

@@ -17,6 +17,8 @@ rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
   - { apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list] }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, tcproutes, udproutes, referencegrants], verbs: [list, watch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status, gateways/status, tcproutes/status, udproutes/status], verbs: [update] }
   - { apiGroups: [game.kruise.io], resources: [gameserversets], verbs: [get] }
   - { apiGroups: [agones.dev], resources: [gameservers], verbs: [patch] }
   # It writes only the annotation berth.dev/default-forwarding.

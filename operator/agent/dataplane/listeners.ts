@@ -60,6 +60,10 @@ export interface Listener extends ListenerPort, Clients, Partial<Choice> {
   affinitySeconds?: number;
   /** While it has no targets, it refuses new flows and keeps the open ones, as kube-proxy does. Without this it drops every packet. */
   refuses?: boolean;
+  /** The part of its new flows that it refuses although it has targets, from 0 to 1. */
+  refusedShare?: number;
+  /** For a route: a TCP connection ends once its backend is none of these. */
+  permitted?: Target[];
   /** Even a target on this node sees the node's address, and not the client's. */
   hidesClients?: boolean;
 }
@@ -133,7 +137,17 @@ export function forwardingOf(
   node: string,
   { evictions = ALL_UP, faults, links = [], repliesBypassNat }: Surroundings = {},
 ): Forwarding {
-  const status = given.forwarding?.routed ? throughTunnel(given, links) : given;
+  const withHops = (rules: ClaimRules): ClaimRules => (given.forwarding?.routed ? throughTunnel(rules, links) : rules);
+  const status = withHops(given);
+  const routes = status.routes?.map(({ listeners, ...spread }) => ({
+    listeners,
+    rules: withHops({ ...status, formerNodes: undefined, ...spread }),
+  }));
+  /** The rules with the backends of one listener. */
+  const rulesOf = (name: string): ClaimRules =>
+    routes
+      ? (routes.find(({ listeners }) => listeners.includes(name))?.rules ?? { forwarding: status.forwarding })
+      : status;
   const limits = limitsOf(status);
   const vips = parseAddresses(status.addresses?.map(({ address }) => address) ?? []);
   const { forwarding, isService } = status;
@@ -146,11 +160,12 @@ export function forwardingOf(
       socketsOf(listener).map((socket): Listener => {
         const { protocol, port, targetPort } = socket;
         const isProxied = mode === 'Proxy' && protocol === 'TCP';
-        const all = mode === 'KubeProxy' ? undefined : targetsOf(status, vip, { name: listener.name, ...socket }, node);
+        const rules = rulesOf(listener.name);
+        const all = mode === 'KubeProxy' ? undefined : targetsOf(rules, vip, { name: listener.name, ...socket }, node);
         const own = isProxied ? undefined : all;
         const leftOut = own && leftOutAmong(own, protocol, faults);
         const [self, liveness] = [{ self: node, family: vip.family }, mode === 'Proxy' ? ALL_UP : evictions];
-        const choice = own && chooseBackends(without(leftOut, own), status, self, liveness);
+        const choice = own && chooseBackends(without(leftOut, own), rules, self, liveness);
         const isWatched = all && isService && protocol === 'TCP';
         const unconfirmed = !!listener.unconfirmed;
         return {
@@ -168,6 +183,8 @@ export function forwardingOf(
           affinitySeconds,
           hidesClients,
           refuses: isService,
+          refusedShare: rules.refusedShare,
+          permitted: routes && all,
           ...choice,
         };
       }),

@@ -11,15 +11,16 @@ import type { Firewall } from './firewall/firewall.ts';
 import { keyOfTracked } from './firewall/handover/flow-keys.ts';
 import { pinRoute } from './firewall/handover/pins.ts';
 import type { Listener } from './listeners.ts';
+import type { Target } from './targets.ts';
 
 /** Each search reads the kernel's whole table. A TCP client repeats its first packet only after a second anyway. */
 const TCP_SEARCHES = { everyMs: 1000, atOnce: 4 };
 
 /**
  * Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s. With `anyBut`, any translation will do, but for a
- * connection that still waits for one of those backends: its next SYN should get another.
+ * connection that still waits for one of those backends: its next SYN should get another. With `within`, it must be to one of those.
  */
-type Backends = { endpoints: string[]; pins: string[] } | { anyBut: string[]; pins?: undefined };
+type Backends = { endpoints: string[]; pins: string[] } | { anyBut: string[]; within?: string[]; pins?: undefined };
 
 /** The flows of an address that is not guarded may be a stranger's. */
 type Rules = Pick<Firewall, 'isGuarded' | 'keepPins' | 'forgetFlows'>;
@@ -34,13 +35,14 @@ interface Listeners extends FlowKind {
 
 /** A TCP packet that is handed to a node before it has the rules leaves an entry, which blocks the client's port. */
 const isFollowed = (listener: Listener | undefined): listener is Listener =>
-  listener?.protocol === 'UDP' || (listener?.protocol === 'TCP' && !!(listener.route ?? listener.leftOut));
+  listener?.protocol === 'UDP' ||
+  (listener?.protocol === 'TCP' && !!(listener.route ?? listener.leftOut ?? listener.permitted));
 
-function backendsOf({ vip, protocol, port, lasting, leftOut = [], route }: Listener): Backends {
-  if (!lasting || protocol === 'TCP')
-    return { anyBut: leftOut.map((target) => endpointKey(target.address, target.port)) };
+function backendsOf({ vip, protocol, port, lasting, leftOut = [], permitted, route }: Listener): Backends {
+  const keysOf = (targets: Target[]): string[] => targets.map((target) => endpointKey(target.address, target.port));
+  if (!lasting || protocol === 'TCP') return { anyBut: keysOf(leftOut), within: permitted && keysOf(permitted).sort() };
   const pins = route ? lasting.flatMap(({ via }) => (via ? pinRoute(vip, port, via) : [])) : [];
-  return { endpoints: lasting.map((target) => endpointKey(target.address, target.port)), pins: [...new Set(pins)] };
+  return { endpoints: keysOf(lasting), pins: [...new Set(pins)] };
 }
 
 /**
@@ -138,7 +140,7 @@ export class StaleFlows {
         if (!backends.pins && backend === listener) return true;
         const isStale = backends.pins
           ? !backends.endpoints.includes(backend)
-          : backends.anyBut.includes(backend) && !flow().isAnswered;
+          : backends.within?.includes(backend) === false || (backends.anyBut.includes(backend) && !flow().isAnswered);
         if (isStale && backends.pins?.length !== 0) direct.add(keyOfTracked(flow()));
         return isStale;
       });

@@ -9,6 +9,8 @@ export interface Target {
   node?: string;
   local: boolean;
   state?: Backend['state'];
+  /** Only a route's targets have one. */
+  weight?: number;
   healthy: boolean;
   /** The Service's topology hints give it to this node. */
   hinted: boolean;
@@ -38,6 +40,7 @@ export function targetsOf(status: ClaimRules, vip: Address, listener: ActiveList
       node: backend.node,
       local: backend.node === node,
       state: backend.state,
+      weight: backend.weight,
       healthy: backend.healthy ?? true,
       hinted: hinted.has(backend.address),
       via,

@@ -3,7 +3,9 @@ import type { ClientDrop, Inspections, RuleOutcome, TracedBackend, TraceQuestion
 import { type Address, addressOf, contains, formatRange, parseAddress, subnetOf } from '../../api/values/address.ts';
 import { Search } from '../../core/forwarding/search.ts';
 import { CLIENT_PREFIX } from '../dataplane/firewall/fields.ts';
+import { CHOICE_SEED } from '../dataplane/firewall/listener-chains.ts';
 import type { Listener } from '../dataplane/listeners.ts';
+import { SHARE_HASH, sharesOf } from '../dataplane/shares.ts';
 import type { Target } from '../dataplane/targets.ts';
 import { readFlowsFrom } from '../linux/conntrack.ts';
 import { jhash } from '../linux/jhash.ts';
@@ -12,8 +14,6 @@ import { NetlinkSocket } from '../linux/netlink-socket.ts';
 import { encode, PROTOCOLS, Type } from '../linux/nftables/sets.ts';
 import type { Inspector } from './inspector.ts';
 
-/** The seed of the hash that picks a pod. */
-const CHOICE_SEED = 1;
 const MOST_FLOWS = 100;
 
 const socket = new NetlinkSocket(NETLINK_NETFILTER);
@@ -49,6 +49,14 @@ function ownerOf({ route, protocol, affinitySeconds }: Listener, hashed: Buffer)
   return search.hopsOf('entry').find(({ first, last }) => first <= slot && slot <= last)?.node;
 }
 
+/** Nothing if the flow is in the share that a route refuses. */
+function targetFor(hashed: Buffer, among: Target[], { refusedShare }: Listener): Target | undefined {
+  const { targets, shares } = sharesOf(among, refusedShare);
+  const point = jhash(hashed, SHARE_HASH.modulus, SHARE_HASH.seed);
+  const { offset, count } = shares?.find(({ limit }) => point < limit) ?? { offset: 0, count: targets.length };
+  return count > 0 ? targets[offset + jhash(hashed, count, CHOICE_SEED)] : undefined;
+}
+
 export function outcomeOf(inspector: Inspector, question: TraceQuestion): RuleOutcome {
   const [listener, client] = [listenerOf(inspector, question), parseAddress(question.client)!];
   if (!listener) return { is: 'dropped', reason: 'undeclared_port' };
@@ -69,7 +77,8 @@ export function outcomeOf(inspector: Inspector, question: TraceQuestion): RuleOu
   if (isOutside && owner && owner !== inspector.node) return { is: 'handed', node: owner };
   const staysHere = isOutside && localTargets.length > 0 && (!route || forSlot);
   const among = staysHere ? localTargets : targets;
-  const chosen = hashed ? [among[jhash(hashed, among.length, CHOICE_SEED)]!] : among;
+  const chosen = hashed ? [targetFor(hashed, among, listener) ?? []].flat() : among;
+  if (chosen.length === 0) return { is: 'dropped', reason: 'no_backend' };
   return { is: 'translated', backends: chosen.map((target) => traced(inspector, listener, target)) };
 }
 

@@ -1,3 +1,4 @@
+import { backendServicesOf } from '../../api/claim.ts';
 import { namedBy } from '../../api/kubernetes.ts';
 import { podOfClaim } from '../../api/names.ts';
 import type { Address } from '../../api/values/address.ts';
@@ -9,8 +10,8 @@ import type { Caches } from './caches.ts';
 /** Looks a claim's pods up when its traffic is read. The rules name no pod, and under kube-proxy they list none. */
 export function endpointDirectory({ records, slicesOf }: Caches): EndpointLookup {
   const slicesOfClaim = (claim: string, vip: Address): ReturnType<typeof slicesOf> => {
-    const { backend } = (records.get(entryKey(claim, vip))?.entry.accepted ?? {}) as { backend?: { service?: string } };
-    return backend?.service ? slicesOf(`${namedBy(claim).namespace}/${backend.service}`) : [];
+    const { accepted = {}, routes } = records.get(entryKey(claim, vip))?.entry ?? {};
+    return backendServicesOf(namedBy(claim).namespace!, accepted, routes).flatMap(slicesOf);
   };
   return {
     podAt: ({ claim, vip }, address) =>

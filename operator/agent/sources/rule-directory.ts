@@ -1,13 +1,14 @@
 import type { VipBinding } from '../../api/binding.ts';
-import { type Backend, type ClaimRules, clientRulesOf } from '../../api/claim.ts';
-import type { ServiceReference } from '../../api/entry.ts';
-import { namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
+import { type Backend, type ClaimRules, clientRulesOf, backendServicesOf, type Spread } from '../../api/claim.ts';
+import type { ServiceReference, SlotTable } from '../../api/entry.ts';
+import { type EndpointSlice, namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
 import { bindingName } from '../../api/values/address.ts';
 import { tidy } from '../../api/values/text.ts';
 import { compactBackends, hintedAddresses, serviceBackends } from '../../core/forwarding/endpoints.ts';
 import { type HopNode, nextHop } from '../../core/forwarding/next-hop.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
-import { directBackends } from '../../core/forwarding/service-forwarding.ts';
+import { directBackends, type LapsedNodes } from '../../core/forwarding/service-forwarding.ts';
+import { routeBackends } from '../../core/gateway/weights.ts';
 import { entryKey, type StoredEntry } from '../../kube/records.ts';
 import { ObservedMap } from '../../lib/observed-map.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
@@ -24,9 +25,11 @@ export interface JoinedEntry {
   endedPod?: string;
 }
 
+type Endpoints = Spread & Pick<ClaimRules, 'routes'> & { backends: Backend[]; endpointNodes?: string[] };
+
 const keyOf = ({ entry, address }: StoredEntry): string => entryKey(entry.claim, address);
-const serviceOf = ({ claim, service }: StoredEntry['entry']): string | undefined =>
-  service && `${namedBy(claim).namespace}/${service.name}`;
+const servicesOf = ({ claim, service, routes }: StoredEntry['entry']): string[] =>
+  backendServicesOf(namedBy(claim).namespace!, { backend: { service: service?.name } }, routes);
 const zoneOf = (node: Node | undefined): string | undefined => node?.metadata.labels?.[ZONE_LABEL];
 const attachmentOf = (binding: VipBinding | undefined): object => {
   const { interface: link, offSubnet, announce } = binding?.spec ?? {};
@@ -47,7 +50,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     super();
     [this.#caches, this.#nodes, this.#self] = [caches, nodes, self];
     const { records, bindings, slices, ownPods, ownNode } = caches;
-    const onService = records.index(({ entry }) => serviceOf(entry));
+    const onService = records.index(({ entry }) => servicesOf(entry));
     const onPod = records.index(({ entry }) => entry.podUid);
     const join = (keys: string[]): void => {
       if (this.isStarted) for (const key of keys) this.#join(key);
@@ -89,9 +92,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     if (!stored) return this.put(key, undefined);
     const { address, entry } = stored;
     const { listeners, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
-    const { backends, endpointNodes, hinted, formerNodes } = service
-      ? this.#endpointsOf(stored, service)
-      : { backends: entry.backends ?? [] };
+    const { backends, endpointNodes, hinted, formerNodes, routes } = this.#endpointsOf(stored);
     const hasEnded = !!podUid && backends.some((backend) => this.#hasEnded(podUid, backend));
     const rules: ClaimRules = {
       addresses: [{ address: address.text }],
@@ -101,11 +102,12 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       egress: egress && { routed: egress.routed },
       policy,
       previousPolicy,
-      isService: !!service || undefined,
+      isService: !!(service ?? entry.gateway) || undefined,
       set: entry.set,
       hinted,
       table: service?.table,
       formerNodes,
+      routes,
       ...compactBackends(hasEnded ? [] : backends),
       forwarding: forwarding && { ...forwarding, reason: undefined },
     };
@@ -113,15 +115,56 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     this.put(key, { stored, rules, endpointNodes: endpointNodes ?? [], endedPod: isToBeTold ? podUid : undefined });
   }
 
-  #endpointsOf(
-    { address, entry }: StoredEntry,
-    service: ServiceReference,
-  ): { backends: Backend[]; endpointNodes?: string[] } & Pick<ClaimRules, 'hinted' | 'formerNodes'> {
-    const slices = this.#caches.slicesOf(serviceOf(entry)!).filter(({ addressType }) => addressType === address.family);
-    const endpoints = serviceBackends(service, slices);
+  #endpointsOf(stored: StoredEntry): Endpoints {
+    const { service, gateway, backends = [] } = stored.entry;
+    if (gateway) return this.#endpointsOfRoutes(stored, gateway);
+    return service ? this.#endpointsOfService(stored, service) : { backends };
+  }
+
+  #slicesOf({ address }: StoredEntry, service: string): EndpointSlice[] {
+    return this.#caches.slicesOf(service).filter(({ addressType }) => addressType === address.family);
+  }
+
+  #endpointsOfService(stored: StoredEntry, service: ServiceReference): Endpoints {
+    const slices = this.#slicesOf(stored, servicesOf(stored.entry)[0]!);
     const hinted = hintedAddresses(slices, this.#self, zoneOf(this.#caches.ownNode.get(this.#self)));
+    return { ...this.#reachable(stored, serviceBackends(service, slices), service), hinted };
+  }
+
+  #endpointsOfRoutes(
+    stored: StoredEntry,
+    { tables, ...lapsed }: NonNullable<StoredEntry['entry']['gateway']>,
+  ): Endpoints {
+    const joined = (stored.entry.routes ?? []).map((route) => {
+      const { backends, refusedShare } = routeBackends(route, (service) => this.#slicesOf(stored, service));
+      const table = tables?.[route.name];
+      return {
+        listeners: route.listeners,
+        refusedShare,
+        table,
+        ...this.#reachable(stored, backends, { ...lapsed, table }),
+      };
+    });
+    const all = new Map(
+      joined.flatMap(({ backends }) => backends).map(({ address, node, via }) => [address, { address, node, via }]),
+    );
+    return {
+      routes: joined.map(({ endpointNodes: _, ...route }) => route),
+      backends: [...all.values()],
+      formerNodes: orAbsent(joined.flatMap(({ formerNodes = [] }) => formerNodes)),
+      endpointNodes: tidy(joined.flatMap(({ endpointNodes = [] }) => endpointNodes)),
+    };
+  }
+
+  /** Those of a Service's or a route's endpoints that packets can be sent to. */
+  #reachable(
+    { address, entry }: StoredEntry,
+    endpoints: Backend[],
+    service: LapsedNodes & { table?: SlotTable },
+  ): Endpoints {
+    // A route keeps the connections of just the endpoints that it lists, ready or not.
     if (entry.forwarding?.mode !== 'Direct')
-      return { backends: endpoints.filter(({ state }) => state !== 'NotReady'), hinted };
+      return { backends: entry.gateway ? endpoints : endpoints.filter(({ state }) => state !== 'NotReady') };
     const vip = { address, ...attachmentOf(this.#caches.bindings.get(bindingName(address))) };
     const nodeOf = (name: string): HopNode | undefined => this.#nodes.get(name)?.hop;
     const { backends } = directBackends(endpoints, [vip], nodeOf, service);
@@ -134,7 +177,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       const via = hop && nextHop(vip, hop);
       return typeof via === 'object' ? { node, via: via.text } : [];
     });
-    return { backends, hinted, formerNodes: orAbsent(formerNodes), endpointNodes: [...withEndpoints, ...former] };
+    return { backends, formerNodes: orAbsent(formerNodes), endpointNodes: [...withEndpoints, ...former] };
   }
 
   /** A pod's address may pass to another pod, so its listeners end with it. Only its own node can know. */

@@ -1,6 +1,7 @@
 /** What a Service or pod had before Berth's own objects were lost. A backup keeps its annotations, and not its status. */
 import * as z from 'zod';
 import type { Pod, Resource, Service } from '../kubernetes.ts';
+import type { Gateway } from '../gateway.ts';
 import { LIMITS } from '../limits.ts';
 import { Annotation, ServiceResult } from '../names.ts';
 import { type Address, parsePrefixed } from '../values/address.ts';
@@ -27,6 +28,9 @@ export function formerOfService(service: Service): Former | undefined {
   const addresses = annotatedAddresses(service).map(({ text }) => text);
   return addresses.length > 0 ? { addresses } : undefined;
 }
+
+export const formerOfGateway = ({ status }: Gateway): Former | undefined =>
+  formerSchema.safeParse({ addresses: status?.addresses?.map(({ value }) => value) }).data;
 
 export function formerOfPod(pod: Pod): Former | undefined {
   const endpoints = publishedEndpoints(pod);

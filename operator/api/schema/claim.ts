@@ -78,16 +78,19 @@ export const claimSpecSchema = z
         service: text("A Service in the claim's namespace.").optional(),
         pod: text("A pod in the claim's namespace, labelled berth.dev/expose.").optional(),
         nodes: nodeBackendSchema.optional(),
+        gateway: text('The Gateway that the claim was generated for. Its routes lead to the backends.').optional(),
       })
       .meta({
         description: 'Where the traffic goes. With none, the claim only reserves its address.',
         ...rules([
-          '[has(self.service), has(self.pod), has(self.nodes)].exists_one(set, set)',
+          '[has(self.service), has(self.pod), has(self.nodes), has(self.gateway)].exists_one(set, set)',
           'set exactly one of service, pod and nodes',
         ]),
       })
       .optional(),
-    forwarding: forwardingSchema.describe("For backend.service. Default: the pool's serviceForwarding.").optional(),
+    forwarding: forwardingSchema
+      .describe("For backend.service and backend.gateway. Default: the pool's serviceForwarding.")
+      .optional(),
     egress: z
       .object({ to: texts(LIMITS.egressRanges, 'CIDRs of the destinations. Default: all outside.').min(1).optional() })
       .describe("For backend.service and backend.pod: the pods' connections to the outside leave from the address.")
@@ -111,7 +114,7 @@ export const claimSpecSchema = z
         "a pod's ports are not proxied: remove hostname, stickiness and proxyProtocol",
       ],
       [
-        '!has(self.forwarding) || has(self.backend) && has(self.backend.service)',
+        '!has(self.forwarding) || has(self.backend) && (has(self.backend.service) || has(self.backend.gateway))',
         "forwarding is for backend.service; a pod's follows its pool's podForwarding",
       ],
       [
@@ -160,10 +163,29 @@ const backendSchema = z.object({
     .describe('Under direct forwarding, why it gets no new connections. It keeps those that it has.')
     .optional(),
   ports: z.record(z.string(), port('A port.')).describe("A Service backend's port for each listener.").optional(),
+  weight: z
+    .number()
+    .describe("Under a route: its part of its Service's weight. With 0 it gets no new connections.")
+    .optional(),
   portSet: count('In place of ports, the index of its entry in status.portSets.').optional(),
   id: z.string().describe('What cookies and hashes know it by. It reveals no address.').optional(),
   healthy: z.boolean().describe("Whether a node passes the holder's health check.").optional(),
   failure: z.string().describe('Why it does not.').optional(),
+});
+
+const routeSchema = z.object({
+  name: z.string().describe('The route, as Kind/namespace/name.'),
+  listeners: z.array(z.string()).describe('The listeners whose connections it gets.'),
+  services: z
+    .array(
+      z.object({
+        weight: count('Its share of the new connections.'),
+        key: z.string().describe('The Service, as namespace/name. Without one, that share is refused.').optional(),
+        uid: z.string().describe('Its UID.').optional(),
+        portName: z.string().describe('The name of its port.').optional(),
+      }),
+    )
+    .describe("The route's backends."),
 });
 
 export const egressSchema = z.object({
@@ -192,6 +214,7 @@ export const rulesShape = {
     .optional(),
   ...clientsShape,
   backends: z.array(backendSchema).describe('Where Berth itself forwards to, as many as fit.').optional(),
+  routes: z.array(routeSchema).describe("For a Gateway: the routes that get its listeners' traffic.").optional(),
   forwarding: z
     .object({
       mode: z.enum(['KubeProxy', 'Direct', 'NAT', 'Proxy']).describe('Who forwards, and how.'),

@@ -29,6 +29,14 @@ const serviceSchema = z.object({
   table: slotTableSchema.describe('Under direct forwarding, which nodes have which connections.').optional(),
 });
 
+const gatewaySchema = serviceSchema.pick({ avoidedNodes: true, excludedNodes: true }).extend({
+  uid: z.string().describe("The Gateway's UID."),
+  tables: z
+    .record(z.string(), slotTableSchema)
+    .describe('Under direct forwarding, the table of each route.')
+    .optional(),
+});
+
 const egressRulesSchema = egressSchema.pick({ to: true, routed: true }).extend({
   service: z
     .string()
@@ -49,6 +57,7 @@ export const entrySchema = z.object({
   ...rulesShape,
   backends: rulesShape.backends.describe("The pod or the nodes. A Service's backends are in its EndpointSlices."),
   service: serviceSchema.describe('The Service whose endpoints Berth itself forwards to.').optional(),
+  gateway: gatewaySchema.describe('For a Gateway: what its routes need besides their Services.').optional(),
   egress: egressRulesSchema.describe('Whose connections leave from the address.').optional(),
   podUid: z.string().describe('The UID of the pod that is the backend. The listeners end with that pod.').optional(),
   set: z.string().describe("The name of the pod's set, under which its traffic is counted.").optional(),

@@ -8,7 +8,8 @@ export function backendNodesOf(
   snapshot: Snapshot,
 ): { details?: string[]; isDegraded: boolean } {
   const { backends = [], forwarding } = status ?? {};
-  if (!spec.backend?.service || !['Direct', 'NAT'].includes(forwarding?.mode ?? '')) return { isDegraded: false };
+  if (!(spec.backend?.service ?? spec.backend?.gateway) || !['Direct', 'NAT'].includes(forwarding?.mode ?? ''))
+    return { isDegraded: false };
   // A pod has one backend in each family.
   const pods = [...new Map(backends.map((backend) => [backend.id, backend])).values()];
   const nodes = tidy(backends.flatMap(({ node }) => node ?? []))

@@ -4,7 +4,6 @@ import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf, type Pod, type Service } from '../../api/kubernetes.ts';
-import { podClaimName } from '../../api/names.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
 import { quote, someOf } from '../../api/values/text.ts';
 import { isPod } from '../../core/ipam/claim-state.ts';
@@ -14,8 +13,9 @@ import { nodePortStep } from '../doctor/services.ts';
 import { checkController, checkInstallation, type Installation, readInstallation } from '../installation.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
-import { type NamedTarget, WITH_CLAIM } from '../target.ts';
+import { claimNameOf, type NamedTarget, WITH_CLAIM } from '../target.ts';
 import { directPodSteps } from './direct-pods.ts';
+import { gatewaySteps } from './gateway.ts';
 import { nodeSteps } from './node.ts';
 import { podStep, serviceStep, statusStep } from './origin.ts';
 import { addressSteps, claimSteps } from './path.ts';
@@ -88,9 +88,17 @@ async function stepsOfObject({ kind, name }: Target, scene: Scene): Promise<Chec
     throw new Error(`${Kinds[kind].plural} ${quote(name)} not found in namespace ${namespace}`);
   };
   connection.require(Kinds.claim);
-  const claim = snapshot.claims.get(keyOf({ namespace, name: kind === 'pod' ? podClaimName(name) : name }));
+  const claim = snapshot.claims.get(keyOf({ namespace, name: claimNameOf({ kind, name }) }));
   if (kind === 'claim') return claimSteps(claim ?? missing(), snapshot, { observed: await observedOf(claim, scene) });
   if (kind === 'pod') return stepsOfPod((await client.get(Kinds.pod, { namespace, name })) ?? missing(), claim, scene);
+  if (kind === 'gateway') {
+    const own = await gatewaySteps(
+      (await client.get(Kinds.gateway, { namespace, name })) ?? missing(),
+      claim,
+      connection,
+    );
+    return [...own, ...claimSteps(claim, snapshot, { observed: await observedOf(claim, scene) })];
+  }
   const service = (await client.get(Kinds.service, { namespace, name })) ?? missing();
   const shown = claim && statusStep(service, claim, await recentRivalries(connection, namespace));
   return [

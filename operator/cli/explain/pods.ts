@@ -1,13 +1,18 @@
 /** What `explain` says of the pods behind a claim, and of a pod that Services lead to. */
-import { type LoadBalancerClaim, type Socket, socketsOf } from '../../api/claim.ts';
-import { keyOf, type Pod } from '../../api/kubernetes.ts';
+import { type Backend, backendServicesOf, type LoadBalancerClaim, type Socket, socketsOf } from '../../api/claim.ts';
+import { namedBy, type Pod } from '../../api/kubernetes.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { referenceTo, serviceBackends } from '../../core/forwarding/endpoints.ts';
 import { answeringVerdict, faultyAmong } from '../../core/forwarding/faulty-pods.ts';
+import { routeBackends } from '../../core/gateway/weights.ts';
 import { matches } from '../../core/placement/selector.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
+
+const portsFor = (listener: string, backends: Backend[]): number[] => [
+  ...new Set(backends.flatMap(({ ports }) => ports?.[listener] ?? [])),
+];
 
 /** The pods' ports that one port of the address leads to. A named targetPort can stand for several. */
 export function targetPortsOf(
@@ -18,11 +23,15 @@ export function targetPortsOf(
   const isAsked = (socket: Socket): boolean => socket.port === port && socket.protocol === protocol;
   const listener = status?.listeners?.find((each) => socketsOf(each).some(isAsked));
   if (!listener) return [];
+  if (spec.backend?.gateway) {
+    const route = status?.routes?.find(({ listeners }) => listeners.includes(listener.name));
+    return portsFor(listener.name, route ? routeBackends(route, snapshot.slicesOf).backends : []);
+  }
   if (!spec.backend?.service) return [socketsOf(listener).find(isAsked)!.targetPort];
   const key = `${metadata.namespace}/${spec.backend.service}`;
   const service = snapshot.services.get(key);
   const backends = service ? serviceBackends(referenceTo(service, [listener]), snapshot.slicesOf(key)) : [];
-  return [...new Set(backends.flatMap(({ ports }) => ports?.[listener.name] ?? []))];
+  return portsFor(listener.name, backends);
 }
 
 export function namesOfBackends(claim: LoadBalancerClaim, snapshot: Snapshot): string {
@@ -45,16 +54,23 @@ export function whyUnanswering(claim: LoadBalancerClaim, snapshot: Snapshot): (C
   return { name: 'Backends', level: isAll ? 'problem' : 'warning', reason, message, fix: fixFor(reason) };
 }
 
-/** One step for each of Berth's Services that selects the pod or lists it as an endpoint. */
+/** One step for each of Berth's Services and Gateways that leads to the pod. */
 export function backedServices({ metadata }: Pod, snapshot: Snapshot): Check[] {
   return [...snapshot.claims.values()].flatMap((claim): Check | [] => {
-    const service = claim.metadata.namespace === metadata.namespace ? claim.spec.backend?.service : undefined;
-    if (!service) return [];
-    const key = keyOf({ namespace: metadata.namespace, name: service });
+    const [{ service, gateway } = {}, { namespace = '' }] = [claim.spec.backend, claim.metadata];
+    const keys = backendServicesOf(namespace, claim.spec, claim.status?.routes).filter(
+      (key) => namedBy(key).namespace === metadata.namespace,
+    );
+    if (keys.length === 0) return [];
     const own = snapshot.readyPodsOf(claim).filter(({ name }) => name === metadata.name);
-    const matchLabels = snapshot.services.get(key)?.spec.selector;
-    if (own.length === 0 && !(matchLabels && matches({ matchLabels }, metadata.labels))) return [];
-    const [name, { addresses = '', ports = '' } = {}] = [`svc/${service}`, claim.status?.summary];
+    const selectors = keys.map((key) => snapshot.services.get(key)?.spec.selector);
+    const isSelected =
+      !gateway && selectors.some((matchLabels) => matchLabels && matches({ matchLabels }, metadata.labels));
+    if (own.length === 0 && !isSelected) return [];
+    const [name, { addresses = '', ports = '' } = {}] = [
+      gateway ? `gateway/${gateway}` : `svc/${service}`,
+      claim.status?.summary,
+    ];
     if (own.length === 0) {
       const message = `the pod is ${metadata.deletionTimestamp ? 'terminating' : 'not ready'}, and gets no new connections`;
       return {

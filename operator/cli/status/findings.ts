@@ -5,6 +5,7 @@ import { namedBy } from '../../api/kubernetes.ts';
 import { isServed } from '../../api/requests/service-request.ts';
 import { isDrained } from '../../core/placement/node-conditions.ts';
 import { whyHolderLost, whyNoStandby } from '../evidence.ts';
+import type { GatewayFault } from '../gateways.ts';
 import type { Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
@@ -26,6 +27,7 @@ interface Scope {
   namespace?: string;
   installation: Installation;
   controller: Check;
+  gatewayFaults: GatewayFault[];
 }
 
 const rowOf = (object: string, { reason, message }: Omit<Row, 'object'>): Row => ({ object, reason, message });
@@ -56,7 +58,10 @@ function missingParts({ members, knowsAgents }: Snapshot, controller: Check): Ro
   ];
 }
 
-export function findingsOf(snapshot: Snapshot, { namespace, installation, controller }: Scope): Findings {
+export function findingsOf(
+  snapshot: Snapshot,
+  { namespace, installation, controller, gatewayFaults }: Scope,
+): Findings {
   const { pools, bgpPeers, claims, services, inventory } = snapshot;
   const inScope = (key: string): boolean => !namespace || namedBy(key).namespace === namespace;
   const { notReady, warnings, reserved }: Findings = {
@@ -89,12 +94,18 @@ export function findingsOf(snapshot: Snapshot, { namespace, installation, contro
   for (const [key, service] of services)
     if (inScope(key) && isServed(service, installation) && !claims.has(key))
       notReady.push(...whyNotReady(`service ${key}`, undefined));
+  for (const fault of gatewayFaults)
+    if (inScope(fault.gateway) || fault.namespace === namespace) notReady.push(rowOf(fault.object, fault));
   for (const [key, claim] of [...claims].filter(([each]) => inScope(each))) {
     const [object, { summary, conditions } = {}] = [`claim ${key}`, claim.status];
     const allocated = findCondition(conditions, 'Allocated');
     if (allocated?.reason === 'OutsidePools') warnings.push(rowOf(object, allocated));
     if (isRestored(claim))
-      warnings.push({ object, reason: 'Pending', message: 'it was restored, and waits for its Service or pod' });
+      warnings.push({
+        object,
+        reason: 'Pending',
+        message: 'it was restored, and waits for its Service, pod or Gateway',
+      });
     else if (summary?.reason === 'Reserved' && claim.spec.backend)
       reserved.push({ claim: key, addresses: summary.addresses, ports: summary.ports });
     else notReady.push(...whyNotReady(object, conditions));

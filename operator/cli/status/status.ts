@@ -9,6 +9,7 @@ import { sleep } from '../../lib/waiting.ts';
 import { messageOf } from '../../lib/log.ts';
 import { same } from '../../lib/same.ts';
 import type { Connection } from '../connection.ts';
+import { readGatewayFaults } from '../gateways.ts';
 import { checkController, missingCrds, readInstallation } from '../installation.ts';
 import { ageOf, type Format, print, table } from '../output.ts';
 import { isTerminal, redraw, untilInterrupted } from '../screen.ts';
@@ -96,7 +97,12 @@ async function readStatus(connection: Connection, { namespace, isWide }: StatusS
     addresses: addressesOf(snapshot, namespace),
     agents: agentsOf(snapshot),
     sessions: sessionsOf(snapshot),
-    ...findingsOf(snapshot, { namespace, installation, controller }),
+    ...findingsOf(snapshot, {
+      namespace,
+      installation,
+      controller,
+      gatewayFaults: await readGatewayFaults(connection),
+    }),
   };
   const section = (head: string, rows: string[][], empty: string, kind?: { plural: string }): string[] => {
     if (kind && connection.forbidden.has(kind.plural)) return [`You may not read ${kind.plural}.`, ''];

@@ -1,10 +1,11 @@
 /** `berth top`: the traffic of each Service, or of each pod and node of one. */
+import { backendServicesOf, type LoadBalancerClaim } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { keyOf } from '../../api/kubernetes.ts';
+import { type EndpointSlice, keyOf, namedBy } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
 import { setKeyOf } from '../../api/traffic.ts';
 import { firstFew, printable } from '../../api/values/text.ts';
-import { readyPodsOf } from '../../core/forwarding/faulty-pods.ts';
+import { type ReadyPod, readyPodsOf } from '../../core/forwarding/faulty-pods.ts';
 import { sleep } from '../../lib/waiting.ts';
 import { Agents, describeMissing } from '../agents.ts';
 import type { Connection } from '../connection.ts';
@@ -38,15 +39,29 @@ async function overview(connection: Connection, namespace: string | undefined): 
   return { tablesOf: (rows) => ({ services: sumBy(rows, ({ claim }) => claim, idle) }) };
 }
 
+async function readyPodsIn(
+  { metadata: { namespace = '' }, spec, status = {} }: LoadBalancerClaim,
+  connection: Connection,
+): Promise<ReadyPod[]> {
+  const slices = new Map<string, EndpointSlice[]>();
+  for (const key of backendServicesOf(namespace, spec, status.routes)) {
+    const service = namedBy(key);
+    slices.set(
+      key,
+      await connection.list(Kinds.endpointSlice, {
+        namespace: service.namespace,
+        labelSelector: `${Label.serviceName}=${service.name}`,
+      }),
+    );
+  }
+  return readyPodsOf({ namespace, spec }, status, (key) => slices.get(key) ?? []);
+}
+
 async function subjectOf(connection: Connection, { target, namespace }: TopSettings): Promise<Subject> {
   if (!target) return overview(connection, namespace);
   const { kind, name } = target;
   const claim = kind === 'set' ? undefined : await claimOf(connection, { kind, name });
-  const service = claim?.spec.backend?.service;
-  const scope = { namespace: connection.namespace, labelSelector: `${Label.serviceName}=${service}` };
-  const slices = service ? await connection.list(Kinds.endpointSlice, scope) : [];
-  const pods =
-    claim && claim.status?.forwarding?.mode !== 'Proxy' ? readyPodsOf(claim.spec, claim.status!, () => slices) : [];
+  const pods = claim && claim.status?.forwarding?.mode !== 'Proxy' ? await readyPodsIn(claim, connection) : [];
   const nodeOf = new Map(pods.map((pod) => [pod.name, pod.node]));
   return {
     claim: claim ? keyOf(claim.metadata) : setKeyOf(connection.namespace, name.replace(/\.set$/, '')),

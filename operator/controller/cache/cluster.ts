@@ -32,6 +32,7 @@ import {
 } from '../../kube/trim.ts';
 import type { ChangeListener } from '../../lib/observed-map.ts';
 import { same } from '../../lib/same.ts';
+import { GatewayApi } from './gateway-api.ts';
 import { type ClaimPlan, Ledger } from './ledger.ts';
 import { NamespacePods } from './namespace-pods.ts';
 import { NodeRegistry } from './node-registry.ts';
@@ -79,6 +80,7 @@ export class Cluster {
   readonly bgpPeers = new Store(Kinds.bgpPeer);
   readonly dhcpLeases = new Store(Kinds.dhcpLease);
   readonly networkPolicies = new Store(Kinds.networkPolicy, trimNetworkPolicy);
+  readonly gatewayApi = new GatewayApi(this.services, this.namespaces);
   readonly namespacePods = new NamespacePods();
   /** The pods that have been told of their egress, so that no annotation outlasts its claim unnoticed. */
   readonly podsWithEgress = new Store(Kinds.pod, ({ metadata }) => ({ metadata: identityOf(metadata), spec: {} }));
@@ -128,6 +130,7 @@ export class Cluster {
   /** Resolves once every list is complete. */
   async follow(follow: Follow, namespace: string): Promise<void> {
     this.namespacePods.follow = follow;
+    void this.gatewayApi.follow(follow);
     await Promise.all([
       follow(this.pools),
       follow(this.claims),

@@ -1,5 +1,5 @@
 import type { VipBinding } from '../../api/binding.ts';
-import type { Backend, EgressStatus } from '../../api/claim.ts';
+import { type Backend, backendServicesOf, type EgressStatus } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
 import type { ClaimEntry } from '../../api/entry.ts';
 import type { Finding } from '../../api/reasons.ts';
@@ -47,22 +47,19 @@ export interface ClaimPlan extends RecordedClaim {
 
 const entries = new WeakMap<ClaimPlan, ClaimEntry[]>();
 
-function backendKeyOf({ state }: ClaimPlan, kind: 'service' | 'pod'): string | undefined {
-  const name = state.spec.backend?.[kind];
-  return name && `${state.namespace}/${name}`;
-}
-
 const nodesOf = ({ rules, findings }: ClaimPlan): string[] => [
   ...(rules.forwarding?.mode === 'KubeProxy' ? [] : (findings?.endpointNodes ?? [])),
-  ...(rules.service?.avoidedNodes ?? []),
+  ...((rules.service ?? rules.gateway)?.avoidedNodes ?? []),
   ...(rules.egress?.nodes ?? []),
 ];
 
 /** The plan of every claim, by its key. It starts as a copy of the record, and the record then follows it. */
 export class Ledger extends ObservedMap<ClaimPlan> {
   /** By the key of the backend that is in force, which a refused edit does not change. */
-  readonly onService = this.index((plan) => backendKeyOf(plan, 'service'));
-  readonly onPod = this.index((plan) => backendKeyOf(plan, 'pod'));
+  readonly onService = this.index(({ state, rules }) => backendServicesOf(state.namespace, state.spec, rules.routes));
+  readonly onPod = this.index(
+    ({ state: { namespace, spec } }) => spec.backend?.pod && `${namespace}/${spec.backend.pod}`,
+  );
   /** Those whose path depends on a node's health. */
   readonly onNode = this.index(nodesOf);
   readonly withEgressIn = this.index(({ state }) => state.spec.egress && state.namespace);
@@ -73,6 +70,7 @@ export class Ledger extends ObservedMap<ClaimPlan> {
     ...(rules.previousPolicy && !rules.policyRefusal ? ['newPolicy'] : []),
     ...(rules.egress ? ['egress'] : []),
     ...(state.spec.backend?.nodes ? ['nodeBackend'] : []),
+    ...(state.spec.backend?.gateway ? ['gateway'] : []),
   ]);
   readonly #allocations: AllocationIndex;
   readonly #bindings: Store<VipBinding>;
@@ -91,7 +89,7 @@ export class Ledger extends ObservedMap<ClaimPlan> {
     this.put(key, plan);
   }
 
-  having(trait: 'newPolicy' | 'egress' | 'nodeBackend'): ClaimPlan[] {
+  having(trait: 'newPolicy' | 'egress' | 'nodeBackend' | 'gateway'): ClaimPlan[] {
     return this.#having(trait);
   }
 

@@ -1,8 +1,8 @@
-/** Writes the claims that stand for Services and pods. */
+/** Writes the claims that stand for Services, pods and Gateways. */
 import { type ClaimSpec, isRestored, type LoadBalancerClaim, type Source, sourceOf } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf, type Labels, type OwnerReference, type Resource } from '../../api/kubernetes.ts';
-import { Annotation, Label, podOfClaim } from '../../api/names.ts';
+import { Annotation, gatewayClaimName, Label, podOfClaim } from '../../api/names.ts';
 import type { Former } from '../../api/requests/former.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
 import { Problems } from '../../api/requests/problems.ts';
@@ -14,7 +14,7 @@ import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
 import type { Context } from '../context.ts';
 
-/** What a Service or pod asks for. */
+/** What a Service, a pod or a Gateway asks for. */
 interface Request {
   spec: ClaimSpec;
   problems: Problems;
@@ -42,6 +42,16 @@ export const isGeneratedFor = (claim: LoadBalancerClaim, source: Source, origin:
     !claim.metadata.ownerReferences &&
     (!!claim.status || isRestored(claim)));
 
+/** The key of the Gateway that a claim is named after. */
+export function gatewayKeyOfClaim({
+  metadata: { namespace, name, ownerReferences },
+  spec,
+}: LoadBalancerClaim): string | undefined {
+  const names = [spec.backend?.gateway, ownerReferences?.[0]?.name, /^(.+)\.gateway$/.exec(name)?.[1]];
+  const gateway = names.find((each) => each && gatewayClaimName(each) === name);
+  return gateway && keyOf({ namespace, name: gateway });
+}
+
 /** What a claim should hold. A request with an error leaves the spec of a claim that has an address as it is. */
 function contentOf(
   request: Request,
@@ -51,7 +61,7 @@ function contentOf(
   const { spec, disabled } = request;
   const { errors, warnings } = request.problems;
   // A list that was left out for its length would cause errors of its own.
-  const problems = new Problems(errors.length > 0 ? errors : specErrors(spec, !spec.backend?.pod), warnings);
+  const problems = new Problems(errors.length > 0 ? errors : specErrors(spec, !!spec.backend?.service), warnings);
   const note = problems.toAnnotation();
   if (problems.errors.length === 0 || !existing || !ledger.get(keyOf(existing.metadata))?.state.grants[0])
     return { spec, note };
@@ -63,7 +73,7 @@ function holds(claim: LoadBalancerClaim, { spec, note }: ReturnType<typeof conte
   return same(spec, claim.spec) && claim.metadata.annotations?.[Annotation.problems] === note;
 }
 
-/** Whether a claim no longer says what its Service or pod asks for, and so is about to be rewritten or deleted. */
+/** Whether a claim no longer says what its origin asks for, and so is about to be rewritten or deleted. */
 export function isOutdated(claim: LoadBalancerClaim, { cluster, settings }: Context): boolean {
   if (isRestored(claim)) return true;
   const key = keyOf(claim.metadata);
@@ -71,6 +81,13 @@ export function isOutdated(claim: LoadBalancerClaim, { cluster, settings }: Cont
   if (isGeneratedFor(claim, 'service', service)) {
     if (!service || service.metadata.uid !== ownerUid(claim) || !sourceOf(claim)) return true;
     return !holds(claim, contentOf(readService(service), claim, cluster));
+  }
+  const gatewayKey = gatewayKeyOfClaim(claim);
+  const gateway = cluster.gatewayApi.own(gatewayKey ?? '');
+  if (gatewayKey && isGeneratedFor(claim, 'gateway', gateway)) {
+    if (!cluster.gatewayApi.isListed || !gateway || gateway.metadata.uid !== ownerUid(claim) || !sourceOf(claim))
+      return true;
+    return !holds(claim, contentOf(cluster.gatewayApi.requestOf(gateway), claim, cluster));
   }
   const pod = cluster.pod(podOfClaim(key) ?? '');
   const request = pod && isGeneratedFor(claim, 'pod', pod) ? readPod(pod, settings.serveTencentClb) : undefined;
@@ -82,6 +99,12 @@ export function isOutdated(claim: LoadBalancerClaim, { cluster, settings }: Cont
 /** A generated claim that is deleted by hand comes back, so its addresses stay in service. `successor` has its name now. */
 export function outlivesClaim(plan: ClaimPlan, successor: LoadBalancerClaim | undefined, context: Context): boolean {
   const { cluster, settings } = context;
+  const { gateway } = plan.state.spec.backend ?? {};
+  if (gateway && !cluster.gatewayApi.isListed) return true;
+  if (gateway) {
+    const uid = cluster.gatewayApi.own(`${plan.state.namespace}/${gateway}`)?.metadata.uid;
+    return !!uid && uid === plan.rules.gateway?.uid && (!successor || ownerUid(successor) === uid);
+  }
   const [service, pod] = [cluster.services.get(plan.state.key), cluster.pod(podOfClaim(plan.state.key) ?? '')];
   if (service && service.metadata.uid === plan.origin)
     return isServed(service, settings) && (!successor || ownerUid(successor) === plan.origin);
@@ -89,11 +112,13 @@ export function outlivesClaim(plan: ClaimPlan, successor: LoadBalancerClaim | un
   return asks && (!successor || sourceOf(successor) === 'pod');
 }
 
-/** Where Events about a claim belong: on its Service or pod, else on itself. */
+/** Where Events about a claim belong: on its origin, else on itself. */
 export function subjectOf(claim: LoadBalancerClaim, cluster: Cluster): Subject {
   const source = sourceOf(claim);
   const key = keyOf({ namespace: claim.metadata.namespace, name: claim.spec.backend?.[source ?? 'pod'] ?? '' });
-  const origin = source && (source === 'service' ? cluster.services.get(key) : cluster.pod(key));
+  const origin =
+    source &&
+    { service: cluster.services.get(key), pod: cluster.pod(key), gateway: cluster.gatewayApi.own(key) }[source];
   return source && origin
     ? { kind: Kinds[source], metadata: origin.metadata }
     : { kind: Kinds.claim, metadata: claim.metadata };

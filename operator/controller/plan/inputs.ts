@@ -7,6 +7,7 @@ import { bindingStateOf } from '../../core/ipam/binding-state.ts';
 import { selectsOn } from '../../core/placement/node-changes.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
+import { claimKeyOfGateway } from '../cache/gateway-api.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
 import { claimSelects } from './egress.ts';
 
@@ -35,6 +36,11 @@ export function onPlanInputChange(cluster: Cluster, listener: (keys: string[]) =
   cluster.services.onChange((key) => (listener([key]), tell(ledger.onService(key))));
   cluster.onPodChange((key) => (listener([podClaimName(key)]), tell(ledger.onPod(key))));
   cluster.onEndpointsChange((key) => tell(ledger.onService(key)));
+  cluster.gatewayApi.onChange((gateways) => listener(gateways.map(claimKeyOfGateway)));
+  cluster.gatewayApi.onListed(() => {
+    tell(ledger.having('gateway'));
+    listener(cluster.gatewayApi.gateways.keys().map(claimKeyOfGateway));
+  });
   cluster.bindings.onChange((name, now, before) => {
     if (!now || !before || !same(factsOf(now), factsOf(before))) tellOn([addressOfBinding(name)]);
   });

@@ -1,7 +1,7 @@
 /** Works out where a claim's packets go, and who forwards them. */
 import { bindingName } from '../../api/values/address.ts';
-import type { Backend, NodeBackend } from '../../api/claim.ts';
-import { SYSTEM_NAMESPACE } from '../../api/names.ts';
+import { type Backend, type NodeBackend, sourceOf } from '../../api/claim.ts';
+import { gatewayClaimName, SYSTEM_NAMESPACE } from '../../api/names.ts';
 import { healthVerdict, nodeBackends } from '../../core/forwarding/node-backends.ts';
 import { routeToPod, whyNoHandover } from '../../core/forwarding/pod-forwarding.ts';
 import type { ClaimState } from '../../core/ipam/claim-state.ts';
@@ -9,10 +9,18 @@ import { setNameOf } from '../../core/podports/pod-sets.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { Context } from '../context.ts';
+import { pathToGateway } from './gateway-path.ts';
 import { directVipOf, type ForwardingPath, type PathFacts, pathToService, PROXIED } from './service-path.ts';
 
-/** Node backends can be any address at all, so only administrators may have them. */
-export function backendErrors({ namespace, spec }: ClaimState, { settings }: Context): string[] {
+/** Node backends can be any address at all, so only administrators may have them. A Gateway's routes are for its own claim. */
+export function backendErrors({ key, namespace, spec }: ClaimState, { settings, cluster }: Context): string[] {
+  const { gateway } = spec.backend ?? {};
+  if (gateway) {
+    const claim = key === `${namespace}/${gatewayClaimName(gateway)}` ? cluster.claims.get(key) : undefined;
+    return claim && sourceOf(claim) === 'gateway'
+      ? []
+      : ['backend.gateway is only for the claim that Berth generates; use backend.service'];
+  }
   const trusted = [settings.namespace, SYSTEM_NAMESPACE];
   if (!spec.backend?.nodes || trusted.includes(namespace)) return [];
   return [`backend.nodes is honoured only in ${trusted.join(' and ')}; move the claim there`];
@@ -66,10 +74,11 @@ function pathToPod(key: string, { grants }: ClaimState, { before }: PathFacts, c
 
 export function forwardingPathOf(claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
   const { cluster } = context;
-  const { pod, service, nodes } = claim.spec.backend ?? {};
-  const key = `${claim.namespace}/${pod ?? service}`;
+  const { pod, service, nodes, gateway } = claim.spec.backend ?? {};
+  const key = `${claim.namespace}/${pod ?? service ?? gateway}`;
   if (pod) return pathToPod(key, claim, facts, cluster);
   if (claim.grants.length === 0 || !claim.spec.backend || backendErrors(claim, context).length > 0)
     return { backends: [], endpointNodes: [], localPolicy: false };
+  if (gateway) return pathToGateway(key, claim, facts, context);
   return nodes ? pathToNodes(claim, nodes, cluster) : pathToService(key, claim, facts, context);
 }

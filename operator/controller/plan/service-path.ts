@@ -12,7 +12,7 @@ import type { ClaimState } from '../../core/ipam/claim-state.ts';
 import type { EntryRules } from '../../core/records/entries.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { Context } from '../context.ts';
-import { hashesByClient, slotTableOf } from './slot-tables.ts';
+import { hashesByClient, nodesOfService, slotTableOf } from './slot-tables.ts';
 
 export interface PathFacts {
   before: EntryRules;
@@ -23,7 +23,10 @@ export interface PathFacts {
   isLimited: boolean;
 }
 
-export interface ForwardingPath extends Pick<EntryRules, 'forwarding' | 'service' | 'podUid' | 'set'> {
+export interface ForwardingPath extends Pick<
+  EntryRules,
+  'forwarding' | 'service' | 'routes' | 'gateway' | 'podUid' | 'set'
+> {
   backends: Backend[];
   /** The nodes with an endpoint that takes traffic. */
   endpointNodes: string[];
@@ -42,7 +45,7 @@ export const PROXIED = 'HAProxy forwards TCP, and nftables the rest';
 const ON_CONTROL_PLANE = "kube-proxy must not know of the control plane's address";
 
 /** It never changes, and no client outside knows it, so none can aim its connections at one node. */
-const seedOf = ({ namespaces }: Cluster): number =>
+export const seedOf = ({ namespaces }: Cluster): number =>
   createHash('sha256')
     .update(namespaces.get(SYSTEM_NAMESPACE)?.metadata.uid ?? '')
     .digest()
@@ -55,7 +58,7 @@ export function directVipOf(address: Address, { bindings, inventory }: Cluster):
 }
 
 /** An address whose pool is gone keeps its mode, as a change would break its connections. */
-function wantedBy({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
+export function wantedBy({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
   const asked = spec.forwarding ?? vips.map(({ pool }) => pool?.spec.serviceForwarding).find(Boolean);
   if (asked) return asked;
   if (vips.every(({ pool }) => pool))
@@ -109,10 +112,21 @@ export function pathToService(
     };
   }
   const affinity = service?.spec.sessionAffinity === 'ClientIP' || undefined;
+  const stored = before.service?.table;
   const isDirect = mode === 'Direct' && reference && !isClosed;
-  const byClient = (mode === 'Direct' && hashesByClient(isLimited, endpoints, before)) || undefined;
+  const byClient =
+    (mode === 'Direct' && hashesByClient(isLimited, [{ endpoints, table: stored }], before.forwarding)) || undefined;
   const { table, againInMs } = isDirect
-    ? slotTableOf({ claim, service: reference, endpoints, backends, affinity, byClient, before }, context)
+    ? slotTableOf(
+        {
+          nodes: nodesOfService(reference, endpoints, backends),
+          hasEnded: (node, pod) => context.departedPods.hasEnded(claim, node, pod),
+          hash: { affinity, byClient },
+          stored,
+          before: before.forwarding,
+        },
+        context,
+      )
     : {};
   const forwarding = {
     mode,

@@ -1,9 +1,8 @@
 /** Decides when a direct Service's table is planned anew, and from what. */
-import type { Backend } from '../../api/claim.ts';
+import type { Backend, Forwarding } from '../../api/claim.ts';
 import type { ServiceReference, SlotTable } from '../../api/entry.ts';
 import { activeAmong, isPodOf, tableIdsOf } from '../../core/forwarding/endpoints.ts';
-import { INHERITED, planTable, type TableNode } from '../../core/forwarding/slot-table.ts';
-import type { EntryRules } from '../../core/records/entries.ts';
+import { INHERITED, planTable, type TableFacts, type TableNode } from '../../core/forwarding/slot-table.ts';
 import { shortHash } from '../../lib/hash.ts';
 import { same } from '../../lib/same.ts';
 import { SetMap } from '../../lib/set-map.ts';
@@ -12,22 +11,19 @@ import type { Context } from '../context.ts';
 /** Every agent gets a table whole, so a larger one changes less often. Backups serve the slots that lose their pods meanwhile. */
 const PAUSE = { leastMs: 250, mostMs: 5000, msPerRange: 1 };
 
-export interface TableRequest {
-  claim: { key: string; namespace: string };
-  service: ServiceReference;
-  /** The Service's endpoints, in every state. */
-  endpoints: Backend[];
-  /** Those that packets can be handed to. */
-  backends: Backend[];
-  affinity?: boolean;
-  byClient?: boolean;
-  before: EntryRules;
+export interface TableRequest extends Pick<TableFacts, 'hasEnded' | 'fewestSlots'> {
+  nodes: TableNode[];
+  hash: Pick<Forwarding, 'affinity' | 'byClient'>;
+  /** The last table, and how packets were forwarded with it. */
+  stored?: SlotTable;
+  before?: Forwarding;
 }
 
 /** For the tables that this leader has planned: a digest of what from, and when each may next change. */
 const planned = new WeakMap<SlotTable, { inputs: string; pausedUntil: number }>();
 
-function nodesOf({ service, endpoints, backends }: TableRequest): TableNode[] {
+/** `endpoints` are in every state, and `backends` are those of them that packets can be handed to. */
+export function nodesOfService(service: ServiceReference, endpoints: Backend[], backends: Backend[]): TableNode[] {
   const byNode = (some: Backend[]): SetMap<string, string> => {
     const pods = new SetMap<string, string>();
     for (const each of some) if (each.node) pods.add(each.node, tableIdsOf(each)[isPodOf(service, each) ? 0 : 1]);
@@ -41,27 +37,26 @@ function nodesOf({ service, endpoints, backends }: TableRequest): TableNode[] {
  * Whether a client's connections all go to one node, which a limit needs in order to be exact. That is another hash, so
  * a running Service switches only while a new table can take over every node that has a connection.
  */
-export function hashesByClient(isLimited: boolean, endpoints: Backend[], before: EntryRules): boolean {
-  const nodes = new Set(endpoints.map(({ node }) => node));
-  const holders = before.service?.table?.holders;
-  const maySwitch = !holders?.length || (nodes.size <= INHERITED && holders.every(({ node }) => nodes.has(node)));
-  return maySwitch ? isLimited : !!before.forwarding?.byClient;
+export function hashesByClient(
+  isLimited: boolean,
+  spreads: { endpoints: Backend[]; table?: SlotTable }[],
+  before?: Forwarding,
+): boolean {
+  const maySwitch = spreads.every(({ endpoints, table }) => {
+    const nodes = new Set(endpoints.map(({ node }) => node));
+    return !table?.holders.length || (nodes.size <= INHERITED && table.holders.every(({ node }) => nodes.has(node)));
+  });
+  return maySwitch ? isLimited : !!before?.byClient;
 }
 
 /** There is no table while some node's agent would not follow it. With `againInMs`, the table is out of date. */
-export function slotTableOf(
-  request: TableRequest,
-  { cluster, departedPods }: Context,
-): { table?: SlotTable; againInMs?: number } {
-  const { claim, before, affinity, byClient } = request;
-  const stored = before.service?.table;
+export function slotTableOf(request: TableRequest, { cluster }: Context): { table?: SlotTable; againInMs?: number } {
+  const { nodes, hasEnded, fewestSlots, hash, stored, before } = request;
   if (!stored && cluster.registry.members.some((node) => node.knowsNoTables && node.agent !== 'gone')) return {};
   // Under another hash, the slots say nothing of where the open connections are.
-  const isSameHash = !!affinity === !!before.forwarding?.affinity && !!byClient === !!before.forwarding?.byClient;
+  const isSameHash = !!hash.affinity === !!before?.affinity && !!hash.byClient === !!before?.byClient;
   const last = isSameHash ? stored : undefined;
-  const nodes = nodesOf(request);
   const present = new Set(nodes.flatMap(({ name, pods }) => pods.map((pod) => `${name} ${pod}`)));
-  const hasEnded = (node: string, pod: string): boolean => departedPods.hasEnded(claim, node, pod);
   const hasNews = last?.holders.some(
     ({ node, pods }) => pods.filter((pod) => !present.has(`${node} ${pod}`) && hasEnded(node, pod))[0],
   );
@@ -69,7 +64,7 @@ export function slotTableOf(
   if (known?.inputs === inputs && !hasNews) return { table: last };
   if (known && now < known.pausedUntil) return { table: last, againInMs: known.pausedUntil - now };
 
-  const fresh = planTable(nodes, { before: last, inherits: before.forwarding?.mode === 'Direct', hasEnded });
+  const fresh = planTable(nodes, { before: last, inherits: before?.mode === 'Direct', hasEnded, fewestSlots });
   const table = last && same(fresh, last) ? last : fresh;
   const pauseMs = table === last ? 0 : Math.min(PAUSE.mostMs, PAUSE.leastMs + table.ranges.length * PAUSE.msPerRange);
   planned.set(table, { inputs, pausedUntil: now + pauseMs });

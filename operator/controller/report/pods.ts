@@ -5,9 +5,7 @@ import type { ClaimPlan } from '../cache/ledger.ts';
 /** A claim's ready pods, in the families that it has an address of. */
 export function readyPodsIn({ state, rules }: ClaimPlan, cluster: Cluster): ReadyPod[] {
   const families: string[] = state.grants.map(({ address }) => address.family);
-  return readyPodsOf(state.spec, rules, (service) =>
-    cluster
-      .slicesOf(`${state.namespace}/${service}`)
-      .filter(({ addressType }) => families.length === 0 || families.includes(addressType)),
+  return readyPodsOf(state, rules, (service) =>
+    cluster.slicesOf(service).filter(({ addressType }) => families.length === 0 || families.includes(addressType)),
   );
 }

@@ -81,6 +81,7 @@ function inEffect(
     listeners: orAbsent(state.listeners),
     sourceRanges,
     ...clientRulesOf(rules),
+    routes: rules.routes,
     forwarding,
     egress: egress ? egress.status : before?.egress,
     policy,

@@ -113,9 +113,10 @@ export function storableBackends(all: Backend[]): StoredBackends {
 }
 
 /** Those of a Service's endpoints that take new connections: the ready ones, or else the terminating ones. */
-export function activeAmong<T extends Pick<Backend, 'state'>>(all: T[]): T[] {
-  const ready = all.filter(({ state }) => !state);
-  return ready.length > 0 ? ready : all.filter(({ state }) => state === 'Terminating');
+export function activeAmong<T extends Pick<Backend, 'state' | 'weight'>>(all: T[]): T[] {
+  const having = (wanted: Backend['state']): T[] => all.filter(({ state, weight }) => state === wanted && weight !== 0);
+  const ready = having(undefined);
+  return ready.length > 0 ? ready : having('Terminating');
 }
 
 /** The same as a claim's status lists them, where a state means that a backend gets no new connections. */

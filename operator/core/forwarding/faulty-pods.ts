@@ -29,20 +29,28 @@ const REASONS = {
   Refusing: 'PodsRefuse',
 } as const satisfies Record<BackendFault['is'], Reason>;
 
-/** `slicesOf` takes the name of a Service in the claim's namespace. */
+const readyIn = ({ endpoints, ports }: EndpointSlice): ReadyPod[] =>
+  (endpoints ?? []).flatMap(({ addresses: [address = ''], nodeName: node, conditions, targetRef }) =>
+    (conditions?.ready ?? true) ? { name: targetRef?.name ?? address, address, node, ports: ports ?? [] } : [],
+  );
+
+/** `slicesOf` takes the key of a Service. */
 export function readyPodsOf(
-  { backend }: ClaimSpec,
-  { backends = [] }: Pick<ClaimStatus, 'backends'>,
+  { namespace, spec: { backend } }: { namespace?: string; spec: ClaimSpec },
+  { backends = [], routes = [] }: Pick<ClaimStatus, 'backends' | 'routes'>,
   slicesOf: (service: string) => readonly EndpointSlice[],
 ): ReadyPod[] {
-  if (!backend?.service)
-    return backends.flatMap(({ address, node, healthy }) =>
-      healthy === false ? [] : { name: backend?.pod ?? node ?? address, address, node, ports: [{}] },
-    );
-  return slicesOf(backend.service).flatMap(({ endpoints, ports }) =>
-    (endpoints ?? []).flatMap(({ addresses: [address = ''], nodeName: node, conditions, targetRef }) =>
-      (conditions?.ready ?? true) ? { name: targetRef?.name ?? address, address, node, ports: ports ?? [] } : [],
-    ),
+  if (backend?.service) return slicesOf(`${namespace}/${backend.service}`).flatMap(readyIn);
+  if (backend?.gateway)
+    return routes
+      .flatMap(({ services }) => services)
+      .flatMap(({ key, portName, weight }) =>
+        (key && weight > 0 ? slicesOf(key) : []).flatMap((slice) =>
+          readyIn({ ...slice, ports: slice.ports?.filter(({ name = '' }) => name === portName) }),
+        ),
+      );
+  return backends.flatMap(({ address, node, healthy }) =>
+    healthy === false ? [] : { name: backend?.pod ?? node ?? address, address, node, ports: [{}] },
   );
 }
 

@@ -49,7 +49,7 @@ function whyNotHeld(binding: VipBinding | undefined): Finding | undefined {
 
 export function readiness(evidence: Evidence): Verdict {
   const { spec, bindings, endpointNodes, invalidRanges } = evidence;
-  const { pod, service, nodes } = spec.backend ?? {};
+  const { pod, service, nodes, gateway } = spec.backend ?? {};
   if (bindings.length === 0)
     return failing('NotAllocated', 'the claim has no address; the condition Allocated says why');
   if (spec.disabled) return failing('Disabled', 'the traffic is cut on request; the address and the ports are kept');
@@ -77,6 +77,11 @@ export function readiness(evidence: Evidence): Verdict {
     return failing('ProxyDown', `HAProxy does not run on the holder ${unproxied}; look at its berth-proxy pod`);
   if (nodes && endpointNodes.length === 0)
     return failing('NoEndpoints', 'backend.nodes yields no node with a usable address');
+  if (gateway && endpointNodes.length === 0)
+    return failing(
+      'NoEndpoints',
+      `no route of Gateway ${gateway} leads to a ready endpoint; see the routes' conditions`,
+    );
   if (endpointNodes.length === 0)
     return failing('NoEndpoints', `Service ${service} has no ready endpoint; check its selector and its pods`);
   const lacking = evidence.localPolicy && holders.find((node) => !endpointNodes.includes(node));

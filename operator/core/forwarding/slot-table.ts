@@ -9,6 +9,8 @@ import { bucketOf, BUCKETS, Ranking } from './ranking.ts';
 
 /** Slots are halved until the lightest node has this many, which keeps its share within an eighth of fair. */
 const FEWEST_SLOTS = 8;
+/** Weights are promises to the user, so their table is finer. */
+export const FEWEST_WEIGHTED_SLOTS = 32;
 const MOST_SLOTS = 16_384;
 /** A slot with `toBalance` holders is not moved for the sake of equal shares. None has more than `ever`. */
 export const MOST_HOLDERS = { toBalance: 10, ever: 13 };
@@ -19,7 +21,7 @@ export const INHERITED = 6;
 
 export interface TableNode {
   name: string;
-  /** How many of its pods take new flows. */
+  /** How many of its pods take new flows, or the sum of their weights. */
   weight: number;
   /** All its endpoints, in every state. */
   pods: string[];
@@ -27,6 +29,7 @@ export interface TableNode {
 
 export interface TableFacts {
   before?: SlotTable;
+  fewestSlots?: number;
   /** The Service has been forwarded directly without a table. */
   inherits?: boolean;
   /** Whether a pod that is no longer an endpoint has also stopped running. */
@@ -36,11 +39,11 @@ export interface TableFacts {
 /** A node, with the pods that it had while it took the slot's flows. */
 type Holder = SlotTable['holders'][number];
 
-function slotCountFor(ready: TableNode[], atLeast = BUCKETS): number {
+function slotCountFor(ready: TableNode[], { before, fewestSlots = FEWEST_SLOTS }: TableFacts): number {
   const total = ready.reduce((sum, { weight }) => sum + weight, 0);
   const lightest = ready.reduce((least, { weight }) => Math.min(least, weight / total), 1);
-  let slots = atLeast;
-  while (slots * lightest < FEWEST_SLOTS && slots < MOST_SLOTS) slots *= 2;
+  let slots = before?.slots ?? BUCKETS;
+  while (slots * lightest < fewestSlots && slots < MOST_SLOTS) slots *= 2;
   return slots;
 }
 
@@ -147,7 +150,7 @@ export function planTable(all: TableNode[], facts: TableFacts): SlotTable {
   const { before, inherits } = facts;
   const nodes = all.toSorted((a, b) => ascending(a.name, b.name));
   const ready = nodes.filter(({ weight }) => weight > 0);
-  const [count, holders] = [slotCountFor(ready, before?.slots), new Holders(nodes, facts)];
+  const [count, holders] = [slotCountFor(ready, facts), new Holders(nodes, facts)];
   const slots = Array.from({ length: count }, (): Holder[] => []);
   for (const [index, [first = 0, ...listed]] of before?.ranges.entries() ?? []) {
     const [owner, ...earlier] = listed.map((each) => holders.before[each]!);

@@ -8,7 +8,10 @@ import { same } from '../../lib/same.ts';
 import type { ClaimState, Grant } from '../ipam/claim-state.ts';
 
 /** The part of an entry that is the same for each of a claim's addresses, and says how packets are forwarded. */
-export type EntryRules = Pick<ClaimEntry, 'sourceRanges' | 'backends' | 'forwarding' | 'service' | 'podUid'> &
+export type EntryRules = Pick<
+  ClaimEntry,
+  'sourceRanges' | 'backends' | 'forwarding' | 'service' | 'routes' | 'gateway' | 'podUid'
+> &
   Pick<ClaimEntry, 'set' | 'egress' | 'policy' | 'previousPolicy' | 'policyRefusal'> &
   ClientRules;
 
@@ -66,6 +69,8 @@ export function recordedClaimOf(
     rules: {
       sourceRanges,
       ...clientRulesOf(last),
+      routes: last.routes,
+      gateway: last.gateway,
       backends,
       forwarding,
       service,

@@ -28,6 +28,7 @@ const CLUSTER_SCOPED: KindName[] = [
   'bgpPeer',
   'dhcpLease',
   'serviceCidr',
+  'gatewayClass',
   'node',
   'namespace',
 ];

@@ -76,7 +76,8 @@ describe('the rules for clients', () => {
     ['a small one that loses its limit', false, 2, 2, true, false],
   ])
     it(`${byClient ? 'hash' : 'do not hash'} by client for ${title}`, () => {
-      const before = { service: { table: { holders: on(holders) } }, forwarding: { byClient: was } };
-      expect(hashesByClient(isLimited, on(nodes), before)).to.equal(byClient);
+      expect(
+        hashesByClient(isLimited, [{ endpoints: on(nodes), table: { holders: on(holders) } }], { byClient: was }),
+      ).to.equal(byClient);
     });
 });

@@ -8,10 +8,11 @@ import { PROTOCOLS, type Value, type Verdict } from '../../linux/nftables/sets.t
 import type { HostFacts } from '../dataplane.ts';
 import type { Listener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
+import { sharesOf } from '../shares.ts';
 import type { Target } from '../targets.ts';
 import { affinityRules, clientSeedOf } from './affinity-rules.ts';
 import type { ChoiceMap } from './fields.ts';
-import { NOT_HERE, refusalRules, RESET, sourceRules, spreadRules } from './listener-chains.ts';
+import { NOT_HERE, refusalRules, RESET, shareRules, sourceRules, spreadRules } from './listener-chains.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element, type SetElement, type SetName } from './table-sets.ts';
 
@@ -44,7 +45,19 @@ function spreadChain(listener: Listener, map: ChoiceMap, among: Target[]): Named
 
 /** What a listener needs in its family's table. `own` are the node's addresses. */
 export function listenerParts(listener: Listener, own: Address[]): Parts {
-  const { vip, protocol, port, admits, denies, targets, localTargets = [], route, affinitySeconds, refuses } = listener;
+  const {
+    vip,
+    protocol,
+    port,
+    admits,
+    denies,
+    targets,
+    localTargets = [],
+    route,
+    affinitySeconds,
+    refuses,
+    refusedShare,
+  } = listener;
   const { family } = vip;
   const key = [vip, PROTOCOLS[protocol], port];
   const parts: Parts = { table: family, elements: [element(family, 'listeners', key)], chains: [] };
@@ -54,9 +67,17 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
     parts.chains.push(chain);
     add(set, key, { jump: chain[0] });
   };
+  const refusing: NamedChain = ['refuse', () => refusalRules(family)];
   const spread = (set: SetName, map: ChoiceMap, among: Target[]): void => {
-    jump(set, spreadChain(listener, map, among));
-    among.forEach((target, index) => add(map, [...key, index], [target.address, target.port]));
+    const { targets: ordered, shares } = sharesOf(among, refusedShare);
+    if (refusedShare) parts.chains.push(refusing);
+    jump(
+      set,
+      shares
+        ? [`by_weight_${digestOf(`${map} ${JSON.stringify(shares)}`)}`, () => shareRules(family, map, shares)]
+        : spreadChain(listener, map, among),
+    );
+    ordered.forEach((target, index) => add(map, [...key, index], [target.address, target.port]));
   };
   if (admits?.length === 0) add('sources', key, { jump: 'closed' });
   else if (targets?.length === 0 && !route && !refuses) add('sources', key, { jump: 'unserved' });
@@ -65,11 +86,11 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
   for (const target of listener.watched ?? []) add('watched', [target.address, target.port]);
   if (route) add('routed', key);
   const [first, second] = targets ?? [];
-  if (targets && !first && refuses) jump('spreads', ['refuse', () => refusalRules(family)]);
+  if (targets && !first && refuses) jump('spreads', refusing);
   if (!targets || !first) return parts;
   add('forwarded', key);
   // A client must be remembered even while there is only one pod.
-  const isChoice = !!second || !!affinitySeconds;
+  const isChoice = !!second || !!affinitySeconds || !!refusedShare;
   if (isChoice) spread('spreads', 'choices', targets);
   else add('targets', key, [first.address, first.port]);
   if (localTargets.length > 0 && (isChoice || localTargets[1] || localTargets[0] !== first))

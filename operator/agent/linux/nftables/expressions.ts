@@ -97,13 +97,13 @@ function load(fields: Field[], register = FIRST): Rule {
   });
 }
 
-export const hashOf = (fields: Field[], modulus: number, seed = 1): Field => ({
+export const hashOf = (fields: Field[], modulus: number, seed = 1, offset = 0): Field => ({
   type: Type.word,
   load: (register) => [
     ...load(fields, register),
     expression(
       'hash',
-      ...[register, register, lengthOf(fields.map(({ type }) => type)), modulus, seed].map((value, index) =>
+      ...[register, register, lengthOf(fields.map(({ type }) => type)), modulus, seed, offset].map((value, index) =>
         numeric(index + 1, value),
       ),
     ),

@@ -1,0 +1,23 @@
+/** Shares the weight of each of a route's Services among its pods. The controller and each agent work this out alike. */
+import type { Backend, ResolvedRoute, Spread } from '../../api/claim.ts';
+import type { EndpointSlice } from '../../api/kubernetes.ts';
+import { activeAmong, serviceBackends } from '../forwarding/endpoints.ts';
+
+/** All endpoints of the route's Services, in every state. `slicesOf` gives a Service's slices of one family. */
+export function routeBackends(
+  { listeners, services }: ResolvedRoute,
+  slicesOf: (service: string) => readonly EndpointSlice[],
+): Pick<Spread, 'refusedShare'> & { backends: Backend[] } {
+  let [total, refused] = [0, 0];
+  const backends = services.flatMap(({ key, uid = '', portName = '', weight }) => {
+    const portNames = Object.fromEntries(listeners.map((listener) => [listener, portName]));
+    const all = key ? serviceBackends({ name: key, uid, portNames }, slicesOf(key)) : [];
+    const active = new Set(activeAmong(all));
+    total += weight;
+    if (active.size === 0) refused += weight;
+    return all.map((each) =>
+      active.has(each) ? { ...each, state: undefined, weight: weight / active.size } : { ...each, weight: 0 },
+    );
+  });
+  return { backends, refusedShare: refused > 0 ? refused / total : undefined };
+}
