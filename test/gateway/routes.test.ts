@@ -12,8 +12,8 @@ import { berth, explained } from '../lab/clients/cli.ts';
 import { gateway, grantFrom, installGatewayCrds, route } from '../lab/clients/gateways.ts';
 import { service } from '../lab/clients/objects.ts';
 import { addClients, clientAt, openFrom, rangesOfClient } from '../lab/clients/sources.ts';
-import { ask, askFrom } from '../lab/clients/traffic.ts';
-import { installBerth } from '../lab/cluster/cluster.ts';
+import { askFrom, Flow } from '../lab/clients/traffic.ts';
+import { helm } from '../lab/cluster/cluster.ts';
 import { cut, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
 
@@ -59,16 +59,20 @@ async function setWeights(weights) {
   await sleep(2500);
 }
 
+/** Each flow gets a port of its own. The kernel would use a refused flow's port again, and skip those in TIME-WAIT. */
+let flowCount = 0;
+const nextPort = () => 2000 + (flowCount++ % 30_000);
+
 /** By Service, or `refused`, the part of that many new flows that it gets. */
 async function sharesOf(protocol, vip, count) {
   const shares = {};
-  const nameOf = () =>
-    ask(protocol, vip, 80, 'hello', 5000).then(
+  await inParallel(count, async () => {
+    const flow = new Flow(protocol, vip, 80, ownAddress('client', vip), nextPort());
+    const name = await flow.ask('hello', 5000).then(
       ({ pod }) => pod.split('-')[0],
       (error) => (error.code === 'ECONNREFUSED' ? 'refused' : error.message),
     );
-  await inParallel(count, async () => {
-    const name = await nameOf();
+    flow.close();
     shares[name] = (shares[name] ?? 0) + 1 / count;
   });
   return shares;
@@ -90,7 +94,7 @@ describe('a Gateway', () => {
   before(async () => {
     await installGatewayCrds(lab);
     // The chart now has the GatewayClass.
-    await installBerth(lab);
+    await helm(lab, ['upgrade', 'berth', 'config/chart', '--reuse-values']);
     await api.create('namespace', 'blue');
   });
   useCluster({});
@@ -199,7 +203,7 @@ describe('a Gateway', () => {
     expect((await explained('pod/canary-0')).name).to.equal('gateway/edge');
 
     for (let times = 0; times < 8; times++) {
-      const port = 20_000 + times;
+      const port = nextPort();
       const socket = connect({ host: vip, port: 80, localPort: port }, () => socket.write('hello\n'));
       const pod = await once(socket, 'data').then(
         ([reply]) => `sends it to ${JSON.parse(reply).pod} `,

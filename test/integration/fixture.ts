@@ -85,7 +85,11 @@ export function useStandIns(kinds) {
   const crds = kinds.map(([group, name, kind]) => ({
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: `${kind.toLowerCase()}s.${group}`, labels: { 'stand-in': 'true' } },
+    metadata: {
+      name: `${kind.toLowerCase()}s.${group}`,
+      labels: { 'stand-in': 'true' },
+      annotations: { 'api-approved.kubernetes.io': 'unapproved, for tests' },
+    },
     spec: {
       group,
       scope: 'Namespaced',

@@ -9,6 +9,8 @@ const FOREIGN = [
   ['game.kruise.io', 'v1alpha1', 'GameServerSet'],
   ['agones.dev', 'v1', 'Fleet'],
   ['allocation.agones.dev', 'v1', 'GameServerAllocation'],
+  ['gateway.networking.k8s.io', 'v1', 'Gateway'],
+  ['gateway.networking.k8s.io', 'v1', 'TCPRoute'],
   ['monitoring.coreos.com', 'v1', 'PodMonitor'],
   ['monitoring.coreos.com', 'v1', 'PrometheusRule'],
 ];

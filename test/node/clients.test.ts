@@ -34,9 +34,11 @@ async function startNode(settings) {
     vips: new Map(VIPS.map((address) => [address.text, { address, pool: 'lan', link: link.index, isGuarded: true }])),
     host: { addresses: [], links: [link], sharedLinks: [link.index], peerMacs: [], resets: true },
   });
-  return { dataplane, deny: (pages) => apply({ denied: new Map(Object.entries(pages)) }) };
+  return { dataplane, deny: (pages = {}) => apply({ denied: new Map(Object.entries(pages)) }) };
 }
 
+const hosts = (first) =>
+  Array.from({ length: 1000 }, (_, index) => addressOf('IPv4', BigInt(0x0b000000 + 2 * (first + index))).text);
 const udpTo = ({ text }) => ({ vip: text, port: 80, protocol: 'udp' });
 
 describe("a node's rules for clients", () => {
@@ -94,11 +96,24 @@ describe("a node's rules for clients", () => {
     }
   });
 
+  it('write a long list in short transactions, and a later denial ahead of it', async () => {
+    const { deny } = await startNode();
+    const written = async () => (await nft('list', 'set', 'ip', 'berth', 'denied_prefixes')).match(/\d\.\d+\.\d+\./g);
+    await deny({ first: page(hosts(0)), second: page(hosts(1000)), third: page(hosts(2000)) });
+    expect(await written()).to.have.length(1000);
+    await deny({ fourth: page(['12.0.0.1']) });
+    expect(await written())
+      .to.have.length(2000)
+      .and.include('2.0.0.');
+    await deny({ first: undefined });
+    for (let pass = 0; pass < 2; pass++) await deny();
+    expect(await written()).to.have.length(2001);
+  });
+
   it('take one more entry of a long list as one element', async () => {
     const { deny } = await startNode();
-    const hosts = (first) =>
-      Array.from({ length: 1000 }, (_, index) => addressOf('IPv4', BigInt(0x0b000000 + 2 * (first + index))).text);
-    await deny({ first: page(hosts(0)), second: page(hosts(1000).slice(1)) });
+    await deny({ first: page(hosts(0)) });
+    await deny({ second: page(hosts(1000).slice(1)) });
     const monitor = spawn('stdbuf', ['-oL', 'nft', 'monitor']);
     afterwards(() => monitor.kill());
     let heard = '';

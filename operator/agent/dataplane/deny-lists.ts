@@ -11,6 +11,9 @@ import type { NamedChain } from './firewall/parts.ts';
 import type { Tables } from './firewall/table-parts.ts';
 import { element } from './firewall/table-sets.ts';
 
+/** The kernel gives its CPU to nothing else during a transaction. One with 100,000 keys would hold up the heartbeats for a second. */
+const KEYS_PER_COMMIT = 1000;
+
 interface DenyingPool {
   /** It stands for the pool in the set's keys. */
   number: number;
@@ -38,6 +41,10 @@ export class DenyLists {
   readonly #vipsOf = new SetMap<string, string>();
   /** The pools that have gained or lost a length. */
   readonly #reshaped = new Set<string>();
+  /** The keys that the table has yet to gain or lose. The newest go first, so that one denial does not wait for a feed. */
+  readonly #unwritten = { added: [] as [Family, Bytes][], removed: [] as [Family, Bytes][] };
+  /** A restarted agent replaces the whole table, and its first one must deny all that the old one did. */
+  #isFirstCommit = true;
 
   constructor(tables: Pick<Tables, 'editsOf'>, parts: KeyedParts) {
     [this.#tables, this.#parts] = [tables, parts];
@@ -67,8 +74,19 @@ export class DenyLists {
     this.#setParts(key);
   }
 
+  /** Whether some keys wait for another commit. */
+  get isBehind(): boolean {
+    return this.#unwritten.added.length + this.#unwritten.removed.length > 0;
+  }
+
   /** Call it before each commit. */
   finish(): void {
+    const { added, removed } = this.#unwritten;
+    for (let room = this.#isFirstCommit ? Infinity : KEYS_PER_COMMIT; room > 0 && this.isBehind; room--) {
+      const [family, key] = added.pop() ?? removed.pop()!;
+      this.#tables.editsOf(family).setElement(DENY_SET, key, this.#keys.has(key) ? '' : undefined);
+    }
+    this.#isFirstCommit = false;
     for (const name of this.#reshaped) {
       const { number, lengths, chains } = this.#pools.get(name)!;
       for (const family of FAMILIES) {
@@ -106,8 +124,7 @@ export class DenyLists {
     if (lengths[family].add(prefix.prefixLength, change)) this.#reshaped.add(name);
     const keys = denyKeysOf(number, prefix);
     for (const key of keys)
-      if (this.#keys.add(key, change))
-        this.#tables.editsOf(family).setElement(DENY_SET, key, change > 0 ? '' : undefined);
+      if (this.#keys.add(key, change)) this.#unwritten[change > 0 ? 'added' : 'removed'].push([family, key]);
     return keys[0];
   }
 

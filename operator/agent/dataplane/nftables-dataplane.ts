@@ -215,6 +215,7 @@ export class NftablesDataplane implements Dataplane {
       this.#rules.finish(!this.#firewall.gaps.dup);
       if (!(await this.#firewall.commit(isInUse))) this.#refusalsChanged = true;
     } while (this.#refusalsChanged);
+    if (this.#denyLists.isBehind) this.#onChange();
     return proxied;
   }
 

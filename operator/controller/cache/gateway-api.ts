@@ -77,7 +77,7 @@ export class GatewayApi {
 
   /** No Service waits for these lists. */
   async follow(follow: Follow): Promise<void> {
-    await Promise.all(this.#stores.map((store) => follow(store as Store<never>)));
+    await Promise.all(this.#stores.map((store) => follow(store as unknown as Store<Resource>)));
     this.isListed = true;
     this.#events.emit('listed');
   }

@@ -44,7 +44,7 @@ export class Flow {
   #timer?: NodeJS.Timeout;
   #isClosed = false;
 
-  constructor(protocol: Protocol, host: string, port: number, localAddress?: string) {
+  constructor(protocol: Protocol, host: string, port: number, localAddress?: string, localPort?: number) {
     const take = (line: Buffer | string): void => {
       this.replies.push({ ...(JSON.parse(line.toString()) as Reply), at: performance.now() });
       this.#notify?.();
@@ -56,11 +56,11 @@ export class Flow {
     if (protocol === 'udp') {
       const socket = createSocket({ type: isIPv6(host) ? 'udp6' : 'udp4', recvBufferSize: BACKLOG_BYTES });
       socket.on('error', fail);
-      if (localAddress) socket.bind(0, localAddress);
+      if (localAddress ?? localPort) socket.bind(localPort ?? 0, localAddress);
       socket.on('message', (message, peer) => peer.address === host && peer.port === port && take(message));
       [this.#send, this.#close] = [(text) => socket.send(text, port, host), () => void socket.close()];
     } else {
-      const socket = connect({ port, host, localAddress, noDelay: true }).on('error', fail);
+      const socket = connect({ port, host, localAddress, localPort, noDelay: true }).on('error', fail);
       socket.on('end', () => (this.hasEnded = true));
       createInterface({ input: socket }).on('line', take).on('error', fail);
       [this.#send, this.#close] = [(text) => void socket.write(`${text}\n`), () => void socket.destroy()];
