@@ -4521,6 +4521,7 @@ kind: Role
 metadata: { name: berth-agent, namespace: berth-system }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch] }
+  - { apiGroups: [apps], resources: [daemonsets], resourceNames: [berth-agent], verbs: [get] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [berth-bgp-passwords], verbs: [list, watch] }
 ---
 # Source: berth/templates/controller-rbac.yaml
@@ -4589,6 +4590,10 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/component: agent
 spec:
+  # The new pod starts beside the old one, which runs the node until the new agent has proved that it can.
+  updateStrategy:
+    rollingUpdate: { maxSurge: "5%", maxUnavailable: 0 }
+  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
@@ -4618,6 +4623,7 @@ spec:
             - --log-level=info
             - --health-host=127.0.0.1
             - --health-port=9642
+            - --started-file=/run/pod/started
             - --failover-ms=100
             - --insist-ms=500
             - --lifetime-seconds=30
@@ -4627,7 +4633,14 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
-          # Neither probe depends on the API server.
+          # Two pods of a node share the health port, so a file tells of this one.
+          startupProbe:
+            exec: { command: [test, -e, /run/pod/started] }
+            initialDelaySeconds: 1
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 3600
+          # Neither of these probes depends on the API server.
           livenessProbe:
             httpGet: { host: "127.0.0.1", path: /healthz, port: 9642 }
             timeoutSeconds: 5
@@ -4646,10 +4659,13 @@ spec:
             capabilities: { drop: [ALL], add: [NET_ADMIN, NET_RAW] }
           volumeMounts:
             - { name: state, mountPath: /run/berth }
+            - { name: pod, mountPath: /run/pod }
             - { name: cni-results, mountPath: /var/lib/cni/results, readOnly: true }
       volumes:
         - name: state
           hostPath: { path: /run/berth, type: DirectoryOrCreate }
+        - name: pod
+          emptyDir: {}
         - name: cni-results
           hostPath: { path: "/var/lib/cni/results", type: DirectoryOrCreate }
 ---
@@ -4664,7 +4680,9 @@ metadata:
     app.kubernetes.io/component: bgp
 spec:
   # Time for a node's sessions to return, before the next node's end.
-  minReadySeconds: 5
+  minReadySeconds: 10
+  updateStrategy:
+    rollingUpdate: { maxSurge: "5%", maxUnavailable: 0 }
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
@@ -4692,8 +4710,13 @@ spec:
           lifecycle:
             # Routers keep the routes of a pod that is replaced. On a plain SIGTERM, as at a reboot, BIRD withdraws them.
             # The pause lets the agent withdraw them first, if the whole node is shutting down.
+            # A pod that still waits for another's BIRD must not end that one.
             preStop:
-              exec: { command: [sh, -c, 'sleep 1; birdc -s /run/berth/bgp/bird.ctl graceful restart || true'] }
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - 'read name </proc/1/comm; [ "$name" = bird ] && sleep 1 && birdc -s /run/berth/bgp/bird.ctl graceful restart; true'
           resources: {"requests":{"cpu":"100m","memory":"16Mi"}}
           securityContext:
             # Kubernetes grants added capabilities to root alone.
@@ -4830,3 +4853,50 @@ spec:
             readOnlyRootFilesystem: true
             seccompProfile: { type: RuntimeDefault }
             capabilities: { drop: [ALL] }
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: { name: berth-agent-lease }
+spec:
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: { kubernetes.io/metadata.name: berth-system }
+    resourceRules:
+      - { apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE] }
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:berth-system:berth-agent'
+  validations:
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+        .exists(node, object.metadata.name == 'berth-agent-' + node)
+      message: an agent may write only the Lease of its own node
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: { name: berth-agent-node }
+spec:
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [berth.dev], apiVersions: ["*"], resources: [berthnodes, berthnodes/status], operations: [CREATE, UPDATE] }
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:berth-system:berth-agent'
+  validations:
+    - expression: >-
+        object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+      message: an agent may write only the BerthNode of its own node
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: { name: berth-agent-lease }
+spec: { policyName: berth-agent-lease, validationActions: [Deny] }
+---
+# Source: berth/templates/agent-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: { name: berth-agent-node }
+spec: { policyName: berth-agent-node, validationActions: [Deny] }

@@ -23,6 +23,16 @@ interface CommonFlags {
   logLevel: string;
 }
 
+type AgentFlags = CommonFlags &
+  typeof DEFAULT_TIMINGS & {
+    nodeName: string;
+    cniResults: string;
+    stateDir?: string;
+    startedFile?: string;
+    proxy: boolean;
+    static?: string;
+  };
+
 const program = new Command('berth').description(manifest.description).version(manifest.version).showHelpAfterError();
 addCommands(program, manifest.version);
 
@@ -43,25 +53,30 @@ function daemon(name: string, description: string): Command {
     );
 }
 
-async function run(
+type Daemon = Pick<BerthOperator, 'start' | 'shutDown'>;
+
+/** Until `create` has returned, a signal ends the process at once. */
+async function run<T extends Daemon>(
   name: string,
   flags: CommonFlags,
-  create: (settings: OperatorSettings, log: Logger) => Pick<BerthOperator, 'start' | 'shutDown'>,
-): Promise<void> {
+  create: (settings: OperatorSettings, log: Logger) => T | Promise<T>,
+): Promise<T> {
   if (flags.kubeconfig) process.env.KUBECONFIG = flags.kubeconfig;
   const log = createLogger(name, flags.logLevel);
   const health: HealthAddress | undefined = flags.healthPort
     ? { host: flags.healthHost, port: flags.healthPort }
     : undefined;
-  const operator = create({ namespace: flags.namespace, health }, log);
+  let operator: T | undefined = undefined;
   const stop = (signal: string): void => {
     log.info('stopping', { signal });
     setTimeout(() => process.exit(0), SHUTDOWN_MS).unref();
-    void operator.shutDown().then(() => process.exit(0));
+    void Promise.resolve(operator?.shutDown()).then(() => process.exit(0));
   };
   process.once('SIGTERM', stop).once('SIGINT', stop);
+  operator = await create({ namespace: flags.namespace, health }, log);
   await operator.start();
   log.info('started', { version: manifest.version });
+  return operator;
 }
 
 daemon('controller', 'run the controller, which hands out addresses and ports and chooses their nodes')
@@ -102,6 +117,11 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
     'where the agent keeps its state across restarts (default: /run/berth, or /run/berth-static)',
   )
   .option('--cni-results <path>', "the container runtime's records of the pods' addresses", '/var/lib/cni/results')
+  .option(
+    '--started-file <path>',
+    'take the node over from an agent that runs there, and create this file once that one may go',
+  )
+  .option('--proxy <boolean>', 'whether berth-proxy runs on this node', flag, true)
   .option('--static <file>', 'serve the LoadBalancerClaims in this file, with no API server')
   .addOption(
     timing(
@@ -133,27 +153,46 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
       DEFAULT_TIMINGS.lifetimeSeconds,
     ),
   )
-  .action(
-    async (
-      flags: CommonFlags &
-        typeof DEFAULT_TIMINGS & { nodeName: string; cniResults: string; stateDir?: string; static?: string },
-    ) => {
-      const problem = timingProblem(flags);
-      if (problem) throw new Error(problem);
-      // One for each netlink socket and each file, so that a renewal never waits for a thread. Node.js reads this at its first use.
-      process.env.UV_THREADPOOL_SIZE = '16';
-      const { static: file, stateDir = file ? '/run/berth-static' : '/run/berth' } = flags;
-      if (file) {
-        const { StaticAgent } = await import('./agent/static-agent.ts');
-        const own = { file, seed: process.env[STATIC_SEED_VARIABLE], stateDir, timings: flags };
-        return run('agent', flags, (settings, log) => new StaticAgent({ ...settings, ...own }, log));
-      }
-      const { assembleNode } = await import('./agent/assemble-node.ts');
-      const { ClusterAgent } = await import('./agent/cluster-agent.ts');
-      const own = { nodeName: flags.nodeName, cniResults: flags.cniResults, stateDir, timings: flags };
-      await run('agent', flags, (settings, log) => new ClusterAgent({ ...settings, ...own }, assembleNode, log));
-    },
-  );
+  .action(async (flags: AgentFlags) => {
+    const problem = timingProblem(flags);
+    if (problem) throw new Error(problem);
+    // One for each netlink socket and each file, so that a renewal never waits for a thread. Node.js reads this at its first use.
+    process.env.UV_THREADPOOL_SIZE = '16';
+    const { static: file, stateDir = file ? '/run/berth-static' : '/run/berth' } = flags;
+    if (file) {
+      const { StaticAgent } = await import('./agent/static-agent.ts');
+      const own = { file, seed: process.env[STATIC_SEED_VARIABLE], stateDir, timings: flags };
+      await run('agent', flags, (settings, log) => new StaticAgent({ ...settings, ...own }, log));
+      return;
+    }
+    const { assembleNode } = await import('./agent/assemble-node.ts');
+    const { ClusterAgent } = await import('./agent/cluster-agent.ts');
+    const own = {
+      nodeName: flags.nodeName,
+      cniResults: flags.cniResults,
+      lacksProxy: !flags.proxy,
+      stateDir,
+      timings: flags,
+    };
+    const { Succession } = await import('./agent/succession/succession.ts');
+    let succession: InstanceType<typeof Succession> | undefined;
+    const agent = await run('agent', flags, async (common, log) => {
+      const settings = { ...common, ...own, isExcused: () => !!succession?.isTakingOver };
+      if (flags.startedFile) succession = new Succession(settings, flags.startedFile, log);
+      await succession?.awaitTurn();
+      return new ClusterAgent(settings, assembleNode, log);
+    });
+    await succession?.supervise(agent);
+  });
+
+program
+  .command('clean-node')
+  .description("remove a stopped agent's addresses, rules and files from this node; berth uninstall runs it everywhere")
+  .option('--state-dir <path>', "the agent's folder", '/run/berth')
+  .action(async ({ stateDir }: { stateDir: string }) => {
+    const { cleanNode } = await import('./agent/clean-node.ts');
+    await cleanNode(stateDir);
+  });
 
 // A reader such as `head` may leave early.
 process.stdout.on('error', () => undefined);

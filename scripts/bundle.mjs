@@ -3,6 +3,7 @@
 // current Kubernetes client applies to this checkout only, and not to whoever installs the package.
 import { renameSync } from 'node:fs';
 import { build } from 'esbuild';
+import { listPackages } from './bundled-packages.mjs';
 
 // Berth uses the client's kubeconfig reader alone. Its generated API classes would cost each process 20 MiB.
 // Only they call node-fetch, so that is left out too.
@@ -26,7 +27,7 @@ const kubeconfigOnly = {
 
 const ENTRIES = { 'l2-thread': 'operator/agent/announce/l2/thread.ts', berth: 'operator/main.ts' };
 
-await build({
+const { metafile } = await build({
   entryPoints: ENTRIES,
   outdir: 'dist',
   outExtension: { '.js': '.new.cjs' },
@@ -40,6 +41,8 @@ await build({
   minify: true,
   plugins: [kubeconfigOnly],
   logLevel: 'warning',
+  metafile: true,
 });
+listPackages(metafile);
 // In one step, as a test may be running the last one.
 for (const name of Object.keys(ENTRIES)) renameSync(`dist/${name}.new.cjs`, `dist/${name}.cjs`);

@@ -79,6 +79,9 @@ export const valuesSchema = group({
     ownLeaseOnly: flag(
       'On Kubernetes 1.30 and later, admission policies keep each agent to its own Lease and BerthNode.',
     ),
+    maxSurge: z
+      .union([z.int().min(1), z.string().regex(/^([1-9]\d?|100)%$/)])
+      .describe('How many nodes get a new agent or BIRD at the same time, as a number or a share.'),
     timings: z
       .partialRecord(
         z.enum(['probeMs', 'retryMs', 'failoverMs', 'yieldMs', 'insistMs', 'lifetimeSeconds']),
@@ -91,7 +94,10 @@ export const valuesSchema = group({
     ...scheduling('the agents, HAProxy and BIRD'),
     extraEnv: z.array(anyObject).describe('More environment variables for the agents, each as {name, value}.'),
   }),
-  proxy: group({ resources: anyObject.describe('For HAProxy, which runs wherever an agent does.') }),
+  proxy: group({
+    enabled: flag('Has a pod for HAProxy wherever an agent runs. HAProxy starts with the first Service that needs it.'),
+    resources: anyObject.describe('For HAProxy.'),
+  }),
   bgp: group({
     enabled: flag('Runs BIRD wherever an agent runs. With no BgpPeer it does not start, and listens on nothing.'),
     resources: anyObject.describe('For BIRD. Set no CPU limit: throttling ends BFD sessions.'),

@@ -60,7 +60,8 @@ await emitFormatted(
 );
 await emitFormatted('docs/reasons.md', `<!-- ${notice('operator/cli/remedies.ts')} -->\n\n${reasonsPage()}`);
 
-const template = ['template', 'berth', 'config/chart', '--namespace', DEFAULT_NAMESPACE, '--kube-version', '1.28.0'];
+// The admission policies need 1.30.
+const template = ['template', 'berth', 'config/chart', '--namespace', DEFAULT_NAMESPACE, '--kube-version', '1.30.0'];
 const rendered = execFileSync('helm', [...template, '--set', 'createNamespace=true,upgradeCrds=false'], {
   encoding: 'utf8',
   env: { ...process.env, PATH: toolPath() },

@@ -47,6 +47,7 @@ controller:
 agent:
   healthPort: 9642
   ownLeaseOnly: true
+  maxSurge: 5%
   cniResults: /var/lib/cni/results
   timings:
     probeMs: 50
@@ -67,6 +68,7 @@ agent:
   extraEnv: []
 
 proxy:
+  enabled: true
   resources:
     # With less, a busy node starves HAProxy for seconds, and its addresses move away.
     requests: { cpu: 100m, memory: 32Mi }

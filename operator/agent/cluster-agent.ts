@@ -18,6 +18,8 @@ import { SavedState } from './state/saved-state.ts';
 
 export interface AgentSettings extends OperatorSettings, NodeSettings {
   stateDir: string;
+  /** Whether `/readyz` has to succeed whatever the agent's state is. */
+  isExcused?: () => boolean;
 }
 
 /** Feeds the node from the API server, or from the saved view until that answers, and reports back. */
@@ -48,8 +50,12 @@ export class ClusterAgent extends BerthOperator {
     await super.shutDown();
   }
 
-  protected whyNotReady(): string | undefined {
+  get problem(): string | undefined {
     return this.#source?.problem ?? this.#node.problem;
+  }
+
+  protected whyNotReady(): string | undefined {
+    return this.#settings.isExcused?.() ? undefined : this.problem;
   }
 
   /** Most agents are never asked, so the code is loaded at the first request. */

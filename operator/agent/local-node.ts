@@ -16,6 +16,8 @@ export interface NodeSettings {
   timings: Timings;
   /** Where the container runtime keeps what the CNI gave each pod. */
   cniResults?: string;
+  /** The chart leaves HAProxy out. */
+  lacksProxy?: boolean;
   /** A static agent runs beside the cluster's own. It has its own nftables tables and heartbeat for BIRD, and no tunnel. */
   isStatic?: boolean;
 }

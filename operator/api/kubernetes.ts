@@ -156,6 +156,7 @@ export interface Event extends Resource {
 
 /** A Deployment or a DaemonSet. */
 export interface Workload extends Resource {
+  status?: { numberUnavailable?: number };
   spec: {
     replicas?: number;
     template: {

@@ -14,6 +14,7 @@ export const KUBELET_LEASE_NAMESPACE = 'kube-node-lease';
 export const ELECTION_LEASE = 'berth-controller';
 /** In Berth's namespace: each BgpPeer's password, under its UID. It is the only Secret that agents may read. */
 export const PASSWORDS_SECRET = 'berth-bgp-passwords';
+export const AGENT_DAEMON_SET = 'berth-agent';
 export const AGENT_LEASE_PREFIX = 'berth-agent-';
 /** Carries the first text of a static agent's file. */
 export const STATIC_SEED_VARIABLE = 'BERTH_STATIC_SEED';

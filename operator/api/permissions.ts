@@ -1,6 +1,6 @@
 /** The rights without which Berth cannot work. The chart grants them, and `berth doctor` looks for them. */
 import { type Kind, Kinds } from './kinds.ts';
-import { ELECTION_LEASE, PASSWORDS_SECRET } from './names.ts';
+import { AGENT_DAEMON_SET, ELECTION_LEASE, PASSWORDS_SECRET } from './names.ts';
 
 export interface Permission {
   kind: Kind;
@@ -69,5 +69,6 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'create'] },
     { kind: Kinds.berthNode, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.lease, verbs: ['create', 'patch'], within: 'own' },
+    { kind: Kinds.daemonSet, verbs: ['get'], within: 'own', name: AGENT_DAEMON_SET },
   ],
 };

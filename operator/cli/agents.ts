@@ -10,6 +10,7 @@ import { hasStatus } from '../kube/client.ts';
 import { forwardPort } from '../kube/port-forward.ts';
 import { messageOf } from '../lib/log.ts';
 import type { Connection } from './connection.ts';
+import { flagIn } from './installation.ts';
 
 const AGENT_PODS = 'app.kubernetes.io/name=berth,app.kubernetes.io/component=agent';
 /** Each connection has the API server make one to a kubelet. */
@@ -32,8 +33,7 @@ export interface MissingNode {
   why: string;
 }
 
-const portOf = ({ spec }: Pod): number =>
-  Number(spec.containers?.[0]?.args?.find((arg) => arg.startsWith('--health-port='))?.split('=')[1]);
+const portOf = ({ spec }: Pod): number => Number(flagIn(spec, 'health-port'));
 
 export class Agents {
   readonly #connection: Connection;

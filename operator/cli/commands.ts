@@ -9,6 +9,7 @@ import type { ManifestFlags } from './manifest.ts';
 import type { Format } from './output.ts';
 import { asn, client, list, portWithProtocol, seconds } from './parsers.ts';
 import type { TraceFlags } from './trace/question.ts';
+import type { UninstallFlags } from './uninstall/uninstall.ts';
 
 type Flags = ConnectionFlags & { output?: Format; isWide?: boolean; allNamespaces?: boolean };
 
@@ -205,6 +206,14 @@ export function addCommands(program: Command, version: string): void {
       ]);
       const target = readNamed(words, ADOPTABLE);
       await connected(flags, (connection) => adopt(connection, target, flags));
+    });
+
+  maintenance('uninstall', 'remove Berth, and all that it has put on nodes and objects', 'each step', '5m')
+    .option('--keep-status', "leave each Service's address in its status, for the next load balancer")
+    .option('--image <image>', "Berth's image, which cleans the nodes (default: the agents')")
+    .action(async (flags: Flags & UninstallFlags) => {
+      const { uninstall } = await import('./uninstall/uninstall.ts');
+      await connected(flags, (connection) => uninstall(connection, flags));
     });
 
   command('import', "translate another load balancer's configuration, and print it; nothing is changed")

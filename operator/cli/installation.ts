@@ -18,10 +18,13 @@ export interface Installation extends Classes {
   electionNamespace: string;
 }
 
-export function flagOf(workload: Workload | undefined, flag: string): string | undefined {
-  const args = workload?.spec.template.spec.containers.flatMap((container) => container.args ?? []);
-  return args?.find((arg) => arg.startsWith(`--${flag}=`))?.split('=')[1];
+export function flagIn({ containers = [] }: Pod['spec'], flag: string): string | undefined {
+  const args = containers.flatMap((container) => container.args ?? []);
+  return args.find((arg) => arg.startsWith(`--${flag}=`))?.split('=')[1];
 }
+
+export const flagOf = (workload: Workload | undefined, flag: string): string | undefined =>
+  workload && flagIn(workload.spec.template.spec, flag);
 
 export async function readInstallation(connection: Connection): Promise<Installation> {
   const deployment = await connection.get(Kinds.deployment, {

@@ -247,7 +247,10 @@ export const REMEDIES = {
       "Some of a direct Service's pods get no new connections, as their node has no live agent.",
       'Bring the node or its agent back, or move the pods.',
     ],
-    ProxyDown: ['HAProxy does not run on the holder.', 'Look at its berth-proxy pod.'],
+    ProxyDown: [
+      'HAProxy does not run on the holder.',
+      'Look at its berth-proxy pod. If there is none, set proxy.enabled in the chart.',
+    ],
     InvalidPolicy: [
       'A proxy setting cannot be read; the last good ones stay.',
       'Correct the value that the message names.',

@@ -145,6 +145,12 @@ export class Client {
     const body = { preconditions: { uid: metadata.uid, resourceVersion: metadata.resourceVersion } };
     await unlessMissing(this.json({ method: 'DELETE', path: pathOf(kind, metadata), body }));
   }
+
+  /** Deletes whatever has this name, and what that owns. */
+  async deleteNamed(kind: Kind, name: Named): Promise<void> {
+    const body = { propagationPolicy: 'Background' };
+    await unlessMissing(this.json({ method: 'DELETE', path: pathOf(kind, name), body }));
+  }
 }
 
 const typed = (kind: Kind, draft: Draft): object => ({ ...draft, apiVersion: apiVersionOf(kind), kind: kind.kind });

@@ -29,15 +29,15 @@ describe('the CRDs', () => {
         // As Helm 4 installs them. It fails if the server has stored anything other than the files' schemas.
         await bare.kubectl('apply', '--server-side', '--field-manager=helm', '-f', 'crds/');
         await bare.kubectl('wait', '--for=condition=Established', 'crds', '--all');
-        await bare.kubectl(
-          'apply',
-          '-f',
-          'config/install.yaml',
-          '-f',
-          'config/samples/pool.yaml',
-          '-f',
-          'config/samples/bgp.yaml',
+        // Before 1.30 the admission policies are unknown, and all else is installed.
+        const refusals = await bare.kubectl('apply', '-f', 'config/install.yaml').then(
+          () => [],
+          ({ message }) => message.match(/no matches for kind "\w+"|^Error.*/gm),
         );
+        expect(refusals).to.have.length(program === 'kube-apiserver' ? 0 : 4);
+        for (const refusal of refusals) expect(refusal).to.contain('ValidatingAdmissionPolicy');
+        await bare.kubectl('get', 'daemonset/berth-agent', 'deployment/berth-controller', '--namespace=berth-system');
+        await bare.kubectl('apply', '-f', 'config/samples/pool.yaml', '-f', 'config/samples/bgp.yaml');
         expect(await bare.kubectl('get', 'berth')).to.contain('lan');
         expect(
           await messageOf(bare.kubectl('patch', 'vippool/lan', '--type=merge', '-p', '{"spec":{"prefixLength":"x"}}')),

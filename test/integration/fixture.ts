@@ -19,7 +19,9 @@ let installed;
 async function install() {
   const objects = parseAllDocuments(readFileSync('config/install.yaml', 'utf8')).map((document) => document.toJS());
   const namespaces = ['blue', 'red'].map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }));
-  await apply(...objects.filter(({ kind }) => !['Deployment', 'DaemonSet'].includes(kind)), ...namespaces);
+  // The agents' token is not a pod's, so it names no node, and the admission policies would refuse it.
+  const isLeftOut = ({ kind }) => /^(Deployment|DaemonSet|ValidatingAdmission)/.test(kind);
+  await apply(...objects.filter((object) => !isLeftOut(object)), ...namespaces);
   for (const role of ['controller', 'agent']) {
     const token = await lab.kubectl('create', 'token', `berth-${role}`, '--namespace=berth-system', '--duration=24h');
     writeFileSync(join(lab.folder, `${role}.kubeconfig`), kubeconfigFor(lab, token));

@@ -55,6 +55,11 @@ securityContext:
   capabilities: { drop: [ALL] }
 {{- end }}
 
+{{- define "berth.surge" -}}
+updateStrategy:
+  rollingUpdate: { maxSurge: {{ .Values.agent.maxSurge | default "5%" | toJson }}, maxUnavailable: 0 }
+{{- end }}
+
 {{/* For a pod with a folder on the host, which SELinux closes to ordinary containers. Other nodes ignore it. */}}
 {{- define "berth.hostAccess" -}}
 hostNetwork: true

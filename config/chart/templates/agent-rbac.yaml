@@ -25,6 +25,7 @@ kind: Role
 metadata: { name: berth-agent, namespace: {{ $namespace }} }
 rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch] }
+  - { apiGroups: [apps], resources: [daemonsets], resourceNames: [berth-agent], verbs: [get] }
   - { apiGroups: [""], resources: [secrets], resourceNames: [berth-bgp-passwords], verbs: [list, watch] }
 ---
 {{ include "berth.binding" (list "Role" "berth-agent" $namespace "berth-agent" $namespace) }}

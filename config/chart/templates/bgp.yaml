@@ -9,7 +9,8 @@ metadata:
   labels: {{- include "berth.selector" "bgp" | nindent 4 }}
 spec:
   # Time for a node's sessions to return, before the next node's end.
-  minReadySeconds: 5
+  minReadySeconds: 10
+  {{- include "berth.surge" . | nindent 2 }}
   selector:
     matchLabels: {{- include "berth.selector" "bgp" | nindent 6 }}
   template:
@@ -30,8 +31,13 @@ spec:
           lifecycle:
             # Routers keep the routes of a pod that is replaced. On a plain SIGTERM, as at a reboot, BIRD withdraws them.
             # The pause lets the agent withdraw them first, if the whole node is shutting down.
+            # A pod that still waits for another's BIRD must not end that one.
             preStop:
-              exec: { command: [sh, -c, 'sleep 1; birdc -s /run/berth/bgp/bird.ctl graceful restart || true'] }
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - 'read name </proc/1/comm; [ "$name" = bird ] && sleep 1 && birdc -s /run/berth/bgp/bird.ctl graceful restart; true'
           resources: {{ $bgp.resources | default (dict "requests" (dict "cpu" "100m" "memory" "16Mi")) | toJson }}
           {{- include "berth.networkAdmin" . | nindent 10 }}
           volumeMounts:

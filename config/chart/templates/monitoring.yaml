@@ -13,6 +13,8 @@ spec:
       honorLabels: true
       relabelings:
         - { action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node }
+        # During an upgrade two pods lead to one agent. With the same labels they are one target.
+        - { action: replace, sourceLabels: [__meta_kubernetes_pod_container_init], regex: 'true', targetLabel: pod, replacement: berth-agent }
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

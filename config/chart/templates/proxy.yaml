@@ -1,3 +1,4 @@
+{{- if dig "enabled" true .Values.proxy }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -32,3 +33,4 @@ spec:
       volumes:
         - name: proxy
           hostPath: { path: /run/berth/proxy, type: DirectoryOrCreate }
+{{- end }}

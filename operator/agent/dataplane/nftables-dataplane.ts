@@ -88,7 +88,7 @@ export class NftablesDataplane implements Dataplane {
   #onChange = (): void => undefined;
 
   constructor(options: NodeOptions) {
-    const { settings, saved, hooks, log } = options;
+    const { settings, hooks, log } = options;
     this.#options = options;
     const expiry = new GuardExpiry();
     const guard = { seconds: guardSeconds(settings.timings), expiry };
@@ -116,7 +116,7 @@ export class NftablesDataplane implements Dataplane {
       this.#frontends.hasChanged = true;
       this.#onChange();
     };
-    this.#proxy = new Proxy(saved, { onStateChange, onHealthChange: hooks.onAddressChange }, log);
+    this.#proxy = new Proxy(options, { onStateChange, onHealthChange: hooks.onAddressChange });
     this.#tunnel = new Tunnel(options);
     this.guard = {
       expiry,

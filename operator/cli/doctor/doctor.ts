@@ -1,7 +1,8 @@
 /** `berth doctor`: what in the cluster keeps Berth from working, or will. */
 import { type Kind, Kinds } from '../../api/kinds.ts';
 import type { Connection } from '../connection.ts';
-import { checkInstallation, readInstallation } from '../installation.ts';
+import { AGENT_DAEMON_SET } from '../../api/names.ts';
+import { checkInstallation, flagOf, readInstallation } from '../installation.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { Snapshot } from '../snapshot.ts';
 import { checkReleases, checkStranded } from './addresses.ts';
@@ -29,9 +30,10 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     return unread ? { name: check.name, level: 'skipped', message: `you may not read ${unread.plural}` } : check;
   };
   const reports = [Kinds.node, Kinds.lease, Kinds.berthNode];
+  const agents = daemonSets.find(({ metadata }) => metadata.name === AGENT_DAEMON_SET);
   const checks = [
     ...(await checkInstallation(connection, installation)),
-    given(reports, checkAgents(snapshot.members, connection.berthNamespace)),
+    given(reports, checkAgents(snapshot.members, connection.berthNamespace, flagOf(agents, 'proxy') !== 'false')),
     given([Kinds.node], checkDrains(snapshot.members)),
     given(reports, checkGuard(snapshot)),
     given(reports, checkListeners(snapshot.members)),

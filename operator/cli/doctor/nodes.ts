@@ -7,10 +7,10 @@ import type { NodeInfo } from '../snapshot.ts';
 
 const namesOf = (members: NodeInfo[]): string => someOf(members.map(({ name }) => name));
 
-export function checkAgents(members: NodeInfo[], namespace: string): Check {
+export function checkAgents(members: NodeInfo[], namespace: string, wantsProxy = true): Check {
   const name = 'Agents';
   const gone = members.filter(({ agent }) => agent === 'gone');
-  const noProxy = members.filter(({ agent, proxy }) => agent === 'live' && !proxy);
+  const noProxy = members.filter(({ agent, proxy }) => wantsProxy && agent === 'live' && !proxy);
   const fix = `see kubectl -n ${namespace} describe daemonsets. Under Pod Security, label the namespace pod-security.kubernetes.io/enforce=privileged`;
   if (gone.length === members.length)
     return { name, level: 'problem', message: 'no agent runs, so no address is announced', fix };

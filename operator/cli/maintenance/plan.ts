@@ -29,6 +29,8 @@ export interface Plan {
   staying: { address: string; why: string }[];
   /** The same changes, for those who make them by hand or through Git. */
   commands?: string[];
+  /** What else to know before agreeing. */
+  notes?: string[];
   /** Absent if there is nothing to do. Returns the closing line, and throws if it does not get there. */
   carryOut?: (tell: (progress: string) => void) => Promise<string>;
 }
@@ -42,7 +44,7 @@ export async function readForPlan(connection: Connection): Promise<Snapshot> {
   return snapshot;
 }
 
-function linesOf({ steps, staying, commands = [] }: Plan): string[] {
+function linesOf({ steps, staying, commands = [], notes = [] }: Plan): string[] {
   const changes = steps.map(({ address, change, endsConnectionsOf }) => [
     address,
     change,
@@ -51,6 +53,7 @@ function linesOf({ steps, staying, commands = [] }: Plan): string[] {
   return [
     ...(steps.length > 0 ? table(['ADDRESS', 'CHANGE', 'CONNECTIONS THAT END'], changes) : ['No address changes.']),
     ...(staying.length > 0 ? ['', ...table(['STAYS', 'WHY'], staying.map(Object.values))] : []),
+    ...(notes.length > 0 ? ['', ...notes.map(printable)] : []),
     ...(commands.length > 0
       ? ['', 'By hand, that is:', ...commands.map((command) => `  ${printable(command)}`), '']
       : []),
@@ -67,7 +70,7 @@ async function isConfirmed(): Promise<boolean> {
 
 /** Returns whether all is done, or with `dryRun` whether all could be. */
 export async function runPlan(plan: Plan, { yes, dryRun, output }: MaintenanceFlags): Promise<boolean> {
-  const { steps, staying, commands, carryOut } = plan;
+  const { steps, staying, commands, notes, carryOut } = plan;
   const work = dryRun ? undefined : carryOut;
   if (!output) console.log(linesOf(plan).join('\n'));
   else if (work && !yes) console.error(linesOf(plan).join('\n'));
@@ -79,7 +82,7 @@ export async function runPlan(plan: Plan, { yes, dryRun, output }: MaintenanceFl
   );
   const isClear = staying.length === 0 && !outcome?.failure;
   if (output)
-    print({ steps, staying, commands, done: isClear && !dryRun, failure: outcome?.failure }, output, () => []);
+    print({ steps, staying, commands, notes, done: isClear && !dryRun, failure: outcome?.failure }, output, () => []);
   else if (outcome?.message) console.log(outcome.message);
   if (outcome?.failure) throw new Error(outcome.failure);
   return isClear;

@@ -74,7 +74,10 @@ export function readiness(evidence: Evidence): Verdict {
   }
   const unproxied = holders.find(evidence.lacksProxy);
   if (unproxied)
-    return failing('ProxyDown', `HAProxy does not run on the holder ${unproxied}; look at its berth-proxy pod`);
+    return failing(
+      'ProxyDown',
+      `HAProxy does not run on the holder ${unproxied}; look at its berth-proxy pod, which needs proxy.enabled`,
+    );
   if (nodes && endpointNodes.length === 0)
     return failing('NoEndpoints', 'backend.nodes yields no node with a usable address');
   if (gateway && endpointNodes.length === 0)

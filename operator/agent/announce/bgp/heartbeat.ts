@@ -6,6 +6,9 @@ import { NETLINK_ROUTE } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import type { NodeSettings } from '../../local-node.ts';
 
+export const heartbeatAddressOf = ({ isStatic }: Pick<NodeSettings, 'isStatic'>): Address =>
+  parseAddress(isStatic ? '169.254.77.2' : '169.254.77.0')!;
+
 /**
  * An address on `lo` that every route of BIRD depends on. It never lasts longer than the guard, so when the agent dies,
  * the kernel removes it and BIRD withdraws the routes.
@@ -20,7 +23,7 @@ export class Heartbeat {
   #mayExist = true;
 
   constructor({ timings, isStatic }: NodeSettings, expiry: GuardExpiry) {
-    this.address = parseAddress(isStatic ? '169.254.77.2' : '169.254.77.0')!;
+    this.address = heartbeatAddressOf({ isStatic });
     this.nextHop = addressOf('IPv4', this.address.value + 1n);
     this.#lifetimeSeconds = timings.lifetimeSeconds;
     this.#expiry = expiry;

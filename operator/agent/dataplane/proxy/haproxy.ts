@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { chmod, mkdir, rename, writeFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
@@ -10,6 +11,8 @@ import { commandsFor, isInStep, readServers } from './servers.ts';
 
 const ANSWER_MS = 2000;
 const RELOAD_MS = 3000;
+/** `berth-proxy` looks for the first file once a second. */
+const START_MS = 5000;
 /** Each reload leaves a process behind until its last connection ends. Past this many, the oldest is ended. */
 const MOST_OLD_PROCESSES = 16;
 /** They must fit one of HAProxy's buffers. */
@@ -47,6 +50,11 @@ export class HAProxy {
     this.statsSocket = join(folder, 'sockets/stats');
   }
 
+  /** HAProxy starts once it has a file. */
+  get isConfigured(): boolean {
+    return existsSync(join(this.#folder, 'haproxy.cfg'));
+  }
+
   /** What `haproxy -c` holds against a configuration. It throws if the check itself cannot run. */
   async objection(config: string): Promise<string | undefined> {
     try {
@@ -65,8 +73,10 @@ export class HAProxy {
    * still be the old process, which goes on serving until the new one is ready, and then keeps its connections.
    */
   async load(config: Config): Promise<boolean> {
+    const startsBy = this.isConfigured ? 0 : performance.now() + START_MS;
     await this.#install(config.text);
-    const before = await this.#info();
+    let before = await this.#info();
+    while (!before && performance.now() < startsBy) before = await sleep(20).then(() => this.#info());
     if (!before) return false;
     if (before.version === config.version && (await this.#updateServers(config))) return true;
     await this.#install(`global\nmworker-max-reloads ${await this.#reloadLimit()}\n${config.text}`);

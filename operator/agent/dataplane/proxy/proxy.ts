@@ -7,6 +7,7 @@ import { same } from '../../../lib/same.ts';
 import { SetMap } from '../../../lib/set-map.ts';
 import { sleep } from '../../../lib/waiting.ts';
 import { busyPorts, HAProxy } from './haproxy.ts';
+import type { NodeOptions } from '../../local-node.ts';
 import type { SavedState } from '../../state/saved-state.ts';
 import { checkOf, type Config, configOf, sectionsOf } from './config.ts';
 import type { Frontend } from './frontends.ts';
@@ -36,8 +37,10 @@ export interface ProxyState {
 
 /** Keeps the node's HAProxy configured, and watches it. Nothing here throws: a fault counts as HAProxy being down. */
 export class Proxy {
+  /** An HAProxy that no Service has needed yet counts as up. */
   up = false;
   readonly #haproxy: HAProxy;
+  readonly #isLeftOut: boolean;
   readonly #policyCheck = new PolicyCheck();
   readonly #state: SavedState;
   readonly #hooks: ProxyHooks;
@@ -58,7 +61,8 @@ export class Proxy {
   /** A reload and a poll never overlap. */
   readonly #serial = pLimit(1);
 
-  constructor(state: SavedState, hooks: ProxyHooks, log: Logger) {
+  constructor({ settings, saved: state, log }: Omit<NodeOptions, 'state'>, hooks: ProxyHooks) {
+    this.#isLeftOut = !!settings.lacksProxy;
     this.#haproxy = new HAProxy(state.proxyFolder);
     this.#ports = this.#served = state.load<PrivatePorts>('ports') ?? {};
     this.#state = state;
@@ -76,7 +80,8 @@ export class Proxy {
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    this.up = !!(await this.#haproxy.version());
+    if (this.#isLeftOut) return;
+    this.up = !this.#haproxy.isConfigured || !!(await this.#haproxy.version());
     signal.addEventListener('abort', () => this.#wake.abort());
     void (async () => {
       while (!signal.aborted) {
@@ -142,6 +147,7 @@ export class Proxy {
   }
 
   async #configure(frontends: Frontend[]): Promise<void> {
+    if (this.#isLeftOut || (frontends.length === 0 && !this.#haproxy.isConfigured)) return;
     const isNew = frontends.some(({ vip, listeners }) =>
       listeners.some(({ port }) => !this.#ports[listenerKey(vip, port)]),
     );
@@ -167,6 +173,7 @@ export class Proxy {
   }
 
   async #poll(): Promise<void> {
+    if (!this.#loaded && !this.#haproxy.isConfigured) return;
     const version = await this.#haproxy.version();
     const current =
       !this.#loaded || (version === this.#loaded.config.version && this.#loaded.frontends === this.#frontends);

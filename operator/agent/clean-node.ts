@@ -1,0 +1,60 @@
+/** Removes what the cluster's agent has put on this node. A static agent's addresses, rules and files stay. */
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { FAMILIES, type Family, toHex } from '../api/values/address.ts';
+import { TUNNEL } from '../core/forwarding/tunnel.ts';
+import { heartbeatAddressOf } from './announce/bgp/heartbeat.ts';
+import { ipSchema, tableNameOf } from './dataplane/firewall/ruleset.ts';
+import { writeReplyRoutes } from './dataplane/second-links/routes.ts';
+import { addressFrom, changeAddresses, readAddresses } from './linux/addresses.ts';
+import { readFlowsFrom, sendDeletions } from './linux/conntrack.ts';
+import { FileLock } from './linux/file-lock.ts';
+import { hasIpv6 } from './linux/inventory.ts';
+import { NETLINK_NETFILTER, NETLINK_ROUTE } from './linux/netlink.ts';
+import { NetlinkSocket } from './linux/netlink-socket.ts';
+import { request, transact } from './linux/nftables/messages.ts';
+import { readElements } from './linux/nftables/reader.ts';
+import { deleteLink } from './linux/vxlan.ts';
+import { RUNNING_LOCK } from './succession/succession.ts';
+
+const TABLE = tableNameOf({});
+/** A kernel that lacks a family of tables has no table of it. */
+const ABSENT = ['ENOENT', 'ENODEV', 'EADDRNOTAVAIL', 'EOPNOTSUPP', 'EAFNOSUPPORT'];
+
+function check(what: string, refusals: Iterable<[unknown, { code: string; message: string }]>): void {
+  for (const [, { code, message }] of refusals)
+    if (!ABSENT.includes(code)) throw new Error(`the kernel refuses to delete ${what}: ${message}`);
+}
+
+/** The guard outlasts every address, so it lists all that are Berth's. They are in hex. */
+async function readVips(socket: NetlinkSocket, family: Family): Promise<string[]> {
+  const read = (set: string): Promise<Map<string, string>> => readElements(socket, ipSchema(family, TABLE, 1), set);
+  const [guarded, ofStaticAgent] = [await read('vips'), await read('static_vips')];
+  return [...guarded.keys()].filter((hex) => !ofStaticAgent.has(hex));
+}
+
+export async function cleanNode(stateDir: string): Promise<void> {
+  const lock = join(stateDir, RUNNING_LOCK);
+  if (existsSync(lock) && !new FileLock(lock).take()) throw new Error('an agent still runs on this node');
+  const [route, netfilter] = [new NetlinkSocket(NETLINK_ROUTE), new NetlinkSocket(NETLINK_NETFILTER)];
+  const families = FAMILIES.filter((family) => family === 'IPv4' || hasIpv6());
+
+  // The addresses and the tunnel go first, as the tables keep them closed.
+  const vips = (await Promise.all(families.map((family) => readVips(netfilter, family)))).flat();
+  const own = new Set([...vips, toHex(heartbeatAddressOf({}))]);
+  const addresses = (await readAddresses(route)).filter(({ address, marked }) => marked && own.has(toHex(address)));
+  const deletions = addresses.map((each) => ({ ...each, verb: 'delete' as const }));
+  check('an address', await changeAddresses(route, deletions, 0, () => undefined));
+  check('the tunnel', await route.send([deleteLink(TUNNEL.index)]));
+  for (const family of families) await writeReplyRoutes(route, family, [], false);
+  for (const family of [...FAMILIES, 'ARP', 'inet', 'netdev'] as const)
+    check('a table', await transact(netfilter, [request({ family, name: TABLE }, 'delete', 'table')]));
+
+  // A pod's busy UDP flow would leave from its VIP for ever.
+  const sources = vips.map((hex) => addressFrom(Buffer.from(hex, 'hex')));
+  for (const family of families) {
+    const ofFamily = sources.filter((address) => address.family === family);
+    await sendDeletions(netfilter, await readFlowsFrom(netfilter, family, ofFamily, (flow) => flow.deletion()));
+  }
+  rmSync(stateDir, { recursive: true, force: true });
+}
