@@ -12,7 +12,7 @@ KEEP := scripts/keep-failure
 
 .NOTPARALLEL:
 .PHONY: build image image-inputs generate format lint test test-lanes test-config test-unit test-node test-integration \
-	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-contract test-peer test-traffic test-clients test-gateway test-on-call test-egress test-many-nodes test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
+	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-contract test-peer test-traffic test-clients test-gateway test-lifecycle test-on-call test-egress test-many-nodes test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
 	bench soak demo down notice
 
 build: node_modules/.installed
@@ -104,6 +104,9 @@ test-clients: image-inputs
 
 test-gateway: image-inputs
 	@$(KEEP) gateway $(LAB_CLI) test gateway $(MOCHA)
+
+test-lifecycle: image-inputs
+	@$(KEEP) lifecycle $(LAB_CLI) test lifecycle $(MOCHA)
 
 test-on-call: image-inputs
 	@$(KEEP) on-call $(LAB_CLI) test on-call $(MOCHA)

@@ -3717,6 +3717,9 @@ spec:
                     bypass:
                       type: string
                       description: The pod network, if it may take packets past the node's nftables.
+                    proxyReplacement:
+                      type: string
+                      description: The pod network, if it forwards Services ahead of the node's nftables.
                     filteredLinks:
                       type: array
                       items:
@@ -3911,7 +3914,7 @@ spec:
           jsonPath: .status.summary.bfd
         - name: Ready
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].status
+          jsonPath: .status.conditions[?(@.type=="Established")].status
         - name: Nodes
           type: string
           jsonPath: .status.summary.nodes
@@ -3921,7 +3924,7 @@ spec:
           priority: 1
         - name: Reason
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          jsonPath: .status.conditions[?(@.type=="Established")].reason
           priority: 1
         - name: Age
           type: date
@@ -4260,7 +4263,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the peer is valid, every session and its BFD are up, and each carries its families."
+                  description: "Established: the peer is valid, every session and its BFD are up, and each carries its families. Ready
+                    says the same, but is absent while a valid peer waits for its sessions."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
@@ -4457,6 +4461,7 @@ metadata: { name: berth-agent }
 rules:
   - { apiGroups: [berth.dev], resources: [vipbindings, listenerpages, denypages, bgppeers, dhcpleases], verbs: [list, watch] }
   - { apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [cilium-config], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   # Agents of release 0.2.0 still run under this role during an upgrade, and read the claims and the Leases.
   - { apiGroups: [berth.dev], resources: [loadbalancerclaims], verbs: [list, watch] }
@@ -4623,6 +4628,7 @@ spec:
             - --log-level=info
             - --health-host=127.0.0.1
             - --health-port=9642
+            - --cilium-namespace=kube-system
             - --started-file=/run/pod/started
             - --failover-ms=100
             - --insist-ms=500

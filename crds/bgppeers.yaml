@@ -34,7 +34,7 @@ spec:
           jsonPath: .status.summary.bfd
         - name: Ready
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].status
+          jsonPath: .status.conditions[?(@.type=="Established")].status
         - name: Nodes
           type: string
           jsonPath: .status.summary.nodes
@@ -44,7 +44,7 @@ spec:
           priority: 1
         - name: Reason
           type: string
-          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          jsonPath: .status.conditions[?(@.type=="Established")].reason
           priority: 1
         - name: Age
           type: date
@@ -383,7 +383,8 @@ spec:
                       - reason
                       - message
                       - lastTransitionTime
-                  description: "Ready: the peer is valid, every session and its BFD are up, and each carries its families."
+                  description: "Established: the peer is valid, every session and its BFD are up, and each carries its families. Ready
+                    says the same, but is absent while a valid peer waits for its sessions."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

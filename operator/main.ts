@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 import { hostname } from 'node:os';
+import { isSea } from 'node:sea';
 import { Command, Option } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { DEFAULT_NAMESPACE, STATIC_SEED_VARIABLE } from './api/names.ts';
+import { DEFAULT_NAMESPACE, STATIC_SEED_VARIABLE, SYSTEM_NAMESPACE } from './api/names.ts';
 import { printable } from './api/values/text.ts';
 import { addCommands } from './cli/commands.ts';
 import { cidrs, clusterName, flag, list, port, positive, whole } from './cli/parsers.ts';
@@ -30,6 +31,7 @@ type AgentFlags = CommonFlags &
     stateDir?: string;
     startedFile?: string;
     proxy: boolean;
+    ciliumNamespace: string;
     static?: string;
   };
 
@@ -122,6 +124,7 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
     'take the node over from an agent that runs there, and create this file once that one may go',
   )
   .option('--proxy <boolean>', 'whether berth-proxy runs on this node', flag, true)
+  .option('--cilium-namespace <name>', "where to read Cilium's settings, if the node runs it", SYSTEM_NAMESPACE)
   .option('--static <file>', 'serve the LoadBalancerClaims in this file, with no API server')
   .addOption(
     timing(
@@ -170,6 +173,7 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
     const own = {
       nodeName: flags.nodeName,
       cniResults: flags.cniResults,
+      ciliumNamespace: flags.ciliumNamespace,
       lacksProxy: !flags.proxy,
       stateDir,
       timings: flags,
@@ -193,6 +197,11 @@ program
     const { cleanNode } = await import('./agent/clean-node.ts');
     await cleanNode(stateDir);
   });
+
+program.hook('preSubcommand', (_, command) => {
+  if (isSea() && ['agent', 'clean-node'].includes(command.name()))
+    throw new Error(`the single executable cannot run ${command.name()}; use the image or the npm package`);
+});
 
 // A reader such as `head` may leave early.
 process.stdout.on('error', () => undefined);

@@ -76,6 +76,7 @@ export const valuesSchema = group({
       .string()
       .regex(/^\//)
       .describe("The node's folder in which the container runtime keeps each pod's addresses. Egress reads it."),
+    ciliumNamespace: text("Where Cilium's ConfigMap is, if the cluster runs Cilium.").regex(/^[a-z\d-]+$/),
     ownLeaseOnly: flag(
       'On Kubernetes 1.30 and later, admission policies keep each agent to its own Lease and BerthNode.',
     ),

@@ -48,6 +48,7 @@ agent:
   healthPort: 9642
   ownLeaseOnly: true
   maxSurge: 5%
+  ciliumNamespace: kube-system
   cniResults: /var/lib/cni/results
   timings:
     probeMs: 50

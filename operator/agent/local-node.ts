@@ -16,6 +16,8 @@ export interface NodeSettings {
   timings: Timings;
   /** Where the container runtime keeps what the CNI gave each pod. */
   cniResults?: string;
+  /** Where Cilium's ConfigMap is, if the cluster has Cilium. */
+  ciliumNamespace?: string;
   /** The chart leaves HAProxy out. */
   lacksProxy?: boolean;
   /** A static agent runs beside the cluster's own. It has its own nftables tables and heartbeat for BIRD, and no tunnel. */
@@ -43,6 +45,8 @@ export type NodeProgress = Omit<Acknowledgement, 'report'>;
 export interface LocalNode {
   /** Why the node does not match the desired state. */
   readonly problem: string | undefined;
+  /** False while the report would rest on a guess at Cilium's settings, which could end direct connections. */
+  readonly canReport: boolean;
   /** Whether an earlier agent left addresses here. */
   readonly hasLeftovers: boolean;
   /** Whether it has BGP sessions, and has not withdrawn its routes for a shutdown or a fault of the pod network. */

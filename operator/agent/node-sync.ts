@@ -18,7 +18,7 @@ import { slicesOf } from './dataplane/egress/plan.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
 import type { Inspector } from './inspect/inspector.ts';
 import { Interfaces } from './linux/interfaces.ts';
-import { type HostLink, runsCilium } from './linux/inventory.ts';
+import type { HostLink } from './linux/inventory.ts';
 import { trimHeap } from './linux/malloc.ts';
 import type { LocalNode, NodeOptions, NodeProgress } from './local-node.ts';
 import { evictions, nodesEvicted } from './metrics.ts';
@@ -57,7 +57,7 @@ export class NodeSync implements LocalNode {
   /** A queue of its own, so that no other work can starve it. */
   readonly #renewal: Queue;
   readonly #passes = new TokenBucket(PASSES.everyMs, PASSES.atOnce);
-  readonly #interfaces = new Interfaces();
+  readonly #interfaces = new Interfaces(() => this.#options.state.contents.self.get(OWN_NODE)?.cilium);
   readonly #placements = new Placements();
   readonly #backends = new BackendIndex();
   readonly #faults = new Faults();
@@ -71,7 +71,7 @@ export class NodeSync implements LocalNode {
   #isCurrent = false;
   #linksChanged = true;
   #isFirstPass = true;
-  #runsCilium = false;
+  #repliesBypassNat = false;
   #drained?: true;
   #uses?: Uses;
   #network?: Network;
@@ -91,6 +91,10 @@ export class NodeSync implements LocalNode {
   get applied(): NodeProgress {
     const versions = this.#isCurrent ? this.#options.state.takenVersions : undefined;
     return versions ? { ...versions, addresses: versions.bindings } : this.#applied;
+  }
+
+  get canReport(): boolean {
+    return !this.#interfaces.runsCilium || this.#options.state.isComplete;
   }
 
   get hasLeftovers(): boolean {
@@ -140,7 +144,7 @@ export class NodeSync implements LocalNode {
       strictLinks: orAbsent(strict),
       arpOnlyNodes: orAbsent(this.#announcer.arpOnly?.slice(0, MOST_HAZARDS) ?? []),
     };
-    const kernel = { ...facts.kernel, bypass: this.#interfaces.bypass, filteredLinks: orAbsent(this.#prover.filtered) };
+    const kernel = { ...facts.kernel, ...this.#interfaces.shortcuts, filteredLinks: orAbsent(this.#prover.filtered) };
     const pods = { silentPods: this.#dataplane.silentPods, podNetwork: this.#faults.podNetwork };
     return { links, addresses, sessions, evicted, drained: this.#drained, ...facts, ...pods, kernel, hazards };
   }
@@ -232,14 +236,14 @@ export class NodeSync implements LocalNode {
     const useBefore = this.#backends.use;
     for (const [key, status] of claims) this.#backends.set(key, status);
     const evicted = this.#evictions.takeChanges();
-    const ranCilium = this.#runsCilium;
-    if (linksChanged) this.#runsCilium = runsCilium();
+    const bypassedBefore = this.#repliesBypassNat;
+    this.#repliesBypassNat = this.#interfaces.repliesBypassNetfilter;
     const claimKeys = new Set([
       ...claims.keys(),
       ...evicted.flatMap((node) => this.#backends.claimsOn(node)),
       ...this.#updateFaults(faults, linksChanged || self.size > 0),
       ...(linksChanged ? this.#backends.routed : []),
-      ...(this.#runsCilium === ranCilium ? [] : state.contents.claims.keys()),
+      ...(this.#repliesBypassNat === bypassedBefore ? [] : state.contents.claims.keys()),
     ]);
     const networkChanged = this.#updateNetwork(linksChanged || peers.size + routers.size + self.size > 0);
     if (!settings.isStatic && (networkChanged || this.#backends.use !== useBefore))
@@ -249,7 +253,7 @@ export class NodeSync implements LocalNode {
       evictions: this.#evictions,
       faults: this.#faults.byNode,
       links,
-      repliesBypassNat: this.#runsCilium,
+      repliesBypassNat: this.#repliesBypassNat,
     };
     return {
       claims: mapOf(claimKeys, (key) => {

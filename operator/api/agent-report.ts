@@ -60,6 +60,8 @@ export interface KernelGaps {
   dup?: string;
   /** The pod network, if it may take packets past the node's nftables. */
   bypass?: string;
+  /** The pod network, if it forwards Services in place of kube-proxy, and ahead of the node's nftables. */
+  proxyReplacement?: string;
   /** The interfaces whose frames the network drops if their source address is not the node's. */
   filteredLinks?: string[];
   /** The node cannot hand packets to nodes on other subnets, nor get any from them. */

@@ -22,7 +22,7 @@ interface Definition {
   wideColumns: Record<string, string>;
 }
 
-const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
+const ready = (field: string, type = 'Ready'): string => `.status.conditions[?(@.type=="${type}")].${field}`;
 
 const DEFINITIONS: Definition[] = [
   {
@@ -121,10 +121,10 @@ const DEFINITIONS: Definition[] = [
       ASN: '.spec.asn',
       Sessions: '.status.summary.sessions',
       BFD: '.status.summary.bfd',
-      Ready: ready('status'),
+      Ready: ready('status', 'Established'),
       Nodes: '.status.summary.nodes',
     },
-    wideColumns: { Interface: '.spec.interface', Reason: ready('reason') },
+    wideColumns: { Interface: '.spec.interface', Reason: ready('reason', 'Established') },
   },
   {
     kind: Kinds.dhcpLease,

@@ -69,6 +69,7 @@ export const PERMISSIONS: Record<'controller' | 'agent', Permission[]> = {
     { kind: Kinds.berthNode, verbs: [...FOLLOW, 'create'] },
     { kind: Kinds.berthNode, subresource: 'status', verbs: ['update'] },
     { kind: Kinds.lease, verbs: ['create', 'patch'], within: 'own' },
+    { kind: Kinds.configMap, verbs: FOLLOW, name: 'cilium-config' },
     { kind: Kinds.daemonSet, verbs: ['get'], within: 'own', name: AGENT_DAEMON_SET },
   ],
 };

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { parse, parseAllDocuments } from 'yaml';
+import { namedObjects } from '../../operator/cli/uninstall/objects.ts';
 import { DEFAULT_TIMINGS } from '../../operator/core/l2/timings.ts';
 import { dashboardQueries } from '../lab/dashboard.ts';
 import { run } from '../lab/shell.ts';
@@ -8,13 +9,17 @@ import { toolPath } from '../lab/install/tools.ts';
 
 const env = { PATH: toolPath() };
 
+const objectsIn = (text) => parseAllDocuments(text).flatMap((document) => document.toJS() ?? []);
+const nameOf = (kind, { name }) => `${kind} ${name}`;
+
 async function render(values, ...flags) {
   const text = await run(['helm', 'template', 'berth', 'config/chart', '--namespace=lb', '--values=-', ...flags], {
     env,
     input: JSON.stringify(values),
   });
-  const objects = parseAllDocuments(text).map((document) => document.toJS());
-  return (kind, name) => objects.find((object) => object?.kind === kind && object.metadata.name === name);
+  const objects = objectsIn(text);
+  const find = (kind, name) => objects.find((object) => object.kind === kind && object.metadata.name === name);
+  return Object.assign(find, { objects });
 }
 
 describe('the chart', () => {
@@ -54,6 +59,25 @@ describe('the chart', () => {
     expect(ofController.containers[0].args).to.include.members(['--other-classes=a/b,c/d', '--rebalance-seconds=0']);
   });
 
+  it('has nothing by default that install.yaml lacks, but for its Jobs', async () => {
+    const namesOf = (objects) => objects.map(({ kind, metadata }) => nameOf(kind, metadata));
+    const ofChart = namesOf((await render({ upgradeCrds: false })).objects);
+    expect(ofChart).to.include('ValidatingAdmissionPolicy berth-agent-node');
+    expect(namesOf(objectsIn(readFileSync('config/install.yaml', 'utf8')))).to.include.members(ofChart);
+  });
+
+  it('has nothing that berth uninstall would miss', async () => {
+    const monitoring = { podMonitor: true, alerts: true, dashboard: true };
+    const flags = ['--is-upgrade', '--include-crds', '--api-versions=security.openshift.io/v1'];
+    const known = namedObjects('lb', 'kube-system').map(
+      ([{ kind }, name]) => `${name.namespace} ${nameOf(kind, name)}`,
+    );
+    const { objects } = await render({ monitoring }, ...flags);
+    expect(known).to.include.members(
+      objects.map(({ kind, metadata }) => `${metadata.namespace} ${nameOf(kind, metadata)}`),
+    );
+  });
+
   it("has the agent's default timings", () =>
     expect(parse(readFileSync('config/chart/values.yaml', 'utf8')).agent.timings).to.deep.equal(DEFAULT_TIMINGS));
 
@@ -83,7 +107,10 @@ describe('the chart', () => {
       monitoring: { podMonitor: true, alerts: true, dashboard: true, labels: { release: 'watch' } },
     });
     expect(agentOf(find).args).to.include('--health-host=$(NODE_IP)');
-    expect(agentOf(find).ports[0].name).to.equal(find('PodMonitor', 'berth').spec.podMetricsEndpoints[0].port);
+    expect(agentOf(find)).not.to.have.property('ports');
+    expect(find('DaemonSet', 'berth-agent').spec.template.spec.initContainers[0].ports[0].name).to.equal(
+      find('PodMonitor', 'berth').spec.podMetricsEndpoints[0].port,
+    );
     expect(find('PodMonitor', 'berth').spec.podMetricsEndpoints[0].honorLabels).to.equal(true);
     expect(find('PrometheusRule', 'berth').spec).to.deep.equal(
       parse(readFileSync('config/chart/monitoring/alerts.yaml', 'utf8')),

@@ -23,9 +23,12 @@ export async function startEcho(name, node, labels) {
   await until('an echo server', async () => ask('udp', (await api.get('pod', name)).status.podIP, 7779, 'up?', 200));
 }
 
+export const startEchoes = () =>
+  Promise.all(NODES.map((node) => startEcho(`echo-${node}`, node, { app: 'echo', node, test: 'fixture' })));
+
 /** A test that is not about forwarding leaves that to kube-proxy. With `{}`, the pool has nothing but its addresses. */
 export async function setUp(pool = { serviceForwarding: 'KubeProxy' }) {
-  await Promise.all(NODES.map((node) => startEcho(`echo-${node}`, node, { app: 'echo', node, test: 'fixture' })));
+  await startEchoes();
   await api.create('pool', 'lan', { spec: { addresses: POOL, ...pool } });
 }
 

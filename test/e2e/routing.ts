@@ -35,8 +35,18 @@ export function startRouter(kind = 'FRR') {
 
 /** Returns the router. Call it after the fixture's `setUp`, whose pool it replaces. */
 export async function routePool(pool = {}, peer = {}, kind = 'FRR') {
-  const router = await startRouter(kind);
   await api.patch('pool', 'lan', { spec: { addresses: ROUTED_POOL, announce: ['BGP'], ...pool } });
+  return peerWithRouter(peer, kind);
+}
+
+/** The same as a second pool, `routed`, for the Services that name it. */
+export async function addRoutedPool() {
+  await api.create('pool', 'routed', { spec: { addresses: ROUTED_POOL, announce: ['BGP'], autoAssign: false } });
+  return peerWithRouter();
+}
+
+async function peerWithRouter(peer, kind) {
+  const router = await startRouter(kind);
   for (const { name, spec } of peersFor(peer)) await api.create('bgpPeer', name, { spec });
   for (const { name } of peersFor()) await api.peerWith(name, 'Established');
   return router;

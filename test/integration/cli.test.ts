@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { parse } from 'yaml';
-import { berth, diagnosed, explained } from '../lab/clients/cli.ts';
+import { asData, berth, diagnosed, explained } from '../lab/clients/cli.ts';
 import { kubeconfigFor } from '../lab/cluster/control-plane.ts';
 import { echoPod, gameServer, service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
@@ -250,15 +250,54 @@ describe('berth doctor', () => {
     };
     for (const [node, nodeInfo] of Object.entries(nodeInfos)) await api.create('node', node, { status: { nodeInfo } });
     await report('n2', { hazards: { oldProxy: '2.4.22' } });
-    await withWorkload('DaemonSet', 'cilium', { image: 'quay.io/cilium/cilium:v1.16.5' }, async () =>
-      expect((await diagnosed('Versions')).details.map((detail) => detail.split(',')[0])).to.deep.equal([
-        'n1: Kubernetes is older than 1.28',
-        'n1: Linux is older than 6.1',
-        'n2: HAProxy is older than 2.6',
-        'Cilium 1.16.5 ignores ipMode: Proxy',
-      ]),
-    );
+    expect((await diagnosed('Versions')).details.map((detail) => detail.split(',')[0])).to.deep.equal([
+      'n1: Kubernetes is older than 1.28',
+      'n1: Linux is older than 6.1',
+      'n2: HAProxy is older than 2.6',
+    ]);
   });
+
+  const REPLACING = { 'kube-proxy-replacement': 'true' };
+  for (const [version, data, settings] of [
+    ['1.19.2', {}, []],
+    ['1.16.5', REPLACING, ['upgrade Cilium']],
+    ['1.18.3', REPLACING, []],
+    ['1.19.2', { ...REPLACING, 'default-lb-service-ipam': 'none' }, []],
+    [
+      '1.19.2',
+      { ...REPLACING, 'enable-bpf-masquerade': 'true' },
+      ['defaultLBServiceIPAM=none', 'bpf.masquerade=false'],
+    ],
+  ])
+    it(`names the settings that Cilium ${version} needs with ${JSON.stringify(data)}`, () =>
+      withWorkload(
+        'DaemonSet',
+        'cilium',
+        { image: `quay.io/cilium/cilium:v${version}@sha256:${'0'.repeat(64)}` },
+        async () => {
+          await api.create('configMap', 'cilium-config', { data });
+          const { checks } = await asData(['doctor']).finally(() => api.delete('configMap', 'cilium-config'));
+          const fixes = checks.filter(({ name }) => name === 'Cilium').map(({ fix }) => fix);
+          const wanted = ['agent.ciliumNamespace=default', ...settings];
+          expect(fixes).to.have.length(wanted.length);
+          for (const [index, text] of wanted.entries()) expect(fixes[index]).to.contain(text);
+        },
+      ));
+
+  for (const [version, value, level] of [
+    ['1.40.0', 'PortPolicyNone=true', 'warning'],
+    ['1.48.0', '', 'warning'],
+    ['1.48.0', 'PlayerTracking=true&PortPolicyNone=true', 'ok'],
+    ['1.49.0', '', 'ok'],
+    ['1.49.0', 'PortPolicyNone=false', 'warning'],
+  ])
+    it(`gives Agones ${version} with the gates "${value}" the level ${level}`, () =>
+      withWorkload(
+        'Deployment',
+        'agones',
+        { image: `example.com/agones-controller:${version}`, env: [{ name: 'FEATURE_GATES', value }] },
+        async () => expect(await diagnosed('Agones')).to.include({ level }),
+      ));
 
   it('tries nothing live without agents, and refuses the flags of a live check without one', async () => {
     expect(await diagnosed('Live', '--live')).to.include({ level: 'problem', code: 1 });

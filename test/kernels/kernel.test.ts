@@ -31,7 +31,16 @@ import {
 } from './fixture.ts';
 import { cutOff } from './links.ts';
 
-const DUP_MODULES = ['nft_dup_ipv4', 'nft_dup_ipv6', 'nft_dup_netdev'];
+/** The kernel of Talos 1.7.0 has none of these. */
+const NOT_ON_TALOS = [
+  'nft_dup_ipv4',
+  'nft_dup_ipv6',
+  'nft_dup_netdev',
+  'nft_fib',
+  'nft_fib_ipv4',
+  'nft_fib_ipv6',
+  'nft_connlimit',
+];
 const withhold = (...modules) =>
   inGuest(`printf 'install %s /bin/false\\n' ${modules.join(' ')} >/etc/modprobe.d/withheld.conf`);
 /** The server writes every address in the long form of IPv6. */
@@ -97,7 +106,7 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
     expect(await inGuest('uname -r')).to.satisfy(
       (name) => name.startsWith(machine.version) && name.endsWith(machine.arch),
     );
-    await withhold(...DUP_MODULES, 'nft_fwd_netdev');
+    await withhold(...NOT_ON_TALOS, 'nft_fwd_netdev');
     await setUp();
     await restartAgents();
     await reports();
@@ -109,16 +118,19 @@ describe(`Linux ${machine.version}x on ${machine.arch}`, () => {
     await api.clear(['service', 'endpointSlice', 'bgpPeer']);
   });
 
-  it('[arm64] falls back to NAT without the module for fwd, and forwards directly once it has that, with no dup', async () => {
+  it('[arm64] falls back to NAT without the module for fwd, and forwards directly once it has that, with no dup and no fib', async () => {
     const vips = await serve('web', {});
     expect(await modeOf('web')).to.include({ mode: 'NAT' });
     expect((await modeOf('web')).reason).to.contain('nftables has no fwd');
     expect(await diagnosed('Direct forwarding')).to.include({ level: 'warning' });
     await expectServed(vips, { direct: false });
 
-    await withhold(...DUP_MODULES);
+    await withhold(...NOT_ON_TALOS);
     await restartAgents();
     await reports(({ kernel }) => expect(kernel).to.have.all.keys('dup'));
+    expect(await inGuest('cat /proc/modules'))
+      .to.contain('xt_addrtype')
+      .and.not.contain('nft_fib');
     await until('the mode', async () => (await modeOf('web')).mode === 'Direct');
     await until('the client to be seen', () => expectServed(vips, { direct: true }).then(() => true));
     for (const vip of vips) {

@@ -1,6 +1,6 @@
 /** What the Makefile calls for everything that needs root. */
 import { type Addon, installAddon, readAddon } from './cluster/addon.ts';
-import { bootCluster, bootControlPlane, bootNetwork, bootNodes } from './cluster/cluster.ts';
+import { BERTH_IMAGE, bootCluster, bootControlPlane, bootNetwork, bootNodes, REPOSITORY } from './cluster/cluster.ts';
 import { bootGuest } from './cluster/guest.ts';
 import { installHostSoftware } from './cluster/host-software.ts';
 import { bootKubeadm } from './cluster/kubeadm.ts';
@@ -14,7 +14,14 @@ import { bootBesideLastRelease, bootRelease, FIRST_RELEASE, LAST_RELEASE } from 
 import { installRouters } from './install/routers.ts';
 import { inLab } from './session.ts';
 import { run, step } from './shell.ts';
-import { installCheckers, installOldServers, installPrometheus, installTools, toolPath } from './install/tools.ts';
+import {
+  installCheckers,
+  installOldServers,
+  installPackages,
+  installPrometheus,
+  installTools,
+  toolPath,
+} from './install/tools.ts';
 
 const MOCHA = ['node_modules/.bin/mocha', '--reporter=./test/lab/evidence/reporter.ts'];
 const TSX = 'node_modules/.bin/tsx';
@@ -91,6 +98,20 @@ const SUITES: Record<string, Suite> = {
   gateway: {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),
     args: ['test/gateway/*.test.ts'],
+  },
+  lifecycle: {
+    boot: async (lab) => {
+      await installRouters();
+      await installPackages({
+        zsh: 'zsh',
+        fish: 'fish',
+        'bash-completion': '/usr/share/bash-completion/bash_completion',
+      });
+      await buildImage(BERTH_IMAGE);
+      await step('Packing a release', () => run(['scripts/package', REPOSITORY, 'https://example.com/v1']));
+      await bootCluster(lab, { podCores });
+    },
+    args: ['test/lifecycle/*.test.ts', '--timeout=600000'],
   },
   'on-call': {
     boot: (lab) => installPrometheus().then(() => bootCluster(lab, { podCores })),

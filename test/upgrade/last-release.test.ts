@@ -20,9 +20,9 @@ const SERVICES = {
   direct: { forwarding: 'Direct', egress: 'true' },
 };
 
-const rollAgents = (type, maxUnavailable) =>
+const rollAgents = (type, rollingUpdate) =>
   api.patch('daemonSet', 'berth-system/berth-agent', {
-    spec: { updateStrategy: { type, rollingUpdate: maxUnavailable ? { maxUnavailable } : null } },
+    spec: { updateStrategy: { type, rollingUpdate } },
   });
 const pauseController = (paused) => api.patch('deployment', 'berth-system/berth-controller', { spec: { paused } });
 const agentOn = async (node) =>
@@ -90,7 +90,7 @@ describe('an upgrade from the last release', () => {
       await pause;
       expect(await imagesOf('agent')).to.have.members([BERTH_IMAGE, LAST_RELEASE.image]);
 
-      await rollAgents('RollingUpdate', 1);
+      await rollAgents('RollingUpdate');
       await awaitRollout(lab);
     });
     await expectFlowsKept();
@@ -119,9 +119,9 @@ describe('an upgrade from the last release', () => {
   });
 
   it("can be rolled back by the manual's steps, with every address and port kept", async () => {
-    await rollAgents('RollingUpdate', '100%');
+    await rollAgents('RollingUpdate', { maxUnavailable: '100%', maxSurge: 0 });
     await helm(lab, ['rollback', 'berth', '1', '--wait', '--timeout=240s']);
-    await rollAgents('RollingUpdate', 1);
+    await rollAgents('RollingUpdate', null);
     await until('the old format', async () => expect(await formats()).to.deep.equal([undefined]));
     await served.expectKept();
     // Its port is then in no page, and the page that is left over has a pod that is gone.

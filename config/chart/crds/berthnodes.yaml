@@ -284,6 +284,9 @@ spec:
                     bypass:
                       type: string
                       description: The pod network, if it may take packets past the node's nftables.
+                    proxyReplacement:
+                      type: string
+                      description: The pod network, if it forwards Services ahead of the node's nftables.
                     filteredLinks:
                       type: array
                       items:

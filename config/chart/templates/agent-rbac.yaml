@@ -12,6 +12,7 @@ metadata: { name: berth-agent }
 rules:
   - { apiGroups: [berth.dev], resources: [vipbindings, listenerpages, denypages, bgppeers, dhcpleases], verbs: [list, watch] }
   - { apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [configmaps], resourceNames: [cilium-config], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   # Agents of release 0.2.0 still run under this role during an upgrade, and read the claims and the Leases.
   - { apiGroups: [berth.dev], resources: [loadbalancerclaims], verbs: [list, watch] }

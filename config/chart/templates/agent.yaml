@@ -46,6 +46,7 @@ spec:
             {{- if not (dig "enabled" true .Values.proxy) }}
             - --proxy=false
             {{- end }}
+            - --cilium-namespace={{ .Values.agent.ciliumNamespace | default "kube-system" }}
             - --started-file=/run/pod/started
             {{- range $name, $value := .Values.agent.timings }}
             - --{{ kebabcase $name }}={{ int $value }}

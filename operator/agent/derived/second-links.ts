@@ -1,7 +1,7 @@
 /** The links that have VIPs and not the default route. Replies must leave by them all the same. */
 import { type Address, type Family, hostLength, parseAddress, type Range, subnetOf } from '../../api/values/address.ts';
 import { facingLink } from '../../core/placement/links.ts';
-import { LINK_NUMBERS } from '../dataplane/marks.ts';
+import { clashesWithKubeSpan, LINK_NUMBERS } from '../dataplane/marks.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Peer } from '../state/desired-state.ts';
 
@@ -45,12 +45,12 @@ function heardOn(link: HostLink, family: Family, peers: Peer[]): LearnedRouter[]
 
 /** By the link's index. Open flows carry a link's number in their mark, so it stays. */
 function numbersOf(links: HostLink[], before: SecondLink[], isStatic = false): Map<number, number> {
-  const { first, last } = LINK_NUMBERS[isStatic ? 'static' : 'cluster'];
   const staying = before.filter(({ index }) => links.some((link) => link.index === index));
   const numbers = new Map(staying.map(({ index, number }) => [index, number]));
   const unnumbered = links.filter(({ index }) => !numbers.has(index));
-  for (let number = first; number <= last && unnumbered[0]; number++)
-    if (!staying.some((link) => link.number === number)) numbers.set(unnumbered.shift()!.index, number);
+  for (const number of LINK_NUMBERS[isStatic ? 'static' : 'cluster'])
+    if (unnumbered[0] && !clashesWithKubeSpan(number) && !staying.some((link) => link.number === number))
+      numbers.set(unnumbered.shift()!.index, number);
   return numbers;
 }
 

@@ -1,16 +1,20 @@
-import type { Link } from '../../api/agent-report.ts';
+import type { KernelGaps, Link } from '../../api/agent-report.ts';
+import { type CiliumTraits, traitsOfCilium } from '../../core/forwarding/cilium.ts';
 import { TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { same } from '../../lib/same.ts';
-import { bypassOfNetfilter, type HostLink, readLinks, runsIpvs, settingOn } from './inventory.ts';
+import { type HostLink, podNetworkWithOwnPath, readLinks, runsIpvs, settingOn } from './inventory.ts';
 import { LinkMonitor } from './link-monitor.ts';
 import { NETLINK_ROUTE } from './netlink.ts';
 import { NetlinkSocket } from './netlink-socket.ts';
+
+const BYPASSED = "runs Cilium, whose eBPF routing may bypass netfilter on a pod's replies";
 
 /** The node's interfaces as they were last read. */
 export class Interfaces {
   all: HostLink[] = [];
   runsIpvs = false;
-  bypass?: string;
+  #podNetwork?: string;
+  readonly #cilium: () => CiliumTraits | undefined;
   /** Those that a pool names. */
   named: Pick<Set<string>, 'has'> = new Set();
   /** Those that a BgpPeer names. */
@@ -19,6 +23,27 @@ export class Interfaces {
   inUse = new Set<number>();
   readonly #monitor = new LinkMonitor();
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
+
+  constructor(cilium: () => CiliumTraits | undefined) {
+    this.#cilium = cilium;
+  }
+
+  get runsCilium(): boolean {
+    return this.#podNetwork === 'Cilium';
+  }
+
+  /** The pod network's name under each of these that is true of it. */
+  get shortcuts(): Pick<KernelGaps, 'bypass' | 'proxyReplacement'> {
+    const traits = (this.runsCilium && this.#cilium()) || traitsOfCilium(undefined);
+    return {
+      bypass: traits.bypassesNetfilter ? this.#podNetwork : undefined,
+      proxyReplacement: traits.replacesKubeProxy ? this.#podNetwork : undefined,
+    };
+  }
+
+  get repliesBypassNetfilter(): boolean {
+    return this.runsCilium && !!this.shortcuts.bypass;
+  }
 
   /** The links that a VIP could go on, as the agent reports them. */
   get reported(): Link[] {
@@ -29,7 +54,7 @@ export class Interfaces {
       carrier,
       addresses,
       gateways,
-      noDirect,
+      noDirect: this.repliesBypassNetfilter && addresses[0] ? BYPASSED : noDirect,
     }));
   }
 
@@ -56,14 +81,14 @@ export class Interfaces {
     const facts = (): unknown => [
       this.reported,
       this.runsIpvs,
-      this.bypass,
+      this.#podNetwork,
       this.all.flatMap(({ name, isUp, ports }) => (ports && !isUp ? name : [])),
       this.all.flatMap(({ index, name, mtu, ports }) => (this.inUse.has(index) ? [[name, mtu, ports]] : [])),
       this.#usable.map(({ index, source, defaultFor, forwards }) => [index, source, defaultFor, forwards]),
       this.#unreported.map(({ index, mac, carrier, gateways, forwards }) => [index, mac, carrier, gateways, forwards]),
     ];
     const before = facts();
-    [this.all, this.runsIpvs, this.bypass] = [links, runsIpvs(), bypassOfNetfilter()];
+    [this.all, this.runsIpvs, this.#podNetwork] = [links, runsIpvs(), podNetworkWithOwnPath()];
     return !same(facts(), before);
   }
 

@@ -50,16 +50,17 @@ export const runsIpvs = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') !==
 /** Without strict ARP, every node answers for the VIPs that IPVS gives it. */
 export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
 
-export const runsCilium = (): boolean => settingOn('cilium_host', 'rp_filter') !== undefined;
+/** The pod networks that can move packets by means of their own, each by an interface that it makes. */
+const POD_NETWORKS = {
+  cilium_host: 'Cilium',
+  'bpfin.cali': "Calico's eBPF dataplane",
+  'ovn-k8s-mp0': 'OVN-Kubernetes',
+};
 
-/** The pod networks that move packets by means of their own, each by an interface that it makes. */
-const BYPASSES = { cilium_host: 'Cilium', 'bpfin.cali': "Calico's eBPF dataplane", 'ovn-k8s-mp0': 'OVN-Kubernetes' };
-
-export const bypassOfNetfilter = (): string | undefined =>
-  Object.entries(BYPASSES).find(([link]) => settingOn(link, 'rp_filter') !== undefined)?.[1];
+export const podNetworkWithOwnPath = (): string | undefined =>
+  Object.entries(POD_NETWORKS).find(([link]) => settingOn(link, 'rp_filter') !== undefined)?.[1];
 
 function whyNoDirect(name: string, gateways: Address[]): string | undefined {
-  if (runsCilium()) return "runs Cilium, whose eBPF routing may bypass netfilter on a pod's replies";
   if (gateways.some(({ family }) => family === 'IPv4') || settingOn(name, 'rp_filter') !== 1) return undefined;
   return `has strict rp_filter on ${name}, and its default route leaves elsewhere`;
 }

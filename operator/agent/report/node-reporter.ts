@@ -63,6 +63,7 @@ export class NodeReporter {
   /** An acknowledgement follows the facts that were found in applying it, such as a policy that HAProxy refuses. */
   async #reconcile(): Promise<void> {
     const { settings, caches, client, node } = this.#context;
+    if (!node.canReport) return;
     const [report, applied] = [this.#report(), node.applied];
     let own = caches.berthNodes.get(settings.nodeName);
     // The controller takes a node for one of the last release for as long as its report has that format.

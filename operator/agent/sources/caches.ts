@@ -1,13 +1,15 @@
 import { Kinds } from '../../api/kinds.ts';
 import { MIRROR_ANNOTATION, type Pod, type Service, serviceKeyOf } from '../../api/kubernetes.ts';
-import { Label, PASSWORDS_SECRET, ServiceAnnotation } from '../../api/names.ts';
+import { Label, PASSWORDS_SECRET, ServiceAnnotation, SYSTEM_NAMESPACE } from '../../api/names.ts';
 import { bindingName } from '../../api/values/address.ts';
+import { CILIUM_CONFIG } from '../../core/forwarding/cilium.ts';
 import { withinPool } from '../../core/forwarding/source-ranges.ts';
 import type { Follow } from '../../kube/operator.ts';
 import { Records, type StoredEntry } from '../../kube/records.ts';
 import { Store } from '../../kube/store.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { identityOf, ofInterest, trimSlice } from '../../kube/trim.ts';
+import type { NodeSettings } from '../local-node.ts';
 
 function trimOwnPod({ metadata, spec, status }: Pod): Pod {
   const mirrored = metadata.annotations?.[MIRROR_ANNOTATION];
@@ -49,6 +51,7 @@ export class Caches {
   readonly dhcpLeases = new Store(Kinds.dhcpLease);
   readonly passwords = new Store(Kinds.secret);
   readonly ownNode = new Store(Kinds.node);
+  readonly ciliumConfig = new Store(Kinds.configMap);
   /** Resolves once every list that the node's rules depend on is complete. */
   readonly listed = Promise.all(
     [
@@ -62,6 +65,7 @@ export class Caches {
       this.bgpPeers,
       this.passwords,
       this.ownNode,
+      this.ciliumConfig,
     ].map((store) => store.listed),
   );
 
@@ -70,7 +74,9 @@ export class Caches {
     return withinPool(entry.sourceRanges, this.bindings.get(bindingName(address))?.spec.sourceRanges);
   }
 
-  follow(follow: Follow, { namespace, nodeName }: { namespace: string; nodeName: string }): void {
+  follow(follow: Follow, settings: NodeSettings & { namespace: string }): void {
+    const { namespace, nodeName, ciliumNamespace = SYSTEM_NAMESPACE } = settings;
+    void follow(this.ciliumConfig, { namespace: ciliumNamespace, fieldSelector: `metadata.name=${CILIUM_CONFIG}` });
     void follow(this.bindings);
     void follow(this.pages);
     void follow(this.denyPages);

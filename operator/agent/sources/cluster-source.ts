@@ -2,6 +2,7 @@ import type { VipBinding } from '../../api/binding.ts';
 import { RECORD_FORMAT } from '../../api/entry.ts';
 import { type Address, addressOfBinding, bindingName } from '../../api/values/address.ts';
 import { faultsIn } from '../../core/forwarding/backend-faults.ts';
+import { traitsOfCilium } from '../../core/forwarding/cilium.ts';
 import type { Logger } from '../../lib/log.ts';
 import { sleep } from '../../lib/waiting.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Vip } from '../state/desired-state.ts';
@@ -53,7 +54,7 @@ export class ClusterSource implements Source {
     });
     caches.denyPages.onChange((name, page) => this.#state?.set('denied', name, page?.spec));
     // A deleted Node is most likely made again, and what it last said stands.
-    for (const store of [caches.ownNode, caches.ownPods])
+    for (const store of [caches.ownNode, caches.ownPods, caches.ciliumConfig])
       store.onChange(() => this.#ownNodes().forEach((own) => this.#state?.set('self', OWN_NODE, own)));
     this.rules.onChange((key, now, before) => {
       const binding = caches.bindings.get(bindingName((now ?? before)!.stored.address));
@@ -133,7 +134,8 @@ export class ClusterSource implements Source {
 
   /** There is none while the Node is deleted. */
   #ownNodes(): OwnNode[] {
-    const { ownNode, ownPods } = this.#caches;
-    return ownNode.values().map((node) => ownNodeOf(node, () => ownPods.values()));
+    const { ownNode, ownPods, ciliumConfig } = this.#caches;
+    const [cilium] = ciliumConfig.values().map(({ data }) => traitsOfCilium(data));
+    return ownNode.values().map((node) => ({ ...ownNodeOf(node, () => ownPods.values()), cilium }));
   }
 }

@@ -6,6 +6,7 @@ import type { ClaimRules, Socket } from '../../api/claim.ts';
 import type { DenyPageSpec } from '../../api/deny-page.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Address } from '../../api/values/address.ts';
+import type { CiliumTraits } from '../../core/forwarding/cilium.ts';
 import type { NodeFaults } from '../../core/forwarding/backend-faults.ts';
 import { same } from '../../lib/same.ts';
 import { TrackedMap } from '../../lib/tracked-map.ts';
@@ -62,6 +63,8 @@ export interface OwnNode {
   podRanges?: string[];
   /** It is shutting down, or cannot reach the pods. */
   isUnfit?: boolean;
+  /** Set if the cluster has Cilium's ConfigMap. */
+  cilium?: CiliumTraits;
 }
 
 /** A BgpPeer. */

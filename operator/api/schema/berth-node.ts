@@ -67,6 +67,7 @@ export const berthNodeStatusSchema = z
         handover: byFamily("As a holder, the node cannot hand packets to a pod's node."),
         dup: line('Why the node cannot hand on a datagram whose fragments come out of order.').optional(),
         bypass: line("The pod network, if it may take packets past the node's nftables.").optional(),
+        proxyReplacement: line("The pod network, if it forwards Services ahead of the node's nftables.").optional(),
         filteredLinks: lines(
           "The interfaces whose frames the network drops if their source address is not the node's.",
         ).optional(),

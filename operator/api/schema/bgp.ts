@@ -140,7 +140,7 @@ export const peerStatusSchema = z
       .describe('The sessions as text, for the columns of kubectl get.')
       .optional(),
     conditions: conditions(
-      'Ready: the peer is valid, every session and its BFD are up, and each carries its families.',
+      'Established: the peer is valid, every session and its BFD are up, and each carries its families. Ready says the same, but is absent while a valid peer waits for its sessions.',
     ),
   })
   .describe('The state of the sessions, written by the controller.');

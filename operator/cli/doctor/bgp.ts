@@ -24,7 +24,7 @@ function checkSessions({ bgpPeers }: Snapshot): Check {
   const up = sessions.filter(({ state }) => state === 'Established').length;
   const message = `${up} of ${sessions.length} are established`;
   const [failed] = bgpPeers.flatMap(({ metadata, status }) => {
-    const ready = findCondition(status?.conditions, 'Ready');
+    const ready = findCondition(status?.conditions, 'Established');
     return ready?.status === 'False' ? { ...ready, peer: metadata.name } : [];
   });
   const details = lines.slice(0, MOST_DETAILS);

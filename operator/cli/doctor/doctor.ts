@@ -9,7 +9,9 @@ import { checkReleases, checkStranded } from './addresses.ts';
 import { checkBgp } from './bgp.ts';
 import { checkArpFilter, checkDirectForwarding, checkGuard, checkListeners } from './kernels.ts';
 import { liveChecks, type LiveSettings } from './live/live.ts';
-import { checkKruiseGame, checkRivals, recentRivalries } from './neighbours.ts';
+import { checkCilium } from './cilium.ts';
+import { checkAgones, checkKruiseGame } from './game-operators.ts';
+import { checkRivals, recentRivalries } from './neighbours.ts';
 import { checkNodeAddresses } from './node-addresses.ts';
 import { checkAgents, checkArp, checkDrains, checkFirewalls, checkHeartbeats, checkReversePath } from './nodes.ts';
 import { checkOldDefaults, checkPools } from './pools.ts';
@@ -55,8 +57,10 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     given(reports, checkReversePath(snapshot.members)),
     given([Kinds.node, Kinds.binding], checkNodeAddresses(snapshot)),
     given(reports, checkFirewalls(snapshot.members)),
-    given([Kinds.node, Kinds.daemonSet], checkVersions(snapshot, daemonSets)),
+    given([Kinds.node], checkVersions(snapshot)),
+    ...(await checkCilium(connection, snapshot, daemonSets, agents)),
     given([Kinds.deployment], checkKruiseGame(deployments)),
+    given([Kinds.deployment], checkAgones(deployments)),
   ];
   if (live && process.stderr.isTTY) console.error(`Trying a Service in ${live.namespace}, which takes about a minute.`);
   if (live) checks.push(...(await liveChecks(connection, snapshot.members, live)));

@@ -1,4 +1,4 @@
-/** Checks of the other software in the cluster. */
+/** Checks for other load balancers in the cluster. */
 import { Kinds } from '../../api/kinds.ts';
 import { type Event, keyOf, type Workload } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
@@ -17,7 +17,12 @@ const IF_GONE = `if that one is gone, add those Services' addresses to a pool, a
 
 /** By image. */
 const RIVALS = [
-  { name: "k3s's ServiceLB", image: /klipper-lb/, fix: 'start every k3s server with --disable=servicelb' },
+  {
+    name: "k3s's ServiceLB",
+    image: /klipper-lb/,
+    fix: 'start every k3s server with --disable=servicelb',
+    ignoresClasses: true,
+  },
   { name: 'MetalLB', image: /metallb[/-](controller|speaker)/, fix: MOVE_IN },
   { name: 'kube-vip', image: /kube-vip/, fix: MOVE_IN },
   { name: 'PureLB', image: /purelb/, fix: MOVE_IN },
@@ -25,7 +30,7 @@ const RIVALS = [
   { name: 'LoxiLB', image: /kube-loxilb/, fix: MOVE_IN },
 ];
 
-const containersOf = ({ spec }: Workload): Workload['spec']['template']['spec']['containers'] =>
+export const containersOf = ({ spec }: Workload): Workload['spec']['template']['spec']['containers'] =>
   spec.replicas === 0 ? [] : spec.template.spec.containers;
 
 const switchOf = (workload: Workload, ...names: string[]): boolean =>
@@ -72,26 +77,13 @@ export function checkRivals(
     findings.push(`Berth leaves new Services with no class to another, because of ${someOf(theirs, 3)}`);
   if (findings.length === 0) return { name, level: 'ok', message: 'none is at work' };
   const takesNew = serveUnclassed && theirs.length === 0;
-  const clashes = contested.length > 0 || (takesNew && found.some(({ workload }) => !keepsToItsClass(workload)));
+  const clashes =
+    contested.length > 0 ||
+    found.some((rival) => rival.ignoresClasses ?? (takesNew && !keepsToItsClass(rival.workload)));
   const fix = clashes
     ? tidy(found.map((rival) => rival.fix)).join('; ') || MOVE_IN
     : found[0]
       ? "keep their free addresses out of Berth's pools"
       : IF_GONE;
   return { name, level: clashes ? 'problem' : 'warning', message: someOf(findings), fix };
-}
-
-export function checkKruiseGame(deployments: Workload[]): Check {
-  const name = 'kruise-game';
-  const image = deployments
-    .flatMap(containersOf)
-    .find((container) => container.image.includes('kruise-game-manager'))?.image;
-  if (!image) return { name, level: 'ok', message: 'it is not installed' };
-  const version = /:v?(\d+\.\d+[^@]*)/.exec(image.slice(image.lastIndexOf('/')))?.[1];
-  if (!version)
-    return { name, level: 'skipped', message: `the image ${image} shows no version; spec.network needs 1.0.0` };
-  if (!version.startsWith('0.')) return { name, level: 'ok', message: `${version} works with spec.network` };
-  const fix =
-    'upgrade it to 1.0.0 or later, or use template annotations as in config/samples/game-servers-by-annotation.yaml';
-  return { name, level: 'warning', message: `${version} is too old for spec.network`, fix };
 }

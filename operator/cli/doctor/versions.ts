@@ -1,13 +1,9 @@
 /** Compares the cluster's software with the oldest releases that Berth is meant for. */
-import type { Workload } from '../../api/kubernetes.ts';
 import { someOf } from '../../api/values/text.ts';
-import { isOlder, numbersOf, OLDEST } from '../../api/versions.ts';
+import { isOlder, OLDEST } from '../../api/versions.ts';
 import { SetMap } from '../../lib/set-map.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
-
-/** It lost what 1.17 had gained. */
-const FAULTY_CILIUM = '1.18.0';
 
 function ofNodes({ nodes, members }: Snapshot): string[] {
   const found = new SetMap<string, string>();
@@ -23,17 +19,9 @@ function ofNodes({ nodes, members }: Snapshot): string[] {
   return found.keys().map((finding) => `${someOf(found.get(finding))}: ${finding}`);
 }
 
-function ofCilium(daemonSets: Workload[]): string[] {
-  const images = daemonSets.flatMap(({ spec }) => spec.template.spec.containers.map(({ image }) => image));
-  const versions = new Set(images.flatMap((image) => numbersOf(/(?:^|[/-])cilium:(.*)/.exec(image)?.[1] ?? '') ?? []));
-  return [...versions]
-    .filter((version) => isOlder(version, OLDEST.cilium) || version === FAULTY_CILIUM)
-    .map((version) => `Cilium ${version} ignores ipMode: Proxy, so in place of kube-proxy it bypasses HAProxy`);
-}
-
-export function checkVersions(snapshot: Snapshot, daemonSets: Workload[]): Check {
+export function checkVersions(snapshot: Snapshot): Check {
   const name = 'Versions';
-  const details = [...ofNodes(snapshot), ...ofCilium(daemonSets)];
+  const details = ofNodes(snapshot);
   if (details.length === 0) return { name, level: 'ok', message: 'nothing is known to be too old' };
   const fix = 'upgrade it, or see by berth doctor --live whether it works';
   return { name, level: 'warning', message: 'some software is older than Berth is meant for', details, fix };

@@ -52,7 +52,7 @@ export class BgpPeerReconciler extends Reconciler {
     const status = statusOf(peer, { nodes: registry.members, sessionsOn, noPassword, notes });
     if (same(status, peer.status)) return;
     bgpPeers.learn(await client.replace(Kinds.bgpPeer, { ...peer, status }, 'status'));
-    const [now, before] = [status, peer.status].map((each) => findCondition(each?.conditions, 'Ready'));
+    const [now, before] = [status, peer.status].map((each) => findCondition(each?.conditions, 'Established'));
     const [subject, message] = [{ kind: Kinds.bgpPeer, metadata: peer.metadata }, newOutages(status, peer.status)];
     if (message) events.record('Warning', subject, { reason: 'SessionRestored', message });
     // A new peer's sessions are down for a moment.

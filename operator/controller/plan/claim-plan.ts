@@ -87,6 +87,7 @@ export function planClaim(
     verdict: forPath.allocation.verdict,
     proxied: !!policies.policy,
     isLimited: !!(clients.connectionLimit ?? clients.connectionRate),
+    deniesClients: !!clients.deniedRanges,
   };
   const path = forwardingPathOf({ ...state, spec: forPath.spec }, facts, context);
   const egress = egressOf(state, claim.spec, before, context);

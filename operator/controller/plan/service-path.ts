@@ -21,6 +21,7 @@ export interface PathFacts {
   proxied: boolean;
   /** The claim limits each client's connections. */
   isLimited: boolean;
+  deniesClients: boolean;
 }
 
 export interface ForwardingPath extends Pick<
@@ -73,12 +74,28 @@ function whyNoKubeProxy({ ownsService, listeners, spec }: ClaimState, verdict: V
   return lacksPorts ? "kube-proxy would also take the port that belongs to the address's other user" : undefined;
 }
 
-export function pathToService(
+/** What replaces kube-proxy enforces a Service's `loadBalancerSourceRanges`, and knows none of Berth's other rules for clients. */
+function whyNoReplacement(
   key: string,
-  claim: ClaimState,
-  { before, verdict, proxied, isLimited }: PathFacts,
-  context: Context,
-): ForwardingPath {
+  { spec }: ClaimState,
+  vips: DirectVip[],
+  facts: PathFacts,
+  cluster: Cluster,
+): string | undefined {
+  const hasRules =
+    facts.isLimited ||
+    facts.deniesClients ||
+    (spec.sourceRanges && !cluster.services.get(key)?.spec.loadBalancerSourceRanges?.length) ||
+    vips.some(({ pool }) => pool?.spec.sourceRanges ?? pool?.spec.deniedRanges ?? pool?.spec.deniedRangesFrom);
+  const node = hasRules ? cluster.registry.members.find(({ kernel }) => kernel?.proxyReplacement) : undefined;
+  return (
+    node &&
+    `${node.kernel?.proxyReplacement} replaces kube-proxy on ${node.name}, and would ignore the rules for clients`
+  );
+}
+
+export function pathToService(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
+  const { before, verdict, proxied, isLimited } = facts;
   const { cluster } = context;
   const { grants, listeners } = claim;
   const service = cluster.services.get(key);
@@ -89,7 +106,9 @@ export function pathToService(
   const isOnControlPlane = grants.some(({ address }) => cluster.allocations.staticPortsOn(address));
   const asked = wantedBy(claim, vips);
   const wanted = isOnControlPlane && asked === 'KubeProxy' ? 'Auto' : asked;
-  const noKubeProxy = isOnControlPlane ? ON_CONTROL_PLANE : whyNoKubeProxy(claim, verdict);
+  const noKubeProxy = isOnControlPlane
+    ? ON_CONTROL_PLANE
+    : (whyNoKubeProxy(claim, verdict) ?? whyNoReplacement(key, claim, vips, facts, cluster));
   const isLeftAlone = wanted === 'KubeProxy' && !noKubeProxy && !proxied;
   const reference = service && !isLeftAlone ? referenceTo(service, listeners) : undefined;
   const endpoints = reference ? serviceBackends(reference, slices) : [];

@@ -1,12 +1,15 @@
 /** What a BgpPeer shows of its validity and its sessions. */
 import { type BgpPeer, describeSession, isHealthy, type PeerStatus, type SessionReport } from '../../api/bgp.ts';
 import { type Verdict, withConditions } from '../../api/conditions.ts';
+import type { Reason } from '../../api/reasons.ts';
 import { someOf } from '../../api/values/text.ts';
 import { familiesOf, readPeer } from './peer.ts';
 import type { Candidate } from '../placement/candidate.ts';
 import { matches } from '../placement/selector.ts';
 
 type Sessions = NonNullable<PeerStatus['sessions']>;
+
+const OWN_FAULTS: Reason[] = ['InvalidPeer', 'PasswordUnavailable'];
 
 export interface PeerFacts {
   nodes: readonly Candidate[];
@@ -63,7 +66,9 @@ export function statusOf(peer: BgpPeer, facts: PeerFacts): PeerStatus {
   const share = (test: (session: Sessions[number]) => boolean): string =>
     `${sessions.filter(test).length}/${sessions.length}`;
   const worstFirst = sessions.toSorted((a, b) => Number(isHealthy(a)) - Number(isHealthy(b)));
-  const Ready = verdictOn(peer, sessions, facts);
+  const Established = verdictOn(peer, sessions, facts);
+  // Helm and Flux wait for as long as Ready is false, and no upgrade should wait for a router.
+  const Ready = Established.ok || OWN_FAULTS.includes(Established.reason) ? Established : undefined;
   return {
     observedGeneration: peer.metadata.generation,
     sessions,
@@ -72,6 +77,6 @@ export function statusOf(peer: BgpPeer, facts: PeerFacts): PeerStatus {
       bfd: peer.spec.bfd && share(({ bfd }) => bfd === 'Up'),
       nodes: someOf(worstFirst.map(lineOf), 3),
     },
-    conditions: withConditions(peer.status?.conditions, { Ready }, new Date()),
+    conditions: withConditions(peer.status?.conditions, { Established, Ready }, new Date()),
   };
 }

@@ -26,7 +26,7 @@ const SERVICES = {
   agentCpu: ["idle at 1,000: agent's share of a core", share],
   controllerMemory: ["idle at 1,000: controller's memory", mebibytes],
   agentMemory: ["idle at 1,000: agent's memory", mebibytes],
-  companionMemory: ["idle at 1,000: memory of a node's other pods", mebibytes],
+  nodeMemory: ['idle at 1,000: memory of all its pods on a node', mebibytes],
 };
 
 const servicesUnder = (variant, label) =>

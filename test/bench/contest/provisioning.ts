@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { lab, startEcho } from '../../e2e/fixture.ts';
 import { inParallel } from '../../lab/clients/api.ts';
 import { requestsTo } from '../../lab/cluster/audit.ts';
-import { ipv4Of } from '../../lab/cluster/network.ts';
+import { ipv4Of, NODES } from '../../lab/cluster/network.ts';
 import { accepts } from '../../lab/clients/traffic.ts';
-import { residentWithChildrenMiB } from '../../lab/clients/usage.ts';
+import { processesOf, togetherMiB } from '../../lab/clients/usage.ts';
+import { until } from '../../lab/shell.ts';
 import { pidsIn, profile } from '../profile.ts';
 import { median } from '../report.ts';
 import { ServiceBatch, measureIdle, quiet } from './service-batch.ts';
@@ -54,9 +55,11 @@ export const one = (contender, record) =>
     await quiet(performance.now() + PATIENCE_MS);
   });
 
+/** Of the node that uses most. A script's `sleep` may end while it is read. */
 async function memoryOnOneNode(daemonSets) {
-  const firsts = await Promise.all(daemonSets.map(async (key) => (await pidsIn('daemonset', key))[0]));
-  return firsts.reduce((sum, pid) => sum + residentWithChildrenMiB(pid), 0);
+  const all = (await Promise.all(daemonSets.map((key) => processesOf(lab, 'daemonset', key)))).flat();
+  const on = (name) => togetherMiB(all.flatMap(({ node, pid }) => (node === name ? pid : [])));
+  return until('a reading', () => Math.max(...NODES.map(on)), 10_000);
 }
 
 async function allAnswer(batch, deadline) {
@@ -99,7 +102,7 @@ export const thousand = (contender, record) =>
         record(`${role}Cpu`, usage[index].share);
         record(`${role}Memory`, usage[index].memory);
       }
-      if (contender.companions) record('companionMemory', await memoryOnOneNode(contender.companions));
+      record('nodeMemory', await memoryOnOneNode([contender.agent, ...(contender.companions ?? [])]));
     }
 
     const printDeletion = await profile(await running());

@@ -140,7 +140,7 @@ export class Api {
       `BgpPeer ${name} to be ${reason}`,
       async () => {
         const peer = await this.get('bgpPeer', name);
-        const ready = findCondition(peer?.status?.conditions, 'Ready');
+        const ready = findCondition(peer?.status?.conditions, 'Established');
         if (ready?.reason === reason && peer?.status?.observedGeneration === peer?.metadata.generation) return peer;
         throw new Error(`it is ${ready?.reason} (${ready?.message})`);
       },

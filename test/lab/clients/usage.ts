@@ -1,7 +1,9 @@
 /** What the lab's processes cost. */
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { workloadArgs } from '../cluster/addon.ts';
 import type { Lab } from '../lab.ts';
+
+const PAGE_BYTES = 4096;
 
 /** The CPU time of a process and of the programs that it has run. Linux reports it in hundredths of a second. */
 export function cpuMs(pid: number): number {
@@ -23,17 +25,31 @@ export const residentMiB = (pid: number): number => memoryMiB(pid, 'VmRSS');
 export const anonymousMiB = (pid: number): number => memoryMiB(pid, 'RssAnon');
 export const peakMiB = (pid: number): number => memoryMiB(pid, 'VmHWM');
 
-/** Pages that they share count once for each. A child that ends meanwhile counts as none. */
-export function residentWithChildrenMiB(pid: number): number {
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [];
-  const ofChild = (child: string): number => {
-    try {
-      return residentMiB(Number(child));
-    } catch {
-      return 0;
-    }
-  };
-  return children.reduce((sum, child) => sum + ofChild(child), residentMiB(pid));
+const familyOf = (pid: number): number[] => [
+  pid,
+  ...(readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? []).map(Number).flatMap(familyOf),
+];
+
+/** Adds the physical pages that a process has in memory. */
+function addPages(pid: number, pages: Set<bigint>): void {
+  const pagemap = openSync(`/proc/${pid}/pagemap`, 'r');
+  const mappings = readFileSync(`/proc/${pid}/smaps`, 'utf8').matchAll(/^(\w+)-(\w+) [^]*?^Rss: +(\d+)/gm);
+  for (const [, start, end, resident] of mappings) {
+    if (resident === '0') continue;
+    const [first, last] = [start, end].map((hex) => BigInt(`0x${hex}`) / BigInt(PAGE_BYTES));
+    const entries = new BigUint64Array(Number(last! - first!));
+    readSync(pagemap, entries, 0, entries.byteLength, first! * 8n);
+    for (const entry of entries) if (entry >> 63n) pages.add(BigInt.asUintN(55, entry));
+  }
+  closeSync(pagemap);
+}
+
+/** The memory of these processes and their children, in which a page that several share counts once. */
+export function togetherMiB(pids: number[]): number {
+  const pages = new Set<bigint>();
+  for (const pid of pids.flatMap(familyOf)) addPages(pid, pages);
+  if (pages.size < 2) throw new Error('the kernel shows no physical pages; that needs CAP_SYS_ADMIN');
+  return (pages.size * PAGE_BYTES) / 2 ** 20;
 }
 
 interface RunningPod {

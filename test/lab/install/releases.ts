@@ -76,15 +76,27 @@ export async function bootBesideLastRelease(lab: Lab, options?: ClusterOptions):
   await loadOnNodes(lab, LAST_RELEASE);
 }
 
-/** Gives the agents another image, one node after the other or all at once. */
+interface AgentSpec {
+  updateStrategy: object;
+  template: { spec: { containers: [{ args: string[]; startupProbe: object }] } };
+}
+
+let ofChart: AgentSpec | undefined;
+
+/** Gives the agents this checkout's image or the last release's, one node after the other or all at once. */
 export async function setAgentImage(lab: Lab, image: string, { atOnce = false } = {}): Promise<void> {
   const daemonSet = ['daemonset/berth-agent', '--namespace=berth-system'];
-  const allow = (maxUnavailable: string | number): Promise<string> => {
-    const spec = { updateStrategy: { rollingUpdate: { maxUnavailable } } };
-    return lab.kubectl('patch', ...daemonSet, '--field-manager=test', `--patch=${JSON.stringify({ spec })}`);
+  ofChart ??= JSON.parse(await lab.kubectl('get', ...daemonSet, '--output=jsonpath={.spec}')) as AgentSpec;
+  const [{ args, startupProbe }] = ofChart.template.spec.containers;
+  const isOld = image === LAST_RELEASE.image;
+  const container = isOld
+    ? { args: args.filter((arg) => !/^--(started-file|cilium-namespace)=/.test(arg)), startupProbe: null }
+    : { args, startupProbe };
+  const withoutSurge = { rollingUpdate: { maxUnavailable: atOnce ? '100%' : 1, maxSurge: 0 } };
+  const spec = {
+    updateStrategy: isOld || atOnce ? withoutSurge : ofChart.updateStrategy,
+    template: { spec: { containers: [{ name: 'agent', image, ...container }] } },
   };
-  if (atOnce) await allow('100%');
-  await lab.kubectl('set', 'image', ...daemonSet, `agent=${image}`, '--field-manager=test');
+  await lab.kubectl('patch', ...daemonSet, '--field-manager=test', `--patch=${JSON.stringify({ spec })}`);
   await awaitRollout(lab);
-  if (atOnce) await allow(1);
 }

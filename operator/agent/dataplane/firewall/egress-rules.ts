@@ -140,7 +140,7 @@ function secondLinkParts(departure: Departure, linkNumber: number, digest: strin
     rule(isReply, leave),
     ...byAddresses(family, inside, leave),
     ...unlessChosen(departure, leave),
-    rule(isFrom(pod), markPacket(MARK.all, markOfLink(linkNumber) | MARK.unlessRouted)),
+    rule(isFrom(pod), markPacket(MARK.forRouting, markOfLink(linkNumber) | MARK.unlessRouted)),
   ];
   const name = `leave_by_${digest}`;
   return { chains: [[name, rules]], elements: [element(family, 'egress_links', [pod.address], { jump: name })] };

@@ -5,7 +5,6 @@ import {
   ct,
   ctOriginal,
   ctReply,
-  destinationKind,
   type Field,
   hasFlag,
   isIn,
@@ -93,7 +92,6 @@ export const isNotTaken = compare(masked(packetMark, MARK.taken), '==', 0);
 export const isForThisMac = compare(meta(19, Type.byte), '!=', PACKET_OTHERHOST);
 /** What `dup` sends is untracked. Like any untracked packet, it meets the guard of the node that receives it. */
 export const isNoCopy = compare(masked(ct(0, Type.word), 0x40), '==', 0);
-export const isForThisNode = compare(destinationKind, '==', 2);
 export const isIcmp = (family: Family, types: number[]): Rule => [
   ...compare(protocol, '==', IP[family].icmp),
   ...isOneOf(IP[family].icmpType, types),

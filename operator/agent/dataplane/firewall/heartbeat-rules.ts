@@ -4,6 +4,7 @@ import { DISCARD_PORT, HEARTBEAT_HOP_LIMIT } from '../../linux/heartbeat-frames.
 import {
   compare,
   hasFlag,
+  isForThisNode,
   isIn,
   notrack,
   overwritePorts,
@@ -20,7 +21,6 @@ import {
   inLink,
   IP,
   isForThisMac,
-  isForThisNode,
   isTcp,
   port,
   protocol,

@@ -29,7 +29,16 @@ export async function probeKernel(
     error instanceof PartsRefused ? [...error.parts.values()][0]! : messageOf(error);
 
   for (const family of FAMILIES) {
-    const error = await errorOf(family, ['sample', () => [samples.dup(family)]]);
+    const tryWhole = (): Promise<unknown> => errorOf(family, ['sample', () => [samples.dup(family)]]);
+    const isRefused = (error: unknown): boolean => !!error && !(error instanceof PartsRefused);
+    let error = await tryWhole();
+    if (isRefused(error)) {
+      const schema = schemaOf(family);
+      schema.lacksFib = !schema.lacksFib;
+      const other = await tryWhole();
+      if (isRefused(other)) schema.lacksFib = !schema.lacksFib;
+      else error = other;
+    }
     if (error instanceof PartsRefused) gaps.dup = `nftables has no dup (${causeOf(error)})`;
     else if (error) gaps.guard = { ...gaps.guard, [family]: `nftables refuses the rules (${causeOf(error)})` };
   }

@@ -7,6 +7,7 @@ import {
   count,
   dnatAddressBy,
   dnatBy,
+  isForThisNode,
   isIn,
   isNotIn,
   markPacket,
@@ -21,7 +22,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
 import type { Hook, Schema } from '../../linux/nftables/table.ts';
-import { MARK } from '../marks.ts';
+import { CILIUM_IDENTITY, MARK } from '../marks.ts';
 import {
   accept,
   drop,
@@ -31,7 +32,6 @@ import {
   inLinkKind,
   IP,
   isEthernet,
-  isForThisNode,
   isFromLoopback,
   isIcmp,
   isNoCopy,
@@ -103,6 +103,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     admit: {
       rules: [
         ...checkClient,
+        rule(compare(masked(packetMark, CILIUM_IDENTITY), '==', CILIUM_IDENTITY), markPacket(~0, 0)),
         rule(hasHopMark, verdictFrom([masked(packetMark, ~DETOUR)], 'detours')),
         rule(hasHopMark, drop),
         verdictFrom([inLink], 'learning_links'),

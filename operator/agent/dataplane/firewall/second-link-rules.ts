@@ -60,7 +60,7 @@ const replyRules = (family: Family, marks: number[]): Rule[] =>
       isReply,
       compare(masked(flowMark, MARK.link), '==', mark),
       isIn([IP[family].firstDestination], 'vips'),
-      markPacket(MARK.all, mark),
+      markPacket(MARK.forRouting, mark),
     ),
   );
 

@@ -9,7 +9,7 @@ import {
   ruleMessage,
   setDefaultRoute,
 } from '../../linux/policy-routing.ts';
-import { LINK_NUMBERS, MARK, markOfLink } from '../marks.ts';
+import { CILIUM_IDENTITY, LINK_NUMBERS, MARK, markOfLink } from '../marks.ts';
 import { MAIN_TABLE } from '../../linux/route-fields.ts';
 
 /** Before the main table's 32766. */
@@ -28,7 +28,7 @@ const linkRule = (family: Family, number: number): RoutingRule => ({
   family,
   priority: PRIORITY + 1,
   mark: markOfLink(number),
-  mask: MARK.link,
+  mask: MARK.link | CILIUM_IDENTITY,
   table: FIRST_TABLE + number,
 });
 
@@ -36,7 +36,7 @@ const mainRule = (family: Family): RoutingRule => ({
   family,
   priority: PRIORITY,
   mark: MARK.unlessRouted,
-  mask: MARK.unlessRouted,
+  mask: MARK.unlessRouted | CILIUM_IDENTITY,
   table: MAIN_TABLE,
   withoutDefault: true,
 });
@@ -48,13 +48,17 @@ export async function writeReplyRoutes(
   routes: ReplyRoute[],
   isStatic: boolean,
 ): Promise<void> {
-  const { first, last } = LINK_NUMBERS[isStatic ? 'static' : 'cluster'];
   const present = await readRules(socket, family);
-  const has = ({ priority, mark, table }: RoutingRule): boolean =>
-    present.some((each) => each.priority === priority && each.mark === mark && each.table === table);
+  // An earlier release's rules have another mask.
+  const versionsOf = ({ priority, mark, table }: RoutingRule): RoutingRule[] =>
+    present.filter((each) => each.priority === priority && each.mark === mark && each.table === table);
+  const has = (rule: RoutingRule): boolean => versionsOf(rule).length > 0;
   const messages: Message[] = [];
   const keep = (rule: RoutingRule, isWanted: boolean): void => {
-    if (isWanted !== has(rule)) messages.push(ruleMessage(isWanted ? 'add' : 'delete', rule));
+    const masks = versionsOf(rule).map(({ mask }) => mask);
+    if (isWanted && !masks.includes(rule.mask)) messages.push(ruleMessage('add', rule));
+    for (const mask of masks)
+      if (!isWanted || mask !== rule.mask) messages.push(ruleMessage('delete', { ...rule, mask }));
   };
   // Only egress needs it, which a static agent does not have.
   const main = mainRule(family);
@@ -63,7 +67,7 @@ export async function writeReplyRoutes(
       main,
       routes.some(({ gateway, keeps }) => gateway ?? (keeps && has(main))),
     );
-  for (let number = first; number <= last; number++) {
+  for (const number of LINK_NUMBERS[isStatic ? 'static' : 'cluster']) {
     const [route, rule] = [routes.find((each) => each.number === number), linkRule(family, number)];
     if (route?.gateway) messages.push(setDefaultRoute(rule.table, route.index, route.gateway));
     else if (route?.keeps) continue;

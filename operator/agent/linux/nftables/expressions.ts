@@ -29,6 +29,8 @@ export interface Expression {
   literal?: Literal;
   /** In a table of both families, `nft` can print it only after a test of the family. */
   usesIpHeader?: boolean;
+  /** What a kernel with no `fib` gets in its place. */
+  withoutFib?: Rule;
 }
 
 /** A test, an action, or a whole rule. */
@@ -86,9 +88,6 @@ export const constant = (address: Address): Field => literal(Type[address.family
 
 /** The router that a packet is about to be sent to, or its destination if that is on the link. */
 export const nextHopOf = (family: Family): Field => field(Type[family], 'rt', numeric(2, family === 'IPv4' ? 1 : 2));
-
-/** What kind of address the routing tables take the destination for. */
-export const destinationKind = field(Type.word, 'fib', numeric(2, 3), numeric(3, 2));
 
 function load(fields: Field[], register = FIRST): Rule {
   return fields.flatMap(({ type, load: into }) => {
@@ -371,3 +370,21 @@ export function meter(how: 'add' | 'update', set: string, key: Field[], [test]: 
 export const tally = (set: string, key: Field[]): Rule => meter('add', set, key, [expression('counter')]);
 
 export const forget = (set: string, key: Field[]): Rule => remember('delete', set, key);
+
+const RTN_LOCAL = 2;
+/** struct xt_addrtype_info_v1: the types of the source and of the destination, and flags. */
+const ADDRTYPE_LOCAL = Buffer.of(0, 0, 1 << RTN_LOCAL, 0, 0, 0, 0, 0);
+
+/** The destination is an address of this node. Without `fib` it uses `addrtype` of iptables, which kube-proxy needs too. */
+export const isForThisNode: Rule = compare(field(Type.word, 'fib', numeric(2, 3), numeric(3, 2)), '==', RTN_LOCAL).map(
+  (each) => ({
+    ...each,
+    withoutFib:
+      each.name === 'fib'
+        ? [expression('match', attribute(1, 'addrtype'), numeric(2, 1), attribute(3, ADDRTYPE_LOCAL))]
+        : [],
+  }),
+);
+
+export const forKernel = (rule: Rule, lacksFib = false): Rule =>
+  lacksFib ? rule.flatMap((each) => each.withoutFib ?? each) : rule;

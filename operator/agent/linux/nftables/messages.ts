@@ -1,7 +1,7 @@
 /** The netlink messages that write an nftables table. */
 import { attribute, Flag, type Message, nested, NFPROTO, numeric } from '../netlink.ts';
 import type { KernelError, NetlinkSocket } from '../netlink-socket.ts';
-import type { Rule } from './expressions.ts';
+import { forKernel, type Rule } from './expressions.ts';
 import { declarationOf, type Element, elementsBytes, type SetType } from './sets.ts';
 import {
   type Contents,
@@ -66,7 +66,7 @@ function* addRules(schema: Schema, chain: string, rules: Rule[]): Generator<Mess
   let literals = 0;
   for (const rule of rules) {
     const expressions: Buffer[] = [];
-    for (const { name, attributes, literal } of rule) {
+    for (const { name, attributes, literal } of forKernel(rule, schema.lacksFib)) {
       // Left to choose the name, the kernel would go through every set of the table.
       const set = `_${literal ? literals++ : ''}${chain}`;
       if (literal) yield addSet(schema, set, literal.type, true);

@@ -1,6 +1,7 @@
 /** Reads nftables. These questions take no lock, so another program's transaction never delays them. */
 import { attribute, attributesOf, listOf, NFPROTO, textOf } from '../netlink.ts';
 import { KernelError, type NetlinkSocket } from '../netlink-socket.ts';
+import { forKernel } from './expressions.ts';
 import { Kind, request, Verb } from './messages.ts';
 import { elementsBytes } from './sets.ts';
 import type { Contents, Schema, TableNames } from './table.ts';
@@ -88,7 +89,7 @@ export async function matchesKernel(socket: NetlinkSocket, schema: Schema, conte
   ];
   const outline = chains.flatMap(([chain, rules]) => [
     chain,
-    ...rules.map((rule) => [chain, ...rule.map(({ name }) => name)].join()),
+    ...rules.map((rule) => [chain, ...forKernel(rule, schema.lacksFib).map(({ name }) => name)].join()),
   ]);
   if (['flags 0', ...outline].sort().join(';') !== (await readOutline(socket, schema)).sort().join(';')) return false;
   for (const [set, type] of Object.entries(schema.sets)) {

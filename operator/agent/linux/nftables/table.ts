@@ -15,6 +15,8 @@ export interface Hook {
 export interface Schema {
   family: keyof typeof NFPROTO;
   name: string;
+  /** Set before the table is first written, if the kernel turns out to have no `fib`. */
+  lacksFib?: boolean;
   counters: readonly string[];
   sets: Record<string, SetType>;
   chains: Record<string, { hook?: Hook; rules: Rule[] }>;

@@ -4,7 +4,7 @@ import { shortHash } from '../../../../lib/hash.ts';
 import { compare, masked, packetMark } from '../../../linux/nftables/expressions.ts';
 import { MARK } from '../../marks.ts';
 
-const HOP = { mask: 0xff000000, tag: 0xbe000000, numberBits: 21 };
+const HOP = { mask: 0xff000000, tag: 0xbe000000, numberBits: 20 };
 /** With this bit in its mark, a packet is not sent on from the ingress, but only after reassembly. */
 export const DETOUR = 0x00800000;
 
@@ -22,7 +22,8 @@ export function markOf({ text, family, value }: Address): number {
     let number = (offset + Number(value % BigInt(count))) % count;
     while (inUse.has(number)) number = (number + 1) % count;
     inUse.add(number);
-    marks.set(text, HOP.tag + (number << 2) + MARK.taken);
+    // Bit 11 stays clear, so that no hop's mark has all the bits of `CILIUM_IDENTITY`.
+    marks.set(text, HOP.tag + ((number >> 9) << 12) + ((number & 0x1ff) << 2) + MARK.taken);
   }
   return marks.get(text)!;
 }
