@@ -26,7 +26,8 @@ export async function limitedFlood() {
         sumOf(samplesIn((await Promise.all(NODES.map(scrapeAgent))).join('\n')), 'berth_claim_connections_total', {
           claim,
         });
-      const [before, attempts, ms] = [await connections(), [], CONNECTIONS * APART_MS + 2000];
+      const [before, ms] = [await connections(), CONNECTIONS * APART_MS + 2000];
+      const attempts = [];
       const flood = send({ kind: 'oneClient', vip, toMac, ms });
       await sleep(1000);
       for (let count = 0; count < CONNECTIONS; count++, await sleep(APART_MS))

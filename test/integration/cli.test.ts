@@ -278,7 +278,7 @@ describe('berth doctor', () => {
           await api.create('configMap', 'cilium-config', { data });
           const { checks } = await asData(['doctor']).finally(() => api.delete('configMap', 'cilium-config'));
           const fixes = checks.filter(({ name }) => name === 'Cilium').map(({ fix }) => fix);
-          const wanted = ['agent.ciliumNamespace=default', ...settings];
+          const wanted = ['agent.ciliumNamespace=default', settings].flat();
           expect(fixes).to.have.length(wanted.length);
           for (const [index, text] of wanted.entries()) expect(fixes[index]).to.contain(text);
         },

@@ -10,11 +10,12 @@ import { afterwards } from '../lab/afterwards.ts';
 import { diagnosed, explained } from '../lab/clients/cli.ts';
 import { service } from '../lab/clients/objects.ts';
 import { packImage } from '../lab/install/archives.ts';
-import { awaitRollout, REPOSITORY, TAG } from '../lab/cluster/cluster.ts';
+import { awaitWorkloads } from '../lab/cluster/addon.ts';
+import { awaitRollout, BERTH_WORKLOADS, helm, REPOSITORY, TAG } from '../lab/cluster/cluster.ts';
 import { NODES } from '../lab/cluster/network.ts';
 import { loadImage, pidsOf } from '../lab/cluster/node.ts';
 import { run, until } from '../lab/shell.ts';
-import { podsOf, startServing, upgrade } from '../upgrade/served.ts';
+import { podsOf, startServing } from '../upgrade/served.ts';
 
 const FAULT_MS = 120_000;
 /** Ends the agent once it has written its rules and started its heartbeats, and before it is ready. */
@@ -24,8 +25,11 @@ const uidsOf = async (component) => (await podsOf(component)).map(({ metadata })
 const restartsOf = ({ status }) => status.containerStatuses?.[0].restartCount ?? 0;
 const logsOf = (pod) => lab.kubectl('logs', '--namespace=berth-system', pod.metadata.name);
 
+const upgrade = (...flags) =>
+  helm(lab, ['upgrade', 'berth', 'config/chart', `--set=image.repository=${REPOSITORY},image.tag=${TAG}`, ...flags]);
+
 async function settle(...flags) {
-  await upgrade(`--set=image.tag=${TAG}`, '--set-json=agent.extraEnv=[]', ...flags);
+  await upgrade(...flags);
   await awaitRollout(lab);
   await lab.kubectl('rollout', 'status', 'daemonset/berth-bgp', '--namespace=berth-system', '--timeout=180s');
 }
@@ -45,8 +49,9 @@ describe('HAProxy', () => {
   });
 
   it('can be left out, and a Service that needs it then says so', async () => {
-    afterwards(() => settle('--set=proxy.enabled=true'));
-    await settle('--set=proxy.enabled=false');
+    afterwards(() => settle());
+    await upgrade('--set=proxy.enabled=false');
+    await awaitWorkloads(lab, BERTH_WORKLOADS);
     await until('its pods to go', async () => (await podsOf('proxy')).length === 0);
     await serve('plain');
     expect(await diagnosed('Agents')).to.include({ level: 'ok' });
@@ -61,10 +66,11 @@ describe('an upgrade', () => {
 
   it('returns from --wait while a router is down', async () => {
     const { address, asn, localAsn } = peersFor()[0].spec;
-    afterwards(() => upgrade('--set=bgpPeers.down=null'));
-    await upgrade(`--set-json=bgpPeers.down=${JSON.stringify({ address, asn, localAsn })}`);
+    const peer = `--set-json=bgpPeers.down=${JSON.stringify({ address, asn, localAsn })}`;
+    afterwards(() => upgrade());
+    await upgrade(peer);
     await api.peerWith('down', 'SessionDown');
-    await upgrade('--wait', '--timeout=60s');
+    await upgrade(peer, '--wait', '--timeout=60s');
   });
 
   describe('under traffic', () => {
@@ -148,7 +154,7 @@ describe('an upgrade', () => {
       await settle('--set=monitoring.exposeAgents=true');
       const served = await startServing({ web: {} });
       const [routed, before] = [await serveEverywhere(), [...(await uidsOf('agent')), ...(await uidsOf('bgp'))]];
-      await served.expectUnnoticed(() => settle('--set=agent.podLabels.round=second'));
+      await served.expectUnnoticed(() => settle('--set=monitoring.exposeAgents=true,agent.podLabels.round=second'));
       await routed.expectIntact();
       await until('the old pods to go', async () =>
         [...(await uidsOf('agent')), ...(await uidsOf('bgp'))].every((uid) => !before.includes(uid)),

@@ -149,7 +149,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       joined.flatMap(({ backends }) => backends).map(({ address, node, via }) => [address, { address, node, via }]),
     );
     return {
-      routes: joined.map(({ endpointNodes: _, ...route }) => route),
+      routes: joined.map((route) => ({ ...route, endpointNodes: undefined })),
       backends: [...all.values()],
       formerNodes: orAbsent(joined.flatMap(({ formerNodes = [] }) => formerNodes)),
       endpointNodes: tidy(joined.flatMap(({ endpointNodes = [] }) => endpointNodes)),

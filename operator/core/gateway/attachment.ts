@@ -154,7 +154,12 @@ export function routesOf(
     const [oldest] = attached.get(name) ?? [];
     if (oldest?.protocol !== protocol) continue;
     if (!routes.has(oldest)) {
-      const services = resolveBackends(oldest, objects).map(({ failure: _, ...service }) => service);
+      const services = resolveBackends(oldest, objects).map(({ weight, key, uid, portName }) => ({
+        weight,
+        key,
+        uid,
+        portName,
+      }));
       routes.set(oldest, { name: routeNameOf(oldest.protocol, oldest.route), listeners: [], services });
     }
     routes.get(oldest)!.listeners.push(name);
