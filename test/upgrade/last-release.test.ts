@@ -131,7 +131,7 @@ describe('an upgrade from the last release', () => {
   it('passes helm upgrade --wait, with no address or port changed, no request lost and no session ended', async () => {
     const expectFlowsKept = await streamDirectly('whole');
     await served.expectUnnoticed(async () => {
-      await upgrade('--wait', `--set=image.tag=${TAG}`);
+      await upgrade('--wait', '--force-conflicts', `--set=image.tag=${TAG}`);
       for (const component of ['agent', 'controller']) expect(await imagesOf(component)).to.deep.equal([BERTH_IMAGE]);
       // A new address shows that the new controller leads, and that the new agents obey it.
       await serve('later', {}, BEHIND_N3);
