@@ -1,4 +1,4 @@
-/** Asks the agents what they see. They listen on their nodes' loopback addresses, which port forwarding reaches. */
+/** Queries the agents' inspection API by port forwarding, since they listen on their nodes' loopback addresses. */
 import { once } from 'node:events';
 import { type IncomingMessage, request } from 'node:http';
 import { createInterface } from 'node:readline';
@@ -13,7 +13,7 @@ import type { Connection } from './connection.ts';
 import { flagIn } from './installation.ts';
 
 const AGENT_PODS = 'app.kubernetes.io/name=berth,app.kubernetes.io/component=agent';
-/** Each connection has the API server make one to a kubelet. */
+/** Limits parallel connection attempts, since each makes the API server connect to a kubelet. */
 const CONNECTING_AT_ONCE = 32;
 const CONNECT_MS = 4000;
 const ANSWER_MS = 15_000;
@@ -21,7 +21,7 @@ const ANSWER_MS = 15_000;
 type Kind = keyof Inspections;
 type Answer<K extends Kind> = Inspections[K]['answer'];
 
-/** The user may not reach the agents at all. */
+/** Thrown if the user lacks an RBAC permission that is needed to reach any agent. */
 export class MissingRight extends Error {
   constructor(right: string, namespace: string) {
     super(`you may not ${right} in namespace ${namespace}; ask an administrator to bind you to its Role berth-inspect`);
@@ -65,7 +65,7 @@ export class Agents {
     this.#pods = new Map(runningLast.flatMap((pod) => (pod.spec.nodeName ? [[pod.spec.nodeName, pod]] : [])));
   }
 
-  /** One agent's answers, until it or the signal ends them. */
+  /** Yields one agent's answers until the agent ends the stream or the signal aborts. */
   async *stream<K extends Kind>(
     node: string,
     kind: K,
@@ -92,13 +92,13 @@ export class Agents {
   }
 
   async ask<K extends Kind>(node: string, kind: K, question: Inspections[K]['question']): Promise<Answer<K>> {
-    const patience = ANSWER_MS + CONNECT_MS * (this.#connecting.pendingCount / CONNECTING_AT_ONCE);
-    for await (const answer of this.stream(node, kind, question, AbortSignal.timeout(Math.round(patience))))
+    const timeoutMs = ANSWER_MS + CONNECT_MS * (this.#connecting.pendingCount / CONNECTING_AT_ONCE);
+    for await (const answer of this.stream(node, kind, question, AbortSignal.timeout(Math.round(timeoutMs))))
       return answer;
     throw new Error('its agent gave no answer');
   }
 
-  /** Asks several. It throws only for a missing right. */
+  /** Asks several agents, and lists those that fail in `missing`. Throws only `MissingRight`. */
   async askAll<K extends Kind>(
     nodes: string[],
     kind: K,

@@ -1,4 +1,4 @@
-/** The commands for people. Each loads its code when it runs, so that the daemons do not carry it in memory. */
+/** Defines the user-facing commands. Each imports its code on demand, so the controller and the agent never load it. */
 import { Argument, type Command, Option } from 'commander';
 import { DEFAULT_NAMESPACE } from '../api/names.ts';
 import type { Connection, ConnectionFlags } from './connection.ts';
@@ -13,11 +13,11 @@ import type { UninstallFlags } from './uninstall/uninstall.ts';
 
 type Flags = ConnectionFlags & { output?: Format; isWide?: boolean; allNamespaces?: boolean };
 
-/** kube-proxy on a large cluster takes some seconds to follow a change. */
+/** Default timeout for each step of `doctor --live`. In a large cluster, kube-proxy takes seconds to apply a change. */
 const LIVE_SECONDS = 20;
 const CAPTURE_SECONDS = 30;
 
-/** A command that returns false has printed a problem, and exits with 1. */
+/** Connects and runs a command. A command that returns false has printed a problem, and exits with code 1. */
 async function connected(flags: Flags, command: (connection: Connection) => Promise<boolean | void>): Promise<void> {
   const { Connection } = await import('./connection.ts');
   if ((await Connection.use(flags, command)) === false) process.exitCode = 1;

@@ -15,13 +15,13 @@ export interface ConnectionFlags {
   berthNamespace: string;
 }
 
-/** The cluster that kubectl would talk to, with the user's rights, which may be a tenant's. */
+/** A connection to kubectl's current cluster, with the user's permissions, which may cover only one namespace. */
 export class Connection {
   readonly client: Client;
-  /** The flag's, else the context's. */
+  /** The namespace from `--namespace`, or else from the kubeconfig's context. */
   readonly namespace: string;
   readonly berthNamespace: string;
-  /** The kinds that the user may not read. */
+  /** The plural names of the kinds that the API server has refused to let the user read. */
   readonly forbidden = new Set<string>();
   readonly transport: Transport;
   readonly #server?: string;
@@ -59,12 +59,12 @@ export class Connection {
     }
   }
 
-  /** Empty if the kind does not exist, or the user may not list it. */
+  /** Returns an empty list if the kind does not exist, or the user may not list it. */
   async list<T extends Resource>(kind: Kind<T>, scope: Scope = {}): Promise<T[]> {
     return (await this.#ifAllowed(kind, this.client.list(kind, scope)))?.items ?? [];
   }
 
-  /** In all namespaces, or else in the user's own, which is all that a tenant may list. */
+  /** Lists a kind in all namespaces. If that is forbidden, as it is for a tenant, lists it in the current namespace. */
   async listWidely<T extends Resource>(kind: Kind<T>): Promise<T[]> {
     const all = await this.list(kind);
     return this.forbidden.delete(kind.plural) ? this.list(kind, { namespace: this.namespace }) : all;
@@ -74,7 +74,7 @@ export class Connection {
     return this.#ifAllowed(kind, this.client.get(kind, name));
   }
 
-  /** Fails if a kind that was read turned out to be forbidden. */
+  /** Throws if an earlier read of any of these kinds was forbidden. */
   require(...kinds: Kind[]): void {
     const missing = kinds.map(({ plural }) => plural).filter((plural) => this.forbidden.has(plural));
     if (missing.length > 0) throw new Error(`you may not read ${missing.join(', ')}; ask an administrator`);

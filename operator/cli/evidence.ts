@@ -1,4 +1,7 @@
-/** What a status cannot tell of itself: whether its writer is still there. `status` and `explain` both go by this. */
+/**
+ * Checks a VipBinding against the agents that are alive, since a status outlasts the agent that wrote it. Both `berth
+ * status` and `berth explain` use these checks.
+ */
 import { usesL2 } from '../api/bgp.ts';
 import type { VipBinding } from '../api/binding.ts';
 import type { Finding } from '../api/reasons.ts';
@@ -14,7 +17,10 @@ export function whyHolderLost({ status }: VipBinding, { members, knowsAgents }: 
   return { reason: 'HolderLost', message: `the agent on ${status.node} is gone, so its report is outdated` };
 }
 
-/** `isFault` tells a standby that has failed from a set-up that allows none. */
+/**
+ * Why no node would take over the address. `isFault` is true if a possible standby has failed, and false if the
+ * configuration allows none.
+ */
 export function whyNoStandby(
   address: Address,
   binding: VipBinding,

@@ -6,16 +6,16 @@ import { GATEWAY_CONTROLLER } from '../api/names.ts';
 import type { Connection } from './connection.ts';
 
 export interface GatewayFault {
-  /** The key of the Gateway that it concerns. */
+  /** The key of the Gateway that the fault concerns. */
   gateway: string;
-  /** That of the object that has the fault. */
+  /** The namespace of the object that has the fault. */
   namespace?: string;
   object: string;
   reason: string;
   message: string;
 }
 
-/** The condition Programmed is left out, as the Gateway's claim says more. */
+/** The failed conditions, except Programmed, for which the Gateway's claim has more detail. */
 const failed = (conditions: GatewayCondition[] = []): GatewayCondition[] =>
   conditions.filter(({ type, status }) => status === 'False' && ['Accepted', 'ResolvedRefs'].includes(type));
 
@@ -44,7 +44,7 @@ const faultsOfRoute = ({ kind }: Kind, route: GatewayRoute): GatewayFault[] =>
       })),
     );
 
-/** Empty in a cluster without the Gateway API. */
+/** Returns an empty list in a cluster without the Gateway API. */
 export async function readGatewayFaults(connection: Connection): Promise<GatewayFault[]> {
   const list = <T extends Resource>(kind: Kind<T>): Promise<T[]> => connection.listWidely(kind);
   const [classes, gateways, ...routes] = await Promise.all([

@@ -1,4 +1,4 @@
-/** Whether Berth itself is in working order: its CRDs, its rights and its controller. */
+/** Checks that Berth itself is in working order: its CRDs, its permissions and its controller. */
 import { type Kind, Kinds } from '../api/kinds.ts';
 import type { Lease, Pod, Workload } from '../api/kubernetes.ts';
 import { API_VERSION, ELECTION_LEASE, SYSTEM_NAMESPACE } from '../api/names.ts';
@@ -12,7 +12,7 @@ import { isFresh } from './snapshot.ts';
 
 const PROXY_PODS = 'app.kubernetes.io/component=proxy';
 
-/** The controller's settings, by its Deployment. Without one they are the defaults. */
+/** The controller's settings, read from its Deployment's flags. The defaults apply if the Deployment cannot be read. */
 export interface Installation extends Classes {
   servesTencentClb: boolean;
   electionNamespace: string;
@@ -39,7 +39,7 @@ export async function readInstallation(connection: Connection): Promise<Installa
   };
 }
 
-/** Of those that every release has, and of `more`. */
+/** Returns the CRDs that the API server does not serve, among the three that every release has and those in `more`. */
 export async function missingCrds({ client }: Connection, ...more: Kind[]): Promise<string[]> {
   const { resources } = await client
     .json<{ resources: { name: string }[] }>({ method: 'GET', path: `/apis/${API_VERSION}` })
@@ -66,7 +66,10 @@ async function checkCrds(connection: Connection): Promise<Check> {
   };
 }
 
-async function lacking({ client, berthNamespace }: Connection, { electionNamespace }: Installation): Promise<string[]> {
+async function missingPermissions(
+  { client, berthNamespace }: Connection,
+  { electionNamespace }: Installation,
+): Promise<string[]> {
   const found: string[] = [];
   for (const [role, permissions] of Object.entries(PERMISSIONS)) {
     const user = `system:serviceaccount:${berthNamespace}:berth-${role}`;
@@ -91,7 +94,7 @@ async function lacking({ client, berthNamespace }: Connection, { electionNamespa
 async function checkPermissions(connection: Connection, installation: Installation): Promise<Check> {
   const name = 'Permissions';
   try {
-    const denied = await lacking(connection, installation);
+    const denied = await missingPermissions(connection, installation);
     if (denied.length === 0)
       return { name, level: 'ok', message: 'the controller and the agents have all that they need' };
     const fix = `restore the roles with helm upgrade or config/install.yaml. If Berth is not in ${connection.berthNamespace}, pass --berth-namespace`;
@@ -106,7 +109,7 @@ export async function checkController(connection: Connection, { electionNamespac
   const name = 'Controller';
   let lease: Lease | undefined;
   try {
-    // Not through the connection, which would count the agents' Leases in another namespace as forbidden too.
+    // Bypass `connection.get`: a 403 there would also mark the agents' Leases, in another namespace, as forbidden.
     lease = await connection.client.get(Kinds.lease, { namespace: electionNamespace, name: ELECTION_LEASE });
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
@@ -123,14 +126,17 @@ export async function checkController(connection: Connection, { electionNamespac
   };
 }
 
-/** An upgrade leaves these pods running and has their DaemonSet count them as updated, so nothing else tells of them. */
+/**
+ * Finds HAProxy pods that run an old image. An upgrade leaves them running and has their DaemonSet count them as
+ * updated, so nothing else reports them.
+ */
 async function checkProxyImages(connection: Connection): Promise<Check | undefined> {
   const namespace = connection.berthNamespace;
   const daemonSet = await connection.get(Kinds.daemonSet, { namespace, name: 'berth-proxy' });
   const wanted = daemonSet?.spec.template.spec.containers[0]?.image;
   if (!wanted) return undefined;
   const pods = await connection.list(Kinds.pod, { namespace, labelSelector: PROXY_PODS });
-  // An admission webhook may have put a mirror's name in front.
+  // Compare only the end of the image name, since an admission webhook may have prefixed a registry mirror.
   const isOutdated = ({ spec }: Pod): boolean =>
     !spec.containers?.some(({ image }) => image?.endsWith(wanted.split('/').at(-1)!));
   const nodes = pods.filter(isOutdated).flatMap(({ spec }) => spec.nodeName ?? []);
@@ -143,7 +149,7 @@ async function checkProxyImages(connection: Connection): Promise<Check | undefin
   };
 }
 
-/** In the order of cause and effect. */
+/** Returns the installation's checks, ordered so that a cause comes before its effects. */
 export async function checkInstallation(connection: Connection, installation: Installation): Promise<Check[]> {
   const checks = await Promise.all([
     checkCrds(connection),

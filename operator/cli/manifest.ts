@@ -23,7 +23,7 @@ export interface ManifestFlags {
   asn?: number;
   localAsn?: number;
   image: string;
-  /** Where the node keeps the file, if not where the pod sees it. */
+  /** The host folder for the settings file. The default is the path at which the pod mounts it. */
   folder?: string;
 }
 
@@ -167,7 +167,7 @@ export function controlPlaneManifest(flags: ManifestFlags): string {
         labels: { [Label.static]: 'true' },
         annotations: {
           [Annotation.staticAddresses]: flags.address.map((text) => parsePrefixed(text)?.address.text).join(),
-          // Under BGP no one node holds the address, and no Service can join it.
+          // Under BGP no single node holds the address, so no Service can share it.
           [Annotation.staticPorts]: flags.bgpPeers
             ? undefined
             : flags.ports.map((entry) => readListener(entry)?.port).join(),
@@ -177,7 +177,7 @@ export function controlPlaneManifest(flags: ManifestFlags): string {
         hostNetwork: true,
         priorityClassName: 'system-node-critical',
         terminationGracePeriodSeconds: 5,
-        // SELinux closes the host's folders to ordinary containers.
+        // SELinux denies ordinary containers access to host folders, so the pod needs the type `spc_t`.
         securityContext: { seccompProfile: { type: 'RuntimeDefault' }, seLinuxOptions: { type: 'spc_t' } },
         containers: [agent, proxy, ...(flags.bgpPeers ? [bird] : [])],
         volumes: Object.entries({ ...volumes, settings: flags.folder ?? SETTINGS }).map(([name, path]) => ({

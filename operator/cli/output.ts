@@ -6,7 +6,7 @@ import { printable } from '../api/values/text.ts';
 export type Format = 'json' | 'yaml';
 export type Level = 'ok' | 'warning' | 'problem' | 'skipped';
 
-/** One thing that was looked at, in `explain` or `doctor`. */
+/** One result line of `explain`, `doctor` or `trace`. */
 export interface Check {
   name: string;
   level: Level;
@@ -26,7 +26,7 @@ const MARKS = {
 const paint = (style: Parameters<typeof styleText>[0], text: string): string =>
   process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb' ? styleText(style, text) : text;
 
-/** kubectl reads YAML 1.1, in which `no` and `10:20` are not text. */
+/** Writes YAML 1.1, which kubectl reads, so that strings such as `no` and `10:20` are quoted. */
 export const toYaml = (data: unknown): string =>
   stringify(data, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 });
 
@@ -49,7 +49,7 @@ export function table(head: string[], rows: string[][]): string[] {
 
 const UNITS = { d: 86_400, h: 3600, m: 60, s: 1 };
 
-/** The time since then, as kubectl's column AGE has it. */
+/** Formats the time elapsed since a timestamp, in the style of kubectl's AGE column. */
 export function ageOf(time: string): string {
   const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
   const [unit, length] = Object.entries(UNITS).find(([, each]) => seconds >= 2 * each) ?? ['s', 1];

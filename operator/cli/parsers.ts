@@ -14,7 +14,7 @@ function parser<T>(parse: (text: string) => T | undefined, wanted: string): (tex
 
 export const port = parser(parsePort, 'a port from 1 to 65535');
 export const flag = parser(parseBoolean, 'true or false');
-/** `ADDRESS`, `ADDRESS:PORT` or `[ADDRESS]:PORT`. */
+/** Parses `ADDRESS`, `ADDRESS:PORT` or `[ADDRESS]:PORT`. */
 export const client = parser((text) => {
   const [, host = text, portText] = /^\[(.+)](?::(.+))?$/.exec(text) ?? /^([^:]+):([^:]+)$/.exec(text) ?? [];
   const [from, number] = [parseAddress(host), parsePort(portText ?? '')];

@@ -326,7 +326,7 @@ type GoodNews =
   | 'NodeAnswers'
   | 'Rebalanced';
 
-// Its type makes a new reason with no remedy fail to compile.
+// This type annotation makes the build fail if a new reason has no remedy.
 const BY_REASON: Record<Exclude<Reason, GoodNews>, Remedy> = {
   ...REMEDIES.Pools,
   ...REMEDIES['Getting an address'],

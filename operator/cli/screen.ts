@@ -1,11 +1,11 @@
-/** Shows a command's output again and again. */
+/** Terminal output for commands that keep running and refresh or stream their results. */
 import { cursorTo, clearScreenDown } from 'node:readline';
 import { stripVTControlCharacters } from 'node:util';
 import { type Format, toYaml } from './output.ts';
 
 export const isTerminal = (): boolean => !!process.stdout.isTTY && process.env.TERM !== 'dumb';
 
-/** Aborted at Ctrl-C, and when the reader of a pipe has left. */
+/** Returns a signal that aborts on SIGINT or SIGTERM, or when the reader of the output pipe has closed it. */
 export function untilInterrupted(): AbortSignal {
   const ending = new AbortController();
   const end = (): void => ending.abort();
@@ -13,13 +13,13 @@ export function untilInterrupted(): AbortSignal {
   return ending.signal;
 }
 
-/** One more item of a stream: a line of JSON, a YAML document, or lines of text. */
+/** Prints the next item of a stream: a line of JSON, a YAML document, or lines of text. */
 export function printNext(data: unknown, format: Format | undefined, forPeople: () => string[]): void {
   if (format) process.stdout.write(format === 'json' ? `${JSON.stringify(data)}\n` : `---\n${toYaml(data)}`);
   else process.stdout.write(`${forPeople().join('\n')}\n`);
 }
 
-/** A terminal gets the lines in place of the last ones, cut to its size. Elsewhere they follow those. */
+/** Replaces a terminal's content with the lines, cut to its size. Appends instead for JSON, YAML or other outputs. */
 export function redraw(data: unknown, format: Format | undefined, forPeople: () => string[]): void {
   if (format ?? !isTerminal()) return printNext(data, format, () => [...forPeople(), '']);
   const [lines, columns, rows] = [forPeople(), process.stdout.columns || Infinity, process.stdout.rows || Infinity];

@@ -3,10 +3,13 @@ import type { Lease } from '../api/kubernetes.ts';
 import { someOf } from '../api/values/text.ts';
 import { ageOf } from './output.ts';
 
-/** An agent renews its Lease after a third of its duration. */
+/** A Lease is overdue after this fraction of its duration. An agent renews it after a third. */
 const OVERDUE_SHARE = 2 / 3;
 
-/** A Lease takes half a minute to lapse, and the other nodes know sooner. `moves` are those away from the node. */
+/**
+ * Why a node seems dead although its Lease is still valid. A Lease takes half a minute to lapse, and the other nodes
+ * notice sooner. `moves` are the moves of addresses away from the node.
+ */
 export function whySilent(node: string, { spec }: Lease, evictedBy: string[], moves: PastMove[]): string | undefined {
   if (evictedBy.length > 0) return `${node} answers no heartbeat of ${someOf(evictedBy)}`;
   const { renewTime = '', leaseDurationSeconds = 0 } = spec ?? {};

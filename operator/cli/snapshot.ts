@@ -88,7 +88,7 @@ function memberOf(node: Node, lease: Lease | undefined, berthNode: BerthNode | u
   };
 }
 
-/** The cluster at one moment, in the terms that the controller decides in. What the user may not read is empty. */
+/** The cluster at one moment, in the types that the controller uses. Kinds that the user may not read are empty. */
 export class Snapshot {
   readonly pools: VipPool[];
   readonly bgpPeers: BgpPeer[];
@@ -99,10 +99,10 @@ export class Snapshot {
   readonly nodes: Node[];
   readonly members: NodeInfo[];
   readonly inventory: Inventory;
-  /** Whether the user may read what tells a live agent. */
+  /** Whether the user may read Nodes, Leases and BerthNodes, which show whether an agent is alive. */
   readonly knowsAgents: boolean;
   readonly surroundings: Surroundings;
-  /** The addresses that are not released, in order. */
+  /** The addresses that are not released, sorted by family and value. */
   readonly inUse: { address: Address; binding: VipBinding }[];
   readonly #slices = new SetMap<string, EndpointSlice>();
   readonly #evictedBy = new SetMap<string, string>();
@@ -211,7 +211,7 @@ export class Snapshot {
   }
 
   warningsOn(pool: Pool): Finding[] {
-    // Only the controller reads the ConfigMaps.
+    // Only the controller reads the deny lists' ConfigMaps, so their errors come from the pool's status.
     const ready = findCondition(
       this.pools.find(({ metadata }) => metadata.name === pool.name)?.status?.conditions,
       'Ready',
@@ -221,7 +221,7 @@ export class Snapshot {
     return [...ofLists, ...warningsOn(pool, this.inventory, this.surroundings)];
   }
 
-  /** Each node's flaw as the address's holder, if it has one. */
+  /** Maps each node to the flaw that keeps it from holding the address, or to undefined if it is eligible. */
   flawsOf(address: Address, { spec }: VipBinding, members = this.members): Map<string, Flaw | undefined> {
     const needs = needsOf(address, this.inventory.allocations.claimsOn(address), spec, this);
     const flawOf = judgeNodes(members, needs, spec.nodes);

@@ -1,4 +1,4 @@
-/** Reads what a command is about, as kubectl's users name things. */
+/** Parses a command's target, written as in kubectl, such as `svc/NAME`. */
 import type { LoadBalancerClaim } from '../api/claim.ts';
 import { Kinds } from '../api/kinds.ts';
 import { gatewayClaimName, podClaimName } from '../api/names.ts';
@@ -6,7 +6,7 @@ import { type Address, parseAddress } from '../api/values/address.ts';
 import { quote } from '../api/values/text.ts';
 import type { Connection } from './connection.ts';
 
-/** The first word of each is the one that messages use. */
+/** The accepted spellings of each kind of target. Messages use the first. */
 const WORDS = {
   service: ['svc', 'service', 'services'],
   // A GameServer, of Agones or of kruise-game, has the name of its pod.

@@ -1,4 +1,7 @@
-/** `berth adopt`: Services go from another load balancer to Berth, or back. The new one is ready before the old one stops. */
+/**
+ * `berth adopt`: moves Services from another load balancer to Berth, or back. The new load balancer is ready before the
+ * old one stops.
+ */
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf, type Service } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
@@ -21,7 +24,7 @@ interface Move {
   snapshot: Snapshot;
   balancer: Balancer;
   movers: Mover[];
-  /** Waits until the check holds for every Service that moves. A failure ends with the advice. */
+  /** Builds a wait until `check` passes for every moving Service. `advice` is appended to the error if it fails. */
   waitFor: (what: string, check: Check, advice: string) => Stage['wait'];
 }
 
@@ -31,12 +34,12 @@ const labelling = (movers: Mover[], value: string): Change[] =>
   );
 
 function stagesIn({ connection, snapshot, balancer, movers, waitFor }: Move): Stage[] {
-  const fresh = movers.filter(({ service }) => !isAdopted(service));
+  const notYetAdopted = movers.filter(({ service }) => !isAdopted(service));
   return [
     {
       changes: [
         ...balancer.prepare(movers),
-        ...labelling(fresh, 'both'),
+        ...labelling(notYetAdopted, 'both'),
         ...poolChanges(movers, balancer, snapshot, false),
       ],
       wait: waitFor(
@@ -93,10 +96,10 @@ export async function adopt(
     throw new Error('found neither MetalLB nor kube-vip; Berth keeps the address of any Service once a VipPool has it');
   const { movers, staying } = select({ ...target, namespace: connection.namespace }, balancer, snapshot, undo);
   const services = movers.map(({ service }) => service);
-  const waitFor = (what: string, check: Check, advice: string, those = services): Stage['wait'] => ({
+  const waitFor = (what: string, check: Check, advice: string, awaited = services): Stage['wait'] => ({
     what,
     until: () =>
-      awaitAll(those, check, timeoutMs).catch((error) => Promise.reject(new Error(`${messageOf(error)}; ${advice}`))),
+      awaitAll(awaited, check, timeoutMs).catch((error) => Promise.reject(new Error(`${messageOf(error)}; ${advice}`))),
   });
   const stages = movers[0] ? (undo ? stagesBack : stagesIn)({ connection, snapshot, balancer, movers, waitFor }) : [];
   const [from, to] = undo ? ['Berth', balancer.name] : [balancer.name, 'Berth'];

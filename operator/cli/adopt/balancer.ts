@@ -1,4 +1,4 @@
-/** What `berth adopt` needs of the load balancer that has the Services. */
+/** The interface through which `berth adopt` controls the other load balancer. */
 import type { Service } from '../../api/kubernetes.ts';
 import type { Translation } from '../import/translation.ts';
 import type { Change, Stage } from './changes.ts';
@@ -13,16 +13,16 @@ export interface Mover {
 
 export interface Balancer {
   name: string;
-  /** As `berth import` translates them. */
+  /** The load balancer's pools, as `berth import` translates them. */
   pools: TheirPool[];
-  /** Why it can let go of nothing less than this whole pool, if that is so. */
+  /** Why the pool's Services can only move all together, or undefined if they can move one by one. */
   whyWhole: (pool: TheirPool) => string | undefined;
-  /** Changes that alter nothing yet. */
+  /** Preparatory changes, which do not yet affect what the load balancer announces. */
   prepare: (movers: Mover[]) => Change[];
-  /** Has it stop announcing, once the Services have the label with `true`. */
+  /** Stages that make the load balancer stop announcing the Services. They run after the adopt label is `true`. */
   letGo: (movers: Mover[]) => Stage[];
-  /** Has it announce again, while Berth still does. */
+  /** Stages that make the load balancer announce the Services again, while Berth still announces them. */
   takeBack: (movers: Mover[]) => Stage[];
-  /** What to do if it goes on answering. */
+  /** Advice for the user if the load balancer keeps answering for an address after `letGo`. */
   ifItHoldsOn: string;
 }

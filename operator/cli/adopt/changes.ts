@@ -8,7 +8,7 @@ export interface Change {
   make: (client: Client) => Promise<unknown>;
 }
 
-/** Changes, and then what has to follow from them before the next ones. */
+/** A group of changes, and the condition to wait for before the next stage begins. */
 export interface Stage {
   changes: Change[];
   wait?: { what: string; until: () => Promise<unknown> };
@@ -24,7 +24,7 @@ export const patching = (kind: Kind, name: Named, patch: object): Change => ({
   make: (client) => client.patch(kind, name, patch),
 });
 
-/** As kubectl does it, so that a later `kubectl apply` removes the fields that it lacks. */
+/** Sets the last-applied annotation as kubectl does, so that a later `kubectl apply` removes the fields it omits. */
 export function applying(kind: Kind, draft: Draft): Change {
   const object = { apiVersion: apiVersionOf(kind), kind: kind.kind, ...draft };
   const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(object) };

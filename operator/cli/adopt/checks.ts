@@ -15,10 +15,10 @@ import type { Connection } from '../connection.ts';
 const POLL_MS = 50;
 const CONNECT_MS = 1000;
 export const AT_ONCE = 16;
-/** No load balancer serves a Service that has no pods, so it may move as it is. */
+/** Reasons that do not block a move, since no load balancer can serve a Service that has no pods. */
 const IDLE: Reason[] = ['NoEndpoints', 'NoLocalEndpoints'];
 
-/** Why a Service is not there yet, or nothing once it is. */
+/** Returns why a Service has not reached the awaited state, or undefined once it has. */
 export type Check = (service: Service) => Promise<string | undefined>;
 
 export async function awaitAll(services: Service[], check: Check, timeoutMs: number): Promise<void> {
@@ -40,7 +40,10 @@ export const isReady =
     return has && (ready.status === 'True' || IDLE.includes(ready.reason as Reason)) ? undefined : ready.message;
   };
 
-/** At layer 2 no node takes an address while another machine answers for it, so it is enough that some are assigned. */
+/**
+ * Passes once Berth can take over. At layer 2, no node takes an address while another machine answers for it, so it is
+ * enough that nodes are assigned to the address.
+ */
 export const isStandingBy =
   (connection: Connection): Check =>
   async (service) => {
@@ -61,7 +64,7 @@ export const isReleased =
     return undefined;
   };
 
-/** Connects from this machine to the first TCP port, on each address. */
+/** Connects from this machine to the Service's first TCP port, on each of its addresses. */
 export const answers: Check = async (service) => {
   const port = service.spec.ports?.find(({ protocol }) => protocol === 'TCP')?.port;
   if (!port) return 'it has no TCP port';

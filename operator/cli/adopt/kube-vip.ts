@@ -1,6 +1,7 @@
 /**
- * A running kube-vip keeps the address of a Service that it is told to ignore. It drops a Service and sets it up again when the
- * annotation for DDNS changes, though, and other annotations make that second step stall.
+ * Hands Services over from kube-vip, and back. A running kube-vip keeps a Service's address even when told to ignore
+ * the Service. But when the DDNS annotation changes, kube-vip tears the Service down and sets it up again, and the
+ * annotations in `STALLING` keep that set-up from finishing.
  */
 import pLimit from 'p-limit';
 import { Kinds } from '../../api/kinds.ts';
@@ -23,21 +24,27 @@ const DDNS = 'kube-vip.io/ddns';
 const STALLING = {
   // kube-vip then waits for an IPv6 endpoint.
   'kube-vip.io/egress-ipv6': 'true',
-  // If the Service has one, kube-vip cannot add the address to this interface.
+  // If the Service does have an IPv6 endpoint, kube-vip fails to add the address to this nonexistent interface.
   'kube-vip.io/serviceInterface': 'berth-adopted',
 };
-/** No node can win this Lease. A winner that fails would start the election again at once. Only the policy Cluster allows it. */
+/**
+ * Names a Lease that no node can win, because a winner whose set-up fails would restart the election at once. kube-vip
+ * allows this annotation only with `externalTrafficPolicy: Cluster`.
+ */
 const NO_ELECTION = { 'kube-vip.io/leaseName': 'berth-adopted/none' };
-/** Keeps the Service's own values of those annotations meanwhile, in case the command is cut short. */
+/** Annotation that saves the original values of the stalling annotations, in case the command is interrupted. */
 const SAVED = 'adopt.berth.dev/kube-vip-annotations';
-/** kube-vip writes its node here whenever it has set a Service up. */
+/** Annotation in which kube-vip writes its node's name whenever it has set a Service up. */
 const HOST = 'kube-vip.io/vipHost';
-/** kube-vip's new set-up of a Service sometimes ends with the old one, and then waits for any change of the Service. */
+/**
+ * kube-vip sometimes ends a Service's new set-up along with the old one, and retries only when the Service changes.
+ * Toggling this annotation provides that change.
+ */
 const NUDGE = { annotation: 'adopt.berth.dev/nudge', afterMs: 2500, times: 4 };
 /** kube-vip puts a missing address back at each announcement, which is every 3 s by default. */
 const RESTORES_WITHIN_MS = 4000;
-/** kube-vip may be set to merge changes that come close together. */
-const APART_MS = 1000;
+/** Pause between two changes of a Service, since kube-vip can be configured to debounce its events. */
+const DEBOUNCE_MS = 1000;
 
 type Annotations = Record<string, string | null>;
 
@@ -49,7 +56,7 @@ const annotating = (movers: Mover[], patchFor: (own: Own, service: Service) => A
     return annotations ? patching(Kinds.service, service.metadata, { metadata: { annotations } }) : [];
   });
 
-/** What a Service had before the stalling annotations were written. */
+/** The values that a Service had for the stalling annotations before `berth adopt` wrote them, or null if unset. */
 function originalsIn(own: Own): Annotations {
   const values = own[SAVED] ? (JSON.parse(own[SAVED]) as Own) : own;
   return Object.fromEntries(Object.keys({ ...STALLING, ...NO_ELECTION }).map((key) => [key, values[key] ?? null]));
@@ -58,7 +65,10 @@ function originalsIn(own: Own): Annotations {
 const hostOf = async ({ client }: Connection, { metadata }: Service): Promise<string | undefined> =>
   (await client.get(Kinds.service, metadata))?.metadata.annotations?.[HOST];
 
-/** It gives up in silence, as kube-vip names no node if it is told to write to no Service. */
+/**
+ * Waits for kube-vip to write its node's name to the Service. Gives up without an error, because kube-vip never writes
+ * the name if it is configured not to update Services.
+ */
 async function awaitSetUp(connection: Connection, service: Service): Promise<void> {
   const nudge = (value: string | null): Promise<unknown> =>
     connection.client.patch(Kinds.service, service.metadata, {
@@ -78,8 +88,8 @@ async function awaitSetUp(connection: Connection, service: Service): Promise<voi
   }
 }
 
-/** Berth removes an address from its node when it lets go, so it must first be on another node than kube-vip. */
-async function leaveTheirNodes(connection: Connection, movers: Mover[], timeoutMs: number): Promise<void> {
+/** Moves each address off kube-vip's node, since Berth deletes an address from its holder when it releases it. */
+async function moveOffKubeVipNodes(connection: Connection, movers: Mover[], timeoutMs: number): Promise<void> {
   const snapshot = await Snapshot.read(connection);
   let hasMoved = false;
   for (const { service } of movers) {
@@ -98,13 +108,13 @@ async function leaveTheirNodes(connection: Connection, movers: Mover[], timeoutM
 export async function findKubeVip(connection: Connection, timeoutMs: number): Promise<Balancer | undefined> {
   const sources = await readCluster(connection, kubeVip.queries);
   if (!environmentsIn(sources).some((env) => env.isOn('svc_enable'))) return undefined;
-  const pause = { what: 'kube-vip', until: () => sleep(APART_MS) };
+  const pause = { what: 'kube-vip', until: () => sleep(DEBOUNCE_MS) };
   const setUp = (movers: Mover[]): Stage['wait'] => ({
     what: `kube-vip to write ${HOST}`,
     until: () => pLimit(AT_ONCE).map(movers, ({ service }) => awaitSetUp(connection, service)),
   });
-  /** Either value means no DDNS. */
-  const otherThan = (ddns?: string): string | null => (ddns === 'false' ? null : 'false');
+  /** Returns another value for the DDNS annotation. Both `false` and no annotation leave DDNS off. */
+  const toggledDdns = (ddns?: string): string | null => (ddns === 'false' ? null : 'false');
   return {
     name: 'kube-vip',
     pools: translateSources('kube-vip', sources).pools,
@@ -116,7 +126,7 @@ export async function findKubeVip(connection: Connection, timeoutMs: number): Pr
           own[ForeignAnnotation.ignore] === 'true'
             ? undefined
             : {
-                [DDNS]: otherThan(own[DDNS]),
+                [DDNS]: toggledDdns(own[DDNS]),
                 ...STALLING,
                 ...(spec.externalTrafficPolicy !== 'Local' && NO_ELECTION),
                 [SAVED]: JSON.stringify(originalsIn(own)),
@@ -137,7 +147,7 @@ export async function findKubeVip(connection: Connection, timeoutMs: number): Pr
       {
         changes: annotating(movers, (own) => ({
           [ForeignAnnotation.ignore]: null,
-          [DDNS]: otherThan(own[DDNS]),
+          [DDNS]: toggledDdns(own[DDNS]),
           ...originalsIn(own),
           [SAVED]: null,
         })),
@@ -148,7 +158,7 @@ export async function findKubeVip(connection: Connection, timeoutMs: number): Pr
         changes: [],
         wait: {
           what: "berth move to take each address off kube-vip's node",
-          until: () => leaveTheirNodes(connection, movers, timeoutMs),
+          until: () => moveOffKubeVipNodes(connection, movers, timeoutMs),
         },
       },
     ],

@@ -1,4 +1,7 @@
-/** MetalLB keeps a Service's status, and stops announcing the Service once no advertisement selects it. */
+/**
+ * Hands Services over from MetalLB, and back. MetalLB stops announcing a Service once no advertisement selects it, but
+ * goes on maintaining the Service's status.
+ */
 import * as z from 'zod';
 import type { Kind } from '../../api/kinds.ts';
 import type { Resource } from '../../api/kubernetes.ts';
@@ -16,7 +19,7 @@ import { readCluster } from '../import/sources.ts';
 import type { Balancer, Mover } from './balancer.ts';
 import { type Change, patching } from './changes.ts';
 
-/** Speakers take a change of their advertisements within this time. Nothing tells when all have. */
+/** Time allowed for MetalLB's speakers to apply changed advertisements. There is no signal that all have done so. */
 const SPEAKERS_MS = 3000;
 
 const NOT_ADOPTED = { key: Label.adopt, operator: 'NotIn' as const, values: ['true'] };
@@ -32,9 +35,9 @@ interface Advertisement {
   kind: Kind;
   metadata: Resource['metadata'];
   spec: z.infer<typeof specSchema>;
-  /** The names of the pools that it is for, adopted or not. */
+  /** The names of the pools that the advertisement covers, adopted or not. */
   pools: string[];
-  /** Why it cannot leave out one Service. */
+  /** Set if the advertisement cannot exclude a single Service, with the reason. */
   whyWhole?: string;
 }
 
@@ -46,7 +49,10 @@ const selectorsFor = ({ serviceSelectors }: Advertisement['spec']): Selector[] =
     leavesOutAdopted(each) ? each : { ...each, matchExpressions: [...(each.matchExpressions ?? []), NOT_ADOPTED] },
   );
 
-/** The API server drops a field that this release of MetalLB does not have, which a dry run shows. */
+/**
+ * Why an advertisement cannot exclude a single Service. A dry-run patch shows whether this release of MetalLB has
+ * `serviceSelectors`, since the API server drops unknown fields.
+ */
 async function whyWhole({ client }: Connection, { kind, metadata, spec }: Advertisement): Promise<string | undefined> {
   const name = `${kind.kind} ${metadata.name}`;
   if ((spec.aggregationLength ?? 32) !== 32 || (spec.aggregationLengthV6 ?? 128) !== 128)
@@ -65,8 +71,8 @@ async function advertisementsIn(connection: Connection): Promise<Advertisement[]
   const found: Advertisement[] = [];
   for (const kind of ['L2Advertisement', 'BGPAdvertisement'].map(kindOf))
     for (const { metadata, spec = {} } of (await connection.list(kind)) as (Resource & { spec?: object })[]) {
-      const whom = z.object(audience).parse(spec);
-      const names = pools.filter((pool) => covers(whom, pool.metadata)).map((pool) => pool.metadata.name);
+      const scope = z.object(audience).parse(spec);
+      const names = pools.filter((pool) => covers(scope, pool.metadata)).map((pool) => pool.metadata.name);
       const advertisement = { kind, metadata, spec: specSchema.parse(spec), pools: names };
       found.push({ ...advertisement, whyWhole: await whyWhole(connection, advertisement) });
     }
@@ -78,13 +84,16 @@ export async function findMetallb(connection: Connection): Promise<Balancer | un
   if (pools.length === 0) return undefined;
   const advertisements = await advertisementsIn(connection);
   const namesOf = (movers: Mover[]): string[] => tidy(movers.flatMap((mover) => mover.pools.map(({ name }) => name)));
-  const concerning = (names: string[]): Advertisement[] =>
+  const advertisementsOf = (names: string[]): Advertisement[] =>
     advertisements.filter((each) => each.pools.some((name) => names.includes(name)));
 
-  /** An advertisement that cannot select Services names its pools, with a mark on those that it is to pass over. */
+  /**
+   * Patches the advertisements that cannot select Services: lists their pools by name, and adds or removes the
+   * `ADOPTED` suffix that makes MetalLB skip a pool.
+   */
   const marking = (movers: Mover[], isMarked: boolean): Change[] => {
     const names = namesOf(movers);
-    return concerning(names).flatMap(({ kind, metadata, spec, pools: covered, whyWhole: why }) => {
+    return advertisementsOf(names).flatMap(({ kind, metadata, spec, pools: covered, whyWhole: why }) => {
       const listed = spec.ipAddressPools;
       const ipAddressPools = tidy([...listed.map(unadopted), ...covered]).map((name) =>
         (names.includes(name) ? isMarked : listed.includes(name + ADOPTED)) ? name + ADOPTED : name,
@@ -96,9 +105,9 @@ export async function findMetallb(connection: Connection): Promise<Balancer | un
   return {
     name: 'MetalLB',
     pools,
-    whyWhole: ({ name }) => concerning([name]).find((each) => each.whyWhole)?.whyWhole,
+    whyWhole: ({ name }) => advertisementsOf([name]).find((each) => each.whyWhole)?.whyWhole,
     prepare: (movers) =>
-      concerning(namesOf(movers)).flatMap(({ kind, metadata, spec, whyWhole: why }) =>
+      advertisementsOf(namesOf(movers)).flatMap(({ kind, metadata, spec, whyWhole: why }) =>
         why || (spec.serviceSelectors[0] && spec.serviceSelectors.every(leavesOutAdopted))
           ? []
           : patching(kind, metadata, { spec: { serviceSelectors: selectorsFor(spec) } }),

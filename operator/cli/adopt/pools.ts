@@ -1,4 +1,7 @@
-/** The pools that hold adopted addresses. They hand out nothing, as the other load balancer still draws from the range. */
+/**
+ * Maintains the VipPools that hold adopted addresses. These pools assign no address automatically, because the other
+ * load balancer still allocates from the same range.
+ */
 import { Kinds } from '../../api/kinds.ts';
 import { Label } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
@@ -20,7 +23,7 @@ function edited(entries: string[], added: string[], removed: string[]): string[]
   });
 }
 
-/** Adds the movers' addresses that no pool of the user's own has, or with `undo` takes them out. */
+/** Adds the moving addresses to these pools, or removes them with `undo`. Skips those in a pool of the user's own. */
 export function poolChanges(
   movers: Mover[],
   balancer: Balancer,
@@ -28,13 +31,13 @@ export function poolChanges(
   undo: boolean,
 ): Change[] {
   const named = (name?: string): VipPool | undefined => pools.find(({ metadata }) => metadata.name === name);
-  const isOurs = (pool?: VipPool): boolean => !pool || isForAdopted(pool);
+  const isAbsentOrForAdopted = (pool?: VipPool): boolean => !pool || isForAdopted(pool);
   const addresses = movers
     .flatMap(({ service }) => shownAddresses(service))
-    .filter((address) => isOurs(named(inventory.pools.listing(address)?.name)));
+    .filter((address) => isAbsentOrForAdopted(named(inventory.pools.listing(address)?.name)));
   return balancer.pools.flatMap((theirs) => {
     const own = addresses.filter((address) => poolWith(address, [theirs])).map(({ text }) => text);
-    const name = isOurs(named(theirs.name)) ? theirs.name : `${theirs.name}-adopted`;
+    const name = isAbsentOrForAdopted(named(theirs.name)) ? theirs.name : `${theirs.name}-adopted`;
     const [before, entries] = [
       named(name)?.spec.addresses ?? [],
       balancer.whyWhole(theirs) ? theirs.spec.addresses! : own,

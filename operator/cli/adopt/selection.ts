@@ -1,4 +1,4 @@
-/** Which Services move for a target, and which cannot. */
+/** Decides which Services `berth adopt` moves for a target, and which cannot move. */
 import { keyOf, type Service } from '../../api/kubernetes.ts';
 import { LOAD_BALANCER_CLASS } from '../../api/names.ts';
 import { isAdopted, shownAddresses } from '../../api/requests/service-request.ts';
@@ -12,7 +12,7 @@ import type { Balancer, Mover } from './balancer.ts';
 export type Target = NamedTarget<(typeof ADOPTABLE)[number]> & { namespace: string };
 
 export interface Selection {
-  /** One that was not asked for has the reason why it comes along. */
+  /** The Services that move. `why` is set on a Service that was not requested, and says why it must move too. */
   movers: (Mover & { why?: string })[];
   staying: { service: Service; why: string }[];
 }
@@ -38,7 +38,7 @@ function whyNot({ service, pools }: Mover, balancer: Balancer, { inventory, memb
   return undefined;
 }
 
-/** What it cannot be parted from others by: a shared address, or a pool that moves as a whole. */
+/** What ties a Service to others, so that they move together: a shared address, or a pool that moves as a whole. */
 const tiesOf = ({ service, pools }: Mover, balancer: Balancer): string[] => [
   ...shownAddresses(service).map(({ text }) => `it shares ${text}`),
   ...pools.flatMap((pool) => {

@@ -1,4 +1,4 @@
-/** Checks of the addresses, by what their VipBindings say. */
+/** Checks the addresses in the VipBindings for ones that are in no pool, or whose release is pending. */
 import { findCondition } from '../../api/conditions.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { OUT_OF_SERVICE } from '../../core/placement/node-conditions.ts';

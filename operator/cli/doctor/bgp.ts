@@ -1,4 +1,4 @@
-/** Checks of BGP, by what the BgpPeers and the agents say. */
+/** Checks BGP sessions, routed pools and the tunnel, using the BgpPeers' status and the agents' reports. */
 import { describeSession, isHealthy, isRouted, usesL2 } from '../../api/bgp.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { addressOf, FAMILIES } from '../../api/values/address.ts';
@@ -69,7 +69,7 @@ function checkTunnel({ members }: Snapshot): Check[] {
   return details.length > 0 ? [{ name: 'Tunnel', level: 'warning', message, details, fix }] : [];
 }
 
-/** There are none for a cluster that has no use for BGP. */
+/** Returns no checks for a cluster that does not use BGP. */
 export function checkBgp(snapshot: Snapshot): Check[] {
   const pools = snapshot.inventory.pools.all.filter(({ spec }) => isRouted(spec));
   return [

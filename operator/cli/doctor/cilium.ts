@@ -13,7 +13,7 @@ import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 const IMAGE = /(?:^|[/-])cilium[:@](.*)/;
-/** This release lost the support for `ipMode` that 1.17 had gained. */
+/** The Cilium release that lacks support for `ipMode`, although 1.17 has it. */
 const WITHOUT_IP_MODE = '1.18.0';
 const PRIVATE = ['10.0.0.0/8', '100.64.0.0/10', '172.16.0.0/12', '192.168.0.0/16'].map((text) => parseRange(text)!);
 

@@ -1,4 +1,4 @@
-/** `berth doctor`: what in the cluster keeps Berth from working, or will. */
+/** `berth doctor`: finds what in the cluster keeps Berth from working, now or later. */
 import { type Kind, Kinds } from '../../api/kinds.ts';
 import type { Connection } from '../connection.ts';
 import { AGENT_DAEMON_SET } from '../../api/names.ts';
@@ -18,7 +18,7 @@ import { checkOldDefaults, checkPools } from './pools.ts';
 import { checkDeletions, checkNodePorts } from './services.ts';
 import { checkVersions } from './versions.ts';
 
-/** Returns whether it found no problem. */
+/** Runs and prints all checks. Returns true if none found a problem. */
 export async function doctor(connection: Connection, format?: Format, live?: LiveSettings): Promise<boolean> {
   const [snapshot, installation, deployments, daemonSets, rivalries] = await Promise.all([
     Snapshot.read(connection),
@@ -27,7 +27,7 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
     connection.list(Kinds.daemonSet),
     recentRivalries(connection),
   ]);
-  const given = (kinds: Kind[], check: Check): Check => {
+  const ifReadable = (kinds: Kind[], check: Check): Check => {
     const unread = kinds.find(({ plural }) => connection.forbidden.has(plural));
     return unread ? { name: check.name, level: 'skipped', message: `you may not read ${unread.plural}` } : check;
   };
@@ -35,32 +35,32 @@ export async function doctor(connection: Connection, format?: Format, live?: Liv
   const agents = daemonSets.find(({ metadata }) => metadata.name === AGENT_DAEMON_SET);
   const checks = [
     ...(await checkInstallation(connection, installation)),
-    given(reports, checkAgents(snapshot.members, connection.berthNamespace, flagOf(agents, 'proxy') !== 'false')),
-    given([Kinds.node], checkDrains(snapshot.members)),
-    given(reports, checkGuard(snapshot)),
-    given(reports, checkListeners(snapshot.members)),
-    given(reports, checkDirectForwarding(snapshot.members)),
-    given([Kinds.pool], checkPools(snapshot)),
-    given([Kinds.pool], checkOldDefaults(snapshot)),
-    ...checkBgp(snapshot).map((check) => given([Kinds.bgpPeer], check)),
-    given([Kinds.binding], checkReleases(snapshot)),
-    given([Kinds.binding, Kinds.pool], checkStranded(snapshot)),
-    given([Kinds.service], checkDeletions(snapshot, installation)),
-    given([Kinds.service, Kinds.claim], checkNodePorts(snapshot)),
-    given(
+    ifReadable(reports, checkAgents(snapshot.members, connection.berthNamespace, flagOf(agents, 'proxy') !== 'false')),
+    ifReadable([Kinds.node], checkDrains(snapshot.members)),
+    ifReadable(reports, checkGuard(snapshot)),
+    ifReadable(reports, checkListeners(snapshot.members)),
+    ifReadable(reports, checkDirectForwarding(snapshot.members)),
+    ifReadable([Kinds.pool], checkPools(snapshot)),
+    ifReadable([Kinds.pool], checkOldDefaults(snapshot)),
+    ...checkBgp(snapshot).map((check) => ifReadable([Kinds.bgpPeer], check)),
+    ifReadable([Kinds.binding], checkReleases(snapshot)),
+    ifReadable([Kinds.binding, Kinds.pool], checkStranded(snapshot)),
+    ifReadable([Kinds.service], checkDeletions(snapshot, installation)),
+    ifReadable([Kinds.service, Kinds.claim], checkNodePorts(snapshot)),
+    ifReadable(
       [Kinds.deployment, Kinds.daemonSet],
       checkRivals([...deployments, ...daemonSets], rivalries, installation, snapshot),
     ),
-    given(reports, checkArp(snapshot.members)),
-    given(reports, checkHeartbeats(snapshot.members)),
-    given(reports, checkArpFilter(snapshot.members)),
-    given(reports, checkReversePath(snapshot.members)),
-    given([Kinds.node, Kinds.binding], checkNodeAddresses(snapshot)),
-    given(reports, checkFirewalls(snapshot.members)),
-    given([Kinds.node], checkVersions(snapshot)),
+    ifReadable(reports, checkArp(snapshot.members)),
+    ifReadable(reports, checkHeartbeats(snapshot.members)),
+    ifReadable(reports, checkArpFilter(snapshot.members)),
+    ifReadable(reports, checkReversePath(snapshot.members)),
+    ifReadable([Kinds.node, Kinds.binding], checkNodeAddresses(snapshot)),
+    ifReadable(reports, checkFirewalls(snapshot.members)),
+    ifReadable([Kinds.node], checkVersions(snapshot)),
     ...(await checkCilium(connection, snapshot, daemonSets, agents)),
-    given([Kinds.deployment], checkKruiseGame(deployments)),
-    given([Kinds.deployment], checkAgones(deployments)),
+    ifReadable([Kinds.deployment], checkKruiseGame(deployments)),
+    ifReadable([Kinds.deployment], checkAgones(deployments)),
   ];
   if (live && process.stderr.isTTY) console.error(`Trying a Service in ${live.namespace}, which takes about a minute.`);
   if (live) checks.push(...(await liveChecks(connection, snapshot.members, live)));

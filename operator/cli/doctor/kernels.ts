@@ -1,4 +1,4 @@
-/** Checks of what the nodes' kernels cannot do, by what the agents report. */
+/** Checks the agents' reports for features that the nodes' kernels lack. */
 import { type Family, FAMILIES } from '../../api/values/address.ts';
 import { someOf } from '../../api/values/text.ts';
 import type { Check } from '../output.ts';

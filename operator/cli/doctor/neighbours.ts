@@ -10,12 +10,12 @@ import { flagOf, type Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
 
-/** Twice the longest that the controller backs off. */
+/** How long a RivalController Event counts as recent: twice the controller's longest back-off. */
 const RIVALRY_MS = 600_000;
 const MOVE_IN = 'finish the move in docs/migration.md, or give each a loadBalancerClass of its own';
 const IF_GONE = `if that one is gone, add those Services' addresses to a pool, and take the label ${Label.adopt} off those pools`;
 
-/** By image. */
+/** Other load balancers, recognized by their container image. */
 const RIVALS = [
   {
     name: "k3s's ServiceLB",
@@ -33,20 +33,20 @@ const RIVALS = [
 export const containersOf = ({ spec }: Workload): Workload['spec']['template']['spec']['containers'] =>
   spec.replicas === 0 ? [] : spec.template.spec.containers;
 
-const switchOf = (workload: Workload, ...names: string[]): boolean =>
+const isEnvTrue = (workload: Workload, ...names: string[]): boolean =>
   containersOf(workload).some(({ env = [] }) =>
     env.some(({ name, value = '' }) => names.includes(name) && parseBoolean(value)),
   );
 
-/** kube-vip may be there for the control plane alone. */
+/** False for a kube-vip with `svc_enable` off, which may be there only for the control plane's address. */
 const servesServices = (workload: Workload): boolean =>
   !containersOf(workload).some(({ image }) => /kube-vip(-iptables)?[:@]/.test(image)) ||
-  switchOf(workload, 'svc_enable');
+  isEnvTrue(workload, 'svc_enable');
 
 const keepsToItsClass = (workload: Workload): boolean =>
-  !!flagOf(workload, 'lb-class') || switchOf(workload, 'lb_class_only', 'KUBEVIP_ENABLE_LOADBALANCERCLASS');
+  !!flagOf(workload, 'lb-class') || isEnvTrue(workload, 'lb_class_only', 'KUBEVIP_ENABLE_LOADBALANCERCLASS');
 
-/** The Events in which the controller told of a status that somebody keeps rewriting. */
+/** Returns the recent Events which report that another controller keeps rewriting a Service's status. */
 export async function recentRivalries(connection: Connection, namespace?: string): Promise<Event[]> {
   const events = await connection.list(Kinds.event, {
     namespace,

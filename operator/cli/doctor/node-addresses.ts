@@ -1,4 +1,4 @@
-/** Finds software that has picked one of a node's addresses by itself, and got a VIP. */
+/** Finds software that autodetects a node's address and has picked a VIP by mistake. */
 import type { Node } from '../../api/kubernetes.ts';
 import { parsePrefixed } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';

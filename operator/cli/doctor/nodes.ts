@@ -1,4 +1,4 @@
-/** Checks of the nodes and their network, by what the agents report. */
+/** Checks the nodes and their network, using the agents' reports. */
 import { someOf } from '../../api/values/text.ts';
 import { isDrained } from '../../core/placement/node-conditions.ts';
 import type { Check } from '../output.ts';

@@ -1,4 +1,4 @@
-/** Checks of the pools. */
+/** Checks the VipPools for faults, warnings and outdated defaults. */
 import { findCondition } from '../../api/conditions.ts';
 import { firstFew, someOf, tidy } from '../../api/values/text.ts';
 import type { Check } from '../output.ts';

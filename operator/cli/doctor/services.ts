@@ -1,4 +1,4 @@
-/** Checks of the Services themselves. */
+/** Checks the Services for NodePorts that bypass client restrictions, and for deletions stuck on a finalizer. */
 import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { keyOf, type Service } from '../../api/kubernetes.ts';
 import { CLEANUP_FINALIZER, LOAD_BALANCER_CLASS } from '../../api/names.ts';
@@ -9,7 +9,7 @@ import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 
-/** The command that removes the finalizer, and leaves any other. */
+/** The kubectl command that removes the load balancer cleanup finalizer from a Service, and keeps any others. */
 export function freeingOf({ metadata: { namespace, name } }: Service): string {
   const patch = { metadata: { '$deleteFromPrimitiveList/finalizers': [CLEANUP_FINALIZER] } };
   return `kubectl -n ${namespace} patch service ${name} -p '${JSON.stringify(patch)}'`;
@@ -22,7 +22,7 @@ const NODE_PORTS = {
   fix: fixFor('NodePortsOpen'),
 } as const;
 
-/** Nothing unless the Service or its pool restricts its clients, and it has NodePorts, for which that does not hold. */
+/** Warns if the Service or its pool restricts clients and the Service has NodePorts, which bypass the restrictions. */
 export function nodePortStep(
   { spec }: Service,
   claim: LoadBalancerClaim | undefined,

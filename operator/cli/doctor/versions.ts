@@ -1,4 +1,4 @@
-/** Compares the cluster's software with the oldest releases that Berth is meant for. */
+/** Compares the cluster's software with the oldest releases that Berth supports. */
 import { someOf } from '../../api/values/text.ts';
 import { isOlder, OLDEST } from '../../api/versions.ts';
 import { SetMap } from '../../lib/set-map.ts';

@@ -2,7 +2,7 @@ import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import type { Snapshot } from '../snapshot.ts';
 
-/** One line for each node that Berth itself sends a Service's packets to, with the agents that think it dead. */
+/** Describes each backend node of a Direct or NAT claim: its pods' states, and the agents that consider it dead. */
 export function backendNodesOf(
   { spec, status }: LoadBalancerClaim,
   snapshot: Snapshot,

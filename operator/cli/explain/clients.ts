@@ -1,4 +1,4 @@
-/** Says who may connect to a claim, beyond its own source ranges. */
+/** Describes a claim's client restrictions, other than its own source ranges: pool ranges, deny lists and limits. */
 import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { denyingPoolOf } from '../../api/deny-page.ts';
 import { someOf, tidy } from '../../api/values/text.ts';

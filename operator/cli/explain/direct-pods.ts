@@ -1,4 +1,4 @@
-/** What keeps the pods of a direct Service from serving their clients, whose addresses they see. */
+/** Finds problems that arise because a direct Service's pods see their clients' real addresses. */
 import * as z from 'zod';
 import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
@@ -18,7 +18,7 @@ import { broken } from './path.ts';
 
 const networkStatusSchema = z.array(z.object({ ips: z.array(z.string()).optional(), default: z.boolean().optional() }));
 
-/** The addresses of a pod's further interfaces, as Multus lists them. */
+/** The addresses of a pod's secondary interfaces, as Multus lists them. */
 function furtherAddressesOf({ metadata }: Pod): Address[] {
   try {
     const networks = networkStatusSchema.parse(JSON.parse(metadata.annotations?.[ForeignAnnotation.networks] ?? '[]'));

@@ -25,14 +25,14 @@ import { trafficStep } from './traffic.ts';
 export const EXPLAINED = [...WITH_CLAIM, 'node'] as const;
 type Target = NamedTarget<(typeof EXPLAINED)[number]>;
 
-interface Scene {
+interface Context {
   connection: Connection;
   snapshot: Snapshot;
   installation: Installation;
 }
 
-async function stepsOfAddress(address: Address, scene: Scene): Promise<Check[]> {
-  const { connection, snapshot } = scene;
+async function stepsOfAddress(address: Address, context: Context): Promise<Check[]> {
+  const { connection, snapshot } = context;
   connection.require(Kinds.binding, Kinds.pool);
   const { allocations, pools, network } = snapshot.inventory;
   const claims = allocations.claimsOn(address);
@@ -41,7 +41,7 @@ async function stepsOfAddress(address: Address, scene: Scene): Promise<Check[]> 
   if (owner && !isPod(owner)) {
     const users = found('ok', someOf(claims.map(({ key }) => key)));
     const claim = snapshot.claims.get(owner.key)!;
-    return [users, ...claimSteps(claim, snapshot, { only: address, observed: await observedOf(claim, scene) })];
+    return [users, ...claimSteps(claim, snapshot, { only: address, observed: await observedOf(claim, context) })];
   }
   if (owner)
     return [
@@ -63,25 +63,25 @@ async function stepsOfAddress(address: Address, scene: Scene): Promise<Check[]> 
   ];
 }
 
-async function observedOf(claim: LoadBalancerClaim | undefined, scene: Scene, service?: Service): Promise<Check[]> {
-  const nodePorts = service && nodePortStep(service, claim, scene.snapshot);
-  return [nodePorts, await trafficStep(claim, scene)].filter((step) => step !== undefined);
+async function observedOf(claim: LoadBalancerClaim | undefined, context: Context, service?: Service): Promise<Check[]> {
+  const nodePorts = service && nodePortStep(service, claim, context.snapshot);
+  return [nodePorts, await trafficStep(claim, context)].filter((step) => step !== undefined);
 }
 
-async function stepsOfPod(pod: Pod, claim: LoadBalancerClaim | undefined, scene: Scene): Promise<Check[]> {
-  const [{ snapshot, installation }, key] = [scene, keyOf(pod.metadata)];
+async function stepsOfPod(pod: Pod, claim: LoadBalancerClaim | undefined, context: Context): Promise<Check[]> {
+  const [{ snapshot, installation }, key] = [context, keyOf(pod.metadata)];
   const backed = backedServices(pod, snapshot);
   if (backed.length > 0 && !readPod(pod, installation.servesTencentClb))
     return [
       { name: 'Pod', level: 'ok', message: `${key} is behind ${someOf(backed.map(({ name }) => name))}` },
       ...backed,
     ];
-  const observed = await observedOf(claim, scene);
+  const observed = await observedOf(claim, context);
   return [podStep(pod, claim, installation), ...claimSteps(claim, snapshot, { observed }), ...backed];
 }
 
-async function stepsOfObject({ kind, name }: Target, scene: Scene): Promise<Check[]> {
-  const { connection, snapshot, installation } = scene;
+async function stepsOfObject({ kind, name }: Target, context: Context): Promise<Check[]> {
+  const { connection, snapshot, installation } = context;
   const { client, namespace } = connection;
   if (kind === 'node') return nodeSteps(name, connection, snapshot);
   const missing = (): never => {
@@ -89,27 +89,31 @@ async function stepsOfObject({ kind, name }: Target, scene: Scene): Promise<Chec
   };
   connection.require(Kinds.claim);
   const claim = snapshot.claims.get(keyOf({ namespace, name: claimNameOf({ kind, name }) }));
-  if (kind === 'claim') return claimSteps(claim ?? missing(), snapshot, { observed: await observedOf(claim, scene) });
-  if (kind === 'pod') return stepsOfPod((await client.get(Kinds.pod, { namespace, name })) ?? missing(), claim, scene);
+  if (kind === 'claim') return claimSteps(claim ?? missing(), snapshot, { observed: await observedOf(claim, context) });
+  if (kind === 'pod')
+    return stepsOfPod((await client.get(Kinds.pod, { namespace, name })) ?? missing(), claim, context);
   if (kind === 'gateway') {
     const own = await gatewaySteps(
       (await client.get(Kinds.gateway, { namespace, name })) ?? missing(),
       claim,
       connection,
     );
-    return [...own, ...claimSteps(claim, snapshot, { observed: await observedOf(claim, scene) })];
+    return [...own, ...claimSteps(claim, snapshot, { observed: await observedOf(claim, context) })];
   }
   const service = (await client.get(Kinds.service, { namespace, name })) ?? missing();
   const shown = claim && statusStep(service, claim, await recentRivalries(connection, namespace));
   return [
     serviceStep(service, installation),
-    ...claimSteps(claim, snapshot, { shown, observed: await observedOf(claim, scene, service) }),
-    ...(await directPodSteps(service, claim, scene)),
+    ...claimSteps(claim, snapshot, { shown, observed: await observedOf(claim, context, service) }),
+    ...(await directPodSteps(service, claim, context)),
   ];
 }
 
-/** A step that only waits for Berth is no cause. What keeps Berth from working is. */
-async function upToTheCause(steps: Check[], { connection, installation }: Scene): Promise<Check[]> {
+/**
+ * Cuts the steps off after the first problem. If that step is only waiting for Berth, a problem in Berth's installation
+ * replaces it, as the real cause.
+ */
+async function upToFirstProblem(steps: Check[], { connection, installation }: Context): Promise<Check[]> {
   const index = steps.findIndex(({ level }) => level === 'problem');
   if (index < 0) return steps;
   const waits = steps[index]!.reason === 'Programming';
@@ -117,17 +121,17 @@ async function upToTheCause(steps: Check[], { connection, installation }: Scene)
   return [...steps.slice(0, index), cause || steps[index]!];
 }
 
-/** Returns whether the path is whole. */
+/** Prints the steps for a target. Returns true if no step has a problem. */
 export async function explain(connection: Connection, target: Target | Address, format?: Format): Promise<boolean> {
   const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
-  const scene = { connection, snapshot, installation };
-  const all = await ('kind' in target ? stepsOfObject(target, scene) : stepsOfAddress(target, scene));
-  // A node's steps are no path, so one that fails hides no other.
-  const path = 'kind' in target && target.kind === 'node' ? all : await upToTheCause(all, scene);
-  // What it wrote last may well look healthy.
+  const context = { connection, snapshot, installation };
+  const all = await ('kind' in target ? stepsOfObject(target, context) : stepsOfAddress(target, context));
+  // A node's steps are independent of each other, so all are shown even if one fails.
+  const path = 'kind' in target && target.kind === 'node' ? all : await upToFirstProblem(all, context);
+  // Always report a dead controller, since the statuses that it last wrote may look healthy.
   const controller = await checkController(connection, installation);
-  const isUntold = controller.level === 'problem' && path.every(({ name }) => name !== controller.name);
-  const steps = isUntold ? [controller, ...path] : path;
+  const isUnreported = controller.level === 'problem' && path.every(({ name }) => name !== controller.name);
+  const steps = isUnreported ? [controller, ...path] : path;
   print({ steps }, format, () => checkLines(steps));
   return !hasProblem(steps);
 }

@@ -3,7 +3,7 @@ import { leaseNameOf } from '../../core/dhcp/identity.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
 
-/** For an address of a DHCP pool. The step before it tells of a lease in trouble. */
+/** The step that shows the DHCP lease of an address, if any. The Pool step before it says why a lease is failing. */
 export function leaseSteps({ spec: { record } }: VipBinding, { dhcpLeases }: Snapshot): Check[] {
   const lease = record?.source.dhcp && dhcpLeases.get(leaseNameOf(record.key));
   if (!lease?.status?.bound) return [];

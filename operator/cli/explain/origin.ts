@@ -61,7 +61,7 @@ export function podStep(pod: Pod, claim: LoadBalancerClaim | undefined, { serves
   return asksBerth('Pod', `${key} asks for ports`, request.problems.warnings);
 }
 
-/** Whether the Service shows what its claim has, which is what kube-proxy goes by. */
+/** Checks that the Service's status shows the claim's addresses, since kube-proxy relies on that status. */
 export function statusStep({ metadata, status }: Service, claim: LoadBalancerClaim, rivalries: Event[]): Check {
   const name = 'Status';
   const shown = (status?.loadBalancer?.ingress ?? []).map(({ ip, hostname }) => ip ?? hostname).join(', ');

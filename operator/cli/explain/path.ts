@@ -1,4 +1,4 @@
-/** The steps from a claim to its backends. Each goes by what the controller or an agent has written. */
+/** The steps from a claim to its backends. Each is based on what the controller or an agent has reported. */
 import type { Address } from '../../api/values/address.ts';
 import { usesL2 } from '../../api/bgp.ts';
 import { type ActiveListener, formatListener, type LoadBalancerClaim, socketsOf } from '../../api/claim.ts';
@@ -75,7 +75,7 @@ function poolStep(claim: LoadBalancerClaim, snapshot: Snapshot): Check {
   return { ...broken('Pool', allocated), level: allocated.status === 'True' ? 'warning' : 'problem', details };
 }
 
-/** From an address to the interface that it is on. A user who may not read VipBindings gets none of these. */
+/** The steps from an address to the interface that has it. Empty if the user may not read VipBindings. */
 export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
   const binding = snapshot.bindingOf(address);
   if (!binding) return [];
@@ -97,9 +97,9 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
     };
   if (placed?.status === 'False')
     node = { ...broken('Node', placed), level: status?.node && !spec.released ? 'warning' : 'problem', details };
-  const [lost, alone] = [whyHolderLost(binding, snapshot), whyNoStandby(address, binding, snapshot)];
+  const [lost, noStandby] = [whyHolderLost(binding, snapshot), whyNoStandby(address, binding, snapshot)];
   if (lost) return [node, broken('Interface', lost)];
-  if (alone?.isFault && node.level === 'ok') node = { ...broken('Node', alone), level: 'warning', details };
+  if (noStandby?.isFault && node.level === 'ok') node = { ...broken('Node', noStandby), level: 'warning', details };
   const routes = spec.routing ? [routeStep(address, binding, snapshot)] : [];
   if (!usesL2(spec) && status?.node) return [...(node.level === 'ok' ? [] : [node]), ...routes];
   if (!status?.node)
@@ -130,13 +130,16 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
   ];
 }
 
-/** A port with its pods' ports, where those differ. */
+/** Formats a listener, followed by its target ports if they differ from its own port. */
 function portText(listener: ActiveListener, claim: LoadBalancerClaim, snapshot: Snapshot): string {
   const targets = targetPortsOf(claim, snapshot, socketsOf(listener)[0]!);
   return `${formatListener(listener)}${targets.some((port) => port !== listener.port) ? ` to ${targets.join(' or ')}` : ''}`;
 }
 
-/** The backends' own fault is the cause of whatever their traffic shows. */
+/**
+ * Inserts the traffic steps between the Ports and Backends steps. If the backends are at fault, traffic problems are
+ * only symptoms and become warnings, except under `PodsRefuse`.
+ */
 function withTraffic([ports, backends]: Check[], observed: Check[]): Check[] {
   const isCause = backends?.level === 'problem' && backends.reason !== 'PodsRefuse';
   const steps = observed.map((step): Check =>
@@ -177,7 +180,7 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
   ];
 }
 
-/** Egress needs no ready pod, so its step comes before the backends'. */
+/** The Egress step. It comes before the Backends step, because egress needs no ready pod. */
 function egressSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
   const { egress, conditions } = claim.status ?? {};
   const condition = findCondition(conditions, 'Egress');
@@ -201,7 +204,10 @@ function egressSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
   ];
 }
 
-/** `shown` is the step about the Service's status, `observed` are those about its traffic, and `only` leaves the claim's other address out. */
+/**
+ * All steps of a claim. `shown` is the step about the Service's status, and `observed` are the steps about its traffic.
+ * `only` limits the steps to one of the claim's addresses.
+ */
 export function claimSteps(
   claim: LoadBalancerClaim | undefined,
   snapshot: Snapshot,

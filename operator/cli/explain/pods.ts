@@ -1,4 +1,4 @@
-/** What `explain` says of the pods behind a claim, and of a pod that Services lead to. */
+/** The steps about the pods behind a claim, and about a pod that is a backend of Services. */
 import { type Backend, backendServicesOf, type LoadBalancerClaim, type Socket, socketsOf } from '../../api/claim.ts';
 import { namedBy, type Pod } from '../../api/kubernetes.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
@@ -14,7 +14,7 @@ const portsFor = (listener: string, backends: Backend[]): number[] => [
   ...new Set(backends.flatMap(({ ports }) => ports?.[listener] ?? [])),
 ];
 
-/** The pods' ports that one port of the address leads to. A named targetPort can stand for several. */
+/** The pod ports that one port of the address forwards to. A named targetPort can resolve to several. */
 export function targetPortsOf(
   { metadata, spec, status }: LoadBalancerClaim,
   snapshot: Snapshot,
@@ -42,7 +42,10 @@ export function namesOfBackends(claim: LoadBalancerClaim, snapshot: Snapshot): s
   return someOf(tidy(names).sort()) || 'only pods that are on their way out';
 }
 
-/** Why some of the claim's ready pods take no connection, by the nodes' reports, or else by the claim's condition. */
+/**
+ * Why some of the claim's ready pods accept no connections. Uses the agents' reports, or the claim's condition if the
+ * user may not read those.
+ */
 export function whyUnanswering(claim: LoadBalancerClaim, snapshot: Snapshot): (Check & { reason: string }) | undefined {
   const pods = snapshot.readyPodsOf(claim);
   const faulty = faultyAmong(pods, snapshot.faultsOn);

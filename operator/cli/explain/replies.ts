@@ -3,7 +3,7 @@ import type { Address } from '../../api/values/address.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
 
-/** For an address on a link that is not the default route's. */
+/** The step that shows how replies leave, for an address on another interface than the default route's. */
 export function replySteps({ family }: Address, { status }: VipBinding, { members }: Snapshot): Check[] {
   const links = members.find(({ name }) => name === status?.node)?.report?.secondLinks;
   const { link, gateway, strict } =

@@ -8,13 +8,13 @@ import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 
-/** Which nodes send a route for a routed address, with each of their sessions. */
+/** The step that shows which nodes advertise a routed address, and the state of their BGP sessions. */
 export function routeStep(address: Address, { spec }: VipBinding, { members }: Snapshot): Check {
   const name = 'Routes';
   const { routing = { routes: [] }, announce } = spec;
   if (!announce?.includes('BGP'))
     return { name, level: 'ok', message: `the pool leaves routing ${address.text} to others` };
-  // The step about the backends gives the cause.
+  // Only a warning here, since the Backends step reports the cause.
   if (routing.nodes?.length === 0)
     return { name, level: 'warning', message: 'none is sent while no node has an endpoint to serve' };
   const usable = usableNodes(members, routing.nodeSelector);

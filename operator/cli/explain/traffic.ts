@@ -17,9 +17,12 @@ import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { targetPortsOf } from './pods.ts';
 
-/** In a larger cluster, the claim's holders and its pods' nodes are asked first. */
+/** The most agents to query. The claim's holders, standbys and backend nodes come first. */
 const MOST_ASKED = 64;
-/** Some stray packets follow any closed connection. */
+/**
+ * Packets for unknown connections are reported only above this ratio to new connections, since a few stray packets
+ * follow any closed connection.
+ */
 const LOST_SHARE = 0.01;
 
 interface Observation {
@@ -122,7 +125,7 @@ async function stepOf(
   };
 }
 
-/** Nothing if the claim has no traffic to count, or no agent runs. */
+/** Returns undefined if the claim has no backend or no address, or if there is no agent to ask. */
 export async function trafficStep(
   claim: LoadBalancerClaim | undefined,
   { connection, snapshot }: { connection: Connection; snapshot: Snapshot },

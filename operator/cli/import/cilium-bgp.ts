@@ -82,7 +82,7 @@ const policySchema = objectOf({
 
 type Config = z.infer<typeof configSchema>['spec'];
 
-/** Turns each CiliumBGPPeeringPolicy, which has everything in itself, into the resources that followed it. */
+/** Converts each legacy, all-in-one CiliumBGPPeeringPolicy into the separate resources that replaced it. */
 export function modernize(sources: Source[]): Source[] {
   return sources.flatMap((source) => {
     if (source.kind !== POLICY) return source;
@@ -133,7 +133,7 @@ function sessionOf({ transport, timers, gracefulRestart, ebgpMultihop, families 
     sourceInterface: transport?.sourceInterface || undefined,
     multihop: ebgpMultihop && ebgpMultihop > 1 ? ebgpMultihop : undefined,
     families: orAbsent(families.map(({ afi }) => (afi === 'ipv4' ? 'IPv4' : 'IPv6'))),
-    // Cilium's own default goes with a keepalive time that stands alone.
+    // If only the keepalive time is set, use Cilium's default hold time of 90 s.
     holdTime: seconds(timers?.holdTimeSeconds ?? (keepalive && 90)),
     keepaliveTime: seconds(keepalive),
     connectTime: seconds(timers?.connectRetryTimeSeconds),
@@ -183,7 +183,7 @@ export function translateBgp(
       routers.flatMap(({ name: own, peerAddress, peerASN, peerConfigRef }) => {
         const address = parsePrefixed(peerAddress ?? '')?.address.text;
         const config = configs.get(peerConfigRef?.name ?? '');
-        // A name has to be unique only within its instance.
+        // Cilium's peer names are unique only within a BGP instance, so they may need a prefix.
         const isPlain = own.startsWith(source.name) || clusters.length * bgpInstances.length === 1;
         const name = (
           isPlain
@@ -211,10 +211,10 @@ export function translateBgp(
   });
   const advertisements = ofKind(sources, ADVERTISEMENT).flatMap((source) => {
     const labels = source.read(advertisementSchema).metadata.labels ?? {};
-    const takers = peers.filter(({ selectors }) => selectors?.some((each) => matches(each, labels)));
+    const selectingPeers = peers.filter(({ selectors }) => selectors?.some((each) => matches(each, labels)));
     return routesOf(
       source,
-      takers.map(({ name }) => name),
+      selectingPeers.map(({ name }) => name),
     );
   });
   return { peers: peers.map(({ name, spec }) => ({ name, spec })), advertisements };

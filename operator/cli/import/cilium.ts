@@ -12,7 +12,7 @@ import { announceFor, endsOf, type Importer, poolEntry, scalar, type Translation
 import { classNote } from './workload.ts';
 
 const [POOL, L2_POLICY] = ['CiliumLoadBalancerIPPool', 'CiliumL2AnnouncementPolicy'];
-/** In a selector of Services, these stand for no label. */
+/** Special keys in Cilium's Service selectors, which match the Service's namespace and name instead of a label. */
 const [NAMESPACE, NAME] = ['io.kubernetes.service.namespace', 'io.kubernetes.service.name'];
 const ANNOTATIONS = {
   'lbipam.cilium.io/ips': 'berth.dev/addresses',
@@ -26,7 +26,7 @@ const poolSchema = objectOf({
   blocks,
   cidrs: blocks,
   serviceSelector: selector.nullish(),
-  // YAML 1.1 reads a bare No as false, and so does whatever has rewritten the file.
+  // YAML 1.1 reads a bare No as false, so a tool that has rewritten the file may have left a boolean here.
   allowFirstLastIPs: z.union([z.enum(['Yes', 'No']), z.boolean()], 'expected Yes or No').nullish(),
   disabled: flag,
 });
@@ -55,7 +55,10 @@ function access(given: Selector | null | undefined, note: Note): Pick<PoolSpec, 
   };
 }
 
-/** A policy selects Services and not pools, so all of them count for each pool. Without any, it returns nothing. */
+/**
+ * Merges the nodes and interfaces of all layer 2 policies. A policy selects Services, not pools, so the result applies
+ * to every pool. Returns undefined if no policy announces load balancer addresses.
+ */
 function placement(sources: Source[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'interface'> | undefined {
   const policies = ofKind(sources, L2_POLICY).flatMap((source) => {
     const { spec } = source.read(policySchema);
@@ -70,7 +73,7 @@ function placement(sources: Source[], note: Note): Pick<PoolSpec, 'nodeSelector'
     ? tidy(policies.flatMap((each) => each.interfaces))
     : [];
   const name = /^\^?([\w-]+(?:\\?\.\d+)?)\$?$/.exec(patterns.join())?.[1]?.replace('\\', '');
-  // Without its last digit, a name is the beginning of several.
+  // An unanchored pattern with no final digit, such as `eth`, is a prefix that can match several interfaces.
   const only = name && (/\d$/.test(name) || patterns[0]!.endsWith('$')) ? name : undefined;
   if (patterns[0] && !only) note(`the interface on the addresses' subnet is used in place of ${patterns.join(', ')}`);
   const nodes = policies.flatMap(({ nodeSelector }) => allOf(nodeSelector ?? {}) ?? []);

@@ -1,4 +1,4 @@
-/** The fields that other projects' resources have in common. */
+/** Schemas and helpers for the fields that other load balancers' resources have in common. */
 import * as z from 'zod';
 import type { Selector } from '../../api/pool.ts';
 import { selectorSchema } from '../../api/schema/common.ts';
@@ -15,7 +15,7 @@ export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
     .nullish()
     .transform((items) => items ?? []);
 export const selector = selectorSchema.extend({ matchLabels: z.record(z.string(), scalar).optional() });
-/** The old formats take a number in quotes too. */
+/** Schema for an integer of at least `least`. It also accepts a quoted number, as the legacy formats do. */
 export const whole = (least = 0): z.ZodType<number> =>
   z.preprocess(
     (given) => (typeof given === 'string' && /^\d+$/.test(given) ? Number(given) : given),
@@ -25,7 +25,10 @@ export const [text, flag, number] = [scalar.nullish(), z.boolean().nullish(), wh
 export const selectors = listOf(selector);
 export const metadata = z.object({ name: scalar, labels: z.record(z.string(), scalar).nullish() });
 
-/** Others take any of several selectors, and a pool has one. It can say "any" only of one label's values. */
+/**
+ * Merges alternative selectors into one, since Berth's resources take only one. That works only if they match different
+ * values of one label. Otherwise keeps the first selector, and adds a note.
+ */
 export function anyOf(field: string, list: Selector[], note: Note): Selector | undefined {
   const distinct = [...new Map(list.map((each) => [JSON.stringify(each), each])).values()];
   if (distinct.length <= 1) return distinct[0];
@@ -53,7 +56,7 @@ export function allOf(...list: (Selector | undefined)[]): Selector | undefined {
   return (matchLabels ?? matchExpressions) && { matchLabels, matchExpressions };
 }
 
-/** A resource whose spec may be left out. */
+/** Schema for a resource whose spec may be omitted. */
 export const objectOf = <T extends z.ZodRawShape>(spec: T) =>
   z.object({ metadata, spec: z.preprocess((given) => given ?? {}, z.object(spec)) });
 

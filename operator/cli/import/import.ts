@@ -24,8 +24,8 @@ const KEEPS_KUBE_PROXY =
 
 export type Origin = keyof typeof IMPORTERS;
 
-/** Why the API server or the controller would not take a pool. */
-function objections(pools: Translation['pools']): string[] {
+/** Returns a note for each pool that the API server or the controller would reject. */
+function invalidPoolNotes(pools: Translation['pools']): string[] {
   const resources = pools.map(({ name, spec }): VipPool => ({
     metadata: { name, uid: '', resourceVersion: '', creationTimestamp: '' },
     spec,
@@ -37,19 +37,19 @@ function objections(pools: Translation['pools']): string[] {
   });
 }
 
-function objectionTo({ name, spec }: Translation['peers'][number]): string[] {
+function invalidPeerNotes({ name, spec }: Translation['peers'][number]): string[] {
   const peer = readPeer(spec);
   return Array.isArray(peer) ? [`BgpPeer ${name} must be corrected before it works: ${peer[0]}`] : [];
 }
 
-const objectionsToTwins = (items: { name: string }[]): string[] =>
+const duplicateNameNotes = (items: { name: string }[]): string[] =>
   items.flatMap(({ name }, index) =>
     items.findIndex((other) => other.name === name) < index
       ? `a second one is named ${quote(name)}; rename it before it works`
       : [],
   );
 
-const objectionToName = ({ name }: { name: string }): string[] =>
+const invalidNameNotes = ({ name }: { name: string }): string[] =>
   parseHostname(name) === name || /^\d+(\.\d+)*$/.test(name)
     ? []
     : [`${quote(name)} must be renamed before it works: use lower-case letters, digits, - and .`];
@@ -88,10 +88,10 @@ export async function importPools(
   for (const note of [
     ...notes,
     ...(pools.length > 0 ? [KEEPS_KUBE_PROXY] : []),
-    ...[...pools, ...peers].flatMap(objectionToName),
-    ...[pools, peers].flatMap(objectionsToTwins),
-    ...objections(pools),
-    ...peers.flatMap(objectionTo),
+    ...[...pools, ...peers].flatMap(invalidNameNotes),
+    ...[pools, peers].flatMap(duplicateNameNotes),
+    ...invalidPoolNotes(pools),
+    ...peers.flatMap(invalidPeerNotes),
   ])
     console.error(`note: ${printable(note)}`);
   if (pools.length + peers.length === 0) throw new Error(`found no ${expects} in ${files.join(', ') || 'the cluster'}`);

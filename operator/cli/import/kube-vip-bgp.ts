@@ -14,7 +14,10 @@ const IGNORED = {
   mpbgp_ipv6: "the next hop is always the node's own address",
 };
 
-/** `address:asn:password:multihop:port:mpbgp:bfd`, where the address may be `[IPv6]` or `unnumbered:interface`. */
+/**
+ * Splits a `bgp_peers` entry of the form `address:asn:password:multihop:port:mpbgp:bfd`. The address may be `[IPv6]` or
+ * `unnumbered:interface`.
+ */
 function fieldsOf(entry: string): { isUnnumbered: boolean; fields: string[] } {
   const [, unnumbered, bracketed, plain, rest = ''] = /^(unnumbered:)?(?:\[(.*?)]|([^:]*)):?(.*)$/s.exec(entry.trim())!;
   return { isUnnumbered: !!unnumbered, fields: [bracketed ?? plain ?? '', ...rest.split(':')] };
@@ -67,7 +70,7 @@ export function translateBgp(environments: Environment[], { peers, notes }: Tran
   const forServices = all.filter((env) => env.isOn('svc_enable'));
   if (all.some((env) => env.isOn('cp_enable')))
     notes.push("the control plane's address is announced by BGP; see berth manifest control-plane --bgp-peers");
-  // A static pod is there once for each node.
+  // Remove duplicate peers, since a static pod appears once for each node.
   const found = new Map(forServices.flatMap(peersOf).map((peer) => [JSON.stringify(peer), peer]));
   for (const { spec, hasPassword } of found.values()) {
     const name = `router-${peers.length + 1}`;

@@ -7,7 +7,7 @@ import { text } from './fields.ts';
 import type { Source } from './source.ts';
 import { type Container, flagsOf, type Glance, workloadsIn } from './workload.ts';
 
-/** The variable that each flag stands for. */
+/** Maps each boolean flag of kube-vip to its environment variable. */
 const SWITCHES: Record<string, string> = {
   arp: 'vip_arp',
   bgp: 'bgp_enable',
@@ -53,12 +53,12 @@ interface Variable {
   path: Path;
 }
 
-/** The settings of one container. A message about one never quotes it, as it may hold a password. */
+/** The settings of one kube-vip container. Error messages never quote a value, since it may hold a password. */
 export class Environment {
   /** The nodes that the container may run on. */
   readonly nodeSelector?: Selector;
   readonly #source: Source;
-  /** Of two with one name, the later counts. */
+  /** If two variables have the same name, the later one wins. */
   readonly #variables: Variable[];
   readonly #read = new Set<string>();
 
@@ -66,7 +66,7 @@ export class Environment {
     [this.#source, this.#variables, this.nodeSelector] = [source, variables, nodeSelector];
   }
 
-  /** The settings that nobody has asked for. */
+  /** The names of the settings that have not been read through `get`. */
   get unread(): string[] {
     return this.#variables.map(({ name }) => name).filter((name) => !this.#read.has(name));
   }
@@ -80,7 +80,7 @@ export class Environment {
     return !!parseBoolean(this.get(name) ?? '');
   }
 
-  /** Its value is not in the manifest. */
+  /** Whether the variable is set by `valueFrom`, so that its value is not in the manifest. */
   isIndirect(name: string): boolean {
     return this.#variables.some((each) => each.name === name && each.valueFrom);
   }
@@ -95,7 +95,7 @@ const isSetting = (name: string): boolean => /^(vip_|(svc|cp|bgp)_enable$)/.test
 const isKubeVip = ({ image, env }: Glance): boolean =>
   /kube-vip(-iptables)?([:@]|$)/.test(image) || env.some(({ name }) => isSetting(name));
 
-/** A variable wins over a flag, and `--bgppeers` adds up. */
+/** Lists a container's flags and variables. A variable overrides its flag, and repeated `--bgppeers` flags add up. */
 function variablesOf(container: Container & { path: Path }): Variable[] {
   const flags = flagsOf(container, (name) => Object.hasOwn(SWITCHES, name));
   const peers = flags.flatMap(([name, value]) => (name === 'bgppeers' ? value : [])).join();

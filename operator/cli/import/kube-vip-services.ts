@@ -1,4 +1,4 @@
-/** What kube-vip's Services ask for that their pools must provide, or that Berth does differently. */
+/** Adds the pools that kube-vip's Services need for fixed and DHCP addresses, and notes what Berth does differently. */
 import { DHCP_ADDRESS, ForeignAnnotation, Label, UNFOLLOWED_ANNOTATIONS } from '../../api/names.ts';
 import { type Address, parseAddresses } from '../../api/values/address.ts';
 import { parseBoolean, parseList } from '../../api/values/text.ts';

@@ -1,4 +1,4 @@
-/** The settings of kube-vip's own container, but for those of BGP. */
+/** Translates the settings of kube-vip's container, except those for BGP. */
 import type { Selector } from '../../api/pool.ts';
 import { parseList, tidy } from '../../api/values/text.ts';
 import { anyOf } from './fields.ts';
@@ -7,7 +7,7 @@ import { classNote } from './workload.ts';
 
 export const KUBE_VIP_CLASS = 'kube-vip.io/kube-vip-class';
 
-/** How kube-vip runs and elects its leaders. Berth needs none of it. */
+/** Matches the settings for kube-vip's own operation and leader election, which Berth does not need. */
 const INTERNAL =
   /^(vip_(leaderelection|lease|renewdeadline|retryperiod|nodename|loglevel)|svc_(election|leasename)|cp_namespace|prometheus_server|--(prometheus|lease|log$|nodeName|namespace)|KUBERNETES_)/;
 
@@ -17,7 +17,7 @@ export function interfaceOf(environments: Environment[]): string | undefined {
     const name = [env.get('vip_servicesinterface'), env.get('vip_interface')].find(Boolean);
     return env.isOn('vip_arp') && env.isOn('svc_enable') ? (name ?? 'auto') : [];
   });
-  // Static pods can name another on each node.
+  // Static pods can name a different interface on each node.
   const [only, other] = tidy(names);
   return other || only === 'auto' ? undefined : only;
 }
@@ -29,7 +29,7 @@ export function nodesOf(environments: Environment[], notes: string[]): Selector 
   return selectors.length < serving.length ? undefined : anyOf('node selectors', selectors, (note) => notes.push(note));
 }
 
-/** Returns the classes that kube-vip has been told of, and notes how Berth gets them. */
+/** Returns the load balancer classes that kube-vip is configured for, and notes how to have Berth serve them. */
 export function translateClasses(environments: Environment[], notes: string[]): string[] {
   const names = environments.map(
     (env) => env.get('lb_class_name') ?? (env.isOn('lb_class_only') ? KUBE_VIP_CLASS : ''),
@@ -38,7 +38,7 @@ export function translateClasses(environments: Environment[], notes: string[]): 
   return tidy(names);
 }
 
-/** Returns its addresses, and notes the command that takes them over. */
+/** Returns the control plane's addresses, and notes the command that takes them over. */
 export function translateControlPlane(environments: Environment[], notes: string[]): string[] {
   const found = environments
     .filter((env) => env.isOn('cp_enable'))
@@ -51,7 +51,7 @@ export function translateControlPlane(environments: Environment[], notes: string
   return tidy(found.flatMap(({ address }) => parseList(address)));
 }
 
-/** Call it last. It gives names alone, as a value may be a password. */
+/** Notes the settings that were never read, so call it last. It gives only names, since a value may be a password. */
 export function notesOnTheRest(environments: Environment[]): string[] {
   const names = tidy(environments.flatMap(({ unread }) => unread)).filter((name) => !INTERNAL.test(name));
   return names.length > 0

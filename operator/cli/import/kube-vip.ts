@@ -23,16 +23,16 @@ const SKIP_ENDS = 'skip-end-ips-in-cidr';
 
 const configSchema = z.record(z.string(), scalar.nullable());
 /** Where a ConfigMap has the pools, and where the HelmRelease of the cloud provider has them. */
-const PLACES: Record<string, Path> = { ConfigMap: ['data'], HelmRelease: ['spec', 'values', 'cm', 'data'] };
+const CONFIG_PATHS: Record<string, Path> = { ConfigMap: ['data'], HelmRelease: ['spec', 'values', 'cm', 'data'] };
 
-/** kube-vip hands out no address that ends in .0 or .255. */
+/** Whether a pool entry contains an IPv4 address that ends in .0 or .255, which kube-vip never hands out. */
 function hasBuggyAddress(entry: string): boolean {
   const { family, first, last } = parseRange(entry)!;
   return family === 'IPv4' && (first % 256n === 0n || (last + 1n) / 256n > first / 256n);
 }
 
-/** Pools may not overlap, so the global one gives up what a namespace's has. */
-function separate({ pools, notes }: Translation): void {
+/** Removes the addresses of the namespaces' pools from the global pool, since pools may not overlap. */
+function trimGlobalPool({ pools, notes }: Translation): void {
   const global = pools.find(({ name, spec }) => name === GLOBAL && spec.addresses);
   const rangesOf = (entries: string[] = []): Range[] => entries.map((entry) => parseRange(entry)!);
   const others = rangesOf(pools.flatMap((pool) => (pool === global ? [] : (pool.spec.addresses ?? []))));
@@ -95,7 +95,7 @@ function translateConfig(source: Source, { pools, notes }: Translation): void {
       avoidBuggyIPs: addresses.some(hasBuggyAddress) || undefined,
       ...common,
     };
-    // Pools may not overlap, so namespaces with the same addresses share one.
+    // Pools may not overlap, so namespaces with the same addresses share one pool.
     const twin = pools.find(
       (pool) => String(pool.spec.addresses) === String(addresses) && pool.spec.interface === spec.interface,
     );
@@ -109,12 +109,12 @@ function translateConfig(source: Source, { pools, notes }: Translation): void {
 function translate(sources: Source[]): Translation {
   const translation: Translation = { pools: [], peers: [], notes: [] };
   const [first, second] = sources.flatMap((source) => {
-    const place = PLACES[source.kind];
+    const place = CONFIG_PATHS[source.kind];
     return place && Object.keys(source.at(place) ?? {}).some((key) => POOL_KEY.test(key)) ? source.inner(place) : [];
   });
   second?.refuse([], 'a second ConfigMap has pools, and kube-vip reads only one');
   if (first) translateConfig(first, translation);
-  separate(translation);
+  trimGlobalPool(translation);
   const environments = environmentsIn(sources);
   const announce = translateBgp(environments, translation);
   const controlPlane = translateControlPlane(environments, translation.notes);
@@ -131,7 +131,7 @@ function translate(sources: Source[]): Translation {
 
 export const kubeVip: Importer = {
   queries: [
-    // Its manifest gives the first name, and its chart the second.
+    // The cloud provider's ConfigMap has the first name in its manifest, and the second in its Helm chart.
     ...['kubevip', 'kube-vip-cloud-provider'].map((name) => ({
       kind: Kinds.configMap,
       fieldSelector: `metadata.name=${name}`,

@@ -1,9 +1,9 @@
-/** Accounts for the objects of the input that no importer has taken. */
+/** Adds notes about the input objects that no importer has read. */
 import * as z from 'zod';
 import { type Source, withoutEffect } from './source.ts';
 
-/** What comes with any program's manifest, and sets nothing of a load balancer. */
-const PLUMBING =
+/** Matches the kinds that come with any program's manifests and hold no load balancer settings. */
+const IGNORED_KINDS =
   /^(Namespace|ServiceAccount|(Cluster)?Role(Binding)?|CustomResourceDefinition|Secret|Service|\w+WebhookConfiguration|NetworkPolicy|PodDisruptionBudget|(Pod|Service)Monitor|PrometheusRule|(Helm|OCI|Git)Repository)$/;
 
 const releaseSchema = z.object({
@@ -15,7 +15,7 @@ const releaseSchema = z.object({
 });
 
 const HELM = 'helm template NAME CHART -f VALUES';
-/** By kind, the command that makes manifests of it. Helm values have no kind. */
+/** Maps a kind to the command that renders it into manifests. The empty kind stands for a file of Helm values. */
 const RENDERERS: Record<string, string> = {
   '': HELM,
   HelmRelease: HELM,
@@ -28,7 +28,7 @@ export function accountFor(source: Source, origin: string): void {
   const { kind, isRead, isFound } = source;
   if (kind === 'HelmRelease' && isRead) source.read(releaseSchema);
   const isSearched = isFound && /^(Pod|DaemonSet|Deployment|ConfigMap)$/.test(kind);
-  if (isRead || isSearched || PLUMBING.test(kind)) return;
+  if (isRead || isSearched || IGNORED_KINDS.test(kind)) return;
   const renderer = RENDERERS[kind];
   source.leaveOut(
     renderer

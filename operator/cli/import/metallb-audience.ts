@@ -1,4 +1,4 @@
-/** Whom one of MetalLB's advertisements is for, as it was before `berth adopt` took anything out of it. */
+/** Reads which pools, nodes and Services a MetalLB advertisement selects, ignoring the edits of `berth adopt`. */
 import type * as z from 'zod';
 import { Label } from '../../api/names.ts';
 import type { Selector } from '../../api/pool.ts';
@@ -7,12 +7,15 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import { listOf, type metadata, selectors } from './fields.ts';
 import { scalar } from './translation.ts';
 
-/** Behind a pool's name in an advertisement. No pool has that name, so MetalLB passes over it. */
+/** Suffix for an adopted pool's name in an advertisement. No pool has the resulting name, so MetalLB skips it. */
 export const ADOPTED = '.adopted';
 
 export const unadopted = (name: string): string => (name.endsWith(ADOPTED) ? name.slice(0, -ADOPTED.length) : name);
 
-/** A list with an empty selector stands for all, as an empty list does. */
+/**
+ * Removes the tests for the adopt label from selectors. If that leaves an empty selector, which matches everything,
+ * returns an empty list, which does too.
+ */
 export function withoutAdoption(list: Selector[]): Selector[] {
   const plain = list.map((each) => ({
     ...each,
@@ -28,7 +31,7 @@ export const audience = {
   serviceSelectors: selectors,
 };
 
-/** An advertisement that names no pool is for all. */
+/** Whether an advertisement applies to a pool. An advertisement with no pool names or selectors applies to all. */
 export const covers = (
   {
     ipAddressPools: names,

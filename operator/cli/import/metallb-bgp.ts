@@ -26,7 +26,7 @@ export const BGP_KINDS = ['BGPAdvertisement', 'BGPPeer', 'BFDProfile', 'Communit
 
 const UNITS = { h: 3600, m: 60, s: 1, ms: 0.001 };
 
-/** Go's form, such as 1m30s. Zero stands for the default. */
+/** Schema for a Go duration such as 1m30s, rounded up to seconds. Zero stands for the default. */
 const duration = z
   .string()
   .regex(/^(\d+(\.\d+)?(ms|h|m|s))+$/, 'expected a duration, like 90s')
@@ -56,7 +56,7 @@ const peerSchema = objectOf({
   ebgpMultiHop: flag,
   vrf: text,
   dualStackAddressFamily: flag,
-  // Berth offers graceful restart anyway, and MetalLB itself ignores the other.
+  // Berth offers graceful restart without being asked, and MetalLB itself ignores `disableMP`.
   ...withoutEffect('enableGracefulRestart', 'disableMP'),
 });
 
@@ -142,7 +142,7 @@ export function peersOf(sources: Source[], note: Note): Translation['peers'] {
   });
 }
 
-/** Returns the lookup of a pool's advertisements. */
+/** Returns a function that gives the BGP advertisements of a pool. */
 export function advertisementsFor(sources: Source[]): (pool: z.infer<typeof metadata>, note: Note) => Advertisement[] {
   const aliases = new Map(
     ofKind(sources, 'Community').flatMap((source) =>

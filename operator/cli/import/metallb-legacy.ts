@@ -6,7 +6,7 @@ import type { Source } from './source.ts';
 import { scalar } from './translation.ts';
 
 /** Where a ConfigMap, Helm values or a Flux HelmRelease has the configuration. The empty path is the bare file. */
-const PLACES: Path[] = [
+const CONFIG_PATHS: Path[] = [
   ['data', 'config'],
   ['configInline'],
   ['metallb', 'configInline'],
@@ -14,7 +14,7 @@ const PLACES: Path[] = [
   [],
 ];
 
-/** The names that are not simply written in camel case today. */
+/** The legacy field names whose current name is not simply their camel-case form. */
 const RENAMED: Record<string, string> = {
   'my-asn': 'myASN',
   'peer-asn': 'peerASN',
@@ -38,7 +38,7 @@ const poolSchema = z.object({
   spec: z.looseObject({ protocol: z.enum(['layer2', 'bgp']), bgpAdvertisements: listOf(fields) }),
 });
 
-/** The keys under `matchLabels` are the user's. */
+/** Converts legacy field names to the current ones, at any depth. Keys under `matchLabels` are labels, and stay. */
 function renamed<T>(value: T): T {
   if (Array.isArray(value)) return value.map(renamed) as T;
   if (typeof value !== 'object' || !value) return value;
@@ -51,7 +51,7 @@ function renamed<T>(value: T): T {
   return Object.fromEntries(entries) as T;
 }
 
-/** An AddressPool has its advertisements in itself. */
+/** Splits a legacy AddressPool, which embeds its advertisements, into an IPAddressPool and separate advertisements. */
 function splitPool(source: Source): Source[] {
   const pool = source.read(poolSchema);
   const { protocol, bgpAdvertisements, ...spec } = pool.spec;
@@ -87,11 +87,14 @@ function configIn(source: Source): Source | undefined {
     typeof value === 'string'
       ? value.includes('address-pools')
       : typeof value === 'object' && !!value && 'address-pools' in value;
-  const place = PLACES.find((path) => hasPools(source.at(path)));
+  const place = CONFIG_PATHS.find((path) => hasPools(source.at(path)));
   return place && source.inner(place);
 }
 
-/** A release that reads IPAddressPools ignores the old configuration, which is often left behind. */
+/**
+ * Converts the legacy objects among the sources. A legacy configuration is skipped if there are IPAddressPools: a
+ * MetalLB that reads those ignores it, and it is often left behind.
+ */
 export function modernize(sources: Source[]): Source[] {
   const isConverted = sources.some(({ kind }) => kind === 'IPAddressPool');
   return sources.flatMap((source) => {

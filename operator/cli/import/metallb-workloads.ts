@@ -1,4 +1,4 @@
-/** The settings that MetalLB has on its speakers and its controller, and not in its resources. */
+/** Translates the settings that MetalLB keeps on its speaker and controller workloads, not in its custom resources. */
 import { Kinds } from '../../api/kinds.ts';
 import type { Selector } from '../../api/pool.ts';
 import { tidy } from '../../api/values/text.ts';
@@ -6,11 +6,11 @@ import { anyOf, type Note } from './fields.ts';
 import type { Source } from './source.ts';
 import { classNote, flagsOf, workloadsIn } from './workload.ts';
 
-/** How MetalLB runs, logs and finds its other speakers. Berth needs none of it. */
+/** Matches the settings for MetalLB's own operation, logging and speaker discovery, which Berth does not need. */
 const INTERNAL =
   /^(METALLB_|FRR|tls-|ml-|webhook-|cert-|metrics-cert|(health-probe-)?port$|log-level$|pprof|namespace$)/;
 
-/** Returns the nodes that have a speaker. */
+/** Notes the workloads' class and unsupported settings, and returns a selector for the nodes that run a speaker. */
 export function translateWorkloads(sources: Source[], note: Note): Selector | undefined {
   const workloads = workloadsIn(
     sources,

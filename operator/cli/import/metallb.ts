@@ -62,7 +62,7 @@ type Advertisement = z.infer<typeof advertisementSchema>['spec'];
 function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'preferredNodes' | 'interface'> {
   if (own.some(({ serviceSelectors }) => withoutAdoption(serviceSelectors).length > 0))
     note("an L2Advertisement's serviceSelectors have no equivalent; Berth announces every address that it hands out");
-  // An advertisement that names none stands for all.
+  // An advertisement with an empty list of interfaces or nodes allows all of them, so the union does too.
   const union = <T>(lists: T[][]): T[] => (lists.some(({ length }) => length === 0) ? [] : lists.flat());
   const interfaces = tidy(union(own.map((each) => each.interfaces)));
   if (interfaces.length > 1)
@@ -98,7 +98,7 @@ function access(
   };
 }
 
-/** MetalLB writes an FRRConfiguration of its own for each node. */
+/** Skips FRR configuration with a note. The FRRConfigurations that MetalLB generates for each node get no note. */
 function leaveOutFrr(source: Source): void {
   const isExtras = source.kind === Kinds.configMap.kind && source.name === 'bgpextras';
   if (source.kind === FRR_CONFIGURATION.kind && source.isFound && source.name.startsWith('metallb-')) source.leaveOut();

@@ -1,4 +1,4 @@
-/** The LoadBalancer Services of the input. Berth reads each as it is, so none of their fields is lost. */
+/** Finds the LoadBalancer Services in the input. Berth serves them unchanged, so no field is reported as left out. */
 import * as z from 'zod';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf } from '../../api/kubernetes.ts';

@@ -1,10 +1,10 @@
-/** One object to import. It knows where each of its fields stands, and which of them nobody has read. */
+/** One object to import. Tracks where each field is in the input, and which fields no importer has read. */
 import * as z from 'zod';
 import { type Path, readDocuments } from '../../api/values/documents.ts';
 
 type Fields = Record<PropertyKey, unknown>;
 
-/** What every Kubernetes object has, and what is no setting. */
+/** The top-level fields of every Kubernetes object, which are not settings. */
 const ENVELOPE = ['apiVersion', 'kind', 'metadata', 'status'];
 const VARIABLE = /\$\{\w[^}]*}/;
 
@@ -12,7 +12,7 @@ export const UNRENDERED = 'render it first, as with: flux envsubst < FILE | bert
 
 const kindSchema = z.string().regex(/^[A-Z][A-Za-z\d]*$/, 'expected a kind, like ConfigMap');
 
-/** The part of a schema for fields that mean nothing to Berth, whatever they hold. */
+/** Builds a schema shape for fields that do not matter to Berth. They count as read, whatever they hold. */
 export const withoutEffect = (...names: string[]): Record<never, never> =>
   Object.fromEntries(names.map((name) => [name, z.unknown().transform(Boolean).optional()]));
 
@@ -24,7 +24,10 @@ const valueAt = (object: unknown, path: Path): unknown =>
 const childrenOf = (value: Fields): [PropertyKey, unknown][] =>
   Array.isArray(value) ? [...value.entries()] : Object.entries(value);
 
-/** The fields of `given` that no reading has. A reading that has made a plain value of a field has read all of it. */
+/**
+ * Returns the paths of the non-empty fields of `given` that are in none of the parse results in `readings`. A field
+ * that was parsed into a scalar counts as read in full.
+ */
 function unreadIn(given: unknown, readings: unknown[], path: Path): Path[] {
   if (!isNested(given) || !readings.every(isNested)) return [];
   return childrenOf(given).flatMap(([key, value]) => {
@@ -43,10 +46,10 @@ function variableIn(value: unknown, path: Path = []): Path | undefined {
 }
 
 export class Source {
-  /** Empty if it has none, as a file of Helm values does not. */
+  /** Empty if the object has no kind, like a file of Helm values. */
   readonly kind: string;
   readonly name: string;
-  /** A search of the cluster has turned it up, so it may have nothing to do with a load balancer. */
+  /** Whether the object was listed from the cluster, in which case it may have nothing to do with a load balancer. */
   readonly isFound: boolean;
   readonly #object: unknown;
   readonly #where: (path: Path) => string;
@@ -60,12 +63,12 @@ export class Source {
     this.name = z.coerce.string().parse(this.at(['metadata', 'name']) ?? '');
   }
 
-  /** Whether an importer has taken any of it. */
+  /** Whether an importer has read or skipped any part of the object. */
   get isRead(): boolean {
     return this.#readings.length > 0;
   }
 
-  /** Its own notes, and one for each field that no schema has named. Call it last. */
+  /** The notes on this object and its parts, plus one for each field that no schema has read. Read this last. */
   get notes(): string[] {
     const envelope = Object.fromEntries(ENVELOPE.map((key) => [key, true]));
     const unread = this.isRead ? unreadIn(this.#object, [envelope, ...this.#readings], []) : [];
@@ -76,12 +79,12 @@ export class Source {
     ];
   }
 
-  /** Looks at a field, which does not count as reading it. */
+  /** Returns a field's value without marking the field as read. */
   at(path: Path): unknown {
     return valueAt(this.#object, path);
   }
 
-  /** Accounts for the fields that the schema names. It never stops at others. */
+  /** Parses the object, and marks the fields that the schema names as read. Other fields cause no error. */
   read<T>(schema: z.ZodType<T>): T {
     const data = this.#parse(schema);
     const variable = this.isFound ? undefined : variableIn(data);
@@ -90,7 +93,7 @@ export class Source {
     return data;
   }
 
-  /** Accounts for all of it, with the reason if the user should know. */
+  /** Marks the whole object as read. With `why`, also notes for the user that the object is left out. */
   leaveOut(why?: string): void {
     this.#readings.push(true);
     if (why) this.note([], `${[this.kind || 'this document', this.name].join(' ').trim()} is left out, ${why}`);
@@ -100,7 +103,7 @@ export class Source {
     this.#notes.add(`${this.#where(path)}: ${text}`);
   }
 
-  /** The object at a path, which may be there as the text of a YAML file. */
+  /** Returns a Source for the nested object at a path. A string there is parsed as YAML. */
   inner(path: Path): Source {
     const value = this.at(path);
     this.#readings.push(path.reduceRight<unknown>((reading, key) => ({ [key]: reading }), true));
@@ -112,7 +115,7 @@ export class Source {
     return this.#part(document?.value ?? {}, (rest) => at(document?.lineOf(rest)));
   }
 
-  /** An object that stands for the one at a path. Its messages point there. */
+  /** Returns a Source for a converted `object`, whose messages point to the original at `path`. */
   standIn(path: Path, object: object): Source {
     return this.#part(object, () => this.#where(path));
   }

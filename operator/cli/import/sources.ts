@@ -9,7 +9,7 @@ import { messageOf } from '../../lib/log.ts';
 import type { Connection } from '../connection.ts';
 import { Source, UNRENDERED } from './source.ts';
 
-/** What to read from a cluster. One that is `optional` is left out if it may not be read. */
+/** A kind to list from the cluster. An `optional` query is skipped if the user may not read the kind. */
 export interface Query {
   kind: Kind;
   fieldSelector?: string;
@@ -24,7 +24,7 @@ function textOf(file: string): string {
   }
 }
 
-/** Unwraps lists. The items of a typed one, as the API server sends it, have no kind of their own. */
+/** Unwraps arrays and Lists. The API server omits the kind of a typed List's items, so it is taken from the List. */
 function sourcesIn(value: unknown, where: (path: Path) => string, kind?: string): Source[] {
   const within =
     (...outer: Path) =>
@@ -51,7 +51,7 @@ function readFile(file: string): Source[] {
   });
 }
 
-/** Of a folder it reads the YAML and JSON files at any depth, but for hidden ones. */
+/** Reads a file, or standard input for `-`, or a folder's YAML and JSON files at any depth, except hidden ones. */
 export function readPath(path: string): Source[] {
   if (path === '-' || !statSync(path, { throwIfNoEntry: false })?.isDirectory()) return readFile(path);
   return readdirSync(path, { withFileTypes: true })

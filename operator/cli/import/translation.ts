@@ -20,23 +20,26 @@ import type { Query } from './sources.ts';
 export interface Translation {
   pools: { name: string; spec: PoolSpec }[];
   peers: { name: string; spec: PeerSpec }[];
-  /** What has no equivalent, or works otherwise. */
+  /** Messages about settings that have no equivalent in Berth, or that work differently. */
   notes: string[];
 }
 
 export interface Importer {
   queries: Query[];
-  /** What the input must hold, for the message if it does not. */
+  /** Names what the input must contain, for the message when it is missing. */
   expects: string;
   /** Turns other formats into the objects that `translate` reads. */
   prepare?: (sources: Source[]) => Source[];
   translate: (sources: Source[]) => Translation;
 }
 
-/** YAML reads `2024` and `true` as other things than the text that was meant. */
+/** Schema for a string. It also converts numbers and booleans, which YAML makes of an unquoted `2024` or `true`. */
 export const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected text').transform(String);
 
-/** An address, CIDR or range, as a pool takes it. Other projects ignore a CIDR's host bits, which a pool refuses. */
+/**
+ * Normalizes an address, CIDR or range for a VipPool. Clears a CIDR's host bits, which other load balancers ignore and
+ * a VipPool rejects.
+ */
 export function poolEntry(text: string, refuse: (cause: string) => never): string {
   const range = parseRange(text) ?? refuse(`${quote(text)} is not an address, a CIDR or a range from low to high`);
   const length = parsePrefixed(text)?.prefixLength;
@@ -51,7 +54,7 @@ export const entriesOf = (addresses: Address[]): string[] =>
     ),
   );
 
-/** The first and the last address of an entry that is a CIDR of more than two. */
+/** The first and last address of a CIDR entry. Empty if the entry is not a CIDR, or has two addresses or fewer. */
 export function endsOf(entry: string): string[] {
   const cidr = parsePrefixed(entry);
   const range = cidr?.prefixLength === undefined ? undefined : subnetOf(cidr);
@@ -67,9 +70,9 @@ export function announceFor(byL2: boolean, byBgp: boolean): PoolSpec['announce']
   return byL2 ? undefined : [];
 }
 
-/** A password is never printed, so its Secret is for the user to make. */
+/** Tells the user to create a peer's password Secret, since the import never prints a password. */
 export const passwordNote = (peer: string, secret: string): string =>
   `BgpPeer ${peer} starts no session until the Secret ${secret} in Berth's namespace has its password, under the key password`;
 
-/** MetalLB and kube-vip say only that a router is several hops away, and not how many. */
+/** The hop limit for multihop peers. MetalLB and kube-vip say only that a router is several hops away, not how many. */
 export const MULTIHOP = 255;

@@ -59,11 +59,11 @@ export type Container = z.infer<typeof containerSchema>;
 export interface Workload {
   source: Source;
   containers: (Container & { path: Path })[];
-  /** The nodes that it may run on. */
+  /** The nodes that the workload may run on. */
   nodeSelector?: Selector;
 }
 
-/** Just enough to tell whose container it is, from an object that may be anybody's. */
+/** A lenient schema with just enough to identify a container, since the object may belong to any program. */
 const glanceSchema = z
   .array(z.object({ image: z.string().catch(''), env: z.array(z.object({ name: z.string() })).catch([]) }))
   .catch([]);
@@ -77,7 +77,7 @@ function nodesOf(source: Source, { nodeSelector, affinity }: z.infer<typeof podS
   const current = terms.some((term) => names(term, CONTROL_PLANE))
     ? terms.filter((term) => !names(term, MASTER))
     : terms;
-  // Berth's agents run on Linux alone.
+  // Drop the OS label, since Berth's agents run only on Linux anyway.
   const matchLabels = Object.fromEntries(Object.entries(nodeSelector ?? {}).filter(([key]) => key !== OS));
   return allOf(
     { matchLabels },
@@ -85,7 +85,10 @@ function nodesOf(source: Source, { nodeSelector, affinity }: z.infer<typeof podS
   );
 }
 
-/** Those with a container that `isTheirs`. A pod that a DaemonSet or a Deployment has made says nothing new. */
+/**
+ * Finds the workloads with a container that `isTheirs` accepts. Skips a pod from the cluster that a controller owns,
+ * since it repeats its DaemonSet or Deployment.
+ */
 export function workloadsIn(sources: Source[], isTheirs: (container: Glance) => boolean): Workload[] {
   return sources.flatMap((source) => {
     const isPod = source.kind === Kinds.pod.kind;
@@ -100,7 +103,7 @@ export function workloadsIn(sources: Source[], isTheirs: (container: Glance) => 
   });
 }
 
-/** Each as `[name, value]`. A switch takes a value only after `=`, so one that stands alone is "true". */
+/** A container's flags as `[name, value]`. A boolean flag takes a value only after `=`, and is otherwise "true". */
 export function flagsOf({ command, args }: Container, isSwitch: (name: string) => boolean): [string, string][] {
   const all = [...command, ...args];
   return all.flatMap((word, index): [string, string][] => {
@@ -110,6 +113,6 @@ export function flagsOf({ command, args }: Container, isSwitch: (name: string) =
   });
 }
 
-/** A Service's class cannot be edited, so Berth has to answer to the old one. */
+/** The note that tells the user to have Berth serve the old class, since a Service's class cannot be edited. */
 export const classNote = (name: string): string =>
   `Services with the class ${name} become Berth's with the chart's value controller.otherClasses={${name}}`;

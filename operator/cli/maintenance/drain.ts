@@ -1,4 +1,4 @@
-/** `berth drain` and `berth undrain`. The label on the Node does the work, so both survive an interruption. */
+/** `berth drain` and `berth undrain`. Each only changes a label on the Node, so its work survives an interruption. */
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { Kinds } from '../../api/kinds.ts';
@@ -43,7 +43,7 @@ function whyStays(address: Address, binding: VipBinding, node: NodeInfo, snapsho
   return someOf(causes, 3) || 'there is no other node';
 }
 
-/** What the node still has to give up. */
+/** Lists what the drain still waits for: addresses that have not finished moving, and the node's BGP routes. */
 async function outstanding(
   { client }: Connection,
   node: NodeInfo,
@@ -78,12 +78,12 @@ export async function drain(connection: Connection, name: string, flags: Mainten
   plan.carryOut = async (tell) => {
     await setLabel(connection, name, 'true');
     const deadline = performance.now() + flags.timeout * 1000;
-    for (let told = 0; ; await sleep(POLL_MS)) {
+    for (let reportedCount = 0; ; await sleep(POLL_MS)) {
       const left = await outstanding(connection, node, plan, sendsRoutes);
       if (left.length === 0) break;
       if (performance.now() > deadline) throw new Error(`${name} has not given up ${someOf(left)} in time`);
-      if (left.length !== told) tell(`waiting for ${someOf(left)}`);
-      told = left.length;
+      if (left.length !== reportedCount) tell(`waiting for ${someOf(left)}`);
+      reportedCount = left.length;
     }
     const stuck = someOf(plan.staying.map(({ address }) => address));
     const served = someOf(snapshot.claimsServedOn(name).map(({ metadata }) => keyOf(metadata)));

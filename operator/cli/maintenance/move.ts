@@ -47,7 +47,7 @@ export async function requestMove(
   }
 }
 
-/** Throws unless the address can be on that node. */
+/** Returns the address's VipBinding. Throws if the address cannot be moved to the node. */
 function bindingFor(address: Address, node: string, snapshot: Snapshot): VipBinding {
   const binding = snapshot.bindingOf(address);
   if (!binding || binding.spec.released)
@@ -63,7 +63,10 @@ function bindingFor(address: Address, node: string, snapshot: Snapshot): VipBind
   return binding;
 }
 
-/** A Service's addresses all move, or none does if the node may not hold one. Their result is a list. */
+/**
+ * Moves an address, or all addresses of a named target. None moves if the node is ineligible for any of them. The JSON
+ * or YAML output is a list for a named target, and one object for an address.
+ */
 export async function move(
   connection: Connection,
   target: Address | NamedTarget<(typeof WITH_CLAIM)[number]>,

@@ -1,4 +1,4 @@
-/** What the maintenance commands share: each shows its plan, asks, tells its progress, and can be run again. */
+/** What the maintenance commands share: each shows its plan, asks to go ahead, reports progress, and can be rerun. */
 import { createInterface } from 'node:readline';
 import { Kinds } from '../../api/kinds.ts';
 import { parseBoolean, printable, someOf } from '../../api/values/text.ts';
@@ -19,23 +19,23 @@ export interface MaintenanceFlags {
 export interface Step {
   address: string;
   change: string;
-  /** The claims whose open connections end. */
+  /** The claims whose open connections this step ends. */
   endsConnectionsOf: string[];
 }
 
 export interface Plan {
   steps: Step[];
-  /** What the command should change, and cannot. */
+  /** The addresses that the command should change but cannot, with the reasons. */
   staying: { address: string; why: string }[];
-  /** The same changes, for those who make them by hand or through Git. */
+  /** The equivalent kubectl commands, for users who make the changes by hand or through Git. */
   commands?: string[];
-  /** What else to know before agreeing. */
+  /** Further information to show before the user confirms. */
   notes?: string[];
-  /** Absent if there is nothing to do. Returns the closing line, and throws if it does not get there. */
+  /** Executes the plan and returns the final message, or throws on failure. Absent if there is nothing to do. */
   carryOut?: (tell: (progress: string) => void) => Promise<string>;
 }
 
-/** A plan needs the whole cluster, and nothing would come of it without a controller. */
+/** Reads the cluster for a plan. Throws if the user may not read all it needs, or no controller runs to act on it. */
 export async function readForPlan(connection: Connection): Promise<Snapshot> {
   const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
   connection.require(Kinds.pool, Kinds.claim, Kinds.binding, Kinds.node, Kinds.lease, Kinds.berthNode);
@@ -68,7 +68,7 @@ async function isConfirmed(): Promise<boolean> {
   return value.trim().toLowerCase() === 'y' || !!parseBoolean(value);
 }
 
-/** Returns whether all is done, or with `dryRun` whether all could be. */
+/** Shows, confirms and executes a plan. Returns whether all is done, or with `dryRun` whether all could be. */
 export async function runPlan(plan: Plan, { yes, dryRun, output }: MaintenanceFlags): Promise<boolean> {
   const { steps, staying, commands, notes, carryOut } = plan;
   const work = dryRun ? undefined : carryOut;

@@ -1,4 +1,4 @@
-/** `berth rebalance`: evens out the holders, also where a move ends connections. */
+/** `berth rebalance`: spreads the addresses evenly over the nodes, even where a move ends connections. */
 import { parseAddress } from '../../api/values/address.ts';
 import { claimsEndedByMove, heldOf } from '../../core/placement/held.ts';
 import { planRebalance } from '../../core/placement/rebalance.ts';

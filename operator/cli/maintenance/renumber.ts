@@ -18,7 +18,7 @@ import { type MaintenanceFlags, type Plan, readForPlan, runPlan } from './plan.t
 const POLL_MS = 100;
 
 export interface RenumberFlags extends MaintenanceFlags {
-  /** Without it, the addresses that are in no pool. */
+  /** The pool to leave. If absent, the addresses that are in no pool are renumbered. */
   from?: string;
   to: string;
 }
@@ -29,7 +29,7 @@ interface Change {
   pool: string;
 }
 
-function whyBound(claim: ClaimState, address: Address, pool: Pool, inventory: Inventory): string | undefined {
+function whyClaimStays(claim: ClaimState, address: Address, pool: Pool, inventory: Inventory): string | undefined {
   const { key, spec, grants } = claim;
   if (isPod(claim)) return 'pods have it; exclude it from its pool, and replace them';
   if (namesAddress(spec, address)) return `${key} asks for this very address; edit that`;
@@ -41,10 +41,10 @@ function whyBound(claim: ClaimState, address: Address, pool: Pool, inventory: In
   return closed && `${key}: ${closed.message}`;
 }
 
-/** Those who share an address move together, or not at all. */
+/** Why an address cannot be renumbered, if it cannot. Claims that share an address move together or not at all. */
 function whyStays(address: Address, pool: Pool, inventory: Inventory): string | undefined {
   const claims = inventory.allocations.claimsOn(address);
-  const bound = claims.map((claim) => whyBound(claim, address, pool, inventory)).find(Boolean);
+  const bound = claims.map((claim) => whyClaimStays(claim, address, pool, inventory)).find(Boolean);
   const keyless = claims.length > 1 && claims.find(({ spec }) => !spec.sharingKey);
   return bound ?? (keyless ? `${keyless.key} shares it without a key; give all who share it one` : undefined);
 }
@@ -52,7 +52,7 @@ function whyStays(address: Address, pool: Pool, inventory: Inventory): string | 
 const annotate = ({ client }: Connection, claim: string, value: string | null): Promise<unknown> =>
   client.patch(Kinds.claim, namedBy(claim), { metadata: { annotations: { [Annotation.renumber]: value } } });
 
-/** Returns the new address, or nothing if the claim has gone. */
+/** Renumbers one claim, and returns its new address, or undefined if the claim is gone or has no address. */
 async function change(
   connection: Connection,
   { claim, address, pool }: Change,
@@ -91,7 +91,7 @@ export async function renumber(connection: Connection, flags: RenumberFlags): Pr
   );
   const free = { IPv4: IPv4!, IPv6: IPv6! };
   for (const { address } of inUse.filter((each) => pools.listing(each.address)?.name === flags.from)) {
-    // The owner first, for the others to follow by key.
+    // The address's owner comes first, so that the other claims can follow it by their sharing key.
     const claims = allocations.claimsOn(address).map(({ key }) => key);
     if (claims.length === 0) continue;
     const why =

@@ -1,4 +1,4 @@
-/** What `berth status` has to say besides its tables: what is not Ready, what deserves a warning, and what is only reserved. */
+/** The findings of `berth status`: objects that are not Ready, warnings, and claims that are only reserved. */
 import { isRestored } from '../../api/claim.ts';
 import { type Condition, findCondition, isTrue } from '../../api/conditions.ts';
 import { namedBy } from '../../api/kubernetes.ts';
@@ -23,7 +23,7 @@ interface Findings {
 }
 
 interface Scope {
-  /** Default: all. */
+  /** The namespace to show. If absent, all are shown. */
   namespace?: string;
   installation: Installation;
   controller: Check;
@@ -42,7 +42,7 @@ function whyNotReady(object: string, conditions: Condition[] | undefined): Row[]
     : [{ object, reason: 'Pending', message: 'no controller has looked at it; run berth doctor' }];
 }
 
-/** A node that has never had an agent may be meant to have none. */
+/** Reports a dead controller and dead or silent agents. Skips nodes that never had an agent, which may be intended. */
 function missingParts({ members, knowsAgents }: Snapshot, controller: Check): Row[] {
   const agents = knowsAgents ? members.filter(({ report }) => report) : [];
   const gone = (object: string, message: string): Row => ({ object, reason: 'Gone', message });
@@ -87,9 +87,9 @@ export function findingsOf(
     notReady.push(...whyNotReady(`bgppeer ${metadata.name}`, status?.conditions));
   for (const { address, binding } of snapshot.inUse) {
     if (!inventory.allocations.claimsOn(address).some(({ key }) => inScope(key))) continue;
-    const [lost, alone] = [whyHolderLost(binding, snapshot), whyNoStandby(address, binding, snapshot)];
-    const finding = lost ?? alone;
-    if (finding) (lost || alone?.isFault ? notReady : warnings).push(rowOf(`address ${address.text}`, finding));
+    const [lost, noStandby] = [whyHolderLost(binding, snapshot), whyNoStandby(address, binding, snapshot)];
+    const finding = lost ?? noStandby;
+    if (finding) (lost || noStandby?.isFault ? notReady : warnings).push(rowOf(`address ${address.text}`, finding));
   }
   for (const [key, service] of services)
     if (inScope(key) && isServed(service, installation) && !claims.has(key))

@@ -17,11 +17,11 @@ import { Snapshot } from '../snapshot.ts';
 import { findingsOf } from './findings.ts';
 
 const BAR = 20;
-/** Each look lists the whole cluster, so a watch rests this many times as long as that took. */
+/** Each poll lists the whole cluster, so `--watch` pauses `restFactor` times as long as the poll took. */
 const WATCH = { leastMs: 1000, restFactor: 4 };
 
 export interface StatusSettings {
-  /** Default: all. */
+  /** The namespace to show. If absent, all are shown. */
   namespace?: string;
   format?: Format;
   isWide?: boolean;
@@ -189,7 +189,7 @@ export async function status(connection: Connection, settings: StatusSettings): 
   return data.notReady.length === 0;
 }
 
-/** Shows the status again whenever it has changed, also after an outage of the API server. */
+/** Shows the status again whenever it changes, and keeps going through an outage of the API server. */
 export async function watchStatus(connection: Connection, settings: StatusSettings): Promise<void> {
   const signal = untilInterrupted();
   for (let last: object | undefined; !signal.aborted;) {

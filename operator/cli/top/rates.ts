@@ -12,7 +12,7 @@ const RETRY_MS = 3000;
 const POLL_MS = 50;
 
 export interface Rates {
-  /** Their counts are for one second. */
+  /** The rows of all nodes, with their counts scaled to rates per second. */
   rows: (TrafficRow & { node: string })[];
   missing: MissingNode[];
 }
@@ -23,16 +23,16 @@ export class RateFeed {
   readonly #question: Question;
   readonly #signal: AbortSignal;
   readonly #followed = new Set<string>();
-  /** By node, its last answer, or why there is none. */
+  /** Maps a node to its agent's last answer, or to the reason why there is none. */
   readonly #latest = new Map<string, (Inspections['rates']['answer'] & { at: number }) | string>();
-  #refusal?: MissingRight;
+  #missingRight?: MissingRight;
 
   constructor(agents: Agents, question: Question, signal: AbortSignal) {
     [this.#agents, this.#question, this.#signal] = [agents, question, signal];
     setMaxListeners(0, signal);
   }
 
-  /** The first call waits for the agents, as long as more of them keep answering. */
+  /** Returns the latest rates. The first call waits for all agents, and gives up once no new one answers in time. */
   async read(): Promise<Rates> {
     const { nodes } = this.#agents;
     const patienceMs = this.#question.everyMs + GRACE_MS;
@@ -40,9 +40,9 @@ export class RateFeed {
     for (const node of nodes) void this.#follow(node);
     for (let heard = 0, since = performance.now(); isFirst && heard < nodes.length; await sleep(POLL_MS)) {
       if (this.#latest.size > heard) [heard, since] = [this.#latest.size, performance.now()];
-      if (this.#refusal ?? (this.#signal.aborted || performance.now() - since > patienceMs)) break;
+      if (this.#missingRight ?? (this.#signal.aborted || performance.now() - since > patienceMs)) break;
     }
-    if (this.#refusal) throw this.#refusal;
+    if (this.#missingRight) throw this.#missingRight;
 
     const rates: Rates = { rows: [], missing: [] };
     for (const node of nodes) {
@@ -65,7 +65,7 @@ export class RateFeed {
         for await (const answer of this.#agents.stream(node, 'rates', this.#question, this.#signal))
           this.#latest.set(node, { ...answer, at: performance.now() });
       } catch (error) {
-        if (error instanceof MissingRight) this.#refusal = error;
+        if (error instanceof MissingRight) this.#missingRight = error;
         this.#latest.set(node, messageOf(error));
       }
       await sleep(RETRY_MS, this.#signal);

@@ -20,14 +20,14 @@ const REFRESH_MS = 15_000;
 
 export interface TopSettings {
   target?: NamedTarget<(typeof WITH_CLAIM)[number] | 'set'>;
-  /** Default: all. */
+  /** The namespace to show. If absent, all are shown. */
   namespace?: string;
   everyMs: number;
   once?: boolean;
   format?: Format;
 }
 
-/** Which rows are asked for, and the tables that are made of them. */
+/** What `top` shows: the claim to ask the agents about, if any, and how to group their rows into tables. */
 interface Subject {
   claim?: string;
   tablesOf: (rows: Rates['rows']) => Record<string, RateLine[]>;
@@ -108,7 +108,7 @@ export async function top(connection: Connection, settings: TopSettings): Promis
       if (once) return;
       if (performance.now() - refreshedAt < REFRESH_MS) continue;
       refreshedAt = performance.now();
-      // What was read last will do while the API server is away.
+      // Keep the previous lists while the API server is unreachable.
       subject = await agents
         .refresh()
         .then(() => subjectOf(connection, settings))

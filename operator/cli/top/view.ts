@@ -6,7 +6,7 @@ import type { Rates } from './rates.ts';
 
 const TREND = { bars: '▁▂▃▄▅▆▇█', length: 12 };
 
-/** One line of a table. Its figures are for one second. */
+/** One line of a table. Its figures are rates per second. */
 export interface RateLine {
   name: string;
   /** The node that a pod runs on. */
@@ -59,7 +59,7 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignif
 const PREFIXES: Record<string, string> = { K: 'k', B: 'G' };
 const short = (rate: number): string => compact.format(rate).replace(/[KB]/, (letter) => PREFIXES[letter]!);
 
-/** Draws the same table again and again, and remembers each line's bytes for its trend. */
+/** A table that is redrawn at each interval. It keeps each line's recent byte rates for the TREND column. */
 export class RateTable {
   readonly #title: string;
   #trends = new Map<string, number[]>();

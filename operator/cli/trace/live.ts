@@ -1,4 +1,4 @@
-/** `berth trace --live`: a client's packets, as they really pass the nodes. */
+/** `berth trace --live`: shows a client's real packets as they pass through the nodes. */
 import { setMaxListeners } from 'node:events';
 import { macsOf, reportOf } from '../../api/agent-report.ts';
 import { Kinds } from '../../api/kinds.ts';

@@ -9,7 +9,10 @@ export interface TraceFlags {
   port?: { port: number; protocol?: string };
 }
 
-/** With no port, it is about the claim's first. A port that is not declared is traced too, to its drop. */
+/**
+ * Builds the trace request for the agents. The default port is the claim's first TCP port, or else its first port. An
+ * undeclared port is accepted too, so that the trace shows where it is dropped.
+ */
 export function questionOf({ metadata, status }: LoadBalancerClaim, { from, port: asked }: TraceFlags): TraceQuestion {
   const vips = parseAddresses(status?.addresses?.map(({ address }) => address) ?? []);
   const vip = vips.find(({ family }) => family === from.address.family);

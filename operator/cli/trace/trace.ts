@@ -1,4 +1,4 @@
-/** `berth trace`: the way that one client's packet takes, by the rules that are in force on each node. */
+/** `berth trace`: shows the path of one client's packet, according to the rules that are in force on each node. */
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import type { LoadBalancerClaim } from '../../api/claim.ts';
@@ -19,10 +19,9 @@ import { traceLive } from './live.ts';
 import { questionOf, type TraceFlags } from './question.ts';
 import { backendText, outcomeText, socketText } from './wording.ts';
 
-/** Each node that is asked for a client's open flows reads its whole conntrack table. */
+/** The most nodes to ask for a client's open flows, since each must read its whole conntrack table. */
 const MOST_ASKED = 20;
 
-/** What is traced to. */
 interface Destination {
   claim: LoadBalancerClaim;
   binding?: VipBinding;
@@ -37,15 +36,18 @@ interface Entry {
 function entryOf({ vip, client }: TraceQuestion, snapshot: Snapshot): Entry {
   const [address, from, name] = [parseAddress(vip)!, parseAddress(client)!, 'Entry'];
   const ok = (node: string, message: string): Entry => ({ node, step: { name, level: 'ok', message } });
-  const home = snapshot.members.find(
+  const clientNode = snapshot.members.find(
     ({ addresses }, index) =>
       addresses.some(({ text }) => text === client) ||
       snapshot.nodes[index]!.spec?.podCIDRs?.some((text) =>
         [parseRange(text)].some((range) => range && contains(range, from)),
       ),
   );
-  if (home)
-    return { ...ok(home.name, `the client is on ${home.name}, which translates its packets itself`), isInside: true };
+  if (clientNode)
+    return {
+      ...ok(clientNode.name, `the client is on ${clientNode.name}, which translates its packets itself`),
+      isInside: true,
+    };
   const binding = snapshot.bindingOf(address);
   const holder = binding && usesL2(binding.spec) ? binding.status?.node : undefined;
   if (holder) return ok(holder, `${holder} holds ${vip}, on ${binding?.status?.interface}`);
@@ -128,7 +130,7 @@ async function walk(
   return steps;
 }
 
-/** The flows that the client has now may have begun under other rules. */
+/** Lists the client's open flows, which may have begun under other rules and so differ from the traced path. */
 async function openFlows(agents: Agents, nodes: string[], question: TraceQuestion): Promise<Check[]> {
   const { answers, missing } = await agents.askAll(nodes.slice(0, MOST_ASKED), 'trace', {
     ...question,
@@ -169,7 +171,7 @@ async function traceRules(
   return !hasProblem(steps);
 }
 
-/** Returns whether the packet reaches a backend, or with `liveSeconds` whether any has arrived. */
+/** Returns whether the packet reaches a backend, or with `liveSeconds` whether any packet of the client was seen. */
 export async function runTrace(
   connection: Connection,
   target: NamedTarget<(typeof WITH_CLAIM)[number]>,

@@ -1,4 +1,4 @@
-/** Tells from what works, and what does not, where packets are lost. */
+/** Infers where packets are lost, by comparing the results of the live check's forwarding modes. */
 import { someOf, tidy } from '../../../api/values/text.ts';
 import type { Check } from '../../output.ts';
 import type { NodeInfo } from '../../snapshot.ts';
@@ -7,12 +7,12 @@ import type { Survey } from './survey.ts';
 
 export type Mode = 'KubeProxy' | 'NAT' | 'Direct';
 
-/** What one forwarding mode did. */
+/** The result of testing one forwarding mode. */
 export interface Outcome {
   mode: Mode;
-  /** Of each address that this machine has a route to. */
+  /** One survey for each address that this machine has a route to. */
   surveys: Survey[];
-  /** The nodes that got no answer themselves. */
+  /** The nodes whose client pod got no answer from the Service. */
   unanswered: string[];
   /** The nodes that clients' packets enter by. */
   entries: string[];
@@ -24,7 +24,7 @@ export interface Findings {
   /** The nodes with a ready pod. */
   servers: string[];
   members: NodeInfo[];
-  /** NAT needs nothing but the pod network, so the other modes are compared with it. */
+  /** The outcome of NAT. It is the baseline for the other modes, since NAT needs only the pod network. */
   nat?: Outcome;
 }
 
@@ -43,8 +43,8 @@ function symptomsOf(outcome: Outcome, servers: string[]): string[] {
 function causeOf(outcome: Outcome, { servers, members, nat }: Findings): Pick<Check, 'message' | 'fix'> {
   const { mode, unanswered, entries } = outcome;
   const failed = failedIn(outcome);
-  const isDark = failed.some(({ unreached }) => unreached.length === servers.length);
-  const cutOff = isDark ? [] : tidy(failed.flatMap(({ unreached }) => unreached));
+  const reachesNoPod = failed.some(({ unreached }) => unreached.length === servers.length);
+  const cutOff = reachesNoPod ? [] : tidy(failed.flatMap(({ unreached }) => unreached));
   const suspects = tidy([...cutOff, ...unanswered, ...(failed[0] && !cutOff[0] ? entries : [])]);
   if (nat && works(nat) && mode === 'KubeProxy')
     return {
@@ -61,13 +61,13 @@ function causeOf(outcome: Outcome, { servers, members, nat }: Findings): Pick<Ch
     ({ level }) => level !== 'ok',
   );
   if (hazard) return { message: hazard.message, fix: hazard.fix };
-  if (isDark && unanswered.length === 0 && failed.every(({ host }) => outcome.roundabout?.includes(host)))
+  if (reachesNoPod && unanswered.length === 0 && failed.every(({ host }) => outcome.roundabout?.includes(host)))
     return {
       message:
         "this machine is on the nodes' subnet, so replies pass its router by, and a router that tracks connections then drops them",
       fix: "have the router pass such packets without tracking them, put the clients on another subnet, or give them an address of the nodes' subnet from an L2 pool",
     };
-  if (isDark && unanswered.length === 0)
+  if (reachesNoPod && unanswered.length === 0)
     return {
       message: `the nodes reach the address, but packets between this machine and ${someOf(entries)} do not arrive`,
       fix: "run this from a client's network. If it fails there too, see the routes and firewalls between, and the switch's ARP inspection and port security",

@@ -1,4 +1,4 @@
-/** `berth doctor --live`: tries a Service of its own in each forwarding mode, and moves its address. */
+/** `berth doctor --live`: tests a temporary Service in each forwarding mode, and then moves its address. */
 import { networkInterfaces } from 'node:os';
 import { usesL2 } from '../../../api/bgp.ts';
 import type { VipBinding } from '../../../api/binding.ts';
@@ -20,7 +20,10 @@ import { survey } from './survey.ts';
 import { Trial, type TrialSettings } from './trial.ts';
 
 const MODES: Mode[] = ['KubeProxy', 'NAT', 'Direct'];
-/** A neighbour entry that is in use lasts longer than this, unless an announcement changes it. */
+/**
+ * How long a client may take to follow a move. An ARP or neighbour cache entry in use lasts longer than this, so a
+ * client that follows in time has accepted the announcement.
+ */
 const FOLLOW_MS = 10_000;
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
@@ -34,7 +37,7 @@ interface Context {
   servers: string[];
 }
 
-/** Why a claim is not served in a mode, if it is not. */
+/** Returns a check that says why the claim is not served in this mode, or undefined if it is served. */
 function refusalOf(name: string, claim: LoadBalancerClaim | undefined, mode: Mode): Check | undefined {
   const { conditions, forwarding } = claim?.status ?? {};
   const failed = ['Allocated', 'Ready']
@@ -85,14 +88,20 @@ async function tryMode(context: Context, mode: Mode, addresses: Address[]): Prom
   return { mode, unanswered, surveys, entries: tidy(entries), roundabout: roundabout.map(({ text }) => text) };
 }
 
-/** A client in the cluster is served by its own node, whoever holds the address. */
+/**
+ * Whether this command runs on a node or in a pod. Such a client is served by its own node, whichever node holds the
+ * address, so it cannot observe a move.
+ */
 function runsInCluster(members: NodeInfo[]): boolean {
   const own = new Set(ownAddresses().map(({ text }) => text));
   const isNode = members.some(({ addresses }) => addresses.some(({ text }) => own.has(text)));
   return isNode || !!process.env.KUBERNETES_SERVICE_HOST;
 }
 
-/** Under NAT and the policy Local, the pod that answers shows which node the client's packets enter by. */
+/**
+ * Moves the address to a standby, and checks that this machine follows. With NAT and `externalTrafficPolicy: Local`,
+ * the pod that answers shows which node the client's packets enter by.
+ */
 async function tryMove(context: Context, address: Address, isReached: boolean): Promise<Check> {
   const { connection, trial, servers, members } = context;
   const name = 'Live: move';
@@ -166,7 +175,7 @@ async function tryAll(connection: Connection, trial: Trial, members: NodeInfo[])
   return checks;
 }
 
-/** It removes what it made, also when it fails or is interrupted. */
+/** Runs the live checks, and removes the objects that they created, even after a failure or an interruption. */
 export async function liveChecks(
   connection: Connection,
   members: NodeInfo[],

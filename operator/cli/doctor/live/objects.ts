@@ -1,15 +1,15 @@
-/** What a live check creates. Its pods run short scripts on the agents' image, which every node has. */
+/** The Kubernetes objects of a live check. The pods run short scripts on the agents' image, which every node has. */
 import type { Labels, Workload } from '../../../api/kubernetes.ts';
 import { Label, LOAD_BALANCER_CLASS, ServiceAnnotation } from '../../../api/names.ts';
 
 export const SERVICE_PORT = 80;
-/** Each step has a port of its own in the pods, so that a reply shows whether the step's rules are in force yet. */
+/** Each step uses its own target port, so that a reply shows whether the step's rules are in force yet. */
 export const TARGET_PORTS = { KubeProxy: 8081, NAT: 8082, Direct: 8083, move: 8084 };
 
 export type Step = keyof typeof TARGET_PORTS;
 export type Role = Step | 'server';
 
-/** A server's reply. It has a number and not its node's name, as anybody may ask. */
+/** A server pod's reply. It identifies the server by number, not by node name, since anybody can connect. */
 export const replyOf = (port: number, server: number): string => `${port} ${server}`;
 
 const SERVER = `
@@ -28,7 +28,7 @@ setTimeout(() => process.exit(1), patienceMs);`;
 
 export const serverCommand = (server: number): (string | number)[] => [SERVER, server, ...Object.values(TARGET_PORTS)];
 
-/** It succeeds once each address has answered. */
+/** The script and arguments of a client pod, which exits with success once every address has answered. */
 export const clientCommand = (step: Step, hosts: string[], patienceMs: number): (string | number)[] => [
   CLIENT,
   patienceMs,
@@ -68,7 +68,10 @@ export function podSpec(agents: Workload, [script, ...args]: (string | number)[]
   };
 }
 
-/** It runs no pod, and owns the rest. If the command is killed, Kubernetes deletes it at its deadline, and they go with it. */
+/**
+ * The spec of a Job that runs no pod and owns the check's other objects. If the command is killed, Kubernetes deletes
+ * the Job at its deadline, and the other objects with it.
+ */
 export const ownerSpec = (agents: Workload, seconds: number): object => ({
   parallelism: 0,
   activeDeadlineSeconds: seconds,

@@ -5,7 +5,7 @@ import { sleep } from '../../../lib/waiting.ts';
 import { replyOf, SERVICE_PORT, type Step, TARGET_PORTS } from './objects.ts';
 import type { Trial } from './trial.ts';
 
-/** It allows for one lost packet. */
+/** Timeout for one connection, long enough to retransmit one lost packet. */
 const ANSWER_MS = 2500;
 const AT_ONCE = 20;
 const PAUSE_MS = 100;
@@ -14,21 +14,24 @@ export interface Survey {
   host: string;
   /** The nodes whose pod never answered. */
   unreached: string[];
-  /** Whether some connection still failed at the end. */
+  /** Whether any connection of the last round failed, or got an unexpected reply. */
   isLossy: boolean;
-  /** This machine cannot even send to the address. */
+  /** Whether this machine cannot send to the address at all. */
   hasNoRoute: boolean;
 }
 
 const NO_ROUTE = ['ENETUNREACH', 'EADDRNOTAVAIL', 'EAFNOSUPPORT'];
 
-/** The reply, or the code of the error. */
+/** Connects once, and returns the server's reply or the error code. */
 const ask = (host: string): Promise<string> =>
   text(connect({ host, port: SERVICE_PORT, signal: AbortSignal.timeout(ANSWER_MS) })).catch(
     (error: NodeJS.ErrnoException) => error.code ?? '',
   );
 
-/** Asks until just the pods on these nodes answer, and each has, or until no further one has for a while. */
+/**
+ * Connects in rounds until the pod on each of `nodes` has answered and a whole round gets only their replies. Gives up
+ * once no new pod has answered for `patienceMs`, or if there is no route.
+ */
 export async function survey(
   trial: Trial,
   step: Step,

@@ -21,15 +21,15 @@ import {
 } from './objects.ts';
 
 const POLL_MS = 250;
-/** Pods may take this many times a step's patience to start. */
+/** Timeout for pods to start, as a multiple of the step timeout. */
 const START_FACTOR = 3;
-/** No check takes this many times a step's patience. */
+/** Deadline of the owner Job, as a multiple of the step timeout. No live check takes this long. */
 const LIFETIME_FACTOR = 40;
 
 export interface TrialSettings {
   namespace: string;
   pool?: string;
-  /** How long each step is waited for. */
+  /** The timeout for each step. */
   patienceMs: number;
   signal: AbortSignal;
 }
@@ -53,7 +53,7 @@ function stateOf({ spec, status }: TrialPod): string {
 export class Trial {
   readonly name = `berth-doctor-${randomBytes(3).toString('hex')}`;
   readonly settings: TrialSettings;
-  /** A server's number is its node's index. */
+  /** The nodes that run a server pod. A server's number is its node's index in this list. */
   readonly nodes: string[];
   readonly #client: Client;
   readonly #agents: Workload;
@@ -77,14 +77,17 @@ export class Trial {
     await this.#createPods('server', this.nodes, serverCommand);
   }
 
-  /** The nodes whose server is ready, and the state of each other. */
+  /** Waits for the server pods. Returns the nodes whose pod is ready, and a description of each other pod's state. */
   async awaitServers(): Promise<{ ready: string[]; others: string[] }> {
     const pods = await this.#awaitPods('server', (pod) => isReady(pod) || isFinished(pod), START_FACTOR);
     const ready = pods.filter(isReady).map(({ spec }) => spec.nodeName!);
     return { ready, others: pods.filter((pod) => !isReady(pod)).map(stateOf) };
   }
 
-  /** Returns the claim once it is served in that mode or is refused, or else as it is when patience ends. */
+  /**
+   * Switches the Service to a forwarding mode and to the step's target port. Returns the claim once it is served in
+   * that mode or refused, or else as it is at the timeout.
+   */
   async use(mode: ForwardingRequest, step: Step): Promise<LoadBalancerClaim | undefined> {
     const isLocal = step === 'move';
     await this.#client.patch(Kinds.service, this.#named, {
@@ -98,29 +101,29 @@ export class Trial {
       return isTrue(conditions, 'Ready') && !!forwarding?.local === isLocal;
     };
     const claim = await this.#poll(() => this.#client.get(Kinds.claim, this.#named), isSettled);
-    // After the mode, so that whatever reaches the new port has come by it.
+    // Change the port after the mode, so that any packet that reaches the new port was forwarded in the new mode.
     await this.#client.patch(Kinds.service, this.#named, { spec: { ports: portsOf(step) } });
     return claim;
   }
 
-  /** Starts a client in the network of each node. */
+  /** Starts a client pod on the host network of each node. */
   startClients(step: Step, nodes: string[], hosts: string[]): Promise<void> {
     const command = clientCommand(step, hosts, this.settings.patienceMs);
     return this.#createPods(step, nodes, () => command);
   }
 
-  /** The nodes whose client has had no answer. */
+  /** Waits for the client pods to finish, and returns the nodes whose client got no answer. */
   async awaitClients(step: Step): Promise<string[]> {
     const pods = await this.#awaitPods(step, isFinished, START_FACTOR + 1);
     return pods.filter(({ status }) => status?.phase !== 'Succeeded').map(({ spec }) => spec.nodeName!);
   }
 
-  /** It goes by names, so it also finds what a request made whose reply was lost. */
+  /** Deletes the objects by name and label, which also covers one whose create request succeeded but lost its reply. */
   async remove(): Promise<void> {
     const { namespace } = this.settings;
     const pods = collectionPath(Kinds.pod, { namespace, labelSelector: `${Label.trial}=${this.name}` }, {});
     const of = (kind: Kind): string => pathOf(kind, this.#named);
-    // The Job goes last, as it takes the rest with it in the end.
+    // Delete the Job last: if an earlier deletion fails, the Job's deadline still removes the rest.
     for (const path of [of(Kinds.service), pods, of(Kinds.job)]) {
       await this.#client
         .json({ method: 'DELETE', path, body: { propagationPolicy: 'Background' } })
@@ -152,7 +155,7 @@ export class Trial {
     return this.#poll(list, (pods) => pods.every(isDone), factor);
   }
 
-  /** The first reading that is good, or the last. */
+  /** Polls until `isGood` accepts a value, and returns it. At the timeout, returns the last value read. */
   async #poll<T>(read: () => Promise<T>, isGood: (value: T) => boolean, factor = 1): Promise<T> {
     const { patienceMs, signal } = this.settings;
     for (const deadline = performance.now() + patienceMs * factor; ; await sleep(POLL_MS, signal)) {
