@@ -1,16 +1,16 @@
-/** How far a node has got. It travels in the agent's Lease, which no other agent watches. */
+/** An agent acknowledges what it has applied in annotations on its Lease, which no other agent watches. */
 import type { Labels, Lease } from './kubernetes.ts';
 
 /** The resourceVersions up to which the node has applied all objects of a kind. */
 export interface Acknowledgement {
-  /** The VipBindings, for who holds each address. The node has also saved that. */
+  /** The VipBindings' choice of holders, which the node has also saved to disk. */
   addresses: bigint;
-  /** The VipBindings, for their entries. It is behind while HAProxy or the kernel is. */
+  /** The VipBindings' entries. Lags behind `addresses` until the kernel and HAProxy have applied them. */
   bindings: bigint;
   pages: bigint;
-  /** The node's own pods, for their egress. */
+  /** The node's own pods, whose egress rules are installed up to this version. */
   pods: bigint;
-  /** The version of the node's own BerthNode that has all that it found in applying those. */
+  /** The resourceVersion of the node's BerthNode that reports all that the agent found while applying the above. */
   report: bigint;
 }
 

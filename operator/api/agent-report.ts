@@ -9,12 +9,12 @@ import { AGENT_LEASE_PREFIX } from './names.ts';
 export interface Link {
   name: string;
   mac: string;
-  /** A bond that balances by itself also sends from those of its ports. */
+  /** The MACs of a bond's ports, if the bond's balancing mode also sends from them. */
   otherMacs?: string[];
   carrier: boolean;
-  /** The node's own addresses on it, without VIPs. */
+  /** The node's own addresses on the interface, without VIPs. */
   addresses: Prefixed[];
-  /** The routers of the default routes that leave through it. */
+  /** The routers of the default routes that leave through the interface. */
   gateways: Address[];
   /** Why a pod on this node cannot answer clients whose packets another node hands to this interface. */
   noDirect?: string;
@@ -29,13 +29,13 @@ export interface Refusal {
   message: string;
 }
 
-/** A report has room for this many. A full list may be incomplete. */
+/** The most refusals that a report lists. A list of this length may be incomplete. */
 export const MOST_REFUSALS = 100;
 
-/** A report lists this many of each hazard. */
+/** The most items that a report lists for each hazard. */
 export const MOST_HAZARDS = 10;
 
-/** What on a node can defeat Berth, for `berth doctor`. */
+/** Problems on a node that can keep Berth from working, for `berth doctor`. */
 export interface Hazards {
   /** Other programs' chains that drop by default. */
   closedChains?: string[];
@@ -44,9 +44,9 @@ export interface Hazards {
   strictLinks?: string[];
   /** The version of an HAProxy that is too old for Berth's configuration. */
   oldProxy?: string;
-  /** The first few listeners that are closed, as the kernel refuses their rules, each with its reason. */
+  /** The first few listeners that are closed because the kernel refuses their rules, each with the reason. */
   refusedListeners?: string[];
-  /** The first few nodes that answer its ARP and none of its heartbeats. */
+  /** The first few nodes that answer this node's ARP requests but none of its heartbeats. */
   arpOnlyNodes?: string[];
 }
 
@@ -56,11 +56,11 @@ export interface KernelGaps {
   guard?: Partial<Record<Family, string>>;
   /** As a holder, the node cannot hand packets to a pod's node, and translates them itself. */
   handover?: Partial<Record<Family, string>>;
-  /** The node hands on only the fragments that come in order, and tells no sender of a packet that is too long. */
+  /** Without nftables' `dup`, the node hands on only fragments that come in order, and sends no "packet too big". */
   dup?: string;
-  /** The pod network, if it may take packets past the node's nftables. */
+  /** The name of the CNI, if it may let packets bypass the node's nftables. */
   bypass?: string;
-  /** The pod network, if it forwards Services in place of kube-proxy, and ahead of the node's nftables. */
+  /** The name of the CNI, if it replaces kube-proxy and forwards Services ahead of the node's nftables. */
   proxyReplacement?: string;
   /** The interfaces whose frames the network drops if their source address is not the node's. */
   filteredLinks?: string[];
@@ -74,21 +74,21 @@ export type SecondLinkReport = NonNullable<BerthNodeStatus['secondLinks']>[numbe
 export type Exhaustion = NonNullable<BerthNodeStatus['exhausted']>[number];
 export type SilentPod = NonNullable<BerthNodeStatus['silentPods']>[number];
 
-/** What an agent says of its node. */
+/** What an agent reports about its node: the parsed form of a BerthNode's status. */
 export interface AgentReport {
   links: Link[];
   /** The node's InternalIPs. */
   addresses?: string[];
   sessions?: SessionReport[];
   kernel?: KernelGaps;
-  /** The nodes that do not answer its heartbeats. */
+  /** The nodes that do not answer this node's heartbeats. */
   evicted?: string[];
-  /** The UIDs of its pods that have ended, and that other nodes still translate packets to. */
+  /** The UIDs of this node's pods that have ended, while other nodes still DNAT packets to them. */
   endedPods?: string[];
   silentPods?: SilentPod[];
   /** Why no packet from outside the node reaches its pods. */
   podNetwork?: Partial<Record<Family, string>>;
-  /** It has seen that its node is drained, and has withdrawn the routes that it may. */
+  /** The agent has seen its node's drained label, and has withdrawn the BGP routes that it is allowed to. */
   drained?: boolean;
   secondLinks?: SecondLinkReport[];
   exhausted?: Exhaustion[];

@@ -18,7 +18,7 @@ export type Policy = NonNullable<ClaimStatus['policy']>;
 export type NodeBackend = NonNullable<NonNullable<ClaimSpec['backend']>['nodes']>;
 export type Protocol = Listener['protocol'];
 
-/** The clients that a claim drops, and how many connections it allows each of the others. */
+/** A claim's deny list, and its connection limits for each client. */
 export type ClientRules = Pick<ClaimSpec, 'deniedRanges' | 'connectionLimit' | 'connectionRate'>;
 
 export const clientRulesOf = ({ deniedRanges, connectionLimit, connectionRate }: ClientRules): ClientRules => ({
@@ -32,13 +32,13 @@ export interface Spread extends Pick<ClaimStatus, 'backends' | 'portSets'> {
   /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
   hinted?: string[];
   table?: SlotTable;
-  /** The table's nodes that have no endpoint, each with the address that packets are handed to. */
+  /** The slot table's nodes that have no endpoint left, each with the address that packets are handed to. */
   formerNodes?: { node: string; via: string }[];
-  /** The part of a route's new connections that is for backends with no pod, from 0 to 1. */
+  /** The share of a route's new connections, from 0 to 1, that is refused because its backends have no pod. */
   refusedShare?: number;
 }
 
-/** What a node needs of a claim to make its rules. */
+/** The parts of a claim that an agent builds its rules from. */
 export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'forwarding'> &
   Spread &
   Pick<ClaimStatus, 'policy' | 'previousPolicy'> &
@@ -47,9 +47,9 @@ export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'forwa
     addresses?: { address: string }[];
     /** The backends are a Service's endpoints. */
     isService?: boolean;
-    /** The name of the set that the claim's pod belongs to. */
+    /** The name of the set, such as a GameServerSet, that the claim's pod belongs to. */
     set?: string;
-    /** For a Gateway. The claim's own `backends` and `formerNodes` then only sum these up. */
+    /** A Gateway's routes. The claim's own `backends` and `formerNodes` are then the union of the routes'. */
     routes?: (Spread & { listeners: string[] })[];
   };
 
@@ -58,13 +58,13 @@ export interface LoadBalancerClaim extends Resource {
   status?: ClaimStatus;
 }
 
-/** The settings that act on a claim's address and traffic, and that the rest of its status does not show as written. */
+/** Picks the spec fields that are stored as `accepted`: they affect traffic, and no other status field repeats them. */
 export const settingsOf = (spec: Partial<ClaimSpec>): Partial<ClaimSpec> => {
   const { backend, nodeName, shareWith, forwarding, egress, hostname, stickiness, proxyProtocol, healthCheck } = spec;
   return { backend, nodeName, shareWith, forwarding, egress, hostname, stickiness, proxyProtocol, healthCheck };
 };
 
-/** A spec, with the settings that the controller last accepted in place of those that it asks for. */
+/** Returns the spec with its settings replaced by those that the controller last accepted. */
 export const acceptedSpec = (spec: ClaimSpec, accepted: object | undefined): ClaimSpec =>
   accepted ? { ...spec, ...settingsOf(accepted) } : spec;
 
@@ -79,14 +79,20 @@ export const wantsDhcp = ({ addresses }: ClaimSpec): boolean => !!addresses?.inc
 const SOURCES = ['service', 'pod', 'gateway'] as const;
 export type Source = (typeof SOURCES)[number];
 
-/** What a claim was generated from, or nothing for one written by hand. A copied label alone does not count. */
+/**
+ * The kind of object that a claim was generated from, or undefined if it is hand-written. The source label counts only
+ * with an ownerReference, as a label can be copied.
+ */
 export function sourceOf({ metadata }: Resource): Source | undefined {
   return metadata.ownerReferences?.length
     ? SOURCES.find((source) => source === metadata.labels?.[Label.source])
     : undefined;
 }
 
-/** A generated claim that came back from a backup, without its owner and its status. It waits for its origin. */
+/**
+ * Whether a generated claim was restored from a backup, and so lacks its ownerReference and status. Such a claim waits
+ * for its Service, pod or Gateway.
+ */
 export function isRestored({ metadata, spec, status }: LoadBalancerClaim): boolean {
   const names: Record<string, string | undefined> = {
     service: spec.backend?.service,
@@ -105,7 +111,7 @@ export interface Socket {
   targetPort: number;
 }
 
-/** Every single port and protocol of a listener. */
+/** Expands a listener into one socket for each port and protocol. */
 export function socketsOf({ protocol, port, targetPort = port, count = 1 }: ActiveListener): Socket[] {
   return Array.from({ length: count }, (_, offset) =>
     wireProtocols(protocol).map((wire) => ({ protocol: wire, port: port + offset, targetPort: targetPort + offset })),

@@ -12,7 +12,7 @@ export interface Verdict extends Finding {
 
 export const failing = (reason: Reason, message: string): Verdict => ({ ok: false, reason, message });
 
-/** The API server keeps whole seconds. */
+/** Formats a time in whole seconds, as the API server stores no fractions. */
 export const timestampOf = (date: Date): string => `${date.toISOString().slice(0, 19)}Z`;
 
 export const findCondition = (conditions: readonly Condition[] | undefined, type: string): Condition | undefined =>
@@ -32,7 +32,10 @@ export function firstFailure(conditions: (Condition | undefined)[]): Verdict | u
   return failed && verdictOf(failed);
 }
 
-/** Sets or removes conditions by type. One whose status stays keeps its time, so that the same verdict causes no write. */
+/**
+ * Sets conditions by type; an undefined verdict removes one. `lastTransitionTime` changes only with the status, so that
+ * repeating a verdict causes no write.
+ */
 export function withConditions(
   before: readonly Condition[] | undefined,
   verdicts: Record<string, { ok: boolean; reason: string; message: string } | undefined>,

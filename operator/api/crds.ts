@@ -152,7 +152,8 @@ function toCrd({ kind, scope, shortNames, description, spec, status, columns, wi
     unrepresentable: 'any',
     override: ({ jsonSchema }) => {
       if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
-      // The API server drops it. A server-side apply, such as Helm 4's, would then conflict with an earlier kubectl apply.
+      // The API server drops an empty `properties`. With one in the manifest, a server-side apply such as Helm 4's
+      // would conflict with an earlier kubectl apply.
       if (same(jsonSchema.properties, {})) delete jsonSchema.properties;
     },
   });

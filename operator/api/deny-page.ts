@@ -1,4 +1,4 @@
-/** The record of the clients that a pool denies. It is in pages, so that an edit sends the agents only a small object. */
+/** A pool's deny list is split into DenyPages, so that an edit sends the agents only a small object. */
 import type * as z from 'zod';
 import type { BindingSpec } from './binding.ts';
 import type { Resource } from './kubernetes.ts';
@@ -10,5 +10,5 @@ export interface DenyPage extends Resource {
   spec: DenyPageSpec;
 }
 
-/** The pool whose deny lists hold for an address. */
+/** The pool whose deny lists apply to a VipBinding's address. */
 export const denyingPoolOf = ({ listedIn, pool }: BindingSpec): string => listedIn ?? pool;

@@ -3,7 +3,7 @@ import type * as z from 'zod';
 import type { Resource } from './kubernetes.ts';
 import type { entrySchema, pageSpecSchema, slotTableSchema } from './schema/entry.ts';
 
-/** The format of the VipBindings that this release writes. Formats 1 and 2 have no entries, and no field for the format. */
+/** The `spec.format` of the VipBindings that this release writes. Formats 1 and 2 lack that field and the entries. */
 export const RECORD_FORMAT = 3;
 
 export type ClaimEntry = z.infer<typeof entrySchema>;

@@ -1,4 +1,4 @@
-/** The parts of the Gateway API's objects that Berth reads and writes. The CRDs give most optional fields their defaults. */
+/** The Gateway API fields that Berth reads and writes. The CRDs give most optional fields their defaults. */
 import type { Condition } from './conditions.ts';
 import type { Labels, Resource } from './kubernetes.ts';
 import type { Selector } from './pool.ts';
@@ -84,6 +84,6 @@ export function gatewayKeyOf({ metadata }: GatewayRoute, parent: ParentReference
 export const gatewayKeysOf = (route: GatewayRoute): string[] =>
   (route.spec.parentRefs ?? []).flatMap((parent) => gatewayKeyOf(route, parent) ?? []);
 
-/** Each with its namespace. The API allows a route one rule. */
+/** A route's backendRefs, with the namespace filled in. The Gateway API allows a route only one rule. */
 export const backendRefsOf = ({ metadata, spec }: GatewayRoute): (BackendReference & { namespace: string })[] =>
   (spec.rules?.[0]?.backendRefs ?? []).map((each) => ({ ...each, namespace: each.namespace ?? metadata.namespace! }));

@@ -29,7 +29,7 @@ export interface Kind<T extends Resource = Resource> {
   version: string;
   plural: string;
   kind: string;
-  /** A cluster need not have it. A watch then counts it as empty, and waits for its CRD. */
+  /** The kind's CRD need not be installed. Without it, a watch sees an empty list and waits for the CRD. */
   isOptional?: boolean;
   /** Never set: it only carries the type. */
   type?: T;

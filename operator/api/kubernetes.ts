@@ -133,7 +133,7 @@ export const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
 
 export interface ConfigMap extends Resource {
   data?: Record<string, string>;
-  /** In base64. kubectl puts a file here if it is not UTF-8. */
+  /** Base64 values. kubectl stores a file here if it is not UTF-8. */
   binaryData?: Record<string, string>;
 }
 
@@ -141,7 +141,10 @@ export interface Secret extends Resource {
   data?: Record<string, string>;
 }
 
-/** The kubelet says so in the condition Ready before it stops the pods, if it is set up for a graceful shutdown. */
+/**
+ * Whether the message of a Node's Ready condition announces a graceful node shutdown. A kubelet that is configured for
+ * one sets the message before it stops the pods.
+ */
 export const tellsOfShutdown = (message = ''): boolean => message.includes('node is shutting down');
 
 export interface Lease extends Resource {
@@ -184,5 +187,5 @@ export function namedBy(key: string): Named {
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
-/** Versions of one kind rise with every write, so they tell which of two views is newer. */
+/** An object's resourceVersion as a number. Within one kind it rises with every write, so higher means newer. */
 export const versionOf = (object: Resource): bigint => BigInt(object.metadata.resourceVersion);

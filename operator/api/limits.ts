@@ -1,24 +1,24 @@
-/** The longest lists that Berth accepts. They keep an object well below what etcd stores. */
+/** The size limits on what Berth accepts. They keep each object well below etcd's limit. */
 export const LIMITS = {
   poolEntries: 4096,
   pools: 64,
   addresses: 2,
   namespaces: 1024,
   listeners: 2048,
-  /** Of one address, the TCP listeners that go through HAProxy. Each needs one of the host's ports from 61,000 up. */
+  /** TCP listeners through HAProxy, per address. Each needs a host port from 61,000 up. */
   proxiedListeners: 4096,
   sourceRanges: 4096,
-  /** Each of the pool's VipBindings repeats them. */
+  /** A pool's source ranges. Kept low because each of the pool's VipBindings repeats them. */
   poolSourceRanges: 256,
   deniedRanges: 4096,
   denyLists: 16,
-  /** Of one pool, in all of its ConfigMaps. */
+  /** Denied prefixes per pool, over all of its ConfigMaps. */
   deniedPrefixes: 250_000,
-  /** The kernel goes through a client's open connections when it counts them. */
+  /** Capped because the kernel walks a client's open connections to count them. */
   connectionLimit: 10_000,
   connectionRate: 100_000,
   egressRanges: 256,
-  /** Of one claim, the pods' addresses that leave from its own. */
+  /** Pod addresses per claim that use the claim's address for egress. */
   egressPods: 4096,
   portsPerPod: 1024,
   nodes: 256,
@@ -28,14 +28,14 @@ export const LIMITS = {
   bgpPeers: 64,
   text: 253,
   setting: 1024,
-  /** Of one Service, those that count as taken. */
+  /** How many of a Service's externalIPs count as taken. */
   externalIPs: 256,
-  /** As JSON: a claim's listeners and its clients' ranges, which its status repeats. */
+  /** The JSON size of a claim's listeners and client ranges, which its status repeats. */
   requestBytes: 512 * 1024,
-  /** The ports that a claim's backends list one by one. Past this they refer to `portSets`. */
+  /** The total of ports that a claim's backends list individually. Above this they refer to `portSets`. */
   backendPorts: 4096,
-  /** As JSON: the backends that a claim's status lists. The nodes use all of them. */
+  /** The JSON size of the backends in a claim's status. The nodes also use the backends that do not fit. */
   backendBytes: 768 * 1024,
-  /** What Berth writes to a pod. Kubernetes allows 256 KiB for all of its annotations. */
+  /** The size of the annotations that Berth writes to a pod. Kubernetes allows 256 KiB for all annotations. */
   podAnnotationBytes: 224 * 1024,
 } as const;

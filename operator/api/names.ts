@@ -12,18 +12,18 @@ export const DEFAULT_NAMESPACE = 'berth-system';
 export const SYSTEM_NAMESPACE = 'kube-system';
 export const KUBELET_LEASE_NAMESPACE = 'kube-node-lease';
 export const ELECTION_LEASE = 'berth-controller';
-/** In Berth's namespace: each BgpPeer's password, under its UID. It is the only Secret that agents may read. */
+/** The Secret in Berth's namespace with each BgpPeer's password, keyed by UID. Agents may read no other Secret. */
 export const PASSWORDS_SECRET = 'berth-bgp-passwords';
 export const AGENT_DAEMON_SET = 'berth-agent';
 export const AGENT_LEASE_PREFIX = 'berth-agent-';
-/** Carries the first text of a static agent's file. */
+/** The environment variable with the initial content of a static agent's file. */
 export const STATIC_SEED_VARIABLE = 'BERTH_STATIC_SEED';
 export const SERVED_CONDITION = 'berth.dev/Served';
-/** On a pod: its addresses, where its owner cannot write. */
+/** The pod condition that records the pod's VIPs. Unlike an annotation, the pod's owner cannot write it. */
 export const ALLOCATED_CONDITION = 'berth.dev/Allocated';
-/** On a pod that lists it among its `readinessGates`. */
+/** The condition that Berth sets on a pod that lists it in `readinessGates`. */
 export const READINESS_GATE = 'berth.dev/Ready';
-/** Another load balancer's finalizer. Nothing removes it once that one is gone. */
+/** A finalizer that other load balancers put on Services. Nothing removes it once they are uninstalled. */
 export const CLEANUP_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
 
 export const Label = {
@@ -33,20 +33,23 @@ export const Label = {
   static: 'berth.dev/static',
   expose: 'berth.dev/expose',
   ready: 'berth.dev/ready',
-  /** On each pod that has the annotation `egressFrom`, as no list can select by an annotation. */
+  /** On each pod that has the annotation `egressFrom`, because a list can select by label but not by annotation. */
   hasEgress: 'berth.dev/has-egress',
-  /** On the pods of `berth doctor --live`: the name of its Service, and what the pod is for. */
+  /** On the pods of `berth doctor --live`: `trial` names the test's Service, and `trialRole` the pod's role in it. */
   trial: 'berth.dev/trial',
   trialRole: 'berth.dev/trial-role',
   /** On a Node: `berth drain` has taken it out of service. */
   drained: 'berth.dev/drained',
-  /** On a Service that another load balancer has given its address: `both`, `true` or `false`. On a VipPool: `berth adopt` has made it. */
+  /**
+   * On a Service whose address came from another load balancer: `true` if Berth serves it, `false` if Berth must not,
+   * and `both` while both announce it. On a VipPool: `berth adopt` created the pool.
+   */
   adopt: 'berth.dev/adopt',
   excludeNode: 'node.kubernetes.io/exclude-from-external-load-balancers',
   serviceName: 'kubernetes.io/service-name',
 } as const;
 
-/** On a Service or a pod, by the field of the claim that each sets. */
+/** The annotations of a Service or pod that restrict its clients, keyed by the claim field that each sets. */
 export const ClientAnnotation = {
   deniedRanges: 'berth.dev/denied-ranges',
   connectionLimit: 'berth.dev/connection-limit',
@@ -72,7 +75,7 @@ export const ServiceAnnotation = {
   egressTo: 'berth.dev/egress-to',
 } as const;
 
-/** Only in a Gateway's `spec.infrastructure`, as a Service has fields for it. */
+/** Valid only in a Gateway's `spec.infrastructure`. A Service has `spec.ipFamilies` instead. */
 export const IP_FAMILIES_ANNOTATION = 'berth.dev/ip-families';
 
 /** What Berth writes back to a Service. */
@@ -93,26 +96,26 @@ export const PodAnnotation = {
   egress: ServiceAnnotation.egress,
   egressTo: ServiceAnnotation.egressTo,
   endpoints: 'berth.dev/endpoints',
-  /** Written once the pod's connections to the outside leave from these addresses. */
+  /** The VIPs that the pod's outbound connections use as their source. Berth writes it once that is in effect. */
   egressFrom: 'berth.dev/egress-from',
 } as const;
 
 export const Annotation = {
   /** On a VipBinding: asks for a planned move to the named node. */
   moveTo: 'berth.dev/move-to',
-  /** Beside it: the move is to even out the load. */
+  /** On a VipBinding, with `moveTo`: the move is to even out the load. */
   rebalancing: 'berth.dev/rebalancing',
-  /** On a generated claim: what could not be read from its Service or pod. */
+  /** On a generated claim: the errors and warnings from parsing its Service, pod or Gateway. */
   problems: 'berth.dev/problems',
-  /** On a generated claim: what its Service or pod said that it had when the claim was made. */
+  /** On a generated claim: the addresses and ports that its origin showed when the claim was created. */
   former: 'berth.dev/former',
-  /** On a claim: a pool, then the addresses to give up for one of that pool, as a comma list. */
+  /** On a claim: a comma-separated list of a pool, then the addresses to replace with addresses from that pool. */
   renumber: 'berth.dev/renumber',
-  /** On a VipPool: the mode that it has with no `serviceForwarding`. */
+  /** On a VipPool: the forwarding mode that applies if `serviceForwarding` is not set. */
   defaultForwarding: 'berth.dev/default-forwarding',
   /** On a static agent's pod: its addresses, which no pool then hands out. */
   staticAddresses: 'berth.dev/static-addresses',
-  /** On the same: its TCP ports. Services may have the others. */
+  /** On a static agent's pod: its TCP ports. Services may use the address's other ports. */
   staticPorts: 'berth.dev/static-ports',
 } as const;
 
@@ -127,11 +130,11 @@ export const ForeignAnnotation = {
   egress: 'kube-vip.io/egress',
   egressTo: 'kube-vip.io/egress-allowed-networks',
   sourceRanges: 'service.beta.kubernetes.io/load-balancer-source-ranges',
-  /** On a pod, by Multus. */
+  /** Multus writes this on a pod. */
   networks: 'k8s.v1.cni.cncf.io/network-status',
 } as const;
 
-/** The settings of kube-vip on a Service that Berth does not follow, each with what holds in its place. */
+/** kube-vip's Service annotations that Berth ignores, each with what applies instead. */
 export const UNFOLLOWED_ANNOTATIONS: Record<string, string> = {
   'kube-vip.io/egress-denied-networks': `list the wanted destinations in ${ServiceAnnotation.egressTo}`,
   'kube-vip.io/egress-destination-ports': 'connections to every port leave from the address',
@@ -141,7 +144,7 @@ export const UNFOLLOWED_ANNOTATIONS: Record<string, string> = {
   'kube-vip.io/hwaddr': 'a DHCP server sees the MAC that kubectl get dhcpleases shows',
 };
 
-/** As a wanted address, it asks for one from a DHCP pool, as it does of kube-vip. */
+/** Requesting this address asks for one from a DHCP pool, as in kube-vip. */
 export const DHCP_ADDRESS = '0.0.0.0';
 
 /** OpenKruise Game's labels and annotations on a pod. */
@@ -155,10 +158,10 @@ export const Game = {
   lifecycleState: 'lifecycle.apps.kruise.io/state',
 } as const;
 
-/** A Service's name has no dot, so it can never equal this. */
+/** The name of a pod's claim. It cannot clash with a Service's claim, as a Service's name has no dot. */
 export const podClaimName = (pod: string): string => `${pod}.pod`;
 export const podOfClaim = (claim: string): string | undefined => /^(.+)\.pod$/.exec(claim)?.[1];
 
-/** A name that leaves no room for the ending is cut, and gets a hash. */
+/** The name of a Gateway's claim. A name too long for the suffix is truncated, and gets a hash. */
 export const gatewayClaimName = (gateway: string): string =>
   `${gateway.length > 245 ? `${gateway.slice(0, 236).replace(/\.$/, '')}-${shortHash(gateway, 8)}` : gateway}.gateway`;

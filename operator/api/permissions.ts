@@ -1,4 +1,4 @@
-/** The rights without which Berth cannot work. The chart grants them, and `berth doctor` looks for them. */
+/** The RBAC permissions that Berth needs. The chart grants them, and `berth doctor` checks them. */
 import { type Kind, Kinds } from './kinds.ts';
 import { AGENT_DAEMON_SET, ELECTION_LEASE, PASSWORDS_SECRET } from './names.ts';
 
@@ -6,7 +6,7 @@ export interface Permission {
   kind: Kind;
   subresource?: 'status';
   verbs: string[];
-  /** Default: the whole cluster. */
+  /** The namespace that the permission is limited to: Berth's own, or the election's. Default: the whole cluster. */
   within?: 'own' | 'election';
   name?: string;
 }

@@ -112,7 +112,7 @@ export type Reason =
   | 'OtherLoadBalancer'
   | 'RivalController';
 
-/** An outcome that a user reads: the value, the cause and the way out. */
+/** A reason and a message for the user. The message names the value, the cause and the fix. */
 export interface Finding {
   reason: Reason;
   message: string;

@@ -12,12 +12,12 @@ export const CLAIM_DROPS = [
 ] as const;
 export type ClaimDrop = (typeof CLAIM_DROPS)[number];
 
-/** The settings that drop a client. A node remembers for a minute whom each has dropped. */
+/** The settings that can drop a client's packets. A node remembers for a minute which clients each has dropped. */
 export const CLIENT_DROPS = ['source_range', 'denied', 'connection_limit', 'connection_rate'] as const;
 export type ClientDrop = (typeof CLIENT_DROPS)[number];
 export type DroppedClient = { client: string; by: ClientDrop };
 
-/** `unanswered` includes `refused`. */
+/** The names of the traffic counters. `unanswered` includes `refused`. */
 export type Count =
   'connections' | 'packetsIn' | 'packetsOut' | 'bytesIn' | 'bytesOut' | 'unanswered' | 'refused' | ClaimDrop;
 
@@ -37,15 +37,18 @@ export interface TrafficRow {
   claim: string;
   /** For a pod's claim: its set, as `setKeyOf` names it. */
   set?: string;
-  /** A set's pods all have other ports on the address, so theirs is the pod's own. It is 0 if that differs too. */
+  /**
+   * The port on the VIP. A set's pods each have a different one, so their rows use the pod's own port, or 0 if
+   * the listener has no targetPort.
+   */
   port: number;
   protocol: Socket['protocol'];
-  /** The pod's name, or else the backend's address. A drop has none, nor has what HAProxy forwards. */
+  /** The pod's name, or else the backend's address. Absent for drops, and for traffic that HAProxy forwards. */
   pod?: string;
   counts: TrafficCounts;
 }
 
-/** Adds a row to the one with the same labels. */
+/** Adds a row's counts to the row with the same claim, port, protocol and pod, or inserts a copy. */
 export function mergeRow(rows: Map<string, TrafficRow>, row: TrafficRow): void {
   const key = `${row.claim} ${row.port} ${row.protocol} ${row.pod}`;
   const known = rows.get(key);
@@ -53,10 +56,10 @@ export function mergeRow(rows: Map<string, TrafficRow>, row: TrafficRow): void {
   else rows.set(key, { ...row, counts: { ...row.counts } });
 }
 
-/** The name that a set's traffic goes by. No Service has a dot in its name. */
+/** The key under which a set's traffic is counted. It cannot clash with a Service's, whose name has no dot. */
 export const setKeyOf = (namespace: string | undefined, set: string): string => `${namespace}/${set}.set`;
 
-/** A client's flow, or all of its flows if it has no port. */
+/** The flow to trace. Without `clientPort`, it means all of the client's flows. */
 export interface TraceQuestion {
   vip: string;
   protocol: Socket['protocol'];
@@ -74,7 +77,7 @@ export interface TracedBackend {
   node?: string;
 }
 
-/** The entry that denies a client. Without a pool it is the claim's own. */
+/** The deny list entry that matches a client. Without `pool`, it is from the claim's own list. */
 export interface Denial {
   range: string;
   pool?: string;
@@ -87,10 +90,10 @@ export type RuleOutcome =
   | ({ is: 'dropped'; reason: 'denied' } & Denial)
   | { is: 'left'; to: 'kube-proxy' | 'HAProxy' }
   | { is: 'handed'; node: string }
-  /** It has several backends if the choice depends on the client's port, and that is not known. */
+  /** Lists several backends if the choice depends on the client's port, and that port is unknown. */
   | { is: 'translated'; backends: TracedBackend[] };
 
-/** The start of a packet between a client and a VIP, as it has passed one of the node's interfaces. */
+/** The headers of a packet between a client and a VIP, captured on one of the node's interfaces. */
 export interface SeenPacket {
   at: number;
   link: string;
@@ -100,13 +103,13 @@ export interface SeenPacket {
   isReply: boolean;
   kind: 'SYN' | 'SYN-ACK' | 'RST' | 'FIN' | 'segment' | 'datagram';
   flow: TraceQuestion;
-  /** For the first packet of a flow, as it comes in. */
+  /** What the rules do with the flow. Set only on a flow's first incoming packet. */
   outcome?: RuleOutcome;
 }
 
-/** The questions that an agent answers on its node's loopback address, each with a line of JSON or a stream of them. */
+/** The queries that an agent serves on its node's loopback address. A reply is one JSON line, or a stream of them. */
 export interface Inspections {
-  /** Without `claim`, the rows are summed over the pods, and a set's over its claims. */
+  /** Without `claim`, the rows are summed over each claim's pods, and over the claims of each set. */
   rates: {
     question: { everyMs: number; claim?: string; namespace?: string };
     answer: { ms: number; rows: TrafficRow[] };
@@ -121,7 +124,7 @@ export interface Inspections {
       flows: { clientPort: number; backend: TracedBackend }[];
     };
   };
-  /** The first answer is empty, and says that the node is listening. */
+  /** The first answer is empty, and signals that the capture has started. */
   packets: { question: { client: string; vip: string }; answer: SeenPacket[] };
 }
 

@@ -1,4 +1,4 @@
-/** What was true of each claim, for looking back. The claims of a set's pods count as one. */
+/** Metrics for each claim, which give a history of its state. The claims of a set's pods count as one. */
 import { usesL2 } from '../api/bgp.ts';
 import { findCondition } from '../api/conditions.ts';
 import { namedBy } from '../api/kubernetes.ts';
@@ -60,7 +60,7 @@ function holders(plan: ClaimPlan, { bindings }: Cluster): Reading[] {
   });
 }
 
-/** Reports until the term ends. */
+/** Exports the claims' metrics until the leader's term ends. */
 export function reportClaims(cluster: Cluster, term: AbortSignal): void {
   const report = (metric: Scraped, read: (plan: ClaimPlan, cluster: Cluster) => Reading[]): void =>
     metric.from(() => cluster.ledger.values().flatMap((plan) => read(plan, cluster)), term);

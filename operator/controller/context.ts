@@ -18,7 +18,10 @@ export interface ControllerSettings extends OperatorSettings, Classes {
   podRanges?: string[];
 }
 
-/** What the reconcilers of one term share. They meet only in the caches: none calls another or fills another's queue. */
+/**
+ * What the reconcilers of one term share. They communicate only through the caches: none calls another or fills
+ * another's queue.
+ */
 export interface Context {
   settings: ControllerSettings;
   term: Term;
@@ -30,7 +33,7 @@ export interface Context {
   departedPods: DepartedPods;
 }
 
-/** The pods' CIDRs, by the Nodes and by the settings. */
+/** The pod CIDRs, from the Nodes and from the controller's settings. */
 export const podRangesOf = ({ cluster, settings }: Context): string[] => [
   ...cluster.registry.members.flatMap((node) => node.podRanges ?? []),
   ...(settings.podRanges ?? []),

@@ -30,12 +30,12 @@ import { RebalanceReconciler } from './rebalance/reconciler.ts';
 import { ClaimReporter } from './report/reconciler.ts';
 import { ServiceReconciler } from './service/reconciler.ts';
 
-/** Requests in flight for each kind: enough to hide the API server's latency, and few enough not to crowd it. */
+/** Workers per queue: enough to hide the API server's latency, and few enough not to overload it. */
 const WORKERS = 8;
-/** No packet waits for a claim's status, so it gets less of a busy API server than the record does. */
+/** Traffic never waits for a status, so status writes get a smaller share of a busy API server than the record. */
 const REPORT_WORKERS = 2;
 
-/** Stands for election. Each term starts from complete lists, and leaves nothing to the next. */
+/** Runs the reconcilers while it is the leader. Each term starts from complete lists, and keeps no earlier state. */
 export class Controller extends BerthOperator {
   readonly #settings: ControllerSettings;
   readonly #election: Election;

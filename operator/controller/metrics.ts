@@ -93,7 +93,7 @@ const unavailableNodes = ({ registry }: Cluster): Reading[] =>
     return hasWitness || (agent === 'gone' && isCutOff) ? [[{ node, reason: 'NodeSilent' }, 1]] : [];
   });
 
-/** Reports on the cluster until the term ends. */
+/** Exports the cluster's metrics until the leader's term ends. */
 export function reportCluster(cluster: Cluster, term: AbortSignal): void {
   leader.from(() => [[{}, 1]], term);
   poolAddresses.from(() => usage(cluster, { used: 'used', free: 'free' }), term);

@@ -1,7 +1,7 @@
 import type { Outcome, Queue } from '../lib/queue.ts';
 import type { Context } from './context.ts';
 
-/** Keeps one kind of object right. Its constructor subscribes to the caches, and marks its own keys dirty. */
+/** The base class of the reconcilers. A subclass's constructor subscribes to the caches, and fills its own queue. */
 export abstract class Reconciler {
   protected readonly context: Context;
   protected readonly queue: Queue;
@@ -11,7 +11,7 @@ export abstract class Reconciler {
     this.queue = queue;
   }
 
-  /** Call it once the caches are complete. */
+  /** Starts the queue's workers. Call it once the caches are complete. */
   start(signal: AbortSignal): void {
     this.queue.start((key) => this.reconcile(key), signal);
   }

@@ -31,7 +31,7 @@ export interface Draft {
 export interface ClientOptions {
   signal?: AbortSignal;
   timeoutMs?: number;
-  /** Asked just before each write leaves; it throws to stop it. */
+  /** Called just before each write is sent. It throws to prevent the write. */
   beforeWrite?: () => void;
 }
 
@@ -49,12 +49,12 @@ export function errorOf(status: number, body: string): ApiError {
   }
 }
 
-/** Which objects of a kind. */
+/** Selects which objects of a kind are listed or watched. */
 export interface Scope {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
-  /** For a list that the API server's cache may answer. */
+  /** `'0'` lets the API server answer a list from its watch cache. */
   resourceVersion?: '0';
 }
 
@@ -82,7 +82,7 @@ export class Client {
     this.#options = options;
   }
 
-  /** Sends a request, waiting whenever the server asks for that, and returns a successful response unread. */
+  /** Sends a request, retries it as Retry-After asks, and returns a successful response with its body unread. */
   async open(request: Omit<Request, 'timeoutMs'> & { timeoutMs?: number }): Promise<IncomingMessage> {
     const { signal, timeoutMs = REQUEST_TIMEOUT_MS, beforeWrite } = this.#options;
     for (let attempt = 1; ; attempt++) {
@@ -101,12 +101,12 @@ export class Client {
     return JSON.parse(await text(await this.open(request))) as T;
   }
 
-  /** Reads an object past every cache. One that does not exist is `undefined`. */
+  /** Reads an object from the API server, bypassing all caches. Returns undefined if it does not exist. */
   get<T extends Resource>(kind: Kind<T>, name: Named): Promise<T | undefined> {
     return unlessMissing(this.json<T>({ method: 'GET', path: pathOf(kind, name) }));
   }
 
-  /** Reads a list page by page, so that only what `keep` leaves of the objects is ever held in full. */
+  /** Lists page by page, and trims each object with `keep`, so that the untrimmed list is never in memory at once. */
   async list<T extends Resource>(kind: Kind<T>, scope: Scope = {}, keep = (object: T) => object): Promise<Page<T>> {
     const items: T[] = [];
     let page: Page<T> | undefined;
@@ -134,19 +134,19 @@ export class Client {
     return this.json({ method: 'PATCH', path: pathOf(kind, name, subresource), body, contentType });
   }
 
-  /** Creates or overwrites an object by server-side apply, for which a right to that one name is enough. */
+  /** Creates or overwrites an object by server-side apply, which RBAC can allow for a single name. */
   apply<T extends Resource>(kind: Kind<T>, draft: Draft): Promise<T> {
     const path = `${pathOf(kind, draft.metadata)}?fieldManager=berth&force=true`;
     return this.json({ method: 'PATCH', path, body: typed(kind, draft), contentType: 'application/apply-patch+yaml' });
   }
 
-  /** Deletes exactly this version of this object. */
+  /** Deletes an object, with its UID and resourceVersion as preconditions. */
   async delete(kind: Kind, { metadata }: Resource): Promise<void> {
     const body = { preconditions: { uid: metadata.uid, resourceVersion: metadata.resourceVersion } };
     await unlessMissing(this.json({ method: 'DELETE', path: pathOf(kind, metadata), body }));
   }
 
-  /** Deletes whatever has this name, and what that owns. */
+  /** Deletes an object by name, with no preconditions. Its dependents are deleted in the background. */
   async deleteNamed(kind: Kind, name: Named): Promise<void> {
     const body = { propagationPolicy: 'Background' };
     await unlessMissing(this.json({ method: 'DELETE', path: pathOf(kind, name), body }));

@@ -13,7 +13,7 @@ export interface ElectionSettings {
 /** One unbroken period of leadership. */
 export interface Term {
   signal: AbortSignal;
-  /** Throws once the term is over. It reads the clock, so it holds even in a process that was just resumed. */
+  /** Throws once the term is over. It checks the clock, so it is right even just after the process was suspended. */
   assertCurrent: () => void;
 }
 
@@ -27,7 +27,7 @@ export class Election {
   readonly #client: Client;
   readonly #settings: ElectionSettings;
   readonly #log: Logger;
-  /** The Lease as last seen, and since when it has been like that. */
+  /** The Lease as last seen, and when it was first seen in that state. */
   #seen?: { lease: Lease; at: number; deleted?: boolean };
   #term?: { abort: AbortController; endsAt: number; timer?: NodeJS.Timeout };
 
@@ -37,18 +37,18 @@ export class Election {
     this.#log = log;
   }
 
-  /** Stands for election until the signal is aborted, and calls `lead` at the start of each term. */
+  /** Runs the election until the signal is aborted, and calls `lead` at the start of each term. */
   async run(lead: (term: Term) => void, signal: AbortSignal): Promise<void> {
     signal.addEventListener('abort', () => this.#endTerm());
     const leaseMs = this.#settings.leaseSeconds * 1000;
     while (!signal.aborted) {
       const started = performance.now();
       try {
-        // The term ends a third of a Lease before anybody else may start one.
+        // The term ends a third of the Lease's duration before another candidate may start one.
         if ((await this.#acquire()) && !signal.aborted) this.#extendTerm(started + (leaseMs * 2) / 3, lead);
         else this.#endTerm();
       } catch (error) {
-        // Another candidate was first, to update the Lease or to create it.
+        // 409 and 422 mean that another candidate updated or created the Lease first.
         const level = hasStatus(error, 409, 422) ? 'debug' : 'warn';
         this.#log.log(level, 'could not renew or take the election Lease', { error: messageOf(error) });
       }
@@ -78,7 +78,7 @@ export class Election {
     if (this.#seen?.lease.spec?.holderIdentity === this.#settings.identity) await this.#write({});
   }
 
-  // A PUT also creates a Lease, and unlike a POST it can be allowed for one name alone.
+  // A PUT also creates a missing Lease, and unlike a POST, RBAC can allow it for a single name.
   async #write(spec: Lease['spec']): Promise<void> {
     const metadata = this.#seen && !this.#seen.deleted ? this.#seen.lease.metadata : this.#settings.lease;
     try {
@@ -92,7 +92,7 @@ export class Election {
   #observe(lease: Lease | undefined): void {
     const seen = this.#seen;
     const at = performance.now();
-    // The holder of a deleted Lease still leads. It is waited for as if it had renewed just before the deletion.
+    // The holder of a deleted Lease still leads, so treat the deletion as its last renewal.
     if (!lease && seen && !seen.deleted) this.#seen = { ...seen, at, deleted: true };
     if (lease && lease.metadata.resourceVersion !== seen?.lease.metadata.resourceVersion) this.#seen = { lease, at };
   }

@@ -6,7 +6,7 @@ import type { Finding } from '../api/reasons.ts';
 import type { Client } from './client.ts';
 import { type Logger, messageOf } from '../lib/log.ts';
 
-/** Events are a courtesy: past this backlog they are only logged. */
+/** Events are best effort: once this many are queued, further ones are only logged. */
 const MOST_WAITING = 2000;
 
 export interface Subject {

@@ -12,7 +12,7 @@ function read(file: string): KubeConfig {
   return config;
 }
 
-/** The first file that sets a value wins. Files that do not exist are passed over, unless none does. */
+/** Merges kubeconfig files; the first that sets a value wins. Skips missing files, and throws if all are missing. */
 function loadFiles(config: KubeConfig, files: string[]): void {
   const found = files.filter((file) => existsSync(file)).map(read);
   if (found.length === 0) throw new Error(`there is no kubeconfig at ${files.join(' or ')}`);
@@ -24,8 +24,8 @@ function loadFiles(config: KubeConfig, files: string[]): void {
   });
 }
 
-// The library lets the last file's context win, and refuses a name that two files share. Its method is replaced, as
-// the operator framework calls it from a constructor that takes no configuration.
+// @kubernetes/client-node lets the last file's context win, and refuses a name that two files share. Its method is
+// patched because the operator framework calls it from a constructor that takes no configuration.
 // oxlint-disable-next-line typescript/unbound-method
 const loadFromUsualPlaces = KubeConfig.prototype.loadFromDefault;
 KubeConfig.prototype.loadFromDefault = function (this: KubeConfig): void {
@@ -34,7 +34,7 @@ KubeConfig.prototype.loadFromDefault = function (this: KubeConfig): void {
   else loadFromUsualPlaces.call(this);
 };
 
-/** From the file if one is named; else from KUBECONFIG, ~/.kube/config or the service account. */
+/** Loads the named file, or else KUBECONFIG, ~/.kube/config or the service account. */
 export function loadKubeConfig(file?: string): KubeConfig {
   const config = new KubeConfig();
   if (file) loadFiles(config, [file]);

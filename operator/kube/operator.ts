@@ -11,7 +11,7 @@ import type { Store } from './store.ts';
 import { Transport } from './transport.ts';
 import { type OnWatchEvent, Watch } from './watch.ts';
 
-// It is a CommonJS module, whose default export some loaders unwrap and others do not.
+// The framework is a CommonJS module, whose default export some loaders unwrap and others do not.
 const Operator = framework.default ?? framework;
 
 /** A Lease renewal that takes longer than this is better repeated on a new connection. */
@@ -26,24 +26,24 @@ export interface OperatorSettings {
 /** Starts a watch that fills the store, and resolves at its first complete list. `until` ends it early. */
 export type Follow = <T extends Resource>(store: Store<T>, scope?: Scope, until?: AbortSignal) => Promise<void>;
 
-/** What the framework's own watch lacks. */
+/** The extra arguments that `watchResource` needs to supervise a watch. */
 interface Supervision<T extends Resource> {
-  /** It gets each complete list, and so finds what was deleted while no watch ran. */
+  /** Receives each complete list, and so notices what was deleted while no watch ran. */
   store: Store<T>;
   selectors: Omit<Scope, 'namespace'>;
   signal: AbortSignal;
 }
 
 /**
- * The base of the controller and the agent. It keeps the framework's life cycle, kubeconfig, logger and events, and
- * supervises its watches, which would end the process on an error and miss deletions. None of the framework's write helpers is used:
- * they only log a failure.
+ * The base class of the controller and the agent. It keeps the framework's life cycle, kubeconfig, logger and events,
+ * but replaces its watches, which end the process on an error and miss deletions. The framework's write helpers are not
+ * used, as they only log a failure.
  */
 export abstract class BerthOperator extends Operator {
   protected readonly log: Logger;
-  /** For Leases alone, so that a renewal never waits behind other requests. */
+  /** A separate client for Leases, so that a renewal never waits behind other requests. */
   protected readonly leaseClient: Client;
-  /** Answers the requests for other paths than those of health and metrics, if they come from the machine itself. */
+  /** Handles HTTP requests for paths other than health and metrics, if they come from the same machine. */
   protected readonly serveLocally?: RequestListener;
   readonly #transport = new Transport(this.kubeConfig);
   readonly #leaseTransport = new Transport(this.kubeConfig);
@@ -88,7 +88,7 @@ export abstract class BerthOperator extends Operator {
     this.#tasks.push(task);
   }
 
-  /** A client and watches that all end with the signal. */
+  /** Returns a client and a function that starts watches. The signal ends all their requests and watches. */
   protected connect(options: ClientOptions & { signal: AbortSignal }): { client: Client; follow: Follow } {
     setMaxListeners(0, options.signal);
     const client = new Client(this.#transport, options);
@@ -102,7 +102,7 @@ export abstract class BerthOperator extends Operator {
     return { client, follow };
   }
 
-  /** The framework's way to watch, made safe. It never gives up, and resolves at the first complete list. */
+  /** Replaces the framework's watch with one that retries forever. Resolves at the first complete list. */
   protected override watchResource<T extends Resource>(
     group: string,
     version: string,

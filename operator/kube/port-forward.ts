@@ -1,4 +1,4 @@
-/** A TCP connection to a pod's loopback address, by way of the API server and the kubelet, as `kubectl port-forward` makes. */
+/** A TCP connection to a pod's loopback address, through the API server and the kubelet (port forwarding). */
 import { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ClientOptions, WebSocket } from 'ws';
@@ -7,7 +7,7 @@ import type { Named } from '../api/kubernetes.ts';
 import { errorOf, pathOf } from './client.ts';
 import type { Transport } from './transport.ts';
 
-/** Each message begins with its channel, and each channel with the port. */
+/** In this WebSocket subprotocol, each message begins with a channel byte, and a channel's data with the port. */
 const PROTOCOL = 'v4.channel.k8s.io';
 const [DATA_CHANNEL, PORT_BYTES] = [0, 2];
 
@@ -29,7 +29,7 @@ function streamOver(socket: WebSocket): Duplex {
   return stream;
 }
 
-/** It throws an `ApiError` if the API server refuses. The signal ends the connection at any stage. */
+/** Connects to a pod's port. Throws an `ApiError` if the API server refuses. The signal aborts at any stage. */
 export async function forwardPort(
   transport: Transport,
   pod: Named,

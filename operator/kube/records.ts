@@ -11,7 +11,10 @@ import type { Store } from './store.ts';
 export interface StoredEntry {
   address: Address;
   entry: ClaimEntry;
-  /** The kind of object that has it, and the version at which this process first saw it there, its table of slots aside. */
+  /**
+   * The kind of object that stores the entry. `version` is that object's resourceVersion when this process first saw
+   * the entry as it is now, ignoring changes of its slot tables.
+   */
   kind: 'bindings' | 'pages';
   version: bigint;
 }
@@ -25,14 +28,14 @@ const withoutTable = (entry: ClaimEntry): object => ({
   gateway: { ...entry.gateway, tables: undefined },
 });
 
-/** The entries of all VipBindings and pages, by `entryKey`. A page's change tells only of the entries that differ. */
+/** The entries of all VipBindings and ListenerPages, by `entryKey`. Only entries that differ count as changed. */
 export class Records extends ObservedMap<StoredEntry> {
-  /** By the name of their VipBinding. */
+  /** Returns the ListenerPages of a VipBinding, given its name. */
   readonly pagesOf: (binding: string) => ListenerPage[];
   readonly #bindings: Store<VipBinding>;
   readonly #keysByBinding = new SetMap<string, string>();
 
-  /** Make it before the stores fill. */
+  /** Construct this before the stores are filled, as it learns only from their changes. */
   constructor(bindings: Store<VipBinding>, pages: Store<ListenerPage>) {
     super();
     this.#bindings = bindings;
@@ -50,7 +53,7 @@ export class Records extends ObservedMap<StoredEntry> {
     if (!address || bindingName(address) !== name) return;
     const claims = new Set([now, before].flatMap((object) => object?.spec.claims?.map(({ claim }) => claim) ?? []));
     const binding = claims.size > 0 ? this.#bindings.get(name) : undefined;
-    // An entry that moves is in two objects for a moment, and the newer one counts.
+    // An entry that moves between objects is in both for a moment, and the newer object wins.
     const objects = [...(binding ? [binding] : []), ...(claims.size > 0 ? this.pagesOf(name) : [])];
     const found = new Map<string, StoredEntry>();
     for (const object of objects.sort((a, b) => Number(versionOf(a) - versionOf(b)))) {
@@ -65,9 +68,9 @@ export class Records extends ObservedMap<StoredEntry> {
     const before = this.get(key);
     // A lower version means that etcd was restored from a backup.
     const continues = now && before?.kind === now.kind && before.version <= now.version;
-    // The older copy would stay in memory beside the newer.
+    // Point to the new object's equal entry, so that the old copy can be garbage collected.
     if (continues && same(now.entry, before.entry)) return void (before.entry = now.entry);
-    // A table changes with every pod, and nothing waits for the nodes to acknowledge it.
+    // Keep the version if only slot tables changed: they change with every pod, and need no acknowledgement.
     if (continues && same(withoutTable(now.entry), withoutTable(before.entry))) now.version = before.version;
     if (now) this.#keysByBinding.add(binding, key);
     else this.#keysByBinding.delete(binding, key);

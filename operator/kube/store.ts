@@ -7,9 +7,9 @@ export class Store<T extends Resource> extends ObservedMap<T> {
   readonly kind: Kind<T>;
   /** Resolves once the first complete list is in. */
   readonly listed: Promise<void>;
-  /** Every change up to this version is in the store. Zero until the first complete list. */
+  /** Every change up to this resourceVersion is in the store. Zero until the first complete list. */
   version = 0n;
-  /** The cluster does not have this optional kind. */
+  /** True if the kind is optional and its CRD is not installed. */
   isAbsent = false;
   readonly #keep: (object: T) => T;
   #markListed!: () => void;
@@ -22,7 +22,7 @@ export class Store<T extends Resource> extends ObservedMap<T> {
     this.listed = new Promise((resolve) => (this.#markListed = resolve));
   }
 
-  /** Takes the reply to a read or a write, unless the watch has passed it: the object may be deleted by now. */
+  /** Caches the reply to a read or write, unless the watch is already past its version and may have seen a deletion. */
   learn(object: T): void {
     if (versionOf(object) > this.version) this.#put(this.trim(object));
   }
@@ -32,14 +32,14 @@ export class Store<T extends Resource> extends ObservedMap<T> {
     return this.#keep(object);
   }
 
-  /** Takes a watch event. */
+  /** Applies a watch event. */
   apply(object: T, deleted: boolean): void {
     this.version = versionOf(object);
     if (deleted) this.#remove(keyOf(object.metadata), this.version);
     else this.#put(this.trim(object));
   }
 
-  /** Takes a complete list of trimmed objects. Whatever is missing from it was deleted while nobody watched. */
+  /** Replaces the contents with a complete list of trimmed objects. Those it lacks were deleted while no watch ran. */
   replace(objects: T[], version: bigint): void {
     // A lower version means that etcd was restored from a backup, and nothing cached is newer than the list.
     const rewound = version < this.version;
@@ -48,7 +48,8 @@ export class Store<T extends Resource> extends ObservedMap<T> {
     for (const key of this.keys()) if (!listed.has(key)) this.#remove(key, rewound ? undefined : version);
     for (const object of objects) {
       const cached = this.get(keyOf(object.metadata));
-      // A restored etcd may also have passed the cache's version by now. Only a write after the list outranks it.
+      // After a restore, etcd may already have passed the cache's version again. So a cached object wins only if it was
+      // written after the list.
       const undone = !!cached && versionOf(cached) > versionOf(object) && versionOf(cached) <= version;
       this.#put(object, rewound || undone);
     }

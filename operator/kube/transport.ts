@@ -4,7 +4,10 @@ import type { KubeConfig } from '@kubernetes/client-node';
 
 /** Tokens and certificates rotate on disk, so they are read again this often. */
 const CREDENTIALS_MS = 30_000;
-/** An idle connection may have been dropped in silence; a new one costs less than finding out. */
+/**
+ * Idle connections close after this long. One may have been dropped silently, and reconnecting is cheaper than finding
+ * out.
+ */
 const IDLE_CONNECTION_MS = 30_000;
 
 export interface Request {
@@ -47,7 +50,7 @@ export class Transport {
       ...common.headers,
       accept: accept ?? 'application/json',
       'content-type': contentType ?? 'application/json',
-      // Node.js would send a DELETE's body unframed, and the server would take it for the next request.
+      // Without a length, Node.js sends a DELETE's body unframed, and the server reads it as the next request.
       'content-length': Buffer.byteLength(payload),
     };
     const agent = this.#config.getCurrentCluster()?.proxyUrl ? common.agent : this.#agent;
@@ -59,7 +62,7 @@ export class Transport {
       });
       request.on('timeout', () => {
         request.destroy(new Error(`the API server was silent for ${timeoutMs} ms`));
-        // The idle connections took the same path, and would each time out in turn.
+        // Close the idle connections too: they use the same network path, and would each time out in turn.
         for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
       });
       request.on('error', reject);
@@ -67,7 +70,7 @@ export class Transport {
     });
   }
 
-  /** Where a request goes, and what it needs to be let in. Its connection would be in no pool. */
+  /** The URL of an API path, and request options with the credentials. The options do not use the connection pool. */
   async destinationOf(path: string): Promise<{ url: string; options: RequestOptions }> {
     const credentials = await this.#readCredentials();
     const headers = { ...(credentials.headers as http.OutgoingHttpHeaders), ...this.#headers, 'user-agent': 'berth' };

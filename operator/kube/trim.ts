@@ -83,7 +83,7 @@ export const trimNetworkPolicy = ({
   },
 });
 
-/** For a pod that a Service's selector may match. */
+/** Trims a pod but keeps all its labels, so that a Service's selector can be matched against it. */
 export const trimSelectable = ({ metadata, spec, status }: Pod): Pod => ({
   metadata: { ...identityOf(metadata), labels: metadata.labels, annotations: ofInterest(metadata.annotations) },
   spec: { nodeName: spec.nodeName, hostNetwork: spec.hostNetwork },

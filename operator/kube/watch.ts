@@ -8,7 +8,7 @@ import { backoff, sleep } from '../lib/waiting.ts';
 /** The server ends each watch after about this long, so a longer silence shows a dead connection. */
 const WATCH_SECONDS = 30;
 const SILENCE_MARGIN_MS = 5000;
-/** How often the server is asked for an optional kind that it lacks. */
+/** How often to check whether the CRD of a missing optional kind has been installed. */
 const ABSENT_MS = 10_000;
 const RETRY_MS = { first: 250, most: 4000 };
 
@@ -16,26 +16,26 @@ type WatchEvent<T> =
   | { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T }
   | { type: 'ERROR'; object: { code: number; message: string; details?: { retryAfterSeconds?: number } } };
 
-/** What is known of the store's version: a watch can resume from it, the server must be asked, or it is of no use. */
+/** Whether a watch can resume from the store's resourceVersion: yes, only after asking the server, or no. */
 type Position = 'good' | 'doubtful' | 'lost';
 
 function positionAfter(error: unknown, before: Position): Position {
   if (before === 'lost' || hasStatus(error, 404, 410)) return 'lost';
-  // A server that throttles has lost nothing, and a list is the last thing that it needs.
+  // A 429 does not invalidate the resourceVersion, and a relist would add load to a server that is throttling.
   return hasStatus(error, 429) ? before : 'doubtful';
 }
 
-/** Takes one object's change. A complete list and a bookmark go straight to the store. */
+/** Handles one object's change. Complete lists and bookmarks bypass it, and go straight to the store. */
 export type OnWatchEvent<T> = (type: 'ADDED' | 'MODIFIED' | 'DELETED', object: T) => Promise<void> | void;
 
-/** Keeps a store current: lists, then watches, and after a failure resumes wherever the server still can. */
+/** Keeps a store current: lists, then watches. After a failure it resumes if it can, and otherwise lists again. */
 export class Watch<T extends Resource> {
   readonly #client: Client;
   readonly #store: Store<T>;
   readonly #scope: Scope;
   readonly #onEvent: OnWatchEvent<T>;
   #failures = 0;
-  /** How long the server asked to be left alone, in the error that ended the watch. */
+  /** The `retryAfterSeconds` of the error that ended the watch, in milliseconds. */
   #pauseMs = 0;
   #currentAt = performance.now();
 
@@ -71,7 +71,7 @@ export class Watch<T extends Resource> {
         const expired = hasStatus(error, 410);
         const details = { kind: this.#store.kind.plural, error: messageOf(error) };
         log.log(expired ? 'debug' : 'warn', 'watch failed, and will start again', details);
-        // The server is back, so the backoff from its outage must not delay the list.
+        // A 410 on resuming shows that the server is back, so the backoff from its outage must not delay the list.
         if (expired && resumes) this.#failures = 0;
         await sleep(Math.max(this.#pauseMs, backoff(++this.#failures, RETRY_MS.first, RETRY_MS.most)), signal);
         this.#pauseMs = 0;
@@ -86,9 +86,12 @@ export class Watch<T extends Resource> {
     await sleep(ABSENT_MS, signal);
   }
 
-  /** A server whose etcd was restored from a backup accepts a watch from a version of the future, and stays silent. */
+  /**
+   * Whether the server's resourceVersion is below the store's, as after etcd was restored from a backup. Such a server
+   * accepts a watch from the future version, and then sends nothing.
+   */
   async #serverWentBack(): Promise<boolean> {
-    // A right to one name holds only for requests that select it.
+    // Keep the field selector: an RBAC rule for a single name covers only requests that select that name.
     const path = collectionPath(this.#store.kind, { ...this.#scope, labelSelector: undefined }, { limit: '1' });
     const { metadata } = await this.#client.json<Resource>({ method: 'GET', path });
     return BigInt(metadata.resourceVersion) < this.#store.version;
@@ -118,16 +121,16 @@ export class Watch<T extends Resource> {
     for await (const chunk of stream.setEncoding('utf8')) {
       const lines = (partial + (chunk as string)).split('\n');
       partial = lines.pop() ?? '';
-      for (const line of lines) await this.#take(JSON.parse(line) as WatchEvent<T>);
+      for (const line of lines) await this.#handleEvent(JSON.parse(line) as WatchEvent<T>);
       this.#currentAt = performance.now();
     }
-    // The deletion of a CRD ends its watches, which is no failure.
+    // Deleting a CRD ends its watches at once, which is not a failure for an optional kind.
     if (performance.now() - started < 1000 && this.#store.kind.isOptional) return sleep(1000);
     if (performance.now() - started < 1000) throw new Error('the server closed the watch at once');
     this.#failures = 0;
   }
 
-  #take(event: WatchEvent<T>): Promise<void> | void {
+  #handleEvent(event: WatchEvent<T>): Promise<void> | void {
     if (event.type === 'ERROR') {
       this.#pauseMs = (event.object.details?.retryAfterSeconds ?? 0) * 1000;
       throw new ApiError(event.object.code, event.object.message);

@@ -1,4 +1,7 @@
-/** What a Service or pod had before Berth's own objects were lost. A backup keeps its annotations, and not its status. */
+/**
+ * Recovers the addresses and ports that a Service, pod or Gateway had before Berth's own objects were lost. A backup
+ * keeps an object's annotations, but not its status.
+ */
 import * as z from 'zod';
 import type { Pod, Resource, Service } from '../kubernetes.ts';
 import type { Gateway } from '../gateway.ts';
@@ -8,11 +11,11 @@ import { type Address, parsePrefixed } from '../values/address.ts';
 import { parseList, tidy } from '../values/text.ts';
 import { publishedEndpoints } from './pod-result.ts';
 
-/** Its owner can write anything there, so it gains only what the owner could ask for. */
+/** The object's owner can forge these values, so they grant only what the owner could request anyway. */
 const formerSchema = z.object({
-  /** For a pod, as its clients were told them. */
+  /** For a pod, these are the published addresses, which may be `publishAs` values. */
   addresses: z.array(z.string().max(LIMITS.text)).min(1).max(LIMITS.addresses),
-  /** By the pod's own port. */
+  /** Maps the pod's own port to the port on the VIP. */
   ports: z.record(z.string(), z.int().min(1).max(65535)).optional(),
 });
 
@@ -40,7 +43,10 @@ export function formerOfPod(pod: Pod): Former | undefined {
   return formerSchema.safeParse({ addresses, ports: Object.fromEntries([...ports].slice(0, LIMITS.portsPerPod)) }).data;
 }
 
-/** The copy on a claim, which outlasts the annotations that Berth rewrites while the pools are still missing. */
+/**
+ * Reads the copy kept on the claim. Berth rewrites the origin's own annotations while the pools are still missing, and
+ * this copy survives that.
+ */
 export function formerOfClaim({ metadata }: Resource): Former | undefined {
   const text = metadata.annotations?.[Annotation.former];
   try {

@@ -9,8 +9,8 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import type { Problems } from './problems.ts';
 import { readService } from './service-request.ts';
 
-/** They need HAProxy, or one Service's selector. */
-const FOR_SERVICES = [
+/** The annotations that a Gateway may not have, because they need HAProxy or a single Service's selector. */
+const SERVICE_ONLY_ANNOTATIONS = [
   'hostname',
   'stickinessMethod',
   'stickinessParams',
@@ -35,7 +35,7 @@ export const servedListenersOf = (gateway: Gateway): Listener[] =>
     return protocol && !isConflicted(listener, gateway) ? { name: listener.name, protocol, port: listener.port } : [];
   });
 
-/** Why a Gateway is not accepted whatever its listeners are, with the reason that the API has for that. */
+/** Why a Gateway is not accepted, regardless of its listeners. The reasons are the Gateway API's. */
 export interface GatewayRefusal {
   reason: 'UnsupportedAddress' | 'InvalidParameters';
   message: string;
@@ -61,9 +61,9 @@ export function readGateway(gateway: Gateway, classError?: string): GatewayReque
     if (!family) errors.push(`${IP_FAMILIES_ANNOTATION}: ${quote(text)} is neither IPv4 nor IPv6`);
     return family ?? [];
   });
-  for (const key of FOR_SERVICES.map((name) => ServiceAnnotation[name]))
+  for (const key of SERVICE_ONLY_ANNOTATIONS.map((name) => ServiceAnnotation[name]))
     if (annotations[key] !== undefined) errors.push(`${key} is for Services, and not for Gateways; remove it`);
-  // A misplaced restriction must not leave the Gateway open.
+  // Ignoring a restriction in `metadata.annotations` would leave the Gateway open, so that is an error.
   for (const key of [...Object.values(ServiceAnnotation), IP_FAMILIES_ANNOTATION])
     if (metadata.annotations?.[key] !== undefined) errors.push(`${key} belongs in spec.infrastructure.annotations`);
   if (infrastructure.parametersRef) errors.push('Berth takes no parametersRef; use spec.infrastructure.annotations');

@@ -9,7 +9,10 @@ import { requestedEgress } from './service-request.ts';
 import { parseBoolean, parseChoice, parseList, parsePort, quote } from '../values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
-/** kruise-game's webhook admits only its own plugins, and this one leaves the status to another controller. */
+/**
+ * kruise-game's webhook accepts only its own network plugins. Berth borrows this one, which leaves the network status
+ * to another controller.
+ */
 const BORROWED_TYPE = 'TencentCloud-CLB';
 const NETWORK_TYPES = ['Berth', 'CLB-Network'];
 const CONF_NAMES = [
@@ -35,10 +38,10 @@ export interface PodRequest {
   problems: Problems;
   /** The ports outlive the pod. */
   fixed: boolean;
-  /** The switch that cuts the traffic, which works even while the rest is refused. Absent if it cannot be read. */
+  /** Whether the pod's traffic is cut. Obeyed even if the rest of the request is refused. Undefined if unparsable. */
   disabled?: boolean;
   isGameServer: boolean;
-  /** kruise-game holds in-place updates until the network provider lets go of a label. */
+  /** kruise-game blocks each in-place update of the pod until Berth sets the label `updateBlocker` to false. */
   drivesUpdateHook: boolean;
 }
 
@@ -163,7 +166,7 @@ function readExposed({ metadata }: Pod): PodRequest {
   return { spec, problems, fixed: fixed && stable, disabled, isGameServer: false, drivesUpdateHook: false };
 }
 
-/** What a pod asks for, or nothing if it is not Berth's. */
+/** Parses a pod's request. Returns undefined if the pod asks nothing of Berth. */
 export function readPod(pod: Pod, serveTencentClb: boolean): PodRequest | undefined {
   const types = serveTencentClb ? [...NETWORK_TYPES, BORROWED_TYPE] : NETWORK_TYPES;
   const type = parseChoice(pod.metadata.annotations?.[Game.networkType] ?? '', types);

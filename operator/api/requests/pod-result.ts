@@ -52,7 +52,7 @@ export function networkStatusOf(status: ClaimStatus, currentNetworkState: Networ
   };
 }
 
-/** The most that a pod's annotations take for these addresses and listeners, whatever its own addresses are. */
+/** An upper bound on the size of Berth's annotations for these VIPs and listeners, whatever the pod's IPs are. */
 export function annotationBytes({ addresses, listeners }: ClaimStatus, isGameServer: boolean): number {
   const status = {
     addresses,
@@ -67,7 +67,10 @@ export function annotationBytes({ addresses, listeners }: ClaimStatus, isGameSer
 export const allocatedCondition = ({ status }: Pod): PodCondition | undefined =>
   status?.conditions?.find(({ type }) => type === ALLOCATED_CONDITION);
 
-/** A pod is created without a status, and its owner cannot write one, so this is the controller's own word. */
+/**
+ * The VIPs in the pod's Allocated condition. They can be trusted: a pod is created without a status, and its owner
+ * cannot write one.
+ */
 export const recordedAddresses = (pod: Pod): Address[] =>
   parseAddresses(parseList(allocatedCondition(pod)?.message).slice(0, 2));
 
@@ -79,7 +82,7 @@ function parsed(text: string | undefined): unknown {
   }
 }
 
-/** The endpoints on a pod. Its owner can write anything there. */
+/** Parses the pod's endpoints annotation. It is untrusted, as the pod's owner can write anything there. */
 export function publishedEndpoints({ metadata }: Pod): Endpoint[] {
   const value = parsed(metadata.annotations?.[PodAnnotation.endpoints]);
   const isEndpoint = (entry: Partial<Endpoint> | null): boolean =>

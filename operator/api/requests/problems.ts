@@ -4,15 +4,15 @@ import { LIMITS } from '../limits.ts';
 import { Annotation, GROUP } from '../names.ts';
 import { firstFew, parseBoolean, parseList, quote } from '../values/text.ts';
 
-/** What is left of a key without its domain's ending, its case and its punctuation. */
-function gistOf(key: string): string | undefined {
+/** Normalizes an annotation key for finding typos: drops the domain's suffix, case, punctuation and a plural ending. */
+function normalizedKeyOf(key: string): string | undefined {
   const [, project, name] = /^(berth|metallb|kube-?vip)[^/]*\/(.*)/i.exec(key) ?? [];
   return project && `${project}/${name}`.toLowerCase().replace(/[-_.]|e?s$/g, '');
 }
 
 /**
- * What could not be read from a Service or a pod. An error refuses the request, and a warning is only told. A value
- * over a limit is left out whole, and never cut short.
+ * Collects errors and warnings while a Service, pod or Gateway is parsed. An error refuses the request, and a warning
+ * is only reported. A value over a limit is dropped whole, never truncated.
  */
 export class Problems {
   readonly errors: string[];
@@ -49,7 +49,7 @@ export class Problems {
     return undefined;
   }
 
-  /** An empty list is left out too. */
+  /** Returns the list, or undefined if it is empty or too long. Only the latter is an error. */
   list<T>(source: string, items: T[], most: number): T[] | undefined {
     if (items.length > most) this.errors.push(`${source} has ${items.length} entries; the limit is ${most}`);
     return items.length > 0 && items.length <= most ? items : undefined;
@@ -68,13 +68,13 @@ export class Problems {
     return flag;
   }
 
-  /** Source ranges that cannot be stored admit nobody, where leaving them out would admit everybody. */
+  /** Disables the claim if its source ranges cannot be stored, because dropping them would admit every client. */
   sourceRanges(source: string, items: string[]): Pick<ClaimSpec, 'sourceRanges' | 'disabled'> {
     const sourceRanges = this.texts(source, items, LIMITS.sourceRanges);
     return { sourceRanges, disabled: (items.length > 0 && !sourceRanges) || undefined };
   }
 
-  /** `keys` are the names under which `values` has the settings. */
+  /** Parses the deny list and the connection limits. `keys` gives each setting's name in `values`. */
   clientRules(values: Partial<Labels>, keys: Record<keyof ClientRules, string>): ClientRules {
     const number = (field: 'connectionLimit' | 'connectionRate'): number | undefined => {
       const text = values[keys[field]]?.trim();
@@ -97,11 +97,12 @@ export class Problems {
     }
   }
 
-  /** For keys outside Berth's own domain, where `warnOfUnknownKeys` does not look. */
+  /** Warns of likely typos in keys outside Berth's own domain, which `warnOfUnknownKeys` does not check. */
   warnOfNearMisses(annotations: Labels, known: string[]): void {
     for (const key of Object.keys(annotations)) {
-      const gist = known.includes(key) || key.toLowerCase().startsWith(`${GROUP}/`) ? undefined : gistOf(key);
-      const meant = gist && known.find((each) => gistOf(each) === gist);
+      const normalized =
+        known.includes(key) || key.toLowerCase().startsWith(`${GROUP}/`) ? undefined : normalizedKeyOf(key);
+      const meant = normalized && known.find((each) => normalizedKeyOf(each) === normalized);
       if (meant) this.warnings.push(`the annotation ${quote(key)} is ignored; did you mean ${meant}?`);
     }
   }

@@ -27,11 +27,11 @@ export interface Classes {
 export const isOwnClass = (name: string, { otherClasses = [] }: Classes): boolean =>
   name === LOAD_BALANCER_CLASS || otherClasses.includes(name);
 
-/** It was deleted, and waits for a load balancer that may be long gone. */
+/** Whether the Service is deleted, but kept by the finalizer of another load balancer, which may be long gone. */
 export const awaitsCleanup = ({ metadata }: Service): boolean =>
   !!metadata.deletionTimestamp && !!metadata.finalizers?.includes(CLEANUP_FINALIZER);
 
-/** Whether Berth has been told to serve another load balancer's Service, or to keep off it. Nothing if neither. */
+/** Reads the adopt label: true to serve another load balancer's Service, false to leave it alone, else undefined. */
 export function isAdopted({ metadata }: Service): boolean | undefined {
   const value = metadata.labels?.[Label.adopt] ?? '';
   return value === 'both' || parseBoolean(value);
@@ -50,7 +50,7 @@ export function isServed(service: Service, classes: Classes): boolean {
 export const shownAddresses = (service: Service | undefined): Address[] =>
   parseAddresses(service?.status?.loadBalancer?.ingress?.map(({ ip }) => ip) ?? []);
 
-/** The addresses that kube-proxy takes for a Service of any type. */
+/** The `externalIPs` of a Service, which kube-proxy serves whatever the Service's type is. */
 export const externalAddresses = (service: Service | undefined): Address[] =>
   parseAddresses(service?.spec.externalIPs?.slice(0, LIMITS.externalIPs) ?? []);
 
@@ -97,13 +97,13 @@ export function requestedEgress(annotations: Labels, problems: Problems): ClaimS
   return undefined;
 }
 
-/** One for each port of a Service, however many it has. */
+/** One listener for each port of a Service. The limit on listeners is not checked here. */
 export const listenersOf = ({ spec }: Service): ActiveListener[] =>
   (spec.ports ?? []).map(({ name, protocol, port, appProtocol }) => ({
     name: name || String(port),
     protocol,
     port,
-    // Only `http` means anything to Berth.
+    // Dropping an overlong appProtocol is harmless, as only `http` means anything to Berth.
     appProtocol: appProtocol && appProtocol.length > LIMITS.text ? undefined : appProtocol,
   }));
 

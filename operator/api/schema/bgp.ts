@@ -145,7 +145,7 @@ export const peerStatusSchema = z
   })
   .describe('The state of the sessions, written by the controller.');
 
-/** What an advertisement and the route that is made of it have in common. */
+/** The fields shared by a pool's advertisement and the VipBinding's route that is derived from it. */
 const routeShape = {
   peers: texts(LIMITS.bgpPeers, 'The BgpPeers that get the route. Default: all.').min(1).optional(),
   nodeSelector: selectorSchema.describe("Narrows the pool's nodes to those that send the route.").optional(),

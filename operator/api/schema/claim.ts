@@ -205,7 +205,7 @@ export const egressSchema = z.object({
     .describe('The pods, by their node.'),
 });
 
-/** What becomes a node's rules. A VipBinding's entries have it, and a claim's status repeats it. */
+/** The fields that agents build rules from. A VipBinding's entries have them, and a claim's status repeats them. */
 export const rulesShape = {
   listeners: z.array(activeListenerSchema).describe('The listeners that have a port.').optional(),
   sourceRanges: z

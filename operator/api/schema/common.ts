@@ -19,8 +19,8 @@ export const keyedBy = (key: string): Record<string, unknown> => ({
 });
 
 /**
- * For a part that only Berth writes, and always whole. The API server then records no owner for each of its fields, a
- * record that every write would compute and every watcher receive.
+ * Marks an object that only Berth writes, and always whole. The API server then keeps no managedFields entry for each
+ * of its fields, which every write would compute and every watcher receive.
  */
 export const ATOMIC = { 'x-kubernetes-map-type': 'atomic' };
 

@@ -2,7 +2,10 @@ import * as z from 'zod';
 import { LIMITS } from '../limits.ts';
 import { count, port, rules, selectorSchema, texts } from './common.ts';
 
-/** Checked by the controller, so that a bad value leaves the working policy in force and all errors come together. */
+/**
+ * A proxy setting, as free text. The controller validates it, so that a bad value leaves the working policy in force
+ * and all errors are reported together.
+ */
 export const setting = (description: string): z.ZodOptional<z.ZodString> =>
   z.string().max(LIMITS.setting).describe(description).optional();
 

@@ -37,7 +37,8 @@ export function addressOf(family: Family, value: bigint): Address {
   return { family, value, text };
 }
 
-// ip-num also takes leading zeros, zone ids and IPv4-mapped forms, which other software reads differently.
+// These patterns are stricter than ip-num, which also accepts leading zeros, zone ids and IPv4-mapped forms. Other
+// software reads those differently.
 const IPV4 = /^((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(\.(?!$)|$)){4}$/;
 const IPV6_GROUPS = /^([\da-f]{1,4}(:[\da-f]{1,4})*)?$/i;
 
@@ -50,7 +51,7 @@ function parseIPv6(text: string): Address | undefined {
   return value >> 32n === 0xffffn ? undefined : { family: 'IPv6', value, text: collapseIPv6Number(expanded) };
 }
 
-/** The same addresses are read several times for each change of each object. */
+/** Caches parsed addresses, as the same ones are parsed several times for each change of an object. */
 const recent = new QuickLRU<string, Address>({ maxSize: 4096 });
 
 export function parseAddress(input: string): Address | undefined {
@@ -64,7 +65,7 @@ export function parseAddress(input: string): Address | undefined {
   return address;
 }
 
-/** Reads every text that is an address, and leaves out the rest. */
+/** Parses the texts that are addresses, and skips the rest. */
 export const parseAddresses = (texts: readonly (string | undefined)[]): Address[] =>
   texts.flatMap((text) => parseAddress(text ?? '') ?? []);
 

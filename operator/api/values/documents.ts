@@ -1,4 +1,4 @@
-/** Reads YAML and JSON as people save them, and knows the line of each field. */
+/** Parses users' YAML and JSON files, and tracks the line of each field. */
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml';
 
@@ -8,14 +8,14 @@ export interface ReadDocument {
   /** Null for an empty document, or one that has errors. */
   value: unknown;
   errors: { line: number; message: string }[];
-  /** The line of a field, or of the nearest one around it. */
+  /** The line of a field or, if the field is missing, of its nearest ancestor. */
   lineOf: (path: Path) => number;
 }
 
-/** A byte order mark decides the encoding, as Windows PowerShell writes UTF-16 when it redirects a command's output. */
+/** Decodes a file by its byte order mark, as Windows PowerShell writes UTF-16 when it redirects a command's output. */
 export const decode = (bytes: Buffer): string => legacyHookDecode(bytes);
 
-/** A field is where its key is, as its value may begin on a later line. */
+/** The offset of a field's key. The value's offset would mislead, as a value may begin on a later line. */
 function offsetOf(document: Document, path: Path): number {
   const parent = path.length > 0 ? document.getIn(path.slice(0, -1), true) : undefined;
   const pair = isMap(parent) ? parent.items.find(({ key }) => isScalar(key) && key.value === path.at(-1)) : undefined;
@@ -23,7 +23,7 @@ function offsetOf(document: Document, path: Path): number {
   return (isNode(node) ? node.range?.[0] : undefined) ?? (path.length > 0 ? offsetOf(document, path.slice(0, -1)) : 0);
 }
 
-/** The parser's own message for these names no cause. */
+/** Explains common copy-and-paste mistakes, for which the YAML parser's own message names no cause. */
 function pastingFault(line: string): string | undefined {
   if (line.startsWith('```')) return 'this line is a Markdown fence, not YAML; remove it';
   return /[\u00a0\u202f]/.test(line) ? 'this line has a no-break space; type a plain one' : undefined;

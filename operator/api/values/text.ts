@@ -1,4 +1,4 @@
-/** Reads values as people type them. */
+/** Parses values that users type, and formats values for messages. */
 
 /** Splits at commas and line ends, and drops spaces, blanks and repeats. */
 export const parseList = (text: string | undefined): string[] => tidy((text ?? '').split(/[,\n]/));
@@ -28,7 +28,7 @@ export function parseHostname(text: string): string | undefined {
 
 export const DURATION = /^\d{1,5}(ms|s)$/;
 
-/** Of a text that matches `DURATION`. */
+/** Converts a text that matches `DURATION` to milliseconds. */
 export const millisecondsOf = (text: string): number => parseInt(text) * (text.endsWith('ms') ? 1 : 1000);
 
 export function parsePort(text: string): number | undefined {
@@ -52,5 +52,5 @@ export const someOf = (items: readonly string[], most = 5): string =>
 export const firstFew = (messages: readonly string[], most: number): string[] =>
   messages.length > most ? [...messages.slice(0, most - 1), `and ${messages.length - most + 1} more`] : [...messages];
 
-/** Text from the cluster or a file must not drive a terminal. */
+/** Replaces control and format characters, so that text from the cluster or a file cannot control a terminal. */
 export const printable = (text: string): string => text.replace(/[\p{Cc}\p{Cf}]/gu, '?');

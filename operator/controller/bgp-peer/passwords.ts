@@ -5,7 +5,7 @@ import { trimPassword, whyBadPassword } from '../../core/bgp/peer.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 
-/** The password in base64, or why there is none. */
+/** Reads a peer's Secret. Returns the password in base64, or why there is no usable one. */
 async function readPassword(name: string, { client, settings }: Context): Promise<{ value?: string; fault?: string }> {
   const secret = await client.get(Kinds.secret, { namespace: settings.namespace, name });
   const title = `the Secret ${settings.namespace}/${name}`;

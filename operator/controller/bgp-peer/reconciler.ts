@@ -13,14 +13,14 @@ import { copyPasswords } from './passwords.ts';
 import { ignoredAttributes } from '../../core/bgp/ignored-attributes.ts';
 import { newOutages, statusOf } from '../../core/bgp/peer-status.ts';
 
-/** Not a valid name. It stands for the Secret with all passwords. */
+/** The queue key for copying all passwords. It is not a valid name, so no BgpPeer can have it. */
 const PASSWORDS = '*';
-/** A router's restart changes every node's session, which is reported in one write. */
+/** Delays status writes, so that a router's restart, which changes every node's session, costs one write. */
 const SESSIONS_DELAY_MS = 250;
 
 /** Writes each BgpPeer's status, and hands the passwords to the agents. */
 export class BgpPeerReconciler extends Reconciler {
-  /** Absent until the first attempt to read the Secrets has ended. */
+  /** Maps a peer's name to the problem with its password. Undefined until the first attempt to copy them has ended. */
   #passwordFaults?: Map<string, string>;
 
   constructor(context: Context, queue: Queue) {
@@ -55,7 +55,7 @@ export class BgpPeerReconciler extends Reconciler {
     const [now, before] = [status, peer.status].map((each) => findCondition(each?.conditions, 'Established'));
     const [subject, message] = [{ kind: Kinds.bgpPeer, metadata: peer.metadata }, newOutages(status, peer.status)];
     if (message) events.record('Warning', subject, { reason: 'SessionRestored', message });
-    // A new peer's sessions are down for a moment.
+    // Record no SessionDown Event for a new peer, whose sessions are always down for a moment.
     if (now?.status === 'False' && now.reason !== before?.reason && (before || now.reason !== 'SessionDown'))
       events.record('Warning', subject, now as Finding);
   }
@@ -66,7 +66,7 @@ export class BgpPeerReconciler extends Reconciler {
     try {
       this.#passwordFaults = await copyPasswords(peers, this.context);
     } catch (error) {
-      // Statuses wait for the first copy. A later one that fails leaves them as they are.
+      // Statuses wait for the first copy, so report its failure in them. A later failure leaves them unchanged.
       const fault = `the controller cannot copy the password: ${messageOf(error)}`;
       this.#passwordFaults ??= new Map(peers.map(({ metadata }) => [metadata.name, fault]));
       throw error;

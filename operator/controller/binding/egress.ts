@@ -8,7 +8,10 @@ import type { ClaimPlan } from '../cache/ledger.ts';
 import { type Context, podRangesOf } from '../context.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
-/** The source ports of all claims on an address. Only the VipBinding has one writer for them all. */
+/**
+ * Assigns each node a slice of an address's egress source ports. Claims can share the address, so this is done for the
+ * VipBinding, whose one writer sees them all.
+ */
 export function slicesOf(
   address: Address,
   plans: ClaimPlan[],

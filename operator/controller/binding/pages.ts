@@ -1,4 +1,4 @@
-/** Stores the entries of an address that are not in its VipBinding. */
+/** Writes ListenerPages, which hold the entries of an address that are not in its VipBinding. */
 import { type ClaimEntry, numberOfPage, pageName } from '../../api/entry.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { type Address, bindingName } from '../../api/values/address.ts';
@@ -12,7 +12,7 @@ export function storedLayoutOf(name: string, { bindings, records }: Cluster): La
   return new Map([[0, bindings.get(name)?.spec.claims ?? []], ...pages]);
 }
 
-/** Writes the pages that differ from the layout, and deletes those that it lacks. Returns whether there was any. */
+/** Writes the pages that differ from the layout, and deletes those not in it. Returns whether anything changed. */
 export async function writePages(address: Address, layout: Layout, { cluster, client }: Context): Promise<boolean> {
   const binding = bindingName(address);
   const stored = new Map(cluster.records.pagesOf(binding).map((page) => [page.metadata.name, page]));
@@ -21,7 +21,7 @@ export async function writePages(address: Address, layout: Layout, { cluster, cl
   );
   const growth = (name: string): number => wanted.get(name)!.length - (stored.get(name)?.spec.claims.length ?? 0);
   const changed = [...wanted.keys()].filter((name) => !same(wanted.get(name), stored.get(name)?.spec.claims));
-  // An entry that moves reaches its new page before it leaves the old.
+  // Write growing pages first, so that an entry that moves reaches its new page before it leaves the old one.
   for (const name of changed.sort((a, b) => growth(b) - growth(a))) {
     const page = stored.get(name);
     const draft = { metadata: page?.metadata ?? { name }, spec: { address: address.text, claims: wanted.get(name) } };

@@ -1,4 +1,4 @@
-/** Works out what an address's VipBinding should say. */
+/** Computes the desired spec of an address's VipBinding. */
 import { type Address, hostLength, parseAddresses } from '../../api/values/address.ts';
 import { isRouted, usesL2 } from '../../api/bgp.ts';
 import type { BindingSpec, OutsideRecord, VipBinding } from '../../api/binding.ts';
@@ -51,12 +51,15 @@ function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory
     announcementsPerSecond: pool.spec.announcementsPerSecond,
     ping: pool.spec.ping === false ? false : undefined,
     announce: isRouted(pool.spec) ? pool.spec.announce : undefined,
-    // Pods share their addresses, and none of them speaks for the others.
+    // Many pods share an address, so no single pod's labels may select its advertisements.
     routing: routingFrom(pool.spec, { address, labels: isPod(owner) ? undefined : owner.labels }),
   };
 }
 
-/** The pool that has the address decides, whichever pool a claim names. Ranges that cannot be read leave the last good ones. */
+/**
+ * The client restrictions of the pool that now lists the address, whichever pool a claim names. If that pool is gone or
+ * its source ranges are invalid, the last good ranges stay.
+ */
 function clientsOf(
   pool: Pool | undefined,
   last: BindingSpec | undefined,
@@ -69,8 +72,8 @@ function clientsOf(
 }
 
 /**
- * `plans` is not empty, and starts with the owner. `last` is the binding, or the one that was deleted by hand, and
- * `unaware` are those of its former nodes that have not acknowledged it.
+ * `plans` is not empty, and starts with the owner's. `last` is the current VipBinding, or the one that was deleted by
+ * hand. `unaware` are its former nodes that have not acknowledged losing their role.
  */
 export function planBinding(
   address: Address,
@@ -91,7 +94,7 @@ export function planBinding(
     : (last?.spec ?? { prefixLength: hostLength(address.family) });
   const { members } = cluster.registry;
   const anyLinks = members.some(({ links }) => links.length > 0);
-  // The subnets come from the agents' reports. While one of those is missing, what was derived from them stands.
+  // Subnets come from the agents' reports. While a listed node has none, keep `offSubnet` and the prefix length.
   const kept = last?.spec.nodes.some((name) => cluster.registry.member(name)?.unreported) ? last.spec : undefined;
   const onNoSubnet =
     usesL2(settings) && !settings.interface && anyLinks && network.prefixLengthAt(address) === undefined;
@@ -114,7 +117,7 @@ export function planBinding(
     isRebalancing: !!last?.metadata.annotations?.[Annotation.rebalancing],
   };
   const mirrored = cluster.allocations.staticAddresses.get(address.text);
-  // With the mirror pods gone, it stays theirs for as long as some node finds it on its interface.
+  // If the mirror pods are gone, the address stays the static pods' while some node finds it on its interface.
   const staticPorts = isPod(first)
     ? undefined
     : (mirrored?.ports ?? (node || mirrored ? last?.spec.staticPorts : undefined));
@@ -129,7 +132,7 @@ export function planBinding(
     : place(needs, current, members, load);
   const formerNodes = tidy([...(last?.spec.nodes ?? []), ...unaware]).filter((name) => !nodes.includes(name));
   const fresh = moves.map((move) => ({ at: new Date().toISOString(), ...move }));
-  // A record is released to the pool that made it.
+  // An address with an external IPAM record keeps the pool that made the record, as that pool must release it.
   const drawnFrom =
     (record && cluster.allocations.poolOf(address)) ??
     (isPod(first) ? (pool?.name ?? last?.spec.pool) : undefined) ??

@@ -10,16 +10,19 @@ import type { Context } from '../context.ts';
 import type { ExternalIpam } from '../ipam/external-ipam.ts';
 
 const RECHECK = { againInMs: 250 };
-/** A report or a release brings the VipBinding round again, so this is only a safety net. */
+/** Only a fallback: an acknowledgement or the external record's release requeues the VipBinding anyway. */
 const AWAIT = { againInMs: 30_000 };
-/** Nodes that are in touch answer well within this time, so the usual release costs no write of the status. */
+/**
+ * How long a release waits before the status says so. Reachable nodes acknowledge far sooner, so a normal release
+ * writes no status.
+ */
 const QUIET_MS = 3000;
 
 /** Frees an address in order: its nodes let go, then its outside record is released, then its VipBinding is deleted. */
 export class BindingRelease {
   readonly #context: Context;
   readonly #ipam: ExternalIpam;
-  /** These stay in the cache until the watch tells of their end. */
+  /** VipBindings that have been deleted, but stay in the cache until the watch reports that. */
   readonly #deleted = new WeakSet<VipBinding>();
   readonly #waitingSince = new Map<string, number>();
 
@@ -29,16 +32,16 @@ export class BindingRelease {
     context.cluster.bindings.onChange((name, now) => now?.spec.released || this.#waitingSince.delete(name));
   }
 
-  /** Takes the next step for an address that its claims have left. */
+  /** Takes the next step in releasing an address that its claims have left. */
   async advance(address: Address, binding: VipBinding): Promise<Outcome> {
     const { cluster, acknowledgements } = this.#context;
     const { spec } = binding;
     const session = this.#ipam.sessionOf(spec.pool, binding);
     const mustWait = spec.nodes.length > 0 || acknowledgements.unaware(binding).length > 0 || session || spec.record;
-    if (!spec.released && mustWait) return this.#mark(binding);
+    if (!spec.released && mustWait) return this.#markReleased(binding);
     if (acknowledgements.isDraining(binding)) return this.#awaitNodes(address, binding);
 
-    // The next claim gets a VipBinding of its own, and keeps the outside record.
+    // If a new claim already has the address, delete only the VipBinding: that claim keeps the external record.
     const unused = (): boolean => cluster.allocations.claimsOn(address).length === 0;
     if (unused() && spec.record && !session) return RECHECK;
     if (!unused() || !session || session.release(address, spec.record, unused)) return this.#delete(binding);
@@ -51,7 +54,7 @@ export class BindingRelease {
     this.#deleted.add(binding);
   }
 
-  /** Names the nodes that a released address waits for, once the wait is unusual. */
+  /** Waits for the former nodes to acknowledge the release, and names them in the status after `QUIET_MS`. */
   async #awaitNodes(address: Address, binding: VipBinding): Promise<Outcome> {
     const name = bindingName(address);
     const since = this.#waitingSince.get(name) ?? performance.now();
@@ -65,10 +68,10 @@ export class BindingRelease {
     return AWAIT;
   }
 
-  async #mark(binding: VipBinding): Promise<void> {
+  async #markReleased(binding: VipBinding): Promise<void> {
     const { cluster, client } = this.#context;
     const { nodes, formerNodes: earlier = [], routing, egress = [] } = binding.spec;
-    // Any node with a session may still be sending the route.
+    // Any node with a BGP session may still be advertising the route.
     const speakers = routing ? cluster.registry.members.flatMap(({ name, sessions }) => (sessions ? name : [])) : [];
     const senders = egress.map(({ node }) => node);
     const formerNodes = tidy([...nodes, ...earlier, binding.status?.node ?? '', ...speakers, ...senders]);

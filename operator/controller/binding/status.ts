@@ -1,4 +1,4 @@
-/** A VipBinding's status is the holder's. The controller only adds what no holder is there to say. */
+/** The holder writes a VipBinding's status. The controller adds only the conditions that no holder can report. */
 import type { BindingStatus, VipBinding } from '../../api/binding.ts';
 import { findCondition, type Verdict, withConditions } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';

@@ -22,10 +22,13 @@ import { type BindingPlan, planBinding } from './plan.ts';
 import { BindingRelease } from './release.ts';
 import { ownerOf, writeStatus } from './status.ts';
 
-/** Every agent gets a page whole, so an address's pages are written no more often than this, in batches. */
+/** The least time between writes of an address's pages. Every agent receives a page whole, so changes are batched. */
 const PAGES_MS = 300;
 
-/** Whatever a node remembers of an address is harmless only to the claims that had it. Others wait for its release. */
+/**
+ * Whether the address passes to claims that did not have it before. Those must wait for its release, as a node's stale
+ * rules for it are harmless only to its earlier claims.
+ */
 function changesHands({ spec }: VipBinding, claims: ClaimState[]): boolean {
   if (spec.released) return !claims.some(({ uid }) => uid === spec.owner?.uid);
   if (!spec.owner) return !isPod(claims[0]!);
@@ -33,14 +36,17 @@ function changesHands({ spec }: VipBinding, claims: ClaimState[]): boolean {
   return !claims.some((claim) => users.has(claim.key) && !isPod(claim));
 }
 
-/** The one writer of the record. It makes each address's VipBinding and pages say what the ledger does. */
+/** The only writer of the record. It reconciles each address's VipBinding and ListenerPages with the ledger. */
 export class RecordWriter extends Reconciler {
   readonly #ipam: ExternalIpam;
   readonly #release: BindingRelease;
-  /** VipBindings that were deleted while in use, so that they come back on the same node. */
+  /** VipBindings that were deleted while in use, kept so that they are recreated on the same node. */
   readonly #deleted = new Map<string, VipBinding>();
   readonly #pausedUntil = new Map<string, number>();
-  /** Decisions count from the moment they are made, or a burst of them would all choose one node. */
+  /**
+   * Maps each VipBinding to its planned holder. A plan counts towards the node's load before it is written, or a burst
+   * of plans would all choose one node.
+   */
   readonly #holderOf = new Map<string, string>();
   readonly #heldBy = new SetMap<string, string>();
 
@@ -55,8 +61,8 @@ export class RecordWriter extends Reconciler {
 
     cluster.ledger.onChange((_, now, before) => dirtyPlans([now, before]));
     cluster.bindings.onChange((name, binding, before) => {
-      this.#count(name, binding?.spec.nodes[0]);
-      // Of one that was released, only the outside record carries over.
+      this.#setHolder(name, binding?.spec.nodes[0]);
+      // From a released VipBinding, only the external IPAM record carries over to its successor.
       const spec = before?.spec.released ? { ...before.spec, formerNodes: undefined } : undefined;
       if (!binding && before) this.#deleted.set(name, spec ? { metadata: before.metadata, spec } : before);
       queue.add(name);
@@ -110,11 +116,11 @@ export class RecordWriter extends Reconciler {
       : stored;
     const unaware = last ? acknowledgements.unaware(last).filter((node) => last.spec.formerNodes?.includes(node)) : [];
     const plan = planBinding(address, plans, last, { context: this.context, load, record, unaware, layout });
-    this.#count(bindingName(address), plan.spec.nodes[0]);
+    this.#setHolder(bindingName(address), plan.spec.nodes[0]);
     return plan;
   }
 
-  #count(name: string, holder: string | undefined): void {
+  #setHolder(name: string, holder: string | undefined): void {
     this.#heldBy.delete(this.#holderOf.get(name) ?? '', name);
     this.#holderOf.delete(name);
     if (!holder) return;
@@ -128,7 +134,7 @@ export class RecordWriter extends Reconciler {
       cluster.bindings.learn(await client.create(Kinds.binding, { metadata: { name }, spec: { ...spec, epoch: 0 } }));
       this.#deleted.delete(name);
     } catch (error) {
-      this.#count(name, undefined);
+      this.#setHolder(name, undefined);
       const theirs = hasStatus(error, 409) && (await client.get(Kinds.binding, { name }));
       if (theirs) cluster.bindings.learn(theirs);
       throw error;

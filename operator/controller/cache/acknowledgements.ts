@@ -6,21 +6,21 @@ import { SetMap } from '../../lib/set-map.ts';
 import type { Cluster } from './cluster.ts';
 import type { NodeRegistry } from './node-registry.ts';
 
-/** The versions at which this leader first saw something of a VipBinding. They are never earlier than the true ones. */
+/** The resourceVersions at which this leader first saw a VipBinding's changes, which may have happened earlier. */
 interface Versions {
-  /** Its present spec. */
-  told: bigint;
-  /** A holder's report. */
+  /** When the current spec was first seen. */
+  specVersion: bigint;
+  /** When the status was first seen to name a holder. */
   held?: bigint;
 }
 
-/** The nodes that are to stay away from an address. With no node listed, that includes the last holder. */
+/** The nodes that must stop serving an address: its former nodes, and the last holder if the spec lists no node. */
 function dismissedBy({ spec, status }: VipBinding): string[] {
   const holder = spec.nodes.length === 0 && status?.node ? [status.node] : [];
   return [...new Set([...(spec.formerNodes ?? []), ...holder])];
 }
 
-/** Knows which nodes have caught up with a VipBinding or a claim. */
+/** Tracks which nodes have applied a VipBinding, or a claim's entries. */
 export class Acknowledgements {
   readonly #registry: NodeRegistry;
   readonly #records: Records;
@@ -33,13 +33,13 @@ export class Acknowledgements {
     bindings.onChange((name, now, before) => this.#note(name, now, before));
   }
 
-  /** The nodes that have lost their role, and may still serve the address as they do not know it. */
+  /** The nodes that have lost their role but have not acknowledged that, and so may still serve the address. */
   unaware(binding: VipBinding): string[] {
-    const told = this.#versions.get(binding.metadata.name)?.told ?? versionOf(binding);
-    return dismissedBy(binding).filter((node) => !this.#isHarmless(node, told));
+    const specVersion = this.#versions.get(binding.metadata.name)?.specVersion ?? versionOf(binding);
+    return dismissedBy(binding).filter((node) => !this.#hasLetGo(node, specVersion));
   }
 
-  /** Whether the address is released, and some node may still lead its clients to the previous user. */
+  /** Whether the address is released, but some node may still forward its traffic to the previous claim's backends. */
   isDraining(binding: VipBinding): boolean {
     return !!binding.spec.released && this.unaware(binding).length > 0;
   }
@@ -50,20 +50,20 @@ export class Acknowledgements {
     return entries.every((stored) => stored && this.#registry.applied(node)[stored.kind] >= stored.version);
   }
 
-  /** Whether a node knows that the address is held. Until then its rules leave the address alone. */
+  /** Whether a node has seen that the address has a holder. Until then the node's rules ignore the address. */
   knowsHeld(node: string, binding: VipBinding): boolean {
     const held = this.#versions.get(binding.metadata.name)?.held;
     return held !== undefined && (node === binding.status?.node || this.#registry.applied(node).addresses >= held);
   }
 
-  /** The names of the VipBindings that may be waiting for a node. */
+  /** The names of the VipBindings that may be waiting for this node's acknowledgement. */
   awaiting(node: string): string[] {
     return this.#bindingsByDismissed.get(node);
   }
 
-  #isHarmless(node: string, told: bigint): boolean {
+  #hasLetGo(node: string, specVersion: bigint): boolean {
     const member = this.#registry.member(node);
-    return !member || !!member.outOfService || this.#registry.applied(node).addresses >= told;
+    return !member || !!member.outOfService || this.#registry.applied(node).addresses >= specVersion;
   }
 
   #note(name: string, now: VipBinding | undefined, before: VipBinding | undefined): void {
@@ -76,7 +76,7 @@ export class Acknowledgements {
     const continues = before?.metadata.uid === now.metadata.uid && versionOf(before) < version;
     const known = continues ? this.#versions.get(name) : undefined;
     this.#versions.set(name, {
-      told: known && before?.metadata.generation === now.metadata.generation ? known.told : version,
+      specVersion: known && before?.metadata.generation === now.metadata.generation ? known.specVersion : version,
       held: now.status?.node ? (known?.held ?? version) : undefined,
     });
   }

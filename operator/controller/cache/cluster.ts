@@ -42,7 +42,10 @@ interface ClusterEvents {
   node: [node: string, change: Exclude<NodeChange, { is: 'general' }>, addresses: Address[]];
 }
 
-/** Not a node's name. It stands for the VipBindings that lack a holder or a standby, whose message may name any node. */
+/**
+ * The index key of VipBindings that lack a holder or a standby, whose condition's message may name any node. It is not
+ * a valid node name.
+ */
 const SHORT_OF_NODES = '*';
 
 const nodesNamedBy = ({ spec, status }: VipBinding): string[] => [
@@ -69,7 +72,7 @@ export class Cluster {
   readonly denyPages = new Store(Kinds.denyPage);
   readonly denyPagesOf = this.denyPages.index(({ spec }) => spec.pool);
   readonly bindingsDeniedBy = this.bindings.index(({ spec }) => denyingPoolOf(spec));
-  /** Those of Berth's own namespace. */
+  /** Only the ConfigMaps in Berth's own namespace. */
   readonly configMaps = new Store(Kinds.configMap);
   readonly services = new Store(Kinds.service, trimService);
   readonly slices = new Store(Kinds.endpointSlice, trimSlice);
@@ -82,17 +85,17 @@ export class Cluster {
   readonly networkPolicies = new Store(Kinds.networkPolicy, trimNetworkPolicy);
   readonly gatewayApi = new GatewayApi(this.services, this.namespaces);
   readonly namespacePods = new NamespacePods();
-  /** The pods that have been told of their egress, so that no annotation outlasts its claim unnoticed. */
+  /** The pods that have the egress annotation, watched so that it is removed even after their claim is gone. */
   readonly podsWithEgress = new Store(Kinds.pod, ({ metadata }) => ({ metadata: identityOf(metadata), spec: {} }));
   readonly podsWithEgressIn = this.podsWithEgress.index(({ metadata }) => metadata.namespace);
   readonly registry = new NodeRegistry(this.nodes, this.leases, this.berthNodes);
   readonly allocations = new AllocationIndex();
   readonly records = new Records(this.bindings, this.pages);
   readonly ledger = new Ledger(this.allocations, this.bindings, this.records);
-  /** By the key of their Service. */
+  /** Returns a Service's EndpointSlices, given its key. */
   readonly slicesOf = this.slices.index(serviceKeyOf);
   readonly policiesIn = this.networkPolicies.index(({ metadata }) => metadata.namespace);
-  /** By the name of their DhcpLease. */
+  /** Returns the VipBindings that use a DhcpLease, given its name. */
   readonly bindingsOnLease = this.bindings.index(
     ({ spec: { record } }) => record?.source.dhcp && leaseNameOf(record.key),
   );
@@ -127,7 +130,7 @@ export class Cluster {
     });
   }
 
-  /** Resolves once every list is complete. */
+  /** Starts the watches. Resolves once all have their first complete list, except those of the Gateway API. */
   async follow(follow: Follow, namespace: string): Promise<void> {
     this.namespacePods.follow = follow;
     void this.gatewayApi.follow(follow);
@@ -175,28 +178,28 @@ export class Cluster {
     });
   }
 
-  /** Whether another load balancer takes the Services with no class. */
+  /** Whether another load balancer serves the Services that have no loadBalancerClass. */
   get hasOtherBalancer(): boolean {
     const services = this.#servicesByOrigin('other');
     return this.pools.values().some(isForAdopted) || services.some((each) => showsOtherBalancer(each, this.inventory));
   }
 
-  /** Whether the plan has an address of a pool that `berth adopt` has made. */
+  /** Whether the plan has an address from a pool of `berth adopt`, which the other load balancer still uses too. */
   isSharedWithOther(plan: ClaimPlan | undefined): boolean {
     return !!plan?.state.grants.some(({ pool }) => isForAdopted(this.pools.get(pool)));
   }
 
-  /** Called for a change that can concern any address, as that of a pool's spec or of a node's links does. */
+  /** The listener is called for a change that can affect any address, such as to a pool's spec or a node's links. */
   onInventoryChange(listener: () => void): void {
     this.#events.on('inventory', listener);
   }
 
-  /** Called for any other change of a node, with the addresses that it can concern. */
+  /** The listener is called when a node fails or its labels change, with the addresses that this can affect. */
   onNodeChange(listener: (...args: ClusterEvents['node']) => void): void {
     this.#events.on('node', listener);
   }
 
-  /** Called with the key of each claim that has changed in more than its status. */
+  /** The listener gets the key of each claim that has changed in more than its status. */
   onRequestChange(listener: (key: string) => void): void {
     this.claims.onChange((key, now, before) => {
       const [metadata, earlier] = [now, before].map((claim) => claim && { ...claim.metadata, resourceVersion: '' });
@@ -204,7 +207,7 @@ export class Cluster {
     });
   }
 
-  /** Called with the key of each Service whose EndpointSlices have changed. */
+  /** The listener gets the key of each Service whose EndpointSlices have changed. */
   onEndpointsChange(listener: (service: string) => void): void {
     this.slices.onChange((_, now, before) => {
       for (const key of new Set([now, before].flatMap((slice) => (slice ? serviceKeyOf(slice) : [])))) listener(key);
@@ -238,7 +241,7 @@ export class Cluster {
   }
 
   #nodeChanged(node: string, change: NodeChange): void {
-    // A lapsed Lease counts only while some other is renewed.
+    // An expired Lease counts only while another is renewed, so losing the last live agent affects every address.
     const wasLast = change.is === 'failure' && !this.registry.members.some(({ agent }) => agent === 'live');
     if (change.is === 'general' || wasLast) return this.#inventoryChanged();
     const addressesOf = (bindings: VipBinding[]): Address[] =>

@@ -36,13 +36,13 @@ export class GatewayApi {
   readonly gateways = new Store(Kinds.gateway);
   readonly routes = { TCP: routeCache(new Store(Kinds.tcpRoute)), UDP: routeCache(new Store(Kinds.udpRoute)) };
   readonly objects: GatewayObjects;
-  /** Until every list is complete, a missing route or grant means nothing, and no Gateway is touched. */
+  /** Whether every list is complete. Until then a route or grant may only seem missing, so no Gateway is touched. */
   isListed = false;
   readonly #grants = new Store(Kinds.referenceGrant);
   readonly #stores = [this.classes, this.gateways, this.routes.TCP.store, this.routes.UDP.store, this.#grants];
   readonly #events = new EventEmitter<{ change: [gateways: string[]]; listed: [] }>();
 
-  /** Make it before the stores fill. */
+  /** Construct this before the stores are filled, so that it sees all their changes. */
   constructor(services: Store<Service>, namespaces: Store<Resource>) {
     this.objects = {
       routesTo: (protocol, gateway) => this.routes[protocol].to(gateway),
@@ -70,19 +70,19 @@ export class GatewayApi {
     );
   }
 
-  /** The kinds that the cluster lacks. */
+  /** The kinds whose CRDs are not installed. */
   get missing(): string[] {
     return this.#stores.flatMap(({ isAbsent, kind }) => (isAbsent ? kind.kind : []));
   }
 
-  /** No Service waits for these lists. */
+  /** Starts the watches. The controller does not await their lists, so they never delay a Service. */
   async follow(follow: Follow): Promise<void> {
     await Promise.all(this.#stores.map((store) => follow(store as unknown as Store<Resource>)));
     this.isListed = true;
     this.#events.emit('listed');
   }
 
-  /** Called with the keys of the Gateways whose listeners may now lead somewhere else. */
+  /** The listener gets the keys of the Gateways whose routes or backends may have changed. */
   onChange(listener: (gateways: string[]) => void): void {
     this.#events.on('change', listener);
   }
@@ -99,7 +99,7 @@ export class GatewayApi {
       : undefined;
   };
 
-  /** Of a Gateway that is Berth's. */
+  /** Parses a Gateway, whose class must be Berth's. */
   requestOf(gateway: Gateway): GatewayRequest {
     return readGateway(gateway, classErrorOf(this.classes.get(gateway.spec.gatewayClassName)!));
   }

@@ -14,18 +14,18 @@ import { same } from '../../lib/same.ts';
 
 export interface EgressFindings {
   status?: EgressStatus;
-  /** The UIDs of the pods that leave from the claim's addresses. */
+  /** The UIDs of the pods that use the claim's addresses for egress. */
   pods: string[];
-  /** By UID, since when each pod has had an address that its node has not confirmed. */
+  /** Maps a pod's UID to the time since which it has had an IP that its node has not confirmed. */
   unconfirmedSince: Record<string, number>;
 }
 
-/** What planning a claim has found out for its report. None of it is in the record. */
+/** The results of planning that only the claim's status needs. They are not stored in the record. */
 export interface PlanFindings {
   /** The claim's generation that was planned. */
   generation?: number;
   allocated: Verdict;
-  /** The other conditions by type. One that is `undefined` goes, and one that is not listed stays as it is. */
+  /** The other conditions, by type. `undefined` removes a condition, and an unlisted type is left unchanged. */
   verdicts: Record<string, Verdict | undefined>;
   backends: Backend[];
   /** The nodes with an endpoint that takes traffic. */
@@ -34,9 +34,9 @@ export interface PlanFindings {
   /** Why the direct forwarding that was asked for cannot work. */
   noDirect?: string;
   invalidRanges: string[];
-  /** Absent while the namespace's pods are not known. */
+  /** Absent until the namespace's pods have been listed. */
   egress?: EgressFindings;
-  /** The last address that was lost with its lease. */
+  /** The last address that the claim lost because its DHCP lease ended. */
   lost?: Finding & { address: string };
 }
 
@@ -53,14 +53,14 @@ const nodesOf = ({ rules, findings }: ClaimPlan): string[] => [
   ...(rules.egress?.nodes ?? []),
 ];
 
-/** The plan of every claim, by its key. It starts as a copy of the record, and the record then follows it. */
+/** The plan of every claim, by its key. A new leader loads it from the record, which then follows the ledger. */
 export class Ledger extends ObservedMap<ClaimPlan> {
-  /** By the key of the backend that is in force, which a refused edit does not change. */
+  /** The plans by the key of each accepted backend Service. A refused edit does not change the backend. */
   readonly onService = this.index(({ state, rules }) => backendServicesOf(state.namespace, state.spec, rules.routes));
   readonly onPod = this.index(
     ({ state: { namespace, spec } }) => spec.backend?.pod && `${namespace}/${spec.backend.pod}`,
   );
-  /** Those whose path depends on a node's health. */
+  /** Returns the plans whose forwarding depends on a node's health. */
   readonly onNode = this.index(nodesOf);
   readonly withEgressIn = this.index(({ state }) => state.spec.egress && state.namespace);
   readonly servicesWithEgressIn = this.index(
@@ -93,7 +93,7 @@ export class Ledger extends ObservedMap<ClaimPlan> {
     return this.#having(trait);
   }
 
-  /** The plans that have an address: its owner's first, then by age. */
+  /** The plans of the claims on an address: the owner's first, then by age. */
   on(address: Address): ClaimPlan[] {
     return this.#allocations.claimsOn(address).map(({ key }) => this.get(key)!);
   }
@@ -108,13 +108,14 @@ export class Ledger extends ObservedMap<ClaimPlan> {
     return entries.get(plan)![grants.findIndex(({ address }) => address.text === text)]!;
   }
 
-  /** A claim's plan, once the record says the same. Only then may an address or a port be published. */
+  /** A claim's plan, but only once the record matches it. No address or port may be published before that. */
   stored(key: string): (ClaimPlan & { findings: PlanFindings }) | undefined {
     const plan = this.get(key);
     if (!plan?.findings) return undefined;
     const isStored = ({ address }: Grant): boolean => {
       const binding = this.#bindings.get(bindingName(address));
-      // A Service that shows the address already loses nothing by it, and its claim then says what it waits for.
+      // A released address counts as stored if the Service already shows it. That does no harm, and lets the claim's
+      // status say what it waits for.
       if (binding?.spec.released) return this.#allocations.showing(address).includes(key);
       return !!binding && isUpToDate(this.#records.get(entryKey(key, address))?.entry, this.entryFor(plan, address));
     };
@@ -126,7 +127,7 @@ export class Ledger extends ObservedMap<ClaimPlan> {
       : undefined;
   }
 
-  /** Called with the key of each claim whose plan or entries have changed. */
+  /** The listener gets the key of each claim whose plan or entries have changed. */
   onStoredChange(listener: (key: string) => void): void {
     this.onChange((key) => listener(key));
     this.#records.onChange((_, now, before) => listener((now ?? before)!.entry.claim));

@@ -7,37 +7,37 @@ import { Store } from '../../kube/store.ts';
 import { same } from '../../lib/same.ts';
 import { trimSelectable } from '../../kube/trim.ts';
 
-/** With no pods, the namespace's first list is complete. */
+/** A call without `pods` means that the namespace's first list is complete. */
 type PodListener = (namespace: string, pods?: Pod[]) => void;
 
-/** Most updates of a pod are to fields that the cache leaves out. */
+/** Compares pods regardless of resourceVersion, as most updates change only fields that the cache trims away. */
 const isSame = (a?: Pod, b?: Pod): boolean =>
   !!a && !!b && same(a, { ...b, metadata: { ...b.metadata, resourceVersion: a.metadata.resourceVersion } });
 
 /**
- * The pods of the namespaces that use egress. EndpointSlices would not do: whoever may write one could name another
- * namespace's pod in it.
+ * Caches the pods of the namespaces that use egress. EndpointSlices are not safe for this: whoever may write one could
+ * name another namespace's pod in it.
  */
 export class NamespacePods {
   follow?: Follow;
   readonly #watches = new Map<string, { store: Store<Pod>; ending: AbortController }>();
   readonly #events = new EventEmitter<{ change: Parameters<PodListener> }>();
 
-  /** By UID. */
+  /** The values of `readdressedAt`, by pod UID. */
   readonly #readdressed = new Map<string, bigint>();
 
-  /** Called with a changed pod, as it is and as it was. */
+  /** The listener gets the new and the old version of a changed pod. */
   onChange(listener: PodListener): void {
     this.#events.on('change', listener);
   }
 
-  /** Nothing until they are all known. */
+  /** A namespace's pods, or undefined until their first list is complete. */
   of(namespace: string): Store<Pod> | undefined {
     const store = this.#watches.get(namespace)?.store;
     return store?.version ? store : undefined;
   }
 
-  /** The version in which a pod's addresses last changed under its annotation `egressFrom`, or else zero. */
+  /** The resourceVersion at which a pod's IPs last changed while it had the annotation `egressFrom`, or else zero. */
   readdressedAt({ metadata }: Pod): bigint {
     return this.#readdressed.get(metadata.uid) ?? 0n;
   }

@@ -18,13 +18,13 @@ import { SetMap } from '../../lib/set-map.ts';
 import { isOfFormat2, withReportedVersions } from '../../migrations/acknowledgement.ts';
 
 interface Agent {
-  /** Absent if this leader has never seen its Lease. */
+  /** The agent's last acknowledgement. Absent if this leader has never seen its Lease. */
   applied?: Acknowledgement;
-  /** The last that this leader has seen. */
+  /** The agent's last report that this leader has seen. */
   report?: AgentReport;
   liveness: Liveness;
   isCutOff?: boolean;
-  /** When its Lease lapses, by this process's clock. A new term thus starts with a full grace period. */
+  /** When the agent's Lease expires, by this process's clock. A new term thus starts with a full grace period. */
   lapsesAt: number;
 }
 
@@ -42,15 +42,18 @@ const silentNodesIn = (report: AgentReport | undefined): string[] => [
   ...(report?.hazards.arpOnlyNodes ?? []),
 ];
 
-/** The nodes by name, each with what its agent has reported. An agent is gone only once it is silent, never for a deleted Lease. */
+/**
+ * The nodes by name, each with its agent's report. An agent counts as gone only when it stops renewing its Lease, never
+ * because the Lease was deleted.
+ */
 export class NodeRegistry extends ObservedMap<Member> {
-  /** What the nodes with an agent know to be wrong with their pods. */
+  /** Maps a node to the pod faults that its agent reports, unless that agent is gone. */
   readonly faults = new Map<string, NodeFaults>();
   readonly #evictedBy = new SetMap<string, string>();
   readonly #nodes: Store<Node>;
   readonly #berthNodes: Store<BerthNode>;
   readonly #agents = new Map<string, Agent>();
-  /** How many nodes say of each that it answers no heartbeat. */
+  /** For each node, how many others report that it answers no heartbeat. */
   readonly #silent = new Counts<string>();
   readonly #events = new EventEmitter<RegistryEvents>();
   #sorted?: Member[];
@@ -81,12 +84,12 @@ export class NodeRegistry extends ObservedMap<Member> {
     this.#events.on('report', listener);
   }
 
-  /** Called when a node may have applied more. */
+  /** The listener is called when a node's acknowledgement may have advanced. */
   onAcknowledge(listener: (node: string) => void): void {
     this.#events.on('acknowledge', listener);
   }
 
-  /** Called when a node's `faults` have changed, or the nodes that it is `evictedBy`. */
+  /** The listener is called when a node's `faults`, or the result of `evictedBy` for it, may have changed. */
   on(event: 'faults' | 'eviction', listener: (node: string) => void): void {
     this.#events.on(event, listener);
   }
@@ -111,7 +114,7 @@ export class NodeRegistry extends ObservedMap<Member> {
     return this.#agents.get(node)?.report;
   }
 
-  /** How long until an agent's Lease lapses; nothing if it has none or is gone already. */
+  /** The time until an agent's Lease expires, or undefined if the agent is unknown or already gone. */
   msLeft(node: string): number | undefined {
     const agent = this.#agents.get(node);
     return agent && agent.liveness !== 'gone' ? agent.lapsesAt - performance.now() : undefined;
@@ -135,7 +138,7 @@ export class NodeRegistry extends ObservedMap<Member> {
     const name = nodeOfLease(lease);
     const [before, applied] = [this.#agents.get(name), acknowledgementOf(lease)];
     const leaseMs = (lease.spec?.leaseDurationSeconds ?? DEFAULT_TIMINGS.lifetimeSeconds) * 1000;
-    // The node's clock may only make its agent count sooner; it never makes a Lease lapse.
+    // `renewTime` is by the node's clock, so it may only make an agent count as live sooner, never expire a Lease.
     const looksFresh = Math.abs(Date.now() - Date.parse(lease.spec?.renewTime ?? '')) < leaseMs;
     const liveness = before?.applied || looksFresh ? 'live' : 'presumed';
     this.#agents.set(name, { applied, report: before?.report, liveness, lapsesAt: performance.now() + leaseMs });

@@ -9,12 +9,12 @@ import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 
-/** For how long one node may get no answer before the next tries. */
+/** How long a node may get no answer from the DHCP server before another node tries. */
 const TURN_MS = 30_000;
 const LOOK_AGAIN = { againInMs: 5000 };
 const NO_NODE = "no node with a live agent is on the pool's interface";
 
-/** Gives each DhcpLease a node, and stands in where there is none. */
+/** Assigns each DhcpLease a node to run its DHCP client. If no node can, it writes the failure to the status itself. */
 export class DhcpLeaseReconciler extends Reconciler {
   readonly #failingSince = new Map<string, number>();
 
@@ -59,11 +59,11 @@ export class DhcpLeaseReconciler extends Reconciler {
       this.#failingSince.delete(name);
       return cluster.dhcpLeases.learn(await client.replace(Kinds.dhcpLease, { ...lease, spec }));
     }
-    if (!node) await this.#standIn(lease);
+    if (!node) await this.#reportNoNode(lease);
     return since === undefined ? undefined : LOOK_AGAIN;
   }
 
-  /** One that is deleted while its address is in use would run out unnoticed. */
+  /** Recreates a DhcpLease that was deleted while its address is in use, as the lease would expire unnoticed. */
   async #restore(name: string): Promise<void> {
     const { cluster, client } = this.context;
     const binding = cluster.bindingsOnLease(name).find(({ spec }) => !spec.released)?.spec;
@@ -73,7 +73,7 @@ export class DhcpLeaseReconciler extends Reconciler {
     cluster.dhcpLeases.learn(await client.create(Kinds.dhcpLease, { metadata: { name }, spec }));
   }
 
-  async #standIn(lease: DhcpLease): Promise<void> {
+  async #reportNoNode(lease: DhcpLease): Promise<void> {
     const status = unanswered(lease.status ?? {}, NO_NODE, Date.now());
     if (same(status, lease.status)) return;
     this.context.cluster.dhcpLeases.learn(

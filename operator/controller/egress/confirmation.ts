@@ -1,4 +1,4 @@
-/** Tells whether a pod's node is known to hold it to a claim's addresses. */
+/** Decides whether a pod's node has confirmed that the pod's outbound connections use a claim's addresses. */
 import { type Pod, versionOf } from '../../api/kubernetes.ts';
 import { PodAnnotation } from '../../api/names.ts';
 import { bindingName } from '../../api/values/address.ts';
@@ -8,7 +8,7 @@ import type { Context } from '../context.ts';
 
 export const shownOn = ({ metadata }: Pod): string | undefined => metadata.annotations?.[PodAnnotation.egressFrom];
 
-/** The value of the annotation: the claim's addresses in the pod's families. */
+/** The value for the annotation `egressFrom`: the claim's addresses in the pod's IP families. */
 export const sourcesOf = (pod: Pod, { grants }: ClaimState): string | undefined =>
   liveAddresses(pod)
     .flatMap(({ family }) => grants.find(({ address }) => address.family === family)?.address.text ?? [])

@@ -8,15 +8,15 @@ import { RewriteBackoff } from '../origin/rewrite-backoff.ts';
 import { Reconciler } from '../reconciler.ts';
 import { isConfirmed, shownOn, sourcesOf } from './confirmation.ts';
 
-/** After so many, other namespaces get their turn. */
+/** The most pods that one pass patches, so that other namespaces get their turn. */
 const WRITES_AT_ONCE = 50;
 
 const shows = (pod: Pod, value: string | undefined): boolean =>
   value === shownOn(pod) && !value === !pod.metadata.labels?.[Label.hasEgress];
 
-/** Follows the pods of each namespace that uses egress, and tells a pod once it leaves from a VIP. */
+/** Watches the pods of each namespace that uses egress, and annotates a pod once its connections leave from a VIP. */
 export class EgressReconciler extends Reconciler {
-  /** The namespaces in which some pod waits for its node. */
+  /** The namespaces in which some pod waits for its node's confirmation. */
   readonly #waiting = new Set<string>();
   readonly #backoff = new RewriteBackoff();
 
@@ -27,7 +27,7 @@ export class EgressReconciler extends Reconciler {
       for (const plan of [now, before]) if (plan?.state.spec.egress) queue.add(plan.state.namespace);
     });
     namespacePods.onChange((namespace, pods) => {
-      // One that is new or gone.
+      // A single version means that the pod was just created or deleted.
       if (pods?.length === 1) this.#backoff.forget(pods[0]!.metadata.uid);
       queue.add(namespace);
     });
@@ -57,7 +57,7 @@ export class EgressReconciler extends Reconciler {
       const { uid } = pod.metadata;
       const labels = { [Label.hasEgress]: value ? 'true' : null };
       const metadata = { uid, labels, annotations: { [PodAnnotation.egressFrom]: value ?? null } };
-      // First, so that a pod whose write fails again and again gives way to the others.
+      // Count the write before it is sent, so that a pod whose patch keeps failing backs off and lets others go.
       this.#backoff.wrote(uid, value ?? '', performance.now());
       store.learn(await client.patch(Kinds.pod, pod.metadata, { metadata }, 'status'));
     }
@@ -66,7 +66,7 @@ export class EgressReconciler extends Reconciler {
       : undefined;
   }
 
-  /** The addresses that the pod leaves from, once its node has confirmed that. */
+  /** The value for a pod's annotation `egressFrom`, or undefined until its node has confirmed the egress. */
   #valueFor(pod: Pod, claim: ClaimState | undefined): string | undefined {
     const value = claim && sourcesOf(pod, claim);
     if (!value || isConfirmed(pod, claim, this.context)) return value;

@@ -6,7 +6,7 @@ import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 
-/** A CRD that comes or goes changes no object, so each class is looked at this often. */
+/** Installing or removing a CRD changes no watched object, so each GatewayClass is reconciled this often. */
 const REVIEW_MS = 5000;
 
 /** Writes the status of each GatewayClass that names Berth. */

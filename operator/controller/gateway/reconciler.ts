@@ -73,7 +73,10 @@ export class GatewayReconciler extends Reconciler {
     return writeClaim(this.context, { ...generated, ...request }, claim);
   }
 
-  /** Removes a claim whose Gateway is gone, replaced or no longer Berth's. Such a Gateway no longer shows the address. */
+  /**
+   * Deletes a claim whose Gateway is gone, replaced or no longer Berth's. If the Gateway still shows the claim's
+   * addresses, its status is cleared first.
+   */
   async #release(key: string, claim: LoadBalancerClaim): Promise<void> {
     const { cluster, client } = this.context;
     const gateway = cluster.gatewayApi.gateways.get(key);

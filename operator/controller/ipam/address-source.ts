@@ -1,9 +1,9 @@
-/** The one interface behind which every outside source of addresses stands. */
+/** The interface of every external source of addresses: NetBox, a provisioner or DHCP. */
 import type { Address, Family } from '../../api/values/address.ts';
 import type { Finding, Reason } from '../../api/reasons.ts';
 
 export interface Request {
-  /** The same key always means the same record. */
+  /** The idempotency key: the same key always means the same record. */
   key: string;
   cluster: string;
   namespace: string;
@@ -11,7 +11,7 @@ export interface Request {
   family: Family;
   address?: Address;
   ports: { protocol: string; port: number; endPort?: number }[];
-  /** Absent admits everybody. */
+  /** Undefined admits every client. */
   sourceRanges?: string[];
 }
 
@@ -21,29 +21,29 @@ export interface Reservation {
   address: Address;
   prefixLength?: number;
   node?: string;
-  /** Why it may soon be lost. */
+  /** Set if the reservation may soon be lost, with the reason. */
   warning?: Finding;
 }
 
 export interface AddressSource {
   allocate: (request: Request) => Promise<Reservation>;
-  /** Called when the request has changed. Nothing if the record is gone, or is no longer under the request's key. */
+  /** Updates a record after its request has changed. Returns undefined if it is gone, or now has another key. */
   update: (id: string, request: Request) => Promise<Reservation | undefined>;
-  /** A record that is gone counts as released. */
+  /** Releases a record. It succeeds if the record is already gone. */
   release: (reservation: Reservation) => Promise<void>;
-  /** Every record of the cluster whose key starts like this. */
+  /** Lists the cluster's records whose keys start with `keyPrefix`. */
   list: (cluster: string, keyPrefix: string) => Promise<Reservation[]>;
   /** Throws if the pool's settings can yield no address. */
   check?: () => Promise<void>;
-  /** For a source whose allocations go on after the call: ends those that nobody waits for. */
+  /** For a source that allocates asynchronously: cancels the pending allocations that are no longer ordered. */
   abandon?: (isOrdered: (key: string) => boolean) => Promise<void>;
-  /** For a source whose records change by themselves: calls back with the key of each that has. */
+  /** For a source whose records change by themselves: calls the listener with the key of each changed record. */
   watch?: (listener: (key: string) => void) => void;
 }
 
 export class SourceError extends Error {
   readonly finding: Finding;
-  /** Set if any other request would fail too: how long the source is to be left alone, at least. */
+  /** Set if every other request would fail too: the least time to wait before the source is called again. */
   readonly pauseMs?: number;
 
   constructor(reason: Reason, message: string, pauseMs?: number) {

@@ -1,4 +1,4 @@
-/** A DHCP server. The controller is not on its LAN, so each record is a DhcpLease that some agent acts on. */
+/** DHCP as an address source. The controller is not on the LAN, so each record is a DhcpLease that an agent acts on. */
 import type { DhcpLease } from '../../api/dhcp-lease.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { parseAddress } from '../../api/values/address.ts';
@@ -12,13 +12,13 @@ function reservationOf({ metadata, spec, status }: DhcpLease): Reservation | und
   const address = parseAddress(bound?.address ?? '');
   if (!bound || address?.family !== 'IPv4') return undefined;
   const message = `${address.text} keeps serving until its lease ends at ${bound.expiresAt}, but ${failure}`;
-  // One client can get another address, which is then another record.
+  // The id includes the address, because the same client with another address counts as another record.
   const id = `${metadata.name}/${address.text}`;
   return { id, key: spec.key, address, warning: failure ? { reason: 'LeaseNotRenewed', message } : undefined };
 }
 
-/** A renewal changes none of it. */
-const newsOf = (lease: DhcpLease | undefined): unknown =>
+/** The parts of a DhcpLease whose change is worth a notification. A renewal changes none of them. */
+const watchedFieldsOf = (lease: DhcpLease | undefined): unknown =>
   lease && [reservationOf(lease), lease.status?.failure, lease.status?.lost];
 
 export class Dhcp implements AddressSource {
@@ -30,7 +30,7 @@ export class Dhcp implements AddressSource {
     this.#context = context;
   }
 
-  /** It throws until the lease is bound, so that a slow server holds up no other request. */
+  /** Throws until the lease is bound, instead of waiting, so that a slow server holds up no other request. */
   async allocate({ key, address, namespace, name }: Request): Promise<Reservation> {
     const { cluster, client } = this.#context;
     const metadata = { name: leaseNameOf(key) };
@@ -55,7 +55,7 @@ export class Dhcp implements AddressSource {
     return (await this.list()).find((reservation) => reservation.id === id);
   }
 
-  /** The agent tells the server when it sees the DhcpLease go. */
+  /** Deletes the DhcpLease. The agent sees that, and releases the address at the server. */
   async release({ id, key }: Reservation): Promise<void> {
     const lease = this.#context.cluster.dhcpLeases.get(leaseNameOf(key));
     if (lease && reservationOf(lease)?.id === id) await this.#context.client.delete(Kinds.dhcpLease, lease);
@@ -75,7 +75,7 @@ export class Dhcp implements AddressSource {
   async abandon(isOrdered: (key: string) => boolean): Promise<void> {
     const { cluster, client } = this.#context;
     for (const lease of this.#leases) {
-      // A VipBinding's claims learn from it that their address is lost.
+      // Keep a DhcpLease that a VipBinding uses: it tells that VipBinding's claims that their address is lost.
       const isNeeded = isOrdered(lease.spec.key) || cluster.bindingsOnLease(lease.metadata.name).length > 0;
       if (!isNeeded && !reservationOf(lease)) await client.delete(Kinds.dhcpLease, lease);
     }
@@ -84,7 +84,7 @@ export class Dhcp implements AddressSource {
   watch(listener: (key: string) => void): void {
     this.#context.cluster.dhcpLeases.onChange((_, now, before) => {
       const { pool, key } = (now ?? before)!.spec;
-      if (pool === this.#pool && !same(newsOf(now), newsOf(before))) listener(key);
+      if (pool === this.#pool && !same(watchedFieldsOf(now), watchedFieldsOf(before))) listener(key);
     });
   }
 

@@ -15,12 +15,12 @@ import { detailsOf, keySuffixOf } from './requests.ts';
 
 export type Orders = Map<string, { pool: string; request: Request }>;
 
-/** Connects the reconcilers to the outside sources, so that none of them ever waits for one. */
+/** Connects the reconcilers to the external address sources, asynchronously, so that no reconciler waits for one. */
 export class ExternalIpam {
   readonly #context: Context;
   readonly #sessions = new Map<string, PoolSession>();
   readonly #ordersOf = new Map<string, Orders>();
-  /** By key: the claims that wait for it, and the address that is on offer to them. */
+  /** By order key: `#waiting` has the claims that wait for the order, and `#offers` the address reserved for them. */
   readonly #waiting = new SetMap<string, string>();
   readonly #offers = new Map<string, Address>();
   readonly #events = new EventEmitter<{ answer: [string[]]; record: [Address[]]; source: [string] }>();
@@ -34,22 +34,25 @@ export class ExternalIpam {
     context.term.signal.addEventListener('abort', () => this.#sessions.forEach((session) => session.close()));
   }
 
-  /** Called with the claims whose orders have a new answer. */
+  /** The listener gets the keys of the claims whose orders have a new answer. */
   onAnswer(listener: (claims: string[]) => void): void {
     this.#events.on('answer', listener);
   }
 
-  /** Called with the addresses whose records have changed. */
+  /** The listener gets the addresses whose external records have changed. */
   onRecord(listener: (addresses: Address[]) => void): void {
     this.#events.on('record', listener);
   }
 
-  /** Called when a pool's source has been listed, has failed or has come back. */
+  /** The listener is called when a pool's source has been listed, has failed or has recovered. */
   onSource(listener: (pool: string) => void): void {
     this.#events.on('source', listener);
   }
 
-  /** The session of an outside pool, or of the pool that a VipBinding came from if that is gone or is a list now. */
+  /**
+   * The session with a pool's external source. If the pool is gone or no longer external, the source in the
+   * VipBinding's record is used.
+   */
   sessionOf(pool: string, binding?: VipBinding): PoolSession | undefined {
     const { cluster, settings, log, term } = this.#context;
     const live = cluster.inventory.pools.named(pool);
@@ -68,7 +71,7 @@ export class ExternalIpam {
     return session;
   }
 
-  /** The inventory as one claim sees it. What its allocation asks of outside pools is noted in `orders`. */
+  /** The inventory for allocating one claim. Its requests to external pools are collected in `orders`. */
   inventoryFor(claimState: ClaimState, orders: Orders): Inventory {
     const { inventory } = this.#context.cluster;
     const answerTo: Inventory['answerTo'] = (ask) => {
@@ -85,7 +88,7 @@ export class ExternalIpam {
     return { ...inventory, answerTo };
   }
 
-  /** Replaces a claim's orders. Call it once what the claim was granted is in the allocation index. */
+  /** Replaces a claim's orders. Call it only after the claim's grants are in the allocation index. */
   place(claim: string, orders: Orders): void {
     for (const [key, { pool }] of this.#ordersOf.get(claim) ?? []) {
       if (orders.has(key)) continue;
@@ -102,7 +105,7 @@ export class ExternalIpam {
     else this.#ordersOf.delete(claim);
   }
 
-  /** Pods share an order, for the first of the pool's numbered addresses that no VipBinding has yet. */
+  /** The key of a claim's order. Pods share one order: the pool's lowest-numbered key that no VipBinding has yet. */
   #keyOf(claimState: ClaimState, { family, address }: Ask, { keyPrefix }: PoolSession): string {
     if (!isPod(claimState)) return keyPrefix + keySuffixOf(claimState.uid, family, address?.text);
     const { allocations, bindings } = this.#context.cluster;
@@ -131,7 +134,7 @@ export class ExternalIpam {
     return allocations.showing(address).length > 0 || this.#bindingsByRecord(`${pool} ${id}`).length > 0;
   }
 
-  /** Closes a session that has neither a pool nor an address left, once it has released its leftovers. */
+  /** Closes a session whose external pool and addresses are all gone, once it has released its leftover records. */
   #retire(pool: string): void {
     const { inventory, allocations } = this.#context.cluster;
     const session = this.#sessions.get(pool);

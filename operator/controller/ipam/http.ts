@@ -8,7 +8,7 @@ import { messageOf } from '../../lib/log.ts';
 import { retryAfterMs } from '../../lib/waiting.ts';
 import { SourceError } from './address-source.ts';
 
-/** For a whole exchange, so that a reply that trickles ends too. */
+/** Covers the whole request and reply, so that a reply that trickles in times out too. */
 const TIMEOUT_MS = 10_000;
 const MOST_BYTES = 4 << 20;
 const LONGEST_PAUSE_MS = 3_600_000;
@@ -19,7 +19,7 @@ export interface Credentials {
 }
 
 export interface Endpoint {
-  /** What messages call it. */
+  /** The endpoint's name in error messages. */
   title: string;
   url: string;
   credentials: () => Promise<Credentials>;
@@ -43,7 +43,7 @@ export interface Call {
   expected?: number[];
 }
 
-/** JSON over HTTP. It follows no redirect, and takes the token out of whatever comes back. */
+/** A JSON client for an address source. It follows no redirects, and redacts the token from replies. */
 export class Http {
   readonly title: string;
   readonly #endpoint: Endpoint;
@@ -64,7 +64,7 @@ export class Http {
       const cause = signal.aborted ? `no reply in ${TIMEOUT_MS / 1000} s` : messageOf(error);
       throw new SourceError('SourceUnavailable', `${this.title} cannot be reached: ${cause}`, 0);
     });
-    // A reply may quote the token, or only its secret half.
+    // Redact each dot-separated part of the token, as a reply may quote all of it or only its secret half.
     const secrets = (credentials.token?.split('.') ?? []).filter(({ length }) => length >= 8);
     const text = secrets.reduce((rest, secret) => rest.replaceAll(secret, '[token]'), body);
     const status = response.statusCode ?? 0;
@@ -80,7 +80,7 @@ export class Http {
     return { status, excerpt, read: (schema) => this.#read(text, excerpt, schema) };
   }
 
-  /** Reads an address of a reply. */
+  /** Parses an address from a reply. Throws if it is invalid, or of another family than `family`. */
   addressIn(text: string, family?: Family): Prefixed {
     const found = parsePrefixed(text);
     if (found && found.prefixLength !== 0 && (family ?? found.address.family) === found.address.family) return found;

@@ -8,7 +8,7 @@ import { type Call, type Endpoint, Http } from './http.ts';
 
 const ADDRESSES = '/api/ipam/ip-addresses/';
 const PAGE_SIZE = 250;
-/** A newly tagged prefix is found within this time. */
+/** How long the prefixes are cached, and so how soon a newly tagged one is found. */
 const PREFIXES_MS = 15_000;
 /** A description holds 200 characters, and the key takes up to 100. */
 const LONGEST_OWNER = 100;
@@ -52,7 +52,7 @@ export class NetBox implements AddressSource {
         address ? 'AddressNotInPool' : 'NoPool',
         `${title} has no prefix for ${address?.text ?? family}`,
       );
-    // Nothing makes a repeated POST idempotent.
+    // NetBox's POST is not idempotent, so first look for a record from an earlier attempt.
     const [own] = await this.list(cluster, key);
     if (own) return own;
 
@@ -103,7 +103,7 @@ export class NetBox implements AddressSource {
     return this.#reservationOf(reply.read(addressSchema));
   }
 
-  /** A record whose key somebody has taken out is theirs now. */
+  /** Reads a record if it still has Berth's key. Once somebody removes the key, the record is no longer Berth's. */
   async #readOwn(id: string, key: string): Promise<Entry | undefined> {
     const reply = await this.#http.call({
       method: 'GET',
@@ -114,7 +114,7 @@ export class NetBox implements AddressSource {
     return entry && keyIn(entry) === key ? entry : undefined;
   }
 
-  /** The mask in NetBox is the prefix's. What goes on the interface is the pool's choice. */
+  /** Drops the record's mask, which is that of NetBox's prefix. The pool decides the prefix length on the interface. */
   #reservationOf(entry: Entry): Reservation {
     return { id: String(entry.id), key: keyIn(entry), address: this.#http.addressIn(entry.address).address };
   }
@@ -160,7 +160,10 @@ export class NetBox implements AddressSource {
     );
   }
 
-  /** Pages by id. An offset skips a record when an earlier one is deleted meanwhile, and `next` may name another host. */
+  /**
+   * Lists all results, paging by id. Paging by offset would skip a record if an earlier one is deleted meanwhile, and
+   * the `next` URL may name another host.
+   */
   async #all<T extends { id: number }>(path: string, filters: Call['query'], item: z.ZodMiniType<T>): Promise<T[]> {
     const found: T[] = [];
     for (;;) {

@@ -11,9 +11,12 @@ import { SerialRetryQueue } from './serial-retry-queue.ts';
 import { Records } from './records.ts';
 import { type Details, digestOf, keyPrefixOf } from './requests.ts';
 
-/** Gathers the leftovers of a burst into one list, and gives a request whose reply was lost time to land. */
-const TIDY_MS = 2000;
-/** An address that the cluster cannot use is asked for again, in case somebody has mended the source. */
+/**
+ * The delay before a cleanup audit. It lets a burst of leftovers share one list, and gives a request whose reply was
+ * lost time to take effect.
+ */
+const CLEANUP_DELAY_MS = 2000;
+/** The backoff for repeating an order whose address the cluster cannot use, in case the source has been fixed. */
 const ASK_AGAIN_MS = { first: 5000, most: 60_000 };
 
 export interface SessionSettings {
@@ -24,15 +27,15 @@ export interface SessionSettings {
 }
 
 export interface SessionHooks {
-  /** Whether the cluster has a use for a record. */
+  /** Whether the cluster still needs a record. */
   needs: (reservation: Reservation) => boolean;
-  /** The answer for a key has changed, or that for all keys. */
+  /** Called when the answer to an order has changed. Without a key, any answer may have changed. */
   onAnswer: (key?: string) => void;
-  /** Something is new about one address's record, or about all. */
+  /** Called when an address's record has changed. Without an address, any record may have changed. */
   onRecord: (address?: Address) => void;
 }
 
-/** All dealings with one pool's source. The source is the record of what was reserved, and this is a copy of it. */
+/** Makes all calls to one pool's external source, and caches its records. The source stays the authority. */
 export class PoolSession {
   readonly settings: SessionSettings;
   readonly keyPrefix: string;
@@ -40,10 +43,10 @@ export class PoolSession {
   readonly #hooks: SessionHooks;
   readonly #tasks: SerialRetryQueue;
   readonly #stopping = new AbortController();
-  /** Absent until the first list. */
+  /** The cached records. Undefined until the source has been listed. */
   #records?: Records;
   readonly #sent = new Map<string, string>();
-  /** By key. */
+  /** The open orders, by their request's key. */
   readonly #orders = new Map<string, { request: Request; rounds: number; reservation?: Reservation }>();
 
   constructor(settings: SessionSettings, source: AddressSource, hooks: SessionHooks, log: Logger) {
@@ -65,7 +68,7 @@ export class PoolSession {
     this.#stopping.abort();
   }
 
-  /** Whether there is no record left, as far as anybody can find out. */
+  /** Whether no record is known to be left. Also true if the source has never been listed. */
   get isEmpty(): boolean {
     return !this.#records?.size;
   }
@@ -93,14 +96,14 @@ export class PoolSession {
     const { reservation } = this.#orders.get(key) ?? {};
     this.#orders.delete(key);
     this.#tasks.remove(key);
-    if (!reservation || !this.#hooks.needs(reservation)) this.#auditIn(TIDY_MS);
+    if (!reservation || !this.#hooks.needs(reservation)) this.#auditIn(CLEANUP_DELAY_MS);
   }
 
-  /** What an address's VipBinding should say of its record. It also has the record updated when `details` change. */
+  /** Returns the `record` for an address's VipBinding, and queues an update at the source if `details` have changed. */
   track(address: Address, stored: OutsideRecord | undefined, details: Details): OutsideRecord | undefined {
     const { source, cluster } = this.settings;
     const found = this.#find(address, stored);
-    // A record follows a source that has moved. One of another kind has never heard of it.
+    // A record follows a source whose settings have changed, but not to another kind of source, which never had it.
     const isSameKind = !stored?.source.dhcp === !source.dhcp && !stored?.source.netbox === !source.netbox;
     if (found?.address.text !== address.text) return stored && isSameKind ? { ...stored, source } : stored;
     const { id, key, node, prefixLength } = found;
@@ -133,7 +136,10 @@ export class PoolSession {
     };
   }
 
-  /** Returns whether the record is gone. Until then it is being released, for as long as `unused` holds. */
+  /**
+   * Queues the release of an address's record, which goes ahead only while `unused` holds. Returns true once it is
+   * gone.
+   */
   release(address: Address, stored: OutsideRecord | undefined, unused: () => boolean): boolean {
     const found = this.#find(address, stored);
     if (found) this.#releaseIf(found, unused);
@@ -148,7 +154,7 @@ export class PoolSession {
 
   #noteChange(key: string): void {
     this.#tasks.add('list', () => this.#list().then(() => undefined));
-    this.#auditIn(TIDY_MS);
+    this.#auditIn(CLEANUP_DELAY_MS);
     const order = this.#orders.get(key);
     if (!order) return;
     order.reservation = undefined;
@@ -167,7 +173,7 @@ export class PoolSession {
     return this.#records;
   }
 
-  /** Finds what was edited outside, and releases what a crash or a lost reply has left behind. */
+  /** Lists the source to find external edits, and releases records that a crash or a lost reply has left behind. */
   async #audit(): Promise<Outcome> {
     for (const reservation of (await this.#list()).values()) {
       const unused = (): boolean => !this.#hooks.needs(reservation);
@@ -183,12 +189,13 @@ export class PoolSession {
     const order = this.#orders.get(key);
     if (!order) return;
     const { request } = order;
-    // A record outlives its claim and VipBinding when Berth is reinstalled, and its Service asks for it again.
+    // Reuse a record that has outlived its claim and VipBinding, as when Berth is reinstalled and the Service asks for
+    // its address again.
     const leftover = request.address && this.#find(request.address, undefined);
     const reservation = leftover ?? (await this.#source.allocate(request));
     records.set(reservation.id, reservation);
     if (!leftover) this.#sent.set(reservation.id, digestOf(request));
-    if (!this.#orders.has(key)) return this.#auditIn(TIDY_MS);
+    if (!this.#orders.has(key)) return this.#auditIn(CLEANUP_DELAY_MS);
     if (request.address && request.address.text !== reservation.address.text)
       throw new SourceError(
         'AddressNotInPool',

@@ -1,11 +1,11 @@
-/** A server that follows config/provisioner/openapi.yaml. */
+/** The client for a provisioner, which is a server that implements config/provisioner/openapi.yaml. */
 import * as z from 'zod/mini';
 import type { Family } from '../../api/values/address.ts';
 import { type AddressSource, type Request, type Reservation, SourceError } from './address-source.ts';
 import { type Endpoint, Http } from './http.ts';
 
 const PATH = '/v1/addresses';
-/** A cursor that leads in a circle must end too. */
+/** Ends a list whose cursor loops. */
 const MOST_PAGES = 1000;
 
 const fields = {

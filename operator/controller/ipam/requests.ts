@@ -12,14 +12,17 @@ import type { Request } from './address-source.ts';
 
 export type Details = Pick<Request, 'namespace' | 'name' | 'family' | 'ports' | 'sourceRanges'>;
 
-/** Every key of one pool in one cluster starts like this, and Berth touches no record whose key does not. */
+/** The prefix of every key of one pool in one cluster. Berth touches no record whose key lacks it. */
 export const keyPrefixOf = (cluster: string, pool: string): string => `${cluster}:${shortHash(pool, 8)}:`;
 export const keySuffixOf = (...parts: (string | number | undefined)[]): string => shortHash(parts.join(), 16);
 
 export const digestOf = ({ namespace, name, ports, sourceRanges }: Details): string =>
   shortHash(JSON.stringify([namespace, name, ports, sourceRanges]), 16);
 
-/** `claims` starts with the owner. Pods come and go, so their address is described by the pool's range. */
+/**
+ * Describes an address to its source. `claims` starts with the owner. Pods come and go, so their address is described
+ * by the pool's whole port range.
+ */
 export function detailsOf(claims: ClaimState[], family: Family, pool: Pool | undefined): Details {
   const owner = claims[0]!;
   if (isPod(owner)) {

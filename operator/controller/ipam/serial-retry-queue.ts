@@ -15,8 +15,8 @@ interface Task {
 }
 
 /**
- * The calls to one source. They run one at a time, so that a list, a reservation and a release never overtake each
- * other. Each is retried by itself, and a fault of the source as a whole pauses them all.
+ * Runs the calls to one source one at a time, so that a list, a reservation and a release never overtake each other.
+ * Each call is retried separately, and a fault of the whole source pauses them all.
  */
 export class SerialRetryQueue {
   /** Why the source cannot be used at all. */
@@ -28,13 +28,16 @@ export class SerialRetryQueue {
   #faults = 0;
   #pausedUntil = 0;
 
-  /** `onNews` hears which task's failure has changed, or nothing if it is `fault` that has. */
+  /** `onNews` gets the name of a task whose failure has changed, or undefined when `fault` has changed. */
   constructor(onNews: (task: string | undefined) => void, log: Logger) {
     this.#onNews = onNews;
     this.#log = log;
   }
 
-  /** One that is already there is brought forward, unless it is failing. */
+  /**
+   * Adds a task. One that is already queued keeps the earlier due time, but a failing one keeps its backoff unless
+   * `urgency` is given.
+   */
   add(name: string, run: Task['run'], delayMs = 0, urgency?: 'even if failing'): void {
     const dueAt = performance.now() + delayMs;
     const known = this.#tasks.get(name);
@@ -65,7 +68,7 @@ export class SerialRetryQueue {
 
   async #attempt(name: string, task: Task): Promise<void> {
     const before = { fault: this.fault, failure: task.failure };
-    // Unless it is added again meanwhile, or asks to be run again.
+    // The task will not run again, unless it is added again while it runs, asks for another run, or fails.
     task.dueAt = Infinity;
     try {
       const outcome = await task.run();

@@ -18,17 +18,17 @@ import { Reconciler } from '../reconciler.ts';
 const isDirectService = (plan: ClaimPlan | undefined): boolean =>
   !!plan?.rules.service && plan.rules.forwarding?.mode === 'Direct';
 
-/** All of a plan that the warning depends on. */
+/** The parts of a plan that the warning depends on. */
 const factsOf = (plan: ClaimPlan | undefined): unknown[] => [
   isDirectService(plan),
   plan?.rules.sourceRanges,
   !!plan?.findings?.backends.length,
 ];
 
-/** Warns in an Event of a NetworkPolicy that admits the nodes to a direct Service's pods, but not its clients. */
+/** Records a Warning Event if a NetworkPolicy admits the nodes to a direct Service's pods, but not its clients. */
 export class NetworkPolicyReconciler extends Reconciler {
-  /** By claim. */
-  readonly #told = new Map<string, string>();
+  /** The last warning recorded for each claim. */
+  readonly #lastWarnings = new Map<string, string>();
 
   constructor(context: Context, queue: Queue) {
     super(context, queue);
@@ -46,9 +46,9 @@ export class NetworkPolicyReconciler extends Reconciler {
     const { cluster, events } = this.context;
     const [plan, claim] = [cluster.ledger.get(key), cluster.claims.get(key)];
     const finding = plan && isDirectService(plan) ? await this.#findingOn(plan) : undefined;
-    if (!finding || !claim) return void this.#told.delete(key);
-    if (this.#told.get(key) !== finding.message) events.record('Warning', subjectOf(claim, cluster), finding);
-    this.#told.set(key, finding.message);
+    if (!finding || !claim) return void this.#lastWarnings.delete(key);
+    if (this.#lastWarnings.get(key) !== finding.message) events.record('Warning', subjectOf(claim, cluster), finding);
+    this.#lastWarnings.set(key, finding.message);
   }
 
   async #findingOn({ state: { namespace, grants }, rules }: ClaimPlan): Promise<Finding | undefined> {

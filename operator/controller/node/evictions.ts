@@ -4,7 +4,7 @@ import type { Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 
-/** Records an Event on a Node when the first agent has evicted it, and when the last has taken it back. */
+/** Records an Event on a Node when the first agent evicts it, and another when no agent evicts it any more. */
 export class EvictionReporter extends Reconciler {
   readonly #evicted = new Set<string>();
 

@@ -9,7 +9,7 @@ import { Reconciler } from '../reconciler.ts';
 
 const CUT_OFF_RECHECK = { againInMs: 15_000 };
 
-/** Notices agents that are gone, and deletes the Lease and the BerthNode of a node that is gone too. */
+/** Marks an agent as gone when its Lease expires, and deletes the Lease and the BerthNode if the Node is gone too. */
 export class NodeReconciler extends Reconciler {
   readonly #cutOff = new Set<string>();
 
@@ -31,13 +31,13 @@ export class NodeReconciler extends Reconciler {
     if (left > 0) return { againInMs: left };
 
     const kubelet = await client.get(Kinds.lease, { namespace: KUBELET_LEASE_NAMESPACE, name: node });
-    // It may be the watch that fell silent, and not the agent.
+    // Read the Lease directly, in case the watch has stalled and the agent is still renewing.
     const lease = await client.get(Kinds.lease, name);
     if (lease?.metadata.labels?.[Label.agent] !== undefined) leases.learn(lease);
     const renewedFor = registry.msLeft(node) ?? 0;
     if (renewedFor > 0) return { againInMs: renewedFor };
     if (fellSilentTogether(lease, kubelet)) this.#cutOff.add(node);
-    // The kubelet may be back a moment before the agent, which has until the next check.
+    // The kubelet may reconnect just before the agent, so the node counts as cut off for one more check.
     const isCutOff = wasCutOff || this.#cutOff.has(node);
     if (lease) registry.markGone(node, isCutOff);
     else registry.forget(node);

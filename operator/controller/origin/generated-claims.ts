@@ -1,4 +1,4 @@
-/** Writes the claims that stand for Services, pods and Gateways. */
+/** Writes the claims that are generated from Services, pods and Gateways. Such an object is the claim's origin. */
 import { type ClaimSpec, isRestored, type LoadBalancerClaim, type Source, sourceOf } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf, type Labels, type OwnerReference, type Resource } from '../../api/kubernetes.ts';
@@ -27,13 +27,16 @@ export interface Generated extends Request {
   origin: Resource;
   owner: OwnerReference;
   labels?: Labels;
-  /** Read only for a claim that has not been decided yet. */
+  /** Returns what the origin had before. Called only while the claim has no status. */
   former: () => Former | undefined;
 }
 
 export const ownerUid = ({ metadata }: Resource): string | undefined => metadata.ownerReferences?.[0]?.uid;
 
-/** A claim stays generated when a hand edit removes its label or its owner, as long as the other is left. */
+/**
+ * Whether a claim was generated for `origin`. That still holds if a hand edit has removed either its source label or
+ * its ownerReference.
+ */
 export const isGeneratedFor = (claim: LoadBalancerClaim, source: Source, origin: Resource | undefined): boolean =>
   sourceOf(claim) === source ||
   (!!origin && ownerUid(claim) === origin.metadata.uid && !!claim.metadata.ownerReferences?.[0]?.controller) ||
@@ -52,7 +55,10 @@ export function gatewayKeyOfClaim({
   return gateway && keyOf({ namespace, name: gateway });
 }
 
-/** What a claim should hold. A request with an error leaves the spec of a claim that has an address as it is. */
+/**
+ * The desired spec and problems annotation of a claim. If the request has errors and the claim has an address, the spec
+ * stays as it is, except for `backend` and `disabled`.
+ */
 function contentOf(
   request: Request,
   existing: LoadBalancerClaim | undefined,
@@ -60,7 +66,7 @@ function contentOf(
 ): { spec: ClaimSpec; note?: string } {
   const { spec, disabled } = request;
   const { errors, warnings } = request.problems;
-  // A list that was left out for its length would cause errors of its own.
+  // Validate the spec only if parsing found no errors: a list dropped for its length would cause follow-up errors.
   const problems = new Problems(errors.length > 0 ? errors : specErrors(spec, !!spec.backend?.service), warnings);
   const note = problems.toAnnotation();
   if (problems.errors.length === 0 || !existing || !ledger.get(keyOf(existing.metadata))?.state.grants[0])
@@ -69,7 +75,7 @@ function contentOf(
   return { spec: { ...existing.spec, backend: spec.backend, disabled: cut || undefined }, note };
 }
 
-function holds(claim: LoadBalancerClaim, { spec, note }: ReturnType<typeof contentOf>): boolean {
+function hasContent(claim: LoadBalancerClaim, { spec, note }: ReturnType<typeof contentOf>): boolean {
   return same(spec, claim.spec) && claim.metadata.annotations?.[Annotation.problems] === note;
 }
 
@@ -80,23 +86,26 @@ export function isOutdated(claim: LoadBalancerClaim, { cluster, settings }: Cont
   const service = cluster.services.get(key);
   if (isGeneratedFor(claim, 'service', service)) {
     if (!service || service.metadata.uid !== ownerUid(claim) || !sourceOf(claim)) return true;
-    return !holds(claim, contentOf(readService(service), claim, cluster));
+    return !hasContent(claim, contentOf(readService(service), claim, cluster));
   }
   const gatewayKey = gatewayKeyOfClaim(claim);
   const gateway = cluster.gatewayApi.own(gatewayKey ?? '');
   if (gatewayKey && isGeneratedFor(claim, 'gateway', gateway)) {
     if (!cluster.gatewayApi.isListed || !gateway || gateway.metadata.uid !== ownerUid(claim) || !sourceOf(claim))
       return true;
-    return !holds(claim, contentOf(cluster.gatewayApi.requestOf(gateway), claim, cluster));
+    return !hasContent(claim, contentOf(cluster.gatewayApi.requestOf(gateway), claim, cluster));
   }
   const pod = cluster.pod(podOfClaim(key) ?? '');
   const request = pod && isGeneratedFor(claim, 'pod', pod) ? readPod(pod, settings.serveTencentClb) : undefined;
   if (!request) return false;
   const ofEarlierPod = claim.metadata.ownerReferences?.[0]?.kind === 'Pod' && ownerUid(claim) !== pod?.metadata.uid;
-  return ofEarlierPod || !holds(claim, contentOf(request, claim, cluster));
+  return ofEarlierPod || !hasContent(claim, contentOf(request, claim, cluster));
 }
 
-/** A generated claim that is deleted by hand comes back, so its addresses stay in service. `successor` has its name now. */
+/**
+ * Whether a deleted claim's plan is kept. A generated claim that is deleted by hand is recreated, so its addresses stay
+ * in service. `successor` is the claim that has the name now.
+ */
 export function outlivesClaim(plan: ClaimPlan, successor: LoadBalancerClaim | undefined, context: Context): boolean {
   const { cluster, settings } = context;
   const { gateway } = plan.state.spec.backend ?? {};
@@ -124,7 +133,7 @@ export function subjectOf(claim: LoadBalancerClaim, cluster: Cluster): Subject {
     : { kind: Kinds.claim, metadata: claim.metadata };
 }
 
-/** Creates the claim, or undoes whatever differs in it. Returns the claim as stored. */
+/** Creates the claim, or updates it if it differs from `wanted`. Returns the claim as stored. */
 export async function writeClaim(
   context: Context,
   wanted: Generated,
@@ -140,7 +149,7 @@ export async function writeClaim(
     ownerReferences: [{ ...owner, controller: true }],
   };
   const { spec, note } = contentOf(wanted, existing, cluster);
-  if (existing && same(metadata, existing.metadata) && holds(existing, { spec, note })) return existing;
+  if (existing && same(metadata, existing.metadata) && hasContent(existing, { spec, note })) return existing;
 
   const { [Annotation.problems]: _, ...others } = metadata.annotations ?? {};
   const former = existing?.status ? undefined : wanted.former();

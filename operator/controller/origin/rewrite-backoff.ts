@@ -5,7 +5,7 @@ export const ANNOTATIONS_REMOVED: Finding = {
   message: "something keeps undoing Berth's annotations, so Berth backs off; the traffic is served all the same",
 };
 
-/** This many rewrites of something that Berth had already set, each soon after the last, show that it is being undone. */
+/** This many rewrites of the same value, each soon after the last, show that another controller is undoing it. */
 const STRIKES = 3;
 const WINDOW_MS = 60_000;
 const PAUSE_MS = { first: 10_000, most: 300_000 };
@@ -16,11 +16,11 @@ interface LastWrite {
   pausedUntil: number;
 }
 
-/** Notices when another controller keeps undoing what Berth writes to an object, so that the two do not flood the API server. */
+/** Backs off when another controller keeps undoing Berth's writes, so that the two do not flood the API server. */
 export class RewriteBackoff {
   readonly #lastWrites = new Map<string, LastWrite>();
 
-  /** How long the object is still left alone. Given `wanted`, a value other than the last need not wait. */
+  /** The time left until the object may be written again. Zero if `wanted` differs from the last value written. */
   pauseMs(key: string, now: number, wanted?: string): number {
     const last = this.#lastWrites.get(key);
     return last && last.written === (wanted ?? last.written) ? Math.max(0, last.pausedUntil - now) : 0;

@@ -17,8 +17,8 @@ import { forwardingPathOf } from './path.ts';
 import { policyOf } from './policy.ts';
 
 /**
- * kube-proxy takes every port of a Service, those of a refused edit too. If one of them is another sharer's, the path
- * is worked out as for any port conflict, so that Berth forwards the accepted ports itself.
+ * kube-proxy serves every port of a Service, even those of a refused edit. If another claim on the address has one of
+ * them, this turns the decision into a port conflict, so that Berth forwards the accepted ports itself.
  */
 function withRefusedPorts(decision: Decision, state: ClaimState, { services, allocations }: Cluster): Decision {
   const { spec, allocation } = decision;
@@ -34,11 +34,11 @@ function withRefusedPorts(decision: Decision, state: ClaimState, { services, all
   };
 }
 
-/** The claim with what it has so far, less any address that it may no longer use. */
+/** The claim's state with its earlier addresses and ports, less any address that it may no longer use. */
 function stateBefore(claim: LoadBalancerClaim, before: ClaimPlan | undefined, { inventory }: Cluster): ClaimState {
   const request = requestOf(claim);
   if (!before?.state.grants.length) return request;
-  // A pod can be given an address just as its last pod's release is being written.
+  // A pod may have got an address just as the release after its last pod was being written, and must give it up.
   const isKept = ({ address }: Grant): boolean =>
     !inventory.whyLapsed?.(address) && !(isPod(before.state) && inventory.allocations.stillServedBy(address));
   const { grants, listeners, spec, mode } = before.state;
@@ -53,7 +53,10 @@ function lostOf(before: ClaimPlan | undefined, { inventory }: Cluster): PlanFind
   return before?.findings?.lost;
 }
 
-/** `kept` are the last good rules, if the request cannot be read. A setting that it lacks was then not removed on purpose. */
+/**
+ * `kept` are the last good rules, passed if the request has parse errors. A missing setting then keeps its value, as it
+ * was not removed on purpose.
+ */
 const clientRulesFor = (spec: ClaimSpec, kept: ClientRules = {}): ClientRules => ({
   deniedRanges: orAbsent(readSourceRanges(spec.deniedRanges).admitted ?? []) ?? kept.deniedRanges,
   connectionLimit: spec.connectionLimit ?? kept.connectionLimit,
@@ -72,7 +75,7 @@ export function planClaim(
   const inventory = inventoryFor({ ...had, spec: claim.spec });
   const decision = decide(claim, { state: had, rules: before?.rules ?? {} }, inventory, context);
   const { spec, allocation } = decision;
-  // The mark is for an address that no node has held yet.
+  // `picked` marks an address that no node has held yet, so clear it once one has.
   const grants = allocation.grants.map((grant) =>
     cluster.allocations.bindingStateOf(grant.address)?.held ? { ...grant, picked: undefined } : grant,
   );
@@ -92,7 +95,7 @@ export function planClaim(
   const path = forwardingPathOf({ ...state, spec: forPath.spec }, facts, context);
   const egress = egressOf(state, claim.spec, before, context);
   const ranges = readSourceRanges(spec.sourceRanges);
-  // Ranges that vanish along with an unreadable request were not removed on purpose.
+  // If a pod's request has parse errors, missing source ranges were not removed on purpose, so the last ones stay.
   const unreadable = isPod(state) && hasErrors;
   const { verdict } = allocation;
   const lost = lostOf(before, cluster);

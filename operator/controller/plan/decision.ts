@@ -32,7 +32,7 @@ export interface Decision {
   allocation: Allocation;
 }
 
-/** So few ports cannot fill a pod's annotations, even under the longest published names. */
+/** Up to this many ports always fit in a pod's annotations, even with the longest `publishAs` names. */
 const FEW_PORTS = 64;
 
 function podFacts(claim: LoadBalancerClaim, claimState: ClaimState, cluster: Cluster): Omit<PodFacts, 'errors'> {
@@ -51,7 +51,7 @@ function podFacts(claim: LoadBalancerClaim, claimState: ClaimState, cluster: Clu
   };
 }
 
-/** A pod could never be told ports that do not fit in its annotations. */
+/** Refuses an allocation whose endpoints do not fit in the pod's annotations, as the pod could never learn of them. */
 function whyNotPublishable(
   claim: LoadBalancerClaim,
   { grants, listeners }: Allocation,
@@ -70,7 +70,10 @@ function whyNotPublishable(
   ]);
 }
 
-/** HAProxy needs a port of the host for each listener of an address. Those that are open stay so. */
+/**
+ * Refuses an allocation that takes an address over the limit of proxied listeners, each of which needs a host port. A
+ * claim that asks for no more than it has is never refused.
+ */
 function whyNotProxied(
   spec: ClaimSpec,
   { grants, listeners }: Allocation,
@@ -91,7 +94,7 @@ function whyNotProxied(
   return undefined;
 }
 
-/** What was last accepted, as a spec. Only a request to cut the traffic is obeyed even so. */
+/** The spec that was last accepted, for use when an edit is refused. Only the edit's `disabled` is still obeyed. */
 function specInForce({ spec }: LoadBalancerClaim, { state: stored, rules }: RecordedClaim): ClaimSpec {
   const { sourceRanges } = rules;
   const disabled = spec.disabled || sourceRanges?.length === 0 || undefined;
@@ -116,7 +119,7 @@ export function decide(
     return { spec, allocation: { ...run({ ...stored, spec }, [refusal.message]), verdict } };
   };
 
-  // The spec of a generated claim is an accepted one already: these errors are those of a later edit of its origin.
+  // These errors are from a later edit of the claim's origin. The generated spec itself was accepted before.
   const unreadable = Problems.of(claim).errors;
   const invalid = [
     ...specErrors(claim.spec, stored.ownsService),
@@ -125,10 +128,13 @@ export function decide(
   const errors = [...unreadable, ...invalid];
   if (invalid.length > 0 && stored.grants.length > 0) return refuse(invalidRequest(errors)!);
 
-  // Pods and Services never share an address, so a claim that changes sides starts afresh, and leaves its own behind.
-  const changesSides = stored.grants.length > 0 && isPod(claim) !== isPod(stored);
-  const allocation = run({ ...stored, spec: claim.spec, ...(changesSides && { grants: [], listeners: [] }) }, errors);
-  if (changesSides && allocation.grants.length === 0) return refuse(allocation.verdict);
+  // Pods and Services never share an address, so a claim whose backend changes to or from a pod needs a new one.
+  const switchesToOrFromPod = stored.grants.length > 0 && isPod(claim) !== isPod(stored);
+  const allocation = run(
+    { ...stored, spec: claim.spec, ...(switchesToOrFromPod && { grants: [], listeners: [] }) },
+    errors,
+  );
+  if (switchesToOrFromPod && allocation.grants.length === 0) return refuse(allocation.verdict);
   const tooLarge =
     (allocation.verdict.ok ? whyNotPublishable(claim, allocation, cluster) : undefined) ??
     whyNotProxied(claim.spec, allocation, stored, cluster);

@@ -1,4 +1,4 @@
-/** Works out which pods leave from a claim's addresses, and its condition Egress. */
+/** Computes which pods use a claim's addresses for egress, and the claim's Egress condition. */
 import { isRouted } from '../../api/bgp.ts';
 import type { ClaimSpec } from '../../api/claim.ts';
 import { failing, type Verdict } from '../../api/conditions.ts';
@@ -25,13 +25,13 @@ import { type Context, podRangesOf } from '../context.ts';
 import { isConfirmed } from '../egress/confirmation.ts';
 import { directVipOf } from './service-path.ts';
 
-/** An agent that is in touch confirms a pod well within this time. */
+/** A reachable agent confirms a pod well within this time. After it, the Egress condition reports the pod. */
 const CONFIRMATION_MS = 5000;
 const RECHECK_MS = 1000;
 
 interface EgressPlan {
   rules?: EgressRules;
-  /** Absent until the namespace's pods are known. */
+  /** Absent until the namespace's pods have been listed. */
   findings?: EgressFindings;
   verdicts: { Egress?: Verdict };
   againInMs?: number;
@@ -44,8 +44,8 @@ const dropsAll = (cause: string): EgressPlan['verdicts'] => ({
   Egress: failing('EgressUnavailable', `connections to the outside are dropped, as ${cause}`),
 });
 
-/** What rules it out for all pods. */
-function whyNone(claim: ClaimState, addresses: Address[], cluster: Cluster): string | undefined {
+/** Why none of the claim's pods can use its addresses for egress, or undefined if nothing prevents it. */
+function whyNoEgress(claim: ClaimState, addresses: Address[], cluster: Cluster): string | undefined {
   const { registry, allocations, bindings } = cluster;
   for (const address of addresses) {
     const [vip, { namespace }] = [directVipOf(address, cluster), allocations.claimsOn(address)[0] ?? claim];
@@ -59,7 +59,10 @@ function whyNone(claim: ClaimState, addresses: Address[], cluster: Cluster): str
   return undefined;
 }
 
-/** A pod's own claim comes before every Service. */
+/**
+ * The pods that a claim selects, and a function that names the claim with precedence for a pod, if there is one. A
+ * pod's own claim takes precedence over every Service's.
+ */
 function candidatesOf(
   claim: ClaimState,
   egress: EgressRules,
@@ -120,7 +123,7 @@ function verdictOn({ dropped, unguarded, conflicts }: Selection, overdue: Pod[],
   };
 }
 
-/** `asked` is the claim's spec as it is written, of which `claim` has what was accepted. */
+/** Plans a claim's egress. `asked` is the spec as written, and `claim.spec` is the accepted one. */
 export function egressOf(
   claim: ClaimState,
   asked: ClaimSpec,
@@ -142,7 +145,7 @@ export function egressOf(
     const Egress = failing('EgressUnavailable', 'no pod leaves from the address, as the Service has no selector');
     return { findings: none, verdicts: { Egress } };
   }
-  const refusal = whyNone(claim, addresses, cluster);
+  const refusal = whyNoEgress(claim, addresses, cluster);
   if (refusal) return { rules: { ...rules, refused: true }, findings: none, verdicts: dropsAll(refusal) };
 
   const [store, earlier] = [cluster.namespacePods.of(claim.namespace), before?.rules.egress?.nodes];

@@ -1,4 +1,4 @@
-/** Works out the path of a Gateway's claim. It is a Service's path, with one table for each route. */
+/** Plans the forwarding of a Gateway's claim. It works like a Service's, but with one slot table for each route. */
 import { isRouted } from '../../api/bgp.ts';
 import type { Backend } from '../../api/claim.ts';
 import { activeAmong, activeBackends, tableIdsOf } from '../../core/forwarding/endpoints.ts';
@@ -14,7 +14,10 @@ import type { Context } from '../context.ts';
 import { directVipOf, type ForwardingPath, type PathFacts, seedOf, wantedBy } from './service-path.ts';
 import { hashesByClient, slotTableOf } from './slot-tables.ts';
 
-/** Both families share a table. A node has the larger of its weights, as a Service may lack one family. */
+/**
+ * The nodes of a route's slot table. Both IP families share the table, so a node gets the larger of its two weights, as
+ * a Service may lack one family.
+ */
 function nodesOfRoute(endpoints: Backend[], backendsByFamily: Backend[][]): TableNode[] {
   const pods = new SetMap<string, string>();
   for (const each of endpoints) if (each.node) pods.add(each.node, tableIdsOf(each)[0]);

@@ -1,4 +1,4 @@
-/** Knows which claims a change in the caches can give another plan. */
+/** Maps each change in the caches to the claims that must be planned again. */
 import type { VipBinding } from '../../api/binding.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import { podClaimName } from '../../api/names.ts';
@@ -11,7 +11,7 @@ import { claimKeyOfGateway } from '../cache/gateway-api.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
 import { claimSelects } from './egress.ts';
 
-/** All that a plan reads of a VipBinding. */
+/** The parts of a VipBinding that a plan depends on. */
 function factsOf(binding: VipBinding): unknown[] {
   const { nodes, offSubnet, announce, withoutPorts } = binding.spec;
   return [
@@ -25,7 +25,10 @@ function factsOf(binding: VipBinding): unknown[] {
   ];
 }
 
-/** A change of the inventory concerns every claim, and is not told of here. */
+/**
+ * Calls the listener with the keys of the claims to plan again. Inventory changes affect every claim, and are not
+ * reported here.
+ */
 export function onPlanInputChange(cluster: Cluster, listener: (keys: string[]) => void): void {
   const { ledger, registry } = cluster;
   const tell = (plans: ClaimPlan[]): void => listener(plans.map(({ state }) => state.key));
@@ -69,7 +72,7 @@ export function onPlanInputChange(cluster: Cluster, listener: (keys: string[]) =
     );
     tell(ledger.onPod(keyOf(pods[0]!.metadata)).filter(({ state }) => state.spec.egress));
   });
-  // Of the claims that select a pod, only one has it.
+  // Only one of the claims that select a pod gets it for egress, so a change of one claim's pods affects the others.
   ledger.onChange((_, now, before) => {
     if (!same(now?.findings?.egress?.pods ?? [], before?.findings?.egress?.pods ?? []))
       tell(ledger.servicesWithEgressIn((now ?? before)!.state.namespace));

@@ -8,8 +8,15 @@ import { SetMap } from '../../lib/set-map.ts';
 import { recordFromStatus } from '../../migrations/claim-status.ts';
 import type { Cluster } from '../cache/cluster.ts';
 
-/** A claim's status stands in where the record is of an earlier format, or was deleted while no controller ran. */
-function completed(key: string, recorded: RecordedClaim | undefined, cluster: Cluster): RecordedClaim | undefined {
+/**
+ * Adds the addresses in a claim's status whose VipBinding has an earlier format, or was deleted while no controller
+ * ran.
+ */
+function withStatusFallback(
+  key: string,
+  recorded: RecordedClaim | undefined,
+  cluster: Cluster,
+): RecordedClaim | undefined {
   const claim = cluster.claims.get(key);
   if (!claim || (recorded && recorded.state.uid !== claim.metadata.uid)) return recorded;
   const reported = recordFromStatus(claim, {
@@ -30,13 +37,13 @@ export function loadLedger(cluster: Cluster): void {
   const { records, bindings, claims, services, ledger } = cluster;
   const byClaim = new SetMap<string, StoredEntry>();
   for (const stored of records.values().sort((a, b) => Number(a.version - b.version))) {
-    // Pages beside a VipBinding of an earlier format are left from a rollback, or from a migration that was cut short.
+    // Skip the pages of a VipBinding with an earlier format: a rollback or an interrupted migration left them.
     const { format } = bindings.get(bindingName(stored.address))?.spec ?? { format: RECORD_FORMAT };
     if (format === RECORD_FORMAT) byClaim.add(stored.entry.claim, stored);
   }
   for (const key of new Set([...byClaim.keys(), ...claims.keys()])) {
     const [claim, entries] = [claims.get(key), byClaim.get(key)];
     const request = claim ? requestOf(claim) : { labels: services.get(key)?.metadata.labels ?? {} };
-    ledger.set(key, completed(key, entries[0] && recordedClaimOf(entries, request), cluster));
+    ledger.set(key, withStatusFallback(key, entries[0] && recordedClaimOf(entries, request), cluster));
   }
 }

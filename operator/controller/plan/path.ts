@@ -12,7 +12,10 @@ import type { Context } from '../context.ts';
 import { pathToGateway } from './gateway-path.ts';
 import { directVipOf, type ForwardingPath, type PathFacts, pathToService, PROXIED } from './service-path.ts';
 
-/** Node backends can be any address at all, so only administrators may have them. A Gateway's routes are for its own claim. */
+/**
+ * Checks that a claim may use its backend. Node backends can be any address, so only the administrators' namespaces may
+ * have them. Only a Gateway's generated claim may use its routes.
+ */
 export function backendErrors({ key, namespace, spec }: ClaimState, { settings, cluster }: Context): string[] {
   const { gateway } = spec.backend ?? {};
   if (gateway) {
@@ -58,7 +61,7 @@ function pathToPod(key: string, { grants }: ClaimState, { before }: PathFacts, c
   });
   const { backends = [], forwarding } = before;
   const planned = routeToPod(pod, vips, registry.member(pod?.spec.nodeName), forwarding);
-  // While a report is missing, the path that was chosen with it stands.
+  // While a node involved has no report, keep the earlier forwarding, unless the pod's address or node has changed.
   const involved = [pod?.spec.nodeName, ...specs.flatMap((spec) => spec?.nodes ?? [])];
   const unknown = involved.some((node) => registry.member(node)?.unreported);
   const route = unknown && same(endsOf(planned.backends), endsOf(backends)) ? { backends, forwarding } : planned;

@@ -11,7 +11,7 @@ import type { Context } from '../context.ts';
 
 type PolicyState = Pick<EntryRules, 'policy' | 'previousPolicy' | 'policyRefusal'> & { verdict?: Verdict };
 
-/** Whether every holder has tried the plan's policy, and this leader has seen what it reported then. */
+/** Whether every holder has applied the plan's proxy policy, and this leader has seen the reports that followed. */
 function isTried(plan: ClaimPlan, { cluster, acknowledgements }: Context): boolean {
   const { bindings, berthNodes, registry, ledger } = cluster;
   const holders = plan.state.grants.map(({ address }) => bindings.get(bindingName(address))?.status?.node);
@@ -27,7 +27,7 @@ export function policyOf(
 ): PolicyState {
   const { bindings, registry, allocations } = context.cluster;
   const { policy: asked, errors } = readPolicy(spec);
-  // The two HAProxies would choose the same private ports.
+  // The static agent's HAProxy and the cluster's would choose the same private ports.
   if (asked && grants.some(({ address }) => allocations.staticPortsOn(address)))
     return { verdict: policyVerdict(["proxy settings cannot be used on the control plane's address"], undefined) };
   const last = before?.rules ?? {};
@@ -38,7 +38,7 @@ export function policyOf(
   const nodes = grants.flatMap(({ address }) => bindings.get(bindingName(address))?.spec.nodes ?? []);
   const reports = nodes.map((node) => registry.report(node)?.refusals ?? []);
   const reported = reports.flat().find((each) => each.claim === key && same(each.policy, policy));
-  // A restarted agent is silent until it has checked again, so a refusal stands until the policy changes.
+  // A restarted agent reports no refusal until it has checked again, so a refusal stands until the policy changes.
   const policyRefusal = (kept ? last.policyRefusal : undefined) ?? reported?.message;
   const verdict = policyVerdict(errors, policyRefusal);
   const previousPolicy = kept ? last.previousPolicy : (last.previousPolicy ?? last.policy ?? {});

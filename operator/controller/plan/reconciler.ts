@@ -12,12 +12,15 @@ import { Reconciler } from '../reconciler.ts';
 import { planClaim } from './claim-plan.ts';
 import { onPlanInputChange } from './inputs.ts';
 
-/** Pools that are applied together arrive one by one, and the next one may hold the address that a claim had. */
+/**
+ * Pools that are applied together arrive one by one. A claim whose former address is in no pool yet waits this long
+ * after each new pool, as the next may have it.
+ */
 const POOLS_SETTLE_MS = 3000;
-/** These are no valid names, so they cannot be a claim's key. They stand for all claims, and for those whose request is not met. */
+/** The queue keys for all claims, and for those whose request is not met. Neither is a valid claim key. */
 const [ALL, UNMET] = ['*', '*unmet'];
 
-/** Plans each claim, and enters the plan in the ledger. It makes no request, so no two plans overlap. */
+/** Plans each claim, and enters the plan in the ledger. Planning is synchronous, so no two plans overlap. */
 export class Planner extends Reconciler {
   readonly #ipam: ExternalIpam;
   readonly #unmet = new Set<string>();
@@ -32,14 +35,14 @@ export class Planner extends Reconciler {
     ipam.onAnswer((claims) => queue.addAll(claims));
     cluster.onInventoryChange(() => queue.add(ALL));
     cluster.pools.onChange((_, now, before) => now && !before && (this.#poolAddedAt = performance.now()));
-    // The more claims wait, the more changes are gathered before they are all tried again.
+    // The delay grows with the number of unmet claims, so that more changes share one retry of them all.
     const retryUnmet = (): unknown => this.#unmet.size > 0 && queue.addLater(UNMET, 20 + this.#unmet.size);
     for (const source of [cluster.pools, cluster.ledger, cluster.bindings, cluster.services, cluster.namespaces])
       source.onChange(retryUnmet);
   }
 
   override start(signal: AbortSignal): void {
-    // The lists came in the order of the names, and a pool's last address belongs to whoever has waited longest.
+    // The lists are sorted by name. Plan by age instead, so that a pool's last address goes to the oldest claim.
     this.queue.moveToEnd(this.#oldestFirst(this.context.cluster.ledger.keys()));
     super.start(signal);
   }
@@ -71,11 +74,14 @@ export class Planner extends Reconciler {
     const [{ grants }, { ok, reason }] = [plan.state, plan.findings!.allocated];
     const isMet = ok && !['SingleFamily', 'UnknownPool'].includes(reason);
     if (!isMet || grants.some((grant) => isMisplaced(grant, cluster.allocations))) this.#unmet.add(key);
-    this.#tell(claim, before?.state.grants ?? [], grants);
+    this.#reportNewGrants(claim, before?.state.grants ?? [], grants);
     if (againInMs) return { againInMs };
   }
 
-  /** The plan that is the claim's. There are no finalizers, so this is where the plan of a deleted claim ends. */
+  /**
+   * Returns the claim's earlier plan, which a recreated claim may inherit. There are no finalizers, so this is also
+   * where a deleted claim's plan is removed.
+   */
   #inherit(key: string, claim: LoadBalancerClaim | undefined): ClaimPlan | undefined {
     const { ledger } = this.context.cluster;
     const plan = ledger.get(key);
@@ -97,7 +103,7 @@ export class Planner extends Reconciler {
     return states.sort(byAge).map(({ key }) => key);
   }
 
-  #tell(claim: LoadBalancerClaim, before: Grant[], now: Grant[]): void {
+  #reportNewGrants(claim: LoadBalancerClaim, before: Grant[], now: Grant[]): void {
     const { events, cluster } = this.context;
     for (const { address, pool } of now) {
       const had = before.find((grant) => grant.address.family === address.family);

@@ -1,4 +1,4 @@
-/** Works out the path of a claim whose backend is a Service. */
+/** Plans the forwarding of a claim whose backend is a Service. */
 import { createHash } from 'node:crypto';
 import { isRouted } from '../../api/bgp.ts';
 import type { Backend, ForwardingRequest } from '../../api/claim.ts';
@@ -16,7 +16,7 @@ import { hashesByClient, nodesOfService, slotTableOf } from './slot-tables.ts';
 
 export interface PathFacts {
   before: EntryRules;
-  /** On the claim's request. */
+  /** Whether the claim's request was met, and why. */
   verdict: Verdict;
   proxied: boolean;
   /** The claim limits each client's connections. */
@@ -36,16 +36,19 @@ export interface ForwardingPath extends Pick<
   completeness?: Verdict;
   /** Why the direct forwarding that was asked for cannot work. */
   refusal?: string;
-  /** When the path will change with no further news. */
+  /** The time after which the path must be planned again, even if no input changes. */
   againInMs?: number;
 }
 
 export const PROXIED = 'HAProxy forwards TCP, and nftables the rest';
 
-/** In IPVS mode it would put the address on every node. */
+/** In IPVS mode, kube-proxy would put the control plane's address on every node. */
 const ON_CONTROL_PLANE = "kube-proxy must not know of the control plane's address";
 
-/** It never changes, and no client outside knows it, so none can aim its connections at one node. */
+/**
+ * The cluster's seed for the flow hash. It never changes, and outside clients do not know it, so they cannot aim their
+ * connections at one node.
+ */
 export const seedOf = ({ namespaces }: Cluster): number =>
   createHash('sha256')
     .update(namespaces.get(SYSTEM_NAMESPACE)?.metadata.uid ?? '')
@@ -58,7 +61,10 @@ export function directVipOf(address: Address, { bindings, inventory }: Cluster):
   return { address, pool, interface: link, offSubnet: spec?.offSubnet, announce };
 }
 
-/** An address whose pool is gone keeps its mode, as a change would break its connections. */
+/**
+ * The forwarding mode that the claim or its pools ask for. An address whose pool is gone keeps its mode, as a change
+ * would break its connections.
+ */
 export function wantedBy({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
   const asked = spec.forwarding ?? vips.map(({ pool }) => pool?.spec.serviceForwarding).find(Boolean);
   if (asked) return asked;
@@ -74,7 +80,10 @@ function whyNoKubeProxy({ ownsService, listeners, spec }: ClaimState, verdict: V
   return lacksPorts ? "kube-proxy would also take the port that belongs to the address's other user" : undefined;
 }
 
-/** What replaces kube-proxy enforces a Service's `loadBalancerSourceRanges`, and knows none of Berth's other rules for clients. */
+/**
+ * Why the Service cannot be left to a kube-proxy replacement. A replacement enforces `loadBalancerSourceRanges`, but
+ * none of Berth's other client restrictions.
+ */
 function whyNoReplacement(
   key: string,
   { spec }: ClaimState,

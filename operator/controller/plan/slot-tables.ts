@@ -1,4 +1,4 @@
-/** Decides when a direct Service's table is planned anew, and from what. */
+/** Decides when a direct Service's slot table is planned again, and from which inputs. */
 import type { Backend, Forwarding } from '../../api/claim.ts';
 import type { ServiceReference, SlotTable } from '../../api/entry.ts';
 import { activeAmong, isPodOf, tableIdsOf } from '../../core/forwarding/endpoints.ts';
@@ -8,7 +8,10 @@ import { same } from '../../lib/same.ts';
 import { SetMap } from '../../lib/set-map.ts';
 import type { Context } from '../context.ts';
 
-/** Every agent gets a table whole, so a larger one changes less often. Backups serve the slots that lose their pods meanwhile. */
+/**
+ * The pause between changes of a slot table. It grows with the table, which every agent receives whole. Meanwhile,
+ * backup nodes serve the slots that lose their pods.
+ */
 const PAUSE = { leastMs: 250, mostMs: 5000, msPerRange: 1 };
 
 export interface TableRequest extends Pick<TableFacts, 'hasEnded' | 'fewestSlots'> {
@@ -19,10 +22,13 @@ export interface TableRequest extends Pick<TableFacts, 'hasEnded' | 'fewestSlots
   before?: Forwarding;
 }
 
-/** For the tables that this leader has planned: a digest of what from, and when each may next change. */
+/** For each table that this leader has planned: a hash of its inputs, and when it may next change. */
 const planned = new WeakMap<SlotTable, { inputs: string; pausedUntil: number }>();
 
-/** `endpoints` are in every state, and `backends` are those of them that packets can be handed to. */
+/**
+ * The nodes of a Service's slot table. `endpoints` include those that are not ready, and `backends` are the endpoints
+ * that packets can be handed to.
+ */
 export function nodesOfService(service: ServiceReference, endpoints: Backend[], backends: Backend[]): TableNode[] {
   const byNode = (some: Backend[]): SetMap<string, string> => {
     const pods = new SetMap<string, string>();
@@ -34,8 +40,8 @@ export function nodesOfService(service: ServiceReference, endpoints: Backend[], 
 }
 
 /**
- * Whether a client's connections all go to one node, which a limit needs in order to be exact. That is another hash, so
- * a running Service switches only while a new table can take over every node that has a connection.
+ * Whether to send all of a client's connections to one node, which a connection limit needs in order to be exact. That
+ * changes the hash, so a running Service switches only if the new table can inherit every node with connections.
  */
 export function hashesByClient(
   isLimited: boolean,
@@ -49,11 +55,14 @@ export function hashesByClient(
   return maySwitch ? isLimited : !!before?.byClient;
 }
 
-/** There is no table while some node's agent would not follow it. With `againInMs`, the table is out of date. */
+/**
+ * Plans the slot table. No first table is made while some agent is too old to follow it. If `againInMs` is set, the
+ * table returned is out of date.
+ */
 export function slotTableOf(request: TableRequest, { cluster }: Context): { table?: SlotTable; againInMs?: number } {
   const { nodes, hasEnded, fewestSlots, hash, stored, before } = request;
   if (!stored && cluster.registry.members.some((node) => node.knowsNoTables && node.agent !== 'gone')) return {};
-  // Under another hash, the slots say nothing of where the open connections are.
+  // If the hash has changed, the old table no longer says where the open connections are.
   const isSameHash = !!hash.affinity === !!before?.affinity && !!hash.byClient === !!before?.byClient;
   const last = isSameHash ? stored : undefined;
   const present = new Set(nodes.flatMap(({ name, pods }) => pods.map((pod) => `${name} ${pod}`)));

@@ -1,11 +1,14 @@
-/** Agones answers an allocation with the GameServer's labels and annotations, so those repeat what the pod shows. */
+/** Agones answers an allocation with the GameServer's labels and annotations, so Berth copies the pod's there. */
 import { apiVersionOf, Kinds } from '../../api/kinds.ts';
 import type { Pod } from '../../api/kubernetes.ts';
 import { Label, PodAnnotation } from '../../api/names.ts';
 import { type Client, hasStatus } from '../../kube/client.ts';
 import type { Marks } from './status.ts';
 
-/** It leaves the status alone: Agones takes an address that is not the node's for a migration, and ends the server. */
+/**
+ * Copies the ready label and the endpoints annotation to a pod's GameServer. Its status is left alone: Agones treats an
+ * address other than the node's as a migration, and shuts the server down.
+ */
 export async function markGameServer(client: Client, { metadata }: Pod, { labels, annotations }: Marks): Promise<void> {
   const kind = Kinds.agonesServer;
   const owner = metadata.ownerReferences?.find(
@@ -20,7 +23,7 @@ export async function markGameServer(client: Client, { metadata }: Pod, { labels
   try {
     await client.patch(kind, { namespace: metadata.namespace, name: owner.name }, { metadata: patch });
   } catch (error) {
-    // It is gone, or another has its name.
+    // The GameServer is gone, or was replaced by another of the same name.
     if (!hasStatus(error, 404, 409, 422)) throw error;
   }
 }

@@ -4,7 +4,7 @@ import type { OwnerReference, Pod } from '../../api/kubernetes.ts';
 import { Game } from '../../api/names.ts';
 import type { Client } from '../../kube/client.ts';
 
-/** More sets than a cluster runs at once. The cache is only there to save a request for each pod. */
+/** The owner cache's size: more sets than a cluster runs at once. A miss only costs a request. */
 const MOST_SETS = 1000;
 
 /** Finds the set that a pod belongs to, which owns the claim when the ports must outlive the pod. */
@@ -28,7 +28,7 @@ export class PodOwners {
       kind: Kinds.gameServerSet.kind,
       ...set.metadata,
     };
-    // A set that is younger than the pod is another one of the same name.
+    // A GameServerSet that is younger than the pod is not its owner, but a new set of the same name.
     const found = gameSet && gameSet.creationTimestamp <= metadata.creationTimestamp ? gameSet : controller;
     const owner = found && { apiVersion: found.apiVersion, kind: found.kind, name: found.name, uid: found.uid };
     if (controller && owner) this.#byController.set(controller.uid, owner);

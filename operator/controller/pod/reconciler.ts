@@ -18,7 +18,10 @@ import { PodOwners } from './owners.ts';
 import { type Marks, marksOf, NO_MARKS, patchFor, stateOf } from './status.ts';
 import { ANNOTATIONS_REMOVED, RewriteBackoff } from '../origin/rewrite-backoff.ts';
 
-/** A new pod is usually Ready within this time, which saves a write. kruise-game starts to patch a silent pod at 5 s. */
+/**
+ * How long a new pod's first status is delayed. Most pods are Ready by then, which saves a write. After 5 s without a
+ * status, kruise-game starts to patch the pod itself.
+ */
 const FIRST_STATUS_MS = 3000;
 
 const TOO_LARGE: Finding = {
@@ -73,7 +76,7 @@ export class PodReconciler extends Reconciler {
 
     const claimOwner = (claim && ownerUid(claim)) ?? uid;
     const set = request.fixed || claimOwner !== uid ? await this.#owners.setOf(pod) : undefined;
-    // The claim is an earlier pod's or an earlier set's. Its deletion brings this pod round again.
+    // The claim belongs to an earlier pod or set of the same name. Deleting it requeues this pod.
     if (claim && claimOwner !== uid && claimOwner !== set?.uid) return this.#replace(key, pod, claim);
 
     const outlivesPod = request.problems.errors.length > 0 && claim ? claimOwner !== uid : request.fixed;
@@ -85,13 +88,13 @@ export class PodReconciler extends Reconciler {
       { ...generated, labels: setName ? { [Game.ownerSet]: setName } : {}, former: () => formerOfPod(pod) },
       claim,
     );
-    // The claim's status is about to be written, and until then the pod's endpoints are the only record of its ports.
+    // Wait for the claim's status. Until that is written, the pod's annotation is the only record of its ports.
     if (written.status?.observedGeneration !== written.metadata.generation) return;
 
     const unwritten = labels?.[Label.ready] === undefined && stateOf(pod, written) === 'Waiting';
     const wait = Date.parse(written.metadata.creationTimestamp) + FIRST_STATUS_MS - Date.now();
     if (unwritten && wait > 0 && wait <= FIRST_STATUS_MS) return { againInMs: wait };
-    // A pod that has its address is moments from Ready, and needs no word unless kruise-game is waiting for one.
+    // A pod with an IP is about to be Ready, so skip the Waiting status unless kruise-game needs a first one.
     const owesStatus = request.isGameServer && !pod.metadata.annotations?.[Game.networkStatus];
     if (unwritten && !owesStatus && liveAddresses(pod).length > 0) return;
     return this.#publish(key, pod, request, written);
@@ -100,7 +103,7 @@ export class PodReconciler extends Reconciler {
   async #publish(key: string, pod: Pod, request: PodRequest, claim: LoadBalancerClaim): Promise<Outcome> {
     const marks = marksOf(pod, request, claim);
     if (!patchFor(pod, marks)) return;
-    // Not the marks themselves, which leave out what the pod already has.
+    // The backoff compares these values and not `marks`, which omits a network status that the pod already has.
     const news = [pod.metadata.uid, claim.metadata.resourceVersion, stateOf(pod, claim), marks.labels];
     const wanted = JSON.stringify(news);
     const pause = this.#backoff.pauseMs(key, performance.now(), wanted);
@@ -108,19 +111,22 @@ export class PodReconciler extends Reconciler {
     const tell = (finding: Finding): void =>
       this.context.events.record('Warning', { kind: Kinds.pod, metadata: pod.metadata }, finding);
     try {
-      await this.#mark(pod, marks);
+      await this.#writeMarks(pod, marks);
     } catch (error) {
       if (!hasStatus(error, 422) || !/annotations: Too long/.test(messageOf(error))) throw error;
       if (!this.#tooLarge.has(key)) tell(TOO_LARGE);
       this.#tooLarge.add(key);
-      await this.#mark(pod, marksOf(pod, request, undefined));
+      await this.#writeMarks(pod, marksOf(pod, request, undefined));
       return;
     }
     this.#tooLarge.delete(key);
     if (this.#backoff.wrote(key, wanted, performance.now())) tell(ANNOTATIONS_REMOVED);
   }
 
-  /** The pod is gone or no longer asks. Only a set's claim outlives its pod, until the garbage collector takes it. */
+  /**
+   * Cleans up after a pod that is gone or no longer asks for ports. Only a claim that a set owns outlives its pod,
+   * until the garbage collector deletes it.
+   */
   async #release(key: string, claim: LoadBalancerClaim): Promise<void> {
     const { client, cluster, settings } = this.context;
     const ofSet = claim.metadata.ownerReferences?.[0]?.kind !== 'Pod';
@@ -128,29 +134,29 @@ export class PodReconciler extends Reconciler {
     const fresh = await client.get(Kinds.pod, namedBy(key));
     const watched = [Label.expose, Game.ownerSet].some((label) => fresh?.metadata.labels?.[label] !== undefined);
     if (fresh && watched && readPod(fresh, settings.serveTencentClb)) return cluster.learnPod(fresh);
-    if (fresh) await this.#mark(fresh, NO_MARKS);
+    if (fresh) await this.#writeMarks(fresh, NO_MARKS);
     if (fresh || !ofSet) await client.delete(Kinds.claim, claim);
   }
 
   async #replace(key: string, pod: Pod, claim: LoadBalancerClaim): Promise<void> {
     const { client, cluster } = this.context;
-    // It may be the cached pod that is the earlier one.
+    // Read the pod directly, as the cached pod may be the outdated one, and not the claim.
     const fresh = await client.get(Kinds.pod, namedBy(key));
     if (fresh?.metadata.uid === pod.metadata.uid) await client.delete(Kinds.claim, claim);
     else if (fresh) cluster.learnPod(fresh);
   }
 
   async #refuse(pod: Pod, request: PodRequest, refusal: Finding): Promise<void> {
-    const told = await this.#mark(pod, marksOf(pod, request, undefined));
+    const told = await this.#writeMarks(pod, marksOf(pod, request, undefined));
     if (told) this.context.events.record('Warning', { kind: Kinds.pod, metadata: pod.metadata }, refusal);
   }
 
-  // Through pods/status, which works while kruise-game's webhook is down.
-  async #mark(pod: Pod, marks: Marks): Promise<boolean> {
+  // Patches through pods/status, which works while kruise-game's webhook is down.
+  async #writeMarks(pod: Pod, marks: Marks): Promise<boolean> {
     const { client, cluster } = this.context;
     const body = patchFor(pod, marks);
     if (!body) return false;
-    // First, as only the pod records what has been written.
+    // Patch the GameServer first: once the pod is patched, nothing would cause a failed write to be retried.
     await markGameServer(client, pod, marks);
     // A plain merge patch would replace the kubelet's conditions.
     const contentType = 'application/strategic-merge-patch+json';

@@ -1,4 +1,4 @@
-/** What a pod shows of its claim. */
+/** Computes the labels, annotations and conditions that Berth writes to a pod. */
 import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { findCondition, firstFailure, isTrue } from '../../api/conditions.ts';
 import type { Pod } from '../../api/kubernetes.ts';
@@ -14,11 +14,11 @@ import {
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { same } from '../../lib/same.ts';
 
-/** Labels and annotations, where `undefined` removes one. */
+/** What Berth writes to a pod. An `undefined` label or annotation is removed. */
 export interface Marks extends Record<'labels' | 'annotations', Record<string, string | undefined>> {
-  /** For the pod's condition. */
+  /** The message of the pod's Allocated condition. */
   addresses?: string;
-  /** For a pod that has the readiness gate. */
+  /** The readiness gate's condition, for a pod that has the gate. */
   gate?: { status: 'True' | 'False'; reason: string; message: string };
 }
 
@@ -44,7 +44,10 @@ export function stateOf(pod: Pod, claim: LoadBalancerClaim | undefined): Network
 
 const gateConditionOf = ({ status }: Pod) => status?.conditions?.find(({ type }) => type === READINESS_GATE);
 
-/** Once open, it stays so while the pod has its ports: a failover must not make a whole fleet unready. */
+/**
+ * The readiness gate's condition. Once true, it stays true while the pod has its ports, so that a failover does not
+ * make a whole fleet unready.
+ */
 function gateOf(pod: Pod, claim: LoadBalancerClaim | undefined, state: NetworkState): Marks['gate'] {
   if (!pod.spec.readinessGates?.some(({ conditionType }) => conditionType === READINESS_GATE)) return undefined;
   const conditions = claim?.status?.conditions;

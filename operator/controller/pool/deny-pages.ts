@@ -3,17 +3,17 @@ import { planDenyPages } from '../../core/pools/deny-lists.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 
-/** Makes a pool's DenyPages say what its deny lists do. */
+/** Reconciles a pool's DenyPages with its deny lists. */
 export class DenyPageWriter {
   readonly #context: Context;
-  /** By pool: what its pages were last planned from, and the errors in that. */
+  /** For each pool, the versions of the objects that its pages were last planned from, and the errors found. */
   readonly #planned = new Map<string, { inputs: string; errors: string[] }>();
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  /** Returns why some lists cannot be read. The pages of a deleted pool stay as long as its addresses do. */
+  /** Writes a pool's pages, and returns its deny lists' errors. A deleted pool's pages stay while its addresses do. */
   async write(name: string): Promise<string[]> {
     const { cluster, client } = this.#context;
     const [pool, known] = [cluster.pools.get(name), this.#planned.get(name)];

@@ -17,14 +17,14 @@ import { Reconciler } from '../reconciler.ts';
 import { DenyPageWriter } from './deny-pages.ts';
 import { statusOf } from '../../core/pools/status.ts';
 
-/** Usage is for people, so a burst of allocations is reported in one write. */
+/** Usage figures are only informational, so they are delayed to report a burst of allocations in one write. */
 const USAGE_DELAY_MS = 1000;
-/** Not a valid name, so it cannot be a pool's. */
+/** The queue key for reading the ServiceCIDRs. It is not a valid name, so no pool can have it. */
 const SERVICE_RANGES = '*';
 const SERVICE_RANGES_MS = 600_000;
 const REVIEW_MS = RETRY_OCCUPIED_MS / 10;
 
-/** Writes each pool's validity, usage and deny lists, and records its default mode. */
+/** Writes each pool's validity, usage and deny lists, and records its default forwarding mode. */
 export class PoolReconciler extends Reconciler {
   readonly #ipam: ExternalIpam;
   readonly #denyPages: DenyPageWriter;
@@ -93,7 +93,7 @@ export class PoolReconciler extends Reconciler {
       events.record('Warning', { kind: Kinds.pool, metadata }, { reason, message } as Finding);
   }
 
-  /** They seldom change, and Kubernetes tells them only from release 1.33, so they get no watch. */
+  /** Polls the ServiceCIDRs. They get no watch, as they seldom change and Kubernetes serves them only from 1.33. */
   async #readServiceRanges(): Promise<void> {
     const { client, cluster } = this.context;
     try {

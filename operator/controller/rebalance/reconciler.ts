@@ -9,14 +9,14 @@ import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 
-/** In the time that a node must have been steady, at most this many addresses move. */
+/** The most addresses that move in `rebalanceSeconds`, the time for which a node must have been stable. */
 const MOVES_PER_PERIOD = 30;
-/** Each address is judged against every node, so other work gets a turn after this many. */
+/** Each address is checked against every node, so the search yields to other work after this many. */
 const ADDRESSES_PER_TURN = 50;
-/** After a search that finds no move, the next one waits this many times as long as that took. */
+/** After a search that finds no move, the next one waits for that search's duration times this factor. */
 const REST_FACTOR = 500;
 
-/** Evens out the holders, one address at a time, and only where a move ends no connection. */
+/** Spreads addresses evenly over the nodes, one at a time, and only where a move breaks no connection. */
 export class RebalanceReconciler extends Reconciler {
   /** When each node last changed or lost an address, and when each VipBinding last got another holder. */
   readonly #changedAt = { nodes: new Map<string, number>(), bindings: new Map<string, number>() };
@@ -31,7 +31,7 @@ export class RebalanceReconciler extends Reconciler {
       const [holder, former] = [now?.spec.nodes[0], before?.spec.nodes[0]];
       if (holder === former) return;
       note(this.#changedAt.bindings, name, holder);
-      // A reboot can be over before the Lease lapses, and then only the failover tells of it.
+      // A node can reboot before its Lease expires, and then the failover is the only sign of that.
       if (holder && former) note(this.#changedAt.nodes, former, registry.member(former));
     });
     if (context.settings.rebalanceSeconds > 0) queue.add('all');
@@ -43,15 +43,15 @@ export class RebalanceReconciler extends Reconciler {
     const bindings = cluster.bindings.values();
     const { results, workedMs } = await mapInTurns(bindings, ADDRESSES_PER_TURN, (each) => this.#held(each));
     const [move] = planRebalance(results.filter((held) => held !== undefined));
-    if (move) await this.#ask(move);
+    if (move) await this.#requestMove(move);
     const restMs = move ? 0 : Math.min(periodMs, workedMs * REST_FACTOR);
     return { againInMs: Math.max(restMs, periodMs / MOVES_PER_PERIOD) };
   }
 
-  async #ask({ address, to }: Move): Promise<void> {
+  async #requestMove({ address, to }: Move): Promise<void> {
     const { cluster, client } = this.context;
     const binding = cluster.bindings.get(bindingName(parseAddress(address)!));
-    // It may have changed while the others were looked at.
+    // Check again, as the VipBinding may have changed during the search.
     if (!binding || !this.#held(binding)?.targets.includes(to)) return;
     const request = { [Annotation.moveTo]: to, [Annotation.rebalancing]: 'true' };
     const metadata = { ...binding.metadata, annotations: { ...binding.metadata.annotations, ...request } };

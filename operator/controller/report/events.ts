@@ -25,7 +25,7 @@ const QUIET_REASONS: readonly string[] = [
   ] satisfies Reason[]),
 ];
 
-/** One for each condition that has newly turned to something that a user must act on. */
+/** A Warning for each condition that has changed to something that a user must act on. */
 export const warningsOf = (now: ClaimStatus, before: ClaimStatus = {}): ClaimEvent[] =>
   (now.conditions ?? []).flatMap(({ type, reason, message }) =>
     QUIET_REASONS.includes(reason) || findCondition(before.conditions, type)?.message === message
@@ -33,7 +33,10 @@ export const warningsOf = (now: ClaimStatus, before: ClaimStatus = {}): ClaimEve
       : { type: 'Warning', reason: reason as Reason, message },
   );
 
-/** The steps of a Service's life. `lastReason` is the last reason of Ready, other than Programming. */
+/**
+ * Events for a new address, a new forwarding mode, and pods that are lost or back. `lastReason` is the Ready
+ * condition's last reason other than Programming.
+ */
 export function milestonesOf(now: ClaimStatus, before: ClaimStatus | undefined, lastReason = ''): ClaimEvent[] {
   const events: ClaimEvent[] = [];
   const tell = (reason: Reason, message: string): unknown => events.push({ type: 'Normal', reason, message });

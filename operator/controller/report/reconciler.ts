@@ -17,7 +17,7 @@ import { ANY_NODE, reportOn } from './status.ts';
 export class ClaimReporter extends Reconciler {
   readonly #nodesByClaim = new Map<string, string[]>();
   readonly #claimsByNode = new SetMap<string, string>();
-  /** For the claims that the nodes are applying, the reason of Ready before that. */
+  /** For each claim whose Ready reason is Programming, the reason that it had before. */
   readonly #beforeProgramming = new Map<string, string>();
 
   constructor(context: Context, queue: Queue) {
@@ -50,22 +50,22 @@ export class ClaimReporter extends Reconciler {
     const isPlanned =
       claim && plan?.state.uid === claim.metadata.uid && plan.findings.generation === claim.metadata.generation;
     const report = isPlanned ? reportOn(claim, plan, plan.findings, this.context) : undefined;
-    this.#depend(key, report?.dependsOn ?? []);
+    this.#setDependencies(key, report?.dependsOn ?? []);
     if (!claim) this.#beforeProgramming.delete(key);
     if (!claim || !report || same(report.status, claim.status)) return;
     cluster.claims.learn(await client.replace(Kinds.claim, { ...claim, status: report.status }, 'status'));
-    this.#tell(claim, report.status);
+    this.#recordEvents(claim, report.status);
   }
 
-  #depend(key: string, nodes: string[]): void {
+  #setDependencies(key: string, nodes: string[]): void {
     for (const node of this.#nodesByClaim.get(key) ?? []) this.#claimsByNode.delete(node, key);
     for (const node of nodes) this.#claimsByNode.add(node, key);
     if (nodes.length > 0) this.#nodesByClaim.set(key, nodes);
     else this.#nodesByClaim.delete(key);
   }
 
-  /** A pod's claim gets no Event for what goes well, as pods come by the thousand. */
-  #tell(claim: LoadBalancerClaim, status: ClaimStatus): void {
+  /** Records the Events for a status change. A pod's claim gets only warnings, as pods come by the thousand. */
+  #recordEvents(claim: LoadBalancerClaim, status: ClaimStatus): void {
     const { events, cluster } = this.context;
     const [key, warnings] = [keyOf(claim.metadata), warningsOf(status, claim.status)];
     const [reason, reasonBefore] = [status, claim.status].map(

@@ -1,4 +1,4 @@
-/** Works out a claim's status from its stored plan, and from what the nodes say. */
+/** Computes a claim's status from its stored plan and the nodes' reports. */
 import type { VipBinding } from '../../api/binding.ts';
 import {
   type ClaimStatus,
@@ -50,18 +50,21 @@ const programOf = (status: ClaimStatus = {}, ofPod: boolean): unknown[] => [
 const failureOf = (bindings: VipBinding[], type: string): Verdict | undefined =>
   firstFailure(bindings.map((binding) => findCondition(binding.status?.conditions, type)));
 
-/** `among` are the nodes to ask. Default: those that the VipBinding names, which usually settle it. */
+/**
+ * Why no node advertises the address by BGP. Unless `among` is 'all', only the nodes that the VipBinding names are
+ * checked, which is usually enough.
+ */
 function whyNoRoute(address: Address, { spec }: VipBinding, cluster: Cluster, among?: 'all'): string | undefined {
   if (!spec.routing || !spec.announce?.includes('BGP')) return undefined;
   const nodes = among ? cluster.registry.members : spec.nodes.flatMap((name) => cluster.registry.member(name) ?? []);
   return whyNotSent(address, spec.routing, nodes);
 }
 
-/** It keeps the ports of a set's pod that does not exist at the moment. */
+/** Whether the claim is keeping the ports of a set's pod that does not exist at the moment. */
 const isSpare = (claim: LoadBalancerClaim, { rules }: ClaimPlan): boolean =>
   sourceOf(claim) === 'pod' && claim.metadata.ownerReferences?.[0]?.kind !== 'Pod' && !rules.podUid;
 
-/** An unmet request comes first, as the claim may be Ready on what it had before. */
+/** The summary's reason. An unmet request comes first, as the claim may be Ready with what it had before. */
 function chiefReason(conditions: Condition[], spare: boolean): string {
   const [allocated, ready] = [findCondition(conditions, 'Allocated')!, findCondition(conditions, 'Ready')!];
   if (allocated.status === 'False' || allocated.reason === 'OutsidePools') return allocated.reason;
@@ -132,7 +135,7 @@ export function reportOn(
       published.has(formatListener(each)) ? each : { ...each, unconfirmed: true },
     );
   }
-  // These are not worth a write of their own while the one for Ready is still to come.
+  // While the claim is Programming, hold back a new node or new address details. The write for Ready will carry them.
   if (!isPod(state)) status.node = isProgramming ? before?.node : bindings[0]?.status?.node;
   if (isProgramming && same(programOf(status, false)[0], programOf(before, false)[0]))
     status.addresses = before?.addresses;

@@ -20,7 +20,7 @@ const RIVAL: Finding = {
     'another controller keeps rewriting this status, so Berth backs off; stop that controller or set loadBalancerClass',
 };
 
-/** The other load balancer has this long to give a new Service an address, before Berth says why it gives none. */
+/** How long another load balancer has to give a new Service an address, before Berth reports why it gives none. */
 const OTHERS_TURN_MS = 5000;
 
 const LEFT_TO_OTHER: Finding = {
@@ -28,8 +28,8 @@ const LEFT_TO_OTHER: Finding = {
   message: `another load balancer is at work, so Berth leaves it new Services with no class; set loadBalancerClass: ${LOAD_BALANCER_CLASS}, or run berth doctor if it is gone`,
 };
 
-/** Nobody has served it, and any load balancer may think that it should. */
-const isUpForGrabs = (service: Service): boolean =>
+/** Whether no load balancer has served the Service yet, and neither a class nor the adopt label assigns it to one. */
+const isUnassigned = (service: Service): boolean =>
   !service.spec.loadBalancerClass &&
   !isAdopted(service) &&
   !service.status?.loadBalancer?.ingress?.length &&
@@ -66,12 +66,12 @@ export class ServiceReconciler extends Reconciler {
     }
     if (existing && !claim) {
       const message = `a hand-written LoadBalancerClaim has this Service's name; rename one of them, and join its address by sharing key`;
-      return this.#show(key, service, { refusal: { reason: 'ClaimNameTaken', message } });
+      return this.#writeStatus(key, service, { refusal: { reason: 'ClaimNameTaken', message } });
     }
     if (!claim && service.metadata.deletionTimestamp) return;
-    if (!claim && isUpForGrabs(service) && cluster.hasOtherBalancer) {
+    if (!claim && isUnassigned(service) && cluster.hasOtherBalancer) {
       const hasWaited = Date.now() - Date.parse(service.metadata.creationTimestamp) > OTHERS_TURN_MS;
-      if (hasWaited) await this.#show(key, service, { refusal: LEFT_TO_OTHER });
+      if (hasWaited) await this.#writeStatus(key, service, { refusal: LEFT_TO_OTHER });
       return { againInMs: OTHERS_TURN_MS };
     }
 
@@ -83,7 +83,7 @@ export class ServiceReconciler extends Reconciler {
     if (plan?.state.uid !== written.metadata.uid) return;
     const ingress = nextIngress(service, plan, cluster);
     const isLeftAlone = !ingress && plan.state.grants.length === 0 && cluster.allocations.foreignIn(key).length > 0;
-    return this.#show(key, service, isLeftAlone ? {} : { plan, ingress });
+    return this.#writeStatus(key, service, isLeftAlone ? {} : { plan, ingress });
   }
 
   #checkExternalIPs(service: Service, before: Service | undefined): void {
@@ -103,17 +103,17 @@ export class ServiceReconciler extends Reconciler {
     const foreign = !isOwnClass(service?.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS, settings);
     if (service && (!foreign || isAdopted(service) === false) && !isServed(service, settings)) {
       const plan = cluster.ledger.get(key);
-      // kube-vip writes a status just as Berth does, and keeps it when it gets a Service back.
+      // kube-vip writes the same status as Berth, and keeps it when it gets a Service back, so that is not cleared.
       const showsOurs =
         wasOurs &&
         !cluster.isSharedWithOther(plan) &&
         sameIngress(ingressOf(plan), service.status?.loadBalancer?.ingress);
-      await this.#show(key, service, { ingress: showsOurs ? [] : undefined });
+      await this.#writeStatus(key, service, { ingress: showsOurs ? [] : undefined });
     }
     if (claim) await client.delete(Kinds.claim, claim);
   }
 
-  async #show(key: string, service: Service, showing: Showing): Promise<Outcome> {
+  async #writeStatus(key: string, service: Service, showing: Showing): Promise<Outcome> {
     const { client, cluster, events } = this.context;
     const { metadata } = service;
     const { plan, refusal } = showing;

@@ -1,4 +1,4 @@
-/** What a Service shows of its claim. */
+/** Computes the status and annotations that Berth writes to a Service. */
 import { type Address, bindingName, hostLength, parseAddress } from '../../api/values/address.ts';
 import { socketsOf } from '../../api/claim.ts';
 import { type Condition, withConditions } from '../../api/conditions.ts';
@@ -22,8 +22,11 @@ export function ingressOf(plan: ClaimPlan | undefined): Ingress[] {
   return (plan?.state.grants ?? []).map(({ address }) => ({ ip: address.text, ipMode, ports }));
 }
 
-/** MetalLB goes on writing the status of an adopted Service, and writes no ports. */
-function isGoodEnough(service: Service, plan: ClaimPlan, cluster: Cluster): boolean {
+/**
+ * Whether a Service shared with another load balancer already shows the right addresses, ignoring ports. MetalLB keeps
+ * writing the status of an adopted Service, and writes no ports.
+ */
+function showsSharedAddresses(service: Service, plan: ClaimPlan, cluster: Cluster): boolean {
   const isShared = isAdopted(service) ?? cluster.isSharedWithOther(plan);
   const bare = (list: Ingress[] = []): Ingress[] =>
     list.map((entry) => ({ ...entry, ports: undefined })).sort((a, b) => ascending(a.ip ?? '', b.ip ?? ''));
@@ -31,14 +34,15 @@ function isGoodEnough(service: Service, plan: ClaimPlan, cluster: Cluster): bool
 }
 
 /**
- * An address that the Service shows stays until there is one of its family to offer. It may be another load balancer's,
- * or the only record of Berth's own while the pools are missing. Nothing leaves the status as it is.
+ * The Service's next `ingress`, or undefined to leave it unchanged. An address that the Service shows stays until Berth
+ * has one of that family: it may be another load balancer's, or the only record of Berth's own while the pools are
+ * missing.
  */
 export function nextIngress(service: Service, plan: ClaimPlan, cluster: Cluster): Ingress[] | undefined {
   const [{ grants }, allocated, { inventory }] = [plan.state, plan.findings?.allocated, cluster];
   const isLapsed = (address: Address): boolean =>
     !!inventory.whyLapsed?.(address) || address.text === plan.findings?.lost?.address;
-  if (isGoodEnough(service, plan, cluster)) return undefined;
+  if (showsSharedAddresses(service, plan, cluster)) return undefined;
   if (allocated?.reason === 'Swapping') return ingressOf(plan);
   if (grants.length === 0 && !shownAddresses(service).some(isLapsed)) return undefined;
   const isUnsettled = allocated?.ok === false || allocated?.reason === 'OutsidePools';
@@ -54,7 +58,10 @@ export function nextIngress(service: Service, plan: ClaimPlan, cluster: Cluster)
   return [...ingressOf(plan), ...shown.filter(isAwaited)];
 }
 
-/** Servers before 1.30 drop `ipMode`, and later ones always fill it in. */
+/**
+ * Compares ingress lists, ignoring `ipMode` where the server has dropped it. Servers before 1.30 do that, and later
+ * ones always fill it in.
+ */
 export const sameIngress = (wanted: Ingress[], shown: Ingress[] = []): boolean =>
   same(
     wanted.map((entry, index) => (shown[index]?.ipMode ? entry : { ...entry, ipMode: undefined })),
