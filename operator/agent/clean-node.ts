@@ -18,7 +18,7 @@ import { deleteLink } from './linux/vxlan.ts';
 import { RUNNING_LOCK } from './succession/succession.ts';
 
 const TABLE = tableNameOf({});
-/** A kernel that lacks a family of tables has no table of it. */
+/** Errors that mean there was nothing to delete, including those of a kernel that lacks an nftables family. */
 const ABSENT = ['ENOENT', 'ENODEV', 'EADDRNOTAVAIL', 'EOPNOTSUPP', 'EAFNOSUPPORT'];
 
 function check(what: string, refusals: Iterable<[unknown, { code: string; message: string }]>): void {
@@ -26,7 +26,7 @@ function check(what: string, refusals: Iterable<[unknown, { code: string; messag
     if (!ABSENT.includes(code)) throw new Error(`the kernel refuses to delete ${what}: ${message}`);
 }
 
-/** The guard outlasts every address, so it lists all that are Berth's. They are in hex. */
+/** The cluster agent's VIPs, in hex. The guard outlasts every address, so its set `vips` lists them all. */
 async function readVips(socket: NetlinkSocket, family: Family): Promise<string[]> {
   const read = (set: string): Promise<Map<string, string>> => readElements(socket, ipSchema(family, TABLE, 1), set);
   const [guarded, ofStaticAgent] = [await read('vips'), await read('static_vips')];
@@ -39,7 +39,7 @@ export async function cleanNode(stateDir: string): Promise<void> {
   const [route, netfilter] = [new NetlinkSocket(NETLINK_ROUTE), new NetlinkSocket(NETLINK_NETFILTER)];
   const families = FAMILIES.filter((family) => family === 'IPv4' || hasIpv6());
 
-  // The addresses and the tunnel go first, as the tables keep them closed.
+  // The addresses and the tunnel are deleted first, as they would be open without the nftables tables.
   const vips = (await Promise.all(families.map((family) => readVips(netfilter, family)))).flat();
   const own = new Set([...vips, toHex(heartbeatAddressOf({}))]);
   const addresses = (await readAddresses(route)).filter(({ address, marked }) => marked && own.has(toHex(address)));
@@ -50,7 +50,7 @@ export async function cleanNode(stateDir: string): Promise<void> {
   for (const family of [...FAMILIES, 'ARP', 'inet', 'netdev'] as const)
     check('a table', await transact(netfilter, [request({ family, name: TABLE }, 'delete', 'table')]));
 
-  // A pod's busy UDP flow would leave from its VIP for ever.
+  // Deletes the VIPs' conntrack entries, or a pod's busy UDP flow would be SNATed to its VIP for ever.
   const sources = vips.map((hex) => addressFrom(Buffer.from(hex, 'hex')));
   for (const family of families) {
     const ofFamily = sources.filter((address) => address.family === family);

@@ -18,7 +18,7 @@ import { SavedState } from './state/saved-state.ts';
 
 export interface AgentSettings extends OperatorSettings, NodeSettings {
   stateDir: string;
-  /** Whether `/readyz` has to succeed whatever the agent's state is. */
+  /** Whether `/readyz` must succeed in any state, as it must while the agent takes over from another. */
   isExcused?: () => boolean;
 }
 
@@ -58,7 +58,7 @@ export class ClusterAgent extends BerthOperator {
     return this.#settings.isExcused?.() ? undefined : this.problem;
   }
 
-  /** Most agents are never asked, so the code is loaded at the first request. */
+  /** Serves the `berth` command. Most agents are never asked, so the code is loaded at the first request. */
   protected override readonly serveLocally: RequestListener = (request, response) =>
     void import('./inspect/server.ts').then(({ answer }) => answer(this.#node.inspector, request, response));
 

@@ -18,16 +18,19 @@ export interface NodeSettings {
   cniResults?: string;
   /** Where Cilium's ConfigMap is, if the cluster has Cilium. */
   ciliumNamespace?: string;
-  /** The chart leaves HAProxy out. */
+  /** Set if the chart was installed without HAProxy. */
   lacksProxy?: boolean;
-  /** A static agent runs beside the cluster's own. It has its own nftables tables and heartbeat for BIRD, and no tunnel. */
+  /**
+   * Set for a static agent, which runs beside the cluster's. It has its own nftables tables and its own heartbeat
+   * address for BIRD, and no tunnel.
+   */
   isStatic?: boolean;
 }
 
 export interface NodeHooks {
-  /** The report may have changed. */
+  /** Called when the node's report may have changed. */
   onProgress: () => void;
-  /** The address's status, or the health of its backends, has changed. */
+  /** Called when an address's status, or the health of its backends, has changed. */
   onAddressChange: (address: Address) => void;
 }
 
@@ -49,9 +52,9 @@ export interface LocalNode {
   readonly canReport: boolean;
   /** Whether an earlier agent left addresses here. */
   readonly hasLeftovers: boolean;
-  /** Whether it has BGP sessions, and has not withdrawn its routes for a shutdown or a fault of the pod network. */
+  /** Whether the node has BGP sessions, and has not withdrawn its routes for a shutdown or a pod network fault. */
   readonly sendsRoutes: boolean;
-  /** Up to which versions the node matches the API server. */
+  /** The resourceVersions up to which the node has applied the API server's objects. */
   readonly applied: NodeProgress;
   readonly links: HostLink[];
   readonly inspector: Inspector;

@@ -37,7 +37,7 @@ export const bgpRoutesSent = new Scraped(
 type ReadCounters = (family: Family) => Promise<[name: string, packets: number][]>;
 let readCounters: ReadCounters | undefined;
 
-/** A metric that shows some of the nftables counters. With more than one, their names are its reasons. */
+/** Registers a metric backed by nftables counters. With several counters, their names become the label `reason`. */
 function fromKernel(name: string, help: string, counters: readonly string[]): void {
   const hasReasons = counters.length > 1;
   const metric: Counter = new Counter({

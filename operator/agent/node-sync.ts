@@ -32,12 +32,12 @@ import { type Network, networkOf, ownNodeIn, type Uses } from './derived/network
 import { needsGuard, type Placement, Placements } from './derived/placements.ts';
 import { orAbsent } from '../lib/or-absent.ts';
 
-/** The kernel tells of changed links. This catches changed routes and settings. */
+/** How often the links are reread to catch changed routes and settings. Changed links are reported by netlink. */
 const LINKS_MS = 60_000;
 const TRIM_MS = 60_000;
 
-/** The passes of a few Services never wait. Under churn each pass gathers many changes, which costs far less. */
-const PASSES = { everyMs: 200, atOnce: 30 };
+/** Rate limit for sync passes. A few changes never wait. Under churn each pass batches many, which costs far less. */
+const PASS_LIMIT = { everyMs: 200, atOnce: 30 };
 
 const isInUse = (vip: Vip | undefined): boolean => !!vip && !vip.released;
 const isAnnounced = (vip: Vip | undefined): boolean => !!vip && !vip.isStatic;
@@ -45,8 +45,8 @@ const mapOf = <V>(keys: Iterable<string>, valueOf: (key: string) => V): Map<stri
   new Map([...keys].map((key) => [key, valueOf(key)]));
 
 /**
- * Makes the node match the desired state, in the order forwarding, guard, announcement. Each pass takes only the keys
- * that have changed, but for a change of the node's links, which places every address anew.
+ * Makes the node match the desired state, in the order forwarding, guard, announcement. Each pass handles only the keys
+ * that have changed, except after a change of the node's links, when every address is placed again.
  */
 export class NodeSync implements LocalNode {
   problem: string | undefined = 'no view of the cluster has been applied yet';
@@ -54,16 +54,16 @@ export class NodeSync implements LocalNode {
   readonly #dataplane: Dataplane;
   readonly #announcer: Announcer;
   readonly #queue: Queue;
-  /** A queue of its own, so that no other work can starve it. */
+  /** Renewal has its own queue, so that no other work can starve it. */
   readonly #renewal: Queue;
-  readonly #passes = new TokenBucket(PASSES.everyMs, PASSES.atOnce);
+  readonly #passLimiter = new TokenBucket(PASS_LIMIT.everyMs, PASS_LIMIT.atOnce);
   readonly #interfaces = new Interfaces(() => this.#options.state.contents.self.get(OWN_NODE)?.cilium);
   readonly #placements = new Placements();
   readonly #backends = new BackendIndex();
   readonly #faults = new Faults();
   readonly #prover: PathProver;
   readonly #evictions = new Evictions(() => this.#queue.add('sync'));
-  /** What the announcer has not taken yet. */
+  /** The changes that have not been passed to the announcer yet. */
   readonly #unannounced = { vips: new Set<string>(), network: false };
   readonly #lackingProxy = new Set<string>();
   #applied: NodeProgress = NOTHING_APPLIED;
@@ -87,7 +87,7 @@ export class NodeSync implements LocalNode {
     this.#interfaces.named = this.#placements.named;
   }
 
-  /** Most writes to a VipBinding change nothing for this node, and count as applied with no pass. */
+  /** Most writes to a VipBinding change nothing for this node, and count as applied without a sync pass. */
   get applied(): NodeProgress {
     const versions = this.#isCurrent ? this.#options.state.takenVersions : undefined;
     return versions ? { ...versions, addresses: versions.bindings } : this.#applied;
@@ -114,7 +114,7 @@ export class NodeSync implements LocalNode {
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    // Every job ends on this signal, and Node.js would take more than ten for a leak.
+    // Every job listens to this signal, and Node.js would warn of a leak at more than ten listeners.
     setMaxListeners(0, signal);
     const onChange = (): void => this.#queue.add('sync');
     await Promise.all([this.#interfaces.read(), this.#dataplane.start(onChange, signal)]);
@@ -133,7 +133,7 @@ export class NodeSync implements LocalNode {
   }
 
   report(): AgentReport {
-    // One that returns at once is not worth a write from every node.
+    // Only dead nodes are reported, as a brief eviction is not worth an API write from every node.
     const dead = this.#evictions.nodes.filter((node) => this.#evictions.livenessOf(node) === 'dead');
     const evicted = orAbsent(dead);
     const [links, { sessions }] = [this.#interfaces.reported, this.#announcer];
@@ -187,7 +187,7 @@ export class NodeSync implements LocalNode {
     if (!state.isComplete) return;
     const isUrgent =
       this.#linksChanged || this.#evictions.hasChanges || state.hasChanged('egress') || state.hasChanged('denied');
-    const wait = isUrgent ? 0 : this.#passes.take(performance.now());
+    const wait = isUrgent ? 0 : this.#passLimiter.take(performance.now());
     if (wait > 0) return { againInMs: wait };
     const { versions, ...changes } = state.takeChanges();
     this.#isCurrent = false;
@@ -199,10 +199,10 @@ export class NodeSync implements LocalNode {
     const forDataplane = this.#place(changes);
     if (this.#isFirstPass) this.#announcer.adopt(({ text }) => isAnnounced(this.#placements.get(text)?.vip));
     const { isCurrent, failure } = await this.#dataplane.apply(forDataplane, async (affected) => {
-      // Whether those with no HAProxy here are given up depends on the peers'.
+      // Whether to give up an address while HAProxy is down here depends on the peers' HAProxy.
       for (const key of [...affected, ...(changes.peers.size > 0 ? this.#lackingProxy : [])])
         this.#unannounced.vips.add(key);
-      // Before any address is added, so that a restarted agent knows all that it finds.
+      // The view is saved before any address is added, so that a restarted agent knows every address that it finds.
       await saving;
       await this.#announce();
     });
@@ -211,7 +211,7 @@ export class NodeSync implements LocalNode {
     if (this.#isFirstPass) this.#renewal.add('all');
     this.#isFirstPass = false;
 
-    // The controller may hand out a withdrawn address as soon as it hears of this.
+    // The controller may reuse a withdrawn address as soon as it sees this acknowledgement.
     this.#applied = { ...(isCurrent ? versions : this.#applied), addresses: versions.bindings };
     this.#isCurrent = isCurrent;
     this.problem = failure && `the guard could not be installed: ${failure}`;
@@ -222,7 +222,7 @@ export class NodeSync implements LocalNode {
   /** Updates the placements, and notes what the announcer needs. Returns what the dataplane needs. */
   #place({ vips, claims, denied, peers, faults, routers, self, egress }: Changes): DataplaneChanges {
     const { state, settings } = this.#options;
-    // Changes of a link with no address go unheeded until some address names it.
+    // Changes to a link with no address are ignored until a VIP names that link, so naming one counts as a change.
     const namesNewLink = (vip: Vip | undefined): boolean =>
       !!vip?.interface && !this.#placements.named.has(vip.interface);
     const linksChanged = this.#linksChanged || [...vips.values()].some(namesNewLink);
@@ -271,7 +271,7 @@ export class NodeSync implements LocalNode {
     };
   }
 
-  /** Returns the keys of the claims that are concerned. */
+  /** Updates the faults of this node and its peers, and returns the keys of the affected claims. */
   #updateFaults(ofPeers: Changes['faults'], hasHostChanged: boolean): string[] {
     const { state, settings } = this.#options;
     if (hasHostChanged) this.#faults.readOwn(this.links, ownNodeIn(state.contents).podRanges);
@@ -281,7 +281,7 @@ export class NodeSync implements LocalNode {
     return this.#faults.takeClaims(state.contents.claims);
   }
 
-  /** Returns whether it has changed. */
+  /** Rebuilds `#network` if its inputs have changed, and returns whether they have. */
   #updateNetwork(isOutdated: boolean): boolean {
     const { state, settings } = this.#options;
     const uses: Uses = {
@@ -327,7 +327,10 @@ export class NodeSync implements LocalNode {
     };
   }
 
-  /** IPVS and a BGP speaker put an address on an interface of their own, also on a node that does not hold it. */
+  /**
+   * Whether the rules that answer heartbeats for a VIP can be installed before this node holds it. They cannot if IPVS
+   * or BGP may put the address on another interface, as both do so on nodes that do not hold it.
+   */
   #vouchesAhead({ vip, ownMac }: Placement): boolean {
     const isElsewhere = ownMac || vip.routing || vip.isStatic || this.#interfaces.runsIpvs;
     return !isElsewhere && vip.nodes.includes(this.#options.settings.nodeName);

@@ -15,7 +15,7 @@ import { openPacketSocket } from './linux/packet-socket.ts';
 import type { RawSocket } from './linux/socket.ts';
 import type { NodeOptions } from './local-node.ts';
 
-/** No machine has these: the dummy address of RFC 7600, and one for benchmarks. */
+/** Source addresses that no machine has: the IPv4 dummy address (RFC 7600), and one of IPv6's benchmarking range. */
 const FOREIGN = { IPv4: parseAddress('192.0.0.8')!, IPv6: parseAddress('2001:2::8')! };
 const [LONGEST_FRAME, MOST_FRAMES_A_TICK, NODES_ASKED] = [96, 200, 3];
 
@@ -32,12 +32,15 @@ interface Port {
   trials: Record<Family, PathTrial>;
 }
 
-/** What this node's Services and pods ask for. Only an agent that may forward directly sends frames from a foreign address. */
+/** The forwarding that this node's claims use. Only under `direct` does the node send frames from foreign addresses. */
 export type ForwardingUse = 'none' | 'translated' | 'direct';
 
-/** Tries whether the network passes this node's frames from foreign addresses, and answers the other nodes' trials. */
+/**
+ * Tests whether the network passes this node's frames when their source IP is not the node's own, as direct forwarding
+ * requires. It also answers the other nodes' tests.
+ */
 export class PathProver {
-  /** The names of the links on which it does not. */
+  /** The names of the links on which the network drops such frames. */
   filtered: string[];
   readonly #options: NodeOptions;
   readonly #ports = new Map<number, Port>();
@@ -78,7 +81,7 @@ export class PathProver {
     try {
       return { socket: openPacketSocket(index, PROOF_KINDS, LONGEST_FRAME), trials: { IPv4: trial(), IPv6: trial() } };
     } catch (error) {
-      // The link has just gone, and the news of that is on its way.
+      // The link has just been deleted, and the netlink notification is on its way.
       return void this.#options.log.debug('could not open a link for trials', { error: messageOf(error) });
     }
   }
@@ -100,7 +103,7 @@ export class PathProver {
     hooks.onProgress();
   }
 
-  /** Returns false if there is nobody to ask in that family. */
+  /** Sends the test frames that are due. Returns false if no other node on the link has an address of that family. */
   #ask({ link, socket, neighbours, trials }: Port, family: Family): boolean {
     const asked = new Set<Neighbour>();
     for (const each of neighbours.values()) if (each.addresses[family] && asked.add(each).size === NODES_ASKED) break;

@@ -1,17 +1,17 @@
-/** An agent that stops with its node stays until it has given up its addresses and routes, which only it can do. */
+/** When the node shuts down, the agent stays until it has given up its addresses and routes, which only it can do. */
 import type { VipBinding } from '../api/binding.ts';
 import { type Address, addressOfBinding } from '../api/values/address.ts';
 import { conditionsOf } from '../core/placement/node-conditions.ts';
 import { sleep } from '../lib/waiting.ts';
 import type { ReportContext } from './report/context.ts';
 
-/** The kubelet may signal the agent before its word of the shutdown has come through the API server. */
+/** How long to wait for the Node to show a shutdown, as the kubelet's SIGTERM may reach the agent first. */
 const NOTICE_MS = 500;
-/** The process ends 5 s after the signal. */
+/** How long to wait for the handover. The process ends 5 s after the signal. */
 const HANDOVER_MS = 4000;
 const POLL_MS = 50;
 
-/** At a mere restart of the agent it returns after `NOTICE_MS`, and nothing has moved. */
+/** Waits until the node has given up its addresses and routes. A mere restart moves none, and waits `NOTICE_MS`. */
 export async function awaitHandover({ settings: { nodeName }, caches, node, log }: ReportContext): Promise<void> {
   const started = performance.now();
   const isShuttingDown = (): boolean => caches.ownNode.values().some((own) => conditionsOf(own).shuttingDown);

@@ -7,11 +7,11 @@ import { KernelError, NetlinkSocket } from '../linux/netlink-socket.ts';
 
 /** The kernel removes an address up to a second after its lifetime ends. */
 const MARGIN_SECONDS = 2;
-/** An addition may wait this long for its turn, and its guard must be good enough then too. */
+/** How long an addition may wait in the queue. Its guard must still outlast the address after that. */
 const QUEUE_SECONDS = 1.5;
-/** Of many addresses that fail over, these are announced before the next are added. */
+/** When many addresses fail over, this many are added and announced before the next batch. */
 const ADDS_AT_ONCE = 16;
-/** About a millisecond of work, after which heartbeats and failovers get their turn. */
+/** A batch this size takes about a millisecond, after which heartbeats and failovers get their turn. */
 const RENEWALS_AT_ONCE = 25;
 const UNGUARDED = new KernelError('EPERM', 'the guard could not be installed');
 const WITHDRAWN = new KernelError('ECANCELED');
@@ -25,23 +25,23 @@ interface Job {
 }
 
 interface HeldAddress extends Placed {
-  /** When the kernel last confirmed it. Absent while a change is under way. */
+  /** When the kernel last confirmed the address. Absent while a change is under way. */
   confirmedAt?: number;
-  /** The guard is known to name the address. */
+  /** Whether the guard is known to cover the address. */
   isGuarded: boolean;
 }
 
 /**
- * The addresses that this agent has put on interfaces. Changes go to the kernel in order, and in batches. All
- * of them pass through one check, by which no address is added or renewed unless its guard will outlast it.
+ * The addresses that this agent has put on interfaces. Changes go to the kernel in order and in batches, and no address
+ * is added or renewed unless its guard will outlast it.
  */
 export class AddressManager {
   readonly #lifetimeSeconds: number;
   readonly #guard: Guard;
   readonly #sockets = { changes: new NetlinkSocket(NETLINK_ROUTE), reading: new NetlinkSocket(NETLINK_ROUTE) };
   readonly #held = new Map<string, HeldAddress>();
-  /** Those that the kernel would not delete. Each renewal tries again. */
-  readonly #stuck = new Set<HeldAddress>();
+  /** Addresses that the kernel refused to delete. Each renewal tries again. */
+  readonly #undeleted = new Set<HeldAddress>();
   #jobs: Job[] = [];
   #running = false;
 
@@ -54,12 +54,14 @@ export class AddressManager {
     return this.#held.has(placeKey(place));
   }
 
-  /** Takes an address that is on its interface, and that the guard holds. */
+  /** Takes over an address that is already on its interface and held by the guard. */
   adopt(placed: Placed): void {
     this.#held.set(placeKey(placed), { ...placed, confirmedAt: 0, isGuarded: true });
   }
 
-  /** A standby's address `isGuarded` already, so a failover waits neither for nftables nor for the main thread. */
+  /**
+   * Adds an address. On a standby `isGuarded` is true, so a failover waits for neither nftables nor the main thread.
+   */
   add(placed: Placed, isGuarded: boolean, done: (failure: string | undefined) => void): void {
     const key = placeKey(placed);
     const entry: HeldAddress = { ...placed, isGuarded };
@@ -92,7 +94,7 @@ export class AddressManager {
     await this.#submit([]);
   }
 
-  /** The kernel cannot change a prefix length in place. */
+  /** Deletes the address and adds it again, as the kernel cannot change a prefix length in place. */
   setPrefixLength(address: Address, link: number, prefixLength: number): void {
     const entry = this.#held.get(placeKey({ address, link }));
     if (entry?.confirmedAt === undefined || entry.prefixLength === prefixLength) return;
@@ -104,7 +106,7 @@ export class AddressManager {
     void this.#submit(changes).then(() => (entry.confirmedAt = performance.now()));
   }
 
-  /** Forgets and returns the addresses that the kernel should have and has not. */
+  /** Forgets and returns the addresses that have vanished from their interfaces. */
   async takeMissing(): Promise<Placed[]> {
     if (this.#held.size === 0) return [];
     const readAt = performance.now();
@@ -116,9 +118,12 @@ export class AddressManager {
     return missing.map(([, entry]) => entry);
   }
 
-  /** This also adds a missing address, which only silence may do, so call `takeMissing` just before. */
+  /**
+   * Restarts the addresses' lifetimes. That would also restore a missing address, which is safe only if no other
+   * machine answers for it, so call `takeMissing` just before.
+   */
   async renew(): Promise<void> {
-    for (const entry of this.#stuck) void this.#delete(entry);
+    for (const entry of this.#undeleted) void this.#delete(entry);
     const keys = [...this.#held.keys()];
     for (let start = 0; start < keys.length; start += RENEWALS_AT_ONCE) {
       if (start > 0) await setImmediate();
@@ -134,7 +139,7 @@ export class AddressManager {
     );
   }
 
-  /** For an address that is not on its interface. */
+  /** Stops tracking an address and releases its guard. The address must not be on its interface. */
   #forget(key: string): void {
     const entry = this.#held.get(key);
     this.#held.delete(key);
@@ -142,10 +147,10 @@ export class AddressManager {
   }
 
   async #delete(entry: HeldAddress): Promise<void> {
-    this.#stuck.delete(entry);
+    this.#undeleted.delete(entry);
     const superseded = this.#held.has(placeKey(entry));
     const failure = superseded ? undefined : await this.#submit([{ ...entry, verb: 'delete' }]);
-    if (failure && !ALREADY_GONE.includes(failure.code)) return void this.#stuck.add(entry);
+    if (failure && !ALREADY_GONE.includes(failure.code)) return void this.#undeleted.add(entry);
     this.#guard.release(entry);
   }
 
@@ -169,13 +174,13 @@ export class AddressManager {
       const all = [...changes, ...this.#siblingsOf(changes)];
       const failures = await changeAddresses(this.#sockets.changes, all, this.#lifetimeSeconds, veto);
       for (const job of jobs) job.done(job.changes.map((change) => failures.get(change)).find(Boolean));
-      // Those who wait for these jobs go on first.
+      // Lets the callers of these jobs continue before the next batch is sent.
       await Promise.resolve();
     }
     this.#running = false;
   }
 
-  /** Deleting the first IPv4 address of a subnet takes the others with it, so they are put back in the same batch. */
+  /** Deleting a subnet's primary IPv4 address also deletes its secondaries, so the same batch restores them. */
   #siblingsOf(changes: Change[]): Change[] {
     const inSubnet = ({ address, prefixLength }: Placed): boolean =>
       address.family === 'IPv4' && prefixLength < hostLength('IPv4');

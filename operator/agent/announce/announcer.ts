@@ -6,45 +6,47 @@ import type { Silence } from '../derived/evictions.ts';
 import type { Network } from '../derived/network.ts';
 import type { Placement } from '../derived/placements.ts';
 
-/** Where an address stands on this node. */
+/** This node's role for an address, or the error that keeps it from serving the address. */
 export type AddressStatus = Role | { is: 'failed'; error: string };
 
 export interface Announcement extends Placement {
-  /** Whether the dataplane is fit to serve it. If not, the node must draw none of its traffic. */
+  /** Whether the dataplane can serve the address. If not, the node must attract none of its traffic. */
   mayServe: boolean;
-  /** Its guard is in force, and stays until an `update` that says otherwise has resolved. */
+  /** The address's guard is in force, and stays until an `update` that says otherwise has resolved. */
   isGuarded: boolean;
-  /** The node's kernel would not pass its packets on to a pod. */
+  /** IP forwarding is off, so the kernel would not pass the address's packets on to a pod. */
   cannotForward: boolean;
-  /** Heartbeats for it are answered as soon as it is on its interface. */
+  /** The rules to answer heartbeats for the address are installed before it is added to its interface. */
   vouchesAhead: boolean;
-  /** HAProxy serves it on this node, and gets its packets only if the node has the address. */
+  /** HAProxy serves the address on this node, and gets its packets only if the address is on an interface. */
   isProxied: boolean;
 }
 
 export interface AnnouncerChanges {
-  /** By address. `undefined` withdraws one. */
+  /** The changed VIPs, by address. `undefined` withdraws a VIP. */
   vips: Map<string, Announcement | undefined>;
-  /** Absent if none of it has changed. */
+  /** Absent if the network has not changed. */
   network?: Network;
 }
 
-/** A way of drawing an address's traffic to this node. It does so only under the dataplane's guard. */
+/** A way of attracting an address's traffic to this node, which it may do only while the address is guarded. */
 export interface Announcer {
-  /** Whether an earlier agent left something that lapses unless this one renews it. */
+  /** Whether an earlier agent left addresses or routes that expire unless this agent renews them. */
   readonly hasLeftovers: boolean;
-  /** Absent until they are known. */
+  /** The state of each BGP session. Absent until it is known. */
   readonly sessions?: SessionReport[];
-  /** The nodes that answer ARP and no heartbeat. */
+  /** The nodes that answer ARP but not heartbeats. */
   readonly arpOnly?: string[];
   start: (links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal) => Promise<void>;
-  /** Called once, before the first rules are written, so that those guard what the earlier agent left. */
+  /**
+   * Takes over the earlier agent's addresses. Called once, before the first rules are written, so they stay guarded.
+   */
   adopt: (isKnown: (address: Address) => boolean) => void;
-  /** Resolves once what is withdrawn draws no more traffic. After a failure, the same keys are given again. */
+  /** Resolves once the withdrawn addresses attract no more traffic. After a failure, the same keys are given again. */
   update: (changes: AnnouncerChanges) => Promise<void>;
-  /** An address is released or deleted, and no standby may take it. This cannot wait for the next `update`. */
+  /** Keeps a standby from taking an address that was just released or deleted. It cannot wait for the next `update`. */
   standDown?: (address: Address, id: string) => void;
-  /** A released address is in use again. */
+  /** Undoes `standDown` for a released address that is in use again. */
   standBy?: (address: Address) => void;
   /** Called after each renewal of the guard. */
   renew: () => Promise<void>;

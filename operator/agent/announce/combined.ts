@@ -62,7 +62,7 @@ export class CombinedAnnouncer implements Announcer {
     await Promise.all([this.#l2.renew(), this.#bgp.renew()]);
   }
 
-  /** BGP speaks only for an address that is on no segment. */
+  /** The BGP announcer reports a status only for an address that is not also announced at layer 2. */
   async statusOf(address: Address): Promise<AddressStatus> {
     const status = this.#static.statusOf(address) ?? (await this.#bgp.statusOf(address));
     return status.is === 'none' ? this.#l2.statusOf(address) : status;

@@ -2,10 +2,13 @@ import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
 import type { Guard } from '../dataplane/guard.ts';
 import type { Placed } from '../linux/addresses.ts';
 
-/** A static agent's addresses look the same, so one counts as ours only if our guard or the desired state names it. */
+/**
+ * An address that an earlier agent may have left. A static agent's addresses look the same, so it counts as this
+ * agent's only if the earlier guard or the desired state names it.
+ */
 export type Leftover = Placed & { wasGuarded: boolean };
 
-/** Tells of addresses that look like Berth's whether an earlier agent's guard covers them. */
+/** Finds out, for each address with Berth's flags, whether an earlier agent's guard covers it. */
 export async function findLeftovers(marked: Placed[], guard: Guard): Promise<Leftover[]> {
   const guarded = new Set<string>();
   for (const family of FAMILIES) for (const hex of await guard.readEarlier(family)) guarded.add(hex);

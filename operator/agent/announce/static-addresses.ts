@@ -7,8 +7,8 @@ import type { NodeOptions } from '../local-node.ts';
 import type { Vip } from '../state/desired-state.ts';
 import type { AddressStatus, AnnouncerChanges } from './announcer.ts';
 
-/** Only the VipBinding's status waits for this, and no packet. */
-const LOOK_MS = 1000;
+/** How often the addresses are polled. Only the VipBinding's status depends on this, and no traffic. */
+const POLL_MS = 1000;
 
 /** Finds out whether this node has the addresses that the static agents hold and announce. */
 export class StaticAddresses {
@@ -16,7 +16,7 @@ export class StaticAddresses {
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
   readonly #queue: Queue;
   readonly #vips = new Map<string, Vip>();
-  /** The interface of each address that is here. */
+  /** The interface index of each static address that is on this node. */
   #links = new Map<string, number>();
 
   constructor({ hooks, log }: NodeOptions) {
@@ -25,7 +25,7 @@ export class StaticAddresses {
   }
 
   start(signal: AbortSignal): void {
-    this.#queue.start(() => this.#look(), signal);
+    this.#queue.start(() => this.#poll(), signal);
   }
 
   update({ vips }: AnnouncerChanges): void {
@@ -39,14 +39,14 @@ export class StaticAddresses {
     }
   }
 
-  /** Nothing for an address that is not a static agent's. */
+  /** Returns undefined for an address that is not a static agent's. */
   statusOf({ text }: Address): AddressStatus | undefined {
     const [vip, link] = [this.#vips.get(text), this.#links.get(text)];
     if (!vip || vip.released || link === undefined) return vip && { is: 'none' };
     return { is: 'holder', id: vip.id, link, epoch: vip.epoch, sure: true, vouched: true };
   }
 
-  async #look(): Promise<Outcome> {
+  async #poll(): Promise<Outcome> {
     const before = this.#links;
     const here = (await readAddresses(this.#socket)).filter(
       ({ address, marked }) => marked && this.#vips.has(address.text),
@@ -54,6 +54,6 @@ export class StaticAddresses {
     this.#links = new Map(here.map(({ address, link }) => [address.text, link]));
     for (const [key, { address }] of this.#vips)
       if (before.get(key) !== this.#links.get(key)) this.#hooks.onAddressChange(address);
-    return this.#vips.size > 0 ? { againInMs: LOOK_MS } : undefined;
+    return this.#vips.size > 0 ? { againInMs: POLL_MS } : undefined;
   }
 }

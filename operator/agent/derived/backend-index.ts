@@ -11,10 +11,10 @@ export class BackendIndex {
 
   readonly #modes = { Direct: new Set<string>(), NAT: new Set<string>() };
 
-  /** Those whose packets may have to cross a router on their way to a backend's node. */
+  /** The claims whose packets may have to cross a router on their way to a backend's node. */
   readonly routed = new Set<string>();
 
-  /** The families of those claims' addresses. */
+  /** The address families of the Direct and NAT claims that have pods on several nodes. */
   get families(): Family[] {
     return FAMILIES.filter((family) => this.#claimsByFamily.count(family) > 0);
   }

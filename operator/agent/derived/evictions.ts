@@ -1,7 +1,7 @@
 import { type Address, contains, type Family, type Range } from '../../api/values/address.ts';
 import { MONITOR } from '../../core/l2/timings.ts';
 
-/** Another node has stopped answering on one of this node's links, or has begun again. */
+/** Another node has stopped answering heartbeats on one of this node's links, or answers again. */
 export interface Silence {
   node: string;
   link: number;
@@ -11,13 +11,13 @@ export interface Silence {
   isSilent: boolean;
 }
 
-/** An `evicted` node gets no new flows. Once it is `dead`, it loses those that it had. */
+/** An `evicted` node gets no new flows. Once it is `dead`, it also loses its existing flows. */
 export type NodeLiveness = 'up' | 'evicted' | 'dead';
 
 /** Which backend nodes this node avoids. It learns of them by heartbeats, and never from the API server. */
 export class Evictions {
   readonly #onChange: () => void;
-  /** By node, then by link and family. */
+  /** The silent nodes, by name and then by link and family. */
   readonly #silences = new Map<string, Map<string, Silence>>();
   /** The nodes that have just fallen silent or just returned. */
   readonly #recent = new Map<string, NodeJS.Timeout>();
@@ -31,7 +31,10 @@ export class Evictions {
     return this.#changed.size > 0;
   }
 
-  /** Until then, a connection that no node is found to have may be that of a node that some have skipped by mistake. */
+  /**
+   * Whether no node has recently fallen silent or returned. Until that is so, a connection that no node is found to
+   * have may be on a node that others skipped by mistake.
+   */
   get isSettled(): boolean {
     return this.#recent.size === 0;
   }

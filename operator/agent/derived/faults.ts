@@ -9,7 +9,7 @@ import type { HostLink } from '../linux/inventory.ts';
 export class Faults {
   readonly byNode = new Map<string, NodeFaults>();
   podNetwork: AgentReport['podNetwork'];
-  /** The bridges that have had an address among the pods'. One that is down loses those of IPv6. */
+  /** The bridges ever seen with an address in the pod ranges. A bridge that is down loses its IPv6 addresses. */
   readonly #podBridges = new Set<string>();
   /** Since the last `takeClaims`: the nodes whose pod network has changed, and the addresses of changed pods. */
   readonly #changed = new Set<string | undefined>();

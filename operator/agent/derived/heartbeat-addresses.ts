@@ -7,11 +7,11 @@ import type { Place } from '../dataplane/guard.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Network } from './network.ts';
 
-/** The first of each family. */
+/** Picks the first address of each family. */
 export const byFamily = (addresses: Address[]): AddressByFamily =>
   Object.fromEntries(addresses.toReversed().map((address) => [address.family, address]));
 
-/** The longest prefixes come last, as such an address may be one that moves between machines. */
+/** A link's addresses, with the longest prefixes last, as such an address may be a floating one. */
 export const ownAddressesOn = ({ addresses }: Link): Address[] =>
   addresses.toSorted((a, b) => (a.prefixLength ?? 0) - (b.prefixLength ?? 0)).map(({ address }) => address);
 
@@ -19,13 +19,19 @@ export const ownAddressesOn = ({ addresses }: Link): Address[] =>
 export const tunnelTargetsOf = ({ addresses, inner }: TunnelEnd): Address[] =>
   addresses.map((address) => (address.family === 'IPv4' ? inner : address));
 
-/** A link with no address of a family borrows the node's InternalIP. The answers then come back by that one's link. */
+/**
+ * The source addresses of a link's heartbeats. A link with no address of a family borrows the node's InternalIP, and
+ * the answers then come back on the InternalIP's link.
+ */
 export function sourcesOn(link: HostLink, { self, tunnel }: Network): AddressByFamily {
   if (link.index === TUNNEL.index) return byFamily(tunnel?.own.addresses.map(hopOf) ?? []);
   return byFamily([...ownAddressesOn(link), ...parseAddresses(self.addresses)]);
 }
 
-/** The node's own addresses that it answers heartbeats for. A static agent has no pods to forward to. */
+/**
+ * The node's own addresses for which it answers heartbeats. That requires IP forwarding, except for a static agent,
+ * which has no pods to forward to.
+ */
 export function ownPlacesOf({ usedLinks, self, tunnel }: Network, isStatic = false): Place[] {
   return usedLinks.flatMap((link) => {
     const own = [...ownAddressesOn(link), ...parseAddresses(self.addresses)];

@@ -16,7 +16,7 @@ export function hostFactsOf(
   const theirs = [...peers.values()].flatMap((peer) => peer.links);
   const isShared = (link: HostLink): boolean =>
     link.gateways.length > 0 || (link.addresses.length > 0 && theirs.some((each) => addressesNear(link, each)[0]));
-  // Its rules come before the device, and go after it.
+  // The tunnel's rules are installed before its device exists and removed after it is gone, hence the placeholder.
   const device =
     entries.find(({ index }) => index === TUNNEL.index) ??
     (tunnel && {

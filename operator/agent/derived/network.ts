@@ -6,7 +6,9 @@ import type { HostLink } from '../linux/inventory.ts';
 import { type DesiredState, OWN_NODE, type OwnNode, type Peer, type Router } from '../state/desired-state.ts';
 import { type LinkUse, type SecondLink, secondLinksOf } from './second-links.ts';
 
-/** Every node is on the tunnel once some two share no subnet, so that all hear of a silent one. */
+/**
+ * The ends of the VXLAN tunnel. Once two nodes share no subnet, all nodes join it, so that all hear of a silent node.
+ */
 export interface TunnelPlan {
   own: TunnelEnd & { outer: Address };
   peers: (TunnelEnd & { outer: Address })[];
@@ -15,15 +17,15 @@ export interface TunnelPlan {
 /** The node's links, the other nodes, and the routers. */
 export interface Network {
   links: HostLink[];
-  /** Those that some address would go on, and the `entries`. */
+  /** The links that some VIP would be added to, and the `entries`. */
   usedLinks: HostLink[];
-  /** Those by which a routed address's packets may arrive. */
+  /** The links on which a routed address's packets may arrive. */
   entries: HostLink[];
   peers: ReadonlyMap<string, Peer>;
-  /** The families in which some claim could do without a peer that falls silent. */
+  /** The families in which some claim has pods on several nodes, so that a silent node is worth evicting. */
   backendFamilies: Family[];
   self: OwnNode;
-  /** Those that select this node. */
+  /** The BgpPeers that select this node. */
   routers: ReadonlyMap<string, Router>;
   secondLinks: SecondLink[];
   /** Absent if the node needs no tunnel. */

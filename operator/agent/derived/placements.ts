@@ -10,15 +10,15 @@ export interface Placement {
   vip: Vip;
   /** The index of the interface that the address would go on. */
   link?: number;
-  /** The MAC of the interface on which this node has the address by other means. Berth then leaves it alone. */
+  /** Set to the interface's MAC if this node has the address by other means. Berth then leaves the address alone. */
   ownMac?: string;
-  /** The node has seen a claim on it. A VipBinding comes before its first claim. */
+  /** Whether the node has seen a claim on the address. A VipBinding arrives before its first claim. */
   isClaimed: boolean;
 }
 
 /**
- * No rule may act on an address that the node has for itself, as that would cut the node off. A routed one waits for its
- * listeners, as another speaker may be sending its clients here already.
+ * Whether the guard should cover an address. Guarding one of the node's own addresses would cut the node off. A routed
+ * address waits for its listeners, as another BGP speaker may be sending its clients here already.
  */
 export const needsGuard = ({ vip, ownMac, isClaimed }: Placement): boolean =>
   vip.isHeld && !ownMac && (isClaimed || usesL2(vip));
@@ -28,7 +28,7 @@ export class Placements {
   /** The interfaces that some pool names. */
   readonly named = new Counts<string>();
   readonly #byAddress = new Map<string, Placement>();
-  /** `LinkUse`s, as JSON. */
+  /** How many addresses have each `LinkUse`, keyed by its JSON. */
   readonly #uses = new Counts<string>();
   readonly #addressesByClaim = new Map<string, string[]>();
   readonly #claimed = new Counts<string>();
@@ -75,7 +75,7 @@ export class Placements {
     return fresh.flatMap(({ vip }) => (usesL2(vip) ? [] : vip.address.text));
   }
 
-  /** Places every address anew. */
+  /** Takes the node's new links, and chooses the interface of every address again. */
   setLinks(links: HostLink[]): void {
     this.#links = links;
     this.#ownMacs = new Map(links.flatMap(({ addresses, mac }) => addresses.map(({ address }) => [address.text, mac])));

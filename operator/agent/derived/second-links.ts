@@ -1,11 +1,11 @@
-/** The links that have VIPs and not the default route. Replies must leave by them all the same. */
+/** Second links are those that have VIPs but not the default route. Replies must leave by them all the same. */
 import { type Address, type Family, hostLength, parseAddress, type Range, subnetOf } from '../../api/values/address.ts';
 import { facingLink } from '../../core/placement/links.ts';
 import { clashesWithKubeSpan, LINK_NUMBERS } from '../dataplane/marks.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Peer } from '../state/desired-state.ts';
 
-/** Some address of this family would go on the link. */
+/** A link that some VIP of this family would be added to. */
 export interface LinkUse {
   index: number;
   family: Family;
@@ -15,7 +15,7 @@ export interface LinkUse {
 
 export interface LearnedRouter {
   router: Address;
-  /** In milliseconds. */
+  /** When the router was learned, in Unix milliseconds. */
   at: number;
 }
 
@@ -23,14 +23,17 @@ export interface SecondLink {
   index: number;
   name: string;
   family: Family;
-  /** It stands for the link in marks, and names its routing table. */
+  /** Identifies the link in marks, and selects its routing table. */
   number: number;
   subnets: Range[];
-  /** The pool's, or that of a spare default route. */
+  /** The pool's gateway, or else that of an unused default route on the link. */
   gateway?: Address;
-  /** With none, the node looks where requests come from. That takes a subnet, to tell neighbours from routers. */
+  /**
+   * Whether the node learns the router from incoming requests. It does if there is no `gateway` and the link has a
+   * subnet, which it needs to tell neighbours from routers.
+   */
   learns: boolean;
-  /** What other nodes have learned. */
+  /** The routers that other nodes have learned on this link. */
   heard: LearnedRouter[];
 }
 
@@ -43,7 +46,7 @@ function heardOn(link: HostLink, family: Family, peers: Peer[]): LearnedRouter[]
   });
 }
 
-/** By the link's index. Open flows carry a link's number in their mark, so it stays. */
+/** Maps each link's index to its number. A link keeps its number, as open flows carry that in their conntrack mark. */
 function numbersOf(links: HostLink[], before: SecondLink[], isStatic = false): Map<number, number> {
   const staying = before.filter(({ index }) => links.some((link) => link.index === index));
   const numbers = new Map(staying.map(({ index, number }) => [index, number]));

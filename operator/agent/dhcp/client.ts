@@ -1,6 +1,6 @@
 /**
- * The steps of a DHCP client. Each takes a lease's status and returns the next. A renewal is the broadcast request of
- * a client that has restarted (RFC 2131, 3.2): the answer to the usual one would go to the node that holds the address.
+ * The steps of a DHCP client. Each takes a lease's status and returns the next. A renewal is sent as the broadcast
+ * DHCPREQUEST of INIT-REBOOT (RFC 2131, 3.2), as the reply to a unicast renewal would go to the address's holder.
  */
 import { randomInt } from 'node:crypto';
 import type { BoundLease, DhcpLeaseSpec, DhcpLeaseStatus } from '../../api/dhcp-lease.ts';
@@ -10,9 +10,9 @@ import type { HostLink } from '../linux/inventory.ts';
 import { MESSAGE, type Reply } from './frames.ts';
 import { ask, findUser, tell } from './wire.ts';
 
-/** For the answers to two messages. */
+/** How long to wait for a reply. It allows for one retransmission. */
 const WAIT_MS = 8000;
-/** Even a lease that seems to have run out gets one try, as its last agent may have renewed it unheard. */
+/** Even a lease that seems expired gets one try, as its last agent may have renewed it without reporting that. */
 const LEAST_WAIT_MS = 1000;
 
 export interface Client {
@@ -23,12 +23,12 @@ export interface Client {
 type Offer = Pick<Reply, 'id' | 'address' | 'server'>;
 
 const newId = (): number => randomInt(2 ** 32);
-const silence = ({ name }: HostLink): string => `no DHCP server on ${name} answers`;
-const isGrant = ({ type, leaseSeconds }: Reply): boolean => type === MESSAGE.ack && !!leaseSeconds;
-const refusalIn = ({ server, text }: Reply): string =>
+const noServerMessage = ({ name }: HostLink): string => `no DHCP server on ${name} answers`;
+const isAck = ({ type, leaseSeconds }: Reply): boolean => type === MESSAGE.ack && !!leaseSeconds;
+const nakMessage = ({ server, text }: Reply): string =>
   `the server ${server.text} refuses it${text ? ` (${text})` : ''}`;
 
-/** The times count from the question, and default to those of RFC 2131, 4.4.5. */
+/** The lease that a DHCPACK grants. Times count from the request, and T1 and T2 default as in RFC 2131, 4.4.5. */
 export function boundBy({ address, server, via, leaseSeconds = 0, ...times }: Reply, askedAt: number): BoundLease {
   const before = (limit: number, given: number | undefined, share: number): number =>
     given && given < limit ? given : Math.min(limit, leaseSeconds * share);
@@ -44,7 +44,10 @@ export function boundBy({ address, server, via, leaseSeconds = 0, ...times }: Re
   };
 }
 
-/** With several servers, the first offer need not be the best. If the client `insists`, it waits for one of `wanted`. */
+/**
+ * Sends a DHCPDISCOVER and returns the first offer. With several servers that need not be the best, so a client that
+ * `insists` first waits for an offer of `wanted`.
+ */
 async function discover(
   { spec, link }: Client,
   wanted: Address | undefined,
@@ -63,20 +66,20 @@ async function discover(
 function accept({ spec, link }: Client, { id, address, server }: Offer, waitMs: number): Promise<Reply | undefined> {
   const isAnswer = (reply: Reply): boolean =>
     reply.server.text === server.text &&
-    (reply.type === MESSAGE.nak || (isGrant(reply) && reply.address.text === address.text));
+    (reply.type === MESSAGE.nak || (isAck(reply) && reply.address.text === address.text));
   return ask(link, { type: 'request', id, client: spec, wanted: address, server }, isAnswer, waitMs);
 }
 
 /**
- * Asks a server for an address that the cluster is using, as if it had offered that. A server that has lost its records
- * would make no such offer, as it first pings the address and the VIP answers. A refusal of this says nothing of the lease.
+ * Requests an address that the cluster is using, as if the server had offered it. A server that has lost its records
+ * would never offer it, as it first pings the address and the VIP answers. A DHCPNAK here says nothing about the lease.
  */
 async function reclaim(client: Client, address: Address, server: Address, waitMs: number): Promise<Reply | undefined> {
   const reply = await accept(client, { id: newId(), address, server }, waitMs);
-  return reply && isGrant(reply) ? reply : undefined;
+  return reply && isAck(reply) ? reply : undefined;
 }
 
-/** `isOurs` tells an address that the cluster has already, for which one of its nodes may answer. */
+/** Gets a new lease. `isOurs` says whether the cluster already has an address, so that its own nodes may answer ARP. */
 export async function acquire(
   client: Client,
   { lost }: DhcpLeaseStatus,
@@ -85,7 +88,7 @@ export async function acquire(
   const { spec, link } = client;
   const wanted = parseAddress(spec.address ?? lost?.address ?? '');
   const offer = await discover(client, wanted, !!spec.address, WAIT_MS);
-  if (!offer) return { lost, failure: `${silence(link)}, or none has an address left` };
+  if (!offer) return { lost, failure: `${noServerMessage(link)}, or none has an address left` };
   const { address, server } = offer;
   const askedAt = Date.now();
   if (spec.address && spec.address !== address.text) {
@@ -95,7 +98,7 @@ export async function acquire(
   }
 
   const reply = await accept(client, offer, WAIT_MS);
-  if (!reply || !isGrant(reply))
+  if (!reply || !isAck(reply))
     return { lost, failure: `the server ${server.text} offers ${address.text}, and then does not grant it` };
   const user = isOurs(address) ? undefined : await findUser(link, address);
   if (!user) return { bound: boundBy(reply, askedAt), lost: lost?.address === address.text ? undefined : lost };
@@ -115,21 +118,21 @@ export async function renew(
     Math.max(LEAST_WAIT_MS, Math.min(WAIT_MS, (Date.parse(bound.expiresAt) - Date.now()) / 2));
   const isAnswer = (reply: Reply): boolean =>
     (isRebinding || reply.server.text === bound.server) &&
-    (reply.type === MESSAGE.nak || (isGrant(reply) && reply.address.text === bound.address));
+    (reply.type === MESSAGE.nak || (isAck(reply) && reply.address.text === bound.address));
   let reply = await ask(link, { type: 'request', id: newId(), client: spec, wanted }, isAnswer, waitMs());
   // A server that has lost its records ignores or refuses that request.
   if (!reply && wanted && server) reply = await reclaim(client, wanted, server, waitMs());
-  if (reply ? !isGrant(reply) : isRebinding) {
+  if (reply ? !isAck(reply) : isRebinding) {
     const offer = await discover(client, wanted, !reply, waitMs());
     if (offer?.address.text === bound.address) reply = (await accept(client, offer, waitMs())) ?? reply;
     else if (offer && !reply)
       return unanswered({ bound, lost }, `the server ${offer.server.text} now offers another address`, Date.now());
   }
   if (reply)
-    return isGrant(reply)
+    return isAck(reply)
       ? { bound: boundBy(reply, askedAt), lost }
-      : { lost: { address: bound.address, cause: refusalIn(reply) } };
-  return unanswered({ bound, lost }, silence(link), Date.now());
+      : { lost: { address: bound.address, cause: nakMessage(reply) } };
+  return unanswered({ bound, lost }, noServerMessage(link), Date.now());
 }
 
 export function release({ spec, link }: Client, { address, server, via }: BoundLease): void {

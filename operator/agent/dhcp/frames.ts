@@ -10,35 +10,35 @@ export const PORTS = { server: 67, client: 68 };
 const OPTION = {
   pad: 0,
   hostname: 12,
-  wanted: 50,
+  requestedAddress: 50,
   lease: 51,
   overload: 52,
   type: 53,
   server: 54,
-  asks: 55,
-  text: 56,
+  parameterList: 55,
+  message: 56,
   renew: 58,
   rebind: 59,
   client: 61,
   end: 255,
 };
 const AT = {
-  id: 4,
-  seconds: 8,
+  xid: 4,
+  secs: 8,
   flags: 10,
-  own: 12,
-  yours: 16,
-  mac: 28,
-  serverName: 44,
+  ciaddr: 12,
+  yiaddr: 16,
+  chaddr: 28,
+  sname: 44,
   file: 108,
   cookie: 236,
   options: 240,
 };
 const [ETHERNET_BYTES, IP_BYTES, UDP_BYTES] = [14, 20, 8];
-const COOKIE = 0x63825363;
-/** Relays drop a shorter one. */
+const MAGIC_COOKIE = 0x63825363;
+/** The minimum size of a BOOTP message. Relays drop shorter ones. */
 const LEAST_BYTES = 300;
-const [NOBODY, EVERYBODY] = [addressOf('IPv4', 0n), addressOf('IPv4', 0xffffffffn)];
+const [INADDR_ANY, INADDR_BROADCAST] = [addressOf('IPv4', 0n), addressOf('IPv4', 0xffffffffn)];
 
 export interface Question {
   type: 'discover' | 'request' | 'decline' | 'release';
@@ -47,7 +47,7 @@ export interface Question {
   client: { mac: string; hostname: string };
   wanted?: Address;
   server?: Address;
-  /** For a release, which alone goes from the leased address straight to the server. */
+  /** Set for a DHCPRELEASE, the only message that is unicast from the leased address to the server. */
   direct?: { from: Address; via: string };
 }
 
@@ -57,7 +57,7 @@ export interface Reply {
   mac: string;
   address: Address;
   server: Address;
-  /** The MAC that it came from. */
+  /** The frame's source MAC: that of the server or of a relay. */
   via: string;
   leaseSeconds?: number;
   renewSeconds?: number;
@@ -69,20 +69,20 @@ function messageOf({ type, id, seconds = 0, client, wanted, server, direct }: Qu
   const head = Buffer.alloc(AT.options);
   const isAnswered = type === 'discover' || type === 'request';
   head.set([1, 1, 6]);
-  head.writeUInt32BE(id, AT.id);
-  head.writeUInt16BE(seconds, AT.seconds);
+  head.writeUInt32BE(id, AT.xid);
+  head.writeUInt16BE(seconds, AT.secs);
   // No interface has the client's MAC, so the answer must be a broadcast.
   head.writeUInt16BE(isAnswered ? 0x8000 : 0, AT.flags);
-  head.set(bytesOf(direct?.from ?? NOBODY), AT.own);
-  head.set(macBytes(client.mac), AT.mac);
-  head.writeUInt32BE(COOKIE, AT.cookie);
+  head.set(bytesOf(direct?.from ?? INADDR_ANY), AT.ciaddr);
+  head.set(macBytes(client.mac), AT.chaddr);
+  head.writeUInt32BE(MAGIC_COOKIE, AT.cookie);
   const options: [number, Buffer | undefined | false][] = [
     [OPTION.type, Buffer.of(MESSAGE[type])],
     [OPTION.client, Buffer.concat([Buffer.of(1), macBytes(client.mac)])],
-    [OPTION.wanted, wanted && bytesOf(wanted)],
+    [OPTION.requestedAddress, wanted && bytesOf(wanted)],
     [OPTION.server, server && bytesOf(server)],
     [OPTION.hostname, isAnswered && Buffer.from(client.hostname, 'ascii')],
-    [OPTION.asks, isAnswered && Buffer.of(1, OPTION.lease, OPTION.renew, OPTION.rebind)],
+    [OPTION.parameterList, isAnswered && Buffer.of(1, OPTION.lease, OPTION.renew, OPTION.rebind)],
   ];
   const parts = [
     head,
@@ -92,12 +92,12 @@ function messageOf({ type, id, seconds = 0, client, wanted, server, direct }: Qu
   return Buffer.concat(parts, Math.max(LEAST_BYTES, Buffer.concat(parts).length));
 }
 
-/** `from` is the interface's own MAC, as a switch or a hypervisor may drop any other. */
+/** Builds a client's frame. `from` is the interface's own MAC, as a switch or a hypervisor may drop any other. */
 export function questionFrame(question: Question, from: string): Buffer {
   const { direct, server } = question;
   const message = messageOf(question);
   const udp = Buffer.from(Uint16Array.of(PORTS.client, PORTS.server, UDP_BYTES + message.length, 0).buffer).swap16();
-  const ends = direct && server ? [direct.from, server] : [NOBODY, EVERYBODY];
+  const ends = direct && server ? [direct.from, server] : [INADDR_ANY, INADDR_BROADCAST];
   const ip = Buffer.concat([Buffer.from('450000000000000040110000', 'hex'), ...ends.map(bytesOf)]);
   ip.writeUInt16BE(IP_BYTES + UDP_BYTES + message.length, 2);
   ip.writeUInt16BE(checksum(ip), 10);
@@ -121,23 +121,24 @@ function readOptions(bytes: Buffer, options: Map<number, Buffer>): void {
   }
 }
 
-/** Nothing unless it is a server's message, and whole. */
+/** Parses a server's frame. Returns undefined for anything but a complete DHCP reply. */
 export function readReply(frame: Buffer): Reply | undefined {
   const message = frame.subarray(ETHERNET_BYTES + ((frame[ETHERNET_BYTES] ?? 0) & 0xf) * 4 + UDP_BYTES);
-  if (message.length < AT.options || message[0] !== 2 || message.readUInt32BE(AT.cookie) !== COOKIE) return undefined;
+  if (message.length < AT.options || message[0] !== 2 || message.readUInt32BE(AT.cookie) !== MAGIC_COOKIE)
+    return undefined;
   const options = new Map<number, Buffer>();
   readOptions(message.subarray(AT.options), options);
   const overload = options.get(OPTION.overload)?.[0] ?? 0;
   if (overload & 1) readOptions(message.subarray(AT.file, AT.cookie), options);
-  if (overload & 2) readOptions(message.subarray(AT.serverName, AT.file), options);
+  if (overload & 2) readOptions(message.subarray(AT.sname, AT.file), options);
   const word = (code: number): Buffer | undefined => (options.get(code)?.length === 4 ? options.get(code) : undefined);
-  const [type, server, text] = [options.get(OPTION.type)?.[0], word(OPTION.server), options.get(OPTION.text)];
+  const [type, server, text] = [options.get(OPTION.type)?.[0], word(OPTION.server), options.get(OPTION.message)];
   if (!type || !server) return undefined;
   return {
     type,
-    id: message.readUInt32BE(AT.id),
-    mac: macText(message, AT.mac, AT.mac + 6),
-    address: addressFrom(message.subarray(AT.yours, AT.yours + 4)),
+    id: message.readUInt32BE(AT.xid),
+    mac: macText(message, AT.chaddr, AT.chaddr + 6),
+    address: addressFrom(message.subarray(AT.yiaddr, AT.yiaddr + 4)),
     server: addressFrom(server),
     via: macText(frame, 6, 12),
     leaseSeconds: word(OPTION.lease)?.readUInt32BE(),

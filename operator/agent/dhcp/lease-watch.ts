@@ -12,30 +12,30 @@ import { renew } from './client.ts';
 import { LONGEST_SLEEP_MS } from './leases.ts';
 
 const WORKERS = 32;
-/** A lease that has run out unanswered may have been renewed by another node, so the server is asked again this often. */
+/** How often the server is asked again after a lease expired with no reply, as another node may have renewed it. */
 const AFTER_END_MS = 10_000;
 
 interface Watched {
   spec: DhcpLeaseSpec;
   /** Absent once the server has refused the address. */
   bound?: BoundLease;
-  /** The end of the last lease that the API server told of. */
+  /** The lease's expiry as last read from the API server. */
   toldOf?: string;
   dueAt: number;
-  /** This node has asked, and got no answer. */
+  /** This node has tried to renew the lease, and got no reply. */
   isUnanswered?: boolean;
 }
 
 /**
- * Stops the node from using an address whose lease has ended, with no need of the controller or the API server. A node
- * that may use the address and hears of no renewal renews the lease itself, which also tells it the truth.
+ * Stops the node from using an address whose lease has ended, without the controller or the API server. A node that may
+ * use the address and hears of no renewal renews the lease itself, and so learns whether it still holds.
  */
 export class LeaseWatch {
   readonly #context: ReportContext;
   readonly #state: DesiredState;
   readonly #saved: SavedState;
   readonly #queues: Record<'ask' | 'end', Queue>;
-  /** By address. */
+  /** The leases of the addresses that this node may use, by address. */
   readonly #watched: Map<string, Watched>;
 
   constructor(context: ReportContext, state: DesiredState, saved: SavedState) {
@@ -47,18 +47,18 @@ export class LeaseWatch {
   async start(signal: AbortSignal): Promise<void> {
     const { bindings, dhcpLeases } = this.#context.caches;
     const onLease = bindings.index(({ spec: { record } }) => record?.source.dhcp && leaseNameOf(record.key));
-    this.#queues.ask.start((address) => this.#ask(address), signal);
-    this.#queues.end.start((address) => Promise.resolve(this.#judge(address)), signal);
+    this.#queues.ask.start((address) => this.#renewIfDue(address), signal);
+    this.#queues.end.start((address) => Promise.resolve(this.#suspendIfEnded(address)), signal);
     for (const queue of Object.values(this.#queues)) queue.addAll(this.#watched.keys());
 
     await Promise.all([bindings.listed, dhcpLeases.listed]);
-    for (const address of [...this.#watched.keys(), ...bindings.keys()]) this.#note(address);
-    bindings.onChange((address) => this.#note(address));
-    dhcpLeases.onChange((name) => onLease(name).forEach(({ spec }) => this.#note(spec.address)));
+    for (const address of [...this.#watched.keys(), ...bindings.keys()]) this.#refresh(address);
+    bindings.onChange((address) => this.#refresh(address));
+    dhcpLeases.onChange((name) => onLease(name).forEach(({ spec }) => this.#refresh(spec.address)));
   }
 
-  /** Takes what is new in the API server's word on an address. */
-  #note(address: string): void {
+  /** Updates an address's watched lease from its VipBinding and its DhcpLease. */
+  #refresh(address: string): void {
     const { caches, settings } = this.#context;
     const { record, nodes = [], egress = [] } = caches.bindings.get(address)?.spec ?? {};
     const hasUse = [...nodes, ...egress.map(({ node }) => node)].includes(settings.nodeName);
@@ -82,7 +82,7 @@ export class LeaseWatch {
       .catch((error) => this.#context.log.warn('could not save the leases', { error: messageOf(error) }));
   }
 
-  async #ask(address: string): Promise<Outcome> {
+  async #renewIfDue(address: string): Promise<Outcome> {
     const watched = this.#watched.get(address);
     if (!watched?.bound) return;
     const { spec, bound, toldOf, dueAt } = watched;
@@ -97,7 +97,7 @@ export class LeaseWatch {
     this.#set(address, { spec, bound, toldOf, dueAt: next, isUnanswered: true });
   }
 
-  #judge(address: string): Outcome {
+  #suspendIfEnded(address: string): Outcome {
     const watched = this.#watched.get(address);
     const msLeft = watched?.bound ? Date.parse(watched.bound.expiresAt) - Date.now() : 0;
     const hasEnded = !!watched && msLeft <= 0 && (!watched.bound || !!watched.isUnanswered);

@@ -8,25 +8,25 @@ import { same } from '../../lib/same.ts';
 import type { ReportContext } from '../report/context.ts';
 import { acquire, release, renew } from './client.ts';
 
-/** Exchanges at a time. Most of each is waiting. */
+/** How many jobs of each kind run at once. A DHCP exchange is mostly waiting. */
 const WORKERS = { acquire: 8, renew: 32, report: 4 };
 /** A timer cannot be set for a lease of weeks, and the clock may be corrected meanwhile. */
 export const LONGEST_SLEEP_MS = 60_000;
 
 type Step = 'acquire' | 'renew';
 
-/** What this agent knows of a lease. It is ahead of the API server while that is away. */
+/** What this agent knows of a lease. It is newer than the DhcpLease while the API server is unreachable. */
 interface Held {
   uid: string;
   spec: DhcpLeaseSpec;
   status: DhcpLeaseStatus;
   dueAt: number;
   failures: number;
-  /** Its DhcpLease is gone. */
+  /** The DhcpLease has been deleted. */
   isDeleted?: boolean;
 }
 
-/** Gets, renews and releases the DhcpLeases that name this node. No renewal waits for a new lease or for the API server. */
+/** Gets, renews and releases the DhcpLeases that name this node. No renewal waits for a new lease or the API server. */
 export class DhcpLeases {
   readonly #context: ReportContext;
   readonly #queues: Record<Step | 'report', Queue>;
@@ -36,7 +36,7 @@ export class DhcpLeases {
     this.#context = context;
     const queue = (job: keyof typeof WORKERS): Queue => new Queue(`dhcp-${job}`, WORKERS[job], context.log);
     this.#queues = { acquire: queue('acquire'), renew: queue('renew'), report: queue('report') };
-    context.caches.dhcpLeases.onChange((name, lease) => this.#note(name, lease));
+    context.caches.dhcpLeases.onChange((name, lease) => this.#onLeaseChange(name, lease));
   }
 
   async start(signal: AbortSignal): Promise<void> {
@@ -46,7 +46,7 @@ export class DhcpLeases {
     this.#queues.report.start((name) => this.#report(name), signal);
   }
 
-  #note(name: string, lease: DhcpLease | undefined): void {
+  #onLeaseChange(name: string, lease: DhcpLease | undefined): void {
     const [held, isOwn] = [this.#held.get(name), lease?.spec.node === this.#context.settings.nodeName];
     if (held && held.uid !== lease?.metadata.uid) {
       held.isDeleted = true;
@@ -68,7 +68,7 @@ export class DhcpLeases {
     this.#queues.report.add(name);
   }
 
-  /** A DhcpLease that is deleted by mistake leaves its address in use, and comes back. */
+  /** Releases a lease unless its address is still in use: a DhcpLease that was deleted by mistake is created again. */
   #release({ spec, status: { bound } }: Held): void {
     const link = dhcpLinkOf(this.#context.node.links, spec.interface);
     if (!bound || !link || this.#isInUse(bound.address)) return;

@@ -1,4 +1,4 @@
-/** One client's exchanges on one link. They use a packet socket, as the node's own client may have port 68. */
+/** Sends and receives DHCP messages on one link, by a packet socket, as the node's own DHCP client may have port 68. */
 import type { Address } from '../../api/values/address.ts';
 import { sleep } from '../../lib/waiting.ts';
 import { FrameSockets } from '../linux/frame-sockets.ts';
@@ -17,20 +17,20 @@ const FOR_CLIENTS: FrameTest[] = [
 const POLL_MS = 25;
 /** A flood must not keep the agent from its other work. */
 const MOST_FRAMES_AT_ONCE = 200;
-/** As in RFC 2131. A server that first pings the address takes three seconds. */
+/** The first retransmission delay of RFC 2131. A server that first pings the address takes three seconds. */
 const RESEND_MS = 4000;
 const PROBES = { count: 3, everyMs: 200 };
 
 const open = ({ index }: HostLink): RawSocket => openPacketSocket(index, [FOR_CLIENTS], LONGEST_FRAME);
 
-/** For a message that no server answers. */
+/** Sends a message that gets no reply: a DHCPDECLINE or a DHCPRELEASE. */
 export function tell(link: HostLink, question: Question): void {
   const socket = open(link);
   socket.send(questionFrame(question, link.mac));
   socket.close();
 }
 
-/** Asks until a reply is `wanted`, or the time is up. */
+/** Sends a message, and retransmits it until a reply is `wanted` or the time is up. */
 export async function ask(
   link: HostLink,
   question: Question,
@@ -56,7 +56,7 @@ export async function ask(
   }
 }
 
-/** The MAC of another machine that answers for the address. */
+/** Sends ARP probes for an address, and returns the MAC of any other machine that answers. */
 export async function findUser(link: HostLink, address: Address): Promise<string | undefined> {
   const sockets = new FrameSockets();
   let user: string | undefined;

@@ -13,10 +13,10 @@ import type { Inspector } from './inspector.ts';
 import { outcomeOf } from './trace.ts';
 
 const ETHERNET_HEADER = 14;
-/** The longest IP header, and TCP's up to its flags. */
+/** The capture length: the Ethernet header, the longest IP header, and the TCP header up to its flags. */
 const FRAME_BYTES = ETHERNET_HEADER + 60 + 14;
-/** A client that sends more is sampled. */
-const TURN = { ms: 100, frames: 1000, shown: 100 };
+/** Every `ms`, at most `frames` are read from each link and `shown` are reported. A busier client is sampled. */
+const SAMPLING = { ms: 100, frames: 1000, shown: 100 };
 const MOST_REMEMBERED = 10_000;
 const IP_AT = {
   IPv4: { source: 26, destination: 30, protocol: 23 },
@@ -75,7 +75,10 @@ function read(
   };
 }
 
-/** Of a flow's plain segments and datagrams it shows only the first each way, and none once it has shown its handshake. */
+/**
+ * Yields the captured packets in batches. Every SYN, FIN and RST is shown. A plain segment or datagram is shown only if
+ * it is the flow's first packet seen in that direction on that link.
+ */
 export async function* capture(
   inspector: Inspector,
   question: Inspections['packets']['question'],
@@ -92,12 +95,12 @@ export async function* capture(
   };
   try {
     for (const { index } of links) sockets.push(openPacketSocket(index, kinds, FRAME_BYTES, 'both ways'));
-    for (yield []; !signal.aborted; await sleep(TURN.ms, signal)) {
+    for (yield []; !signal.aborted; await sleep(SAMPLING.ms, signal)) {
       const seen: SeenPacket[] = [];
       sockets.forEach((socket, index) => {
-        for (let count = 0, frame; count < TURN.frames && (frame = socket.receive()); count++) {
+        for (let count = 0, frame; count < SAMPLING.frames && (frame = socket.receive()); count++) {
           const packet = read(frame, links[index]!, client, vip);
-          if (!packet || seen.length === TURN.shown || !isNews(packet)) continue;
+          if (!packet || seen.length === SAMPLING.shown || !isNews(packet)) continue;
           const isFirst = !packet.isReply && packet.direction === 'in' && ['SYN', 'datagram'].includes(packet.kind);
           seen.push(isFirst ? { ...packet, outcome: outcomeOf(inspector, packet.flow) } : packet);
         }

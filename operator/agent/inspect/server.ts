@@ -102,7 +102,7 @@ export async function answer(inspector: Inspector, request: IncomingMessage, res
     .writeHead(200, { 'content-type': 'application/x-ndjson' })
     .flushHeaders();
   answering++;
-  // It fails only when the asker has gone.
+  // The pipeline fails only when the client has disconnected.
   await pipeline(linesOf(kind, inspector, question, ending.signal), response).catch(() => undefined);
   answering--;
 }

@@ -29,14 +29,14 @@ function traced(
   return { address: address.text, port, node, pod: endpoints?.podAt(listener, address.text) };
 }
 
-/** What `clientOf` has the kernel hash. Nothing if that includes a port that is not known. */
+/** The bytes that the kernel hashes for the fields of `clientOf`. Undefined if they include an unknown client port. */
 function hashedOf(client: Address, clientPort: number | undefined, { affinitySeconds }: Listener): Buffer | undefined {
   const type = Type[client.family];
   if (affinitySeconds) return Buffer.from(encode([type], [client]), 'latin1');
   return clientPort ? Buffer.from(encode([type, Type.port], [client, clientPort]), 'latin1') : undefined;
 }
 
-/** What picks a direct Service's slot, if a limit has that depend on the client alone. */
+/** The bytes that pick a direct Service's slot when a per-client limit makes the slot depend on the client alone. */
 function hashedByClient(address: Address): Buffer {
   const { family, first } = subnetOf({ address, prefixLength: CLIENT_PREFIX[address.family] });
   return Buffer.from(Type[family].encode(addressOf(family, first)), 'latin1');
@@ -49,7 +49,7 @@ function ownerOf({ route, protocol, affinitySeconds }: Listener, hashed: Buffer)
   return search.hopsOf('entry').find(({ first, last }) => first <= slot && slot <= last)?.node;
 }
 
-/** Nothing if the flow is in the share that a route refuses. */
+/** The backend that a flow's hash picks. Undefined if the flow falls into the share that a route refuses. */
 function targetFor(hashed: Buffer, among: Target[], { refusedShare }: Listener): Target | undefined {
   const { targets, shares } = sharesOf(among, refusedShare);
   const point = jhash(hashed, SHARE_HASH.modulus, SHARE_HASH.seed);
@@ -89,7 +89,7 @@ export async function droppersOf(inspector: Inspector, question: TraceQuestion):
   return dropped.flatMap(({ client, by }) => (client === text ? by : []));
 }
 
-/** The client's flows that this node has translated, and that connection tracking still knows. */
+/** The client's flows that this node has DNATed, and that are still in conntrack. */
 export async function flowsOf(
   inspector: Inspector,
   question: TraceQuestion,

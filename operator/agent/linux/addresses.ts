@@ -9,13 +9,13 @@ export interface Placed {
   /** The interface's index, which stays the same when it is renamed. */
   link: number;
   prefixLength: number;
-  /** The node must not fall back on it as the source for an interface that has no address. */
+  /** Gives the address host scope, so that it is never the source address for an interface that has none. */
   hostScope?: boolean;
 }
 
 export interface HostAddress extends Placed {
   scope: 'global' | 'link' | 'other';
-  /** It looks as Berth's own do. */
+  /** The address has the flags of Berth's own: deprecated, noprefixroute and not permanent. */
   marked: boolean;
   /** An IPv6 privacy address. */
   temporary: boolean;
@@ -27,17 +27,20 @@ export interface Change extends Placed {
 
 export const LOOPBACK = 1;
 
+const [RTM_NEWADDR, RTM_DELADDR, RTM_GETADDR] = [20, 21, 22];
+const [IFA_ADDRESS, IFA_LOCAL, IFA_CACHEINFO, IFA_FLAGS] = [1, 2, 6, 8];
+const [IFA_F_TEMPORARY, IFA_F_NODAD, IFA_F_DEPRECATED] = [0x1, 0x2, 0x20];
+const [IFA_F_PERMANENT, IFA_F_NOPREFIXROUTE] = [0x80, 0x200];
+const [RT_SCOPE_UNIVERSE, RT_SCOPE_LINK, RT_SCOPE_HOST] = [0, 253, 254];
+
 const VERBS = {
-  add: { type: 20, flags: Flag.create | Flag.exclusive },
-  replace: { type: 20, flags: Flag.create | Flag.replace },
-  delete: { type: 21 },
+  add: { type: RTM_NEWADDR, flags: Flag.create | Flag.exclusive },
+  replace: { type: RTM_NEWADDR, flags: Flag.create | Flag.replace },
+  delete: { type: RTM_DELADDR },
 };
-const LIST = { type: 22, body: Buffer.alloc(8) };
-const IFA = { address: 1, local: 2, lifetimes: 6, flags: 8 };
-const IFA_F = { temporary: 0x1, noDad: 0x2, deprecated: 0x20, permanent: 0x80, noPrefixRoute: 0x200 };
-const HOST_SCOPE = 254;
-const SCOPES: Record<number, HostAddress['scope']> = { 0: 'global', 253: 'link' };
-/** With its refusals, this many fit a socket's default buffers. */
+const DUMP_REQUEST = { type: RTM_GETADDR, body: Buffer.alloc(8) };
+const SCOPES: Record<number, HostAddress['scope']> = { [RT_SCOPE_UNIVERSE]: 'global', [RT_SCOPE_LINK]: 'link' };
+/** This many messages, and their error replies, fit a socket's default buffers. */
 const BATCH = 200;
 
 export const bytesOf = (address: Address): Buffer => Buffer.from(toHex(address), 'hex');
@@ -46,18 +49,18 @@ export const addressFrom = (bytes: Buffer): Address =>
   addressOf(bytes.length === 4 ? 'IPv4' : 'IPv6', BigInt(`0x${bytes.toString('hex')}`));
 
 /**
- * The address is deprecated and brings no route, so the node never picks it as a source. It skips duplicate detection,
- * which would disable it during a handover. It has a lifetime, so it cannot outlive the agent for long.
+ * The address is deprecated and has no prefix route, so the node never picks it as a source. It skips duplicate address
+ * detection, which would disable it during a handover. It has a lifetime, so it cannot outlive the agent for long.
  */
 function messageOf({ verb, address, link, prefixLength, hostScope }: Change, lifetimeSeconds: number): Message {
   const bytes = bytesOf(address);
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[address.family], prefixLength, 0, hostScope ? HOST_SCOPE : 0),
+    Buffer.of(NFPROTO[address.family], prefixLength, 0, hostScope ? RT_SCOPE_HOST : 0),
     words(link),
-    attribute(IFA.local, bytes),
-    attribute(IFA.address, bytes),
-    attribute(IFA.lifetimes, words(0, lifetimeSeconds, 0, 0)),
-    attribute(IFA.flags, words(IFA_F.noPrefixRoute | (address.family === 'IPv6' ? IFA_F.noDad : 0))),
+    attribute(IFA_LOCAL, bytes),
+    attribute(IFA_ADDRESS, bytes),
+    attribute(IFA_CACHEINFO, words(0, lifetimeSeconds, 0, 0)),
+    attribute(IFA_FLAGS, words(IFA_F_NOPREFIXROUTE | (address.family === 'IPv6' ? IFA_F_NODAD : 0))),
   ]);
   return { ...VERBS[verb], body };
 }
@@ -86,26 +89,27 @@ export async function changeAddresses(
   return failures;
 }
 
-/** Reads an entry of the list, or a notification. */
+/** Parses an address message, from a dump or a notification. */
 export function hostAddressOf(body: Buffer): HostAddress | undefined {
   if (body[0] !== NFPROTO.IPv4 && body[0] !== NFPROTO.IPv6) return undefined;
   const attributes = attributesOf(body.subarray(8));
-  const bytes = attributes[IFA.local] ?? attributes[IFA.address];
-  const flags = attributes[IFA.flags]?.readUInt32LE() ?? body[2]!;
-  // Deprecated, with a lifetime and with no route: nothing else that is in use looks like that.
-  const mark = IFA_F.deprecated | IFA_F.noPrefixRoute;
+  const bytes = attributes[IFA_LOCAL] ?? attributes[IFA_ADDRESS];
+  const flags = attributes[IFA_FLAGS]?.readUInt32LE() ?? body[2]!;
+  // No other address in use is deprecated, has a lifetime and has no prefix route.
+  const mark = IFA_F_DEPRECATED | IFA_F_NOPREFIXROUTE;
   return (
     bytes && {
       address: addressFrom(bytes),
       link: body.readUInt32LE(4),
       prefixLength: body[1]!,
       scope: SCOPES[body[3]!] ?? 'other',
-      marked: (flags & (mark | IFA_F.permanent)) === mark,
-      temporary: body[0] === NFPROTO.IPv6 && !!(flags & IFA_F.temporary),
+      marked: (flags & (mark | IFA_F_PERMANENT)) === mark,
+      temporary: body[0] === NFPROTO.IPv6 && !!(flags & IFA_F_TEMPORARY),
     }
   );
 }
 
-export const readAddresses = (socket: NetlinkSocket): Promise<HostAddress[]> => socket.dump(LIST, hostAddressOf);
+export const readAddresses = (socket: NetlinkSocket): Promise<HostAddress[]> =>
+  socket.dump(DUMP_REQUEST, hostAddressOf);
 
 export const placeKey = ({ address, link }: Pick<Placed, 'address' | 'link'>): string => `${address.text} ${link}`;

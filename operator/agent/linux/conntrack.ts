@@ -1,21 +1,36 @@
-/** Reads and deletes the kernel's flows. */
+/** Reads and deletes conntrack entries, by ctnetlink. */
 import type { Address, Family } from '../../api/values/address.ts';
 import { addressFrom } from './addresses.ts';
 import { attribute, attributesOf, type Message, nested, NFPROTO, words } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 import { type Bytes, PROTOCOLS, Type } from './nftables/sets.ts';
 
-const [LIST, DELETE, STATISTICS] = [0x101, 0x102, 0x104];
-const INSERT_FAILED = 9;
-const CTA = { original: 1, reply: 2, status: 3, protocolInfo: 4, timeout: 7, id: 12, zone: 18, filter: 25 };
-const TUPLE = { addresses: 1, ports: 2 };
-const ADDRESS = { IPv4: { source: 1, destination: 2 }, IPv6: { source: 3, destination: 4 } };
-/** A ping has an identifier, by its family, in place of both ports. */
-const PORT = { protocol: 1, source: 2, destination: 3, IPv4: 4, IPv6: 7 };
+const NFNL_SUBSYS_CTNETLINK = 1;
+const [IPCTNL_MSG_CT_GET, IPCTNL_MSG_CT_DELETE, IPCTNL_MSG_CT_GET_STATS_CPU] = [1, 2, 4];
+const CTA_STATS_INSERT_FAILED = 9;
+const [CTA_TUPLE_ORIG, CTA_TUPLE_REPLY, CTA_STATUS, CTA_PROTOINFO] = [1, 2, 3, 4];
+const [CTA_TIMEOUT, CTA_ID, CTA_ZONE, CTA_FILTER] = [7, 12, 18, 25];
+const [CTA_TUPLE_IP, CTA_TUPLE_PROTO] = [1, 2];
+const [CTA_IP_V4_SRC, CTA_IP_V4_DST, CTA_IP_V6_SRC, CTA_IP_V6_DST] = [1, 2, 3, 4];
+const [CTA_PROTO_NUM, CTA_PROTO_SRC_PORT, CTA_PROTO_DST_PORT] = [1, 2, 3];
+const [CTA_PROTO_ICMP_ID, CTA_PROTO_ICMPV6_ID] = [4, 7];
 const [IPS_DST_NAT, CTA_PROTOINFO_TCP, CTA_PROTOINFO_TCP_STATE, TCP_CONNTRACK_LAST_ACK] = [0x20, 1, 1, 6];
 const IPS_SEEN_REPLY = 0x2;
-const FILTER_BY_PROTOCOL = 1 << 3;
-/** With its refusals, this many fit a socket's buffers. */
+const [CTA_FILTER_ORIG_FLAGS, CTA_FILTER_REPLY_FLAGS] = [1, 2];
+const CTA_FILTER_FLAG_CTA_PROTO_NUM = 1 << 3;
+
+const ADDRESS = {
+  IPv4: { source: CTA_IP_V4_SRC, destination: CTA_IP_V4_DST },
+  IPv6: { source: CTA_IP_V6_SRC, destination: CTA_IP_V6_DST },
+};
+/** An ICMP echo has an identifier in place of both ports. */
+const PORT = {
+  source: CTA_PROTO_SRC_PORT,
+  destination: CTA_PROTO_DST_PORT,
+  IPv4: CTA_PROTO_ICMP_ID,
+  IPv6: CTA_PROTO_ICMPV6_ID,
+};
+/** This many deletions, and their error replies, fit a socket's buffers. */
 const BATCH = 1000;
 
 export interface FlowKind {
@@ -23,7 +38,7 @@ export interface FlowKind {
   protocol: 'TCP' | 'UDP';
 }
 
-/** An address and a port, as `deleteFlows` gives them. */
+/** Encodes an address and a port in the form that `deleteFlows` passes to `isStale`. */
 export const endpointKey = (address: Address, port: number): Bytes =>
   Type[address.family].encode(address) + Type.port.encode(port);
 
@@ -33,26 +48,27 @@ function endpointOf(
   end: 'source' | 'destination',
 ): string | undefined {
   const parts = attributesOf(tuple);
-  const ports = attributesOf(parts[TUPLE.ports]);
-  if (ports[PORT.protocol]?.[0] !== PROTOCOLS[protocol]) return undefined;
-  const address = attributesOf(parts[TUPLE.addresses])[ADDRESS[family][end]];
+  const ports = attributesOf(parts[CTA_TUPLE_PROTO]);
+  if (ports[CTA_PROTO_NUM]?.[0] !== PROTOCOLS[protocol]) return undefined;
+  const address = attributesOf(parts[CTA_TUPLE_IP])[ADDRESS[family][end]];
   return address && address.toString('latin1') + ports[PORT[end]]?.toString('latin1');
 }
 
-const headOf = (family: Family): Buffer => Buffer.of(NFPROTO[family], 0, 0, 0);
+const messageType = (type: number): number => (NFNL_SUBSYS_CTNETLINK << 8) | type;
+const nfgenmsgOf = (family: Family): Buffer => Buffer.of(NFPROTO[family], 0, 0, 0);
 
-/** With the id, a newer flow between the same ports is left alone. */
+/** The message that deletes a flow. It includes CTA_ID, so a newer flow with the same tuple is left alone. */
 function deletionOf(family: Family, flow: ReturnType<typeof attributesOf>): Message {
-  const identity = [CTA.zone, CTA.id].flatMap((type) => (flow[type] ? attribute(type, flow[type]) : []));
+  const identity = [CTA_ZONE, CTA_ID].flatMap((type) => (flow[type] ? attribute(type, flow[type]) : []));
   return {
-    type: DELETE,
-    body: Buffer.concat([headOf(family), nested(CTA.original, flow[CTA.original]!), ...identity]),
+    type: messageType(IPCTNL_MSG_CT_DELETE),
+    body: Buffer.concat([nfgenmsgOf(family), nested(CTA_TUPLE_ORIG, flow[CTA_TUPLE_ORIG]!), ...identity]),
   };
 }
 
 /**
- * Deletes the flows that `isStale` picks, given where each was sent and where it leads. The table is read once, and
- * each flow is then deleted by its own key, so the cost is the table's size plus what is deleted.
+ * Deletes the flows that `isStale` picks, given each flow's destination before and after DNAT. The table is dumped
+ * once, and each flow is then deleted by its own key, so the cost is the table's size plus what is deleted.
  */
 export async function deleteFlows(
   socket: NetlinkSocket,
@@ -60,15 +76,19 @@ export async function deleteFlows(
   isStale: (sentTo: string, leadsTo: () => string | undefined, flow: () => TrackedFlow) => boolean,
 ): Promise<void> {
   const filter = [
-    nested(CTA.original, nested(TUPLE.ports, attribute(PORT.protocol, Buffer.of(PROTOCOLS[kind.protocol])))),
-    nested(CTA.filter, attribute(1, words(FILTER_BY_PROTOCOL)), attribute(2, words(0))),
+    nested(CTA_TUPLE_ORIG, nested(CTA_TUPLE_PROTO, attribute(CTA_PROTO_NUM, Buffer.of(PROTOCOLS[kind.protocol])))),
+    nested(
+      CTA_FILTER,
+      attribute(CTA_FILTER_ORIG_FLAGS, words(CTA_FILTER_FLAG_CTA_PROTO_NUM)),
+      attribute(CTA_FILTER_REPLY_FLAGS, words(0)),
+    ),
   ];
   const deletions = await socket.dump(
-    { type: LIST, body: Buffer.concat([headOf(kind.family), ...filter]) },
+    { type: messageType(IPCTNL_MSG_CT_GET), body: Buffer.concat([nfgenmsgOf(kind.family), ...filter]) },
     (body): Message | undefined => {
       const flow = attributesOf(body.subarray(4));
-      const sentTo = endpointOf(flow[CTA.original], kind, 'destination');
-      const leadsTo = (): string | undefined => endpointOf(flow[CTA.reply], kind, 'source');
+      const sentTo = endpointOf(flow[CTA_TUPLE_ORIG], kind, 'destination');
+      const leadsTo = (): string | undefined => endpointOf(flow[CTA_TUPLE_REPLY], kind, 'source');
       if (!sentTo || !isStale(sentTo, leadsTo, () => trackedFlowOf(flow, kind.family))) return undefined;
       return deletionOf(kind.family, flow);
     },
@@ -88,18 +108,18 @@ export interface Tuple {
 export interface Flow {
   original: Tuple;
   reply: Tuple;
-  /** For `sendDeletions`. */
+  /** Builds the message that deletes this flow, for `sendDeletions`. */
   deletion: () => Message;
 }
 
 function tupleOf(tuple: Buffer | undefined, family: Family): Tuple {
   const parts = attributesOf(tuple);
-  const [addresses, ports] = [attributesOf(parts[TUPLE.addresses]), attributesOf(parts[TUPLE.ports])];
+  const [addresses, ports] = [attributesOf(parts[CTA_TUPLE_IP]), attributesOf(parts[CTA_TUPLE_PROTO])];
   const addressAt = (end: 'source' | 'destination'): Address => addressFrom(addresses[ADDRESS[family][end]]!);
   const portAt = (end: 'source' | 'destination'): number =>
     (ports[PORT[end]] ?? ports[PORT[family]])?.readUInt16BE() ?? 0;
   return {
-    protocol: ports[PORT.protocol]![0]!,
+    protocol: ports[CTA_PROTO_NUM]![0]!,
     source: addressAt('source'),
     destination: addressAt('destination'),
     sourcePort: portAt('source'),
@@ -107,7 +127,7 @@ function tupleOf(tuple: Buffer | undefined, family: Family): Tuple {
   };
 }
 
-/** What `read` makes of each flow that one of these addresses has begun, or whose source was translated to one. It costs little for any other flow. */
+/** Maps `read` over the flows whose source, before or after SNAT, is in `sources`. Other flows cost little. */
 export function readFlowsFrom<T>(
   socket: NetlinkSocket,
   family: Family,
@@ -115,17 +135,17 @@ export function readFlowsFrom<T>(
   read: (flow: Flow) => T | undefined,
 ): Promise<T[]> {
   const wanted = new Set(sources.map(Type[family].encode));
-  return socket.dump({ type: LIST, body: headOf(family) }, (body) => {
+  return socket.dump({ type: messageType(IPCTNL_MSG_CT_GET), body: nfgenmsgOf(family) }, (body) => {
     const flow = attributesOf(body.subarray(4));
     const isWanted = (tuple: Buffer | undefined, end: 'source' | 'destination'): boolean =>
-      wanted.has(attributesOf(attributesOf(tuple)[TUPLE.addresses])[ADDRESS[family][end]]?.toString('latin1') ?? '');
-    if (!isWanted(flow[CTA.original], 'source') && !isWanted(flow[CTA.reply], 'destination')) return undefined;
-    const [original, reply] = [tupleOf(flow[CTA.original], family), tupleOf(flow[CTA.reply], family)];
+      wanted.has(attributesOf(attributesOf(tuple)[CTA_TUPLE_IP])[ADDRESS[family][end]]?.toString('latin1') ?? '');
+    if (!isWanted(flow[CTA_TUPLE_ORIG], 'source') && !isWanted(flow[CTA_TUPLE_REPLY], 'destination')) return undefined;
+    const [original, reply] = [tupleOf(flow[CTA_TUPLE_ORIG], family), tupleOf(flow[CTA_TUPLE_REPLY], family)];
     return read({ original, reply, deletion: () => deletionOf(family, flow) });
   });
 }
 
-/** A flow as its first packet had it. */
+/** A conntrack entry, with the tuple of its original direction. */
 export interface TrackedFlow {
   source: Buffer;
   destination: Buffer;
@@ -134,42 +154,44 @@ export interface TrackedFlow {
   port: number;
   secondsLeft: number;
   isAnswered: boolean;
-  /** Both ends have ended the TCP connection, or one has reset it. */
+  /** Both ends have sent a FIN, or one has sent an RST. */
   isClosed: boolean;
 }
 
 function trackedFlowOf(flow: ReturnType<typeof attributesOf>, family: Family): TrackedFlow {
-  const parts = attributesOf(flow[CTA.original]);
-  const [addresses, ports] = [attributesOf(parts[TUPLE.addresses]), attributesOf(parts[TUPLE.ports])];
-  const tcpState = attributesOf(attributesOf(flow[CTA.protocolInfo])[CTA_PROTOINFO_TCP])[CTA_PROTOINFO_TCP_STATE]?.[0];
+  const parts = attributesOf(flow[CTA_TUPLE_ORIG]);
+  const [addresses, ports] = [attributesOf(parts[CTA_TUPLE_IP]), attributesOf(parts[CTA_TUPLE_PROTO])];
+  const tcpState = attributesOf(attributesOf(flow[CTA_PROTOINFO])[CTA_PROTOINFO_TCP])[CTA_PROTOINFO_TCP_STATE]?.[0];
   return {
     source: addresses[ADDRESS[family].source]!,
     destination: addresses[ADDRESS[family].destination]!,
-    protocol: ports[PORT.protocol]![0]!,
+    protocol: ports[CTA_PROTO_NUM]![0]!,
     sourcePort: ports[PORT.source]?.readUInt16BE() ?? 0,
     port: ports[PORT.destination]?.readUInt16BE() ?? 0,
-    secondsLeft: flow[CTA.timeout]?.readUInt32BE() ?? 0,
-    isAnswered: !!((flow[CTA.status]?.readUInt32BE() ?? 0) & IPS_SEEN_REPLY),
+    secondsLeft: flow[CTA_TIMEOUT]?.readUInt32BE() ?? 0,
+    isAnswered: !!((flow[CTA_STATUS]?.readUInt32BE() ?? 0) & IPS_SEEN_REPLY),
     isClosed: (tcpState ?? 0) >= TCP_CONNTRACK_LAST_ACK,
   };
 }
 
-/** What `read` makes of each flow whose destination this node has translated. */
+/** Maps `read` over the flows that this node has DNATed. */
 export function readTranslatedFlows<T>(
   socket: NetlinkSocket,
   family: Family,
   read: (flow: TrackedFlow) => T | undefined,
 ): Promise<T[]> {
-  return socket.dump({ type: LIST, body: headOf(family) }, (body) => {
+  return socket.dump({ type: messageType(IPCTNL_MSG_CT_GET), body: nfgenmsgOf(family) }, (body) => {
     const flow = attributesOf(body.subarray(4));
-    return (flow[CTA.status]?.readUInt32BE() ?? 0) & IPS_DST_NAT ? read(trackedFlowOf(flow, family)) : undefined;
+    return (flow[CTA_STATUS]?.readUInt32BE() ?? 0) & IPS_DST_NAT ? read(trackedFlowOf(flow, family)) : undefined;
   });
 }
 
-/** How many packets the kernel has dropped as their new flow was the same as another, which a lack of ports causes. */
+/**
+ * Conntrack's `insert_failed`: packets dropped as their new flow clashed with another, as when NAT runs out of ports.
+ */
 export async function readFailedInserts(socket: NetlinkSocket): Promise<number> {
-  const byCpu = await socket.dump({ type: STATISTICS, body: Buffer.alloc(4) }, (body) =>
-    attributesOf(body.subarray(4))[INSERT_FAILED]?.readUInt32BE(),
+  const byCpu = await socket.dump({ type: messageType(IPCTNL_MSG_CT_GET_STATS_CPU), body: Buffer.alloc(4) }, (body) =>
+    attributesOf(body.subarray(4))[CTA_STATS_INSERT_FAILED]?.readUInt32BE(),
   );
   return byCpu.reduce((sum, count) => sum + count, 0);
 }

@@ -11,15 +11,15 @@ export interface Device {
   mac: string;
   otherMacs?: string[];
   carrier: boolean;
-  /** It is switched on, with or without a carrier. */
+  /** The device is administratively up, with or without a carrier. */
   isUp: boolean;
   mtu: number;
-  /** Those of a bridge. */
+  /** The ports of a bridge. */
   ports?: { index: number; name: string }[];
 }
 
-interface Stacked extends Device {
-  /** Such as `bond`, `vlan` or `bridge`. A network card has none. */
+interface StackedDevice extends Device {
+  /** The link type, such as `bond`, `vlan` or `bridge`. Empty for a physical network card. */
   kind: string;
   /** The bond or bridge that it is a port of. */
   master?: number;
@@ -27,36 +27,42 @@ interface Stacked extends Device {
   parent?: number;
 }
 
-const LIST = { type: 18, body: Buffer.alloc(16) };
-const ETHERNET = 1;
-const IFF = { up: 0x1, noArp: 0x80, lowerUp: 0x10000 };
-const IFLA = { mac: 1, name: 3, mtu: 4, parent: 5, master: 10, info: 18, parentNamespace: 37 };
+const RTM_GETLINK = 18;
+const ARPHRD_ETHER = 1;
+const [IFF_UP, IFF_NOARP, IFF_LOWER_UP] = [0x1, 0x80, 0x10000];
+const [IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINK] = [1, 3, 4, 5];
+const [IFLA_MASTER, IFLA_LINKINFO, IFLA_LINK_NETNSID] = [10, 18, 37];
+const IFLA_INFO_KIND = 1;
 
-/** Links that speak no ARP are left out, among them the one where IPVS lists every VIP. */
-function deviceOf(body: Buffer): Stacked | undefined {
+const DUMP_REQUEST = { type: RTM_GETLINK, body: Buffer.alloc(16) };
+
+/** Parses a link message. Non-Ethernet and NOARP links are left out, among them kube-ipvs0, which has every VIP. */
+function deviceOf(body: Buffer): StackedDevice | undefined {
   const flags = body.readUInt32LE(8);
-  if (body.readUInt16LE(2) !== ETHERNET || flags & IFF.noArp) return undefined;
+  if (body.readUInt16LE(2) !== ARPHRD_ETHER || flags & IFF_NOARP) return undefined;
   const attributes = attributesOf(body.subarray(16));
   return {
-    name: textOf(attributes[IFLA.name]),
+    name: textOf(attributes[IFLA_IFNAME]),
     index: body.readUInt32LE(4),
-    mac: macText(attributes[IFLA.mac] ?? Buffer.alloc(0)),
-    carrier: !!(flags & IFF.lowerUp),
-    isUp: !!(flags & IFF.up),
-    mtu: attributes[IFLA.mtu]?.readUInt32LE() ?? 0,
-    kind: textOf(attributesOf(attributes[IFLA.info])[1]),
-    master: attributes[IFLA.master]?.readUInt32LE(),
-    parent: attributes[IFLA.parentNamespace] ? undefined : attributes[IFLA.parent]?.readUInt32LE(),
+    mac: macText(attributes[IFLA_ADDRESS] ?? Buffer.alloc(0)),
+    carrier: !!(flags & IFF_LOWER_UP),
+    isUp: !!(flags & IFF_UP),
+    mtu: attributes[IFLA_MTU]?.readUInt32LE() ?? 0,
+    kind: textOf(attributesOf(attributes[IFLA_LINKINFO])[IFLA_INFO_KIND]),
+    master: attributes[IFLA_MASTER]?.readUInt32LE(),
+    parent: attributes[IFLA_LINK_NETNSID] ? undefined : attributes[IFLA_LINK]?.readUInt32LE(),
   };
 }
 
-/** The Ethernet devices. In the modes balance-alb and balance-tlb, a bond's ports keep their own MACs, and send from them. */
+/**
+ * The Ethernet devices. Under balance-alb and balance-tlb, a bond's ports send from their own MACs: the `otherMacs`.
+ */
 export async function readDevices(socket: NetlinkSocket): Promise<Device[]> {
-  const devices = await socket.dump(LIST, deviceOf);
+  const devices = await socket.dump(DUMP_REQUEST, deviceOf);
   const byIndex = new Map(devices.map((device) => [device.index, device]));
-  const ports = new SetMap<number, Stacked>();
+  const ports = new SetMap<number, StackedDevice>();
   for (const device of devices) if (device.master) ports.add(device.master, device);
-  const bondedMacs = (device: Stacked | undefined): string[] => {
+  const bondedMacs = (device: StackedDevice | undefined): string[] => {
     if (device?.kind === 'bond') return ports.get(device.index).map(({ mac }) => mac);
     if (device?.kind === 'bridge') return ports.get(device.index).flatMap(bondedMacs);
     return device?.kind === 'vlan' ? bondedMacs(byIndex.get(device.parent ?? 0)) : [];
@@ -70,11 +76,11 @@ export async function readDevices(socket: NetlinkSocket): Promise<Device[]> {
   });
 }
 
-/** Of links of every kind, by index. */
+/** The names of all links, Ethernet or not, by index. */
 export const readLinkNames = async (socket: NetlinkSocket): Promise<Map<number, string>> =>
   new Map(
-    await socket.dump(LIST, (body): [number, string] => [
+    await socket.dump(DUMP_REQUEST, (body): [number, string] => [
       body.readUInt32LE(4),
-      textOf(attributesOf(body.subarray(16))[IFLA.name]),
+      textOf(attributesOf(body.subarray(16))[IFLA_IFNAME]),
     ]),
   );

@@ -21,7 +21,7 @@ export class FileLock {
     flock(this.#fd, LOCK_UN);
   }
 
-  /** Call it only while this process does not have the lock. */
+  /** Tests the lock by taking and releasing it, so call this only while this process does not hold it. */
   isFree(): boolean {
     const isFree = this.take();
     this.release();

@@ -9,52 +9,52 @@ import { RawSocket } from './socket.ts';
 const LONGEST_FRAME = 96;
 /** A flood of frames must not keep the agent from its timers. */
 const MOST_FRAMES_AT_ONCE = 20_000;
-/** An answer counts for at least this long after its heartbeat, and at most twice as long. */
+/** An answer is accepted for at least this long after its heartbeat, and at most twice as long. */
 const TOKEN_MS = 1500;
-/** V8 keeps a number below this without allocating. */
+/** The number of possible tokens. V8 stores an integer below this without allocating. */
 const TOKENS = 2 ** 31;
 
 export type FrameLink = Sender & {
   index: number;
-  /** The addresses that heartbeats and pings come from. The link sends none in a family that has no such address. */
+  /** The source addresses of heartbeats and pings. The link sends none in a family that has no source address. */
   sources?: AddressByFamily;
 };
 
 type Question = Extract<FrameAction, { do: 'heartbeat' | 'ping' }>;
 
-/** Sends and receives the frames of the ownership protocol, on the links that have VIPs. No client's packet reaches it. */
+/** Sends and receives the ownership protocol's frames on the links that have VIPs. No client's packet reaches it. */
 export class FrameSockets {
-  /** A frame from one of these MACs counts as coming from the other. */
+  /** Maps a secondary MAC to its link's main MAC. A frame from the first counts as coming from the second. */
   aliases = new Map<string, string>();
-  /** A node may answer a heartbeat from any of its interfaces. */
+  /** Maps a MAC to its node, as a node may answer a heartbeat from any of its interfaces. */
   nodeByMac: ReadonlyMap<string, string> = new Map();
   /** Blocks until a frame has arrived, and returns whether one has. */
   wait = RawSocket.waiterFor([]);
   readonly #heartbeatPort: number;
   readonly #ports = new Map<number, { link: FrameLink; socket: RawSocket }>();
-  /** The last heartbeat for each address. */
+  /** The last heartbeat frame for each address, which is reused with a new token. */
   readonly #heartbeats = new WeakMap<Address, { link: FrameLink; to: string; frame: Buffer }>();
   #ownMacs = new Set<string>();
-  readonly #ofInterest = new Map<string, Address>();
-  #alsoOfInterest = new Map<string, Address>();
+  readonly #followed = new Map<string, Address>();
+  #alsoFollowed = new Map<string, Address>();
   /** The heartbeats and pings that were sent, by their random tokens. */
   #questions = { since: 0, newer: new Map<number, Question>(), older: new Map<number, Question>() };
 
-  /** With no `heartbeatPort`, it is for ARP and neighbour discovery alone. */
+  /** Without a `heartbeatPort`, the sockets handle only ARP and neighbour discovery. */
   constructor(heartbeatPort = 0) {
     this.#heartbeatPort = heartbeatPort;
   }
 
-  /** Frames tell of an address only while it is followed. */
+  /** Starts or stops following an address. A received `Frame` names an address only while it is followed. */
   follow(address: Address, isFollowed: boolean): void {
-    if (isFollowed) this.#ofInterest.set(toHex(address), address);
-    else this.#ofInterest.delete(toHex(address));
+    if (isFollowed) this.#followed.set(toHex(address), address);
+    else this.#followed.delete(toHex(address));
   }
 
-  /** `others` are followed too, until the next call. */
+  /** Opens and closes sockets to match `links`. The addresses in `others` are followed until the next call. */
   configure(links: FrameLink[], ownMacs: string[], others: Address[]): void {
     this.#ownMacs = new Set(ownMacs);
-    this.#alsoOfInterest = new Map(others.map((address) => [toHex(address), address]));
+    this.#alsoFollowed = new Map(others.map((address) => [toHex(address), address]));
     for (const [index, { socket }] of this.#ports) {
       if (links.some((each) => each.index === index)) continue;
       socket.close();
@@ -68,7 +68,7 @@ export class FrameSockets {
     this.wait = RawSocket.waiterFor([...this.#ports.values()].map(({ socket }) => socket));
   }
 
-  /** Sends from the MACs that the links have now. Returns those that are new, by link. */
+  /** Rereads each link's MAC, and sends from it from now on. Returns the changed MACs, by interface index. */
   updateMacs(): Map<number, string> {
     const changed = new Map<number, string>();
     for (const [index, port] of this.#ports) {
@@ -106,7 +106,7 @@ export class FrameSockets {
     socket.send(frame);
   }
 
-  /** Hands over every frame that has arrived from another machine. */
+  /** Calls `hear` for each waiting frame from another machine. */
   drain(hear: (frame: Frame) => void): void {
     for (const [link, { socket }] of this.#ports) {
       for (let count = 0; count < MOST_FRAMES_AT_ONCE; count++) {
@@ -132,7 +132,7 @@ export class FrameSockets {
   }
 
   #addressAt(hex: string | undefined): Address | undefined {
-    return hex === undefined ? undefined : (this.#ofInterest.get(hex) ?? this.#alsoOfInterest.get(hex));
+    return hex === undefined ? undefined : (this.#followed.get(hex) ?? this.#alsoFollowed.get(hex));
   }
 
   #readArp(link: number, bytes: Buffer): Frame | undefined {
@@ -154,7 +154,7 @@ export class FrameSockets {
     const question = this.#questions.newer.get(reading.token) ?? this.#questions.older.get(reading.token);
     if (!question || (question.do === 'ping') !== (kind === 'echo')) return undefined;
     const { to, address } = question;
-    // A router answers from a MAC of its own, where it has a virtual one as a gateway.
+    // Ping replies are exempt, as a gateway with a virtual MAC answers from its real one.
     if (to !== EVERYBODY && to !== mac && !this.#areOneNode(to, mac) && kind !== 'echo') return undefined;
     return { link: question.link, family, mac: to === EVERYBODY ? mac : to, kind, address };
   }

@@ -1,4 +1,4 @@
-/** Heartbeats, pings and the trials of the path, and the answers to them, as bytes. docs/failover-protocol.md describes them. */
+/** Builds and parses heartbeats, pings, `PathProver`'s test frames and their answers. See docs/failover-protocol.md. */
 import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
 import type { Finding } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
@@ -9,19 +9,19 @@ import { BPF } from './socket.ts';
 
 /** A heartbeat goes to the port of the discard service. */
 export const DISCARD_PORT = 9;
-/** A router lowers the hop limit, so only a machine on the same segment can send this one. */
+/** A router lowers the hop limit, so only a packet from the same segment can arrive with 255. */
 export const HEARTBEAT_HOP_LIMIT = 255;
 
-/** A heartbeat's source port. A node may run both kinds of agent, and neither may answer for the other. */
+/** A heartbeat's source port. A node may run a static and a cluster agent, and neither may answer for the other. */
 export const heartbeatPortOf = ({ isStatic }: { isStatic?: boolean }): number => (isStatic ? 9643 : 9642);
 
-/** A heartbeat's TCP window carries a finding, by its place in this list. */
+/** A heartbeat's TCP window field carries a finding, as its index in this list. */
 const FINDINGS = [undefined, 'silent', 'back'] as const;
 const [SYN, RST] = [0x02, 0x04];
-/** Class selector 6, for network control, so that a full queue of a switch drops heartbeats last. */
+/** DSCP class selector 6, for network control, so that a switch with a full queue drops heartbeats last. */
 const CS6 = 0xc0;
 
-/** Where a frame of each family has its fields, if it has no IP options. */
+/** Each family's field offsets in a frame with no IP options, and its ICMP protocol and echo types. */
 const LAYOUT = {
   IPv4: { protocol: 23, source: 26, destination: 30, transport: 34, icmp: PROTOCOLS.ICMP, echo: 8, echoReply: 0 },
   IPv6: { protocol: 20, source: 22, destination: 38, transport: 54, icmp: PROTOCOLS.ICMPv6, echo: 128, echoReply: 129 },
@@ -34,7 +34,9 @@ export interface Envelope {
   destination: Address;
 }
 
-/** The heartbeats of one kind of agent, the resets for them, and the answers to that kind's pings. */
+/**
+ * Socket filters for the heartbeats from `port`, the resets that answer them, and echo replies with that identifier.
+ */
 export const heartbeatKinds = (port: number): FrameTest[][] =>
   FAMILIES.flatMap((family): FrameTest[][] => {
     const { protocol, transport, icmp, echoReply } = LAYOUT[family];
@@ -55,7 +57,7 @@ const familyOf = (frame: Buffer): Address['family'] => (frame.readUInt16BE(12) =
 const NO_BYTES = Buffer.alloc(0);
 const hex = (value: number, bytes: number): string => value.toString(16).padStart(2 * bytes, '0');
 
-/** `payload` is in hex, with zeros at `checksumAt`. */
+/** Builds an IP frame. `payload` is in hex, with zeros at `checksumAt`, where its checksum goes. */
 function ipFrame(envelope: Envelope, protocol: number, payload: string, checksumAt: number): Buffer {
   const { fromMac, toMac, source, destination } = envelope;
   const [{ family }, length] = [destination, payload.length / 2];
@@ -87,7 +89,7 @@ export function setToken(heartbeat: Buffer, family: Address['family'], token: nu
   const tokenAt = LAYOUT[family].transport + 4;
   const checksumAt = LAYOUT[family].transport + 16;
   const without = (at: number): number => ~heartbeat.readUInt16BE(at) & 0xffff;
-  // RFC 1624.
+  // Updates the checksum incrementally, as in RFC 1624.
   const sum = without(checksumAt) + without(tokenAt) + without(tokenAt + 2) + (token >>> 16) + (token & 0xffff);
   heartbeat.writeUInt32BE(token, tokenAt);
   heartbeat.writeUInt16BE(checksum(NO_BYTES, sum), checksumAt);
@@ -112,7 +114,10 @@ interface Proof {
   isAnswer: boolean;
 }
 
-/** A TCP reset, which no kernel answers or tracks. It has the token as its sequence number, and a window of 1 if it is an answer. */
+/**
+ * A test frame of `PathProver`. It is a TCP RST, which no kernel answers or tracks, with the token as its sequence
+ * number and a window of 1 if it is an answer.
+ */
 export function proofFrame(envelope: Envelope, { token, isAnswer }: Proof): Buffer {
   const start = `${hex(PROOF_PORTS, 4)}${hex(token, 4)}00000000`;
   return ipFrame(envelope, PROTOCOLS.TCP, `${start}50${hex(RST, 1)}${hex(Number(isAnswer), 2)}00000000`, 16);
@@ -130,7 +135,10 @@ export type HeartbeatReading = { family: Address['family']; mac: string } & (
   { kind: 'heartbeat'; target?: string; finding?: Finding } | { kind: 'vouch' | 'reset' | 'echo'; token: number }
 );
 
-/** Reads a frame of the `heartbeatKinds`. Berth's rule swaps the ports before it rejects, which tells its reset from TCP's. */
+/**
+ * Parses a frame of the `heartbeatKinds`. Berth's rule swaps the ports before it rejects a heartbeat, which tells its
+ * reset (`vouch`) from a closed port's (`reset`).
+ */
 export function readHeartbeat(frame: Buffer): HeartbeatReading | undefined {
   const family = familyOf(frame);
   const { protocol, destination, transport } = LAYOUT[family];

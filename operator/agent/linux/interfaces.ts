@@ -15,11 +15,11 @@ export class Interfaces {
   runsIpvs = false;
   #podNetwork?: string;
   readonly #cilium: () => CiliumTraits | undefined;
-  /** Those that a pool names. */
+  /** The names of the interfaces that some pool names. */
   named: Pick<Set<string>, 'has'> = new Set();
-  /** Those that a BgpPeer names. */
+  /** The names of the interfaces that some BgpPeer names. */
   toRouters = new Set<string>();
-  /** The indexes of those that carry packets for VIPs. */
+  /** The indexes of the interfaces that carry packets for VIPs. */
   inUse = new Set<number>();
   readonly #monitor = new LinkMonitor();
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
@@ -32,7 +32,7 @@ export class Interfaces {
     return this.#podNetwork === 'Cilium';
   }
 
-  /** The pod network's name under each of these that is true of it. */
+  /** Whether the pod network bypasses netfilter, and whether it replaces kube-proxy. Each is its name if it does. */
   get shortcuts(): Pick<KernelGaps, 'bypass' | 'proxyReplacement'> {
     const traits = (this.runsCilium && this.#cilium()) || traitsOfCilium(undefined);
     return {
@@ -58,7 +58,10 @@ export class Interfaces {
     }));
   }
 
-  /** Those that a pool names, and by which no route can lead back to a client, although the kernel insists on one. */
+  /**
+   * The interfaces that a pool names and on which strict `rp_filter` drops every client's packets, as they have no IPv4
+   * address or gateway to route back by.
+   */
   get strict(): string[] {
     const isBare = ({ addresses, gateways }: HostLink): boolean =>
       ![...addresses.map(({ address }) => address), ...gateways].some(({ family }) => family === 'IPv4');
@@ -67,7 +70,7 @@ export class Interfaces {
       .map(({ name }) => name);
   }
 
-  /** Calls back when the kernel tells of a changed link, or of a changed address that is no VIP. */
+  /** Calls back when the kernel reports a changed link, or a changed address that is not a VIP. */
   watch(listener: () => void, signal: AbortSignal): void {
     this.#monitor.watch(() => {
       const { links, incomplete } = this.#monitor.take();
@@ -75,7 +78,7 @@ export class Interfaces {
     }, signal);
   }
 
-  /** Returns whether a link that a VIP could go on has changed. */
+  /** Rereads the interfaces, and returns whether anything that matters to VIPs has changed. */
   async read(): Promise<boolean> {
     const links = await readLinks(this.#socket);
     const facts = (): unknown => [
@@ -92,14 +95,14 @@ export class Interfaces {
     return !same(facts(), before);
   }
 
-  /** The tunnel and the links to unnumbered routers have no address either, and carry packets for VIPs. */
+  /** The tunnel and the links to routers, which carry packets for VIPs even if they have no address. */
   get #unreported(): HostLink[] {
     return this.all.filter(
       ({ index, name, gateways }) => index === TUNNEL.index || gateways[0] || this.toRouters.has(name),
     );
   }
 
-  /** Those of pods have no address. */
+  /** The links that a VIP could go on. This leaves out the pods' links, which have no address. */
   get #usable(): HostLink[] {
     return this.all.filter(({ name, addresses }) => addresses.length > 0 || this.named.has(name));
   }

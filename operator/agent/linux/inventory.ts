@@ -9,17 +9,17 @@ import type { NetlinkSocket } from './netlink-socket.ts';
 import { readRoutes, type Route } from './routes.ts';
 
 export interface HostLink extends Link, Pick<Device, 'index' | 'isUp' | 'mtu' | 'ports'> {
-  /** An IPv6 address of the interface that is no VIP. */
+  /** An IPv6 address of the interface that is not a VIP. */
   source?: Address;
-  /** The families whose default route in use leaves by it. */
+  /** The families whose preferred default route leaves by this link. */
   defaultFor: Family[];
-  /** The families whose packets the kernel forwards when they arrive on it. */
+  /** The families whose packets the kernel forwards when they arrive on this link. */
   forwards: Family[];
-  /** The addresses that are marked as Berth marks its own. */
+  /** The link's addresses that have the flags of Berth's own. */
   marked: HostAddress[];
 }
 
-/** The value of an IPv4 setting that is in effect on an interface, if that exists. */
+/** An interface's effective IPv4 sysctl: the greater of its own and that of `all`. Undefined if it does not exist. */
 export function settingOn(link: string, name: string): number | undefined {
   try {
     return Math.max(
@@ -30,7 +30,7 @@ export function settingOn(link: string, name: string): number | undefined {
   }
 }
 
-/** IPv4 has a switch for each interface, and IPv6 one for all. */
+/** The families that a link forwards. IPv4 has a sysctl for each interface, and IPv6 one for all. */
 function forwardedBy(link: string): Family[] {
   const files = { IPv4: `ipv4/conf/${link}`, IPv6: 'ipv6/conf/all' };
   return FAMILIES.filter((family) => {
@@ -50,7 +50,7 @@ export const runsIpvs = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') !==
 /** Without strict ARP, every node answers for the VIPs that IPVS gives it. */
 export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
 
-/** The pod networks that can move packets by means of their own, each by an interface that it makes. */
+/** The pod networks that may have a datapath of their own, keyed by an interface that each creates. */
 const POD_NETWORKS = {
   cilium_host: 'Cilium',
   'bpfin.cali': "Calico's eBPF dataplane",
@@ -65,7 +65,7 @@ function whyNoDirect(name: string, gateways: Address[]): string | undefined {
   return `has strict rp_filter on ${name}, and its default route leaves elsewhere`;
 }
 
-/** Of two interfaces on one subnet, the kernel keeps answering by the first, even when that has lost its carrier. */
+/** With two interfaces on one subnet, the kernel keeps replying by the first, even when that has lost its carrier. */
 function repliesAreLost({ address, prefixLength }: HostAddress, routes: Route[]): boolean {
   const route = routes.find(({ to }) => to.prefixLength === prefixLength && contains(subnetOf(to), address));
   return !!route?.linkDown;

@@ -1,4 +1,4 @@
-/** Bob Jenkins' hash lookup3, as the kernel has it in linux/jhash.h. It lets the agent compute what a rule's `jhash` does. */
+/** Bob Jenkins' lookup3 hash, as in linux/jhash.h. It lets the agent compute the result of a rule's `jhash`. */
 
 const JHASH_INITVAL = 0xdeadbeef;
 const MIX_ROTATIONS = [4, 6, 8, 16, 19, 4];
@@ -6,7 +6,7 @@ const FINAL_ROTATIONS = [14, 11, 25, 16, 4, 14, 24];
 
 const rotated = (word: number, bits: number): number => (word << bits) | (word >>> (32 - bits));
 
-/** The data must be whole words, and at least one. */
+/** The length of `data` must be a positive multiple of 4 bytes. */
 export function jhash(data: Buffer, modulus: number, seed: number): number {
   const state = new Uint32Array(3).fill(JHASH_INITVAL + data.length + seed);
   for (let at = 0; at < data.length; at += 4) {

@@ -3,12 +3,19 @@ import { HEADER, NETLINK_ROUTE } from './netlink.ts';
 import { messagesOf, openNetlink } from './netlink-socket.ts';
 import { BPF, type Instruction, RawSocket } from './socket.ts';
 
-const RTNLGRP = { LINK: 1, IPV4_IFADDR: 5, IPV6_IFADDR: 9, IPV4_NETCONF: 24, IPV6_NETCONF: 25 };
-const GROUPS = Object.values(RTNLGRP).reduce((mask, group) => mask | (1 << (group - 1)), 0);
+const [RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR] = [1, 5, 9];
+const [RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF] = [24, 25];
+const GROUPS = [
+  RTNLGRP_LINK,
+  RTNLGRP_IPV4_IFADDR,
+  RTNLGRP_IPV6_IFADDR,
+  RTNLGRP_IPV4_NETCONF,
+  RTNLGRP_IPV6_NETCONF,
+].reduce((mask, group) => mask | (1 << (group - 1)), 0);
 const [RTM_NEWADDR, RTM_DELADDR] = [20, 21];
 const IFA_F_DEPRECATED = 0x20;
 
-/** Drops the notices of a VIP, which is always deprecated, being added or renewed. */
+/** A socket filter that drops RTM_NEWADDR for deprecated addresses, and so for every VIP that is added or renewed. */
 const WITHOUT_RENEWALS: Instruction[] = [
   [BPF.loadByte, 0, 0, 4],
   [BPF.jumpIfEqual, 0, 3, RTM_NEWADDR],
@@ -22,11 +29,11 @@ export interface LinkChanges {
   /** An interface has changed, or a setting such as forwarding, or one of the node's own addresses. */
   links: boolean;
   deletedVips: HostAddress[];
-  /** Some notices were lost, so anything may have changed. */
+  /** Some notifications were lost, so anything may have changed. */
   incomplete: boolean;
 }
 
-/** Hears of changes to interfaces, their settings and their addresses. */
+/** Receives netlink notifications of changes to interfaces, their settings and their addresses. */
 export class LinkMonitor {
   readonly #socket = openNetlink(NETLINK_ROUTE, GROUPS);
   readonly #waitForNews = RawSocket.waiterFor([this.#socket]);

@@ -1,15 +1,15 @@
-/** Reads and writes the kernel's tables of neighbours. */
+/** Reads and writes the kernel's neighbour tables, and a VXLAN device's forwarding database (FDB). */
 import type { Address, Family } from '../../api/values/address.ts';
 import { addressFrom, bytesOf } from './addresses.ts';
 import { attribute, attributesOf, Flag, type Message, NFPROTO, words } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 
-const RTM = { add: 28, delete: 29, list: 30 };
-const NDA = { address: 1, mac: 2 };
-const NUD = { failed: 0x20, permanent: 0x80 };
-const NTF = { self: 0x2, router: 0x80 };
+const [RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH] = [28, 29, 30];
+const [NDA_DST, NDA_LLADDR] = [1, 2];
+const [NUD_FAILED, NUD_PERMANENT] = [0x20, 0x80];
+const [NTF_SELF, NTF_ROUTER] = [0x2, 0x80];
 const AF_BRIDGE = 7;
-/** In a VXLAN device's table, where broadcasts go. */
+/** The MAC of the FDB entries that list where a VXLAN device sends broadcasts. */
 export const ALL_REMOTES = '00:00:00:00:00:00';
 
 export interface Neighbour {
@@ -26,7 +26,7 @@ export const macText = (bytes: Buffer, start = 0, end = bytes.length): string =>
 const recentMacs = new Map<number, string>();
 const MOST_RECENT_MACS = 4096;
 
-/** The source MAC of an Ethernet frame. One machine's frames all get the same string, which maps then find quickly. */
+/** The source MAC of an Ethernet frame. The strings are interned, which makes them fast as map keys. */
 export function sourceMacOf(frame: Buffer): string {
   const number = frame.readUIntBE(6, 6);
   const known = recentMacs.get(number);
@@ -38,35 +38,37 @@ export function sourceMacOf(frame: Buffer): string {
 function messageOf(verb: 'add' | 'delete', family: number, flags: number, { link, mac, address }: Neighbour): Message {
   const body = Buffer.concat([
     words(family, link),
-    Buffer.of(NUD.permanent, 0, flags, 0),
-    attribute(NDA.mac, macBytes(mac)),
-    ...(address ? [attribute(NDA.address, bytesOf(address))] : []),
+    Buffer.of(NUD_PERMANENT, 0, flags, 0),
+    attribute(NDA_LLADDR, macBytes(mac)),
+    ...(address ? [attribute(NDA_DST, bytesOf(address))] : []),
   ]);
   const adding = Flag.create | (mac === ALL_REMOTES ? Flag.append : Flag.replace);
-  return { type: RTM[verb], flags: verb === 'add' ? adding : 0, body };
+  return { type: verb === 'add' ? RTM_NEWNEIGH : RTM_DELNEIGH, flags: verb === 'add' ? adding : 0, body };
 }
 
-/** A permanent entry, from an address to its MAC. */
+/** Adds or deletes a permanent neighbour entry, from an address to its MAC. */
 export const neighbourMessage = (verb: 'add' | 'delete', neighbour: Required<Neighbour>): Message =>
   messageOf(verb, NFPROTO[neighbour.address.family], 0, neighbour);
 
-/** An entry of a VXLAN device, from a MAC to the node that has it. With no address, all of a MAC's are deleted. */
+/**
+ * Adds or deletes an FDB entry, from a MAC to its node's address. With no address, all the MAC's entries are deleted.
+ */
 export const remoteMessage = (verb: 'add' | 'delete', remote: Neighbour): Message =>
-  messageOf(verb, AF_BRIDGE, NTF.self, remote);
+  messageOf(verb, AF_BRIDGE, NTF_SELF, remote);
 
 /** The neighbours whose MAC is known. */
 export const readNeighbours = (socket: NetlinkSocket, family: Family): Promise<Required<Neighbour>[]> =>
-  socket.dump({ type: RTM.list, body: words(NFPROTO[family], 0, 0) }, (body) => {
-    const { [NDA.address]: address, [NDA.mac]: mac } = attributesOf(body.subarray(12));
+  socket.dump({ type: RTM_GETNEIGH, body: words(NFPROTO[family], 0, 0) }, (body) => {
+    const { [NDA_DST]: address, [NDA_LLADDR]: mac } = attributesOf(body.subarray(12));
     return address && mac && { link: body.readUInt32LE(4), address: addressFrom(address), mac: macText(mac) };
   });
 
 /** The IPv6 neighbours that have said that they are routers. */
 export function readRouters(socket: NetlinkSocket): Promise<{ link: number; address: Address }[]> {
-  const request = { type: RTM.list, body: words(NFPROTO.IPv6, 0, 0) };
+  const request = { type: RTM_GETNEIGH, body: words(NFPROTO.IPv6, 0, 0) };
   return socket.dump(request, (body) => {
-    const bytes = attributesOf(body.subarray(12))[NDA.address];
-    const isRouter = body[10]! & NTF.router && !(body.readUInt16LE(8) & NUD.failed);
+    const bytes = attributesOf(body.subarray(12))[NDA_DST];
+    const isRouter = body[10]! & NTF_ROUTER && !(body.readUInt16LE(8) & NUD_FAILED);
     return bytes && isRouter ? { link: body.readUInt32LE(4), address: addressFrom(bytes) } : undefined;
   });
 }

@@ -7,8 +7,10 @@ export const NFPROTO = { IPv4: 2, IPv6: 10, ARP: 3, inet: 1, netdev: 5 };
 export const Flag = { dump: 0x300, replace: 0x100, exclusive: 0x200, create: 0x400, append: 0x800 };
 
 export const HEADER = 16;
-const REQUEST = 0x1;
-const NESTED = 0x8000;
+const NLM_F_REQUEST = 0x1;
+const NLA_F_NESTED = 0x8000;
+/** The 16-bit attribute type without its two flag bits. */
+const NLA_TYPE_MASK = 0x3fff;
 
 export interface Message {
   type: number;
@@ -34,29 +36,29 @@ export const words = (...values: number[]): Buffer => Buffer.from(Uint32Array.fr
 export const numeric = (type: number, value: number): Buffer => attribute(type, words(value).swap32());
 
 export const nested = (type: number, ...children: Buffer[]): Buffer =>
-  attribute(type | NESTED, Buffer.concat(children));
+  attribute(type | NLA_F_NESTED, Buffer.concat(children));
 
-/** Each attribute's type and value, in order. They are valid as long as the data is. */
+/** Each attribute's type and value, in order. The values are views of `data`, and not copies. */
 export function* listOf(data: Buffer = Buffer.alloc(0)): Generator<[type: number, value: Buffer]> {
   for (let at = 0; at + 4 <= data.length;) {
     const length = Math.max(4, data.readUInt16LE(at));
-    yield [data.readUInt16LE(at + 2) & 0x3fff, data.subarray(at + 4, at + length)];
+    yield [data.readUInt16LE(at + 2) & NLA_TYPE_MASK, data.subarray(at + 4, at + length)];
     at += aligned(length);
   }
 }
 
-/** By type. */
+/** The attributes' values, indexed by attribute type. */
 export function attributesOf(data?: Buffer): (Buffer | undefined)[] {
   const found: Buffer[] = [];
   for (const [type, value] of listOf(data)) found[type] = value;
   return found;
 }
 
-/** Where the value of a nested attribute begins and ends. It makes no buffers, for lists with very many entries. */
+/** Where the value of a nested attribute begins and ends. It allocates no buffers, which matters in very long dumps. */
 export function spanOf(data: Buffer, ...types: number[]): [start: number, end: number] | undefined {
   let [start, end] = [0, data.length];
   for (const type of types) {
-    while (start < end && (data.readUInt16LE(start + 2) & 0x3fff) !== type)
+    while (start < end && (data.readUInt16LE(start + 2) & NLA_TYPE_MASK) !== type)
       start += aligned(Math.max(4, data.readUInt16LE(start)));
     if (start >= end) return undefined;
     [start, end] = [start + 4, start + data.readUInt16LE(start)];
@@ -66,14 +68,14 @@ export function spanOf(data: Buffer, ...types: number[]): [start: number, end: n
 
 export const textOf = (value: Buffer | undefined): string => value?.toString('utf8', 0, value.length - 1) ?? '';
 
-/** Each message's sequence number is its index. */
+/** Encodes messages as one datagram. Each message's sequence number is its index. */
 export const encode = (messages: Message[]): Buffer =>
   Buffer.concat(
     messages.flatMap(({ type, flags = 0, body }, index) => {
       const header = Buffer.allocUnsafe(HEADER).fill(0);
       header.writeUInt32LE(HEADER + body.length, 0);
       header.writeUInt16LE(type, 4);
-      header.writeUInt16LE(flags | REQUEST, 6);
+      header.writeUInt16LE(flags | NLM_F_REQUEST, 6);
       header.writeUInt32LE(index, 8);
       return [header, body];
     }),

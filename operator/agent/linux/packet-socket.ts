@@ -6,17 +6,17 @@ const ETH_P_ALL = 3;
 export const PACKET_OTHERHOST = 3;
 const [SOL_PACKET, PACKET_IGNORE_OUTGOING] = [263, 23];
 const VLAN_VID_MASK = 0xfff;
-const ADDRESS_BYTES = 20;
+const SOCKADDR_LL_BYTES = 20;
 const DROP: Instruction = [BPF.return, 0, 0, 0];
 
 export const ETHER_TYPE = { ARP: 0x0806, IPv4: 0x0800, IPv6: 0x86dd } as const;
 
-/** A field of a frame has one of these values. */
+/** A test that the field at offset `at` has one of `values`. `load` is the BPF opcode that reads the field. */
 export type FrameTest = [load: number, at: number, ...values: number[]];
 
 export const hasEtherType = (type: keyof typeof ETHER_TYPE): FrameTest => [BPF.loadShort, 12, ETHER_TYPE[type]];
 
-/** Instructions that go on after the last of them if all tests pass. If one fails, they skip that many more. */
+/** BPF instructions that fall through if all tests pass. If one fails, they jump `skip` instructions past their end. */
 function allOf(tests: FrameTest[], skip: number): Instruction[] {
   return tests.reduceRight(
     (rest: Instruction[], [load, at, ...values]): Instruction[] => [
@@ -31,7 +31,7 @@ function allOf(tests: FrameTest[], skip: number): Instruction[] {
   );
 }
 
-/** Instructions that drop a frame unless it is of one of these kinds. */
+/** BPF instructions that drop a frame unless it passes all tests of one of the `kinds`. */
 export const anyOf = (kinds: FrameTest[][]): Instruction[] =>
   kinds.reduceRight(
     (rest: Instruction[], tests) => [...allOf(tests, 1), [BPF.jump, 0, 0, rest.length], ...rest],
@@ -39,8 +39,8 @@ export const anyOf = (kinds: FrameTest[][]): Instruction[] =>
   );
 
 /**
- * For the frames that are meant for this very interface, and that pass all tests of one of the `kinds`. It is bound to
- * every EtherType: the kernel would have to clone each of the node's packets for a socket that was bound to IP.
+ * Opens a packet socket for the frames that are meant for this very interface and pass all tests of one of the `kinds`.
+ * It is bound to ETH_P_ALL, as the kernel would have to clone each of the node's packets for a socket bound to IP.
  */
 export function openPacketSocket(
   index: number,
@@ -49,7 +49,7 @@ export function openPacketSocket(
   way: 'incoming' | 'both ways' = 'incoming',
 ): RawSocket {
   const socket = new RawSocket(AF_PACKET, 0, longestFrame);
-  const address = Buffer.alloc(ADDRESS_BYTES);
+  const address = Buffer.alloc(SOCKADDR_LL_BYTES);
   address.writeUInt16LE(AF_PACKET, 0);
   address.writeUInt16BE(ETH_P_ALL, 2);
   address.writeInt32LE(index, 4);
@@ -75,8 +75,8 @@ export function openPacketSocket(
   return socket;
 }
 
-/** The MAC that the socket's interface has now. Nothing if the interface is gone. */
+/** The current MAC of the socket's interface. Undefined if the interface is gone. */
 export function macOfSocket(socket: RawSocket): string | undefined {
-  const address = socket.address(ADDRESS_BYTES);
+  const address = socket.address(SOCKADDR_LL_BYTES);
   return address[11] === 6 ? macText(address, 12, 18) : undefined;
 }

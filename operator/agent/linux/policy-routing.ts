@@ -1,61 +1,75 @@
-/** The messages for routing rules, and for the default route of a table. The attributes are those of linux/fib_rules.h. */
+/** The messages for routing rules, and for a table's default route. See linux/fib_rules.h and linux/rtnetlink.h. */
 import type { Address, Family } from '../../api/values/address.ts';
 import { bytesOf } from './addresses.ts';
 import { attribute, attributesOf, Flag, type Message, NFPROTO, words } from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 import { MADE_BY, RTA, UNICAST } from './route-fields.ts';
 
-const RTM = { addRoute: 24, deleteRoute: 25, add: 32, delete: 33, list: 34 };
-const FRA = { priority: 6, mark: 10, suppressUpTo: 14, table: 15, mask: 16, maker: 21 };
-const [TO_TABLE, ANY_SCOPE, ON_LINK] = [1, 255, 4];
-/** systemd-networkd deletes the rules and routes of every other maker. */
-const MAKER = MADE_BY.kernel;
+const [RTM_NEWROUTE, RTM_DELROUTE, RTM_NEWRULE, RTM_DELRULE, RTM_GETRULE] = [24, 25, 32, 33, 34];
+const [FRA_PRIORITY, FRA_FWMARK, FRA_SUPPRESS_PREFIXLEN] = [6, 10, 14];
+const [FRA_TABLE, FRA_FWMASK, FRA_PROTOCOL] = [15, 16, 21];
+const [FR_ACT_TO_TBL, RT_SCOPE_NOWHERE, RTNH_F_ONLINK] = [1, 255, 4];
+/** Rules and routes are marked RTPROT_KERNEL, as systemd-networkd deletes those of any other protocol. */
+const PROTOCOL = MADE_BY.kernel;
 
-/** Packets with this mark are routed by that table, if it has a route for them. */
+/** Packets with the fwmark `mark` are routed by `table`, if it has a route for them. */
 export interface RoutingRule {
   family: Family;
   priority: number;
   mark: number;
   mask: number;
   table: number;
-  /** The table's default route does not count. */
+  /** Ignores the table's default route, as `suppress_prefixlength 0` does. */
   withoutDefault?: boolean;
 }
 
 export function ruleMessage(verb: 'add' | 'delete', rule: RoutingRule): Message {
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[rule.family], 0, 0, 0, 0, 0, 0, TO_TABLE, 0, 0, 0, 0),
-    ...(['priority', 'mark', 'mask', 'table'] as const).map((field) => attribute(FRA[field], words(rule[field]))),
-    attribute(FRA.maker, Buffer.of(MAKER)),
-    ...(rule.withoutDefault ? [attribute(FRA.suppressUpTo, words(0))] : []),
+    Buffer.of(NFPROTO[rule.family], 0, 0, 0, 0, 0, 0, FR_ACT_TO_TBL, 0, 0, 0, 0),
+    attribute(FRA_PRIORITY, words(rule.priority)),
+    attribute(FRA_FWMARK, words(rule.mark)),
+    attribute(FRA_FWMASK, words(rule.mask)),
+    attribute(FRA_TABLE, words(rule.table)),
+    attribute(FRA_PROTOCOL, Buffer.of(PROTOCOL)),
+    ...(rule.withoutDefault ? [attribute(FRA_SUPPRESS_PREFIXLEN, words(0))] : []),
   ]);
-  return { type: RTM[verb], flags: verb === 'add' ? Flag.create | Flag.exclusive : 0, body };
+  return {
+    type: verb === 'add' ? RTM_NEWRULE : RTM_DELRULE,
+    flags: verb === 'add' ? Flag.create | Flag.exclusive : 0,
+    body,
+  };
 }
 
-/** Those that go by a mark. */
+/** Reads the routing rules that match on an fwmark. */
 export const readRules = (socket: NetlinkSocket, family: Family): Promise<RoutingRule[]> =>
-  socket.dump({ type: RTM.list, body: words(NFPROTO[family], 0, 0) }, (body) => {
+  socket.dump({ type: RTM_GETRULE, body: words(NFPROTO[family], 0, 0) }, (body) => {
     const attributes = attributesOf(body.subarray(12));
-    const read = (field: keyof typeof FRA): number => attributes[FRA[field]]?.readUInt32LE() ?? 0;
-    const rule = { family, priority: read('priority'), mark: read('mark'), mask: read('mask'), table: read('table') };
+    const read = (type: number): number => attributes[type]?.readUInt32LE() ?? 0;
+    const rule = {
+      family,
+      priority: read(FRA_PRIORITY),
+      mark: read(FRA_FWMARK),
+      mask: read(FRA_FWMASK),
+      table: read(FRA_TABLE),
+    };
     return rule.mask ? rule : undefined;
   });
 
-/** The gateway need not be on a subnet of the link. */
+/** Sets a table's default route. It is `onlink`, so the gateway need not be on a subnet of the link. */
 export function setDefaultRoute(table: number, link: number, gateway: Address): Message {
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[gateway.family], 0, 0, 0, 0, MAKER, 0, UNICAST, ON_LINK, 0, 0, 0),
+    Buffer.of(NFPROTO[gateway.family], 0, 0, 0, 0, PROTOCOL, 0, UNICAST, RTNH_F_ONLINK, 0, 0, 0),
     attribute(RTA.table, words(table)),
     attribute(RTA.link, words(link)),
     attribute(RTA.gateway, bytesOf(gateway)),
   ]);
-  return { type: RTM.addRoute, flags: Flag.create | Flag.replace, body };
+  return { type: RTM_NEWROUTE, flags: Flag.create | Flag.replace, body };
 }
 
 export const deleteDefaultRoute = (table: number, family: Family): Message => ({
-  type: RTM.deleteRoute,
+  type: RTM_DELROUTE,
   body: Buffer.concat([
-    Buffer.of(NFPROTO[family], 0, 0, 0, 0, 0, ANY_SCOPE, 0, 0, 0, 0, 0),
+    Buffer.of(NFPROTO[family], 0, 0, 0, 0, 0, RT_SCOPE_NOWHERE, 0, 0, 0, 0, 0),
     attribute(RTA.table, words(table)),
   ]),
 });

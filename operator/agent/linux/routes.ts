@@ -1,4 +1,4 @@
-/** Reads the routes that tell about the node's links: default routes, and those to the subnets that it is on. */
+/** Reads the main table's default routes, and its routes to directly connected subnets. */
 import { type Address, addressOf, type Prefixed } from '../../api/values/address.ts';
 import { addressFrom } from './addresses.ts';
 import { aligned, attributesOf, NFPROTO } from './netlink.ts';
@@ -14,8 +14,10 @@ export interface Route {
   linkDown: boolean;
 }
 
-const LIST = { type: 26, body: Buffer.alloc(12) };
-const RTNH_F = { dead: 0x1, linkDown: 0x10 };
+const RTM_GETROUTE = 26;
+const [RTNH_F_DEAD, RTNH_F_LINKDOWN] = [0x1, 0x10];
+
+const DUMP_REQUEST = { type: RTM_GETROUTE, body: Buffer.alloc(12) };
 
 interface Hop {
   link?: number;
@@ -31,9 +33,9 @@ function* hopsOf(multipath: Buffer): Generator<Hop> {
 }
 
 function routesOf(body: Buffer): Route[] | undefined {
-  const [family, prefixLength = 0, , , table, maker] = body;
+  const [family, prefixLength = 0, , , table, protocol] = body;
   if (family !== NFPROTO.IPv4 && family !== NFPROTO.IPv6) return undefined;
-  if (table !== MAIN_TABLE || (prefixLength > 0 && maker !== MADE_BY.kernel)) return undefined;
+  if (table !== MAIN_TABLE || (prefixLength > 0 && protocol !== MADE_BY.kernel)) return undefined;
   const attributes = attributesOf(body.subarray(12));
   const [destination, multipath] = [attributes[RTA.destination], attributes[RTA.multipath]];
   const address = destination ? addressFrom(destination) : addressOf(family === NFPROTO.IPv4 ? 'IPv4' : 'IPv6', 0n);
@@ -45,10 +47,10 @@ function routesOf(body: Buffer): Route[] | undefined {
     link,
     gateway: gateway && addressFrom(gateway),
     metric: attributes[RTA.metric]?.readUInt32LE() ?? 0,
-    linkDown: (flags & (RTNH_F.dead | RTNH_F.linkDown)) === RTNH_F.linkDown,
+    linkDown: (flags & (RTNH_F_DEAD | RTNH_F_LINKDOWN)) === RTNH_F_LINKDOWN,
   }));
 }
 
 /** Of several routes to one destination, the one that the kernel uses comes first. */
 export const readRoutes = async (socket: NetlinkSocket): Promise<Route[]> =>
-  (await socket.dump(LIST, routesOf)).flat().sort((a, b) => a.metric - b.metric);
+  (await socket.dump(DUMP_REQUEST, routesOf)).flat().sort((a, b) => a.metric - b.metric);

@@ -1,6 +1,6 @@
 /**
- * Reads what the CNI gave each pod of this node. containerd and CRI-O write that to a file before the pod's first container
- * starts, and delete it with the pod's network. The API server hears of the same address a second or more later.
+ * Reads what the CNI gave each pod of this node. containerd and CRI-O write that to a file before the pod's first
+ * container starts, and delete it with the pod's network. The API server learns the address a second or more later.
  */
 import { type FSWatcher, readdirSync, readFileSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
@@ -33,7 +33,7 @@ interface CachedResult {
 
 const MAC = /^[\da-f]{2}(:[\da-f]{2}){5}$/i;
 
-/** It throws for a file that is only half written. */
+/** Parses one CNI result file. Throws if the file is only half written. */
 function readSandbox(path: string): Sandbox | undefined {
   const { ifName, cniArgs, result } = JSON.parse(readFileSync(path, 'utf8')) as CachedResult;
   const [uid, links] = [new Map(cniArgs).get('K8S_POD_UID'), result.interfaces ?? []];
@@ -50,12 +50,12 @@ export class Sandboxes {
   readonly #folder: string | undefined;
   readonly #onChange: () => void;
   readonly #log: Logger;
-  /** A file's name has its sandbox's ID, so each is read once. */
+  /** The parsed files, by name. A name contains its sandbox's ID, so each file is read only once. */
   #byFile = new Map<string, Sandbox | undefined>();
   #watcher?: FSWatcher;
   #hasWarned = false;
 
-  /** `onChange` hears of changes from the first `read` until `close`. */
+  /** `onChange` is called for changes in the folder, from the first `read` until `close`. */
   constructor(folder: string | undefined, onChange: () => void, log: Logger) {
     [this.#folder, this.#onChange, this.#log] = [folder, onChange, log];
   }
@@ -64,7 +64,7 @@ export class Sandboxes {
     const [folder, before] = [this.#folder, this.#byFile];
     if (!folder) return [];
     this.#byFile = new Map();
-    // A watch fails on a node that has used up its inotify instances. The API server's news then prompt each read.
+    // A watch fails on a node that has used up its inotify instances. Only the API server's events then prompt a read.
     this.#attempt(() => (this.#watcher ??= watch(folder, { persistent: false }, this.#onChange)));
     for (const name of this.#attempt(() => readdirSync(folder)) ?? []) {
       try {

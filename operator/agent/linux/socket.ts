@@ -10,7 +10,7 @@ const SO_RCVBUFFORCE = 33;
 const SO_SNDBUFFORCE = 32;
 /** Room for the frames of several thousand addresses that move at once. */
 const BUFFER_BYTES = 4 << 20;
-/** It gathers the messages of a burst. */
+/** `watch` pauses this long after each callback, so that a burst of messages is handled together. */
 const WATCH_PAUSE_MS = 20;
 const LONGEST_KEPT_VIEW = 128;
 const EFD_CLOEXEC = 0o2000000;
@@ -25,7 +25,7 @@ type Transfer<T> = (fd: number, data: Buffer, length: number, flags: number) => 
 const libc = {
   sendAside: promisify(send.async) as Transfer<Promise<number>>,
   recvAside: promisify(recv.async) as Transfer<Promise<number>>,
-  ownAddress: library.func('int getsockname(int, void *, void *)') as (...args: unknown[]) => number,
+  getsockname: library.func('int getsockname(int, void *, void *)') as (...args: unknown[]) => number,
   socket: library.func('int socket(int, int, int)') as (domain: number, type: number, protocol: number) => number,
   bind: library.func('int bind(int, void *, uint32_t)') as (fd: number, address: Buffer, length: number) => number,
   send: send as Transfer<number>,
@@ -33,7 +33,7 @@ const libc = {
   poll: poll as Poll<number>,
   pollAside: promisify(poll.async) as Poll<Promise<number>>,
   eventfd: library.func('int eventfd(unsigned int, int)') as (count: number, flags: number) => number,
-  wake: library.func('int eventfd_write(int, uint64_t)') as (fd: number, count: number) => number,
+  eventfdWrite: library.func('int eventfd_write(int, uint64_t)') as (fd: number, count: number) => number,
   close: library.func('int close(int)') as (fd: number) => number,
   setOption: library.func('int setsockopt(int, int, int, void *, uint32_t)') as (...args: unknown[]) => number,
   setFilter: library.func('setsockopt', 'int', ['int', 'int', 'int', koffi.pointer(filterProgram), 'uint32_t']) as (
@@ -65,8 +65,8 @@ function checked(call: string, result: number): number {
 /** A non-blocking raw socket, of a kind that Node.js has no module for. */
 export class RawSocket {
   readonly #fd: number;
-  readonly #inbox: Buffer;
-  /** Views of the inbox, by their length. Making one costs more than receiving a heartbeat. */
+  readonly #receiveBuffer: Buffer;
+  /** Cached views of the receive buffer, by length. Making a view costs more than receiving a heartbeat. */
   readonly #views: Buffer[] = [];
 
   constructor(domain: number, protocol: number, longestMessage: number) {
@@ -74,7 +74,7 @@ export class RawSocket {
       'opening a raw socket (it needs NET_RAW and NET_ADMIN)',
       libc.socket(domain, SOCK_RAW_NONBLOCK_CLOEXEC, protocol),
     );
-    this.#inbox = Buffer.alloc(longestMessage);
+    this.#receiveBuffer = Buffer.alloc(longestMessage);
     for (const option of [SO_RCVBUFFORCE, SO_SNDBUFFORCE]) this.setOption(SOL_SOCKET, option, BUFFER_BYTES);
   }
 
@@ -82,7 +82,7 @@ export class RawSocket {
     libc.setOption(this.#fd, level, option, Int32Array.of(value), 4);
   }
 
-  /** Returns a function that blocks the thread until one of the sockets has a message, and returns whether one has. */
+  /** Returns a function that blocks for up to `ms` until one of the sockets has a message, and says whether one has. */
   static waiterFor(sockets: RawSocket[]): (ms: number) => boolean {
     const fds = Int32Array.from(sockets.flatMap((socket) => [socket.#fd, POLLIN]));
     return (ms) => libc.poll(fds, sockets.length, ms) > 0;
@@ -91,7 +91,7 @@ export class RawSocket {
   /** Calls back whenever messages are waiting. It takes one thread of Node.js's pool until the signal is aborted. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
     const alarm = checked('eventfd', libc.eventfd(0, EFD_CLOEXEC));
-    const wake = (): void => void libc.wake(alarm, 1);
+    const wake = (): void => void libc.eventfdWrite(alarm, 1);
     signal.addEventListener('abort', wake);
     // The process cannot end while a thread waits.
     process.once('exit', wake);
@@ -127,7 +127,7 @@ export class RawSocket {
   /** The address that the socket is bound to. */
   address(length: number): Buffer {
     const address = Buffer.alloc(length);
-    checked('getsockname', libc.ownAddress(this.#fd, address, Uint32Array.of(length)));
+    checked('getsockname', libc.getsockname(this.#fd, address, Uint32Array.of(length)));
     return address;
   }
 
@@ -136,7 +136,7 @@ export class RawSocket {
     return libc.send(this.#fd, message, message.length, 0) >= 0;
   }
 
-  /** The same on another thread, for a message that may wait for one of the kernel's locks. */
+  /** Like `send`, but on a pool thread, for a message that may wait for one of the kernel's locks. */
   async sendAside(message: Buffer): Promise<boolean> {
     if (message.length > BUFFER_BYTES) this.setOption(SOL_SOCKET, SO_SNDBUFFORCE, message.length);
     return (await libc.sendAside(this.#fd, message, message.length, 0)) >= 0;
@@ -149,16 +149,16 @@ export class RawSocket {
 
   /** The next waiting message, valid until the next call. */
   receive(): Buffer | undefined {
-    const length = libc.recv(this.#fd, this.#inbox, this.#inbox.length, 0);
+    const length = libc.recv(this.#fd, this.#receiveBuffer, this.#receiveBuffer.length, 0);
     if (length < 0) return undefined;
-    if (length > LONGEST_KEPT_VIEW) return this.#inbox.subarray(0, length);
-    return (this.#views[length] ??= this.#inbox.subarray(0, length));
+    if (length > LONGEST_KEPT_VIEW) return this.#receiveBuffer.subarray(0, length);
+    return (this.#views[length] ??= this.#receiveBuffer.subarray(0, length));
   }
 
-  /** The same on another thread, for an answer that the kernel only now works out. */
+  /** Like `receive`, but on a pool thread, for a reply that the kernel computes during the call. */
   async receiveAside(): Promise<Buffer | undefined> {
-    const length = await libc.recvAside(this.#fd, this.#inbox, this.#inbox.length, 0);
-    return length < 0 ? undefined : this.#inbox.subarray(0, length);
+    const length = await libc.recvAside(this.#fd, this.#receiveBuffer, this.#receiveBuffer.length, 0);
+    return length < 0 ? undefined : this.#receiveBuffer.subarray(0, length);
   }
 
   close(): void {

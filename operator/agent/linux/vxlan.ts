@@ -1,18 +1,20 @@
-/** The messages that make a VXLAN device, and the routes through it. The attributes are those of linux/if_link.h. */
+/** The messages that make a VXLAN device, and the routes through it. See linux/if_link.h and linux/rtnetlink.h. */
 import { type Address, hostLength } from '../../api/values/address.ts';
 import { bytesOf } from './addresses.ts';
 import { macBytes } from './neighbours.ts';
 import { attribute, Flag, type Message, nested, NFPROTO, words } from './netlink.ts';
 import { MADE_BY, MAIN_TABLE, RTA, UNICAST } from './route-fields.ts';
 
-const RTM = { newLink: 16, deleteLink: 17, add: 24, delete: 25 };
-const IFLA = { mac: 1, name: 3, mtu: 4, info: 18, families: 26 };
-const VXLAN = { vni: 1, IPv4: 4, learning: 7, port: 15, IPv6: 17 };
-const RTAX = { lock: 1, mtu: 2 };
-const UP = 0x1;
-const LINK_SCOPE = 253;
-const [RP_FILTER, LOOSE] = [8, 2];
-const [ADDRESS_GENERATION, NONE] = [8, 1];
+const [RTM_NEWLINK, RTM_DELLINK, RTM_NEWROUTE, RTM_DELROUTE] = [16, 17, 24, 25];
+const [IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINKINFO, IFLA_AF_SPEC] = [1, 3, 4, 18, 26];
+const [IFLA_INFO_KIND, IFLA_INFO_DATA] = [1, 2];
+const [IFLA_VXLAN_ID, IFLA_VXLAN_LOCAL, IFLA_VXLAN_LEARNING] = [1, 4, 7];
+const [IFLA_VXLAN_PORT, IFLA_VXLAN_LOCAL6] = [15, 17];
+const [RTAX_LOCK, RTAX_MTU] = [1, 2];
+const IFF_UP = 0x1;
+const RT_SCOPE_LINK = 253;
+const [IFLA_INET_CONF, IPV4_DEVCONF_RP_FILTER, RP_FILTER_LOOSE] = [1, 8, 2];
+const [IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE] = [8, 1];
 
 export interface Vxlan {
   name: string;
@@ -25,39 +27,58 @@ export interface Vxlan {
 }
 
 const linkMessage = (index: number, flags: number, ...attributes: Buffer[]): Message => ({
-  type: RTM.newLink,
+  type: RTM_NEWLINK,
   body: Buffer.concat([words(0, index, flags, flags), ...attributes]),
 });
 
 const vxlanInfo = (local: Address, ...more: Buffer[]): Buffer =>
-  nested(IFLA.info, attribute(1, 'vxlan'), nested(2, attribute(VXLAN[local.family], bytesOf(local)), ...more));
+  nested(
+    IFLA_LINKINFO,
+    attribute(IFLA_INFO_KIND, 'vxlan'),
+    nested(
+      IFLA_INFO_DATA,
+      attribute(local.family === 'IPv4' ? IFLA_VXLAN_LOCAL : IFLA_VXLAN_LOCAL6, bytesOf(local)),
+      ...more,
+    ),
+  );
 
-/** The device is down, and so has no socket yet. It learns nothing from what it receives. */
+/** Creates the device with learning off. It starts down, and so has no UDP socket yet. */
 export function createVxlan({ name, index, mac, mtu, vni, port, local }: Vxlan): Message {
   const info = vxlanInfo(
     local,
-    attribute(VXLAN.vni, words(vni)),
-    attribute(VXLAN.port, Buffer.of(port >> 8, port & 0xff)),
-    attribute(VXLAN.learning, Buffer.of(0)),
+    attribute(IFLA_VXLAN_ID, words(vni)),
+    attribute(IFLA_VXLAN_PORT, Buffer.of(port >> 8, port & 0xff)),
+    attribute(IFLA_VXLAN_LEARNING, Buffer.of(0)),
   );
-  const own = [attribute(IFLA.name, name), attribute(IFLA.mac, macBytes(mac)), attribute(IFLA.mtu, words(mtu))];
+  const own = [attribute(IFLA_IFNAME, name), attribute(IFLA_ADDRESS, macBytes(mac)), attribute(IFLA_MTU, words(mtu))];
   return { ...linkMessage(index, 0, ...own, info), flags: Flag.create | Flag.exclusive };
 }
 
-/** The kernel refuses this if the device has a local address of the other family. */
+/** Sets the device's MAC and local address. The kernel refuses a local address of the other family than before. */
 export const changeVxlan = ({ index, mac, local }: Vxlan): Message =>
-  linkMessage(index, 0, attribute(IFLA.mac, macBytes(mac)), vxlanInfo(local));
+  linkMessage(index, 0, attribute(IFLA_ADDRESS, macBytes(mac)), vxlanInfo(local));
 
-export const setUp = (index: number): Message => linkMessage(index, UP);
+export const setUp = (index: number): Message => linkMessage(index, IFF_UP);
 
-export const deleteLink = (index: number): Message => ({ type: RTM.deleteLink, body: words(0, index, 0, 0) });
+export const deleteLink = (index: number): Message => ({ type: RTM_DELLINK, body: words(0, index, 0, 0) });
 
-/** Replies to what the link receives leave by another. */
+/** Sets loose `rp_filter` on a link, as replies to the packets that it receives leave by another link. */
 export const loosenPathFilter = (index: number): Message =>
-  linkMessage(index, 0, nested(IFLA.families, nested(NFPROTO.IPv4, nested(1, attribute(RP_FILTER, words(LOOSE))))));
+  linkMessage(
+    index,
+    0,
+    nested(
+      IFLA_AF_SPEC,
+      nested(NFPROTO.IPv4, nested(IFLA_INET_CONF, attribute(IPV4_DEVCONF_RP_FILTER, words(RP_FILTER_LOOSE)))),
+    ),
+  );
 
 export const withoutLinkLocal = (index: number): Message =>
-  linkMessage(index, 0, nested(IFLA.families, nested(NFPROTO.IPv6, attribute(ADDRESS_GENERATION, Buffer.of(NONE)))));
+  linkMessage(
+    index,
+    0,
+    nested(IFLA_AF_SPEC, nested(NFPROTO.IPv6, attribute(IFLA_INET6_ADDR_GEN_MODE, Buffer.of(IN6_ADDR_GEN_MODE_NONE)))),
+  );
 
 /** A route to one address. Its MTU is locked, so that the tunnel's own path does not lower it. */
 export function hostRoute(
@@ -67,11 +88,15 @@ export function hostRoute(
 ): Message {
   const { family } = address;
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[family], hostLength(family), 0, 0, MAIN_TABLE, MADE_BY.administrator, LINK_SCOPE, UNICAST),
+    Buffer.of(NFPROTO[family], hostLength(family), 0, 0, MAIN_TABLE, MADE_BY.administrator, RT_SCOPE_LINK, UNICAST),
     words(0),
     attribute(RTA.destination, bytesOf(address)),
     attribute(RTA.link, words(index)),
-    nested(RTA.metrics, attribute(RTAX.lock, words(1 << RTAX.mtu)), attribute(RTAX.mtu, words(mtu))),
+    nested(RTA.metrics, attribute(RTAX_LOCK, words(1 << RTAX_MTU)), attribute(RTAX_MTU, words(mtu))),
   ]);
-  return { type: RTM[verb], flags: verb === 'add' ? Flag.create | Flag.replace : 0, body };
+  return {
+    type: verb === 'add' ? RTM_NEWROUTE : RTM_DELROUTE,
+    flags: verb === 'add' ? Flag.create | Flag.replace : 0,
+    body,
+  };
 }

@@ -13,8 +13,8 @@ type Field = 'addresses' | 'bindings' | 'pages' | 'pods';
 const STORES = { addresses: 'bindings', bindings: 'bindings', pages: 'pages', pods: 'ownPods' } as const;
 
 /**
- * Knows which acknowledgements are worth an early renewal of the Lease: those of objects that give this node a part.
- * Every renewal carries them all, so one that is missed here only comes later.
+ * Tracks which acknowledgements are worth renewing the Lease early: those of objects that give this node a role. Every
+ * renewal carries all acknowledgements, so one that is missed here is only delayed.
  */
 export class Awaited {
   readonly #versions = { ...NOTHING_APPLIED };
@@ -32,7 +32,7 @@ export class Awaited {
       const isRelay = relaysOf(own).includes(node) || !!stored.entry.egress?.nodes.includes(node);
       const isHolder = binding?.spec.nodes[0] === node || binding?.status?.node === node;
       if (isRelay || isHolder) this.#raise(stored.kind, stored.version);
-      // Until a relay knows that the address is held, its rules leave the address alone.
+      // A relay is a node that packets are handed to. Its rules ignore an address until it knows that it is held.
       if (isRelay && binding?.status?.node) this.#raise('addresses', versionOf(binding));
     };
     const partIn = ({ stored, rules: own }: JoinedEntry): string => `${stored.version} ${relaysOf(own).includes(node)}`;

@@ -9,22 +9,25 @@ import type { ReportContext } from './context.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
 const WORKERS = 4;
-/** A successor reports well within this time, and the status then goes from one holder straight to the next. */
+/**
+ * How long a former holder waits before reporting the loss. Its successor reports well within this time, so the status
+ * goes straight from one holder to the next.
+ */
 const SUCCESSOR_MS = 2000;
-/** A released VipBinding is about to be deleted, and a report would only delay that. */
+/** The wait for a released VipBinding, which is about to be deleted. A report would only delay that. */
 const RELEASED_MS = 60_000;
-/** Two holders that reach the API server but not each other take turns no faster than this. */
+/** Two holders that reach the API server but not each other overwrite each other's status at most this often. */
 const CONTRADICT_MS = 5000;
-const LOOK_AGAIN = { againInMs: 100 };
+const RETRY_SOON = { againInMs: 100 };
 
 /** Reports in each VipBinding's status whether this node holds it, or why it cannot. */
 export class BindingReporter {
   readonly #node: string;
   readonly #context: ReportContext;
   readonly #queue: Queue;
-  /** Versions that a write has replaced. The watch brings the new one. */
+  /** Cached VipBindings that this node's own write has made stale. The watch brings the new version. */
   readonly #replaced = new WeakSet<VipBinding>();
-  /** Those that this node holds or reports on. Whether it takes any other is told by `check`. */
+  /** The VipBindings that this node holds or reports on. When it takes another address, `check` is called. */
   readonly #involved = new Set<string>();
   readonly #lostAt = new Map<string, number>();
   readonly #contradictedAt = new Map<string, number>();
@@ -68,7 +71,7 @@ export class BindingReporter {
   ): Promise<Outcome> {
     const { metadata, spec, status } = binding;
     // The epoch is still that of an earlier VipBinding for the address.
-    if (id !== metadata.uid) return LOOK_AGAIN;
+    if (id !== metadata.uid) return RETRY_SOON;
     const backends = this.#context.node.healthOn(addressOfBinding(metadata.name)!);
     const name = this.#context.node.links.find(({ index }) => index === link)?.name;
     const report = { node: this.#node, interface: name, epoch, backends: orAbsent(backends) };
@@ -79,11 +82,11 @@ export class BindingReporter {
       Uncontested: stranger ? ({ ok: false, reason: 'ForeignMAC', message } as const) : undefined,
     };
     if (status?.node === this.#node && status.epoch === epoch) return this.#write(binding, report, verdicts);
-    if (!sure || epoch < spec.epoch) return LOOK_AGAIN;
+    if (!sure || epoch < spec.epoch) return RETRY_SOON;
     if (status?.node && status.node !== this.#node && (status.epoch ?? 0) >= epoch) {
-      // A standby that is cut off takes everything, and must not say so while the real holder serves.
+      // A standby that is cut off takes every address, and must not report that while the real holder serves.
       const recently = performance.now() - (this.#contradictedAt.get(metadata.name) ?? -Infinity) < CONTRADICT_MS;
-      if (!vouched || recently) return LOOK_AGAIN;
+      if (!vouched || recently) return RETRY_SOON;
       await this.#write(binding, report, verdicts);
       return void this.#contradictedAt.set(metadata.name, performance.now());
     }

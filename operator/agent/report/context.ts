@@ -4,7 +4,7 @@ import type { Logger } from '../../lib/log.ts';
 import type { LocalNode } from '../local-node.ts';
 import type { Caches } from '../sources/caches.ts';
 
-/** What the reporters share. Make them before the caches fill. */
+/** What the reporters share. Construct the reporters before the caches fill. */
 export interface ReportContext {
   settings: { nodeName: string; namespace: string; timings: Timings };
   node: LocalNode;

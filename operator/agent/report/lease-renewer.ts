@@ -20,7 +20,7 @@ interface RenewerSettings {
 
 /** Renews the agent's Lease. */
 export class LeaseRenewer {
-  /** What the last renewal carried. */
+  /** The acknowledgement that the last renewal carried. */
   sent = NOTHING_APPLIED;
   readonly #client: Client;
   readonly #settings: RenewerSettings;

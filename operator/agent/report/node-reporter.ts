@@ -40,14 +40,14 @@ export class NodeReporter {
     this.check();
   }
 
-  /** Writes whatever is news. */
+  /** Schedules a write of whatever has changed. */
   check(): void {
     this.#queue.add('node');
   }
 
   #report(): AgentReport {
     const { node, caches, settings } = this.#context;
-    // Until an agent that has just started knows these, what the last one reported stands.
+    // Until a new agent knows its addresses, sessions and ended pods, the previous agent's report of them stands.
     const stored = caches.berthNodes.get(settings.nodeName)?.status;
     const { addresses = stored?.addresses, sessions = stored?.sessions, refusals, ...rest } = node.report();
     const endedPods = this.#rules.isStarted ? orAbsent(this.#rules.endedPods) : stored?.endedPods;
@@ -60,13 +60,16 @@ export class NodeReporter {
     };
   }
 
-  /** An acknowledgement follows the facts that were found in applying it, such as a policy that HAProxy refuses. */
+  /**
+   * Writes the BerthNode before the Lease, so that a change is acknowledged only after the problems found in applying
+   * it are reported, such as a policy that HAProxy refuses.
+   */
   async #reconcile(): Promise<void> {
     const { settings, caches, client, node } = this.#context;
     if (!node.canReport) return;
     const [report, applied] = [this.#report(), node.applied];
     let own = caches.berthNodes.get(settings.nodeName);
-    // The controller takes a node for one of the last release for as long as its report has that format.
+    // While a report is in format 2, the controller assumes that the node runs the previous release.
     const isNews = !same(report, reportOf(own)) || (this.#rules.isStarted && isOfFormat2(own));
     own ??= await client.create(Kinds.berthNode, { metadata: { name: settings.nodeName } });
     if (isNews)

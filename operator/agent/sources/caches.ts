@@ -21,7 +21,7 @@ function trimOwnPod({ metadata, spec, status }: Pod): Pod {
   };
 }
 
-/** A hand-written claim may give egress to any Service, so each keeps its selector. */
+/** A hand-written claim may give egress to any Service, so every Service keeps its selector. */
 function trimForEgress({ metadata, spec: { type, selector, ports = [] }, status }: Service): Service {
   const spec = { selector, ports: orAbsent(ports.filter(({ protocol }) => protocol === 'UDP')) };
   if (!metadata.annotations?.[ServiceAnnotation.egress]) return { metadata: identityOf(metadata), spec };
@@ -41,7 +41,7 @@ export class Caches {
   readonly records = new Records(this.bindings, this.pages);
   readonly denyPages = new Store(Kinds.denyPage);
   readonly slices = new Store(Kinds.endpointSlice, trimSlice);
-  /** By the key of their Service. */
+  /** Looks up EndpointSlices by the key of their Service. */
   readonly slicesOf = this.slices.index(serviceKeyOf);
   readonly ownPods = new Store(Kinds.pod, trimOwnPod);
   readonly ownPodsByUid = this.ownPods.index(({ metadata }) => metadata.uid);
@@ -69,7 +69,7 @@ export class Caches {
     ].map((store) => store.listed),
   );
 
-  /** The clients that an entry admits, within the ranges of its address's pool. */
+  /** An entry's source ranges, narrowed to those of its address's pool. */
   admittedBy({ address, entry }: StoredEntry): string[] | undefined {
     return withinPool(entry.sourceRanges, this.bindings.get(bindingName(address))?.spec.sourceRanges);
   }

@@ -21,15 +21,17 @@ function namedVipOf(binding: VipBinding): Vip | undefined {
   return vip && bindingName(vip.address) === binding.metadata.name ? vip : undefined;
 }
 
-/** A released VipBinding has no entries in any format. */
+/**
+ * Whether this agent can read a VipBinding's entries. A released VipBinding has none, so its format does not matter.
+ */
 const isReadable = (binding: VipBinding): boolean =>
   binding.spec.format === RECORD_FORMAT || !!binding.spec.released || !namedVipOf(binding);
 
-/** Gives what the API server says, once all lists are complete, and then each change as it comes. */
+/** Fills the desired state from the API server once all lists are complete, and then applies each change. */
 export class ClusterSource implements Source {
   readonly rules: RuleDirectory;
   readonly egress: EgressDirectory;
-  /** Why the source gives nothing, although the API server answers. */
+  /** Why the source is not feeding the desired state, although the API server answers. */
   problem?: string;
   readonly #caches: Caches;
   readonly #nodes: NodeDirectory;
@@ -38,7 +40,7 @@ export class ClusterSource implements Source {
   readonly #log: Logger;
   #state?: DesiredState;
 
-  /** Make it before the caches fill. */
+  /** Construct this before the caches fill. */
   constructor(caches: Caches, { nodeName, graceMs }: { nodeName: string; graceMs: number }, log: Logger) {
     [this.#caches, this.#self, this.#log] = [caches, nodeName, log];
     this.#nodes = new NodeDirectory(caches, graceMs);
@@ -53,7 +55,7 @@ export class ClusterSource implements Source {
       this.#state?.set('faults', name, node && faultsIn(node.report));
     });
     caches.denyPages.onChange((name, page) => this.#state?.set('denied', name, page?.spec));
-    // A deleted Node is most likely made again, and what it last said stands.
+    // A deleted Node is most likely created again, so its last known values stay in force.
     for (const store of [caches.ownNode, caches.ownPods, caches.ciliumConfig])
       store.onChange(() => this.#ownNodes().forEach((own) => this.#state?.set('self', OWN_NODE, own)));
     this.rules.onChange((key, now, before) => {
@@ -95,7 +97,10 @@ export class ClusterSource implements Source {
     this.problem = undefined;
   }
 
-  /** Moves and releases read alike in every format. The node takes no new address, as it would have no rules for it. */
+  /**
+   * Follows moves and releases of a known address, which are the same in every record format. The node takes no new
+   * address, as it would have no rules for it.
+   */
   #followKnown(state: DesiredState, address: Address): void {
     const binding = this.#caches.bindings.get(bindingName(address));
     const isKnown = binding && binding.metadata.uid === state.contents.vips.get(address.text)?.id;
@@ -132,7 +137,7 @@ export class ClusterSource implements Source {
     );
   }
 
-  /** There is none while the Node is deleted. */
+  /** This node as a list of one, which is empty while its Node object is deleted. */
   #ownNodes(): OwnNode[] {
     const { ownNode, ownPods, ciliumConfig } = this.#caches;
     const [cilium] = ciliumConfig.values().map(({ data }) => traitsOfCilium(data));

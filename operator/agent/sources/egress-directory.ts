@@ -21,7 +21,7 @@ import { same } from '../../lib/same.ts';
 import type { LocalPod, NodeEgress, SelectedPod } from '../state/desired-state.ts';
 import type { Caches } from './caches.ts';
 
-/** The node takes each change well within this time. */
+/** How long a deleted pod stays listed. The node applies each change well within this time. */
 const DELETED_MS = 60_000;
 
 type Terms = Omit<SelectedPod, keyof LocalPod>;
@@ -37,7 +37,7 @@ const localPodOf = (pod: Pod): LocalPod => ({
   addresses: liveAddresses(pod).map(({ text }) => text),
 });
 
-/** `entries` are those of one claim. */
+/** The egress terms that the controller has granted. All `entries` must belong to one claim. */
 function grantedTerms(caches: Caches, entries: StoredEntry[], socketsIn: (stored: StoredEntry) => Socket[]): Terms {
   const { to, families, refused } = entries[0]!.entry.egress!;
   const from = (refused ? [] : entries).map((stored) => {
@@ -47,13 +47,13 @@ function grantedTerms(caches: Caches, entries: StoredEntry[], socketsIn: (stored
   return { to, families, from };
 }
 
-/** Until the controller has answered a request, the pod has no address to leave from. */
+/** The terms of a request that the controller has not answered yet: the pod has no source address to use. */
 const pendingTerms = (request: ClaimSpec['egress']): Terms | undefined =>
   request && { to: readSourceRanges(request.to).admitted, from: [] };
 
 /**
- * Decides which of the node's pods are held to a VIP. It reads the pods and the Services itself, and so knows of a
- * selected pod before that has started, with or without a controller.
+ * Decides which of the node's pods must send their egress traffic from a VIP. It reads the pods and the Services
+ * itself, and so knows of a selected pod before the pod starts, with or without a controller.
  */
 export class EgressDirectory {
   readonly #caches: Caches;
@@ -61,11 +61,11 @@ export class EgressDirectory {
   readonly #ofPod: (uid: string) => StoredEntry[];
   readonly #entriesOf: (claim: string) => StoredEntry[];
   readonly #requestsIn: (namespace: string) => Service[];
-  /** By UID. */
+  /** When each selected pod was deleted, by UID. */
   readonly #deletedAt = new Map<string, number>();
   #selected: SelectedPod[] = [];
 
-  /** Make it before the caches fill. `onChange` hears that `read` may give something new. */
+  /** Construct this before the caches fill. `onChange` is called when `read` may return something new. */
   constructor(caches: Caches, onChange: () => void) {
     const { records, services, slices, ownPods, ownPodsByUid } = (this.#caches = caches);
     this.#ofServicesIn = records.index((stored) => stored.entry.egress?.service && namespaceOf(stored));
@@ -116,12 +116,14 @@ export class EgressDirectory {
     return [...this.#deletedAt.keys()];
   }
 
-  /** A pod's own claim comes before every Service. */
+  /** A pod's own claim takes precedence over every Service. */
   #termsOf(pod: Pod): Terms | undefined {
     const own = this.#ofPod(pod.metadata.uid);
     if (own.length > 0)
       return grantedTerms(this.#caches, own, ({ entry }) => entry.listeners?.flatMap(socketsOf) ?? []);
-    return pendingTerms(readPod(pod, true)?.spec.egress) ?? this.#grantedByService(pod) ?? this.#askedByService(pod);
+    return (
+      pendingTerms(readPod(pod, true)?.spec.egress) ?? this.#grantedByService(pod) ?? this.#requestedByService(pod)
+    );
   }
 
   #grantedByService(pod: Pod): Terms | undefined {
@@ -140,8 +142,8 @@ export class EgressDirectory {
     );
   }
 
-  /** A Service that shows an address which Berth has not given it is another load balancer's. */
-  #askedByService(pod: Pod): Terms | undefined {
+  /** A Service whose status has an address that Berth did not assign belongs to another load balancer. */
+  #requestedByService(pod: Pod): Terms | undefined {
     const isBerths = ({ metadata, status }: Service): boolean =>
       !status?.loadBalancer?.ingress?.length || this.#entriesOf(keyOf(metadata)).length > 0;
     const service = this.#requestsIn(pod.metadata.namespace!).find((each) => selects(each, pod) && isBerths(each));

@@ -7,7 +7,7 @@ import { entryKey } from '../../kube/records.ts';
 import type { EndpointLookup } from '../inspect/inspector.ts';
 import type { Caches } from './caches.ts';
 
-/** Looks a claim's pods up when its traffic is read. The rules name no pod, and under kube-proxy they list none. */
+/** Looks up a claim's pods when its traffic is read. The rules have no pod names, and under kube-proxy no backends. */
 export function endpointDirectory({ records, slicesOf }: Caches): EndpointLookup {
   const slicesOfClaim = (claim: string, vip: Address): ReturnType<typeof slicesOf> => {
     const { accepted = {}, routes } = records.get(entryKey(claim, vip))?.entry ?? {};

@@ -9,7 +9,10 @@ export interface KnownNode {
   hop: HopNode;
 }
 
-/** What each node reports, this one included. One whose report is deleted counts for a while longer, as it is most likely alive. */
+/**
+ * What each node reports, this one included. A node whose report is deleted stays listed for `graceMs`, as it is most
+ * likely alive.
+ */
 export class NodeDirectory extends ObservedMap<KnownNode> {
   readonly #expiries = new Map<string, NodeJS.Timeout>();
 

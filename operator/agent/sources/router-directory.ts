@@ -2,7 +2,7 @@ import { readPeer } from '../../core/bgp/peer.ts';
 import type { Router } from '../state/desired-state.ts';
 import type { Caches } from './caches.ts';
 
-/** The BgpPeers, each with its password. Neither a faulty edit nor a lost password changes a session that runs. */
+/** The BgpPeers, each with its password. Neither an invalid edit nor a lost password changes a running session. */
 export class RouterDirectory {
   readonly routers = new Map<string, Router>();
   readonly #caches: Pick<Caches, 'bgpPeers' | 'passwords'>;
@@ -17,7 +17,7 @@ export class RouterDirectory {
     caches.passwords.onChange(() => caches.bgpPeers.keys().forEach(follow));
   }
 
-  /** Takes what was in force before the agent's restart into account. */
+  /** Takes the BgpPeers saved before the agent's restart, as the fallback for an invalid spec or a lost password. */
   recall(earlier: ReadonlyMap<string, Router>): void {
     for (const [name, router] of earlier) this.#read(name, router);
   }

@@ -19,9 +19,9 @@ import type { NodeDirectory } from './node-directory.ts';
 export interface JoinedEntry {
   stored: StoredEntry;
   rules: ClaimRules;
-  /** The nodes with the Service's endpoints or in its table, whether or not packets can be handed to them. */
+  /** The nodes with the Service's endpoints or in its slot table, whether or not packets can be handed to them. */
   endpointNodes: string[];
-  /** The UID of the entry's pod, if that was on this node and has ended, and other nodes translate packets to it. */
+  /** The UID of the entry's pod, if it ran on this node and has ended, and other nodes DNAT packets to it. */
   endedPod?: string;
 }
 
@@ -45,7 +45,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
   readonly #nodes: NodeDirectory;
   readonly #self: string;
 
-  /** Make it before the caches fill. */
+  /** Construct this before the caches fill. */
   constructor(caches: Caches, nodes: NodeDirectory, self: string) {
     super();
     [this.#caches, this.#nodes, this.#self] = [caches, nodes, self];
@@ -76,12 +76,12 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     });
   }
 
-  /** The pods that the other nodes must be told have ended. */
+  /** The UIDs of this node's ended pods that the other nodes must be told of. */
   get endedPods(): string[] {
     return [...new Set(this.#ended('ended').map(({ endedPod }) => endedPod!))].sort();
   }
 
-  /** Call it once the caches are complete. */
+  /** Call this once the caches are complete. */
   start(): void {
     this.isStarted = true;
     for (const key of this.#caches.records.keys()) this.#join(key);
@@ -156,13 +156,13 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     };
   }
 
-  /** Those of a Service's or a route's endpoints that packets can be sent to. */
+  /** Filters a Service's or a route's endpoints down to those that packets can be sent to. */
   #reachable(
     { address, entry }: StoredEntry,
     endpoints: Backend[],
     service: LapsedNodes & { table?: SlotTable },
   ): Endpoints {
-    // A route keeps the connections of just the endpoints that it lists, ready or not.
+    // A Gateway route keeps connections only to the endpoints that it lists, so it lists unready ones too.
     if (entry.forwarding?.mode !== 'Direct')
       return { backends: entry.gateway ? endpoints : endpoints.filter(({ state }) => state !== 'NotReady') };
     const vip = { address, ...attachmentOf(this.#caches.bindings.get(bindingName(address))) };
@@ -180,7 +180,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     return { backends, formerNodes: orAbsent(formerNodes), endpointNodes: [...withEndpoints, ...former] };
   }
 
-  /** A pod's address may pass to another pod, so its listeners end with it. Only its own node can know. */
+  /** A pod's IP may be reused, so its listeners must end with it. Only the pod's own node sees it end. */
   #hasEnded(uid: string, { node = '', address }: Backend): boolean {
     if (node !== this.#self) return !!this.#nodes.get(node)?.report.endedPods?.includes(uid);
     return !liveAddresses(this.#caches.ownPodsByUid(uid)[0]).some(({ text }) => text === address);

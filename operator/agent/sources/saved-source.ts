@@ -3,16 +3,16 @@ import { sleep } from '../../lib/waiting.ts';
 import type { Contents, DesiredState } from '../state/desired-state.ts';
 import type { Source } from './source.ts';
 
-/** With nothing of its own to renew, an agent gives the API server this long before it trusts a view of unknown age. */
+/** An agent with no addresses to renew gives the API server this long before it trusts a saved view of unknown age. */
 const HEAD_START_MS = 2000;
 
-/** Gives the view that the last agent saved, unless another source is first. */
+/** Fills the desired state from the view that the last agent saved, unless another source has filled it first. */
 export class SavedSource implements Source {
   readonly #load: () => Contents | undefined;
   readonly #isUrgent: boolean;
   readonly #log: Logger;
 
-  /** `isUrgent` if that agent left addresses, which lapse unless this one renews them. */
+  /** `isUrgent` is set if the last agent left addresses, which expire unless this agent renews them. */
   constructor(load: () => Contents | undefined, isUrgent: boolean, log: Logger) {
     this.#load = load;
     this.#isUrgent = isUrgent;

@@ -17,7 +17,7 @@ export interface Vip {
   /** The VipBinding's UID. Epochs count within it. */
   id: string;
   prefixLength: number;
-  /** The pool whose deny lists hold for it. */
+  /** The pool whose deny lists apply to the address. */
   pool?: string;
   interface?: string;
   gateway?: string;
@@ -25,7 +25,7 @@ export interface Vip {
   ping?: boolean;
   announce?: Announce;
   routing?: Routing;
-  /** A static agent holds it, and this one only serves ports on it. */
+  /** A static agent holds the address, and this agent only serves ports on it. */
   isStatic?: boolean;
   egress?: PortSlice[];
   /** The destinations and next hops that egress leaves alone. */
@@ -39,7 +39,10 @@ export interface Vip {
   createdAt?: number;
   failoverMs?: number;
   announcementsPerSecond?: number;
-  /** Some node has reported it as held, or it needs no holder. Any other may be a stranger's, and no rule may act on it. */
+  /**
+   * Some node has reported holding the address, or it needs no holder. Otherwise the address may belong to a machine
+   * outside the cluster, and no rule may act on it.
+   */
   isHeld: boolean;
   released?: boolean;
 }
@@ -47,21 +50,21 @@ export interface Vip {
 /** Another node. */
 export interface Peer {
   links: Link[];
-  /** Whether its HAProxy runs. */
+  /** Whether the node's HAProxy runs. */
   proxy: boolean;
-  /** Its InternalIPs. */
+  /** The node's InternalIPs. */
   addresses?: string[];
-  /** Those on which it has learned of a router. */
+  /** The second links on which the node has learned a router. */
   secondLinks?: SecondLinkReport[];
 }
 
 /** What Kubernetes says of this node. */
 export interface OwnNode {
   labels: Labels;
-  /** Its InternalIPs. */
+  /** The node's InternalIPs. */
   addresses: string[];
   podRanges?: string[];
-  /** It is shutting down, or cannot reach the pods. */
+  /** The node is shutting down or out of service, or its pod network is unavailable. */
   isUnfit?: boolean;
   /** Set if the cluster has Cilium's ConfigMap. */
   cilium?: CiliumTraits;
@@ -76,41 +79,46 @@ export interface Router {
 
 /** A pod of this node, with the addresses that the API server has for it. */
 export interface LocalPod {
-  /** As the container runtime knows it. A view that format 2 saved has none. */
+  /** The pod's UID as the container runtime knows it. Absent in a view saved by a release with record format 2. */
   uid?: string;
   addresses: string[];
 }
 
-/** An address that a pod leaves from. */
+/** A VIP that a pod's egress traffic is SNATed to. */
 export interface EgressSource {
   address: string;
-  /** What the pod sends from a `targetPort` leaves from that socket's `port`. */
+  /** Packets that the pod sends from a socket's `targetPort` leave from that socket's `port`. */
   sockets?: Socket[];
-  /** The destinations whose answers the sockets admit. Absent means all. */
+  /** The destinations whose replies the sockets admit. Absent means all. */
   admits?: string[];
 }
 
 /** A pod whose connections to the outside leave from a VIP or not at all. */
 export interface SelectedPod extends LocalPod {
-  /** Absent means all destinations outside. */
+  /** The destination ranges that egress applies to. Absent means all destinations outside the cluster. */
   to?: string[];
   from: EgressSource[];
-  /** The families that its claim has an address of. Absent until it has one. */
+  /** The families in which the pod's claim has an address. Absent until it has one. */
   families?: string[];
 }
 
-/** It exists only while some pod of this node is selected, or lately was until its deletion. */
+/**
+ * The egress state of this node's pods. It exists only while some pod is selected, or was until its recent deletion.
+ */
 export interface NodeEgress {
   selected: SelectedPod[];
   others: LocalPod[];
-  /** The UIDs of those that were deleted. A pod that is deleted by force runs on for a while. */
+  /** The UIDs of recently deleted selected pods. A force-deleted pod keeps running for a while. */
   deleted?: string[];
 }
 
 /** The one key of `self` and of `egress`. */
 export const OWN_NODE = 'node';
 
-/** VIPs go by their address, a claim's rules by `entryKey` or by its name, and deny pages, peers, their faults and routers by their name. */
+/**
+ * The kinds of value in the desired state. VIPs are keyed by address, and claims by `entryKey` or by name. Deny pages,
+ * peers, their faults and routers are keyed by name.
+ */
 export interface Values {
   vips: Vip;
   claims: ClaimRules;
@@ -126,7 +134,7 @@ export type Contents = { [K in keyof Values]: Map<string, Values[K]> };
 /** `undefined` is a deletion. */
 export type Changes = { [K in keyof Values]: Map<string, Values[K] | undefined> };
 
-/** The versions of the VipBindings, the pages and the node's pods. They are zero unless the source is the API server. */
+/** The resourceVersions of the VipBindings, pages and own pods. They are zero unless the source is the API server. */
 export interface Versions {
   bindings: bigint;
   pages: bigint;
@@ -147,7 +155,7 @@ export const noContents = (): Contents => ({
   egress: new Map(),
 });
 
-const GIVEN_UP: Partial<Vip> = { nodes: [], isHeld: false, released: true };
+const AS_RELEASED: Partial<Vip> = { nodes: [], isHeld: false, released: true };
 
 export interface StateListener {
   onChange: () => void;
@@ -155,7 +163,7 @@ export interface StateListener {
   onVip: (now: Vip | undefined, before: Vip | undefined) => void;
 }
 
-/** A source writes it key by key, and the node takes what has changed. */
+/** The desired state. A source writes it key by key, and `NodeSync` takes what has changed. */
 export class DesiredState {
   listener?: StateListener;
   readonly #maps: { [K in keyof Values]: TrackedMap<string, Values[K]> } = {
@@ -177,7 +185,7 @@ export class DesiredState {
     return !!this.#versions;
   }
 
-  /** How far the source has got, if the node has taken every change. */
+  /** The source's versions. Undefined while `NodeSync` has changes left to take. */
   get takenVersions(): Versions | undefined {
     return KINDS.some((kind) => this.#maps[kind].hasChanges) ? undefined : this.#versions?.();
   }
@@ -194,7 +202,7 @@ export class DesiredState {
     const map = this.#maps[kind];
     const isSuspended = kind === 'vips' && this.#suspended.has(key);
     if (isSuspended) this.#suspended.set(key, given as Vip | undefined);
-    const value = isSuspended && given ? { ...given, ...GIVEN_UP } : given;
+    const value = isSuspended && given ? { ...given, ...AS_RELEASED } : given;
     const before = map.get(key);
     if (same(value, before)) return;
     if (value) map.set(key, value);
@@ -212,7 +220,7 @@ export class DesiredState {
     this.set('vips', key, vip);
   }
 
-  /** Takes all that a source knows. `versions` tells how far the source has got at any later moment. */
+  /** Replaces the whole state. `versions` returns the source's versions at any later moment. */
   replace(contents: Contents, versions = (): Versions => NO_VERSIONS): void {
     for (const kind of KINDS) {
       for (const key of this.#maps[kind].keys()) if (!contents[kind].has(key)) this.set(kind, key, undefined);

@@ -45,7 +45,7 @@ export function peerOf({ links, proxy, addresses, secondLinks }: AgentReport): P
   return { links, proxy, addresses, secondLinks: learned?.[0] && learned };
 }
 
-/** A node with no `podCIDRs` has the subnets of the usual size that its pods are in. */
+/** The node's `podCIDRs`. If it has none, the /24 and /64 subnets that its pods are in. */
 function podRangesOf({ spec }: Node, pods: () => Pod[]): string[] {
   const subnetText = (address: Address): string =>
     formatRange(subnetOf({ address, prefixLength: address.family === 'IPv4' ? 24 : 64 }));

@@ -1,4 +1,4 @@
-/** What an agent keeps across a restart, in files under the host's /run. They outlive the agent and not the node. */
+/** What an agent keeps across a restart, in files under the host's /run. They do not survive a reboot. */
 import { readFileSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -62,11 +62,11 @@ function fromEntries(entries: Map<string, unknown>): Contents {
   return contents;
 }
 
-/** No write blocks the thread. A file that is missing, damaged or of another format reads as nothing. */
+/** Writes are asynchronous. A file that is missing, damaged or of another format reads as undefined. */
 export class SavedState {
   readonly #directory: string;
   readonly #journals: Record<'view' | 'epochs', Journal>;
-  /** The files of format 1 that may still be there. One that is, is newer than its journal. */
+  /** The files of format 1 that may still exist. Such a file is newer than the journal that replaces it. */
   readonly #superseded = new Set(['view', 'epochs']);
   readonly #serial = pLimit(1);
 
@@ -129,7 +129,7 @@ export class SavedState {
     return join(this.#directory, `${name}.json`);
   }
 
-  /** A file of format 1 would outrank the journal, so it goes at the first write. */
+  /** A file of format 1 would take precedence over the journal, so the first write deletes it. */
   async #append(name: 'view' | 'epochs', changes: Entry[], all: () => Iterable<Entry>): Promise<void> {
     try {
       await this.#journals[name].write(changes, all);

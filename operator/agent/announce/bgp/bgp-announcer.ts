@@ -16,7 +16,9 @@ import { Heartbeat } from './heartbeat.ts';
 import { LoopbackAddresses } from './loopback.ts';
 import { Speaker } from './speaker.ts';
 
-/** Announces by BGP. Each node decides its own routes, so they need neither the controller nor the API server to last. */
+/**
+ * Announces by BGP. Each node decides its own routes, so they outlast an outage of the controller or the API server.
+ */
 export class BgpAnnouncer implements Announcer {
   hasLeftovers = false;
   readonly #options: NodeOptions;
@@ -24,7 +26,7 @@ export class BgpAnnouncer implements Announcer {
   readonly #heartbeat: Heartbeat;
   readonly #loopback: LoopbackAddresses;
   readonly #speaker: Speaker;
-  /** These three are by address. */
+  /** `#vips`, `#routes` and `#failures` are keyed by address. */
   readonly #vips = new Map<string, Announcement>();
   readonly #routes = new Map<string, Route[]>();
   readonly #failures = new Map<string, string>();
@@ -44,7 +46,7 @@ export class BgpAnnouncer implements Announcer {
     return this.#speaker.reports;
   }
 
-  /** At the end BIRD and the heartbeat stay as they are, for the next agent. */
+  /** When `signal` aborts, BIRD and its heartbeat address are left in place for the next agent. */
   async start(_: unknown, __: unknown, signal: AbortSignal): Promise<void> {
     const all = await readAddresses(new NetlinkSocket(NETLINK_ROUTE));
     const marked = all.filter((each) => each.marked && each.link === LOOPBACK);
@@ -76,7 +78,7 @@ export class BgpAnnouncer implements Announcer {
     void this.#apply([...this.#failures.keys()].flatMap((key) => this.#vips.get(key)?.vip.address ?? []));
   }
 
-  /** Of the nodes that announce an address, the VipBinding's first reports on it. */
+  /** Many nodes announce a routed address, but only the first in the VipBinding's `nodes` reports on it. */
   statusOf({ text }: Address): Promise<AddressStatus> {
     const [{ vip, mayServe, isGuarded } = {}, error] = [this.#vips.get(text), this.#failures.get(text)];
     if (!vip || usesL2(vip) || vip.nodes[0] !== this.#options.settings.nodeName || !mayServe || !isGuarded)
@@ -87,7 +89,7 @@ export class BgpAnnouncer implements Announcer {
     );
   }
 
-  /** An address goes on `lo` before its route is sent, and leaves it after that is withdrawn. */
+  /** A proxied address is added to `lo` before its route is sent, and removed after the route is withdrawn. */
   async #apply(addresses: Address[], network?: AnnouncerChanges['network']): Promise<void> {
     const isLocal = ({ text }: Address): boolean => {
       const known = this.#vips.get(text);
@@ -109,7 +111,7 @@ export class BgpAnnouncer implements Announcer {
     for (const address of addresses) this.#options.hooks.onAddressChange(address);
   }
 
-  /** Returns whether they have changed. */
+  /** Recomputes an address's routes, and returns whether they have changed. */
   #setRoutes({ text, family }: Address): boolean {
     const [before = [], now] = [this.#routes.get(text), this.#routesOf(text)];
     if (before.length > 0) this.#families.add(family, -1);

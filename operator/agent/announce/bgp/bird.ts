@@ -10,33 +10,36 @@ import type { Config } from './config.ts';
 /** What BIRD says of one session. */
 export interface Observed {
   isEstablished: boolean;
-  /** When its state last changed, in seconds since 1970. */
+  /** When the session's state last changed, in Unix seconds. */
   since?: number;
-  /** It has no TCP connection. */
+  /** The session has no TCP connection: its BGP state is Idle, Connect or Active. */
   isIdle: boolean;
   error?: string;
-  /** How many routes it has sent, in each family that the router has agreed to. */
+  /** How many routes BIRD has exported, in each family that the router has agreed to. */
   sent: Map<Family, number>;
-  /** The router takes no IPv6 next hop for IPv4 (RFC 8950), and the link has no other. BIRD still counts the routes as sent. */
+  /**
+   * The router accepts no IPv6 next hop for IPv4 routes (RFC 8950), and the link has no IPv4 next hop. BIRD still
+   * counts the routes as sent.
+   */
   lacksNextHop: boolean;
   isFrr: boolean;
 }
 
 export interface BirdState {
   version: string;
-  /** By protocol. */
+  /** The BGP sessions, by BIRD's protocol name. */
   sessions: Map<string, Observed>;
-  /** By `address`, and by `address%interface`. */
+  /** The state of each BFD session, keyed both by `address` and by `address%interface`. */
   bfd: Map<string, string>;
 }
 
-/** A reply's lines, each without its code. Codes from 8000 up are errors. */
+/** A reply on BIRD's control socket, without the code that begins each line. Codes from 8000 up are errors. */
 interface Reply {
   text: string;
   isError: boolean;
 }
 
-/** FRR offers all of these as it is installed. BIRD does not. */
+/** Identifies a router as FRR, which offers all of these capabilities by default. BIRD does not. */
 const FRR_CAPABILITIES = ['Hostname: ', 'ADD-PATH', 'Extended message'];
 
 function sessionsIn(text: string): BirdState['sessions'] {
@@ -69,7 +72,7 @@ const bfdIn = (text: string): BirdState['bfd'] =>
     ),
   );
 
-/** The BIRD of another container, driven through a file and a socket in a shared folder. See `berth-bgp`. */
+/** Controls BIRD, which runs in another container, through a file and a socket in a shared folder. See `berth-bgp`. */
 export class Bird {
   readonly #folder: string;
 
@@ -77,12 +80,12 @@ export class Bird {
     this.#folder = folder;
   }
 
-  /** BIRD does not start before that. */
+  /** Whether `bird.conf` exists. BIRD does not start without it. */
   get hasConfig(): boolean {
     return existsSync(join(this.#folder, 'bird.conf'));
   }
 
-  /** The file that BIRD starts from is replaced unless it refuses the new one. Returns its reason if so. */
+  /** Has BIRD load a configuration and saves it as `bird.conf`. If BIRD refuses it, returns the reason instead. */
   async load({ text }: Config): Promise<string | undefined> {
     const next = join(this.#folder, 'next.conf');
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
@@ -93,7 +96,7 @@ export class Bird {
     return undefined;
   }
 
-  /** Nothing if BIRD does not answer. */
+  /** Reads the state of the sessions. Returns undefined if BIRD does not answer. */
   async read(): Promise<BirdState | undefined> {
     const [version, protocols, bfd] = await this.#ask(
       'eval revision',
@@ -104,7 +107,7 @@ export class Bird {
     return { version: version.text.trim(), sessions: sessionsIn(protocols.text), bfd: bfdIn(bfd.text) };
   }
 
-  /** Returns the replies that came in time. */
+  /** Sends the commands one by one, and returns the replies that came in time. */
   async #ask(...commands: string[]): Promise<Reply[]> {
     const socket = connect({ path: join(this.#folder, 'bird.ctl'), timeout: SPEAKER_MS.answer });
     const lines = createInterface({ input: socket });
@@ -115,7 +118,7 @@ export class Bird {
       for await (const line of lines) {
         text += `${line.replace(/^(\d{4}[ -]| )/, '')}\n`;
         if (!/^\d{4} /.test(line)) continue;
-        // The first is BIRD's greeting.
+        // The first reply is BIRD's greeting.
         const command = commands[replies.push({ text, isError: line >= '8' }) - 1];
         text = '';
         if (!command) break;

@@ -1,4 +1,4 @@
-/** Renders BIRD's configuration. Only numbers, addresses, checked interface names and checked passwords get into it. */
+/** Renders BIRD's configuration. Only numbers, addresses, and validated interface names and passwords get into it. */
 import { type Address, type Family, isLinkLocal } from '../../../api/values/address.ts';
 import { connectDelayOf } from '../../../core/bgp/peer.ts';
 import { type Attributes, type Route, tableFor } from '../../../core/bgp/routes.ts';
@@ -7,16 +7,19 @@ import { SESSION_SECONDS } from '../../../core/bgp/timings.ts';
 import { shortHash } from '../../../lib/hash.ts';
 import type { Heartbeat } from './heartbeat.ts';
 
-/** BIRD always listens. This leaves port 179 to whoever else speaks BGP on the node. A static agent's BIRD may run beside the cluster's. */
+/**
+ * BIRD always listens, so it gets ports that leave 179 free for other BGP speakers on the node. There are two, as a
+ * static agent's BIRD may run beside the cluster's.
+ */
 const LISTEN_PORTS = { cluster: 17_900, static: 17_901 };
 /** What stands for a 32-bit AS number where only 16 bits fit (RFC 6793). */
 const AS_TRANS = 23_456;
-/** Routers count bandwidth in bytes a second, and round small values away. */
+/** The link bandwidth advertised for each endpoint. Routers count it in bytes a second, and round small values away. */
 const BYTES_PER_ENDPOINT = 125_000;
 
 export interface Config {
   text: string;
-  /** BIRD tells this of the configuration that it runs. */
+  /** A hash of the configuration. BIRD returns it for `eval revision`, which shows what it is running. */
   version: string;
 }
 
@@ -25,13 +28,13 @@ export interface Speaking {
   isStatic?: boolean;
   heartbeat: Pick<Heartbeat, 'address' | 'nextHop'>;
   sessions: Session[];
-  /** By address. */
+  /** The routes of each VIP, by address. */
   routes: ReadonlyMap<string, Route[]>;
 }
 
 const digestOf = (text: string): string => shortHash(text, 10);
 
-/** The name of a BgpPeer's protocol. */
+/** The name of the BIRD protocol for a BgpPeer. */
 export const protocolOf = (name: string): string => `peer_${name.slice(0, 32).replace(/\W/g, '_')}_${digestOf(name)}`;
 
 function bandwidthOf(weight: number, asn: number): string {
@@ -47,7 +50,7 @@ function commandsFor(
     ...communities.map((parts) => `bgp${parts.length > 2 ? '_large' : ''}_community.add((${parts.join(', ')}));`),
     localPref === undefined ? [] : `bgp_local_pref = ${localPref};`,
     med === undefined ? [] : `bgp_med = ${med};`,
-    // A router drops a path that has its own number.
+    // No prepending under iBGP, as a router drops a path that contains its own AS number.
     Array<string>(peer.asn === peer.localAsn ? 0 : prepend).fill(`bgp_path.prepend(${peer.localAsn});`),
     origin ? `bgp_origin = ORIGIN_${origin.toUpperCase()};` : [],
     weight ? bandwidthOf(weight, peer.localAsn) : [],
@@ -56,7 +59,7 @@ function commandsFor(
 
 const tableOf = ({ name }: Session, family: Family): string => `${family.toLowerCase()}_${protocolOf(name)}`;
 
-/** Each route has its attributes with it, as a change of a filter would have BIRD send all routes again. */
+/** The attributes are set on each static route, as changing a filter would make BIRD send all routes again. */
 function routesOf(session: Session, family: Family, { routes, heartbeat }: Speaking): string[] {
   const [kind, table] = [family.toLowerCase(), tableOf(session, family)];
   const lines = [...tableFor(session.name, family, session.isOnTrial ? [] : routes.values())].map(
@@ -104,8 +107,10 @@ function protocolLines(session: Session, { isStatic }: Speaking): string[] {
   return [`protocol bgp ${protocolOf(name)} {`, ...settings.flatMap((line) => (line ? `  ${line}` : [])), '}'];
 }
 
-/** An unnumbered router learns the node's address from these. They offer no route and no prefix. */
-function advertisementLines(sessions: Session[]): string[] {
+/**
+ * IPv6 router advertisements, from which an unnumbered peer learns the node's address. They offer no route or prefix.
+ */
+function radvLines(sessions: Session[]): string[] {
   const links = new Set(sessions.flatMap(({ peer, neighbour }) => (isLinkLocal(neighbour) && peer.interface) || []));
   const options = 'default lifetime 0; min ra interval 3; max ra interval 10; prefix ::/0 { skip yes; };';
   return links.size > 0
@@ -126,7 +131,7 @@ export function configOf(speaking: Speaking): Config {
     // BIRD sends a MED to another AS only if the export filter has set it.
     'filter live { if dest = RTD_UNREACHABLE then reject; if defined(bgp_med) then bgp_med = bgp_med; accept; }',
     ...(sessions.some(({ peer }) => peer.bfd) ? ['protocol bfd liveness { strict bind yes; }'] : []),
-    ...advertisementLines(sessions),
+    ...radvLines(sessions),
     ...sessions.flatMap((session) => [
       ...[...session.nextHops.keys()].flatMap((family) => routesOf(session, family, speaking)),
       ...protocolLines(session, speaking),

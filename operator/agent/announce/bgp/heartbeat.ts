@@ -14,7 +14,7 @@ export const heartbeatAddressOf = ({ isStatic }: Pick<NodeSettings, 'isStatic'>)
  * the kernel removes it and BIRD withdraws the routes.
  */
 export class Heartbeat {
-  /** The first of a /31. Routes lead to the other. */
+  /** The first address of a /31. The second is `nextHop`, through which BIRD resolves every route. */
   readonly address: Address;
   readonly nextHop: Address;
   readonly #lifetimeSeconds: number;
@@ -29,7 +29,10 @@ export class Heartbeat {
     this.#expiry = expiry;
   }
 
-  /** `families` are those that have routes. With none it is removed. Returns why the kernel has refused it, if it has. */
+  /**
+   * Renews the address, or removes it if `families`, the families that have routes, is empty. Returns the kernel's
+   * error if a renewal fails.
+   */
   async beat(families: Family[]): Promise<string | undefined> {
     const guarded = families.map((family) => this.#expiry.secondsLeft(family) - HEARTBEAT_SLACK_SECONDS);
     const seconds = Math.floor(Math.min(this.#lifetimeSeconds, ...guarded));

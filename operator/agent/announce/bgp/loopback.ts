@@ -10,7 +10,7 @@ const placed = (address: Address): Placed => ({
   hostScope: true,
 });
 
-/** The routed addresses that HAProxy serves. They are on `lo`, and the guard keeps the node from answering ARP for them. */
+/** The routed addresses that HAProxy serves. They are on `lo`, and the guard keeps ARP for them unanswered. */
 export class LoopbackAddresses {
   readonly #guard: Guard;
   readonly #addresses: AddressManager;
@@ -20,13 +20,13 @@ export class LoopbackAddresses {
     this.#addresses = new AddressManager(lifetimeSeconds, guard);
   }
 
-  /** Takes one that an earlier agent has left. */
+  /** Takes over an address that an earlier agent left on `lo`. */
   adopt(address: Address): void {
     void this.#guard.hold(placed(address), 0);
     this.#addresses.adopt(placed(address));
   }
 
-  /** Returns why the address could not be added, if it could not. */
+  /** Adds or removes an address. Returns the error if adding fails. */
   async set(address: Address, isWanted: boolean): Promise<string | undefined> {
     if (isWanted === this.#addresses.has(placed(address))) return undefined;
     if (isWanted) return new Promise((done) => this.#addresses.add(placed(address), false, done));
@@ -34,7 +34,7 @@ export class LoopbackAddresses {
     return undefined;
   }
 
-  /** It also puts back what something else has removed. */
+  /** Renews the addresses, and restores any that another program has removed. */
   renew(): Promise<void> {
     return this.#addresses.renew();
   }

@@ -1,21 +1,23 @@
-/** Finds other programs on the node that speak BGP or BFD, such as a CNI's. Berth must take nothing from them. */
+/** Finds other programs on the node that speak BGP or BFD, such as a CNI's, so that Berth does not disrupt them. */
 import { type Address, parseAddress } from '../../../api/values/address.ts';
 import { BFD_PORTS, type Session } from '../../../core/bgp/session.ts';
 import { run } from '../../../lib/command.ts';
 
-/** Reads `address%interface:port`, as `ss` prints it. A wildcard has no address. */
+/** Parses `address%interface:port`, as `ss` prints it. Returns undefined for a wildcard. */
 function hostOf(text = ''): Address | undefined {
   const address = parseAddress(text.replace(/:[^:]*$/, '').replace(/%.*|[[\]]|::ffff:/g, ''));
   return address?.value ? address : undefined;
 }
 
-/** Each socket's own end, and the other. */
+/** The local and the remote address of each socket that `ss` lists with these arguments. */
 async function socketsOf(...args: string[]): Promise<[own?: Address, other?: Address][]> {
   const lines = (await run('ss', ['-Hn', ...args])).split('\n').filter(Boolean);
   return lines.map((line) => line.trim().split(/\s+/).slice(-2).map(hostOf) as [Address?, Address?]);
 }
 
-/** A router has one session for each address, so two speakers would take it from each other for ever. */
+/**
+ * A router keeps one session for each peer address, so two speakers on one address would keep displacing each other.
+ */
 export async function whySessionTaken(
   { source, neighbour, peer }: Session,
   countsAttempts: boolean,
@@ -29,7 +31,10 @@ export async function whySessionTaken(
 
 export const bfdPortOf = ({ link }: Session): number => (link ? BFD_PORTS.direct : BFD_PORTS.multihop);
 
-/** BIRD would get the other program's packets. One that listens everywhere is taken to use the usual source address. */
+/**
+ * Looks for another program on the BFD port, whose packets BIRD would steal. A program that listens on the wildcard
+ * address is assumed to use the default source address.
+ */
 export async function whyBfdTaken(session: Session): Promise<string | undefined> {
   const { source, peer } = session;
   const isChosen = !!(peer.source ?? peer.sourceInterface);

@@ -18,7 +18,7 @@ function whyNotCarried(family: Family, { nextHops }: Session, observed: Observed
   return undefined;
 }
 
-/** `bird` is its state, or why that is not known. */
+/** `bird` is BIRD's state, or a message that says why the state is unknown. */
 function reportOn({ name: peer, families, session, obstacle }: SessionPlan, bird: BirdState | string): SessionReport {
   if (!session) return { peer, state: 'Down', families, cause: obstacle };
   const noBfd = obstacle ? 'Unavailable' : undefined;
@@ -50,12 +50,12 @@ function reportOn({ name: peer, families, session, obstacle }: SessionPlan, bird
 
 interface History {
   last: SessionReport;
-  /** Since when the session is down, if it was up before and BIRD ran meanwhile. */
+  /** When the session went down, if it was established before and BIRD has run ever since. */
   downAt?: number;
   upAt?: number;
 }
 
-/** Reports on each session. It remembers outages, as a node that is cut off can tell of one only afterwards. */
+/** Reports on each session. It remembers outages, as a node that is cut off can report one only afterwards. */
 export class SessionReports {
   #histories = new Map<string, History>();
 
@@ -69,7 +69,7 @@ export class SessionReports {
   #follow(report: SessionReport, birdRuns: boolean): History {
     const now = performance.now();
     const { last, downAt, upAt = now } = this.#histories.get(report.peer) ?? {};
-    // BIRD's time of one event can differ by a second from one answer to the next.
+    // BIRD's timestamp for the same event can differ by a second from one reply to the next.
     const isSameRun = Math.abs(Date.parse(report.upSince ?? '') - Date.parse(last?.upSince ?? '')) <= 1000;
     const hasFlapped =
       last?.state === 'Established' && birdRuns && (report.state === 'Down' || (!!last.upSince && !isSameRun));

@@ -15,22 +15,24 @@ import type { Bird, BirdState } from './bird.ts';
 import { protocolOf } from './config.ts';
 import { bfdPortOf, whyBfdTaken, whySessionTaken } from './other-speakers.ts';
 
-/** The sockets that BIRD has been told to open. A restarted agent must not take them for another program's. */
+/**
+ * The endpoints of a session that BIRD was told to open. A restarted agent must not mistake it for another program's.
+ */
 interface Claimed {
   source: string;
   neighbour: string;
   link?: string;
   bfdPort?: number;
-  /** Format 2 has none. */
+  /** The kind of router. Absent in a file saved by a release with record format 2. */
   router?: RouterKind;
 }
 
 export interface SessionPlan {
   name: string;
   families: Family[];
-  /** Absent if the node can have none. */
+  /** Absent if the node cannot have a session with this BgpPeer. */
   session?: Session;
-  /** Why there is no session, or why it has no BFD. */
+  /** Why there is no session, or why the session has no BFD. */
   obstacle?: string;
 }
 
@@ -77,7 +79,7 @@ export class Sessions {
     return this.#plans;
   }
 
-  /** Notes which kind of router each session has. Returns whether that calls for `resolve`. */
+  /** Records whether each session's router is FRR. Returns whether that has changed, which calls for `resolve`. */
   learn({ sessions }: BirdState): boolean {
     const kinds = this.running.flatMap((session) => {
       const observed = sessions.get(protocolOf(session.name));
@@ -96,7 +98,7 @@ export class Sessions {
     for (const name of host ? [...routers.keys()].sort() : []) {
       const router = routers.get(name)!;
       const found = this.#sessionOf(name, router, host as Host, plans);
-      const plan = typeof found === 'string' ? { obstacle: found } : await this.#besideOthers(found, plans);
+      const plan = typeof found === 'string' ? { obstacle: found } : await this.#avoidConflicts(found, plans);
       plans.push({ name, families: familiesOf(router.spec), ...plan });
     }
     const claimed = plans.flatMap(({ session }) =>
@@ -123,7 +125,7 @@ export class Sessions {
       : { ...session, password: spec.passwordSecret && password };
   }
 
-  async #besideOthers(session: Session, earlier: SessionPlan[]): Promise<Pick<SessionPlan, 'session' | 'obstacle'>> {
+  async #avoidConflicts(session: Session, earlier: SessionPlan[]): Promise<Pick<SessionPlan, 'session' | 'obstacle'>> {
     const wanted = claimOf(session);
     const taken = await this.#whyTaken(session);
     if (taken) return { obstacle: taken };
@@ -135,7 +137,7 @@ export class Sessions {
     return { session: suitedTo(this.#kindOf(session), possible), obstacle };
   }
 
-  /** A connection is another program's if BIRD has none, both before and after it is seen. */
+  /** A TCP connection belongs to another program if BIRD has none, both before and after `ss` lists it. */
   async #whyTaken(session: Session): Promise<string | undefined> {
     if (!this.#claimed.some((each) => hasSameEnds(each, claimOf(session)))) return whySessionTaken(session, true);
     const isIdle = async (): Promise<boolean> =>
@@ -152,7 +154,7 @@ export class Sessions {
     const routers = (await readRouters(this.#socket)).filter(({ address }) => isLinkLocal(address));
     const routersOn = (link: string): Address[] => {
       const heard = routers.flatMap((each) => (names.get(each.link) === link ? each.address : []));
-      // The kernel forgets a quiet neighbour, and a second router must not end the session with the first.
+      // Keeps the current router: the kernel forgets a quiet neighbour, and a second router must not displace it.
       const last = parseAddresses(this.#claimed.flatMap((each) => (each.link === link ? each.neighbour : [])));
       const stays = last.filter(({ text }) => heard.length === 0 || heard.some((each) => each.text === text));
       return stays.length > 0 && stays.every(isLinkLocal) ? stays : heard;

@@ -17,13 +17,13 @@ import { type Config, configOf, protocolOf, type Speaking } from './config.ts';
 import { SessionReports } from './session-reports.ts';
 import { Sessions } from './sessions.ts';
 
-const SILENT = "BIRD does not answer; look at the node's berth-bgp pod";
+const BIRD_SILENT = "BIRD does not answer; look at the node's berth-bgp pod";
 
-/** Keeps BIRD's configuration and watches its sessions, in a queue of its own. */
+/** Keeps BIRD's configuration up to date and polls its sessions, in a queue of its own. */
 export class Speaker {
-  /** Absent until BIRD has first been asked. */
+  /** The state of each session. Absent until BIRD has first been asked. */
   reports?: SessionReport[];
-  /** BIRD's file cannot be written, so it may have routes that it should not. */
+  /** BIRD's configuration cannot be written, so BIRD may still announce routes that should be withdrawn. */
   isStuck = false;
   readonly #options: NodeOptions;
   readonly #speaking: Pick<Speaking, 'heartbeat' | 'routes' | 'isStatic'>;
@@ -33,9 +33,9 @@ export class Speaker {
   readonly #queue: Queue;
   #network?: Network;
   #resolvedAt = -Infinity;
-  /** Absent if it has to be rendered again. */
+  /** The rendered configuration. Absent if it has to be rendered again. */
   #config?: Config;
-  /** The version that was last given to BIRD, and what it held against that. */
+  /** The version last given to BIRD, and BIRD's error if it refused that version. */
   #loaded?: { version: string; refusal?: string };
   #state?: BirdState;
   #waiting: (() => void)[] = [];
@@ -53,14 +53,17 @@ export class Speaker {
     bgpRoutesSent.from(() => this.#routesSent(), signal);
   }
 
-  /** Call it when the routes have changed. Nothing is written before the first `network`, which must come with all routes. */
+  /**
+   * Call this when the routes have changed. Nothing is written until the first call with a `network`, by which time all
+   * routes must be known.
+   */
   refresh(network?: Network): void {
     if (network) [this.#network, this.#resolvedAt] = [network, -Infinity];
     this.#config = undefined;
     this.#queue.add('sync');
   }
 
-  /** Resolves once BIRD has the routes of the last `refresh`. A BIRD that is slow or silent holds up nothing else. */
+  /** Resolves once BIRD has the routes of the last `refresh`. It gives up on a BIRD that is slow or does not answer. */
   async settled(): Promise<void> {
     if (this.#state)
       await Promise.race([new Promise<void>((done) => this.#waiting.push(done)), sleep(SPEAKER_MS.answer)]);
@@ -83,14 +86,15 @@ export class Speaker {
     const { version, refusal } = this.#loaded ?? {};
     const isBehind = !!this.#state && this.#state.version !== version && !refusal;
     if (isBehind) this.#loaded = undefined;
-    this.#report(refusal ? `BIRD refuses its configuration: ${refusal}` : (this.#state ?? SILENT));
+    this.#report(refusal ? `BIRD refuses its configuration: ${refusal}` : (this.#state ?? BIRD_SILENT));
     return network.routers.size > 0 || isBehind ? { againInMs: SPEAKER_MS.poll } : undefined;
   }
 
   async #resolve(network: Network): Promise<void> {
     const before = this.#sessions.running;
     await this.#sessions.resolve(network).catch((error: unknown) => {
-      // The sessions that are known go on getting their routes. Before any is known, a file would end them all.
+      // Known sessions go on getting their routes. On the first pass none is known, and writing the configuration would
+      // end every session that BIRD has.
       if (!this.reports) throw error;
       this.#options.log.warn('could not work out the BGP sessions', { error: messageOf(error) });
     });

@@ -26,18 +26,18 @@ import {
 } from './messages.ts';
 import { neighboursOf } from './neighbours.ts';
 
-/** The build puts it beside the command. */
+/** The layer 2 thread's bundle, which the build puts beside the main bundle. */
 const THREAD_FILE = 'l2-thread.cjs';
 
-/** Announces by ARP and neighbour discovery. The protocol runs in a thread of its own, and this is its other end. */
+/** Announces by ARP and neighbour discovery. This is the main thread's end; the protocol runs in the layer 2 thread. */
 export class L2Announcer implements Announcer {
   arpOnly: string[] = [];
   readonly #options: NodeOptions;
   readonly #guard: Guard;
   readonly #epochs: Map<string, number>;
   readonly #held = new Counts<Family>();
-  /** By address. */
-  readonly #strangers = new Map<string, string>();
+  /** Maps a held address to the MAC of a machine outside the cluster that also answers for it. */
+  readonly #foreignMacs = new Map<string, string>();
   #thread!: BirpcReturn<ThreadCalls, MainCalls>;
   #onSilence!: (silence: Silence) => void;
   #leftovers: Leftover[] = [];
@@ -53,7 +53,7 @@ export class L2Announcer implements Announcer {
     return this.#leftovers.length > 0;
   }
 
-  /** At the end, addresses stay where they are, for the next agent to adopt. */
+  /** When `signal` aborts, the addresses stay on their interfaces for the next agent to adopt. */
   async start(links: HostLink[], onSilence: (silence: Silence) => void, signal: AbortSignal): Promise<void> {
     this.#onSilence = onSilence;
     const { settings } = this.#options;
@@ -65,16 +65,16 @@ export class L2Announcer implements Announcer {
       answerers: await this.#loadAnswerers(),
       expiry: this.#guard.expiry.memory,
     };
-    // With no listener for its errors, a crash of the thread ends the agent, which is then restarted.
+    // The worker has no `error` listener, so a crash of the thread ends the agent, which is then restarted.
     const worker = new Worker(join(__dirname, THREAD_FILE), { workerData });
     signal.addEventListener('abort', () => void worker.terminate());
     this.#thread = connect(worker, this.#calls(), ['adopt', 'standDown', 'standBy']);
     const marked = links.flatMap((link) => (link.index === TUNNEL.index ? [] : link.marked));
     [this.#leftovers] = await Promise.all([findLeftovers(marked, this.#guard), once(worker, 'online')]);
-    // On Linux this is for the calling thread alone, so the agent's share of the CPU goes to the heartbeats first.
+    // On Linux this lowers only the main thread's priority, so the layer 2 thread gets the CPU first.
     setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
     addressesHeld.from(() => FAMILIES.map((family): Reading => [{ family }, this.#held.get(family) ?? 0]), signal);
-    addressesContested.from(() => [...this.#strangers.values()].map((mac): Reading => [{ mac }, 1]), signal);
+    addressesContested.from(() => [...this.#foreignMacs.values()].map((mac): Reading => [{ mac }, 1]), signal);
   }
 
   adopt(isKnown: (address: Address) => boolean): void {
@@ -107,7 +107,10 @@ export class L2Announcer implements Announcer {
     return this.#thread.statusOf(address);
   }
 
-  /** An agent that answered no heartbeats has not kept the file up to date, and the other nodes may run one like it. */
+  /**
+   * Loads the nodes known to answer heartbeats. The list is dropped if the previous agent answered none: that agent did
+   * not keep the file up to date, and the other nodes may run the same release.
+   */
   async #loadAnswerers(): Promise<string[]> {
     const keys = this.#options.saved.load<string[]>('answerers') ?? [];
     if (keys.length === 0 || !(await this.#guard.wasEarlierSilent())) return keys;
@@ -139,10 +142,10 @@ export class L2Announcer implements Announcer {
       hold: (place, seconds) => this.#hold(place, seconds),
       release: (place) => {
         this.#held.add(place.address.family, -1);
-        this.#strangers.delete(place.address.text);
+        this.#foreignMacs.delete(place.address.text);
         this.#guard.release(place);
       },
-      tell: (place, event) => this.#hear(place, event),
+      tell: (place, event) => this.#handleEvent(place, event),
       saveEpochs: (changes) => {
         for (const [id, epoch] of changes) {
           if (epoch) this.#epochs.set(id, epoch);
@@ -163,7 +166,7 @@ export class L2Announcer implements Announcer {
     };
   }
 
-  #hear({ address, link }: Place, event: L2Event): void {
+  #handleEvent({ address, link }: Place, event: L2Event): void {
     const { log, hooks } = this.#options;
     const details = { address: address.text, link: this.#linkAt(link)?.name };
     switch (event.is) {
@@ -188,8 +191,8 @@ export class L2Announcer implements Announcer {
       case 'conflict':
         return conflicts.inc();
       case 'changed':
-        if (event.stranger) this.#strangers.set(address.text, event.stranger);
-        else this.#strangers.delete(address.text);
+        if (event.stranger) this.#foreignMacs.set(address.text, event.stranger);
+        else this.#foreignMacs.delete(address.text);
         return hooks.onAddressChange(address);
     }
   }

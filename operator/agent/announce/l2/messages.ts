@@ -15,7 +15,7 @@ export interface ThreadSettings {
   heartbeatPort: number;
   epochs: Map<string, number>;
   answerers: string[];
-  /** The memory of the `GuardExpiry`. */
+  /** The shared memory behind `GuardExpiry`. */
   expiry: SharedArrayBuffer;
 }
 
@@ -26,13 +26,13 @@ export interface L2Vip extends Assignment {
 }
 
 export interface L2Network {
-  /** The links with `neighbours`, and those by which answers to heartbeats come back. */
+  /** The links in `neighbours`, and any other link on which answers to heartbeats arrive. */
   links: FrameLink[];
   ownMacs: string[];
   nodeByMac: Neighbours['nodeByMac'];
-  /** From each of the other nodes' `otherMacs` to the MAC of its link. */
+  /** Maps each of the other nodes' `otherMacs`, such as a bond port's, to the main MAC of its link. */
   aliases: Map<string, string>;
-  /** By the link's index. */
+  /** The other machines on each link, by interface index. */
   neighbours: Map<number, Neighbours>;
 }
 
@@ -42,7 +42,7 @@ export interface L2Changes {
 }
 
 export interface ThreadCalls {
-  /** These are on the interfaces, and the guard holds each. */
+  /** Takes over an earlier agent's addresses. Each must be on its interface and held by the guard. */
   adopt: (leftovers: Placed[]) => void;
   update: (changes: L2Changes) => Promise<void>;
   standDown: (address: Address, id: string) => void;
@@ -57,7 +57,7 @@ export type L2Event =
   | { is: 'removed'; to?: string }
   | { is: 'vanished' }
   | { is: 'conflict' }
-  /** The address is that node's own. */
+  /** Another node has fallen silent or answers again. The event's address is that node's own, and not a VIP. */
   | { is: 'peer'; node: string; isSilent: boolean }
   /** `stranger` is the MAC of a machine outside the cluster that answers for a held address too. */
   | { is: 'changed'; stranger?: string };
@@ -68,14 +68,14 @@ export interface MainCalls {
   tell: (place: Place, event: L2Event) => void;
   saveEpochs: (changes: Map<string, number | undefined>) => void;
   saveAnswerers: (keys: string[]) => void;
-  /** The nodes that answer ARP and no heartbeat have changed. */
+  /** Called when the list of nodes that answer ARP but not heartbeats has changed. */
   tellArpOnly: (nodes: string[]) => void;
   warn: (message: string, error: string) => void;
 }
 
 /**
- * Calls arrive in the order in which they were made. Those named in `events` get no reply. The calls of one turn of the
- * event loop travel together, after that turn's frames.
+ * Sets up RPC between the two threads. Calls arrive in order, and those named in `events` get no reply. The calls made
+ * in one turn of the event loop are posted together, after that turn's frames are sent.
  */
 export function connect<Remote extends object, Local extends object>(
   port: MessagePort | Worker,

@@ -24,7 +24,7 @@ function nodesOn(link: HostLink, { peers, tunnel }: Network): [string, Neighbour
   });
 }
 
-/** A subnet of one or two addresses has no unused ends. */
+/** The first and last address of the link's subnet in each family. A subnet of one or two addresses has none unused. */
 const subnetEndsOf = ({ addresses }: HostLink): Address[] =>
   FAMILIES.flatMap((family) => {
     const subnet = addresses.map(subnetOf).find((each) => each.family === family && each.last - each.first > 1n);

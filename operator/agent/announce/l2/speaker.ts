@@ -12,13 +12,13 @@ import { AddressManager } from '../address-manager.ts';
 import { FrameSockets } from '../../linux/frame-sockets.ts';
 import type { L2Changes, L2Vip, MainCalls, ThreadSettings } from './messages.ts';
 
-/** A LAN answers within this time. Waiting for it costs far less than waking once more to look. */
+/** A LAN answers within this time. Blocking for the answer costs far less than another timer wake-up. */
 const ANSWER_MS = 1;
 
 /** How often the main thread is told who answers heartbeats, if that has changed. */
-const NEWS_MS = 250;
+const ANSWERERS_REPORT_MS = 250;
 
-/** Epoch 0 authorises nothing, so it need not be remembered. */
+/** The epochs that this node has obeyed, by VipBinding UID. Epoch 0 authorises no move, so it is not stored. */
 class Epochs extends TrackedMap<string, number> {
   override set(id: string, epoch: number): this {
     return epoch > 0 ? super.set(id, epoch) : (this.delete(id), this);
@@ -52,11 +52,11 @@ export class Speaker {
   readonly #vips = new Map<string, L2Vip>();
   /** Why the kernel refused an address at the last attempt, by address. */
   readonly #refusals = new Map<string, string>();
-  /** What an earlier agent left. The first update keeps or removes each. */
+  /** The addresses that an earlier agent left. The first update keeps or removes each. */
   readonly #leftovers = new Map<string, Placed>();
   #neighbours = new Map<number, Neighbours>();
   #arpOnly: string[] = [];
-  #newsAt = 0;
+  #reportAnswerersAt = 0;
   #timer?: NodeJS.Timeout;
 
   constructor({ nodeName, timings, heartbeatPort, epochs, answerers, expiry }: ThreadSettings, main: MainCalls) {
@@ -78,7 +78,7 @@ export class Speaker {
   }
 
   async update({ vips, network }: L2Changes): Promise<void> {
-    // This may throw, so it comes first: a node that cannot send must not take the silence for a failure.
+    // Opening the sockets may throw, so it comes first: a node that cannot send would take every holder for dead.
     if (network) {
       const { links, ownMacs, aliases, nodeByMac, neighbours } = network;
       const others = [...neighbours.values()].flatMap(({ gateways, subnetEnds, nodes }) => [
@@ -95,14 +95,14 @@ export class Speaker {
     }
     const assignments = [...vips.values()].filter((vip) => !!vip);
     const removed = [...vips].flatMap(([key, vip]) => (vip ? [] : key));
-    for (const [key, vip] of vips) this.#remember(key, vip);
+    for (const [key, vip] of vips) this.#setVip(key, vip);
     const isPresent = (address: Address, link: number): boolean => this.#leftovers.delete(placeKey({ address, link }));
     this.#ownership.configure({ assignments, removed, neighbours: this.#neighbours, isPresent }, performance.now());
     for (const { address, link } of this.#leftovers.values()) this.#carryOut({ do: 'remove', address, link });
     this.#leftovers.clear();
     for (const { address, link, prefixLength } of assignments)
       if (link) this.#addresses.setPrefixLength(address, link, prefixLength);
-    this.#act();
+    this.#runActions();
     await this.#addresses.settled();
   }
 
@@ -124,7 +124,7 @@ export class Speaker {
     return role.is === 'none' && error ? { is: 'failed', error } : role;
   }
 
-  #remember(key: string, vip: L2Vip | undefined): void {
+  #setVip(key: string, vip: L2Vip | undefined): void {
     const known = this.#vips.get(key);
     if (!known !== !vip) this.#sockets.follow((vip ?? known)!.address, !!vip);
     if (vip) return void this.#vips.set(key, vip);
@@ -133,8 +133,8 @@ export class Speaker {
   }
 
   /**
-   * Answers to an old MAC never arrive, and every holder would seem dead. The main thread may be too busy to tell of a
-   * new one in time, so the kernel is asked. Returns whether there is one.
+   * Rereads the links' MACs from the kernel, and returns whether any has changed. Answers to an old MAC never arrive,
+   * so every holder would seem dead, and the main thread may be too busy to pass the new MAC on in time.
    */
   #updateMacs(): boolean {
     const changed = this.#sockets.updateMacs();
@@ -153,7 +153,7 @@ export class Speaker {
       this.#main.tell({ address, link }, { is: 'vanished' });
       this.#ownership.missing(address, link, 'removed', performance.now());
     }
-    this.#act();
+    this.#runActions();
   }
 
   #tick(): void {
@@ -166,8 +166,8 @@ export class Speaker {
     if (this.#monitor.hasNews) this.#followLinks(now);
     const deadline = performance.now() + ANSWER_MS;
     while (wasQuiet && this.#ownership.busy && performance.now() < deadline && this.#sockets.wait(ANSWER_MS)) listen();
-    if (now >= this.#newsAt) this.#tellNews(now);
-    this.#act();
+    if (now >= this.#reportAnswerersAt) this.#reportAnswerers(now);
+    this.#runActions();
   }
 
   #followLinks(now: number): void {
@@ -177,15 +177,15 @@ export class Speaker {
     if (incomplete || deletedVips.some((place) => this.#addresses.has(place))) void this.#checkDrift();
   }
 
-  #tellNews(now: number): void {
-    this.#newsAt = now + NEWS_MS;
+  #reportAnswerers(now: number): void {
+    this.#reportAnswerersAt = now + ANSWERERS_REPORT_MS;
     if (this.#answerers.hasChanged) this.#main.saveAnswerers([...this.#answerers]);
     this.#answerers.hasChanged = false;
     const arpOnly = this.#ownership.arpOnly(now);
     if (!same(arpOnly, this.#arpOnly)) this.#main.tellArpOnly((this.#arpOnly = arpOnly));
   }
 
-  #act(): void {
+  #runActions(): void {
     for (const action of this.#ownership.takeActions()) this.#carryOut(action);
     if (this.#epochs.hasChanges) this.#main.saveEpochs(this.#epochs.takeChanges());
     this.#schedule();
@@ -232,8 +232,8 @@ export class Speaker {
       else this.#refusals.delete(address.text);
       if (error) this.#ownership.missing(address, link, 'refused', performance.now());
       else this.#ownership.added(address, link, performance.now());
-      // The announcement leaves first.
-      this.#act();
+      // Sends the announcement before telling the main thread.
+      this.#runActions();
       if (!error || isNews) this.#main.tell(place, error ? { is: 'refused', error } : { is: 'added', failover });
     });
   }

@@ -1,4 +1,7 @@
-/** The layer 2 thread. It sends heartbeats, announces, and adds and removes addresses, so no other work can delay a failover. */
+/**
+ * The layer 2 thread. It only sends heartbeats, announces, and adds and removes addresses, so that no other work can
+ * delay a failover.
+ */
 import { parentPort, workerData } from 'node:worker_threads';
 import { requestShortTurns } from '../../linux/scheduler.ts';
 import { connect, type MainCalls, type ThreadCalls, type ThreadSettings } from './messages.ts';

@@ -6,12 +6,15 @@ import { readPages } from './reader.ts';
 import type { Bytes, Element } from './sets.ts';
 import type { Schema } from './table.ts';
 
-/** With its refusals, this many fit a socket's buffers. */
+/** This many deletions, and their error replies, fit a socket's buffers. */
 const BATCH = 200;
 const ADDED_AT_ONCE = 2000;
-const NFTA_SET_ELEM_EXPR = 7;
+const [NFTA_SET_ELEM_KEY, NFTA_SET_ELEM_EXPR] = [1, 7];
+const NFTA_DATA_VALUE = 1;
+const NFTA_EXPR_DATA = 2;
+const [NFTA_COUNTER_BYTES, NFTA_COUNTER_PACKETS] = [1, 2];
 
-const bytesOf = (data: Buffer | undefined): Bytes => attributesOf(data)[1]?.toString('latin1') ?? '';
+const bytesOf = (data: Buffer | undefined): Bytes => attributesOf(data)[NFTA_DATA_VALUE]?.toString('latin1') ?? '';
 
 /** The elements that `pick` wants, each with the time that it has left. There are none if the set is absent. */
 export function readDynamic(
@@ -34,15 +37,17 @@ export type Tally = [key: Bytes, packets: number, bytes: number];
 /** The elements of a set that `tally` fills. If the set grows meanwhile, some may be missing or come twice. */
 export function readTallies(socket: NetlinkSocket, schema: Schema, set: string): Promise<Tally[]> {
   const read = (entry: Buffer): Tally[] => {
-    const key = spanOf(entry, 1, 1);
-    const [bytes, packets] = [1, 2].map((type) => spanOf(entry, NFTA_SET_ELEM_EXPR, 2, type)?.[0]);
+    const key = spanOf(entry, NFTA_SET_ELEM_KEY, NFTA_DATA_VALUE);
+    const [bytes, packets] = [NFTA_COUNTER_BYTES, NFTA_COUNTER_PACKETS].map(
+      (type) => spanOf(entry, NFTA_SET_ELEM_EXPR, NFTA_EXPR_DATA, type)?.[0],
+    );
     const countAt = (start: number): number => entry.readUInt32BE(start) * 2 ** 32 + entry.readUInt32BE(start + 4);
     return key && bytes && packets ? [[entry.toString('latin1', ...key), countAt(packets), countAt(bytes)]] : [];
   };
   return readPages(socket, schema, set, read, 'peek');
 }
 
-/** A set that is full takes no more of them. */
+/** Adds elements in batches, and stops without an error once the set is full. */
 export async function addDynamic(
   socket: NetlinkSocket,
   schema: Schema,
@@ -67,7 +72,7 @@ export async function deleteDynamic(
     let deletions: Change[] = elements
       .slice(start, start + BATCH)
       .flatMap(([key]) => [...changeElements(schema, [{ set, removed: [[key, '']], added: [] }])]);
-    // One that has timed out meanwhile fails the whole transaction, which is then sent without it.
+    // An element that has expired meanwhile fails the whole transaction, which is then sent again without it.
     while (deletions.length > 0) {
       const refusals = new Map(await transact(socket, deletions));
       for (const refusal of refusals.values()) if (refusal.code !== 'ENOENT') throw refusal;

@@ -7,7 +7,7 @@ import type { Element } from './sets.ts';
 import { type Contents, copyOf, Edits, noContents, type Schema, type TableNames } from './table.ts';
 import { type OnExpiry, TimedSets } from './timed-sets.ts';
 
-/** Encoding a large table pauses this often, so that renewals go on. */
+/** Encoding a large table yields to the event loop this often, so that renewals go on. */
 const SLICE_MS = 5;
 
 /** The kernel refuses these chains and elements, and would take the table without them. */
@@ -21,7 +21,7 @@ export class PartsRefused extends Error {
   }
 }
 
-/** One socket for the timed sets, and one for all else. */
+/** One socket for the sets whose elements time out, and one for everything else. */
 export interface Sockets {
   timed: NetlinkSocket;
   contents: NetlinkSocket;
@@ -37,7 +37,7 @@ async function collect(changes: Iterable<Change>): Promise<Change[]> {
   return all;
 }
 
-/** Throws what the kernel would hold against the whole table. Nothing is changed. */
+/** Tries the whole table in a dry run, and throws the kernel's errors. Nothing is changed. */
 export async function tryTable(socket: NetlinkSocket, schema: Schema, contents: Contents): Promise<void> {
   const trial = { ...schema, name: `${schema.name}_trial` };
   const refusals = await transact(socket, await collect(changeTable(trial, undefined, contents, 1)), 'dry run');
@@ -46,19 +46,19 @@ export async function tryTable(socket: NetlinkSocket, schema: Schema, contents: 
   if (refusals.length > 0) throw new PartsRefused(new Map(refusals.map(([{ about }, why]) => [about!, why.message])));
 }
 
-/** Keeps one nftables table. Each change is one transaction, so no packet meets half of one. */
+/** Maintains one nftables table. Each change is one transaction, so no packet sees a half-applied change. */
 export class KernelTable {
   readonly schema: Schema;
   readonly timed: TimedSets;
   /** What the next `commit` writes. */
   readonly edits = new Edits();
-  /** What the sets that rules fill get from elsewhere, whenever the table is written afresh. */
+  /** Supplies the initial elements of dynamic sets whenever the table is written afresh. */
   inherit?: () => Promise<Record<string, Element[]>>;
-  /** Rises whenever the sets that are kept have been lost all the same, or were not there at the start. */
+  /** Counts the times that the `isKept` sets started empty, because they were lost or were not there at the start. */
   emptyings = 0;
   readonly #socket: NetlinkSocket;
   readonly #serial = pLimit(1);
-  /** The last contents that the kernel took, or would have if there were a table. */
+  /** The last contents that the kernel accepted, or would have if the table were needed. */
   #contents = noContents();
   #isWritten = false;
   /** `lost` if the table has to be written afresh and that has failed, or has not been tried yet. */
@@ -89,7 +89,7 @@ export class KernelTable {
     });
   }
 
-  /** Writes the last good contents afresh, as somebody else has changed the table. */
+  /** Writes the last good contents afresh, after another program has changed the table. */
   restore(): Promise<void> {
     if (this.#state === 'intact') this.#state = 'damaged';
     this.timed.distrust();
@@ -113,7 +113,7 @@ export class KernelTable {
     } catch (error) {
       await tryTable(this.#socket, this.schema, whole());
       if (!isIntact) throw error;
-      // The contents are fine, so the table was not as it had been left.
+      // The dry run passed, so the change failed because the kernel's table differs from what was last written.
       await this.#replace(whole());
     }
   }
@@ -137,7 +137,9 @@ export class KernelTable {
     if (this.#state === 'lost') this.#state = 'intact';
   }
 
-  /** Returns false if the kernel's table has no set to keep, or has one that is declared in another way. */
+  /**
+   * Replaces all but the `isKept` sets. Returns false if the kernel has none, or has one that is declared differently.
+   */
   async #writeAroundKeptSets(found: TableNames | undefined, changes: Change[]): Promise<boolean> {
     if (!found?.sets.some((set) => this.schema.sets[set]?.isKept)) return false;
     return this.timed.replaceTable([...clearTable(this.schema, found), ...changes]).then(

@@ -1,21 +1,22 @@
 import { attribute, decode, NETLINK_NETFILTER } from '../netlink.ts';
 import { openNetlink } from '../netlink-socket.ts';
 
-const NFTABLES_GROUP = 1 << 6;
-const SENDER_OFFSET = 12;
+const NFNLGRP_NFTABLES = 7;
+const NFTA_TABLE_NAME = 1;
+const NLMSG_PID_OFFSET = 12;
 
-/** Hears of every change that another program makes to the tables of one name. */
+/** Receives notifications of every change that another program makes to the tables of one name. */
 export class TableMonitor {
   /** Rises whenever another program may have changed any table at all. */
   foreignChanges = 0;
-  readonly #socket = openNetlink(NETLINK_NETFILTER, NFTABLES_GROUP);
-  /** Every notification begins with this attribute, after its family. */
+  readonly #socket = openNetlink(NETLINK_NETFILTER, 1 << (NFNLGRP_NFTABLES - 1));
+  /** The table's name as an attribute. Every notification begins with that attribute, after its `nfgenmsg`. */
   readonly #name: Buffer;
-  readonly #ownPorts: number[];
+  readonly #ownPortIds: number[];
 
-  constructor(name: string, ownPorts: number[]) {
-    this.#name = attribute(1, name);
-    this.#ownPorts = ownPorts;
+  constructor(name: string, ownPortIds: number[]) {
+    this.#name = attribute(NFTA_TABLE_NAME, name);
+    this.#ownPortIds = ownPortIds;
   }
 
   /** Calls back whenever there is something to `take`. */
@@ -32,7 +33,7 @@ export class TableMonitor {
       if (!data && !this.#socket.overflowed) return { families, incomplete };
       incomplete ||= !data;
       // A datagram is about one transaction, and most are about other programs' tables.
-      if (data && this.#ownPorts.includes(data.readUInt32LE(SENDER_OFFSET))) continue;
+      if (data && this.#ownPortIds.includes(data.readUInt32LE(NLMSG_PID_OFFSET))) continue;
       this.foreignChanges++;
       if (!data?.includes(this.#name)) continue;
       for (const { body } of decode(data))

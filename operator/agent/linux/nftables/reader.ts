@@ -1,4 +1,4 @@
-/** Reads nftables. These questions take no lock, so another program's transaction never delays them. */
+/** Reads nftables. These dumps take no lock, so another program's transaction never delays them. */
 import { attribute, attributesOf, listOf, NFPROTO, textOf } from '../netlink.ts';
 import { KernelError, type NetlinkSocket } from '../netlink-socket.ts';
 import { forKernel } from './expressions.ts';
@@ -6,14 +6,18 @@ import { Kind, request, Verb } from './messages.ts';
 import { elementsBytes } from './sets.ts';
 import type { Contents, Schema, TableNames } from './table.ts';
 
-const FAMILY_NAMES: Record<number, string> = { [NFPROTO.inet]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
-const HOOK_NAMES: Record<number, string> = { 1: 'input', 2: 'forward' };
-const DROP = 0;
+const NF_DROP = 0;
+const [NF_INET_LOCAL_IN, NF_INET_FORWARD] = [1, 2];
 const NFT_SET_ANONYMOUS = 0x1;
+const [NFTA_TABLE_NAME, NFTA_HOOK_HOOKNUM, NFTA_EXPR_NAME, NFTA_DATA_VALUE] = [1, 1, 1, 1];
+const [NFTA_SET_ELEM_LIST_SET, NFTA_COUNTER_PACKETS] = [2, 2];
+
+const FAMILY_NAMES: Record<number, string> = { [NFPROTO.inet]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
+const HOOK_NAMES: Record<number, string> = { [NF_INET_LOCAL_IN]: 'input', [NF_INET_FORWARD]: 'forward' };
 
 type Attributes = ReturnType<typeof attributesOf>;
 
-/** What `read` makes of each of a table's objects of one kind. */
+/** Maps `read` over a table's objects of one kind. */
 function readAll<T>(
   socket: NetlinkSocket,
   schema: Schema,
@@ -23,7 +27,7 @@ function readAll<T>(
 ): Promise<T[]> {
   const ours = (body: Buffer): T | undefined => {
     const attributes = attributesOf(body.subarray(4));
-    return textOf(attributes[1]) === schema.name ? read(attributes) : undefined;
+    return textOf(attributes[NFTA_TABLE_NAME]) === schema.name ? read(attributes) : undefined;
   };
   return socket[how](request(schema, 'read', kind, ...filter), ours).catch((error: unknown) => {
     if (error instanceof KernelError && error.code === 'ENOENT') return [];
@@ -36,10 +40,13 @@ function hexOf(element: Buffer): [key: string, value: string] {
   const [, key, data] = attributesOf(element);
   const [, value, verdict] = attributesOf(data);
   const parts = verdict ? attributesOf(verdict) : [value];
-  return [attributesOf(key)[1]?.toString('hex') ?? '', parts.map((part) => part?.toString('hex')).join('')];
+  return [
+    attributesOf(key)[NFTA_DATA_VALUE]?.toString('hex') ?? '',
+    parts.map((part) => part?.toString('hex')).join(''),
+  ];
 }
 
-/** What `read` makes of each element of a set. `peek` may miss or repeat some elements of a set that changes. */
+/** Maps `read` over a set's elements. `peek` may miss or repeat some elements of a set that changes. */
 export async function readPages<T>(
   socket: NetlinkSocket,
   schema: Schema,
@@ -48,10 +55,10 @@ export async function readPages<T>(
   how?: 'peek',
 ): Promise<T[]> {
   const readPage = ([, , , list]: Attributes): T[] => [...listOf(list)].flatMap(([, element]) => read(element));
-  return (await readAll(socket, schema, ['element', attribute(2, set)], readPage, how)).flat();
+  return (await readAll(socket, schema, ['element', attribute(NFTA_SET_ELEM_LIST_SET, set)], readPage, how)).flat();
 }
 
-/** By key, in hex. It is empty if there is no such set. */
+/** Maps each key of a set to its value, both in hex. The map is empty if there is no such set. */
 export const readElements = async (socket: NetlinkSocket, schema: Schema, set: string): Promise<Map<string, string>> =>
   new Map(await readPages(socket, schema, set, (element) => [hexOf(element)]));
 
@@ -59,15 +66,15 @@ export const readElements = async (socket: NetlinkSocket, schema: Schema, set: s
 async function readOutline(socket: NetlinkSocket, schema: Schema): Promise<string[]> {
   const table = await readAll(socket, schema, ['table'], ([, , flags]) => `flags ${flags?.readUInt32BE()}`);
   const chains = await readAll(socket, schema, ['chain'], ([, , , name, , policy]) =>
-    [textOf(name), ...(policy?.readUInt32BE() === DROP ? ['drop'] : [])].join(),
+    [textOf(name), ...(policy?.readUInt32BE() === NF_DROP ? ['drop'] : [])].join(),
   );
   const rules = await readAll(socket, schema, ['rule'], ([, , chain, , expressions]) =>
-    [textOf(chain), ...[...listOf(expressions)].map(([, each]) => textOf(attributesOf(each)[1]))].join(),
+    [textOf(chain), ...[...listOf(expressions)].map(([, each]) => textOf(attributesOf(each)[NFTA_EXPR_NAME]))].join(),
   );
   return [...table, ...chains, ...rules];
 }
 
-/** The names of what the kernel's table has. Nothing if it is absent or switched off. */
+/** The names of the table's sets, chains and counters. Undefined if the table is absent or dormant. */
 export async function readNames(socket: NetlinkSocket, schema: Schema): Promise<TableNames | undefined> {
   const [flags] = await readAll(socket, schema, ['table'], ([, , bits]) => bits?.readUInt32BE());
   if (flags !== 0) return undefined;
@@ -81,7 +88,7 @@ export async function readNames(socket: NetlinkSocket, schema: Schema): Promise<
   };
 }
 
-/** Compares a table with what was written, but for the sets that rules fill and those whose elements time out. */
+/** Compares the kernel's table with what was written, except for dynamic sets and those whose elements time out. */
 export async function matchesKernel(socket: NetlinkSocket, schema: Schema, contents: Contents): Promise<boolean> {
   const chains = [
     ...Object.entries(schema.chains).map(([name, { rules }]) => [name, rules] as const),
@@ -109,19 +116,19 @@ export async function matchesKernel(socket: NetlinkSocket, schema: Schema, conte
 export const readCounters = (socket: NetlinkSocket, schema: Schema): Promise<[name: string, packets: number][]> =>
   readAll(socket, schema, ['object'], ([, , name, , data]) => [
     textOf(name),
-    Number(attributesOf(data)[2]?.readBigUInt64BE() ?? 0n),
+    Number(attributesOf(data)[NFTA_COUNTER_PACKETS]?.readBigUInt64BE() ?? 0n),
   ]);
 
 /** The input and forward chains that drop whatever no rule accepts. firewalld does that with a last rule. */
 export function readClosedChains(socket: NetlinkSocket): Promise<string[]> {
   const ifClosed = (body: Buffer): string | undefined => {
     const [, table, , name, hook, policy] = attributesOf(body.subarray(4));
-    const hookName = hook && HOOK_NAMES[attributesOf(hook)[1]?.readUInt32BE() ?? 0];
+    const hookName = hook && HOOK_NAMES[attributesOf(hook)[NFTA_HOOK_HOOKNUM]?.readUInt32BE() ?? 0];
     const family = FAMILY_NAMES[body[0]!];
     const drops =
-      policy?.readUInt32BE() === DROP || (textOf(table) === 'firewalld' && textOf(name).startsWith('filter_'));
+      policy?.readUInt32BE() === NF_DROP || (textOf(table) === 'firewalld' && textOf(name).startsWith('filter_'));
     return family && hookName && drops ? `${family} ${textOf(table)} ${textOf(name)} (${hookName})` : undefined;
   };
-  // On a busy cluster kube-proxy changes its thousands of chains faster than they can be read.
+  // An interrupted dump has to do: a busy kube-proxy changes its thousands of chains faster than they can be read.
   return socket.dump({ type: Kind.chain + Verb.read, body: Buffer.alloc(4) }, ifClosed, true);
 }

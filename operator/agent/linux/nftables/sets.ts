@@ -4,16 +4,16 @@ import { aligned, attribute, nested, numeric, words } from '../netlink.ts';
 
 /** An address, a number, a MAC or a link's name. */
 export type Value = Address | number | string;
-/** Bytes, one for each character, as only a string can be the key of a map. */
+/** Bytes as a latin1 string, since a Buffer cannot serve as the key of a Map. */
 export type Bytes = string;
 
 export type Verdict = 'accept' | 'drop' | 'return' | { jump: string } | { goto: string };
 
 export interface DataType {
-  /** The number by which `nft` knows how to print it. The kernel only stores it. */
+  /** The datatype number that tells `nft` how to print a value. The kernel only stores it. */
   id: number;
   bytes: number;
-  /** It is in the machine's byte order, and not the network's. */
+  /** The value is in host byte order, and not the network's. */
   native?: boolean;
   encode: (value: Value) => Bytes;
 }
@@ -21,16 +21,18 @@ export interface DataType {
 export interface SetType {
   key: DataType[];
   value?: DataType[] | 'verdict';
-  /** The keys come in pairs: a range's first value, and the one after its last, which has the value `RANGE_END`. */
+  /**
+   * An interval set. Its keys come in pairs: a range's start, and the key after its end, with the value `RANGE_END`.
+   */
   interval?: boolean;
   timeoutSeconds?: number;
   /** Rules fill the set, with at most this many elements. The agent writes none. */
   dynamicSize?: number;
-  /** It stays in the kernel when the rest of the table is replaced, and so keeps what rules have put into it. */
+  /** The set stays in the kernel when the rest of the table is replaced, and so keeps what rules have put into it. */
   isKept?: boolean;
-  /** How often the kernel goes through it for elements that have timed out. Default: every second. */
+  /** The kernel's garbage collection interval for expired elements. Default: every second. */
   sweepSeconds?: number;
-  /** What `nft` needs to print the set's type, where the numbers of the types are not enough. */
+  /** The userdata that `nft` needs to print the set's type, where the datatype numbers are not enough. */
   description?: Buffer;
 }
 
@@ -58,7 +60,7 @@ const integer =
     String.fromCharCode(...shifts.map((shift) => ((value as number) >>> shift) & 0xff));
 const [byte, short, nativeShort, word] = [integer(0), integer(8, 0), integer(0, 8), integer(0, 8, 16, 24)];
 
-/** A claim's elements mostly repeat a few addresses. */
+/** A cache of encoded addresses, as a claim's elements mostly repeat a few. */
 const encoded = new WeakMap<Address, Bytes>();
 function address(value: Value): Bytes {
   const key = value as Address;
@@ -84,12 +86,25 @@ export const Type = {
   linkName: { id: 41, bytes: IFNAMSIZ, encode: linkName },
 } satisfies Record<string, DataType>;
 
-const VERDICTS = { drop: 0, accept: 1, jump: -3, goto: -4, return: -5 };
-const INTERVAL_END = numeric(3, 1);
-const VERDICT_TYPE = 0xffffff00;
-const SET_FLAGS = { literal: 0x1 | 0x2, interval: 0x4, map: 0x8, timeout: 0x10, dynamic: 0x20 };
+const [NF_DROP, NF_ACCEPT, NFT_JUMP, NFT_GOTO, NFT_RETURN] = [0, 1, -3, -4, -5];
+const [NFTA_VERDICT_CODE, NFTA_VERDICT_CHAIN] = [1, 2];
+const [NFTA_DATA_VALUE, NFTA_DATA_VERDICT] = [1, 2];
+const NFT_DATA_VERDICT = 0xffffff00;
+const [NFTA_SET_FLAGS, NFTA_SET_KEY_TYPE, NFTA_SET_KEY_LEN, NFTA_SET_DATA_TYPE] = [3, 4, 5, 6];
+const [NFTA_SET_DATA_LEN, NFTA_SET_DESC, NFTA_SET_ID, NFTA_SET_TIMEOUT] = [7, 9, 10, 11];
+const [NFTA_SET_GC_INTERVAL, NFTA_SET_USERDATA] = [12, 13];
+const NFTA_SET_DESC_SIZE = 1;
+const [NFT_SET_ANONYMOUS, NFT_SET_CONSTANT, NFT_SET_INTERVAL] = [0x1, 0x2, 0x4];
+const [NFT_SET_MAP, NFT_SET_TIMEOUT, NFT_SET_EVAL] = [0x8, 0x10, 0x20];
+const [NFTA_SET_ELEM_KEY, NFTA_SET_ELEM_DATA, NFTA_SET_ELEM_FLAGS, NFTA_SET_ELEM_TIMEOUT] = [1, 2, 3, 4];
+const NFT_SET_ELEM_INTERVAL_END = 1;
+const NFTA_LIST_ELEM = 1;
+const NLA_F_NESTED = 0x8000;
 
-/** Each part of a concatenation fills whole words. */
+const VERDICTS = { drop: NF_DROP, accept: NF_ACCEPT, jump: NFT_JUMP, goto: NFT_GOTO, return: NFT_RETURN };
+const INTERVAL_END = numeric(NFTA_SET_ELEM_FLAGS, NFT_SET_ELEM_INTERVAL_END);
+
+/** The length of a key or a value in bytes. Each part of a concatenation is padded to a multiple of 4. */
 export const lengthOf = (types: DataType[]): number =>
   types.length === 1 ? types[0]!.bytes : types.reduce((sum, { bytes }) => sum + aligned(bytes), 0);
 
@@ -99,9 +114,9 @@ export const encode = (types: DataType[], values: Value[]): Bytes =>
     : types.map((type, index) => type.encode(values[index]!).padEnd(aligned(type.bytes), '\0')).join('');
 
 export function verdictData(verdict: Verdict): Buffer {
-  if (typeof verdict === 'string') return nested(2, numeric(1, VERDICTS[verdict]));
+  if (typeof verdict === 'string') return nested(NFTA_DATA_VERDICT, numeric(NFTA_VERDICT_CODE, VERDICTS[verdict]));
   const [code, chain] = 'jump' in verdict ? [VERDICTS.jump, verdict.jump] : [VERDICTS.goto, verdict.goto];
-  return nested(2, numeric(1, code), attribute(2, chain));
+  return nested(NFTA_DATA_VERDICT, numeric(NFTA_VERDICT_CODE, code), attribute(NFTA_VERDICT_CHAIN, chain));
 }
 
 /** An attribute with a number of 64 bits, as the kernel takes times and rates. */
@@ -120,9 +135,8 @@ export function elementOf(type: SetType, key: Value[], value?: Value[] | Verdict
 
 /** Room for the longest element: two IPv6 addresses and a chain's name, with their headers. */
 const LONGEST_ELEMENT = 128;
-const [PLAIN, NESTED] = [0, 0x8000];
 
-/** A list of elements. It is written in place, as one claim can have tens of thousands. */
+/** Encodes a list of elements straight into one buffer, as one claim can have tens of thousands. */
 export function elementsBytes({ value: valueType }: SetType, elements: Element[]): Buffer {
   const bytes = Buffer.alloc(elements.length * LONGEST_ELEMENT);
   let at = 0;
@@ -132,49 +146,54 @@ export function elementsBytes({ value: valueType }: SetType, elements: Element[]
   };
   const data = (type: number, content: Bytes, isAttribute: boolean): void => {
     const start = at;
-    if (!isAttribute) header((at += 4), PLAIN | 1, 4 + content.length);
+    if (!isAttribute) header((at += 4), NFTA_DATA_VALUE, 4 + content.length);
     at += 4 + aligned(bytes.write(content, at + 4, 'latin1'));
-    header(start, NESTED | type, at - start);
+    header(start, NLA_F_NESTED | type, at - start);
   };
   for (const [key, value, timeoutMs] of elements) {
     const start = at;
     at += 4;
-    data(1, key, false);
+    data(NFTA_SET_ELEM_KEY, key, false);
     if (value === RANGE_END) at += INTERVAL_END.copy(bytes, at);
-    else if (value) data(2, value, valueType === 'verdict');
-    if (timeoutMs) at += quad(4, timeoutMs).copy(bytes, at);
-    header(start, NESTED | 1, at - start);
+    else if (value) data(NFTA_SET_ELEM_DATA, value, valueType === 'verdict');
+    if (timeoutMs) at += quad(NFTA_SET_ELEM_TIMEOUT, timeoutMs).copy(bytes, at);
+    header(start, NLA_F_NESTED | NFTA_LIST_ELEM, at - start);
   }
   return bytes.subarray(0, at);
 }
 
-/** One entry of the notes that `nft` keeps with a set. Only kinds of note that version 1.0 knows may be written. */
+/** One entry of the userdata that `nft` keeps with a set. Write only kinds of entry that nft 1.0 knows. */
 export function note(kind: number, ...content: (Buffer | number)[]): Buffer {
   const data = Buffer.concat(content.map((part) => (typeof part === 'number' ? words(part) : part)));
   return Buffer.concat([Buffer.of(kind, data.length), data]);
 }
 
-/** The attributes that declare a set. A literal one is part of a rule: it cannot change, and goes with the rule. */
+/** The attributes that declare a set. A `literal` set is anonymous: it cannot change, and is deleted with its rule. */
 export function declarationOf(type: SetType, literal: boolean): Buffer[] {
   const { key, value, interval, timeoutSeconds, dynamicSize, sweepSeconds, description } = type;
   const idOf = (types: DataType[]): number => types.reduce((id, part) => (id << 6) | part.id, 0);
   const flags =
-    (literal ? SET_FLAGS.literal : 0) |
-    (interval ? SET_FLAGS.interval : 0) |
-    (value ? SET_FLAGS.map : 0) |
-    (timeoutSeconds ? SET_FLAGS.timeout : 0) |
-    (dynamicSize ? SET_FLAGS.dynamic : 0);
+    (literal ? NFT_SET_ANONYMOUS | NFT_SET_CONSTANT : 0) |
+    (interval ? NFT_SET_INTERVAL : 0) |
+    (value ? NFT_SET_MAP : 0) |
+    (timeoutSeconds ? NFT_SET_TIMEOUT : 0) |
+    (dynamicSize ? NFT_SET_EVAL : 0);
   const byteOrder = (kind: number, types: DataType[]): Buffer =>
     note(kind, types.length > 1 ? 0 : types[0]!.native ? 1 : 2);
-  const attributes = [numeric(3, flags), numeric(4, idOf(key)), numeric(5, lengthOf(key)), numeric(10, 0)];
+  const attributes = [
+    numeric(NFTA_SET_FLAGS, flags),
+    numeric(NFTA_SET_KEY_TYPE, idOf(key)),
+    numeric(NFTA_SET_KEY_LEN, lengthOf(key)),
+    numeric(NFTA_SET_ID, 0),
+  ];
   const notes = [byteOrder(0, key)];
-  if (value === 'verdict') attributes.push(numeric(6, VERDICT_TYPE));
+  if (value === 'verdict') attributes.push(numeric(NFTA_SET_DATA_TYPE, NFT_DATA_VERDICT));
   else if (value) {
-    attributes.push(numeric(6, idOf(value)), numeric(7, lengthOf(value)));
+    attributes.push(numeric(NFTA_SET_DATA_TYPE, idOf(value)), numeric(NFTA_SET_DATA_LEN, lengthOf(value)));
     notes.push(byteOrder(1, value));
   }
-  if (timeoutSeconds) attributes.push(quad(11, timeoutSeconds * 1000));
-  if (sweepSeconds) attributes.push(numeric(12, sweepSeconds * 1000));
-  if (dynamicSize) attributes.push(nested(9, numeric(1, dynamicSize)));
-  return [...attributes, attribute(13, Buffer.concat(description ? [...notes, description] : notes))];
+  if (timeoutSeconds) attributes.push(quad(NFTA_SET_TIMEOUT, timeoutSeconds * 1000));
+  if (sweepSeconds) attributes.push(numeric(NFTA_SET_GC_INTERVAL, sweepSeconds * 1000));
+  if (dynamicSize) attributes.push(nested(NFTA_SET_DESC, numeric(NFTA_SET_DESC_SIZE, dynamicSize)));
+  return [...attributes, attribute(NFTA_SET_USERDATA, Buffer.concat(description ? [...notes, description] : notes))];
 }

@@ -22,17 +22,17 @@ export interface Schema {
   chains: Record<string, { hook?: Hook; rules: Rule[] }>;
 }
 
-/** What a table in the kernel consists of, but for its rules and their literal sets. */
+/** The names of the objects in a kernel's table, without its rules and their anonymous sets. */
 export type TableNames = Record<'sets' | 'chains' | 'counters', string[]>;
 
-/** With a hook, it is a base chain. */
+/** A function that builds a chain's rules. A chain with a `hook` is a base chain. */
 export type Chain = (() => Rule[]) & { hook?: Hook };
 
-/** The part that changes with the cluster. */
+/** The part of a table that changes with the cluster. */
 export interface Contents {
   /** For each set, its keys, each with its value in a map and with '' in a set. */
   sets: Map<string, Map<Bytes, Bytes>>;
-  /** A name always stands for the same rules. */
+  /** The chains by name. A name must always stand for the same rules, as an existing chain is never rewritten. */
   chains: Map<string, Chain>;
 }
 
@@ -51,7 +51,7 @@ export class Edits {
     mapIn(this.sets, set).set(key, value);
   }
 
-  /** Moves all of them to a new object. */
+  /** Moves all edits to a new object, and leaves this one empty. */
   take(): Edits {
     const taken = new Edits();
     for (const entry of this.sets) taken.sets.set(...entry);
@@ -91,7 +91,7 @@ export interface SetChange {
   added: Element[];
 }
 
-/** What the kernel has to be told. It costs what the edits do, however large the table is. */
+/** The elements to remove from and add to each set. The cost depends on the edits, and not on the table's size. */
 export function setChanges(before: Contents | undefined, edits: Edits | Contents): SetChange[] {
   return [...edits.sets].flatMap(([set, elements]) => {
     const change: SetChange = { set, removed: [], added: [] };
@@ -104,5 +104,5 @@ export function setChanges(before: Contents | undefined, edits: Edits | Contents
   });
 }
 
-/** Names one element among the parts of a table, as a chain's own name does a chain. */
+/** Identifies a set element in `PartsRefused`, where a chain is identified by its name. */
 export const elementId = (set: string, key: Bytes): string => `${set} ${key}`;

@@ -5,20 +5,20 @@ import { type Change, changeElements, commit, flushSet } from './messages.ts';
 import { encode, type Value } from './sets.ts';
 import { type Contents, Edits, noContents, type Schema, setChanges } from './table.ts';
 
-/** Hears how long every element that has been written will last, at least. It is 0 if the table may not be there. */
+/** Called with the minimum time left for every written element, or with 0 if the table may be missing. */
 export type OnExpiry = (secondsLeft: number) => void;
 
-/** Keeps the sets of one table whose elements time out. It waits for no other change, but for the table's replacement. */
+/** Maintains a table's sets whose elements time out. Its writes wait for no change but the table's replacement. */
 export class TimedSets {
   readonly #schema: Schema;
   readonly #socket: NetlinkSocket;
   readonly #onExpiry?: OnExpiry;
   readonly #serial = pLimit(1);
   readonly #timeoutSeconds: number;
-  /** For each set, how many users each element has. */
+  /** The reference count of each element, by set. */
   readonly #wanted = new Map<string, Counts<string>>();
   readonly #edits = new Edits();
-  /** What the kernel has. Absent if the table may not be there. */
+  /** The elements that the kernel has. Absent if the table may be missing. */
   #written?: Contents;
   #renewedAt = -Infinity;
   #waiting?: Promise<void>;
@@ -37,7 +37,7 @@ export class TimedSets {
     return [...this.#wanted.values()].every(({ size }) => size === 0);
   }
 
-  /** Adds or removes one user of an element. Returns whether the next `update` adds or deletes the element for that. */
+  /** Changes an element's reference count. Returns whether that makes the next `update` add or delete the element. */
   use(set: string, values: Value[], change: 1 | -1): boolean {
     const key = encode(this.#schema.sets[set]!.key, values);
     const isEdit = this.#wanted.get(set)!.add(key, change);
@@ -55,14 +55,14 @@ export class TimedSets {
     this.#onExpiry?.(0);
   }
 
-  /** Writes what is wanted. It restarts the timeouts if less than `seconds` are left. Calls that wait share one write. */
+  /** Writes pending edits, and restarts all timeouts if at most `seconds` are left. Queued calls share one write. */
   update(seconds: number): Promise<void> {
     this.#renewalDue ||= !!this.#written && this.#secondsLeft <= seconds;
     return (this.#waiting ??= this.#serial(async () => {
       const [written, renew] = [this.#written, this.#renewalDue];
       [this.#waiting, this.#renewalDue] = [undefined, false];
       if (!written) return;
-      // Adding an element again would not restart its timeout.
+      // The sets are flushed first, as adding an element again would not restart its timeout.
       if (renew) return this.#writeAll([...this.#wanted.keys()].map((set) => flushSet(this.#schema, set)));
       const edits = this.#edits.take();
       await this.#commit([...changeElements(this.#schema, setChanges(written, edits))], edits);
@@ -75,7 +75,7 @@ export class TimedSets {
     return this.#serial(() => this.#writeAll(changes));
   }
 
-  /** Sends the changes that delete the table, unless some element is still wanted. Returns whether it has. */
+  /** Sends the changes that delete the table, unless some element is still wanted. Returns whether it sent them. */
   deleteTable(changes: Change[]): Promise<boolean> {
     return this.#serial(async () => {
       if (!this.isEmpty) return false;

@@ -1,6 +1,6 @@
 /**
- * The notes by which `nft` prints a map's type as `typeof KEY : VALUE`. A map with a plain integer in its key needs
- * them, or `nft list ruleset` prints a file that `nft` cannot load again. The numbers are those of `nft`'s own source.
+ * The set userdata by which `nft` prints a map's type as `typeof KEY : VALUE`. A map with a plain integer in its key
+ * needs it, or `nft list ruleset` prints a file that `nft` cannot load again. The numbers are from `nft`'s own source.
  */
 import { note } from './sets.ts';
 
@@ -14,7 +14,10 @@ const withFacts = (kind: number, ...facts: number[]): Buffer =>
     facts.map((fact, index) => note(index, fact)),
   );
 
-/** `ip daddr`, `ip6 daddr`, `meta l4proto`, `meta mark`, `th dport`, `numgen inc mod 1`, `verdict` and `@th,OFFSET,BITS`. */
+/**
+ * The userdata for these expressions, in order: `ip daddr`, `ip6 daddr`, `meta l4proto`, `meta mark`, `th dport`,
+ * `numgen inc mod 1`, `verdict` and `@th,OFFSET,BITS`.
+ */
 export const Like = {
   IPv4: withFacts(Expression.payload, 12, 12),
   IPv6: withFacts(Expression.payload, 13, 9),

@@ -35,7 +35,7 @@ export interface StaticFileContents {
   routers: Map<string, Router>;
 }
 
-/** What only a cluster can honour. */
+/** The claim fields that need a cluster, and that a static agent refuses. */
 const CLUSTER_FIELDS = [
   'pools',
   'scheme',
@@ -116,7 +116,7 @@ function readObject(object: unknown, path: Path, claims: StaticClaim[], routers:
   return [...within([], strayInClaim(fields)), ...within(['spec'], readSpec(spec, claims))];
 }
 
-/** Adds the claim if it has no fault. */
+/** Validates a claim's spec and returns its faults. A spec that is valid by itself is added to `claims`. */
 function readSpec(spec: unknown, claims: StaticClaim[]): Fault[] {
   const { data, error } = claimSpecSchema.safeParse(spec);
   const faults = data
@@ -134,7 +134,7 @@ function readSpec(spec: unknown, claims: StaticClaim[]): Fault[] {
   return faults;
 }
 
-/** Throws with every fault and its line. */
+/** Parses the file. If it is invalid, throws an error that lists the first 20 faults with their lines. */
 export function readStaticFile(text: string): StaticFileContents {
   const [claims, routers] = [[] as StaticClaim[], new StaticRouters()];
   const faults = readDocuments(text).flatMap(({ value, errors, lineOf }) => [

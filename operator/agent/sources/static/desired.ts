@@ -5,7 +5,7 @@ import { type Contents, OWN_NODE, type Peer, type Vip } from '../../state/desire
 import type { StaticClaim, StaticFileContents } from './claims-file.ts';
 import type { PeerAddress, PeerDiscovery } from './peer-discovery.ts';
 
-/** Names count only within one agent. Its peers go by their MACs. */
+/** A static agent's name for its own node. Names are local to one agent, which names its peers by their MACs. */
 export const SELF = 'self';
 
 interface LocalVip extends Prefixed {
@@ -16,7 +16,7 @@ interface LocalVip extends Prefixed {
 const isOn = (link: HostLink, { text }: Address): boolean =>
   link.addresses.some(({ address }) => address.text === text);
 
-/** The addresses that this node may hold, each on the link where the node has its address as a peer. */
+/** The VIPs that this node may hold, each with the link on which the node has one of the claim's peer addresses. */
 export const localVipsOf = (claims: StaticClaim[], links: HostLink[]): LocalVip[] =>
   claims.flatMap(({ vips, peers: all }) =>
     vips.flatMap((vip) => {
@@ -33,8 +33,8 @@ function vipOf(
   { address, prefixLength = hostLength(address.family), link, peers }: LocalVip,
   found: PeerDiscovery,
 ): Vip {
-  // A peer that is away goes last, or those behind it would wait for it at every failover. It stays listed, as its
-  // silence is how a node that is cut off knows that it is alone.
+  // A peer that is away goes last, or the standbys behind it would wait for it at every failover. It stays listed, as
+  // its silence tells a node that is cut off that it is alone.
   const rank = (peer: Address): number => Number(!isOn(link, peer) && found.isAway(peer));
   const nodes = peers
     .toSorted((a, b) => rank(a) - rank(b))
@@ -42,7 +42,7 @@ function vipOf(
   return { address, id: address.text, prefixLength, interface: link.name, nodes, epoch: 0, isHeld: false };
 }
 
-/** With a router, every node announces the address, and none holds it. */
+/** Overrides for a file with a BgpPeer: every node announces the address by BGP, and none holds it. */
 const ROUTED: Partial<Vip> = { announce: ['BGP'], routing: { routes: [{}] }, interface: undefined, isHeld: true };
 
 export function desiredOf({ claims, routers }: StaticFileContents, vips: LocalVip[], found: PeerDiscovery): Contents {

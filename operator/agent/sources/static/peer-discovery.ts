@@ -4,9 +4,9 @@ import { FrameSockets } from '../../linux/frame-sockets.ts';
 import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import type { HostLink } from '../../linux/inventory.ts';
 
-/** Rounds of silence after which a peer is asked by ARP. One peer is asked in that many rounds. */
+/** Rounds of silence after which a peer is asked by ARP. Only one silent peer is asked in that many rounds. */
 const SILENT_ROUNDS = 8;
-/** Unanswered questions by ARP after which a peer counts as away. */
+/** Unanswered ARP requests after which a peer counts as away. */
 const AWAY_QUESTIONS = 2;
 
 export interface PeerAddress {
@@ -20,7 +20,7 @@ interface Sighting {
   questions: number;
 }
 
-/** Learns the peers' MACs from the wire, as no API server tells them. It keeps in touch by heartbeats, and uses ARP sparingly. */
+/** Learns the peers' MACs from the wire, as there is no API server. It polls by heartbeat, and uses ARP sparingly. */
 export class PeerDiscovery {
   readonly #sockets = new FrameSockets(heartbeatPortOf({ isStatic: true }));
   readonly #known = new Map<string, Sighting>();
@@ -41,7 +41,7 @@ export class PeerDiscovery {
     for (const peer of this.#known.values()) peer.silentRounds++;
     this.#sockets.drain(({ address, mac, kind }) => {
       const known = address && this.#known.get(address.text);
-      // A router that answers ARP for others must not replace a MAC that answers heartbeats.
+      // A reply from a router with proxy ARP must not replace a MAC that answers heartbeats.
       const isAnsweredByNode = kind === 'answer' && !!known?.mac && known.silentRounds < SILENT_ROUNDS;
       if (known && !isAnsweredByNode) Object.assign(known, { mac, silentRounds: 0, questions: 0 });
     });

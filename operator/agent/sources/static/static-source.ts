@@ -17,13 +17,13 @@ const ROUND_MS = 250;
 
 export interface StaticFile {
   file: string;
-  /** The text that the manifest carries for the file. */
+  /** The file's contents as given in the static pod's manifest. */
   seed?: string;
 }
 
-/** Gives the claims of a file, and the peers that answer on the wire. */
+/** Fills the desired state from a file of claims, and from the peers that answer on the wire. */
 export class StaticSource implements Source {
-  /** Why the file is not the one in force. */
+  /** Why the file's current contents are not in force. */
   problem?: string;
   readonly #file: string;
   readonly #saved: SavedState;
@@ -32,16 +32,16 @@ export class StaticSource implements Source {
   readonly #peers = new PeerDiscovery();
   #contents: StaticFileContents = { claims: [], routers: new Map() };
   #state?: DesiredState;
-  readonly #texts: { seen?: string; judged?: string } = {};
+  readonly #texts: { seen?: string; loaded?: string } = {};
 
-  /** Throws if neither the file nor an earlier text of it is valid. */
+  /** Throws if the file is invalid and there is no valid saved copy or seed to fall back on. */
   constructor({ file, seed }: StaticFile, saved: SavedState, node: LocalNode, log: Logger) {
     this.#file = file;
     this.#saved = saved;
     this.#node = node;
     this.#log = log;
     if (seed) writeSeed(file, seed);
-    this.#judge(this.#read());
+    this.#load(this.#read());
     if (!this.problem) return;
     const fallback = saved.load<string>('static') ?? seed;
     if (!fallback) throw new Error(this.problem);
@@ -50,11 +50,11 @@ export class StaticSource implements Source {
 
   async feed(state: DesiredState, signal: AbortSignal): Promise<void> {
     this.#state = state;
-    // The first round only asks, so that the first state has the peers.
+    // The first round only queries the peers, so that the first desired state includes them.
     for (let round = 0; !signal.aborted; round++, await sleep(ROUND_MS, signal)) {
-      // A file that is being written may be valid and still lack its end.
+      // A half-written file may be valid, so a text is loaded only once two rounds have read the same.
       const text = this.#read();
-      if (text === this.#texts.seen && text !== this.#texts.judged) this.#judge(text);
+      if (text === this.#texts.seen && text !== this.#texts.loaded) this.#load(text);
       this.#texts.seen = text;
       const { links } = this.#node;
       const vips = localVipsOf(this.#contents.claims, links);
@@ -75,8 +75,8 @@ export class StaticSource implements Source {
     }
   }
 
-  #judge(text: string | undefined): void {
-    this.#texts.judged = text;
+  #load(text: string | undefined): void {
+    this.#texts.loaded = text;
     try {
       if (text === undefined) throw new Error('it is missing or cannot be read');
       const contents = readStaticFile(text);

@@ -27,7 +27,7 @@ export const unknownFields = (given: unknown, parsed: unknown, path: Path): Faul
   ),
 ];
 
-/** Nothing in metadata is read, so only what looks like a setting is refused. */
+/** The agent ignores metadata, so only fields that look like misplaced settings are refused there. */
 function strayInMetadata(metadata: unknown): Fault[] {
   const isCollection = (value: unknown): boolean => typeof value === 'object' && !!value;
   const isSetting = (key: string, value: unknown): boolean =>
@@ -54,7 +54,7 @@ export const strayInList = (list: Fields): Fault[] => [
   ...strayInMetadata(list.metadata),
 ];
 
-/** Looks everywhere but in the spec. */
+/** Finds stray fields in every part of a claim except its spec. */
 export const strayInClaim = (claim: Fields): Fault[] => [
   ...strays(claim, [], (key) => !['apiVersion', 'kind', 'metadata', 'spec', 'status'].includes(key)),
   ...strayInMetadata(claim.metadata),
