@@ -66,8 +66,8 @@ function messageOf({ verb, address, link, prefixLength, hostScope }: Change, lif
 }
 
 /**
- * Carries out the changes in order, and returns those that failed. `veto` is asked at the last moment before a change is
- * sent, as the batches before it may have taken long. Each batch blocks the thread, and other work runs between them.
+ * Applies the changes in order, and returns those that failed. `veto` is called just before a change is sent, as the
+ * batches before it may have taken long. Each batch blocks the thread, and other work runs between batches.
  */
 export async function changeAddresses(
   socket: NetlinkSocket,
