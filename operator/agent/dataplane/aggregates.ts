@@ -7,7 +7,7 @@ import type { KeyedParts } from './firewall/keyed-parts.ts';
 import { digestOf, type Parts } from './firewall/parts.ts';
 import { element } from './firewall/table-sets.ts';
 
-/** A next hop within the ranges is a neighbour that has the address. */
+/** A packet whose next hop is within the ranges passes, as that hop is a neighbour that has the address. */
 const rulesOf = (family: Family, ranges: Range[]): Rule[] => [
   rule(
     isIn([inLink], 'shared_links'),
@@ -24,7 +24,7 @@ function partsOf(family: Family, ranges: Range[]): Parts {
   return { table: family, elements, chains: [[name, () => rulesOf(family, ranges)]] };
 }
 
-/** Drops what a router sends to an unused address of an aggregate. The node would otherwise send it back, until its TTL ends. */
+/** Drops packets for a BGP aggregate's unused addresses, which would otherwise loop between node and router. */
 export class Aggregates {
   readonly #parts: KeyedParts;
   readonly #prefixes = new Counts<string>();
@@ -34,13 +34,13 @@ export class Aggregates {
     this.#parts = parts;
   }
 
-  /** Takes the prefixes of one address. */
+  /** Replaces the aggregate prefixes that one VIP contributes. */
   replace(before: string[] = [], now: string[] = []): void {
     for (const prefix of now) if (this.#prefixes.add(prefix, 1)) this.#hasChanged = true;
     for (const prefix of before) if (this.#prefixes.add(prefix, -1)) this.#hasChanged = true;
   }
 
-  /** Call it before each commit. */
+  /** Updates the rules if the prefixes have changed. Call it before each commit. */
   finish(): void {
     if (!this.#hasChanged) return;
     this.#hasChanged = false;

@@ -13,47 +13,47 @@ import type { Forwarding } from './listeners.ts';
 
 export interface ServedVip {
   address: Address;
-  /** The pool whose deny lists hold for it. */
+  /** The pool whose deny lists apply to the address. */
   pool?: string;
-  /** The index of the interface that it would go on. */
+  /** The index of the interface that the address goes on when this node holds it. */
   link?: number;
-  /** Rules act on it even while this node does not hold it. */
+  /** The rules apply to the address even while this node does not hold it. */
   isGuarded: boolean;
-  /** This node is its intended holder or a standby, or one that a router may send it to. */
+  /** This node is the address's intended holder, a standby, or a router's possible next hop for it. */
   hasRole: boolean;
-  /** The kernel forwards the packets of its family that arrive on that interface. */
+  /** IP forwarding is enabled on `link` for the address's family. */
   isForwarded?: boolean;
-  /** The node may come to hold it, and the kernel has it on no other interface. */
+  /** The node vouches for the address in advance: it may become the holder, and no other interface has it. */
   vouchesAhead?: boolean;
-  /** Its packets arrive although the node does not have the address. */
+  /** The address is announced by BGP, so its packets arrive even if it is on no interface. */
   isRouted: boolean;
-  /** It has no backend here, so what the node and its pods send to it goes to the router. */
+  /** The address has no backend in this cluster, so packets from the node and its pods go to the router. */
   isLeftToOthers?: boolean;
-  /** The ranges that are announced with it as one route. */
+  /** The BGP aggregate prefixes that are announced for the address. */
   aggregates?: string[];
-  /** A static agent holds it, and drops what neither has declared. */
+  /** A static agent holds the address, and drops what neither agent has declared. */
   isStatic?: boolean;
   announcementsPerSecond?: number;
   slices?: Slices;
-  /** Default: true. */
+  /** Whether the address answers pings. Default: true. */
   ping?: boolean;
 }
 
-/** The tunnel has no name here until it exists. */
+/** An interface that clients' packets arrive on. The tunnel's `name` is empty until its device exists. */
 export interface ServingLink extends Link, Pick<Device, 'index' | 'mtu' | 'ports'> {}
 
 export interface HostFacts {
-  /** The node's own. */
+  /** The node's own addresses. */
   addresses: Address[];
   /** The interfaces that VIPs are on, or would be. */
   links: ServingLink[];
-  /** The interfaces by which other machines can send. */
+  /** The indexes of the interfaces on which other machines can reach the node. */
   sharedLinks: number[];
-  /** Those, and any that is on a network of this node alone. All other Ethernet ones lead to the node's pods. */
+  /** `sharedLinks`, plus any interface on a network of this node alone. All other Ethernet ones lead to its pods. */
   outsideLinks?: number[];
-  /** Those of `links` by which a routed address's packets may arrive. */
+  /** The indexes of the `links` on which packets for a BGP-routed VIP may arrive. */
   entries?: number[];
-  /** The next hops to the other nodes by which they may arrive. */
+  /** The next hops to the other nodes, any of which may also receive a BGP-routed VIP's packets. */
   entryPeers?: Address[];
   peerMacs: string[];
   /** The other nodes' InternalIPs. */
@@ -63,27 +63,30 @@ export interface HostFacts {
   /** The addresses that may send through the tunnel. Absent if the node has none. */
   tunnelPeers?: Address[];
   secondLinks?: SecondLink[];
-  /** Those in which BIRD may run BFD. */
+  /** The families in which BIRD may run BFD. */
   bfdFamilies?: Family[];
   /** Whether connections that no node has may be reset. */
   resets: boolean;
   runsIpvs?: boolean;
 }
 
-/** `undefined` is a deletion. */
+/** What has changed since the last `apply`. In the maps, `undefined` is a deletion. */
 export interface DataplaneChanges {
   claims: Map<string, Forwarding | undefined>;
   vips: Map<string, ServedVip | undefined>;
   denied?: Map<string, DenyPageSpec | undefined>;
-  /** Absent if nothing of it has changed. */
+  /** Absent if none of the host facts has changed. */
   host?: HostFacts;
-  /** Absent if it has not changed. With no pods, none is selected. */
+  /** Absent if egress has not changed. Without `pods`, no pod is selected for egress. */
   egress?: { pods?: NodeEgress };
   /** Absent if the network has not changed. With no plan, the node has no tunnel. */
   tunnel?: { plan?: TunnelPlan };
 }
 
-/** Whether the node can serve an address. `starting` until HAProxy listens on it. `notForwarding` serves local sockets only. */
+/**
+ * Whether the node can serve an address. `starting`: HAProxy does not listen on it yet. `notForwarding`: IP forwarding
+ * is off, so only local sockets are served.
+ */
 export type Fitness = 'fit' | 'notForwarding' | 'unguarded' | 'starting' | 'proxyDown';
 
 /** How the node serves one address. */
@@ -91,13 +94,13 @@ export interface Serving {
   fitness: Fitness;
   /** The kernel's reason, if the address cannot be guarded. */
   whyUnguarded?: string;
-  /** HAProxy serves it here, for which the node must have the address. */
+  /** HAProxy serves the address on this node, which needs the address on an interface. */
   isProxied: boolean;
   backends: BackendHealth[];
 }
 
 export interface Applied {
-  /** Every claim so far is in force. */
+  /** The rules of every claim given so far are in force. */
   isCurrent: boolean;
   /** Why some rules are not in force. */
   failure?: string;
@@ -107,16 +110,17 @@ export interface Applied {
 export interface Dataplane {
   readonly guard: Guard;
   readonly inspector: Inspector;
-  /** The node's pods that take no connection. A change calls for `apply`. */
+  /** The node's pods that accept no TCP connection. When they change, `apply` is due. */
   readonly silentPods: AgentReport['silentPods'];
-  /** `onChange` hears that `apply` is due, even with no changes. */
+  /** `onChange` is called when `apply` must run, even if the caller has no changes to pass. */
   start: (onChange: () => void, signal: AbortSignal) => Promise<void>;
   /**
-   * It costs what has changed, and throws only if `announce` does. That is called once the new rules are in force, with
-   * the other addresses whose `servingOf` may have changed. A guard that is no longer wanted stays until it returns.
+   * Applies the changes, at a cost proportional to their size. Throws only if `announce` does. `announce` is called
+   * once the new rules are in force, with the other addresses whose `servingOf` may have changed. A guard that is no
+   * longer wanted stays until `announce` returns.
    */
   apply: (changes: DataplaneChanges, announce: (affected: string[]) => Promise<void>) => Promise<Applied>;
-  /** Renews whatever would expire. */
+  /** Renews the guard and the tunnel's address before the kernel expires them. */
   renew: () => Promise<void>;
   servingOf: (address: Address) => Serving;
   report: () => Pick<AgentReport, 'kernel' | 'hazards' | 'proxy' | 'refusals' | 'secondLinks' | 'exhausted'>;

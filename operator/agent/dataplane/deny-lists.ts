@@ -11,17 +11,17 @@ import type { NamedChain } from './firewall/parts.ts';
 import type { Tables } from './firewall/table-parts.ts';
 import { element } from './firewall/table-sets.ts';
 
-/** The kernel gives its CPU to nothing else during a transaction. One with 100,000 keys would hold up the heartbeats for a second. */
+/** An nftables transaction never yields its CPU, so one with 100,000 keys would delay heartbeats for a second. */
 const KEYS_PER_COMMIT = 1000;
 
 interface DenyingPool {
-  /** It stands for the pool in the set's keys. */
+  /** Identifies the pool in the deny set's keys. */
   number: number;
   lengths: Record<Family, Counts<number>>;
   chains: Partial<Record<Family, NamedChain[]>>;
 }
 
-/** `keys` has the key of each of the ranges. */
+/** A DenyPage with the set key of each of its `ranges`, in the same order. */
 type Page = DenyPageSpec & { keys: (Bytes | undefined)[] };
 
 function prefixIn(text: string): Prefix | undefined {
@@ -29,21 +29,21 @@ function prefixIn(text: string): Prefix | undefined {
   return address && { address, prefixLength: prefixLength ?? hostLength(address.family) };
 }
 
-/** Drops the clients that an address's pool denies. A change of a list costs what it changes. */
+/** Drops the clients on the deny lists of a VIP's pool. Only the changed prefixes of a list are written. */
 export class DenyLists {
   readonly #tables: Pick<Tables, 'editsOf'>;
   readonly #parts: KeyedParts;
   readonly #pools = new Map<string, DenyingPool>();
   readonly #pages = new Map<string, Page>();
-  /** The set's keys. Several lists may have a prefix, and several prefixes a gate. */
+  /** Reference counts of the set's keys: several lists may share a prefix, and several prefixes a gate. */
   readonly #keys = new Counts<Bytes>();
   readonly #vips = new Map<string, ServedVip>();
   readonly #vipsOf = new SetMap<string, string>();
-  /** The pools that have gained or lost a length. */
-  readonly #reshaped = new Set<string>();
-  /** The keys that the table has yet to gain or lose. The newest go first, so that one denial does not wait for a feed. */
+  /** The pools that have gained or lost a prefix length, and so need new chains. */
+  readonly #poolsToRebuild = new Set<string>();
+  /** The keys still to be written. The newest go first, so that a single denial does not wait behind a large feed. */
   readonly #unwritten = { added: [] as [Family, Bytes][], removed: [] as [Family, Bytes][] };
-  /** A restarted agent replaces the whole table, and its first one must deny all that the old one did. */
+  /** The first commit has no key limit: it replaces the previous agent's table, so it must deny the same clients. */
   #isFirstCommit = true;
 
   constructor(tables: Pick<Tables, 'editsOf'>, parts: KeyedParts) {
@@ -79,7 +79,7 @@ export class DenyLists {
     return this.#unwritten.added.length + this.#unwritten.removed.length > 0;
   }
 
-  /** Call it before each commit. */
+  /** Writes the next batch of keys, and rebuilds the chains that have changed. Call it before each commit. */
   finish(): void {
     const { added, removed } = this.#unwritten;
     for (let room = this.#isFirstCommit ? Infinity : KEYS_PER_COMMIT; room > 0 && this.isBehind; room--) {
@@ -87,7 +87,7 @@ export class DenyLists {
       this.#tables.editsOf(family).setElement(DENY_SET, key, this.#keys.has(key) ? '' : undefined);
     }
     this.#isFirstCommit = false;
-    for (const name of this.#reshaped) {
+    for (const name of this.#poolsToRebuild) {
       const { number, lengths, chains } = this.#pools.get(name)!;
       for (const family of FAMILIES) {
         const all = [...lengths[family].keys()].sort((a, b) => b - a);
@@ -95,7 +95,7 @@ export class DenyLists {
       }
       for (const key of this.#vipsOf.get(name)) this.#setParts(key);
     }
-    this.#reshaped.clear();
+    this.#poolsToRebuild.clear();
   }
 
   /** The entry by which an address's pool denies a client, if there is one. */
@@ -121,7 +121,7 @@ export class DenyLists {
         chains: {},
       });
     const [{ number, lengths }, { family }] = [this.#pools.get(name)!, prefix.address];
-    if (lengths[family].add(prefix.prefixLength, change)) this.#reshaped.add(name);
+    if (lengths[family].add(prefix.prefixLength, change)) this.#poolsToRebuild.add(name);
     const keys = denyKeysOf(number, prefix);
     for (const key of keys)
       if (this.#keys.add(key, change)) this.#unwritten[change > 0 ? 'added' : 'removed'].push([family, key]);

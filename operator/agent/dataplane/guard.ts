@@ -1,4 +1,4 @@
-/** The guard drops all packets for an address but those that were declared. This is its contract with an announcer. */
+/** The guard drops all packets for a VIP's undeclared ports. This file is its contract with an announcer. */
 import type { Address, Family } from '../../api/values/address.ts';
 
 /** An address on an interface. */
@@ -9,10 +9,10 @@ export interface Place {
 }
 
 const SLOTS: Record<Family, number> = { IPv4: 0, IPv6: 1 };
-/** This clock is the same in every thread. */
+/** A monotonic clock that all threads share. */
 const nowMs = (): bigint => process.hrtime.bigint() / 1_000_000n;
 
-/** Until when each family's guard lasts. It is in shared memory, so any thread can ask at the last moment. */
+/** When each family's guard expires, in shared memory, so that any thread can check at the last moment. */
 export class GuardExpiry {
   readonly memory: SharedArrayBuffer;
   readonly #times: BigInt64Array;
@@ -33,7 +33,7 @@ export class GuardExpiry {
 
 export interface Guard {
   readonly expiry: GuardExpiry;
-  /** Once it resolves, the address is guarded for as long as `expiry` says, which should be more than `seconds`. */
+  /** Guards the address. Once the promise resolves, `expiry` says for how long, which should be more than `seconds`. */
   hold: (place: Place, seconds: number) => Promise<void>;
   /** Ends one `hold`. Call it once the address is off the interface. */
   release: (place: Place) => void;

@@ -1,4 +1,4 @@
-/** Turns one claim's status into typed values. Only parsed addresses and numbers get into them, never its text. */
+/** Turns one claim's rules into typed values, which hold only parsed addresses and numbers, never its raw text. */
 import type { Link } from '../../api/agent-report.ts';
 import { type ClaimRules, type Socket, socketsOf } from '../../api/claim.ts';
 import {
@@ -25,19 +25,19 @@ export interface ListenerPort {
   port: number;
 }
 
-/** The listeners of one claim and address share these lists. */
+/** A claim's source ranges. All listeners of one claim and address share these arrays. */
 export interface Clients {
-  /** Absent admits all. */
+  /** The allowed source ranges. Absent allows all. */
   admits?: Range[];
-  /** It is never empty. */
+  /** The denied source ranges. Absent rather than empty. */
   denies?: Range[];
-  /** Those that are admitted and not denied. Absent means all. */
+  /** `admits` minus `denies`. Absent means all clients. */
   passes?: Range[];
 }
 
-/** For each client, over all listeners of one claim and address. */
+/** Per-client connection limits, counted over all listeners of one claim and address. */
 export interface Limits {
-  /** The claim's lowest port, which tells it from the others on the address. */
+  /** The claim's lowest port, which distinguishes it from other claims on the address. */
   scope: string;
   open?: number;
   perSecond?: number;
@@ -46,25 +46,25 @@ export interface Limits {
 /** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
 export interface Listener extends ListenerPort, Clients, Partial<Choice> {
   claim: string;
-  /** For a pod of a set: the set's name, and the port that the set's listeners are summed by. */
+  /** For a pod in a set: the set's name, and the port under which the set's traffic is summed. */
   set?: { name: string; port: number };
   isProxied?: boolean;
-  /** A Service's backends on this node that take new TCP connections, or would if they answered. */
+  /** The Service's TCP backends on this node that are watched for unanswered SYNs, including those already silent. */
   watched?: Target[];
-  /** The backends that get no new flows, as they do not work. */
+  /** The backends that get no new flows because of a reported fault. */
   leftOut?: Target[];
-  /** The port is not published yet, so it gives way to a claim that has it too. */
+  /** The port is not published yet, so this listener yields to another claim's on the same port. */
   unconfirmed: boolean;
   limits?: Limits;
   /** A client keeps its target until it has begun no flow for this long. */
   affinitySeconds?: number;
-  /** While it has no targets, it refuses new flows and keeps the open ones, as kube-proxy does. Without this it drops every packet. */
+  /** With no targets, reject new flows and keep open ones, as kube-proxy does. If unset, every packet is dropped. */
   refuses?: boolean;
-  /** The part of its new flows that it refuses although it has targets, from 0 to 1. */
+  /** The fraction of new flows, from 0 to 1, that the listener rejects although it has targets. */
   refusedShare?: number;
-  /** For a route: a TCP connection ends once its backend is none of these. */
+  /** For a Gateway's route: a TCP connection is cut once its backend is no longer in this list. */
   permitted?: Target[];
-  /** Even a target on this node sees the node's address, and not the client's. */
+  /** Masquerades even towards a target on this node, which then sees the node's address instead of the client's. */
   hidesClients?: boolean;
 }
 
@@ -95,10 +95,10 @@ function throughTunnel({ backends, formerNodes, ...status }: ClaimRules, links: 
 /** What the node knows besides the claim. */
 export interface Surroundings {
   evictions?: LivenessLookup;
-  /** By node. */
+  /** The reported backend faults, by node. */
   faults?: ReadonlyMap<string, NodeFaults>;
   links?: Link[];
-  /** Under Cilium, only those of a pod's replies that are for the node itself are sure to be translated back. */
+  /** Set under Cilium, where a pod's reply is sure to be un-NATed only if it is addressed to the node itself. */
   repliesBypassNat?: boolean;
 }
 
@@ -109,7 +109,7 @@ function leftOutAmong(all: Target[], protocol: string, faults: Surroundings['fau
   ]);
 }
 
-function without(leftOut: Target[] | undefined, all: Target[]): Target[] {
+function markNotReady(leftOut: Target[] | undefined, all: Target[]): Target[] {
   const avoided = new Set(leftOut);
   return leftOut ? all.map((target) => (avoided.has(target) ? { ...target, state: 'NotReady' } : target)) : all;
 }
@@ -143,7 +143,7 @@ export function forwardingOf(
     listeners,
     rules: withHops({ ...status, formerNodes: undefined, ...spread }),
   }));
-  /** The rules with the backends of one listener. */
+  /** The claim's rules, narrowed to the backends of one listener. */
   const rulesOf = (name: string): ClaimRules =>
     routes
       ? (routes.find(({ listeners }) => listeners.includes(name))?.rules ?? { forwarding: status.forwarding })
@@ -152,7 +152,8 @@ export function forwardingOf(
   const vips = parseAddresses(status.addresses?.map(({ address }) => address) ?? []);
   const { forwarding, isService } = status;
   const [mode, affinitySeconds] = [forwarding?.mode, affinitySecondsOf(forwarding)];
-  // The policy Cluster hides clients as in kube-proxy. A pod with a second interface on their LAN would otherwise answer past the node.
+  // The traffic policy Cluster masquerades, as in kube-proxy. Otherwise a pod with a second interface on the client's
+  // LAN would reply directly and bypass the node.
   const hidesClients = mode !== 'Direct' && (repliesBypassNat || (isService && !forwarding?.local));
   const admissions = vips.map((vip) => ({ vip, ...clientsOf(status, vip.family) }));
   const listeners = admissions.flatMap(({ vip, ...clients }) => {
@@ -165,7 +166,7 @@ export function forwardingOf(
         const own = isProxied ? undefined : all;
         const leftOut = own && leftOutAmong(own, protocol, faults);
         const [self, liveness] = [{ self: node, family: vip.family }, mode === 'Proxy' ? ALL_UP : evictions];
-        const choice = own && chooseBackends(without(leftOut, own), rules, self, liveness);
+        const choice = own && chooseBackends(markNotReady(leftOut, own), rules, self, liveness);
         const isWatched = all && isService && protocol === 'TCP';
         const unconfirmed = !!listener.unconfirmed;
         return {

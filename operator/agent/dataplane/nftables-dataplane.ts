@@ -35,13 +35,13 @@ import { Traffic } from './traffic/traffic.ts';
 import { Tunnel } from './tunnel.ts';
 import { Vouches } from './vouches.ts';
 
-/** How often each check runs. The kernel tells of most changes, and these catch the rest. */
+/** How often each check runs. Kernel notifications report most changes, and the checks catch the rest. */
 const EVERY_MS = { hazards: 10_000, kernel: 60_000, audit: 300_000 };
 
-/** So many listeners, source ranges and addresses can take a busy node longer to write than a pod takes to start. */
+/** Above this many listeners, source ranges and VIPs, a write can take a busy node longer than a pod's start. */
 const LARGE_CHANGE = 200;
 
-/** What a page of a deny list counts as, of which mostly little has changed. */
+/** What a changed DenyPage counts towards `LARGE_CHANGE`. Usually only a few of its prefixes have changed. */
 const DENY_PAGE_SIZE = 50;
 
 type ListenerFollower = Pick<StaleFlows, 'start' | 'noteListener' | 'follow'>;
@@ -63,7 +63,7 @@ export class NftablesDataplane implements Dataplane {
   readonly #ownFlows: OwnFlows;
   readonly #silentPods: SilentPods;
   readonly #traffic: Traffic;
-  /** Each keeps something in step with the listeners that are in force. */
+  /** The components that keep some state in step with the listeners in force. */
   readonly #followers: ListenerFollower[];
   readonly #proxy: Proxy;
   readonly #tunnel: Tunnel;
@@ -133,12 +133,12 @@ export class NftablesDataplane implements Dataplane {
 
   async start(onChange: () => void, signal: AbortSignal): Promise<void> {
     this.#onChange = onChange;
-    // First, so that no scrape finds the counters missing.
+    // The followers start first, so that no scrape finds the traffic counters missing.
     for (const each of this.#followers) each.start(signal);
     await Promise.all([this.#firewall.probe(), this.#proxy.start(signal)]);
     const jobs = {
       hazards: () => this.#lookForHazards(),
-      kernel: () => this.#askKernelAgain(),
+      kernel: () => this.#retryRefused(),
       audit: () => this.#firewall.audit(),
     };
     const queue = new Queue('checks', Object.keys(jobs).length, this.#options.log);
@@ -182,7 +182,7 @@ export class NftablesDataplane implements Dataplane {
     );
   }
 
-  /** Returns the addresses that HAProxy serves or served, if that has changed. */
+  /** Writes the changes to nftables. If the frontends changed, returns the VIPs that HAProxy serves or served. */
   async #writeRules({ claims, vips, denied, host }: DataplaneChanges): Promise<string[]> {
     if (host) {
       this.#rules.setHost(host);
@@ -207,7 +207,7 @@ export class NftablesDataplane implements Dataplane {
     for (const key of [...vips.keys(), ...proxied]) this.#vouch(key);
     this.#vouches.setOwn(this.#ownPlaces, isInUse);
     await this.#ownFlows.prepare();
-    // A table that is no longer in use takes its counts with it.
+    // Deleting an unused family's table loses its counters, so read them first.
     if (FAMILIES.some((family) => this.#firewall.canGuard(family) && !isInUse(family))) await this.#traffic.tryToRead();
     do {
       if (this.#refusalsChanged) for (const each of [this.#rules, this.#parts]) each.reconsider();
@@ -224,7 +224,7 @@ export class NftablesDataplane implements Dataplane {
     for (const address of dropped) this.#guard(address, -1);
     if (dropped.length > 0) await this.#firewall.updateGuard(0);
     if (!this.#firewall.isBehind) for (const each of [...this.#followers, this.#egress]) each.follow();
-    // The table stays as long as it guards something.
+    // A table cannot be deleted while it guards an address, so an unused family needs another pass.
     if (dropped.some(({ family }) => !this.#families.has(family))) this.#onChange();
   }
 
@@ -288,7 +288,7 @@ export class NftablesDataplane implements Dataplane {
     if (vip?.hasRole !== before?.hasRole) this.#frontends.noteRole(key);
   }
 
-  /** Anything at all could come out of a tunnel that a family's rules do not cover. */
+  /** The tunnel needs the rules of every family, or else any packet at all could enter the node through it. */
   #whyTunnelUnguarded(): string | undefined {
     const family = this.#tunnelFamilies.find((each) => !this.#firewall.canGuard(each));
     return family && `the ${family} rules that guard it cannot be installed`;
@@ -356,8 +356,8 @@ export class NftablesDataplane implements Dataplane {
     this.#options.hooks.onProgress();
   }
 
-  /** A module may have been loaded, or memory freed. */
-  async #askKernelAgain(): Promise<void> {
+  /** Retries what the kernel has refused, as a module may have been loaded or memory freed since. */
+  async #retryRefused(): Promise<void> {
     const refused = this.#tunnelFamilies.map((family) => this.#firewall.gaps.guard?.[family]).find(Boolean);
     await this.#tunnel.retry(this.#tunnelPlan, this.#tunnelPlan ? this.#whyTunnelUnguarded() : refused);
     if (!(await this.#firewall.forgetRefusals())) return;

@@ -11,8 +11,8 @@ import { keyOfTracked } from './firewall/handover/flow-keys.ts';
 import { FLOW_SECONDS } from './firewall/handover/own-flow-rules.ts';
 import type { Listener } from './listeners.ts';
 
-/** Each reading goes through the kernel's whole table. */
-const READINGS = { everyMs: 1000, atOnce: 4 };
+/** The rate limit on conntrack dumps, each of which walks the whole table. */
+const DUMP_RATE = { everyMs: 1000, atOnce: 4 };
 
 type Rules = Pick<Firewall, 'addFlows' | 'forgetFlows' | 'inheritFlows'>;
 type ByFamily = Record<Family, Set<string>>;
@@ -23,25 +23,26 @@ const listenerOf = ({ destination, protocol, port }: TrackedFlow): string =>
   `${protocol} ${destination.toString('latin1')}${Type.port.encode(port)}`;
 
 /**
- * Tells the ingress of the flows that this node had before its rules began to copy them: those from before the table was
- * written, and those of a listener that was forwarded in another way. The ingress would hand their packets to other nodes.
+ * Copies from conntrack to the ingress's set `flows` the direct flows that the rules have not recorded: those older
+ * than the table, and those of a listener that had another forwarding mode. The ingress would otherwise hand their
+ * packets to other nodes.
  */
 export class OwnFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
-  readonly #readings = new TokenBucket(READINGS.everyMs, READINGS.atOnce);
+  readonly #dumpBudget = new TokenBucket(DUMP_RATE.everyMs, DUMP_RATE.atOnce);
   readonly #queue: Queue;
   readonly #rules: Rules;
   readonly #direct = byFamily();
-  /** The listeners that turn direct with the next commit, and those of them that have had flows in another mode. */
+  /** The listeners that become direct with the next commit. `switching` are those that had another mode before. */
   #pending = { all: byFamily(), switching: byFamily() };
   #due = byFamily();
-  /** The flows that the ingress has been told of. One may have closed before that, and no rule would then remove it. */
+  /** The flows copied to the ingress. They are checked again, as no rule removes one that closed before the copy. */
   readonly #unconfirmed = new Set<Bytes>();
 
   constructor(rules: Rules, log: Logger) {
     this.#rules = rules;
     this.#queue = new Queue('own-flows', 1, log);
-    rules.inheritFlows(() => this.#readToTell(this.#direct));
+    rules.inheritFlows(() => this.#readForIngress(this.#direct));
   }
 
   start(signal: AbortSignal): void {
@@ -56,20 +57,20 @@ export class OwnFlows {
     if (before) this.#pending.switching[family].add(key);
   }
 
-  /** Call it before each commit. If it fails, `follow` makes up for it. */
+  /** Copies the flows of listeners that turn direct. Call it before each commit. `follow` makes up for a failure. */
   async prepare(): Promise<void> {
     const { switching } = this.#pending;
     this.#pending.switching = byFamily();
     await this.#copy(switching).catch(() => undefined);
   }
 
-  /** Call it when the kernel has all that was noted. It catches the flows that began since the last reading. */
+  /** Copies the flows that began since the last dump. Call it once the noted changes are committed. */
   follow(): void {
     this.#makeDue(this.#pending.all);
     this.#pending.all = byFamily();
   }
 
-  /** The table has been written afresh. */
+  /** Copies the flows of all direct listeners again. Call it after the table was rewritten. */
   recheck(): void {
     this.#makeDue(this.#direct);
   }
@@ -80,7 +81,7 @@ export class OwnFlows {
   }
 
   async #copyDue(): Promise<Outcome> {
-    const waitMs = this.#readings.take(performance.now());
+    const waitMs = this.#dumpBudget.take(performance.now());
     if (waitMs > 0) return { againInMs: waitMs };
     const due = this.#due;
     this.#due = byFamily();
@@ -95,10 +96,10 @@ export class OwnFlows {
   }
 
   async #copy(listeners: ByFamily): Promise<void> {
-    await this.#rules.addFlows(await this.#readToTell(listeners));
+    await this.#rules.addFlows(await this.#readForIngress(listeners));
   }
 
-  async #readToTell(listeners: ByFamily): Promise<Element[]> {
+  async #readForIngress(listeners: ByFamily): Promise<Element[]> {
     const flows = await this.#read(listeners);
     for (const [key] of flows) this.#unconfirmed.add(key);
     return flows;

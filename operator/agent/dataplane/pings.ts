@@ -10,13 +10,13 @@ import type { KeyedParts } from './firewall/keyed-parts.ts';
 import { element } from './firewall/table-sets.ts';
 import type { Admission } from './listeners.ts';
 
-/** The most that one claim can pass, as each denied range may split an admitted one. */
+/** The most source ranges that one claim can end up with, as each denied range may split an allowed one. */
 const MOST_RANGES = LIMITS.sourceRanges + LIMITS.poolSourceRanges + LIMITS.deniedRanges;
 
-/** The admissions of one claim, where `digest` tells equal ranges, as a whole fleet's are. */
+/** One claim's admission. `digest` identifies equal range lists, which all pods of a fleet have. */
 type Entry = Admission & { digest?: string };
 
-/** The clients that any claim admits, or nothing for all. Lists past the limit of one claim are left out. */
+/** The clients that any claim admits, or undefined for all. Lists that take it past `MOST_RANGES` are left out. */
 function unionOf(entries: Entry[]): Range[] | undefined {
   if (entries.some(({ passes }) => !passes)) return undefined;
   const union: Range[] = [];
@@ -33,7 +33,7 @@ function chainFor({ family }: Address, ranges: Range[] | undefined): NamedChain 
   ];
 }
 
-/** Lets the kernel answer pings of an address. One that is on no interface is translated to one of the node's own. */
+/** Lets the kernel answer pings. A BGP-routed VIP may be on no interface, so its pings are DNATed to the node. */
 export class Pings {
   readonly #parts: KeyedParts;
   readonly #vips = new Map<string, ServedVip>();
@@ -76,7 +76,7 @@ export class Pings {
     }
   }
 
-  /** Call it before each commit. */
+  /** Updates the rules of the changed VIPs. Call it before each commit. */
   finish(): void {
     for (const key of this.#changed) {
       if (this.#entries.get(key)?.size === 0) this.#entries.delete(key);

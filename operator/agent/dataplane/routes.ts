@@ -9,14 +9,14 @@ import { shortHash } from '../../lib/hash.ts';
 import type { Evictions } from '../derived/evictions.ts';
 import { preferring, type Target } from './targets.ts';
 
-/** Kubernetes' default. */
+/** Kubernetes' default timeout for session affinity. */
 const AFFINITY_SECONDS = 10_800;
 
 /** The nodes that a direct Service's packets are handed among. */
 export interface Route extends SearchView {
   seed: number;
   affinitySeconds?: number;
-  /** The hash is of the client alone, so that one node counts all of its connections. */
+  /** Only the client's address is hashed, so that one node sees and counts all of its connections. */
   byClient?: boolean;
   nodes: (BackendNode & { via: Address })[];
   table?: SearchView['table'] & { digest: string };
@@ -25,9 +25,9 @@ export interface Route extends SearchView {
 export interface Choice {
   /** Where new flows go. */
   targets: Target[];
-  /** Where those go instead that come from outside the cluster, if they must stay on this node and it has a backend. */
+  /** Where new flows from outside the cluster go instead, if they must stay on this node and it has a backend. */
   localTargets: Target[];
-  /** The backends that keep the UDP flows that they have. */
+  /** The backends whose existing UDP flows are kept. */
   lasting: Target[];
   route?: Route;
 }
@@ -37,11 +37,11 @@ export type LivenessLookup = Pick<Evictions, 'livenessOf'>;
 export const affinitySecondsOf = (forwarding: Forwarding | undefined): number | undefined =>
   forwarding?.affinity ? (forwarding.affinitySeconds ?? AFFINITY_SECONDS) : undefined;
 
-/** A claim's table is read once, however many ports it has. */
+/** Caches `resolveTable`, so that a claim's slot table is resolved once for all its ports. */
 const tables = new WeakMap<ClaimRules, Route['table']>();
 
-/** The table with nodes' names for its holders. Services whose pods lie alike get the same digest, and share their rules. */
-function resolved(status: ClaimRules, { slots, holders, ranges: stored }: SlotTable): Route['table'] {
+/** The slot table with node names for holder indexes. Services with the same layout get one digest, and share rules. */
+function resolveTable(status: ClaimRules, { slots, holders, ranges: stored }: SlotTable): Route['table'] {
   if (tables.has(status)) return tables.get(status);
   const servingPods = new Set(status.backends?.flatMap((each) => (each.state === 'NotReady' ? [] : tableIdsOf(each))));
   const serves = holders.map(({ pods }) => pods.some((pod) => servingPods.has(pod)));
@@ -64,7 +64,7 @@ export function chooseBackends(
   const serving = preferring(all, 'healthy').filter(({ state }) => state !== 'NotReady');
   const active = activeAmong(serving);
   const living = active.filter(({ node, via }) => evictions.livenessOf(node, via) === 'up');
-  // With no backend left, an eviction would help nobody.
+  // If every active backend is on an evicted node, evictions are ignored, as they would help nobody.
   const livenessOf = ({ node, via }: Pick<Target, 'node' | 'via'>): string =>
     living.length > 0 ? evictions.livenessOf(node, via) : 'up';
   const targets = preferring(living.length > 0 ? living : active, 'hinted');
@@ -87,7 +87,7 @@ export function chooseBackends(
     affinitySeconds: affinitySecondsOf(forwarding),
     byClient: forwarding.byClient,
     nodes: [...nodes.values()].sort((a, b) => ascending(a.name, b.name)),
-    table: status.table && resolved(status, status.table),
+    table: status.table && resolveTable(status, status.table),
   };
   return {
     targets,

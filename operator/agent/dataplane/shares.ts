@@ -1,16 +1,22 @@
-/** How a route's new flows are divided. One hash picks among the targets of equal weight, or a refusal. Another then picks the target. */
+/**
+ * Divides a Gateway route's new flows by weight. One hash picks a group of targets with equal weight, or a rejection. A
+ * second hash picks the target within the group.
+ */
 import type { Target } from './targets.ts';
 
 export const SHARE_HASH = { modulus: 1 << 20, seed: 2 };
 
-/** The targets from `offset` on get the flows whose hash is below `limit`, unless an earlier share does. With none, those are refused. */
+/**
+ * `count` targets from `offset` on get the flows whose hash is below `limit` and that no earlier share took. A share
+ * with no targets rejects its flows.
+ */
 export interface Share {
   limit: number;
   offset: number;
   count: number;
 }
 
-/** The targets in the order that the shares count them. There are no shares if all flows are spread evenly. */
+/** Returns the shares, and the targets in the order that they index. There are no shares if flows are spread evenly. */
 export function sharesOf(among: Target[], refusedShare = 0): { targets: Target[]; shares?: Share[] } {
   const weights = [...new Set(among.map(({ weight }) => weight))];
   if (weights.length < 2 && refusedShare === 0) return { targets: among };

@@ -18,11 +18,14 @@ import type { Firewall } from './firewall/firewall.ts';
 import { SUSPECTS } from './firewall/suspect-rules.ts';
 import type { Listener } from './listeners.ts';
 
-/** How often the kernel's suspects are read, and how long one must have owed its answer. */
+/** How often the set `suspects` is read, and how long a SYN must have gone unanswered before its pod is probed. */
 const SUSPICION_MS = { every: 500, least: 50 };
-/** A probe is up to three connections, as the kernel would repeat a lost SYN only after a second. */
+/** A probe opens up to three connections, as the kernel would retransmit a lost SYN only after a second. */
 const PROBE_MS = { starts: [0, 200, 400], deadline: 600, pause: 1000 };
-/** A pod that falls silent again within `memory` waits twice as long for its first probe, as each change reaches every node. */
+/**
+ * Each time a pod falls silent again within `memory`, the pause before its next probe doubles. This damps flapping, as
+ * each change reaches every node.
+ */
 const RELAPSE_MS = { memory: 300_000, longest: 30_000 };
 /** A pod with hundreds of closed ports must not use up the probes and the report of the whole node. */
 const MOST = { portsOfPod: 16, reported: 1024 };
@@ -32,7 +35,7 @@ type Finding = SilentPod['state'] | 'Answering';
 
 const keyOf = ({ address, port }: PodPort): string => `${address} ${port}`;
 
-/** Nothing if the fault is the node's own, such as a lack of ports. */
+/** Tries a TCP connection to the pod. Returns undefined if the fault is the node's own, such as a lack of ports. */
 async function probe({ address: host, port }: PodPort): Promise<Finding | undefined> {
   const ending = new AbortController();
   const attempt = async (afterMs: number): Promise<Finding | undefined> => {
@@ -46,7 +49,8 @@ async function probe({ address: host, port }: PodPort): Promise<Finding | undefi
       }),
     );
   };
-  // After a pause of this thread, all timers run at once, and before the news of a connection is read. So the wait has three steps.
+  // After a stall of this thread, all due timers fire before any socket event is read. Waiting in three steps lets a
+  // completed connection be seen first.
   const deadline = async (): Promise<Finding> => {
     for (const ms of [PROBE_MS.starts[1]!, PROBE_MS.deadline - PROBE_MS.starts[1]!]) await sleep(ms, ending.signal);
     return setImmediate('Silent');
@@ -55,8 +59,8 @@ async function probe({ address: host, port }: PodPort): Promise<Finding | undefi
 }
 
 /**
- * Finds the pods of this node that take no TCP connection. An unanswered SYN makes a suspect, and a connection from the
- * node itself decides. No NetworkPolicy applies to that, so a client that one drops cannot have a pod left out.
+ * Finds this node's pods that accept no TCP connection. An unanswered SYN makes a pod a suspect, and a probe from the
+ * node decides. NetworkPolicies do not apply to the probe, so a client that a policy drops cannot get a pod excluded.
  */
 export class SilentPods {
   reported?: SilentPod[];
@@ -93,7 +97,7 @@ export class SilentPods {
     note(before, -1);
   }
 
-  /** Call it when the kernel has all that was noted. */
+  /** Starts or stops watching pods. Call it once the noted changes are committed. */
   follow(): void {
     for (const [key, pod] of this.#silent) {
       if (this.#isWatched(key)) void this.#examine(pod);

@@ -35,11 +35,11 @@ export class StaleClients {
     if (old) this.#byRoute[vip.family].delete(clientRoute(vip, port), old);
     if (fresh) this.#byRoute[vip.family].add(clientRoute(vip, port), fresh);
     const kept = fresh && podsOf(fresh);
-    // A new listener may meet the clients that an earlier agent has left.
+    // A new listener may find affinity entries that an earlier agent has left.
     if (!old || [...podsOf(old)].some((pod) => !kept?.has(pod))) this.#pending.add(vip.family);
   }
 
-  /** Call it when the kernel has all that was noted. */
+  /** Queues the deletion of stale affinity entries. Call it once the noted changes are committed. */
   follow(): void {
     this.#queue.addAll(FAMILIES.filter((family) => this.#pending.delete(family)));
   }

@@ -13,16 +13,20 @@ import { pinRoute } from './firewall/handover/pins.ts';
 import type { Listener } from './listeners.ts';
 import type { Target } from './targets.ts';
 
-/** Each search reads the kernel's whole table. A TCP client repeats its first packet only after a second anyway. */
-const TCP_SEARCHES = { everyMs: 1000, atOnce: 4 };
+/**
+ * The rate limit on conntrack dumps for TCP, which walk the whole table. A client retransmits a SYN only after a second
+ * anyway.
+ */
+const TCP_DUMP_RATE = { everyMs: 1000, atOnce: 4 };
 
 /**
- * Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s. With `anyBut`, any translation will do, but for a
- * connection that still waits for one of those backends: its next SYN should get another. With `within`, it must be to one of those.
+ * Where a listener's flows may lead, as `endpointKey`s and `pinRoute`s. With `anyBut`, any backend is valid, except
+ * that an unanswered connection to a listed one is deleted, so that its next SYN gets another. With `within`, the
+ * backend must also be in that list.
  */
 type Backends = { endpoints: string[]; pins: string[] } | { anyBut: string[]; within?: string[]; pins?: undefined };
 
-/** The flows of an address that is not guarded may be a stranger's. */
+/** `isGuarded` is needed because the flows of an unguarded address may belong to something other than Berth. */
 type Rules = Pick<Firewall, 'isGuarded' | 'keepPins' | 'forgetFlows'>;
 
 /** The listeners of one family and protocol, by `endpointKey`. */
@@ -33,8 +37,11 @@ interface Listeners extends FlowKind {
   changed: Set<string>;
 }
 
-/** A TCP packet that is handed to a node before it has the rules leaves an entry, which blocks the client's port. */
-const isFollowed = (listener: Listener | undefined): listener is Listener =>
+/**
+ * Whether a listener can have stale conntrack entries. A direct TCP listener can: a packet that is handed to a node
+ * before it has the rules leaves an entry, which blocks the client's port.
+ */
+const canHaveStaleFlows = (listener: Listener | undefined): listener is Listener =>
   listener?.protocol === 'UDP' ||
   (listener?.protocol === 'TCP' && !!(listener.route ?? listener.leftOut ?? listener.permitted));
 
@@ -46,16 +53,16 @@ function backendsOf({ vip, protocol, port, lasting, leftOut = [], permitted, rou
 }
 
 /**
- * A steady UDP sender keeps its conntrack entry for ever, and with it whatever translation its first packet got. This
- * deletes the entries and the pins of changed listeners that lead somewhere else than they should, and leaves live flows
- * alone. It has its own queue and socket, so nothing waits for it.
+ * A steady UDP sender keeps its conntrack entry for ever, and with it the DNAT of its first packet. When a listener
+ * changes, this class deletes the entries and pins that lead to the wrong place, and leaves valid flows alone. It has
+ * its own queue and socket, so nothing waits for it.
  */
 export class StaleFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
   readonly #rules: Rules;
   readonly #byVip = new SetMap<string, Listener>();
-  readonly #tcpSearches = new TokenBucket(TCP_SEARCHES.everyMs, TCP_SEARCHES.atOnce);
+  readonly #tcpDumpBudget = new TokenBucket(TCP_DUMP_RATE.everyMs, TCP_DUMP_RATE.atOnce);
   readonly #kinds = new Map<string, Listeners>();
 
   constructor(rules: Rules, log: Logger) {
@@ -80,22 +87,22 @@ export class StaleFlows {
   noteListener(now: Listener | undefined, before: Listener | undefined): void {
     const { vip, protocol, port } = (now ?? before)!;
     const pending = this.#kinds.get(`${vip.family} ${protocol}`)?.pending;
-    if (isFollowed(before)) {
+    if (canHaveStaleFlows(before)) {
       this.#byVip.delete(vip.text, before);
       pending?.set(endpointKey(vip, port), undefined);
     }
-    if (isFollowed(now)) {
+    if (canHaveStaleFlows(now)) {
       this.#byVip.add(vip.text, now);
       pending?.set(endpointKey(vip, port), now);
     }
   }
 
-  /** The address has come to be guarded, or has ceased to be. */
+  /** Call it when an address becomes guarded or unguarded. */
   noteGuard(vip: Address): void {
     for (const listener of this.#byVip.get(vip.text)) this.noteListener(listener, listener);
   }
 
-  /** Call it when the kernel has all that was noted. */
+  /** Queues the deletion of stale flows. Call it once the noted changes are committed. */
   follow(): void {
     for (const [kind, { protocol, pending, inForce, changed }] of this.#kinds) {
       for (const [key, listener] of pending) {
@@ -111,7 +118,7 @@ export class StaleFlows {
     }
   }
 
-  /** Flows that began while the rules were missing were never translated. */
+  /** Checks all listeners again after a table was restored, as flows that began without the rules got no DNAT. */
   recheck(): void {
     for (const [kind, { inForce, changed }] of this.#kinds) {
       for (const listener of inForce.keys()) changed.add(listener);
@@ -122,7 +129,7 @@ export class StaleFlows {
   async #delete(kind: Listeners): Promise<Outcome> {
     const { family, protocol, inForce } = kind;
     if (kind.changed.size === 0) return;
-    const waitMs = protocol === 'TCP' ? this.#tcpSearches.take(performance.now()) : 0;
+    const waitMs = protocol === 'TCP' ? this.#tcpDumpBudget.take(performance.now()) : 0;
     if (waitMs > 0) return { againInMs: waitMs };
     const changed = new Set(kind.changed);
     kind.changed.clear();

@@ -9,15 +9,15 @@ export interface Target {
   node?: string;
   local: boolean;
   state?: Backend['state'];
-  /** Only a route's targets have one. */
+  /** Set only for the backends of a Gateway's route. */
   weight?: number;
   healthy: boolean;
-  /** The Service's topology hints give it to this node. */
+  /** The Service's topology hints assign this backend to this node. */
   hinted: boolean;
   via?: Address;
 }
 
-/** A backend is read once, however many ports lead to it. */
+/** Caches each backend's parsed addresses, as many ports may lead to it. */
 const parsed = new WeakMap<Backend, { address?: Address; via?: Address }>();
 
 function addressesOf(backend: Backend): { address?: Address; via?: Address } {

@@ -13,11 +13,11 @@ import type { NodeOptions } from '../local-node.ts';
 import type { TunnelPlan } from '../derived/network.ts';
 
 /**
- * By the family of the tunnel's own packets. Those of IPv4 are fragmented if need be, so any packet fits. The kernel
- * does not do that for IPv6, and tells the sender of a packet that would not fit into 1,500 bytes.
+ * The tunnel's MTU, by the family of its outer packets. The kernel fragments outer IPv4 packets, so any packet fits. It
+ * does not do so for IPv6, and reports an error to the sender of a packet that would exceed 1,500 bytes.
  */
 const MTU = { IPv4: 65_000, IPv6: 1430 };
-/** With its refusals, this many fit a socket's default buffers. */
+/** This many netlink messages, and their error replies, fit a socket's default buffers. */
 const BATCH = 200;
 const { index } = TUNNEL;
 
@@ -44,7 +44,7 @@ const keyOf = ({ mac, addresses }: TunnelPlan['own']): string => [mac, ...addres
 
 /** Keeps the VXLAN device by which packets are handed to nodes on other subnets. It outlasts a restart of the agent. */
 export class Tunnel {
-  /** Why the last attempt failed. It stands while no tunnel is wanted, as that is what the failure brings about. */
+  /** Why the last setup failed. Kept while no tunnel is wanted, as the failure itself makes claims avoid one. */
   failure?: string;
   readonly #options: Omit<NodeOptions, 'state'>;
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
@@ -60,7 +60,9 @@ export class Tunnel {
     this.failure = options.saved.load<{ failure?: string }>('tunnel')?.failure;
   }
 
-  /** Call it when the device may have been changed by others, too. `unguarded` says why it must not exist. */
+  /**
+   * Creates, updates or deletes the device. Call it after outside changes too. `unguarded` is why it must not exist.
+   */
   set(plan: TunnelPlan | undefined, unguarded?: string): Promise<void> {
     return this.#serial(async () => {
       let failure = plan ? unguarded : this.failure;
@@ -69,11 +71,14 @@ export class Tunnel {
         await this.#socket.send([vxlan.deleteLink(index)]);
         [this.#written, this.#mayExist] = [undefined, false];
       }
-      await this.#note(failure);
+      await this.#setFailure(failure);
     });
   }
 
-  /** A module may have been loaded, or the port freed. A failure that is forgotten has the claims ask for a tunnel again. */
+  /**
+   * Retries after a failure, as a module may have been loaded or the port freed. Once `failure` is cleared, claims ask
+   * for a tunnel again.
+   */
   async retry(plan: TunnelPlan | undefined, unguarded?: string): Promise<void> {
     if (!this.failure) return;
     if (plan) return this.set(plan, unguarded);
@@ -84,11 +89,11 @@ export class Tunnel {
         vxlan.createVxlan({ ...trial, local: parseAddress('127.0.0.1')! }),
         vxlan.deleteLink(trial.index),
       ]);
-      if (refusals.size === 0) await this.#note(undefined);
+      if (refusals.size === 0) await this.#setFailure(undefined);
     });
   }
 
-  /** The node's kernel answers heartbeats, and takes IPv4 from the tunnel, only as long as this address lasts. */
+  /** Renews the tunnel's inner address, without which the kernel answers no heartbeat and takes no IPv4 from it. */
   async renew(plan = this.#written): Promise<void> {
     if (!plan) return;
     const change = {
@@ -104,11 +109,11 @@ export class Tunnel {
       this.#options.settings.timings.lifetimeSeconds,
       () => undefined,
     );
-    // udev gives a new interface the distribution's settings, at a moment of its own.
+    // udev may apply the distribution's rp_filter setting to a new interface at any later moment.
     if (settingOn(TUNNEL.name, 'rp_filter') === 1) await this.#socket.send([vxlan.loosenPathFilter(index)]);
   }
 
-  async #note(failure: string | undefined): Promise<void> {
+  async #setFailure(failure: string | undefined): Promise<void> {
     if (failure === this.failure) return;
     const { log, saved, hooks } = this.#options;
     this.failure = failure;
@@ -126,7 +131,7 @@ export class Tunnel {
     const before = refusal ? this.#written : undefined;
     if (!before || keyOf(before.own) !== keyOf(own)) {
       await this.#send([vxlan.changeVxlan(device), vxlan.loosenPathFilter(index)]);
-      // A kernel may lack IPv6, and an earlier agent may have left no remotes.
+      // Errors are ignored here: the kernel may lack IPv6, and an earlier agent may have left no remotes.
       await this.#socket.send([
         vxlan.withoutLinkLocal(index),
         remoteMessage('delete', { link: index, mac: ALL_REMOTES }),
@@ -135,7 +140,7 @@ export class Tunnel {
     const wanted = new Set(peers.map(keyOf));
     for (const gone of before?.peers.filter((peer) => !wanted.has(keyOf(peer))) ?? [])
       await this.#socket.send(messagesFor('delete', gone));
-    // All of them, as a device that was down has lost its routes.
+    // Every peer is added again, as a device that was down has lost its routes.
     await this.#send([vxlan.setUp(index), ...peers.flatMap((peer) => messagesFor('add', peer))]);
     await this.renew(plan);
     this.#written = plan;

@@ -5,25 +5,25 @@ import type { ServedVip } from './dataplane.ts';
 import type { Firewall } from './firewall/firewall.ts';
 import type { Place } from './guard.ts';
 
-/** Keeps the addresses for which the node answers heartbeats, each on one link. It vouches only for what it can serve. */
+/** Keeps the addresses and links for which the node answers heartbeats. It vouches only for what it can serve. */
 export class Vouches {
   readonly #firewall: Pick<Firewall, 'vouch'>;
   /** By address or by family, what the firewall has been told. */
   readonly #inForce = new Map<string, Place[]>();
-  /** By address, each time that an announcer holds it. */
+  /** By address, one entry for each `hold` of an announcer. */
   readonly #held = new SetMap<string, Place>();
 
   constructor(firewall: Pick<Firewall, 'vouch'>) {
     this.#firewall = firewall;
   }
 
-  /** A family that is not in use has no table, and so no answers. */
+  /** Vouches for the node's own addresses. A family that is not in use has no table, and so answers no heartbeat. */
   setOwn(places: Place[], isInUse: (family: Family) => boolean): void {
     for (const family of FAMILIES)
       this.#replace(family, isInUse(family) ? places.filter(({ address }) => address.family === family) : []);
   }
 
-  /** Follow it with `update`. */
+  /** Records or ends an announcer's hold. Call `update` afterwards. */
   hold({ address, link }: Place, change: 1 | -1): void {
     if (change > 0) return this.#held.add(address.text, { address, link });
     const earlier = this.#held.get(address.text).find((each) => each.link === link);
@@ -31,8 +31,8 @@ export class Vouches {
   }
 
   /**
-   * The rule answers only while the kernel has the address. So a standby vouches in advance, and a failover need not wait
-   * for nftables, unless the kernel may have the address on some other interface too.
+   * The heartbeat rule answers only while the kernel has the address. So a standby can vouch in advance, and a failover
+   * need not wait for nftables. That is not done if the kernel may also have the address on another interface.
    */
   update(key: string, vip: ServedVip | undefined, canServe: boolean): void {
     const ahead = vip?.vouchesAhead && vip.link !== undefined ? [{ address: vip.address, link: vip.link }] : [];

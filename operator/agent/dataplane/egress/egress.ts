@@ -16,9 +16,9 @@ import { type Departure, departureOf, insideIn, type Way } from './plan.ts';
 import { PortWatch } from './port-watch.ts';
 import { type Roll, Roster } from './roster.ts';
 
-const NOBODY: NodeEgress = { selected: [], others: [] };
+const NO_PODS: NodeEgress = { selected: [], others: [] };
 
-/** Joins the selected pods with their interfaces and with the source ports of their VIPs, and keeps the rules for that. */
+/** Keeps the egress rules, by joining the selected pods with their interfaces and their VIPs' source ports. */
 export class Egress {
   readonly #firewall: Pick<Firewall, 'allowEgress'>;
   readonly #parts: KeyedParts;
@@ -27,18 +27,18 @@ export class Egress {
   readonly #sandboxes: Sandboxes;
   readonly #roster = new Roster();
   readonly #vips = new Map<string, ServedVip>();
-  #pods = NOBODY;
+  #pods = NO_PODS;
   #host?: HostFacts;
   #departures: Departure[] = [];
-  /** Those that are over, and whose flows are still to be deleted. */
+  /** The departures that have ended, and whose conntrack entries are still to be deleted. */
   #ended: Departure[] = [];
-  /** The parts for pods, by their names. */
+  /** The parts that are written for pods, by each part's name. */
   #written = new Map<string, Parts>();
   #families: Family[] = [];
   #isDue = false;
   #isBusy = false;
 
-  /** `onChange` hears that `finish` is due. */
+  /** `onChange` is called when `finish` must run. */
   constructor(
     { settings, hooks, log }: NodeOptions,
     firewall: Pick<Firewall, 'allowEgress'>,
@@ -70,7 +70,7 @@ export class Egress {
     return this.#families.includes(family);
   }
 
-  /** Call it when the kernel has the rules. */
+  /** Queues the deletion of stale flows. Call it once the rules are committed. */
   follow(): void {
     this.#flows.follow(this.#departures);
   }
@@ -79,13 +79,13 @@ export class Egress {
     [this.#host, this.#isDue] = [host, true];
   }
 
-  setPods(pods = NOBODY): void {
+  setPods(pods = NO_PODS): void {
     [this.#pods, this.#isDue] = [pods, true];
   }
 
   /**
-   * A selected pod may come and start while the agent writes a large change, so new pods are held back meanwhile. Returns
-   * whether they are, which needs a commit before that change and a pass after it.
+   * A selected pod could start while the agent writes a large change, so new pods' outbound traffic is held back
+   * meanwhile. Returns whether it is. If so, the caller must commit before that change, and run another pass after it.
    */
   setBusy(isBusy: boolean): boolean {
     const holds = isBusy && this.#vips.size > 0;
@@ -104,11 +104,11 @@ export class Egress {
     if (now?.slices?.own && !before) this.#flows.noteVip(now.address);
   }
 
-  /** Call it before each commit. It costs what the node's own pods do, and nothing if none is selected. */
+  /** Updates the rules before each commit. The cost grows with the node's own pods, and is nil if none is selected. */
   finish(): void {
     if (!this.#isDue) return;
     this.#isDue = false;
-    const isIdle = (): boolean => this.#pods === NOBODY && !this.#roster.hasDeparted && !this.#isBusy;
+    const isIdle = (): boolean => this.#pods === NO_PODS && !this.#roster.hasDeparted && !this.#isBusy;
     const roll = this.#roster.call(this.#pods, isIdle() ? [] : this.#sandboxes.read());
     if (isIdle()) this.#sandboxes.close();
     // A node that knows none of its pods' addresses would hold them all back.
@@ -119,7 +119,7 @@ export class Egress {
     this.#ended = before.filter(
       ({ pod: { address }, vip }) => vip && !inUse.has(address.text) && this.#flows.mayRemain(address),
     );
-    // These come first, as an address has only one gate.
+    // The ended parts come first, as an address has only one element in `egress_gates`, and the first one wins.
     const ended = this.#ended.map(
       ({ pod, vip }) => [`the last flows of ${pod.address.text}`, endedParts(pod.address, vip!)] as const,
     );
@@ -140,21 +140,24 @@ export class Egress {
     if (selected.length === 0 && !isAwaiting) return parts;
     for (const family of FAMILIES.filter((each) => each === 'IPv4' || hasIpv6())) {
       const inside = this.#inside(family);
-      const unconcerned = others.filter(({ address }) => address.family === family);
+      const unselected = others.filter(({ address }) => address.family === family);
       for (const { pod, from } of selected.filter((each) => each.from.address.family === family)) {
         const departure = departureOf(pod, from, inside, (vip) => this.#wayBy(vip));
-        if (!departure) unconcerned.push(from);
+        if (!departure) unselected.push(from);
         else {
           this.#departures.push(departure);
           parts.set(`the egress of ${from.address.text}`, departureParts(departure));
         }
       }
-      if (isAwaiting) parts.set(`the ${family} hold for new pods`, holdParts(family, inside, unconcerned));
+      if (isAwaiting) parts.set(`the ${family} hold for new pods`, holdParts(family, inside, unselected));
     }
     return parts;
   }
 
-  /** Each VipBinding with egress has the same list. Without one, the node knows only the other nodes. */
+  /**
+   * The ranges inside the cluster. Each VipBinding with egress has the same list. Without one, only the other nodes are
+   * known.
+   */
   #inside(family: Family): Range[] {
     const listed = [...this.#vips.values()].find(({ slices }) => slices?.inside)?.slices?.inside;
     return insideIn(family, [...(listed ?? []), ...(this.#host?.peerAddresses ?? []).map(({ text }) => text)]);

@@ -13,12 +13,14 @@ import type { Departure } from './plan.ts';
 const isAmong = (ranges: Range[] | undefined, address: Address): boolean =>
   !ranges || ranges.some((range) => contains(range, address));
 
-/** `departure` is that of the flow's source, and `vips` are those that some pod leaves from, or has. */
+/**
+ * `departure` is that of the flow's source address. `vips` are the VIPs that some pod leaves from, or has left from.
+ */
 function isStale({ original, reply }: Flow, departure: Departure | undefined, vips: Set<string>): boolean {
   const { source, destination, protocol, sourcePort } = original;
   if (vips.has(source.text) || reply.source.text !== destination.text) return false;
   const isTaken = !!departure && !isAmong(departure.inside, destination) && isAmong(departure.to, destination);
-  // A TCP connection from before still works, and would be broken for nothing.
+  // A TCP connection from before the pod was selected still works, so it is kept.
   if (!vips.has(reply.destination.text)) return isTaken && protocol !== PROTOCOLS.TCP;
   if (!isTaken || departure.vip?.text !== reply.destination.text) return true;
   const { sockets, admits, firstPort = Infinity } = departure;
@@ -29,14 +31,14 @@ function isStale({ original, reply }: Flow, departure: Departure | undefined, vi
 }
 
 /**
- * A flow keeps the source that its first packet got. When a pod's egress changes or the pod goes, this deletes its flows
- * that no reply could reach any more, and its UDP flows and pings that began too early.
+ * A flow keeps the SNAT of its first packet. When a pod's egress changes or the pod goes, this class deletes the pod's
+ * flows that no reply could reach any more, and its UDP flows and pings that began before the rules.
  */
 export class EgressFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
   #followed: Departure[] = [];
-  /** By the pod's address. */
+  /** The departures in force, by the pod's address. */
   #inForce = new Map<string, Departure>();
   /** The pods and VIPs whose flows are to be looked at. */
   readonly #changed: Record<Family, { pod?: Address; vip?: Address }[]> = { IPv4: [], IPv6: [] };
@@ -52,7 +54,7 @@ export class EgressFlows {
     this.#queue.start((family) => this.#delete(family as Family), signal);
   }
 
-  /** A pod may have left flows from this address behind while no agent ran. */
+  /** Has a new VIP's flows checked, as a pod may have left some behind while no agent ran. */
   noteVip(vip: Address): void {
     this.#newVips.push(vip);
   }
@@ -62,7 +64,7 @@ export class EgressFlows {
     return this.#inForce.has(text) || this.#changed[family].some(({ pod }) => pod?.text === text);
   }
 
-  /** Call it when the kernel has the rules for these. */
+  /** Queues the deletion of stale flows. Call it once the rules for `departures` are committed. */
   follow(departures: Departure[]): void {
     for (const vip of this.#newVips.splice(0)) this.#changed[vip.family].push({ vip });
     if (departures !== this.#followed) {

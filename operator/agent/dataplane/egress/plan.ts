@@ -10,22 +10,22 @@ import type { SelectedPod, Vip } from '../../state/desired-state.ts';
 /** Link-local, multicast and broadcast addresses are never outside. */
 const UNROUTED = ['169.254.0.0/16', '224.0.0.0/3', 'fe80::/10', 'ff00::/8'];
 
-/** How one address of a selected pod leaves. */
+/** How the outbound traffic from one address of a selected pod leaves the cluster. */
 export interface Departure {
   pod: PodInterface;
-  /** Absent means all destinations outside. */
+  /** The destinations that egress applies to. Absent means all outside the cluster. */
   to?: Range[];
   inside: Range[];
-  /** Absent while there is none that rules may act on. */
+  /** The source address for SNAT. Absent while the pod has no guarded VIP. */
   vip?: Address;
   /** The first of the node's source ports, if it has any. */
   firstPort?: number;
   /** What the pod sends from a `targetPort` leaves from that socket's `port`, towards the destinations in `admits`. */
   sockets: Socket[];
   admits?: Range[];
-  /** The number of the VIP's link, if it is a second one. */
+  /** The number of the VIP's link, if that is a second link. */
   linkNumber?: number;
-  /** The claim has no address of this family, so waiting would not help. */
+  /** The claim has no address of this family, so connections are rejected, as waiting would not help. */
   isRejected: boolean;
 }
 
@@ -34,7 +34,7 @@ export interface RemoteSlice {
   firstPort: number;
 }
 
-/** Who has which source ports of an address. */
+/** Which node has which source ports of a VIP. */
 export interface Slices {
   /** The first port of this node. */
   own?: number;
@@ -46,7 +46,7 @@ export const insideIn = (family: Family, texts: string[]): Range[] => rangesIn(f
 
 export type Way = Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'>;
 
-/** Nothing if the pod's destinations are all of the other family. */
+/** Returns undefined if the pod's destinations are all of the other family. */
 export function departureOf(
   { to, from, families }: SelectedPod,
   pod: PodInterface,

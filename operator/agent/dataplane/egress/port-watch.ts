@@ -13,7 +13,7 @@ import { egressDrops } from '../../metrics.ts';
 import { orAbsent } from '../../../lib/or-absent.ts';
 
 const CHECK_MS = 5000;
-/** A lack of ports is reported for this long, so that a recurring one is one Event. */
+/** Port exhaustion stays in the report for this long, so that a recurring one causes a single Event. */
 const REPORTED_MS = 60_000;
 const MOST_REPORTED = 20;
 /** The kernel tries only some of the ports, and so begins to fail before all are in use. */
@@ -25,24 +25,24 @@ function destinationOf({ protocol, destination: { family, text }, port }: Tuple)
 }
 
 /**
- * Finds out when the node's source ports run out. The kernel only counts the packets that it drops for such a cause, so
- * when that count rises, this looks for a destination that has nearly all ports.
+ * Detects when the node's SNAT source ports run out. The kernel only counts the resulting drops, in conntrack's
+ * `insert_failed`. When that count rises, this class looks for a destination that uses nearly all ports.
  */
 export class PortWatch {
   exhausted?: Exhaustion[];
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   /** The VIPs that pods of this node leave from. */
   readonly #inUse: () => Address[];
-  readonly #onNews: () => void;
+  readonly #onChange: () => void;
   readonly #queue: Queue;
-  /** By `address destination`. */
+  /** When each exhaustion was last seen, by `address destination`. */
   readonly #lastSeen = new Map<string, number>();
-  /** Absent while no pod here leaves from a VIP. */
+  /** The last reading of `insert_failed`. Absent while no pod here leaves from a VIP. */
   #failedInserts?: number;
 
-  constructor(inUse: () => Address[], onNews: () => void, log: Logger) {
+  constructor(inUse: () => Address[], onChange: () => void, log: Logger) {
     this.#inUse = inUse;
-    this.#onNews = onNews;
+    this.#onChange = onChange;
     this.#queue = new Queue('source-ports', 1, log);
   }
 
@@ -87,6 +87,6 @@ export class PortWatch {
     const exhausted = orAbsent(list);
     if (same(exhausted, this.exhausted)) return;
     this.exhausted = exhausted;
-    this.#onNews();
+    this.#onChange();
   }
 }

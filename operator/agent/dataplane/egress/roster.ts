@@ -5,13 +5,13 @@ import type { LocalPod, NodeEgress, SelectedPod } from '../../state/desired-stat
 export interface Roll {
   selected: { pod: SelectedPod; from: PodInterface }[];
   others: PodInterface[];
-  /** Some selected pod has no address yet, so any unknown address may be its. */
+  /** Some selected pod has no address yet, so any unknown address may belong to it. */
   isAwaiting: boolean;
 }
 
-/** Knows whose each address of this node's pods is, by the container runtime's records and else by the API server's. */
+/** Maps this node's pods to their addresses, by the container runtime's records, or else by the API server's. */
 export class Roster {
-  /** The pods that have had a sandbox. Once that is gone, the address that the API server still shows is no longer theirs. */
+  /** The pods that have had a sandbox. Once that is gone, the address in the API server is no longer the pod's. */
   #started = new Set<string | undefined>();
   #selected: SelectedPod[] = [];
   /** The selected pods that have been deleted, and whose sandbox is still there. */
@@ -22,7 +22,7 @@ export class Roster {
   }
 
   call({ selected, others, deleted = [] }: NodeEgress, sandboxes: Sandbox[]): Roll {
-    // A runtime can leave a record behind, so the newest of an address counts.
+    // A runtime can leave a stale record behind, so the newest record of an address wins.
     const owners = new Map(
       sandboxes
         .toSorted((a, b) => a.writtenAt - b.writtenAt)
@@ -31,7 +31,7 @@ export class Roster {
     const recorded = new Set<string | undefined>(sandboxes.map(({ uid }) => uid));
     const listed = new Set([...selected, ...others].map(({ uid }) => uid));
     this.#started = new Set([...recorded, ...[...this.#started].filter((uid) => listed.has(uid))]);
-    // A deleted pod's VIP and ports may be another's by now.
+    // A deleted pod gets no VIP, as its VIP and ports may belong to another pod by now.
     const leaving = this.#selected.flatMap((pod) => (deleted.includes(pod.uid!) ? { ...pod, from: [] } : []));
     this.#departed = [...this.#departed, ...leaving].filter(({ uid }) => recorded.has(uid));
     this.#selected = selected;

@@ -18,12 +18,12 @@ import type { Target } from '../targets.ts';
 import { ANY_HASH, type ChoiceMap, clientOf, IP, port, protocol, rule } from './fields.ts';
 import { likeVipWords, vipWordsIn, vipWordsOf } from './vip-words.ts';
 
-/** Each rule gives its Service's timeout. Once a map is full, a hash of the address alone picks a new client's pod. */
+/** Each rule sets its Service's own timeout. Once a map is full, a hash of a new client's address picks its pod. */
 const SIZE = { timeoutSeconds: 10_800, dynamicSize: 262_144, isKept: true };
 
 /**
- * The seed stands for the whole VIP and the protocol, as nft has too few registers to hash them in the rule. A client that
- * must get a pod on this node is remembered apart from one that may get any.
+ * The hash seed encodes the whole VIP and the protocol, as nft has too few registers to hash them in the rule. It also
+ * encodes `among`, so that a client that must get a local pod has another entry than one that may get any.
  */
 export const clientSeedOf = ({ vip, protocol }: Pick<Listener, 'vip' | 'protocol'>, among: ChoiceMap): number =>
   parseInt(shortHash(`${vip.text} ${protocol} ${among}`, 7), 16);
@@ -47,7 +47,7 @@ export const clientRoute = (vip: Address, listenerPort: number): Bytes =>
 
 export const routeOfClient = (key: Bytes): Bytes => key.slice(4);
 
-/** A client that the maps know keeps its pod, as writing an element that exists only restarts its timeout. */
+/** A known client keeps its pod, as updating an existing element only restarts its timeout. */
 export function affinityRules(listener: Listener, among: ChoiceMap, targets: Target[]): Rule[] {
   const [{ family }, wire, seconds] = [listener.vip, PROTOCOLS[listener.protocol], listener.affinitySeconds];
   const key = clientKeyOf(family, clientSeedOf(listener, among));

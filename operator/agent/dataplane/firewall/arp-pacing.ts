@@ -8,7 +8,7 @@ import { drop, rule } from './fields.ts';
 
 export const PACED_SET: SetType = { key: [Type.IPv4], value: 'verdict' };
 
-/** Limits how often the kernel answers ARP for the addresses of paced pools, as a router may ask for all of them at once. */
+/** Rate-limits the kernel's ARP replies for the VIPs of paced pools, as a router may ask for all of them at once. */
 export class ArpPacing {
   readonly #edits: Edits;
   readonly #rates = new Counts<number>();
@@ -18,7 +18,7 @@ export class ArpPacing {
     this.#edits = edits;
   }
 
-  /** Takes the pool's `announcementsPerSecond`, as it was and as it is. */
+  /** `before` and `now` are the old and new `announcementsPerSecond` of the address's pool. */
   set(address: Address, before: number | undefined, now: number | undefined): void {
     if (address.family !== 'IPv4' || before === now) return;
     const chainOf = (rate: number): string => `paced_to_${rate}`;

@@ -1,4 +1,4 @@
-/** The rules that give BIRD's BFD packets what routers expect of them. BIRD has no setting for either. */
+/** The rules that give BIRD's BFD packets the source port and TTL that routers expect, as BIRD cannot set either. */
 import type { Family } from '../../../api/values/address.ts';
 import { BFD_PORTS } from '../../../core/bgp/session.ts';
 import { masked, type Rule, setHopLimit, setUdpSourcePort } from '../../linux/nftables/expressions.ts';
@@ -7,9 +7,9 @@ import { isUdp, rule, sourcePort } from './fields.ts';
 import type { Parts } from './parts.ts';
 import { element } from './table-sets.ts';
 
-/** RFC 5881 wants a source port from 49152 up, which are those with these two bits. */
+/** RFC 5881 requires a source port of 49152 or above, which means that these two bits are set. */
 const HIGH_PORTS = 0xc000;
-/** Over several hops, a router counts those from this TTL down. */
+/** For multihop BFD, a router counts the hops down from this TTL. */
 const FULL_TTL = 255;
 
 const rulesOf = (family: Family): Rule[] => [

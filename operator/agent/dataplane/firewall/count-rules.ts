@@ -1,6 +1,6 @@
 /**
- * The rules that count each listener's traffic. A flow is counted by the node that translates it, so a sum over the nodes
- * has each packet once. Packets add their own elements, so a listener with no traffic costs nothing.
+ * The rules that count each listener's traffic. A flow is counted by the node that translates it, so a sum over the
+ * nodes has each packet once. Packets add their own elements, so a listener with no traffic costs nothing.
  */
 import { CLAIM_DROPS, type ClaimDrop, CLIENT_DROPS, type ClientDrop } from '../../../api/traffic.ts';
 import type { Family } from '../../../api/values/address.ts';
@@ -45,8 +45,9 @@ import {
 } from './fields.ts';
 
 /**
- * The sets that count by listener and backend. A TCP connection is in `awaited`, and later in `answered` or `refused` if its
- * backend replies. `opened` has all other flows, and the connections that begin while `handshakes` is full.
+ * The sets that count by listener and backend. A TCP connection counts in `awaited`, and then in `answered` or
+ * `refused` if its backend replies. `opened` counts all other flows, and the connections that begin while `handshakes`
+ * is full.
  */
 export const FLOW_TALLIES = ['awaited', 'opened', 'received', 'sent', 'answered', 'refused'] as const;
 export type TallySet = (typeof FLOW_TALLIES)[number] | ClaimDrop;
@@ -55,13 +56,14 @@ const MOST = { tallies: 1 << 20, handshakes: 1 << 18, droppedClients: 4096 };
 const DROPPED_CLIENT_SECONDS = 60;
 
 export const droppedClientsSet = (by: ClientDrop): string => `dropped_by_${by}`;
-/** The name of a set or a counter. To `nft`, "limit" is a keyword. */
+/** The nftables name of a set or a counter. It avoids "limit", which is a keyword of `nft`. */
 export const nftNameOf = (name: string): string => (name === 'limit' ? 'limited' : name);
 
-const [IPS_SEEN_REPLY, IPS_CONFIRMED, NFT_CT_PROTOCOL] = [0x2, 0x8, 10];
-const lacksStatus = (bit: number): Rule => compare(masked(ct(2, Type.word), bit), '==', 0);
+const [NFT_CT_DIRECTION, NFT_CT_STATUS, NFT_CT_PROTOCOL] = [1, 2, 10];
+const [IPS_SEEN_REPLY, IPS_CONFIRMED, IP_CT_DIR_ORIGINAL] = [0x2, 0x8, 0];
+const lacksStatus = (bit: number): Rule => compare(masked(ct(NFT_CT_STATUS, Type.word), bit), '==', 0);
 const isFirstPacket = lacksStatus(IPS_CONFIRMED);
-const isRequest = compare(ct(1, Type.byte), '==', 0);
+const isRequest = compare(ct(NFT_CT_DIRECTION, Type.byte), '==', IP_CT_DIR_ORIGINAL);
 const flowProtocol = ct(NFT_CT_PROTOCOL, Type.protocol);
 
 const listenerOf = (family: Family): Field[] => [IP[family].destination, protocol, port];
@@ -92,7 +94,7 @@ export function countSetsOf(family: Family): Record<string, SetType> {
       ...tallies(FLOW_TALLIES, backendKeyOf(family)),
       ...tallies(CLAIM_DROPS, listenerOf(family)),
     ]),
-    // Its timeout outlasts the pauses between a client's first five SYNs.
+    // The timeout is longer than the pauses between a client's first five SYNs.
     handshakes: { key: typesOf(handshakeOf(family)), timeoutSeconds: 10, dynamicSize: MOST.handshakes, isKept: true },
     ...Object.fromEntries(CLIENT_DROPS.map((by) => [droppedClientsSet(by), droppedClients])),
   };
@@ -109,7 +111,7 @@ export function dropRules(family: Family, reason: ClaimDrop, by?: ClientDrop): R
   return [rule(tallyDrop(family, reason), noteClient), rule(count(nftNameOf(reason)), drop)];
 }
 
-/** The rules for the base chains that follow every translation of the destination, and the chains that they lead to. */
+/** Returns the rules for the base chains that come after all DNAT, and the chains that those rules lead to. */
 export function countRules(family: Family): { entries: Record<'in' | 'out', Rule>; chains: Record<string, Rule[]> } {
   const { firstDestination, replySource, errors } = IP[family];
   const [key, handshake] = [backendKeyOf(family), handshakeOf(family)];
@@ -123,7 +125,7 @@ export function countRules(family: Family): { entries: Record<'in' | 'out', Rule
       tally(set, key),
       forget('handshakes', handshake),
     );
-  // IPVS leaves no mark of its translation on a flow, and sends each request through the output hook.
+  // IPVS sets no DNAT status on a conntrack entry, and sends each request through the output hook.
   const isForIpvs = isNotIn([replySource], 'vips');
   const isNotForwarded = rule(isIn([inLink], 'translating_links'), isForThisMac, isFirstPacket);
   return {

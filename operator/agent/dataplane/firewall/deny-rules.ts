@@ -1,6 +1,7 @@
 /**
- * The rules for the pools' deny lists. The prefixes are in a hash set, which is asked once for each length. A set of
- * intervals would take one lookup, but `nft` reads all such sets whenever kube-proxy changes an element of its own.
+ * The rules for the pools' deny lists. The prefixes are in a hash set, with one lookup for each prefix length. An
+ * interval set would take a single lookup, but `nft` reads all interval sets whenever kube-proxy changes an element of
+ * its own.
  */
 import { type Family, hostLength, type Prefixed, subnetOf } from '../../../api/values/address.ts';
 import { isIn, masked, packetMark, prefixOf, type Rule, verdict } from '../../linux/nftables/expressions.ts';
@@ -10,13 +11,13 @@ import { digestOf, type NamedChain } from './parts.ts';
 import { element } from './table-sets.ts';
 
 export const DENY_SET = 'denied_prefixes';
-/** Lengths come in groups of this many. One lookup of a gate, which is a shorter prefix, rules out a whole group. */
+/** Prefix lengths are grouped by this many. One lookup of a gate, a shorter prefix, rules out a whole group. */
 const GROUP = 4;
 const GATE = 0x100;
 
 export type Prefix = Required<Prefixed>;
 
-/** Hosts are the bulk of most lists, so they have no gate. */
+/** The prefix length of a prefix's gate. Single hosts are the bulk of most lists, so they get none. */
 const gateLengthOf = (family: Family, length: number): number | undefined =>
   length > GROUP && length < hostLength(family) ? Math.floor((length - 1) / GROUP) * GROUP : undefined;
 

@@ -18,7 +18,7 @@ import { ingressElement, ofFamily } from './handover/ingress-sets.ts';
 import { goTo } from './handover/ingress-table.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 
-/** Where a ping has its identifier, which is translated as a port is. */
+/** The offset of an ICMP echo's identifier, which NAT translates like a port. */
 const PING_ID_AT = 4;
 
 function replyRules(family: Family, slices: RemoteSlice[]): Rule[] {
@@ -44,7 +44,7 @@ function replyRules(family: Family, slices: RemoteSlice[]): Rule[] {
   );
 }
 
-/** Whichever node receives a reply hands it to the node that has its port. No listener has a port among those. */
+/** Whichever node receives a reply hands it to the node whose slice has its port. No listener has a port in a slice. */
 export function egressReplyParts(vip: Address, slices: RemoteSlice[]): Parts {
   const { family } = vip;
   const content = slices.map(({ via, firstPort }) => `${via.text} ${firstPort}`).join();

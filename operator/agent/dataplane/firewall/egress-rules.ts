@@ -1,6 +1,6 @@
 /**
- * The rules by which a selected pod leaves from a VIP or not at all. A gate in the forward hook stops what cannot be
- * translated, and a chain at postrouting translates the rest.
+ * The rules that make a selected pod's outbound traffic leave from a VIP or not at all. A gate in the forward hook
+ * stops what cannot be translated, and a chain at postrouting applies SNAT to the rest.
  */
 import type { Address, Family, Range } from '../../../api/values/address.ts';
 import { lastPortOf } from '../../../core/egress/port-slices.ts';
@@ -44,19 +44,20 @@ import {
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element } from './table-sets.ts';
 
+const [NFT_CT_STATE, NFT_META_IIFNAME] = [0, 6];
 const CT_STATE = { established: 0x2, related: 0x4, new: 0x8 };
-const hasState = (states: number): Rule => hasFlag(ct(0, Type.word), states);
+const hasState = (states: number): Rule => hasFlag(ct(NFT_CT_STATE, Type.word), states);
 const [isKnownFlow, isNewFlow] = [hasState(CT_STATE.established | CT_STATE.related), hasState(CT_STATE.new)];
-const inLinkName = meta(6, Type.linkName);
+const inLinkName = meta(NFT_META_IIFNAME, Type.linkName);
 
-/** The protocols whose replies can find their node. The set of them expires with the guard. */
+/** The protocols whose replies can be led back to the pod's node. `egress_protocols` expires with the guard. */
 export const egressProtocolsOf = (family: Family): number[] => [...PORT_PROTOCOLS, IP[family].icmp];
 export const mayLeave = isIn([protocol], 'egress_protocols');
 
 const jumpTo = ([name]: NamedChain): Rule => verdict({ jump: name });
 const goTo = ([name]: NamedChain): Rule => verdict({ goto: name });
 
-/** Matches the packets of this very pod, among those with its address. */
+/** Matches a pod by its MAC or interface, to tell it from a later pod with the same address. */
 function isFrom({ mac, link }: PodInterface): Rule {
   if (mac) return rule(isEthernet, compare(fromMac, '==', mac));
   return link ? compare(inLinkName, '==', link) : [];
@@ -67,12 +68,12 @@ const dropFlowsFrom = (vip: Address): Rule => rule(compare(IP[vip.family].replyD
 
 const identityOf = ({ mac, link }: PodInterface): string => `${mac} ${link}`;
 
-/** All pods of a node share one list. */
+/** Caches digests by array, as all pods of a node share one list of ranges. */
 const digests = new WeakMap<Range[], string>();
 const digestOfRanges = (ranges: Range[] | undefined): string | undefined =>
   ranges && (digests.get(ranges) ?? digests.set(ranges, digestOf(textOfRanges(ranges))).get(ranges));
 
-/** Takes an action for each packet that, by its addresses, is not on its way from a pod to the outside. */
+/** Applies `action` to each packet that, by its addresses or input link, is not going from a pod to the outside. */
 const byAddresses = (family: Family, inside: Range[], action: Rule): Rule[] => [
   rule(isTranslated, action),
   // Another machine could send with a pod's address.
@@ -86,13 +87,13 @@ const insideChain = (family: Family, inside: Range[]): NamedChain => [
   `inside_${digestOfRanges(inside)}`,
   () => [
     ...byAddresses(family, inside, accept),
-    // The way to a pod is a link of the CNI's, or leads through another node.
+    // A route to a pod uses a CNI interface, or has another node as its next hop.
     rule(isNotIn([outLink], 'shared_links'), accept),
     rule(isIn([nextHopOf(family)], rangesOf(family, inside)), accept),
   ],
 ];
 
-const unlessChosen = (
+const forOtherDestinations = (
   {
     pod: {
       address: { family },
@@ -102,18 +103,18 @@ const unlessChosen = (
   action: Rule,
 ): Rule[] => (to ? [rule(isNotIn([IP[family].destination], rangesOf(family, to)), action)] : []);
 
-/** The kernel translates no packet that is invalid or untracked, so such a one would leave with the pod's own address. */
+/** The gate drops invalid and untracked packets, which get no NAT and would leave with the pod's own address. */
 const gateRules = (departure: Departure, inside: NamedChain): Rule[] => [
   rule(isKnownFlow, accept),
   jumpTo(inside),
-  ...unlessChosen(departure, accept),
+  ...forOtherDestinations(departure, accept),
   departure.isRejected ? rejectPort(departure.pod.address.family) : rule(isNewFlow, mayLeave, accept),
   drop,
 ];
 
 function sourceRules(departure: Departure, inside: NamedChain): Rule[] {
   const { vip, firstPort, sockets, admits } = departure;
-  const outside = [jumpTo(inside), ...unlessChosen(departure, accept)];
+  const outside = [jumpTo(inside), ...forOtherDestinations(departure, accept)];
   if (!vip) return [...outside, drop];
   const { family } = vip;
   const isAdmitted = (): Rule => (admits ? isIn([IP[family].destination], rangesOf(family, admits)) : []);
@@ -139,7 +140,7 @@ function secondLinkParts(departure: Departure, linkNumber: number, digest: strin
   const rules = (): Rule[] => [
     rule(isReply, leave),
     ...byAddresses(family, inside, leave),
-    ...unlessChosen(departure, leave),
+    ...forOtherDestinations(departure, leave),
     rule(isFrom(pod), markPacket(MARK.forRouting, markOfLink(linkNumber) | MARK.unlessRouted)),
   ];
   const name = `leave_by_${digest}`;
@@ -159,7 +160,7 @@ export function departureParts(departure: Departure): Parts {
   const podGate: NamedChain = [
     `pod_gate_${own}`,
     () => [
-      // An overlay would route its own packet by the mark.
+      // Clear the mark, or a CNI overlay would route its outer packet by it.
       ...(linkNumber === undefined ? [] : [markPacket(MARK.all, 0)]),
       rule(isFrom(pod), goTo(gate)),
       ...(vip ? [dropFlowsFrom(vip)] : []),
@@ -179,14 +180,14 @@ export function departureParts(departure: Departure): Parts {
   };
 }
 
-/** What stays of a pod's egress until its flows have been deleted. */
+/** The rule that remains after a pod's egress has ended, until its conntrack entries have been deleted. */
 export function endedParts(pod: Address, vip: Address): Parts {
   const name = `ended_${digestOf(vip.text)}`;
   const elements = [element(pod.family, 'egress_gates', [pod], { jump: name })];
   return { table: pod.family, chains: [[name, () => [dropFlowsFrom(vip)]]], elements };
 }
 
-/** Drops the new outside connections of every pod but the `known` ones. It ends with the guard. */
+/** Drops the new outbound connections of every pod but the `known` ones. The hold expires with the guard. */
 export function holdParts(family: Family, inside: Range[], known: PodInterface[]): Parts {
   const insideOnly = insideChain(family, inside);
   const hold: NamedChain = [

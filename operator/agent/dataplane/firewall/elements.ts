@@ -18,7 +18,7 @@ import { element, type SetElement, type SetName } from './table-sets.ts';
 
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
 
-/** The chain that passes only a listener's clients. Listeners with the same ranges share it, so a whole fleet's cost one. */
+/** The chain that checks a listener's source ranges. Listeners with equal ranges, such as a fleet's, share it. */
 function sourceChain({ vip, admits, denies }: Listener, own: Address[]): NamedChain {
   const known = sourceChains.get((denies ?? admits)!);
   if (known?.own === own) return known.chain;
@@ -89,7 +89,7 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
   if (targets && !first && refuses) jump('spreads', refusing);
   if (!targets || !first) return parts;
   add('forwarded', key);
-  // A client must be remembered even while there is only one pod.
+  // Affinity must record a client even while there is only one pod.
   const isChoice = !!second || !!affinitySeconds || !!refusedShare;
   if (isChoice) spread('spreads', 'choices', targets);
   else add('targets', key, [first.address, first.port]);

@@ -22,7 +22,7 @@ import { routeOfPin } from './handover/pins.ts';
 import type { TableName } from './parts.ts';
 import { arpSchema, ipSchema, STATIC_TABLE } from './ruleset.ts';
 
-/** In the order of a commit: a next hop comes before the rules that name it. */
+/** The tables in commit order, so that a next hop exists before the rules that name it. */
 const KINDS = ['netdev', 'inet', ...FAMILIES, 'ARP'] as const;
 type Kind = (typeof KINDS)[number];
 
@@ -34,9 +34,9 @@ export interface FirewallHooks {
   onLost: () => void;
 }
 
-/** Keeps Berth's nftables tables. The guarded addresses are written on a path of their own, which waits for no other. */
+/** Keeps Berth's nftables tables. The guarded addresses have their own netlink socket, and wait for no other write. */
 export class Firewall {
-  /** Why the kernel refuses a chain or an element, for each table. Tables must leave those out. */
+  /** By table, the chains and elements that the kernel refuses, with the reasons. Callers must leave them out. */
   readonly refused: Record<TableName, Map<string, string>> = {
     IPv4: new Map(),
     IPv6: new Map(),
@@ -49,7 +49,7 @@ export class Firewall {
   readonly #hooks: FirewallHooks;
   readonly #log: Logger;
   readonly #reader = new NetlinkSocket(NETLINK_NETFILTER);
-  /** For the sets that rules fill. */
+  /** The socket for dynamic sets, which the rules fill. */
   readonly #dynamic = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #tables: Record<Kind, KernelTable>;
   readonly #monitor: TableMonitor;
@@ -79,7 +79,7 @@ export class Firewall {
     for (const [kind, why] of this.#failures) {
       if (this.#tables[kind].isInstalled) continue;
       if (kind === 'ARP') gaps.arpFilter = why;
-      // A failure of the other tables is no gap, as leaving direct forwarding would end connections.
+      // A failed handover table is not reported as a gap, as leaving direct forwarding would end connections.
       else if (kind === 'IPv4' || kind === 'IPv6') gaps.guard = { ...gaps.guard, [kind]: why };
     }
     return gaps;
@@ -99,7 +99,7 @@ export class Firewall {
     this.#probed = await probeKernel(this.#reader, (kind) => this.#tables[kind].schema);
   }
 
-  /** Gives the kernel another chance with all that it has refused. Returns whether there was any such thing. */
+  /** Forgets what the kernel has refused or lacked, so that it is tried again. Returns whether there was anything. */
   async forgetRefusals(): Promise<boolean> {
     const [hadGaps, hadRefusals] = [
       Object.keys(this.#probed).length > 0,
@@ -110,7 +110,7 @@ export class Firewall {
     return hadGaps || hadRefusals;
   }
 
-  /** The addresses that an earlier agent's guard still covers, in hex, but for those that a static agent holds. */
+  /** The addresses that an earlier agent's guard still covers, in hex, except those that a static agent holds. */
   async readGuarded(family: Family): Promise<Set<string>> {
     if (this.#probed.guard?.[family]) return new Set();
     const read = (set: string): Promise<Map<string, string>> =>
@@ -162,7 +162,7 @@ export class Firewall {
       .map((key) => ({ link: key.readUInt32LE(), mac: macText(key, 4, 10) }));
   }
 
-  /** Adds or removes an interface that alone may answer ARP for an address. */
+  /** Adds or removes an interface that may answer ARP for an address. The other interfaces then do not. */
   answerAt({ address, link }: Place, change: 1 | -1): void {
     if (address.family !== 'IPv4') return;
     this.#tables.ARP.timed.use('vips', [address], change);
@@ -174,7 +174,7 @@ export class Firewall {
     this.#tables[address.family].timed.use('vouched', [address, link], change);
   }
 
-  /** Writes the guarded addresses, to last at least this long. It never throws: the guard's expiry tells the outcome. */
+  /** Writes the guarded addresses, to last at least `seconds`. Never throws: the guard's expiry shows the outcome. */
   async updateGuard(seconds: number): Promise<void> {
     await Promise.all(KINDS.map((kind) => this.#tables[kind].timed.update(seconds).catch(() => this.#restore(kind))));
   }
@@ -200,12 +200,12 @@ export class Firewall {
     return complete;
   }
 
-  /** Restores the tables as soon as somebody changes them. `onUnheard` hears that an audit is due. */
-  watch(onUnheard: () => void, signal: AbortSignal): void {
-    this.#monitor.watch(() => this.checkNotifications() && onUnheard(), signal);
+  /** Restores the tables as soon as somebody changes them. Calls `onAuditDue` if notifications were lost. */
+  watch(onAuditDue: () => void, signal: AbortSignal): void {
+    this.#monitor.watch(() => this.checkNotifications() && onAuditDue(), signal);
   }
 
-  /** Restores each table that somebody else has changed. Returns whether some change may have gone unheard. */
+  /** Restores each table that somebody else has changed. Returns whether some notifications were lost. */
   checkNotifications(): boolean {
     const { families, incomplete } = this.#monitor.take();
     for (const kind of KINDS) if (families.has(NFPROTO[kind])) void this.#restore(kind);
@@ -218,14 +218,14 @@ export class Firewall {
     for (const kind of KINDS) if (!(await this.#tables[kind].matchesKernel())) await this.#restore(kind);
   }
 
-  /** Forgets which node each UDP flow was sent to, unless its `pinRoute` is one of these. */
+  /** Deletes each UDP flow's pin to a node, unless its `pinRoute` is in `routes`. */
   async keepPins(family: Family, routes: Set<Bytes>): Promise<void> {
     const [{ schema }, set] = [this.#tables.inet, named(family, 'pins')];
     const stale = await readDynamic(this.#dynamic, schema, set, (pin) => !routes.has(routeOfPin(pin)));
     await deleteDynamic(this.#dynamic, schema, set, stale);
   }
 
-  /** Forgets each client's pod, unless `isKept` accepts its `clientRoute` and the pod's `endpointKey`. */
+  /** Deletes each client's affinity entry, unless `isKept` accepts its `clientRoute` and the pod's `endpointKey`. */
   async keepClients(family: Family, isKept: (route: Bytes, pod: Bytes) => boolean): Promise<void> {
     const { schema } = this.#tables[family];
     const allPorts = await readDynamic(this.#dynamic, schema, 'client_ports', () => true);
@@ -238,12 +238,12 @@ export class Firewall {
       await deleteDynamic(this.#dynamic, this.#tables.inet.schema, named(family, 'clients'), stale);
   }
 
-  /** A family's table, for reading the sets that its rules fill. Nothing while it is not in the kernel. */
+  /** A family's table, for reading its dynamic sets. Undefined while the table is not installed. */
   tableOf(family: Family): Pick<KernelTable, 'schema' | 'emptyings'> | undefined {
     return this.canGuard(family) ? this.#tables[family] : undefined;
   }
 
-  /** Deletes elements of such a set. */
+  /** Deletes elements from a dynamic set of a family's table. */
   forget(family: Family, set: string, keys: Bytes[]): Promise<void> {
     const elements = keys.map((key): Element => [key, '']);
     return deleteDynamic(this.#dynamic, this.#tables[family].schema, set, elements);
@@ -266,7 +266,7 @@ export class Firewall {
       );
   }
 
-  /** `read` gives this node's flows whenever the ingress's table is written afresh. */
+  /** Registers `read`, which supplies this node's flows whenever the ingress table is rewritten. */
   inheritFlows(read: () => Promise<Element[]>): void {
     this.#tables.inet.inherit = async () => {
       const sets: Record<string, Element[]> = { flows: await read() };
@@ -284,7 +284,7 @@ export class Firewall {
     return [...own, ['passed_on', (this.#handsOver && atIngress.get(named(family, 'passed_on'))) || 0]];
   }
 
-  /** kube-proxy has two chains for each Service, so they are read again only after some change. */
+  /** The chains that drop by default. Cached until the ruleset changes, as kube-proxy has two chains per Service. */
   async closedChains(): Promise<string[]> {
     const changes = this.#monitor.foreignChanges;
     if (this.#closed?.changes !== changes) this.#closed = { changes, chains: await readClosedChains(this.#reader) };

@@ -34,8 +34,9 @@ import { element } from './table-sets.ts';
 const isVouchedFor = (family: Family): Rule => isIn([IP[family].destination, inLink], 'vouched');
 
 /**
- * `entry` leads a heartbeat, or the answer to one, into `chain`, and `end` drops that answer before the host's firewall.
- * The answer must get as far as that: with br_netfilter, prerouting comes before the agent's socket on a bridge.
+ * `entry` sends a heartbeat, or the answer to one, to `chain`. `end` drops the answer at input, before the host's
+ * firewall. It cannot be dropped earlier: with br_netfilter, prerouting runs before the agent's socket on a bridge sees
+ * it.
  */
 export function heartbeatRules(family: Family, from: number): { entry: Rule; chain: Rule[]; end: Rule } {
   const hasPorts = rule(isTcp, compare(port, '==', DISCARD_PORT), compare(sourcePort, '==', from));
@@ -52,8 +53,8 @@ export function heartbeatRules(family: Family, from: number): { entry: Rule; cha
 }
 
 /**
- * The answer is a chain that a kernel may refuse, as it needs a module of its own. A node with no rules would send a
- * reset too, from its closed port. The swapped ports tell the two apart, and leave the checksum right.
+ * The answer has its own chain, as it needs a module that the kernel may lack. A node with no rules would also send a
+ * reset, from its closed port. Swapping the ports tells the two resets apart, and keeps the checksum valid.
  */
 export const heartbeatAnswerParts = (family: Family, from: number): Parts => ({
   table: family,

@@ -10,7 +10,7 @@ import type { NamedChain, TableName } from './parts.ts';
 
 const LOOPBACK = { index: 1, name: 'lo', IPv4: parseAddress('127.0.0.1')!, IPv6: parseAddress('::1')! };
 
-/** The rules that need modules of their own. */
+/** Sample rules for the expressions that need kernel modules of their own. */
 const SAMPLES = {
   fwd: (): Rule => fwdTo(LOOPBACK.IPv4, LOOPBACK.index),
   dup: (family: Family): Rule => dupTo(LOOPBACK[family]),

@@ -1,9 +1,9 @@
 import type { Parts } from './parts.ts';
 import { TableParts, type Tables } from './table-parts.ts';
 
-/** Keeps the parts of the tables that belong to no listener. Each has a name, for people too. */
+/** Keeps the parts of the tables that belong to no listener, each under a name that also appears in reports. */
 export class KeyedParts {
-  /** Those that are left out as the kernel refuses them, each with the reason. */
+  /** The names of the parts that are left out because the kernel refuses them, with the reasons. */
   readonly closed = new Map<string, string>();
   readonly #tables: TableParts;
   readonly #wanted = new Map<string, Parts>();

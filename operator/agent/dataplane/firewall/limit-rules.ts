@@ -1,4 +1,4 @@
-/** The rules that limit each client's connections. They see the first packet of a flow, on the node that translates it. */
+/** The rules that limit each client's connections. They see a flow's first packet, on the node that translates it. */
 import type { Family } from '../../../api/values/address.ts';
 import {
   count,
@@ -19,11 +19,11 @@ import { ANY_HASH, clientPrefixOf, IP, rule } from './fields.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element } from './table-sets.ts';
 
-/** A client that finds a set full is not limited, so that forged sources lock nobody out. */
+/** The size of each set. While one is full, new clients are not limited, so that spoofed sources lock nobody out. */
 export const MOST_CLIENTS = 65_536;
 /**
- * The kernel adds even a refused attempt to a client's list of connections, and clears few at a time. So a client that has
- * reached its limit has only this many attempts a second looked at.
+ * `ct count` adds even a refused attempt to a client's list of connections, and prunes few at a time. So for a client
+ * at its limit, only this many attempts a second are checked, and the rest are dropped.
  */
 const ATTEMPTS_WHEN_CROWDED = 500;
 
@@ -34,7 +34,7 @@ export function limitSetsOf(family: Family): Record<string, SetType> {
     dynamicSize: MOST_CLIENTS,
     isKept: true,
   };
-  // A rate's bucket is full again after a second. The kernel drops a count once its connections have ended.
+  // A rate's token bucket refills in a second. Counts need no timeout: the kernel deletes one when its connections end.
   return {
     client_counts: set,
     client_rates: { ...set, timeoutSeconds: 2 },
@@ -48,7 +48,7 @@ function keyOf(family: Family, scope: string, limit: number): Field[] {
   return [hashOf([IP[family].destination], ANY_HASH, seed), clientPrefixOf(family)];
 }
 
-const noteIfFull = (key: Field[], set: string): Rule => rule(isNotIn(key, set), count('untracked'));
+const countIfSetFull = (key: Field[], set: string): Rule => rule(isNotIn(key, set), count('untracked'));
 
 function chainsOf(family: Family, { scope, open, perSecond }: Limits): NamedChain[] {
   const digest = digestOf(`${scope} ${open} ${perSecond}`);
@@ -60,13 +60,13 @@ function chainsOf(family: Family, { scope, open, perSecond }: Limits): NamedChai
   ];
   const rateRules = (most: number): Rule[] => [
     rule(meter('update', 'client_rates', byRate, isOverRate(most)), verdict({ goto: 'over_rate' })),
-    noteIfFull(byRate, 'client_rates'),
+    countIfSetFull(byRate, 'client_rates'),
   ];
   const countRules = (most: number): Rule[] => [
-    // A lookup also runs the element's test, so this matches only the attempts beyond its rate.
+    // A lookup also runs the element's rate limit, so this matches only the attempts beyond `ATTEMPTS_WHEN_CROWDED`.
     rule(isIn(byCount, 'crowded_clients'), overLimit),
     rule(meter('add', 'client_counts', byCount, isOverCount(most)), verdict({ goto: crowding[0] })),
-    noteIfFull(byCount, 'client_counts'),
+    countIfSetFull(byCount, 'client_counts'),
   ];
   return [
     [`limits_${digest}`, () => [...(perSecond ? rateRules(perSecond) : []), ...(open ? countRules(open) : [])]],

@@ -35,7 +35,7 @@ import {
 /** The seed of the hash that picks a pod. */
 export const CHOICE_SEED = 1;
 
-/** The ranges of a list must not overlap. With `admitsSelf`, a holder is admitted too, which connects from the VIP. */
+/** The ranges of a list must not overlap. `admitsSelf` admits VIPs as sources too, as a holder connects from one. */
 export function sourceRules(family: Family, { admits, denies }: Clients, admitsSelf: boolean): Rule[] {
   const isAmong = (ranges: Range[]): Rule => isIn([IP[family].source], rangesOf(family, ranges));
   const denying = denies ? [rule(isAmong(denies), verdict({ goto: 'denied' }))] : [];
@@ -48,14 +48,14 @@ export function sourceRules(family: Family, { admits, denies }: Clients, admitsS
   ];
 }
 
-/** Spreads a listener's flows over that many of its elements in a map. With `affinity`, all of a client's go to one. */
+/** Spreads a listener's flows over its `choices` elements in `map`. With `affinity`, a client always gets the same. */
 export function spreadRules(family: Family, map: ChoiceMap, choices: number, affinity = false): Rule[] {
   const { destination } = IP[family];
   const choice = hashOf(clientOf(family, affinity), choices, CHOICE_SEED);
   return [rule(hasPorts, dnatBy(family, [destination, protocol, port, choice], map))];
 }
 
-/** The same by weight. The last share takes whatever is left. */
+/** Spreads a listener's flows by weight. The last share takes whatever is left. */
 export function shareRules(family: Family, map: ChoiceMap, shares: Share[]): Rule[] {
   const client = clientOf(family, false);
   return shares.map(({ limit, offset, count: choices }, index) => {
@@ -68,7 +68,7 @@ export function shareRules(family: Family, map: ChoiceMap, shares: Share[]): Rul
   });
 }
 
-/** For the new flows of a Service with no ready pod. */
+/** Rejects the new flows of a Service with no ready pod. */
 export const refusalRules = (family: Family): Rule[] => [
   tallyDrop(family, 'no_backend'),
   count('no_backend'),
@@ -76,11 +76,12 @@ export const refusalRules = (family: Family): Rule[] => [
   rejectPort(family),
 ];
 
-/** For a direct Service with no ready pod here. The ingress takes its flows only until it has that news too. */
+/** Drops a direct Service's new flows on a node with no ready pod, until the ingress stops taking them too. */
 export const NOT_HERE: Rule[] = [rule(isTaken, drop)];
 
 /**
- * For a segment that no node has. A pod's kernel answers it with a reset, or goes on with a connection that was only
- * forgotten. Where connection tracking picks up no connection in the middle, the node sends the reset.
+ * Handles a TCP segment whose connection no node has. It goes to a pod, whose kernel resets the connection, or
+ * continues it if only conntrack had forgotten it. If conntrack does not pick up connections mid-stream, the node sends
+ * the reset.
  */
 export const RESET: Rule[] = [count('resets'), rule(isInvalid, isTcp, resetTcp), accept];

@@ -14,23 +14,23 @@ import { TableParts, type Tables } from './table-parts.ts';
 
 /** One port and protocol on one address. */
 interface Port {
-  /** More than one only where a deposed leader has given the port twice. */
+  /** The listeners that claim the port. There are several only if a deposed leader has allocated it twice. */
   listeners: Listener[];
   inForce?: Listener;
 }
 
-/** For people too. */
+/** A port's key, which also appears in reports. */
 export const nameOfPort = ({ vip, protocol, port }: ListenerPort): string =>
   `${vip.text} . ${protocol.toLowerCase()} . ${port}`;
 
-/** Keeps every listener in the tables' edits, as any node may have to forward it. A change costs what it changes. */
+/** Keeps the rules of every listener, as any node may have to forward it. Only the changed listeners are rewritten. */
 export class ListenerRules {
   /** The listeners that stay closed as the kernel refuses some part of them, each with the reason. */
   readonly #closed = new Map<string, string>();
   readonly #refused: Tables['refused'];
   readonly #tables: TableParts;
   readonly #hostParts: KeyedParts;
-  /** Apart from the listeners, which stay open on a kernel that cannot limit. */
+  /** The connection limits are kept separately, so that listeners stay open on a kernel that refuses those rules. */
   readonly #limits: KeyedParts;
   readonly #handover: Handover;
   readonly #onChange: (now: Listener | undefined, before: Listener | undefined) => void;
@@ -41,7 +41,7 @@ export class ListenerRules {
   #redirects: Redirect[] = [];
   #host: HostFacts = { addresses: [], links: [], sharedLinks: [], peerMacs: [], resets: false };
 
-  /** `onChange` hears of each listener that comes into force or goes out of it. */
+  /** `onChange` is called for each listener that comes into force or goes out of it. */
   constructor(tables: Tables, onChange: (now: Listener | undefined, before: Listener | undefined) => void) {
     this.#refused = tables.refused;
     this.#tables = new TableParts(tables);
@@ -51,7 +51,7 @@ export class ListenerRules {
     this.#onChange = onChange;
   }
 
-  /** What is left out as the kernel refuses it, each with the reason. */
+  /** The listeners and other parts that are left out because the kernel refuses them, with the reasons. */
   get closed(): [name: string, why: string][] {
     return [...this.#closed, ...this.#hostParts.closed, ...this.#limits.closed, ...this.#handover.parts.closed];
   }
@@ -118,7 +118,7 @@ export class ListenerRules {
     for (const parts of [this.#hostParts, this.#limits, this.#handover.parts]) parts.reconsider();
   }
 
-  /** Call it last before each commit. */
+  /** Updates the rules for the node's links and for handing over. Call it last before each commit. */
   finish(hasDup: boolean): void {
     const host = this.#host;
     this.#handover.finish(host, hasDup);

@@ -1,6 +1,6 @@
 /**
- * A router may send an ICMP error to another node than the one that translates its connection. Nothing in the error
- * tells which node that is, so every node gets a copy of one that says that a packet was too long.
+ * A router may send an ICMP error to a node other than the one that translates its connection. Nothing in the error
+ * identifies that node, so a "packet too big" error is copied to every node.
  */
 import type { Address, Family } from '../../../api/values/address.ts';
 import { compare, dupTo, isNotIn, isOverRate, payload, type Rule } from '../../linux/nftables/expressions.ts';

@@ -13,7 +13,7 @@ export interface Parts {
   table: TableName;
   elements: SetElement[];
   chains: NamedChain[];
-  /** The next hops that its marks stand for. */
+  /** The next hops that the marks in these rules and elements stand for. */
   hops?: Address[];
 }
 

@@ -1,4 +1,7 @@
-/** The fixed chains of Berth's tables. docs/architecture.md follows a packet through them, and `nft list table ip berth` prints them. */
+/**
+ * The fixed chains of Berth's tables. docs/architecture.md follows a packet through them, and `nft list table ip berth`
+ * prints them.
+ */
 import { CLAIM_DROPS } from '../../../api/traffic.ts';
 import type { Family } from '../../../api/values/address.ts';
 import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
@@ -61,6 +64,7 @@ import { flowSetsOf, SETS } from './table-sets.ts';
 export const STATIC_TABLE = 'berth_static';
 export const tableNameOf = ({ isStatic }: { isStatic?: boolean }): string => (isStatic ? STATIC_TABLE : 'berth');
 
+const NF_ARP_IN = 0;
 const HOOKS = { prerouting: 0, input: 1, forward: 2, output: 3, postrouting: 4 };
 const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): Hook => ({
   type,
@@ -68,17 +72,17 @@ const hook = (type: Hook['type'], name: keyof typeof HOOKS, priority: number): H
   priority,
 });
 
-/** Each has a counter. */
+/** Each reason has a named counter. */
 export const DROP_REASONS = ['undeclared_port', ...CLAIM_DROPS] as const;
 const dropFor = (reason: (typeof DROP_REASONS)[number]): Rule => [...count(reason), ...verdict('drop')];
 
-/** The bits that say whether a listener is declared. */
+/** The mark bits that are compared to tell whether a packet's port is declared. */
 const DECLARED = MARK.all & ~MARK.taken;
 
-/** Each counts something for a metric of its own. */
+/** The named counters that feed one metric each. */
 const COUNTERS = ['connections', 'resets', 'untracked'] as const;
 
-/** But for heartbeats, BFD, aggregates, the tunnel's own packets and egress, no rule acts on an address that is not in `vips`. */
+/** Rules act only on addresses in `vips`, except for heartbeats, BFD, aggregates, VXLAN packets and egress. */
 function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const { source, destination, firstDestination, errors, discovery, echo } = IP[family];
   const segment = segmentOf(family);
@@ -99,7 +103,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const isStaticVip = isIn([destination], 'static_vips');
   const markDeclared = rule(isStaticVip, isIn(listener, 'listeners'), markPacket(DECLARED, MARK.declared));
   return {
-    // Source ranges and deny lists come before connection tracking, so that they hold for every packet of an open flow too.
+    // Source ranges and deny lists come before conntrack, so that they apply to every packet of an open flow too.
     admit: {
       rules: [
         ...checkClient,
@@ -110,7 +114,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         markDeclared,
       ],
     },
-    // No node has this connection. `resets` lets a segment through once it has come twice.
+    // For a connection that no node has. A segment goes to `resets` once it has come twice, a second apart.
     not_found: {
       rules: [
         rule(
@@ -150,26 +154,27 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         rule(isPing, dnatAddressBy(family, [destination], 'ping_targets')),
       ],
     },
-    // Only a backend on this node sends its replies back through it, and only then can it see the client's address.
+    // Only a backend on this node sends its replies back through it, so only such a backend can be spared masquerading
+    // and see the client's address.
     hide: {
       rules: [
         ...masqueradeIfIn('masqueraded'),
         rule(isIn([inLink], 'links'), isIn([destination], 'local_backends'), leave),
-        // So do all backends if the client is a pod of this node, unless it is the backend itself.
+        // If the client is a pod of this node, any backend's replies pass through too, unless it is its own backend.
         ...[PROTOCOLS.TCP, PROTOCOLS.UDP].map((each) =>
           rule(compare(protocol, '==', each), isIn(firstListener, 'routed'), isFromPod, leave),
         ),
         ...masqueradeIfIn('forwarded'),
       ],
     },
-    // A declared port that nothing has translated, such as a Service's in the second before kube-proxy knows it.
+    // Drops packets for a declared port that got no DNAT, such as a Service's in the second before kube-proxy knows it.
     deliver: {
       rules: [
         rule(isReply, accept),
         rule(isTranslated, accept),
         rule(isNeeded, accept),
         rule(isPing, accept),
-        // A connection that the last holder had translated.
+        // A TCP packet that is no SYN belongs to a connection that the previous holder translated.
         rule(isNoSyn, verdict({ goto: 'stray' })),
         dropFor('not_forwarded'),
       ],
@@ -177,7 +182,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     heartbeat: { rules: heartbeat.chain },
     closed: { rules: dropRules(family, 'source_range', 'source_range') },
     denied: { rules: dropRules(family, 'denied', 'denied') },
-    // Replies to egress are no client's packets, and the control plane's ports are not the pool's.
+    // A pool's deny list covers only listeners and pings, and so spares egress replies and the control plane's ports.
     denied_by_pool: { rules: [rule(isIn(listener, 'listeners'), verdict({ goto: 'denied' })), rule(isPing, drop)] },
     over_limit: { rules: dropRules(family, 'limit', 'connection_limit') },
     over_rate: { rules: dropRules(family, 'limit', 'connection_rate') },
@@ -198,22 +203,22 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       rule(isTaken, isNoSyn, toVip, isIn(listener, 'routed'), verdict({ jump: 'not_found' })),
     ),
     guard_in: entry(hook('filter', 'prerouting', -150), jumpTo('guard')),
-    // Its type has the kernel route a packet again if its mark has changed.
+    // The chain type `route` makes the kernel reroute a packet whose mark has changed.
     guard_out: entry(
       hook('route', 'output', -150),
       tunnel.clamp,
       verdictFrom([protocol], 'replies'),
       rule(isNoCopy, jumpTo('guard')),
     ),
-    // A packet that is in a chain at the moment of a commit finds the commit's new chains empty, and so can pass `admit`
-    // unchecked. No commit catches a packet twice, so each new flow is checked again before it is translated.
+    // A packet that is in a chain during a commit finds the commit's new chains empty, and so can pass `admit`
+    // unchecked. No commit catches a packet twice, so each new flow is checked again before DNAT.
     translate_in: entry(
       hook('nat', 'prerouting', -110),
       ...checkClient.map((check) => rule(toVip, check)),
       jumpTo('translate'),
     ),
     translate_out: entry(hook('nat', 'output', -110), jumpTo('translate')),
-    // These three follow every translation of the destination, kube-proxy's too.
+    // These three chains come after all DNAT, including kube-proxy's.
     count_in: entry(hook('filter', 'prerouting', -95), suspect.entry, counting.entries.in),
     count_out: entry(hook('filter', 'output', -95), suspect.entry, counting.entries.out),
     second_link: entry(
@@ -227,7 +232,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       hook('nat', 'postrouting', 90),
       rule(isIn([firstDestination], 'vips'), verdict({ jump: 'hide' })),
       verdictFrom([source], 'egress_pods'),
-      // A selected pod's chains end in a verdict, unless a commit has just caught the packet.
+      // A selected pod's chains always end in a verdict, so this drops only a packet that raced with a commit.
       rule(isIn([source], 'egress_selected'), drop),
     ),
     heartbeat_in: entry(hook('filter', 'input', -300), heartbeat.end),
@@ -254,7 +259,8 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
     vips: { key: [Type[family]], timeoutSeconds },
     // The addresses that heartbeats are answered for. They expire with the guard, as the node then serves nothing.
     vouched: { key: [Type[family], Type.link], timeoutSeconds },
-    // It expires with the guard, so that no pod goes on leaving from an address that Berth has given up, and none is held back for ever.
+    // The elements expire with the guard, so that no pod keeps leaving from an address that Berth has given up, and
+    // none is held back for ever.
     egress_protocols: { key: [Type.protocol], timeoutSeconds },
     ...SETS[family],
     ...flowSetsOf(family),
@@ -266,11 +272,11 @@ export const ipSchema = (family: Family, name: string, timeoutSeconds: number): 
 });
 
 /**
- * Linux answers ARP for an address on all of its interfaces. A second one on the same segment would then draw
- * clients to a link that the standbys do not watch, so only the interface that has a VIP may hear questions about it.
+ * Linux answers ARP for an address on all of its interfaces. A second interface on the same segment would draw clients
+ * to a link that the standbys do not watch, so ARP requests for a VIP pass only on the interface that has it.
  */
 export function arpSchema(name: string, timeoutSeconds: number): Schema {
-  const asked = payload('network', 24, Type.IPv4);
+  const targetIp = payload('network', 24, Type.IPv4);
   return {
     family: 'ARP',
     name,
@@ -282,10 +288,10 @@ export function arpSchema(name: string, timeoutSeconds: number): Schema {
     },
     chains: {
       own_link: {
-        hook: { type: 'filter', number: 0, priority: 0 },
+        hook: { type: 'filter', number: NF_ARP_IN, priority: 0 },
         rules: [
-          rule(isIn([asked], 'vips'), isNotIn([asked, inLink], 'places'), drop),
-          rule(isIn([asked], 'vips'), verdictFrom([asked], 'paced')),
+          rule(isIn([targetIp], 'vips'), isNotIn([targetIp, inLink], 'places'), drop),
+          rule(isIn([targetIp], 'vips'), verdictFrom([targetIp], 'paced')),
         ],
       },
     },

@@ -32,7 +32,7 @@ import {
 import { ingressElement, named, ofFamily } from './handover/ingress-sets.ts';
 import { element } from './table-sets.ts';
 
-/** No router brings a packet from these. */
+/** Source addresses that no router forwards. */
 const UNROUTED = { IPv4: ['0.0.0.0', '169.254.0.0/16'], IPv6: ['::', 'fe80::/10'] };
 
 function isFromNeighbour({ family, subnets }: SecondLink): Rule {
@@ -49,7 +49,7 @@ const learningRules = (link: SecondLink, set: string): Rule[] => [
 const requestRules = (link: SecondLink): Rule[] => [
   rule(isReply, leave),
   rule(isFromNeighbour(link), leave),
-  // Unless another node has handed it over, the client is one of that node's pods.
+  // A packet from another node that is not for a `forwarded` listener was not handed over: its client is a pod there.
   rule(isFromPeer, isNotIn([IP[link.family].destination, protocol, port], 'forwarded'), leave),
   markFlow(MARK.link, markOfLink(link.number)),
 ];
@@ -77,7 +77,7 @@ export function ingressLearningParts(family: Family, links: SecondLink[]): Parts
   return learning.length > 0 ? { table: 'inet', chains, elements } : undefined;
 }
 
-/** The links are all of one family. */
+/** All `links` must be of `family`. */
 export function secondLinkParts(family: Family, links: SecondLink[]): Parts {
   const marks = links.map(({ number }) => markOfLink(number));
   const replies: NamedChain = [`reply_${digestOf(marks.join())}`, () => replyRules(family, marks)];

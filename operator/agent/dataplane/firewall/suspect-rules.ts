@@ -1,13 +1,13 @@
-/** The rules by which a node notices that one of its own pods leaves a SYN unanswered, whichever node has translated that. */
+/** The rules that detect when one of this node's pods leaves a SYN unanswered, whichever node did the DNAT. */
 import type { Family } from '../../../api/values/address.ts';
 import { forget, hasFlag, isIn, isNotIn, remember, type Rule, verdict } from '../../linux/nftables/expressions.ts';
 import { type SetType, Type } from '../../linux/nftables/sets.ts';
 import { IP, isSyn, isTcp, port, rule, sourcePort, TCP, tcpFlags } from './fields.ts';
 
-/** The pods' ports that have had a SYN, and have sent no SYN-ACK since. It is empty while all is well. */
+/** The set of pod ports that have received a SYN and sent no SYN-ACK since. It is empty while all is well. */
 export const SUSPECTS = { set: 'suspects', seconds: 5 };
 
-/** A port that has just answered is no suspect, which spares a busy pod an element for each connection. */
+/** A port is not suspected for this long after it has answered, which spares a busy pod one element per connection. */
 const ANSWERING_SECONDS = 0.25;
 const MOST_PORTS = 1 << 16;
 
@@ -19,7 +19,7 @@ export function suspectSetsOf(family: Family): Record<string, SetType> {
   };
 }
 
-/** `entry` comes after every translation of the destination, where a pod's reply still has its own address. */
+/** `entry` must come after all DNAT, at a point where a pod's reply still has the pod's own address. */
 export function suspectRules(family: Family): { entry: Rule; chain: Rule[] } {
   const [to, from] = [
     [IP[family].destination, port],

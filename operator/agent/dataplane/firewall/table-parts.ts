@@ -18,7 +18,7 @@ export interface Tables {
 export class TableParts {
   readonly #tables: Tables;
   readonly #chains = new Counts<string>();
-  /** By table and `elementId`, the values that are asked for. The first is in force. */
+  /** By table and `elementId`, the values that parts want for a shared key. The first is in force. */
   readonly #shared = new Map<string, Counts<string>>();
 
   constructor(tables: Tables) {

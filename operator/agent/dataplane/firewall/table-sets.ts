@@ -7,18 +7,18 @@ import { clientsOf } from './affinity-rules.ts';
 import { SEGMENT_WORDS, segmentOf } from './fields.ts';
 
 /**
- * A connection is reset once no node has taken the same segment of it twice, a second apart. Nodes that disagree are done
- * by then, and a connection that has moved on between two disagreements sends another segment.
+ * A connection is reset once the same segment has found no node twice, a second apart. By then the nodes agree again,
+ * and a connection that made progress between two disagreements sends a different segment.
  */
 const UNKNOWN = { young: 1, seen: 30, dynamicSize: 262_144 };
 
-/** A router is forgotten soon after another has taken its place. */
+/** The MACs of the routers seen on second links. The short timeout forgets a router soon after it is replaced. */
 export const LAST_HOPS = { key: [Type.link, Type.mac], timeoutSeconds: 10, dynamicSize: 1024 };
 
 const setsOf = (family: Family) => {
   const address = Type[family];
   const listener = [address, Type.protocol, Type.port];
-  // One map for all listeners: the kernel finds a set by going through all of them, so a map each would be quadratic.
+  // All listeners share one map: the kernel finds a set by linear search, so a map for each would take quadratic time.
   const choices = {
     key: [...listener, Type.word],
     value: [address, Type.port],
@@ -39,25 +39,25 @@ const setsOf = (family: Family) => {
     routed: { key: listener },
     local_spreads: { key: listener, value: 'verdict' },
     local_choices: choices,
-    // It is empty while some node has just been evicted or has just returned.
+    // Empty for a moment after a node is evicted or returns, so that no connection is reset then.
     resets: { key: [Type.protocol], value: 'verdict' },
     local_backends: { key: [address] },
-    // The listeners that hide their clients even from a local backend, which another listener may show them to.
+    // The listeners that masquerade even towards a local backend, which another may have put in `local_backends`.
     masqueraded: { key: listener },
     // The TCP ports of this node's pods that suspect-rules.ts looks at.
     watched: { key: [address, Type.port] },
     hairpins: { key: [address, address] },
     links: { key: [Type.link] },
-    // The same, unless IPVS runs, which takes its packets untranslated.
+    // Equal to `links`, but empty if IPVS runs, as IPVS takes its packets without DNAT.
     translating_links: { key: [Type.link] },
     shared_links: { key: [Type.link] },
     // The links that lead to no pod of this node.
     outside_links: { key: [Type.link] },
     bounces: { key: [Type.link, Type.link, Type.mac] },
     peers: { key: [Type.mac] },
-    // Those whose packets a router brings, and that are on no interface.
+    // The VIPs that are announced by BGP, whose packets arrive even if they are on no interface.
     bgp_vips: { key: [address] },
-    // Those of them that have no backend here.
+    // The `bgp_vips` that have no backend in this cluster.
     left_to_others: { key: [address] },
     aggregates: { key: [Type.linkKind], value: 'verdict' },
     bfd_ports: { key: [Type.protocol, Type.port], value: 'verdict' },
@@ -65,7 +65,7 @@ const setsOf = (family: Family) => {
     tunnel_ports: { key: [Type.port] },
     tunnel_peers: { key: [address] },
     tunnel_clamps: { key: [Type.protocol] },
-    // Those that a static agent holds and guards.
+    // The VIPs that a static agent holds and guards.
     static_vips: { key: [address] },
     heartbeat_answers: { key: [Type.protocol], value: 'verdict' },
     pings: { key: [address], value: 'verdict' },
@@ -82,7 +82,7 @@ const setsOf = (family: Family) => {
   } satisfies Record<string, SetType>;
 };
 
-/** The sets that rules fill. */
+/** The dynamic sets, which the rules fill. */
 export function flowSetsOf(family: Family): Schema['sets'] {
   const key = segmentOf(family).map(({ type }) => type);
   const description = typeOf([Like[family], ...SEGMENT_WORDS.map((at) => Like.bytesAt('transport', at, 4))]);

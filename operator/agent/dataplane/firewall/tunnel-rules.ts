@@ -1,4 +1,4 @@
-/** The rules around the tunnel. Their sets are empty on a node that has none, and no element of theirs times out. */
+/** The rules that protect the tunnel and clamp the MSS. Their sets are empty without a tunnel, and never time out. */
 import type { Family } from '../../../api/values/address.ts';
 import { TUNNEL, TUNNEL_MSS } from '../../../core/forwarding/tunnel.ts';
 import { clampMss, compare, isIn, isNotIn, masked, type Rule } from '../../linux/nftables/expressions.ts';
@@ -11,10 +11,10 @@ export function tunnelRules(family: Family): Record<'inner' | 'outer' | 'forged'
   const { source, destination, firstDestination } = IP[family];
   const isOuter = rule(compare(protocol, '==', PROTOCOLS.UDP), isIn([port], 'tunnel_ports'));
   return {
-    // Only packets for a VIP come out of it, and those meet the guard as if they came from a router.
+    // Only packets for a VIP may come out of the tunnel, and the guard checks those as if they came from a router.
     inner: rule(compare(inLink, '==', TUNNEL.index), isIn([inLink], 'links'), isNotIn([destination], 'vips'), drop),
     outer: rule(isOuter, isNotIn([source], 'tunnel_peers'), drop),
-    // Masquerading would make a pod's packet look like the node's own.
+    // Forwarded VXLAN packets are dropped, as masquerading would make a pod's packet look like the node's own.
     forged: rule(isOuter, isIn([destination], 'tunnel_peers'), drop),
     clamp: rule(
       isTcp,

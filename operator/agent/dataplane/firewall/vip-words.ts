@@ -1,6 +1,6 @@
 /**
- * nft 1.0.6 cannot load a rule that writes a map with a key of over 16 bytes. So such a key has only these words of the
- * VIP. Those of IPv6 are the subnet's number and the end of the address.
+ * nft 1.0.6 cannot load a rule that writes to a map whose key exceeds 16 bytes. So such a key has only some 32-bit
+ * words of the VIP: for IPv6, the one with the subnet ID and the last one.
  */
 import type { Address, Family } from '../../../api/values/address.ts';
 import { type Field, payload } from '../../linux/nftables/expressions.ts';

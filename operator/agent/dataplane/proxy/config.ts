@@ -16,7 +16,7 @@ export interface Server {
   id: number;
   address: Address;
   port: number;
-  /** All that follows its name, in the file and in the runtime API alike. */
+  /** The text after the server's name, both in the file and in the runtime API. */
   settings: string;
 }
 
@@ -25,11 +25,11 @@ export type Part = string | { backend: string; servers: Server[] };
 
 export interface Config {
   text: string;
-  /** Stands for all that needs a reload. A running HAProxy reports it as its description. */
+  /** A digest of everything that needs a reload. A running HAProxy reports it as its description. */
   version: string;
   /** The backends whose servers can change without a reload. */
   backends: Set<string>;
-  /** Their servers, by `backend/name`. */
+  /** The servers of `backends`, by `backend/name`. */
   servers: Map<string, Server>;
 }
 
@@ -53,7 +53,7 @@ const DEFAULTS = [
 
 const digest = (text: string): string => shortHash(text, 16);
 
-/** Nothing has a meaning inside single quotes. Whatever could end them or the line becomes an underscore. */
+/** HAProxy interprets nothing inside single quotes. Whatever could end them or the line becomes an underscore. */
 const quoted = (text: string): string => `'${text.replace(/[^!-&(-~]/g, '_') || '_'}'`;
 
 const serverName = ({ id, address }: Target): string => (id && /^[\da-f]{16}$/.test(id) ? id : digest(address.text));
@@ -84,7 +84,7 @@ function checksOf(frontend: Frontend, policy: Policy): string[] {
   if (!policy.healthCheck) return [];
   const { protocol = 'TCP', port, path = '/', expectedStatuses = [], interval = '1s' } = policy.healthCheck;
   const { healthyThreshold = 2, unhealthyThreshold = 2 } = policy.healthCheck;
-  // An API server that admits no anonymous request, as those of k3s and Talos, can show only that it answers.
+  // An API server that refuses anonymous requests, as in k3s and Talos, answers 401, which must count as healthy.
   const passing = protocol === 'HTTPS' && path === '/readyz' ? '200-399,401' : '200-399';
   const http = [
     'option httpchk',
@@ -125,14 +125,14 @@ export function sectionsOf(frontend: Frontend, policy: Policy, ports: PrivatePor
     const options = (server: string): string => `${cookie ? ` cookie ${server}` : ''}${headerOf(policy)}`;
     const head = [
       `listen ${name}`,
-      // So that a standby can listen on an address that it does not have yet.
+      // `transparent` lets a standby listen on an address that it does not have yet.
       `bind ${socketOf(vip, bound)} transparent`,
-      // For the PROXY header.
+      // The PROXY header must show the listener's port, not the private one.
       `tcp-request connection set-dst-port int(${port})`,
       ...balancing,
     ];
     if (checks.length === 0) return [...head, { backend: name, servers: serversOf(targets, options) }];
-    // Only a server from the file can be tracked, so a change of checked backends takes a reload.
+    // Only a server from the file can be tracked, so a change of health-checked backends takes a reload.
     return [
       ...head,
       `use_backend ${name}_all if { nbsrv(${name}) eq 0 }`,
@@ -151,7 +151,7 @@ export function configOf(sections: Part[], statsSocket: string): Config {
     `stats socket ${quoted(statsSocket)} mode 660 level admin`,
     // Container runtimes allow a billion files, and HAProxy would size its tables for them.
     'fd-hard-limit 131072',
-    // A new process presumes every node healthy until its first check.
+    // The first checks must run at once, as a new process presumes every server healthy until then.
     'max-spread-checks 50ms',
     ...DEFAULTS,
     ...sections,

@@ -10,12 +10,12 @@ import { preferring, type Target, targetsOf } from '../targets.ts';
 export interface Frontend {
   claim: string;
   vip: Address;
-  /** The first that HAProxy accepts is used. */
+  /** The policies to try, in order. The first that HAProxy accepts is used. */
   policies: Policy[];
   /** All connections of one client go to one target, whatever the policy. */
   affinity?: boolean;
   listeners: { port: number; http: boolean; targets: Target[] }[];
-  /** The targets of the first TCP listener, else of the first listener. */
+  /** The targets to health-check: those of the first TCP listener, or else of the first listener. */
   checked: Target[];
 }
 
@@ -46,7 +46,7 @@ export function frontendsOf(claim: string, status: ClaimRules, vips: Address[], 
 
 /** The frontends of all proxied claims. A change of any other claim costs nothing here. */
 export class FrontendIndex {
-  /** Since the last `take`. */
+  /** Whether a frontend, or this node's role for its address, has changed since the last `take`. */
   hasChanged = true;
   readonly #byClaim = new Map<string, Frontend[]>();
   readonly #vips = new Counts<string>();
@@ -60,7 +60,7 @@ export class FrontendIndex {
     this.hasChanged ||= before.length + frontends.length > 0;
   }
 
-  /** This node's role for an address has changed. */
+  /** Call it when this node's role for an address has changed. */
   noteRole(address: string): void {
     this.hasChanged ||= this.#vips.has(address);
   }

@@ -11,11 +11,11 @@ import { commandsFor, isInStep, readServers } from './servers.ts';
 
 const ANSWER_MS = 2000;
 const RELOAD_MS = 3000;
-/** `berth-proxy` looks for the first file once a second. */
+/** How long to wait for HAProxy's first start. `berth-proxy` checks for the configuration file once a second. */
 const START_MS = 5000;
 /** Each reload leaves a process behind until its last connection ends. Past this many, the oldest is ended. */
 const MOST_OLD_PROCESSES = 16;
-/** They must fit one of HAProxy's buffers. */
+/** The commands of one line must fit into one of HAProxy's buffers. */
 const COMMANDS_PER_LINE = 50;
 
 const FAILURES: Record<string, string> = {
@@ -28,7 +28,7 @@ const FAILURES: Record<string, string> = {
   L7STS: 'an unexpected HTTP status',
 };
 
-/** The ports that some process listens on at all of the host's addresses. */
+/** The TCP ports that some process listens on at a wildcard address. */
 export async function busyPorts(): Promise<Set<number>> {
   const sockets = await run('ss', ['-Hltn']);
   return new Set([...sockets.matchAll(/ (?:\*|0\.0\.0\.0|\[::]):(\d+) /g)].map(([, port]) => Number(port)));
@@ -55,7 +55,7 @@ export class HAProxy {
     return existsSync(join(this.#folder, 'haproxy.cfg'));
   }
 
-  /** What `haproxy -c` holds against a configuration. It throws if the check itself cannot run. */
+  /** The error that `haproxy -c` finds in a configuration, if any. Throws if the check itself cannot run. */
   async objection(config: string): Promise<string | undefined> {
     try {
       await run('haproxy', ['-c', '-f', await this.#write('candidate.cfg', config)]);
@@ -69,8 +69,8 @@ export class HAProxy {
   }
 
   /**
-   * Changes servers at run time, and reloads for anything else. Returns whether HAProxy answers. On a busy node that may
-   * still be the old process, which goes on serving until the new one is ready, and then keeps its connections.
+   * Changes servers at run time, and reloads for anything else. Returns whether HAProxy answers. On a busy node that
+   * may still be the old process, which goes on serving until the new one is ready, and then keeps its connections.
    */
   async load(config: Config): Promise<boolean> {
     const startsBy = this.isConfigured ? 0 : performance.now() + START_MS;
@@ -88,7 +88,10 @@ export class HAProxy {
     return !!(await this.#info());
   }
 
-  /** Returns whether that worked. HAProxy 2.6, which the pods of release 0.1.0 run, refuses a new server that has a cookie. */
+  /**
+   * Updates the servers through the runtime API, and returns whether that worked. HAProxy 2.6, which the pods of
+   * release 0.1.0 run, refuses a new server that has a cookie.
+   */
   async #updateServers(config: Config): Promise<boolean> {
     const read = async (): Promise<ReturnType<typeof readServers>> => {
       const reply = await this.#ask(this.statsSocket, 'show servers state');
@@ -101,7 +104,7 @@ export class HAProxy {
     return isInStep(config, await read());
   }
 
-  /** Of the configuration that runs, if HAProxy answers. */
+  /** The version of the running configuration, if HAProxy answers. */
   async version(): Promise<string | undefined> {
     return (await this.#info())?.version;
   }
@@ -133,8 +136,8 @@ export class HAProxy {
   }
 
   /**
-   * HAProxy ends each process that has outlived more reloads than its limit. A fixed limit would end a lone long
-   * connection, so this is the one that leaves just the newest processes at the next reload.
+   * The value for `mworker-max-reloads`. HAProxy ends each process that has outlived more reloads than that. A fixed
+   * value would end a lone long connection, so it is chosen to keep just the newest processes at the next reload.
    */
   async #reloadLimit(): Promise<number> {
     const processes = await this.#ask(this.#masterSocket, 'show proc');
@@ -142,12 +145,12 @@ export class HAProxy {
     return (reloads.sort((a, b) => a - b)[MOST_OLD_PROCESSES - 1] ?? 1_000_000) + 1;
   }
 
-  /** The file is always current, as HAProxy may restart at any time. */
+  /** Replaces the file atomically. It must always be current, as HAProxy may restart at any time. */
   async #install(content: string): Promise<void> {
     await rename(await this.#write('next.cfg', content), join(this.#folder, 'haproxy.cfg'));
   }
 
-  /** HAProxy runs as another user of the root group, and may write only among the sockets. */
+  /** HAProxy runs as another user in the root group, and may write only in the sockets folder. */
   async #write(name: string, content: string): Promise<string> {
     const path = join(this.#folder, name);
     await mkdir(join(this.#folder, 'sockets'), { recursive: true, mode: 0o755 });
@@ -156,7 +159,7 @@ export class HAProxy {
     return path;
   }
 
-  /** The reply, which is empty if there is none. */
+  /** Sends a command to a socket, and returns the reply, or '' if there is none. */
   #ask(path: string, command: string): Promise<string> {
     const socket = connect({ path, timeout: ANSWER_MS });
     socket.on('timeout', () => socket.destroy()).end(`${command}\n`);

@@ -6,7 +6,7 @@ export type Choice = [Frontend, Policy];
 
 const keyOf = (frontend: Frontend, policy: Policy): string => `${frontend.claim} ${JSON.stringify(policy)}`;
 
-/** Finds the policies that HAProxy refuses, so that one claim's never holds up another's. */
+/** Finds the policies that HAProxy refuses, so that one claim's bad policy never blocks another claim. */
 export class PolicyCheck {
   #refused = new Map<string, Refusal>();
 
@@ -26,25 +26,25 @@ export class PolicyCheck {
     });
   }
 
-  /** Like `choose`, and HAProxy has accepted the result. */
+  /** Like `choose`, but checks the result with HAProxy, and bisects to find the policies that it refuses. */
   async verify(
     frontends: Frontend[],
     objectionTo: (choices: Choice[]) => Promise<string | undefined>,
   ): Promise<Choice[]> {
-    const sift = async (choices: Choice[]): Promise<string | undefined> => {
+    const bisect = async (choices: Choice[]): Promise<string | undefined> => {
       const message = await objectionTo(choices);
       const [first, second] = choices;
       if (!message || !first) return message;
       if (!second) this.#refused.set(keyOf(...first), { claim: first[0].claim, policy: first[1], message });
       else
         for (const half of [choices.slice(0, choices.length >> 1), choices.slice(choices.length >> 1)])
-          await sift(half);
+          await bisect(half);
       return message;
     };
     for (;;) {
       const choices = this.choose(frontends);
       const known = this.#refused.size;
-      const message = await sift(choices);
+      const message = await bisect(choices);
       if (!message) return choices;
       if (this.#refused.size === known) throw new Error(message);
     }

@@ -1,7 +1,7 @@
 import type { Address } from '../../../api/values/address.ts';
 import type { Frontend } from './frontends.ts';
 
-/** Above Linux's ephemeral ports. */
+/** HAProxy's private ports lie above Linux's ephemeral ports. */
 const RANGE = { min: 61_000, max: 65_535 };
 
 /** HAProxy listens on the VIP at `to`, since the listener's own port may be taken on the host. */
@@ -11,7 +11,7 @@ export interface Redirect {
   to: number;
 }
 
-/** By `address port`. */
+/** HAProxy's private port for each listener, by `address port`. */
 export type PrivatePorts = Record<string, number>;
 
 export const listenerKey = (vip: Address, port: number): string => `${vip.text} ${port}`;
@@ -25,8 +25,8 @@ export const redirectsOf = (frontends: Frontend[], ports: PrivatePorts): Redirec
   );
 
 /**
- * A listener keeps its port, and a new one never gets a port that the rules in force lead to: HAProxy and nftables do
- * not change at the same moment. `busy` are the ports that the host listens on at all of its addresses.
+ * Assigns private ports. A listener keeps its port, and a new one never gets a port that the rules in force lead to, as
+ * HAProxy and nftables do not change at the same moment. `busy` are the host's ports with a wildcard listener.
  */
 export function assignPorts(frontends: Frontend[], before: PrivatePorts, busy: ReadonlySet<number>): PrivatePorts {
   const taken = new Set(Object.entries(before).map(([key, port]) => `${key.split(' ')[0]} ${port}`));

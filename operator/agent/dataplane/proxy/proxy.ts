@@ -16,9 +16,9 @@ import { type Choice, PolicyCheck } from './policy-check.ts';
 
 /** How often HAProxy is asked whether it runs, while it has something to serve and while it has not. */
 const POLL_MS = { serving: 250, idle: 10_000 };
-/** One miss may be a reload. */
+/** HAProxy counts as down after this many missed polls, as a single miss may be a reload. */
 const MISSES = 2;
-/** How often servers that were kept for their connections are looked at again. */
+/** How often to retry deleting the old servers that still had connections. */
 const TIDY_MS = 30_000;
 
 export interface ProxyHooks {
@@ -31,7 +31,7 @@ export interface ProxyState {
   /** Where nftables should send the listeners that HAProxy has so far. */
   redirects: Redirect[];
   isCurrent: boolean;
-  /** The addresses of which it has no listener yet. */
+  /** The addresses on which HAProxy has no listener yet. */
   awaited: Set<string>;
 }
 
@@ -40,13 +40,13 @@ export class Proxy {
   /** An HAProxy that no Service has needed yet counts as up. */
   up = false;
   readonly #haproxy: HAProxy;
-  readonly #isLeftOut: boolean;
+  readonly #isDisabled: boolean;
   readonly #policyCheck = new PolicyCheck();
   readonly #state: SavedState;
   readonly #hooks: ProxyHooks;
   readonly #log: Logger;
   #ports: PrivatePorts;
-  /** The ports of the last load that has ended, whether or not it worked, and its frontends. */
+  /** The ports of the last finished load, whether or not it worked. `#tried` has its frontends. */
   #served: PrivatePorts;
   #tried?: Frontend[];
   #loading = false;
@@ -55,14 +55,14 @@ export class Proxy {
   #loaded?: { config: Config; frontends: Frontend[]; at: number };
   #failures = new Map<string, string>();
   #misses = 0;
-  #complaint?: string;
+  #lastError?: string;
   /** Ends the wait for the next poll. */
   #wake = new AbortController();
   /** A reload and a poll never overlap. */
   readonly #serial = pLimit(1);
 
   constructor({ settings, saved: state, log }: Omit<NodeOptions, 'state'>, hooks: ProxyHooks) {
-    this.#isLeftOut = !!settings.lacksProxy;
+    this.#isDisabled = !!settings.lacksProxy;
     this.#haproxy = new HAProxy(state.proxyFolder);
     this.#ports = this.#served = state.load<PrivatePorts>('ports') ?? {};
     this.#state = state;
@@ -74,25 +74,25 @@ export class Proxy {
     return this.#policyCheck.refusals;
   }
 
-  /** Those that it has frontends on. */
+  /** The addresses that HAProxy has frontends on. */
   get addresses(): string[] {
     return this.#byVip.keys();
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    if (this.#isLeftOut) return;
+    if (this.#isDisabled) return;
     this.up = !this.#haproxy.isConfigured || !!(await this.#haproxy.version());
     signal.addEventListener('abort', () => this.#wake.abort());
     void (async () => {
       while (!signal.aborted) {
         const isIdle = this.#frontends.length === 0 && this.up && this.#misses === 0;
         await sleep(isIdle ? POLL_MS.idle : POLL_MS.serving, (this.#wake = new AbortController()).signal);
-        await this.#inTurn(() => this.#poll());
+        await this.#runSerially(() => this.#poll());
       }
     })();
   }
 
-  /** Starts to load the frontends, and never waits for HAProxy. Unless it is current, `onStateChange` follows. */
+  /** Starts loading the frontends, and never waits for HAProxy. If `isCurrent` is false, `onStateChange` follows. */
   apply(frontends: Frontend[]): ProxyState {
     if (!same(frontends, this.#frontends)) {
       if (this.#frontends.length === 0) this.#wake.abort();
@@ -102,7 +102,7 @@ export class Proxy {
     const isCurrent = this.#tried === this.#frontends;
     if (!isCurrent && !this.#loading) {
       this.#loading = true;
-      void this.#inTurn(() => this.#load()).then(() => {
+      void this.#runSerially(() => this.#load()).then(() => {
         this.#loading = false;
         this.#hooks.onStateChange();
       });
@@ -131,14 +131,14 @@ export class Proxy {
     );
   }
 
-  #inTurn(work: () => Promise<void>): Promise<void> {
+  #runSerially(work: () => Promise<void>): Promise<void> {
     return this.#serial(() => work().catch((error: unknown) => this.#fail(messageOf(error))));
   }
 
   #fail(error: string): void {
-    if (this.#complaint !== error) this.#log.error('could not configure HAProxy', { error });
-    this.#complaint = error;
-    this.#note(false);
+    if (this.#lastError !== error) this.#log.error('could not configure HAProxy', { error });
+    this.#lastError = error;
+    this.#recordResult(false);
   }
 
   async #load(): Promise<void> {
@@ -147,7 +147,7 @@ export class Proxy {
   }
 
   async #configure(frontends: Frontend[]): Promise<void> {
-    if (this.#isLeftOut || (frontends.length === 0 && !this.#haproxy.isConfigured)) return;
+    if (this.#isDisabled || (frontends.length === 0 && !this.#haproxy.isConfigured)) return;
     const isNew = frontends.some(({ vip, listeners }) =>
       listeners.some(({ port }) => !this.#ports[listenerKey(vip, port)]),
     );
@@ -169,7 +169,7 @@ export class Proxy {
     this.#loaded = { config, frontends, at: -Infinity };
     const answers = await this.#haproxy.load(config);
     if (answers) this.#loaded.at = performance.now();
-    this.#note(answers);
+    this.#recordResult(answers);
   }
 
   async #poll(): Promise<void> {
@@ -179,19 +179,19 @@ export class Proxy {
       !this.#loaded || (version === this.#loaded.config.version && this.#loaded.frontends === this.#frontends);
     const isDue = this.#frontends.length > 0 && performance.now() - (this.#loaded?.at ?? Infinity) > TIDY_MS;
     if (version && (!current || isDue)) return this.#load().then(this.#hooks.onStateChange);
-    this.#note(!!version);
+    this.#recordResult(!!version);
 
     const checked = this.#frontends.filter(({ policies }) => policies[0]?.healthCheck);
     const before = checked.map(({ vip }) => this.healthOn(vip));
     const fresh = version && checked.length > 0 ? await this.#haproxy.failures() : new Map<string, string>();
-    // A verdict stands through a reload, until the new process has checked too.
+    // A health check's result is kept through a reload, until the new process has run that check too.
     const names = checked.flatMap((frontend) => frontend.checked.map((target) => checkOf(frontend, target)));
     const known = names.map((name) => [name, fresh.get(name) ?? this.#failures.get(name)]);
     this.#failures = new Map(known.filter((pair): pair is [string, string] => pair[1] !== undefined));
     checked.forEach(({ vip }, index) => !same(before[index], this.healthOn(vip)) && this.#hooks.onHealthChange(vip));
   }
 
-  #note(works: boolean): void {
+  #recordResult(works: boolean): void {
     this.#misses = works ? 0 : this.#misses + 1;
     const up = works || (this.up && this.#misses < MISSES);
     if (up === this.up) return;

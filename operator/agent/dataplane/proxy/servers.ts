@@ -1,4 +1,4 @@
-/** Changes the backends of a running HAProxy through its runtime API, which starts no process and ends no connection. */
+/** Changes a running HAProxy's servers through its runtime API, which starts no process and ends no connection. */
 import { parseAddress } from '../../../api/values/address.ts';
 import type { Config, Server } from './config.ts';
 
@@ -40,7 +40,7 @@ export function isInStep({ servers, backends }: Config, running: Map<string, Run
 
 const backendOf = (path: string): string => path.split('/')[0]!;
 
-/** New servers come first, so no backend is empty in between. HAProxy deletes a server only once it has no connection. */
+/** New servers come first, so no backend is ever empty. HAProxy deletes a server only once it has no connection. */
 export function commandsFor({ servers, backends }: Config, running: Map<string, RunningServer>): string[] {
   const additions = [...servers].flatMap(([path, server]) => {
     const found = running.get(path);

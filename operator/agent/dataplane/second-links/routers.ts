@@ -1,11 +1,12 @@
-/** Tells a link's router from the MACs that bring its clients' packets. */
+/** Infers a link's router from the source MACs of its clients' packets. */
 import { type Address, contains, LINK_LOCAL } from '../../../api/values/address.ts';
 import type { Neighbour } from '../../linux/neighbours.ts';
 import type { SecondLink } from '../../derived/second-links.ts';
 
 /**
- * A router is among the kernel's neighbours once it has asked for a VIP. A host that sends from its other address looks
- * like one too, so of several the one nearest to an end of the subnet wins, where routers usually are.
+ * A router is in the kernel's neighbour table once it has asked for a VIP. A host that sends from another of its
+ * addresses looks like a router too, so the candidate nearest to either end of the subnet wins, where routers usually
+ * are.
  */
 export function likeliestRouter(
   { index, subnets }: SecondLink,

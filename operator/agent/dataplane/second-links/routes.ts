@@ -12,7 +12,7 @@ import {
 import { CILIUM_IDENTITY, LINK_NUMBERS, MARK, markOfLink } from '../marks.ts';
 import { MAIN_TABLE } from '../../linux/route-fields.ts';
 
-/** Before the main table's 32766. */
+/** The routing rules' priority, ahead of the main table's 32766. */
 const PRIORITY = 9642;
 const FIRST_TABLE = 964_200;
 
@@ -41,7 +41,7 @@ const mainRule = (family: Family): RoutingRule => ({
   withoutDefault: true,
 });
 
-/** Makes one agent's rules and routes of a family match. Throws the first refusal, after it has tried them all. */
+/** Makes this agent's routing rules and routes match `routes`. Tries all changes, then throws the first error. */
 export async function writeReplyRoutes(
   socket: NetlinkSocket,
   family: Family,
@@ -60,7 +60,7 @@ export async function writeReplyRoutes(
     for (const mask of masks)
       if (!isWanted || mask !== rule.mask) messages.push(ruleMessage('delete', { ...rule, mask }));
   };
-  // Only egress needs it, which a static agent does not have.
+  // Only egress needs the main table's rule, and a static agent has no egress.
   const main = mainRule(family);
   if (!isStatic)
     keep(
@@ -74,7 +74,7 @@ export async function writeReplyRoutes(
     else if (has(rule)) messages.push(deleteDefaultRoute(rule.table, family));
     keep(rule, !!route?.gateway);
   }
-  // A route goes by itself when its link goes down.
+  // ESRCH is harmless: the kernel deletes a route itself when its link goes down.
   const refusal = [...(await socket.send(messages)).values()].find(({ code }) => code !== 'ESRCH');
   if (refusal) throw new Error(`the kernel refuses a route for replies: ${refusal.message}`);
 }

@@ -14,19 +14,19 @@ import { ingressLearningParts, secondLinkParts } from '../firewall/second-link-r
 import { likeliestRouter } from './routers.ts';
 import { writeReplyRoutes } from './routes.ts';
 
-/** The first client behind a new router waits this long. */
+/** How often to look for new routers. The first client behind one waits up to this long. */
 const LEARN_MS = 500;
-/** The kernel tells of no deleted rule, so the routes are written again. */
+/** How often the routing rules and routes are rewritten, as the agent is not notified when a rule is deleted. */
 const REWRITE_MS = 10_000;
 
 interface Sighting extends LearnedRouter {
-  /** Those that bring packets at present. */
+  /** The routers' MACs that currently bring packets. */
   macs: string[];
 }
 
 const keyOf = ({ index, family }: SecondLink): string => `${index} ${family}`;
 
-/** Has replies leave by the link that their request came in by: marks them, finds the link's router, and routes them. */
+/** Makes replies leave by the link that their request came in by: marks them, finds the router, and routes them. */
 export class SecondLinks {
   readonly #options: Omit<NodeOptions, 'state' | 'saved'>;
   readonly #firewall: Pick<Firewall, 'lastHops'>;
@@ -34,7 +34,7 @@ export class SecondLinks {
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
   readonly #queue: Queue;
   readonly #learned = new Map<string, Sighting>();
-  /** The links that the first call named, and their numbers. Only their tables may be an earlier agent's. */
+  /** The links and numbers of the first `set` call. Only their routing tables may be left from an earlier agent. */
   #inherited?: Map<string, number>;
   #links: SecondLink[] = [];
 
@@ -78,7 +78,7 @@ export class SecondLinks {
     this.#queue.add('learn');
   }
 
-  /** What the node sees for itself outranks what it has seen, or another has. */
+  /** A configured gateway wins, then the router that this node sees now, then the last that any node has learned. */
   #gatewayOf(link: SecondLink): Address | undefined {
     const own = this.#learned.get(keyOf(link));
     const latest = [...(own ? [own] : []), ...link.heard].sort((a, b) => b.at - a.at)[0];
@@ -102,12 +102,12 @@ export class SecondLinks {
     for (const family of new Set(learning.map((link) => link.family))) {
       const hops = await this.#firewall.lastHops(family);
       for (const link of learning.filter((each) => each.family === family))
-        await this.#note(link, hops.flatMap((hop) => (hop.link === link.index ? hop.mac : [])).sort());
+        await this.#updateRouter(link, hops.flatMap((hop) => (hop.link === link.index ? hop.mac : [])).sort());
     }
     return learning.length > 0 ? { againInMs: LEARN_MS } : undefined;
   }
 
-  async #note(link: SecondLink, macs: string[]): Promise<void> {
+  async #updateRouter(link: SecondLink, macs: string[]): Promise<void> {
     const known = this.#learned.get(keyOf(link));
     if (same(macs, known?.macs ?? [])) return;
     const router = macs[0] && likeliestRouter(link, macs, await readNeighbours(this.#socket, link.family));

@@ -11,12 +11,12 @@ import { droppedClientsSet, FLOW_TALLIES, nftNameOf, type TallySet } from '../fi
 import type { Firewall } from '../firewall/firewall.ts';
 import type { ListenerPort } from '../listeners.ts';
 
-/** Elements that have counted nothing for this long are deleted, so that reading costs what is in use. */
+/** Elements that have counted nothing for this long are deleted, so that a read covers only those in use. */
 const IDLE_MS = 120_000;
-/** A handshake that is under way when its SYN is read has this long to end, before it counts as unanswered. */
+/** A handshake in progress when its SYN is read has this long to finish before it counts as unanswered. */
 const HANDSHAKE_MS = 50;
 
-/** What a key stands for: a listener, and in most sets one more address. */
+/** A decoded set key: a listener and, in most sets, the address of a backend or a client. */
 export interface TallyKey {
   port: ListenerPort;
   address?: Address;
@@ -30,7 +30,7 @@ export interface Increase extends TallyKey {
 interface Reading {
   family: Family;
   sets: Partial<Record<TallySet, [packets: number, bytes: number]>>;
-  /** The ends of handshakes that were read ahead of their SYNs. */
+  /** How many handshake replies were read before their SYNs. They are offset against the next reading. */
   credit: number;
   changedAt: number;
 }
@@ -70,7 +70,7 @@ export class Tallies {
   readonly #readings: Map<Bytes, Reading>;
   readonly #emptyings = { IPv4: 0, IPv6: 0 };
 
-  /** `saved` is what an earlier agent has counted already. The sets outlast it. */
+  /** `saved` holds the previous agent's last readings, as the kernel's sets outlast an agent. */
   constructor(firewall: Pick<Firewall, 'tableOf' | 'forget'>, saved: SavedReadings = []) {
     this.#firewall = firewall;
     this.#readings = new Map(saved);
@@ -80,7 +80,7 @@ export class Tallies {
     return [...this.#readings];
   }
 
-  /** Nothing counts as read unless all of it could be. */
+  /** Returns the increases since the last call. If reading any set fails, no increase is consumed. */
   async read(): Promise<Increase[]> {
     const found = [await this.#readFamily('IPv4'), await this.#readFamily('IPv6')];
     return FAMILIES.flatMap((family, index) =>
@@ -88,7 +88,7 @@ export class Tallies {
     );
   }
 
-  /** Deletes the elements that are idle, and those of the listeners that `hasLeft` picks. Returns whether there were any. */
+  /** Deletes idle elements, and those of the listeners that `hasLeft` picks. Returns whether there were any. */
   async sweep(hasLeft?: (port: ListenerPort) => boolean): Promise<boolean> {
     const idleSince = Date.now() - IDLE_MS;
     const stale = [...this.#readings].filter(
@@ -105,7 +105,7 @@ export class Tallies {
     return stale.length > 0;
   }
 
-  /** The clients that have lately been dropped, each with the setting that did it. */
+  /** The clients that have lately been dropped, each with the setting that dropped it. */
   async droppedClients(): Promise<(TallyKey & { by: ClientDrop })[]> {
     const all: (TallyKey & { by: ClientDrop })[] = [];
     for (const family of FAMILIES) {
@@ -138,7 +138,7 @@ export class Tallies {
     for (const set of Object.keys(sets) as TallySet[]) {
       const [now, last = [0, 0]] = [sets[set]!, reading.sets[set]];
       if (now[0] === last[0]) continue;
-      // It is lower if somebody has flushed the set.
+      // A count falls only if somebody has flushed the set.
       rises[set] = now[0] < last[0] ? now : [now[0] - last[0], Math.max(0, now[1] - last[1])];
       reading.sets[set] = now;
     }

@@ -47,12 +47,12 @@ export class Totals {
     addCounts(total.counts, counts);
     total.changedAt = now;
     if (!counts.connections && !counts.unanswered) return;
-    // The prefix keeps a pod's name apart from those that every object has.
+    // The prefix keeps a pod's name from clashing with built-in properties such as `constructor`.
     const podKey = `:${set ? '' : (pod ?? '')}`;
     total.pods[podKey] = { unanswered: (total.pods[podKey]?.unanswered ?? 0) + (counts.unanswered ?? 0), usedAt: now };
   }
 
-  /** Ends the series of pods that are not in use, and those that are not `inForce` and have not changed since then. */
+  /** Deletes the series of idle pods, and the totals that are not `inForce` and have not changed after `since`. */
   prune(inForce: () => Series[], since: number): void {
     if (this.#totals.size === 0) return;
     const [live, podsSince] = [new Set(inForce().map(keyOf)), Date.now() - POD_SERIES_MS];

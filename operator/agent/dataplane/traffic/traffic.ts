@@ -12,7 +12,7 @@ import type { Listener } from '../listeners.ts';
 import { type Increase, type SavedReadings, Tallies } from './tallies.ts';
 import { type SavedTotals, Totals } from './totals.ts';
 
-/** The last minute is made of so many full periods, and the one that has begun. */
+/** The last minute consists of `count` full periods, plus the current one. */
 const PERIOD = { ms: 15_000, count: 4 };
 /** A series outlasts its listener by this long, so that its last counts are scraped. */
 const LINGER_MS = 120_000;
@@ -31,9 +31,9 @@ const seriesOf = ({ claim, set, port, protocol }: Listener): Omit<TrafficRow, 'c
   protocol,
 });
 
-/** Gives what the kernel has counted to the claims that it belongs to. The totals outlast the agent. */
+/** Attributes the kernel's counts to claims. The totals outlast the agent. */
 export class Traffic {
-  /** Each hears of every increase. */
+  /** Callbacks that receive every increase. */
   readonly subscribers = new Set<(row: TrafficRow) => void>();
   readonly #options: NodeOptions;
   readonly #rules: Rules;
@@ -43,7 +43,7 @@ export class Traffic {
   readonly #serial = pLimit(1);
   /** By port, the listeners that are no longer in force, and whose counts are still in the kernel. */
   #departed = new Map<string, Listener>();
-  /** The newest comes last. */
+  /** The rows of each period, with the newest period last. */
   #periods = [new Map<string, TrafficRow>()];
   #nextRead?: Promise<void>;
   #hasRules = false;
@@ -62,7 +62,7 @@ export class Traffic {
   start(signal: AbortSignal): void {
     this.#queue.start((job) => (job === 'period' ? this.#endPeriod() : this.read()), signal);
     this.#queue.addEvery('period', PERIOD.ms, signal);
-    // What a scraper has seen is saved first, so that the next agent shows no less.
+    // The totals are saved before a scraper sees them, so that the next agent never reports less.
     reportTraffic(
       () => Promise.all([this.read(), this.#serial(() => this.#save())]).then(() => this.#totals.samples()),
       signal,
@@ -76,7 +76,7 @@ export class Traffic {
     this.#isPortReused ||= !!now && this.#departed.has(name);
   }
 
-  /** Call it when the kernel has all that was noted. */
+  /** Queues a read if a port has passed to another claim. Call it once the noted changes are committed. */
   follow(): void {
     if (this.#isPortReused) this.#queue.add('read');
     [this.#hasRules, this.#isPortReused] = [true, false];
@@ -85,14 +85,14 @@ export class Traffic {
   /** Brings all figures up to date. Calls that wait share one read. */
   read(): Promise<void> {
     return (this.#nextRead ??= this.#serial(async () => {
-      // The metrics of one scrape ask one after another.
+      // Yield once, so that all metrics of one scrape, which ask one after another, share this read.
       await Promise.resolve();
       this.#nextRead = undefined;
       if (this.#hasRules) await this.#read();
     }));
   }
 
-  /** The same for a caller that must go on in any case. */
+  /** Like `read`, but logs a failure instead of throwing. */
   tryToRead(): Promise<void> {
     return this.read().catch(
       (error: unknown) => void this.#options.log.warn('could not read the counters', { error: messageOf(error) }),
@@ -126,7 +126,7 @@ export class Traffic {
       this.#isSaved = false;
       if (listener) this.#add(this.#rowOf(listener, increase));
     }
-    // An open connection's packets may go on while a listener is replaced, so its elements are deleted only if none is left.
+    // A connection may stay open while its listener is replaced, so only a port with no listener loses its elements.
     const hasLeft = (port: Increase['port']): boolean => departed.has(nameOfPort(port)) && !this.#rules.inForceAt(port);
     if (!(await this.#tallies.sweep(departed.size > 0 ? hasLeft : undefined))) return;
     this.#isSaved = false;

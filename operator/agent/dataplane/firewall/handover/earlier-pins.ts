@@ -1,4 +1,7 @@
-/** Release 0.2.0 has the pins of UDP flows in each family's table, with a node's address as the value. The keys are the same. */
+/**
+ * Migrates the UDP pins of release 0.2.0, which keeps them in each family's table, with the same keys and a node's
+ * address as the value.
+ */
 import { markOf } from './hop-marks.ts';
 import { addressFrom } from '../../../linux/addresses.ts';
 import type { NetlinkSocket } from '../../../linux/netlink-socket.ts';

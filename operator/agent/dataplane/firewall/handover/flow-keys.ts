@@ -1,4 +1,4 @@
-/** The keys by which the ingress knows a flow. They are hashes, so a packet, its reply and an ICMP error give the same. */
+/** The keys that identify a flow at the ingress: hashes that are equal for a request, its reply and an ICMP error. */
 import { randomInt } from 'node:crypto';
 import type { Family } from '../../../../api/values/address.ts';
 import type { TrackedFlow } from '../../../linux/conntrack.ts';
@@ -7,10 +7,10 @@ import { type Field, hashOf, inFragmentHeader, payload } from '../../../linux/nf
 import { type Bytes, encode, Type } from '../../../linux/nftables/sets.ts';
 import { ANY_HASH, IP, port, protocol, quotedListenerOf, sourcePort } from '../fields.ts';
 
-/** Nobody can aim at another client's key. Each agent fills the sets anew, so the seed need not outlast it. */
+/** Random, so that nobody can aim for another client's key. Each agent refills the sets, so the seed is not saved. */
 const SEED = randomInt(1, 2 ** 31);
 
-/** The two ends of a flow, as some packet shows them. */
+/** Where the addresses and ports of a flow are in one kind of packet. */
 export interface FlowFields {
   client: Field;
   clientPort: Field;
@@ -34,7 +34,7 @@ export const flowKeyOf = (flow: FlowFields): Field[] => [
   hashOf([flow.clientPort, flow.port], ANY_HASH, SEED),
 ];
 
-/** The same, of a flow in connection tracking. */
+/** Computes the key of `flowKeyOf` for a conntrack entry. */
 export function keyOfTracked({
   source,
   destination,
@@ -47,7 +47,7 @@ export function keyOfTracked({
   return [addresses, ports].map((data) => Type.word.encode(jhash(data, ANY_HASH, SEED))).join('');
 }
 
-/** It is the same for all fragments of one datagram. */
+/** The key that all fragments of one datagram share. */
 export const datagramKeyOf = (family: Family): Field[] => [
   hashOf([IP[family].source, IP[family].destination], ANY_HASH, SEED),
   hashOf([family === 'IPv4' ? payload('network', 4, Type.short) : inFragmentHeader(4, Type.long)], ANY_HASH, SEED),

@@ -4,7 +4,7 @@ import { KeyedParts } from '../keyed-parts.ts';
 import type { Tables } from '../table-parts.ts';
 import { detourParts, hookedIn, hookParts, hostParts, senderParts } from './link-parts.ts';
 
-/** Keeps the hooks at the ingress and the rules for each next hop, for as long as some listener or egress needs them. */
+/** Keeps the ingress hooks and the rules for each next hop, for as long as some listener or egress needs them. */
 export class Handover {
   readonly parts: KeyedParts;
   readonly #tables: Tables;
@@ -13,11 +13,11 @@ export class Handover {
 
   constructor(tables: Tables) {
     this.#tables = tables;
-    // Its own parts are no reason to keep it.
+    // `demand` is left out, so that the handover's own parts do not count as a need for it.
     this.parts = new KeyedParts({ editsOf: (table) => tables.editsOf(table), refused: tables.refused });
   }
 
-  /** Call it last before each commit. */
+  /** Updates the hooks and the next hops' rules. Call it last before each commit. */
   finish(host: HostFacts, hasDup: boolean): void {
     const demand = this.#tables.demand!;
     const [last, isNeeded] = [this.#last, demand.isAny];

@@ -1,11 +1,11 @@
-/** A rule names the node that a packet goes to by the packet's mark. The mark is gone again before the packet leaves. */
+/** A packet's mark names the node that it is handed to. The mark is cleared before the packet leaves. */
 import type { Address } from '../../../../api/values/address.ts';
 import { shortHash } from '../../../../lib/hash.ts';
 import { compare, masked, packetMark } from '../../../linux/nftables/expressions.ts';
 import { MARK } from '../../marks.ts';
 
 const HOP = { mask: 0xff000000, tag: 0xbe000000, numberBits: 20 };
-/** With this bit in its mark, a packet is not sent on from the ingress, but only after reassembly. */
+/** With this bit in its mark, a packet is sent on after reassembly instead of from the ingress. */
 export const DETOUR = 0x00800000;
 
 export const hasHopMark = compare(masked(packetMark, HOP.mask), '==', HOP.tag);
@@ -13,7 +13,7 @@ export const hasHopMark = compare(masked(packetMark, HOP.mask), '==', HOP.tag);
 const marks = new Map<string, number>();
 const inUse = new Set<number>();
 
-/** Pins outlast the agent, so an address gets the same mark from every agent, unless two addresses collide. */
+/** A next hop's mark. Pins outlast the agent, so every agent derives the same mark, unless two addresses collide. */
 export function markOf({ text, family, value }: Address): number {
   const count = 2 ** HOP.numberBits;
   if (!marks.has(text)) {

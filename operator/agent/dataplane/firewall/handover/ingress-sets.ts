@@ -1,4 +1,4 @@
-/** The sets and maps of the table `inet berth`. Most exist once for each family, with 4 or 6 at the end of their names. */
+/** The sets and maps of the table `inet berth`. Most exist once for each family, with the suffix 4 or 6. */
 import { FAMILIES, type Family } from '../../../../api/values/address.ts';
 import { compare, meta, type Rule } from '../../../linux/nftables/expressions.ts';
 import { NFPROTO } from '../../../linux/netlink.ts';
@@ -9,11 +9,16 @@ import { IP } from '../fields.ts';
 import { LAST_HOPS, type SetElement } from '../table-sets.ts';
 import { pinsOf } from './pins.ts';
 
+const NFT_META_NFPROTO = 15;
+
 export const named = (family: Family, name: string): string => `${name}${family.slice(-1)}`;
 
-export const isOfFamily = (family: Family): Rule => compare(meta(15, Type.byte), '==', NFPROTO[family]);
+export const isOfFamily = (family: Family): Rule => compare(meta(NFT_META_NFPROTO, Type.byte), '==', NFPROTO[family]);
 
-/** The rules of a chain that only one family's packets reach. */
+/**
+ * Prepares the rules of a chain that only one family reaches. `nft` needs a family test to print a rule that reads the
+ * IP header.
+ */
 export const ofFamily = (family: Family, rules: Rule[]): Rule[] =>
   rules.map((rule) => (rule.some(({ usesIpHeader }) => usesIpHeader) ? [...isOfFamily(family), ...rule] : rule));
 
@@ -23,7 +28,7 @@ const MOST = { flows: 64 << 16, others: 4 << 16 };
 
 const SHARED = {
   links: { key: [Type.link] },
-  // The links whose fragments go on only after reassembly.
+  // The links whose fragments are reassembled before they are handed over.
   reassembling_links: { key: [Type.link] },
   own_macs: { key: [Type.mac] },
   peers: { key: [Type.mac] },
@@ -43,7 +48,7 @@ const SHARED = {
 function familySetsOf(family: Family) {
   const { quotedProtocolAt, quotedPortAt } = IP[family];
   const listener = [Type[family], Type.protocol, Type.port];
-  // nft gives what an ICMP error quotes types of its own.
+  // nft reads the fields that an ICMP error quotes as raw integers, so they have other types than a listener's.
   const quoted = [Type[family], Type.byte, Type.short];
   const likeQuoted = [
     Like[family],

@@ -50,7 +50,7 @@ import { ownFlowChains } from './own-flow-rules.ts';
 import { pinKeyOf } from './pins.ts';
 
 const [ETH_P_8021Q, VLAN_VID_MASK] = [0x8100, 0x0fff];
-/** The ingress of a trunk also sees the frames of its VLANs, which come again at their own interfaces. */
+/** Matches VLAN-tagged frames. A trunk's ingress sees them too, and they arrive again on their VLAN's interface. */
 const isTagged = rule(
   isEthernet,
   compare(payload('link', 12, Type.short), '==', ETH_P_8021Q),
@@ -62,11 +62,11 @@ const FRAGMENT = {
   IPv6: { field: inFragmentHeader(2, Type.short), offset: 0xfff8, more: 0x0001 },
 };
 
-/** A packet with a hop's mark goes to `hand_over`, by way of `pin` if it comes from outside, or else of `pass_on`. */
+/** A packet with a hop's mark goes to `hand_over`: through `pin` if it is from outside, or else through `pass_on`. */
 export const goTo = (family: Family, chain: 'hand_over' | 'pin' | 'pass_on'): Rule =>
   verdict({ goto: named(family, chain) });
 
-/** This node serves the packet, and may begin a flow for it. */
+/** Marks a packet as served by this node, which may begin a flow for it. */
 export const take = rule(setMark(literal(Type.mark, MARK.taken)), accept);
 
 function chainsOf(family: Family): Record<string, Rule[]> {
@@ -84,7 +84,7 @@ function chainsOf(family: Family): Record<string, Rule[]> {
       rule(hasFlag(field, offset), setMark(valueIn(datagram, 'fragments', Type.mark)), accept),
       verdictFrom(listener, set('sources')),
       verdictFrom([inLink], set('learning_links')),
-      // A node with no rules may have sent a search's packet back to the router. It must not begin another search.
+      // A node with no rules may have sent a search's packet back to the router. Keep it from starting a new search.
       rule(
         compare(hopLimit, '>', last + 1),
         compare(hopLimit, '<=', first),
@@ -93,7 +93,8 @@ function chainsOf(family: Family): Record<string, Rule[]> {
       ),
       verdictFrom(listener, set('routes')),
       rule(isError, verdictFrom(quoted, set('error_routes'))),
-      // Only one node can have a pod's flows, or those of an egress port. So two nodes that disagree bounce nothing.
+      // A pod's listener or an egress port has only one node. A peer's packet is never sent on, so that two nodes that
+      // disagree do not bounce it.
       rule(isFromPeer, accept),
       rule(setMark(valueIn(listener, set('hops'), Type.mark)), handOver),
       rule(isError, setMark(valueIn(quoted, set('error_hops'), Type.mark)), handOver),
@@ -106,7 +107,7 @@ function chainsOf(family: Family): Record<string, Rule[]> {
       rule(hasFlag(field, more), verdict({ goto: set('first_fragment') })),
       accept,
     ],
-    // Only the first fragment has the ports. Without reassembly the others follow it, unless they have overtaken it.
+    // Only the first fragment has the ports. Without reassembly the others follow it, unless they arrive before it.
     first_fragment: [
       rule(isIn([inLink], 'reassembling_links'), markPacket(DETOUR, DETOUR), accept),
       remember('update', 'fragments', datagram, { value: packetMark }),

@@ -29,6 +29,7 @@ import { HOPS_MAP } from './ingress-table.ts';
 import { ownFlowEntry } from './own-flow-rules.ts';
 
 const [NF_INET_PRE_ROUTING, NF_INET_POST_ROUTING, NF_INET_INGRESS, NF_NETDEV_INGRESS] = [0, 4, 5, 0];
+const NFT_META_LEN = 0;
 const INGRESS_PRIORITY = 100;
 const clearMark = setMark(literal(Type.mark, 0));
 
@@ -37,7 +38,7 @@ const baseChain = (name: string, hook: Omit<Hook, 'type'>, rules: () => Rule[]):
   Object.assign(rules, { hook: { type: 'filter' as const, ...hook } }),
 ];
 
-/** The hooks of one interface, for each table. A new name or index makes new chains, as the kernel may drop the old hooks. */
+/** An interface's base chains. A new name or index gives new chains, as the kernel may drop the old hooks. */
 export function hookParts({ index, name: device }: { index: number; name: string }): Parts[] {
   const name = `link_${index}_${digestOf(device).slice(0, 6)}`;
   const arrivals = (): Rule[] =>
@@ -56,7 +57,10 @@ export function hookParts({ index, name: device }: { index: number; name: string
   ];
 }
 
-/** With br_netfilter, a bridge's packets meet the families' tables before its own ingress, so its ports get hooks too. */
+/**
+ * The interfaces to hook. With br_netfilter, the IP tables see a bridge's packets before its ingress does, so its ports
+ * are included.
+ */
 export const hookedIn = ({ links }: HostFacts): { index: number; name: string }[] =>
   links.flatMap(({ index, name, ports = [] }) => (name ? [{ index, name }, ...ports] : []));
 
@@ -82,13 +86,16 @@ function linkTo(via: Address, links: ServingLink[]): ServingLink | undefined {
   return chooseLink(links, via, {}) ?? links.find(({ index }) => isTunnelled && index === TUNNEL.index);
 }
 
-/** Sends the packets with a node's mark. One that is too long for the link goes on to `detourParts`. */
+/** Sends the packets that have a node's mark with `fwd`. A packet that exceeds the MTU is left to `detourParts`. */
 export function senderParts(via: Address, { links }: HostFacts): Parts | undefined {
   const link = linkTo(via, links);
   if (!link) return undefined;
   const name = `to_${digestOf(`${via.text} ${link.index} ${link.mtu}`)}`;
-  // A long TCP packet is several segments, which the network card has joined and will split again.
-  const isTooLong = rule(compare(sortable(meta(0, Type.word)), '>', link.mtu), compare(protocol, '!=', PROTOCOLS.TCP));
+  // A TCP packet above the MTU is several segments that GRO has merged, and that are split again on output.
+  const isTooLong = rule(
+    compare(sortable(meta(NFT_META_LEN, Type.word)), '>', link.mtu),
+    compare(protocol, '!=', PROTOCOLS.TCP),
+  );
   return {
     table: 'netdev',
     elements: [['hops', ...elementOf(HOPS_MAP, [markOf(via)], { goto: name })]],

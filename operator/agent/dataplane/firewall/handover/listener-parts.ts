@@ -12,7 +12,7 @@ import { routeChains } from './search-rules.ts';
 
 const sourceChains = new WeakMap<Range[], NamedChain>();
 
-/** A stranger's packet is not handed over. It goes on to the family's table, which counts and drops it. */
+/** A packet from outside the source ranges is not handed over, but left for the family's table to count and drop. */
 function sourceChain(family: Family, ranges: Range[]): NamedChain {
   if (!sourceChains.has(ranges))
     sourceChains.set(ranges, [

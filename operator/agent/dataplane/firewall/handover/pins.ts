@@ -1,4 +1,4 @@
-/** The map in which a node remembers which node it has sent each UDP flow to. It keeps flows in place through an eviction. */
+/** The map `pins` records which node each UDP flow was sent to, which keeps flows in place through an eviction. */
 import type { Address, Family } from '../../../../api/values/address.ts';
 import { type Field, hashOf, payload } from '../../../linux/nftables/expressions.ts';
 import { type Bytes, type Element, type SetType, Type } from '../../../linux/nftables/sets.ts';
@@ -7,7 +7,7 @@ import { ANY_HASH, IP } from '../fields.ts';
 import { likeVipWords, vipWordsIn, vipWordsOf } from '../vip-words.ts';
 import { markOf } from './hop-marks.ts';
 
-/** A flow is forgotten after as much silence as connection tracking allows it. A full map only stops new pins. */
+/** A pin expires after the same idle time as its conntrack entry. A full map only prevents new pins. */
 const SIZE = { timeoutSeconds: 120, dynamicSize: 262_144 };
 
 export const pinKeyOf = (family: Family): Field[] => [
@@ -25,5 +25,5 @@ export function pinsOf(family: Family): SetType {
 export const pinRoute = (vip: Address, port: number, via: Address): Bytes =>
   vipWordsOf(vip) + Type.port.encode(port) + Type.mark.encode(markOf(via));
 
-/** The same, of a pin in the kernel: it leaves out the hash and the client's port. */
+/** The `pinRoute` of a pin in the kernel: the pin without the hash and the client's port. */
 export const routeOfPin = ([key, mark]: Element): Bytes => key.slice(4, -4) + key.slice(-2) + mark;

@@ -1,4 +1,4 @@
-/** The chains that lead a direct Service's packet to the node that has its flow. docs/architecture.md explains the search. */
+/** The chains that lead a direct Service's packet to the node with its flow. See the search in docs/architecture.md. */
 import type { Address, Family } from '../../../../api/values/address.ts';
 import { BUCKETS } from '../../../../core/forwarding/ranking.ts';
 import { Search, SEARCH_HOP_LIMITS, type Sought, type Step } from '../../../../core/forwarding/search.ts';
@@ -39,7 +39,7 @@ function roleOf({ nodes, self }: Route): Role {
   return own?.isReady ? 'ready' : own ? 'backend' : 'entry';
 }
 
-/** Keeps the packets of the flows that this node has. Only a node with a ready pod may begin such a flow anew. */
+/** Keeps the packets of this node's own flows. Only a node with a ready pod may begin such a flow anew. */
 function ownRules(family: Family, packet: Wire | 'error', role: Role): Rule[] {
   const key = flowKeyOf(flowIn(packet === 'error' ? packet : 'request', family));
   const sets = role === 'entry' ? ['flows'] : ['flows', 'opening'];
@@ -49,7 +49,7 @@ function ownRules(family: Family, packet: Wire | 'error', role: Role): Rule[] {
     : keep;
 }
 
-/** The packet's mark is its slot. `begin` takes a packet that begins a session. */
+/** The rules of a search. They expect the packet's slot in its mark. `begin` takes a packet that begins a session. */
 function searchRules(family: Family, route: Route, sought: Sought, begin: Rule): Rule[] {
   const search = new Search(route, sought);
   const marks = new Map(route.nodes.map(({ name, via }) => [name, markOf(via)]));
@@ -77,7 +77,7 @@ function searchRules(family: Family, route: Route, sought: Sought, begin: Rule):
     // A packet that is in no search begins one. Sending it lowers the hop limit by one.
     rule(hopLimit('<=', HIGHEST_USUAL_HOP_LIMIT), setHopLimit(family, first + 1)),
     rule(hopLimit('>', first + 1), setHopLimit(family, first + 1)),
-    // The node that the search has ended at may not know yet that it has a ready pod, or may know that it has none.
+    // Nodes may disagree on who has a ready pod. If a search ends at a node with none, it gets one more hand-over.
     ...(isReady ? [] : send('end', hopLimit('==', last), passOn)),
     rule(hopLimit('<=', last), lastResort),
     ...send('guess', hopLimit('==', first + 1), passOn),
