@@ -13,7 +13,7 @@ export class CommandError extends Error {
   }
 }
 
-/** Runs a program with no shell, and returns what it printed. `timeout` kills one that hangs, with all that it has started. */
+/** Runs a program with no shell, and returns its stdout. `timeout(1)` kills a program that hangs, with its children. */
 export async function run(command: string, args: string[], seconds = TIMEOUT_SECONDS): Promise<string> {
   try {
     return (

@@ -1,6 +1,6 @@
-/** How often each key is in use. A key that nothing uses is absent. */
+/** A reference count for each key. A key whose count is zero is absent. */
 export class Counts<K> extends Map<K, number> {
-  /** Returns whether the key has come into use, or gone out of it. */
+  /** Returns whether the key's count has left zero or reached it. */
   add(key: K, change: number): boolean {
     const count = (this.get(key) ?? 0) + change;
     if (count > 0) this.set(key, count);

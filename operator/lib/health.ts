@@ -20,8 +20,8 @@ const LOOPBACK = '127.0.0.1';
 const isLoopback = (address = ''): boolean => ['::1', LOOPBACK, `::ffff:${LOOPBACK}`].includes(address);
 
 /**
- * Serves `/healthz`, which asks only that the event loop turns, `/readyz`, which fails with its cause, and `/metrics`.
- * `serveLocally` gets all other requests from the loopback address, which is then listened on whatever the host is.
+ * Serves `/healthz`, which passes if the event loop runs, `/readyz`, which fails with its cause, and `/metrics`.
+ * `serveLocally` gets all other requests that come from loopback, which is then listened on whatever `host` is.
  */
 export async function serveHealth(
   { host, port }: HealthAddress,

@@ -1,6 +1,5 @@
-import { ascending } from './ascending.ts';
-
 /** Sets of integers as sorted, disjoint intervals, so that a /64 costs as little as one address. */
+import { ascending } from './ascending.ts';
 
 export interface Interval {
   readonly first: bigint;

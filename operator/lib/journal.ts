@@ -6,14 +6,15 @@ import pLimit from 'p-limit';
 /** A key and its JSON value. With no value, the key is deleted. */
 export type Entry = [key: string, value?: unknown];
 
-/** A rewrite makes way for other work after this many entries. */
+/** A rewrite yields to the event loop after each line of this many entries. */
 const ENTRIES_PER_LINE = 200;
 /** A small journal is not worth rewriting. */
 const SLACK_BYTES = 64 * 1024;
 
 /**
- * Keeps a map in a file, at the cost of what changes. The first line has the format, and each other a list of entries.
- * Changes are appended, and the file is rewritten once they take more room than it had after the last rewrite.
+ * Persists a map in a file, at a cost that follows the changes. The first line has the format, and each other line a
+ * list of entries. Changes are appended, and the file is rewritten once they take more room than it had after the last
+ * rewrite.
  */
 export class Journal {
   readonly #path: string;
@@ -27,7 +28,7 @@ export class Journal {
     this.#header = JSON.stringify({ format });
   }
 
-  /** Nothing if the file is missing, damaged or of another format. A last line that was cut short never counted. */
+  /** Undefined if the file is missing, damaged or of another format. An incomplete last line is ignored. */
   read(): Map<string, unknown> | undefined {
     try {
       const [header, ...lines] = readFileSync(this.#path, 'utf8').split('\n').slice(0, -1);
@@ -44,14 +45,14 @@ export class Journal {
     }
   }
 
-  /** `all` lists the whole map, the changes included. A failure removes the file, which would be outdated. */
+  /** Saves the changes. `all` lists the whole map, including them. A failure removes the file, which would be stale. */
   write(changes: Entry[], all: () => Iterable<Entry>): Promise<void> {
     return this.#serial(async () => {
       if (changes.length === 0 && this.#room >= 0) return;
       try {
         const line = this.#room < 0 ? '' : `${JSON.stringify(changes)}\n`;
         this.#room -= line.length;
-        // With no O_CREAT, so that a file that somebody has removed does not come back with these changes alone.
+        // No O_CREAT, so that a file that somebody has removed is not recreated with only these changes.
         if (this.#room >= 0) await appendFile(this.#path, line, { flag: constants.O_WRONLY | constants.O_APPEND });
         else await this.#rewrite(all());
       } catch (error) {

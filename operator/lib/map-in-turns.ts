@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 
-/** Lets other work run after every `perTurn` items. `workedMs` leaves that work out. */
+/** Maps the items, and yields to the event loop after every `perTurn`. `workedMs` is the time spent mapping. */
 export async function mapInTurns<Item, Result>(
   items: readonly Item[],
   perTurn: number,

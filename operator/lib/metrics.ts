@@ -12,7 +12,7 @@ export class Scraped {
   constructor(name: string, help: string, labelNames: string[] = [], combine = (a: number, b: number) => a + b) {
     const type = name.endsWith('_total') ? 'counter' : 'gauge';
     const metric = new (type === 'counter' ? Counter : Gauge)({ name, help, labelNames });
-    // The library's own store checks and hashes the labels of each series, which is most of a large scrape's time.
+    // Bypasses prom-client's store, which checks and hashes each series' labels: most of a large scrape's time.
     const get = async (): Promise<object> => {
       const readings = (await Promise.all([...this.#sources].map(async (read) => read()))).flat();
       const series = new Map<string, { labels: Reading[0]; value: number }>();
@@ -33,7 +33,7 @@ export class Scraped {
   }
 }
 
-/** Each gives whole metrics as text. The library takes 0.4 s to write 60,000 series. */
+/** Functions that return whole metrics as exposition text, as prom-client takes 0.4 s to format 60,000 series. */
 export const preformatted = new Set<() => Promise<string>>();
 
 export const metricsText = async (): Promise<string> =>

@@ -7,7 +7,7 @@ const RETRY_MS = { first: 50, most: 10_000 };
 /** A reconciler returns nothing when it is done, or when to look again. It throws to be retried. */
 export type Outcome = void | { againInMs: number };
 
-/** Dirty keys, reconciled in order of arrival. A key waits at most once, and never runs twice at a time. */
+/** A work queue of keys, reconciled in order of arrival. A key is queued at most once, and never runs concurrently. */
 export class Queue {
   readonly #name: string;
   readonly #workers: number;
@@ -43,7 +43,7 @@ export class Queue {
     for (const key of keys) this.add(key);
   }
 
-  /** Adds the keys in this order, those that wait already too. */
+  /** Queues the keys at the end in this order, including those that are already waiting. */
   moveToEnd(keys: string[]): void {
     for (const key of keys) this.#waiting.delete(key);
     this.addAll(keys);
@@ -101,7 +101,7 @@ export class Queue {
   #retry(key: string, error: unknown): void {
     const failures = (this.#failures.get(key) ?? 0) + 1;
     this.#failures.set(key, failures);
-    // A cache that is a moment behind causes these, and the retry mends them.
+    // A slightly stale cache causes 404 and 409, and the retry fixes them.
     const routine = [404, 409].includes((error as { status?: number }).status ?? 0) && failures < 5;
     if (!routine) reconcileErrors.inc({ queue: this.#name });
     const details = { queue: this.#name, key, failures, error: messageOf(error) };

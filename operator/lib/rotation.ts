@@ -11,7 +11,7 @@ export class Rotation<T> extends Set<T> {
   }
 }
 
-/** The sorted names that follow one, and then those that precede it. */
+/** The sorted names that follow `own`, and then those that precede it. */
 export const ringAfter = (own: string, sorted: string[]): string[] => [
   ...sorted.filter((name) => name > own),
   ...sorted.filter((name) => name < own),

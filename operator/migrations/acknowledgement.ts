@@ -7,7 +7,10 @@ const later = (known: bigint, text = '0'): bigint => (BigInt(text) > known ? Big
 export const isOfFormat2 = (berthNode: BerthNode | undefined): boolean =>
   berthNode?.status?.appliedBindings !== undefined;
 
-/** `applied` is a version of the claims, whose status is written after their entries. */
+/**
+ * Merges a format 2 BerthNode's acknowledgements into the Lease's. Its `applied` is a resourceVersion of the claims.
+ * Their status is written after their entries, so it covers those too.
+ */
 export function withReportedVersions(inLease: Acknowledgement, berthNode: BerthNode | undefined): Acknowledgement {
   const { applied, appliedBindings } = berthNode?.status ?? {};
   if (appliedBindings === undefined) return inLease;

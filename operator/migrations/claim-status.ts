@@ -1,4 +1,4 @@
-/** Formats 1 and 2 record a claim's addresses and ports in its status. Format 3 has them in the VipBinding's entries. */
+/** Formats 1 and 2 keep a claim's addresses and ports in its status. Format 3 has them in the VipBinding's entries. */
 import type { LoadBalancerClaim } from '../api/claim.ts';
 import { findCondition } from '../api/conditions.ts';
 import type { Pod, Service } from '../api/kubernetes.ts';

@@ -1,4 +1,4 @@
-/** Format 1 keeps an agent's view as whole objects in `view.json`. Format 2 has one value for each key, in a journal. */
+/** Format 1 keeps an agent's view as whole objects in `view.json`. Format 2 has one value per key, in a journal. */
 import type { BerthNodeStatus } from '../api/berth-node.ts';
 import type { VipBinding } from '../api/binding.ts';
 import type { ClaimStatus, LoadBalancerClaim } from '../api/claim.ts';
@@ -21,7 +21,7 @@ function vipOf({ metadata, spec, status }: VipBinding): object {
   return { id: metadata.uid, ...link, nodes, epoch, reportedEpoch: status?.epoch, failoverMs, isHeld };
 }
 
-/** Format 1 has a node's report in an annotation of its Lease. One that cannot be read counts as a node with no links. */
+/** Format 1 has a node's report in an annotation of its Lease. An unreadable report counts as a node with no links. */
 function peerOf({ metadata }: Lease): object {
   try {
     const { links, proxy } = JSON.parse(metadata.annotations?.['berth.dev/report'] ?? '') as BerthNodeStatus;
@@ -31,7 +31,7 @@ function peerOf({ metadata }: Lease): object {
   }
 }
 
-/** The journal's values by key. Nothing if the view is damaged. */
+/** Converts a format 1 view into the journal's values by key. Undefined if the view is damaged. */
 export function journalOfView({ bindings, claims, leases }: FirstView, node: string): Map<string, unknown> | undefined {
   if (!Array.isArray(bindings) || !Array.isArray(claims) || !Array.isArray(leases)) return undefined;
   const values = new Map<string, unknown>();
@@ -44,7 +44,10 @@ export function journalOfView({ bindings, claims, leases }: FirstView, node: str
   return values;
 }
 
-/** Format 2 lists the addresses of the pods with egress in their claims. */
+/**
+ * Format 2 lists the addresses of the pods with egress in their claims. This derives the node's `egress` value from
+ * them.
+ */
 export function withEgressOfClaims(values: Map<string, unknown>, node: string): Map<string, unknown> {
   const selected = [...values].flatMap(([key, value]) => {
     const { addresses: grants = [], egress } = key.startsWith('claim ') ? (value as ClaimStatus) : {};

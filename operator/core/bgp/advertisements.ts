@@ -20,7 +20,7 @@ function aggregationErrors(advertisement: Advertisement, family: Family, ranges:
     .map((range) => `${field}: a /${length} would reach beyond ${formatRange({ family, ...range })}`);
 }
 
-/** An outside pool has no `ranges`. */
+/** `ranges` is undefined for an outside pool. */
 export const advertisementErrors = ({ bgp = [] }: PoolSpec, ranges: Ranges | undefined): string[] =>
   bgp.flatMap((advertisement, index) =>
     [

@@ -4,7 +4,7 @@ const NAMED: Record<string, string> = {
   'no-advertise': '65535:65282',
 };
 
-/** Two numbers for a standard community, and three for a large one. MetalLB's prefix `large:` is taken too. */
+/** Parses a standard community into two numbers, and a large one into three. MetalLB's prefix `large:` is accepted. */
 export function parseCommunity(input: string): number[] | undefined {
   const word = input.trim().toLowerCase();
   const text = Object.hasOwn(NAMED, word) ? NAMED[word]! : word;

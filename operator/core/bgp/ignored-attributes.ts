@@ -1,7 +1,7 @@
 import type { Advertisement, BgpPeer } from '../../api/bgp.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 
-/** Tells of each attribute that a pool asks for and that a peer's kind of session does not carry. */
+/** Notes on the attributes that pools ask for and that the peer's kind of session, iBGP or eBGP, does not carry. */
 export function ignoredAttributes(
   { metadata, spec }: BgpPeer,
   pools: readonly { name: string; spec: PoolSpec }[],

@@ -16,11 +16,11 @@ export interface PeerFacts {
   sessionsOn: (node: string) => SessionReport[];
   /** Why the password cannot be read. */
   noPassword?: string;
-  /** What the pools ask for in vain. */
+  /** The attributes that pools ask for and that this peer's sessions do not carry. */
   notes?: string[];
 }
 
-/** A node that has never had an agent is not meant to have a session. */
+/** The session of each selected node. A node that has never had an agent is not expected to have one. */
 function sessionsOf({ metadata, spec }: BgpPeer, { nodes, sessionsOn }: PeerFacts): Sessions {
   return nodes
     .filter(
@@ -46,13 +46,13 @@ function verdictOn({ spec }: BgpPeer, sessions: Sessions, { noPassword, notes = 
   if (failing.length > 0) return { ok: false, reason: 'SessionDown', message: someOf(failing.map(lineOf), 3) };
   const lacking = sessions.filter(({ families }) => families.length < peer.families.length);
   const gaps = lacking.length > 0 ? [someOf(lacking.map(lineOf), 3)] : [];
-  // An unnumbered session offers both families by default, also in a network that has one.
+  // An unnumbered session offers both families by default, even in a single-stack network, so one is enough.
   if (lacking.some(({ families }) => spec.families ?? families.length === 0))
     return { ok: false, reason: 'FamilyNotSent', message: gaps[0]! };
   return { ok: true, reason: 'Established', message: ['every session is up', ...gaps, ...notes].join('; ') };
 }
 
-/** Tells of the outages that have ended since the last status, if any have. */
+/** Describes the outages that have ended since the last status. Undefined if there are none. */
 export function newOutages(now: PeerStatus, before: PeerStatus | undefined): string | undefined {
   const known = new Map(before?.sessions?.map(({ node, outage }) => [node, outage?.endedAt]));
   const lines = (now.sessions ?? []).flatMap(({ node, outage }) =>

@@ -30,7 +30,7 @@ export interface Peer extends Pick<
   /** Absent for an unnumbered session. */
   address?: Address;
   port: number;
-  /** Absent if the router may have any other than `localAsn`. */
+  /** The router's ASN. Absent if any ASN other than `localAsn` is accepted. */
   asn?: number;
   families: Family[];
   source?: Range;
@@ -74,7 +74,7 @@ function readBfd(bfd: NonNullable<PeerSpec['bfd']>, errors: string[]): BfdSettin
   return { receiveMs: msOf(bfd.receiveInterval), transmitMs: msOf(bfd.transmitInterval), multiplier, passive };
 }
 
-/** It repeats the API server's checks, which a static agent's file has not passed. Returns the faults, if there are any. */
+/** Returns the peer, or its errors. Repeats the API server's validation, which a static agent's file has not passed. */
 export function readPeer(given: PeerSpec): Peer | string[] {
   const { data: spec, error } = peerSpecSchema.safeParse(given);
   if (error) return error.issues.map(({ path, message }) => `${path.join('.')}: ${message}`);
@@ -118,8 +118,8 @@ export function readPeer(given: PeerSpec): Peer | string[] {
 }
 
 /**
- * How many seconds BIRD waits before it connects. A router that sees the last BIRD's BFD time out after the new one has
- * connected ends that session, and drops the routes that it had kept. BIRD shortens the wait by up to a quarter.
+ * How many seconds BIRD waits before it connects. If the previous BIRD's BFD times out after the new one has connected,
+ * the router ends the new session and drops the routes that it had kept. BIRD shortens the wait by up to a quarter.
  */
 export function connectDelayOf({ bfd, seconds }: Peer): number {
   // The router may have asked for a longer interval, and most do by default.
@@ -128,10 +128,10 @@ export function connectDelayOf({ bfd, seconds }: Peer): number {
   return Math.max(1, Math.ceil(Math.min(detection * 1.5, (seconds.restart ?? 0) / 2)));
 }
 
-/** `echo` leaves a line end behind, which no router has in its password. */
+/** Removes the newline that `echo` leaves in a Secret, which no router has in its password. */
 export const trimPassword = (text: string): string => text.replace(/\r?\n$/, '');
 
-/** The answer never quotes the password. */
+/** Why a password cannot be used. The reason never quotes the password. */
 export function whyBadPassword(password: string): string | undefined {
   if (!password) return 'is empty';
   if (Buffer.byteLength(password) > PASSWORD_BYTES) return `is longer than ${PASSWORD_BYTES} bytes`;

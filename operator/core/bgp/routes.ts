@@ -5,7 +5,7 @@ import { type Address, addressOf, type Family, hostLength, subnetOf } from '../.
 import { matches } from '../placement/selector.ts';
 import { parseCommunity } from './communities.ts';
 
-/** What each step down the VipBinding's nodes adds to the MED. */
+/** How much the MED grows with each place down the VipBinding's list of nodes. */
 const MED_STEP = 100;
 
 export interface Attributes extends Pick<Routing['routes'][number], 'localPref' | 'med' | 'prepend' | 'origin'> {
@@ -17,7 +17,7 @@ export interface Route extends Attributes {
   family: Family;
   /** In CIDR form. */
   prefix: string;
-  /** Default: all. */
+  /** The peers that get the route. Absent means all. */
   peers?: string[];
 }
 
@@ -26,7 +26,7 @@ export interface Speaker {
   labels: Labels;
 }
 
-/** Whether the pool lets an address's packets enter by a node. It goes on serving those after its routes have gone. */
+/** Whether the pool lets an address's packets enter by a node. The node serves them even after its routes have gone. */
 export const mayEnterBy = (routing: Routing | undefined, { labels }: Pick<Speaker, 'labels'>): boolean =>
   !!routing && matches(routing.nodeSelector, labels);
 
@@ -40,15 +40,15 @@ export function routesFor(routing: Routing | undefined, node: Speaker): Routing[
 const prefixOf = (address: Address, prefixLength: number): string =>
   `${addressOf(address.family, subnetOf({ address, prefixLength }).first).text}/${prefixLength}`;
 
-/** The ranges that are sent as one route with the address, in CIDR form. */
+/** The aggregate prefixes that the address is advertised under, in CIDR form. */
 export const aggregatesOf = (address: Address, routing: Routing | undefined): string[] =>
   routing?.routes.flatMap(({ prefixLength }) => (prefixLength ? prefixOf(address, prefixLength) : [])) ?? [];
 
-/** Whether the address is routed alone and has no backend here, so that the routers may know another site for it. */
+/** Whether the address is announced only by BGP and has no backend here, so another site may serve it. */
 export const isLeftToOthers = (vip: { announce?: Announce; routing?: Routing }): boolean =>
   !usesL2(vip) && !!vip.routing?.noBackends && vip.routing.routes.length > 0;
 
-/** `nodes` are the VipBinding's. */
+/** The routes that a node sends for an address. `nodes` is the VipBinding's list, which ranks the standbys. */
 export function routesOf(
   { address, nodes, routing }: { address: Address; nodes: string[]; routing?: Routing },
   node: Speaker,
@@ -74,7 +74,7 @@ export function routesOf(
 
 const highest = (a?: number, b?: number): number | undefined => (a === undefined || (b ?? 0) > a ? (b ?? a) : a);
 
-/** A router takes one route for a prefix. The result does not depend on the order, so all nodes send the same. */
+/** Merges two routes for one prefix, as a router takes only one. Order does not matter, so all nodes agree. */
 function merge(a: Attributes, b: Attributes): Attributes {
   const communities = new Map([...a.communities, ...b.communities].map((each) => [each.join(), each]));
   return {
@@ -87,7 +87,7 @@ function merge(a: Attributes, b: Attributes): Attributes {
   };
 }
 
-/** What one peer gets in one family, by prefix. */
+/** The routes that one peer gets in one family, by prefix. */
 export function tableFor(peer: string, family: Family, byAddress: Iterable<Route[]>): Map<string, Attributes> {
   const table = new Map<string, Attributes>();
   for (const routes of byAddress) {

@@ -12,13 +12,16 @@ export const aggregationOf = (advertisement: Advertisement, family: Family): num
   (family === 'IPv4' ? advertisement.aggregationLength : advertisement.aggregationLengthV6) ?? hostLength(family);
 
 export interface Demand extends Pick<Needs, 'address' | 'pin' | 'proxied' | 'local'> {
-  /** The owner's. */
+  /** The labels of the claim that owns the address. */
   labels?: Labels;
   /** Whether some claim on the address has a backend that takes traffic, or needs none. */
   hasBackends: boolean;
 }
 
-/** The nodes at which every sharer is served. One that no such node suits is passed over, and its own status says so. */
+/**
+ * The nodes with endpoints of every `Local` Service on the address. A Service with none on the nodes that suit the
+ * earlier ones is passed over, and its own status says so.
+ */
 function nodesWithEndpoints({ local }: Demand, usable: string[]): string[] | undefined {
   let nodes: string[] | undefined;
   for (const { ready, terminating } of local) {
@@ -41,7 +44,7 @@ function nodesOf(demand: Demand, usable: string[], isWeighted: boolean): Routing
   }));
 }
 
-/** What a pool asks for, before anything is known of an address's claims but its owner's labels. */
+/** The routing that a pool asks for, given only the owner's labels. `narrowRouting` applies the claims. */
 export function routingFrom(
   pool: PoolSpec,
   { address, labels }: Pick<Demand, 'address' | 'labels'>,
@@ -58,7 +61,10 @@ export function routingFrom(
   return { nodeSelector: pool.nodeSelector, routes };
 }
 
-/** An aggregate draws an address to every node that sends it, so one that only some nodes serve gets a host route. */
+/**
+ * Narrows a pool's routing to the nodes that can serve the address's claims. An aggregate draws traffic to every node
+ * that sends it, so an address that only some nodes serve gets a host route.
+ */
 export function narrowRouting({ nodeSelector, routes }: Routing, demand: Demand, usable: string[]): Routing {
   const nodes = nodesOf(
     demand,

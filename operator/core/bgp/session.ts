@@ -12,10 +12,10 @@ export interface OwnAddress {
   link: string;
 }
 
-/** What a node has to speak with. */
+/** A node's addresses and known routers, which its end of a session is chosen from. */
 export interface Host {
   name: string;
-  /** On interfaces of every kind, the link-local ones too. */
+  /** The addresses on interfaces of every kind, including the link-local ones. */
   own: OwnAddress[];
   internal: Address[];
   /** The link-local addresses that are known to be routers', by interface. */
@@ -23,18 +23,18 @@ export interface Host {
 }
 
 export interface Session {
-  /** The BgpPeer's. */
+  /** The BgpPeer's name. */
   name: string;
   peer: Peer;
   password?: string;
   neighbour: Address;
   source: Address;
   routerId: Address;
-  /** The interface that the router is on. Absent if it is further away. */
+  /** The interface that the router is on. Absent if the router is not directly connected. */
   link?: string;
-  /** For each family that can be sent. IPv4 may have an IPv6 next hop (RFC 8950). */
+  /** The next hop for each family that can be sent. IPv4 may have an IPv6 next hop (RFC 8950). */
   nextHops: Map<Family, Address>;
-  /** It carries no route yet, as it may have to be started again with other settings. */
+  /** The session carries no route yet, as it may have to be restarted with other settings. */
   isOnTrial?: boolean;
 }
 
@@ -42,8 +42,9 @@ export interface Session {
 export type RouterKind = 'FRR' | 'other' | 'unknown';
 
 /**
- * Many routers keep the routes of a node that has offered graceful restart even when its BFD fails, and so go on sending to
- * a dead node. No message tells which do. FRR lets BFD win, so with BFD it alone gets the offer by default.
+ * Decides whether a session with BFD offers graceful restart by default. Many routers then keep a node's routes even
+ * when its BFD fails, and so go on sending to a dead node. No BGP message tells which do. FRR lets BFD win, so it alone
+ * gets the offer.
  */
 export function suitedTo(kind: RouterKind | undefined, session: Session): Session {
   const { peer } = session;
@@ -54,7 +55,10 @@ export function suitedTo(kind: RouterKind | undefined, session: Session): Sessio
     : session;
 }
 
-/** It lasts as long as the node's name and address, and is unlikely to be any other node's. */
+/**
+ * The default router ID: the IPv4 InternalIP, or else a hash of the node's name and address, which is stable and
+ * unlikely to collide.
+ */
 export function routerIdOf({ name, internal }: Pick<Host, 'name' | 'internal'>): Address {
   const hash = createHash('sha256').update(`${name} ${internal[0]?.text}`).digest().readUInt32BE();
   return internal.find(({ family }) => family === 'IPv4') ?? addressOf('IPv4', BigInt(hash || 1));

@@ -1,8 +1,8 @@
 /** In seconds, as BIRD takes them. */
 export const SESSION_SECONDS = {
-  // Without BFD, this is how long a dead node still draws traffic. Routers take it, and send keepalives to match.
+  // Without BFD, this is how long a dead node still draws traffic. Routers accept it, and send keepalives to match.
   hold: 9,
-  // BIRD's own defaults bring a route back a minute after a short cut.
+  // With BIRD's own defaults, a route would come back only a minute after a short outage.
   connect: 2,
   // Time for a new pod of BIRD to start. An uninstalled node's guard outlasts it.
   restart: 30,
@@ -23,7 +23,7 @@ export const SPEAKER_MS = {
   resolveWhileDown: 1500,
   /** How long BFD may take to come up in a new session, before that counts as a fault. */
   bfdStart: 5000,
-  /** BIRD takes a tenth of this to read 10,000 routes. No other address waits longer for it. */
+  /** The longest wait for BIRD, which may delay other addresses. BIRD reads 10,000 routes in a tenth of this. */
   answer: 1000,
 } as const;
 

@@ -1,13 +1,13 @@
-/** How a DHCP server knows one of Berth's clients. All of it follows from the record's key and its owner. */
+/** How Berth's DHCP client identifies itself. It is all derived from the record's key and its owner. */
 import { createHash } from 'node:crypto';
 import type { DhcpLeaseSpec } from '../../api/dhcp-lease.ts';
 
 const LONGEST_LABEL = 63;
 
-/** The hardware address, without its colons. It is a locally administered one. */
+/** A DhcpLease's name: the client's locally administered MAC, without colons. */
 export const leaseNameOf = (key: string): string => `02${createHash('sha256').update(key).digest('hex').slice(0, 10)}`;
 
-/** An address that pods share has no owner. */
+/** `owner` is undefined for an address that pods share. */
 export function identityOf(
   key: string,
   owner: { namespace: string; name: string } | undefined,

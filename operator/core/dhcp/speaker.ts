@@ -1,4 +1,4 @@
-/** Which node speaks with the DHCP server, and on which link. */
+/** Chooses the node that acts as the DHCP client, and its link. */
 import type { Link } from '../../api/agent-report.ts';
 import type { Selector } from '../../api/pool.ts';
 import { addressOf } from '../../api/values/address.ts';
@@ -12,7 +12,7 @@ export function dhcpLinkOf<T extends Link>(links: readonly T[], name: string | u
   return link?.carrier ? link : undefined;
 }
 
-/** A node keeps its task while it can do it. One that gets no answer passes it on, as it may be the one that is cut off. */
+/** The current node stays the client while it can. One that gets no answer may be cut off, so the next takes over. */
 export function chooseSpeaker(
   nodes: readonly Candidate[],
   wanted: { interface?: string; nodeSelector?: Selector },

@@ -1,23 +1,23 @@
-/** Divides the source ports of an address among the nodes whose pods leave from it. */
+/** Divides the source ports of an egress address among the nodes whose pods send from it. */
 import type { PortSlice } from '../../api/binding.ts';
 
-/** Each can be in use once for every destination. */
+/** The source ports that each node gets. Each port can be in use once for every destination. */
 export const SLICE_PORTS = 1024;
-/** They lie above the well-known ports and below HAProxy's. The highest, which look like any client's, go first. */
+/** Slices lie above the well-known ports and below HAProxy's. The highest look ephemeral, so they go first. */
 const FIRST_PORTS = Array.from({ length: 58 }, (_, index) => (58 - index) * SLICE_PORTS);
 
 export const lastPortOf = (firstPort: number): number => firstPort + SLICE_PORTS - 1;
 
 export interface SliceNeeds {
-  /** The nodes that have such pods. */
+  /** The nodes with pods that send from the address. */
   nodes: string[];
-  /** The address that a node's replies are handed to. Nothing if the node has left the cluster. */
+  /** The address that a node's replies are handed to. Undefined if the node has left the cluster. */
   viaOf: (node: string) => string | undefined;
   /** The listeners' ports. */
   taken: number[];
 }
 
-/** A node keeps its ports, as its connections depend on them, even while it has no pod. Those go last. */
+/** A node keeps its slice even with no pod, as its connections depend on it. Such slices are reassigned last. */
 export function assignSlices(before: PortSlice[], { nodes, viaOf, taken }: SliceNeeds): PortSlice[] {
   const blocked = new Set(taken.map((port) => port - (port % SLICE_PORTS)));
   const kept = before.filter(({ node, firstPort }) => viaOf(node) && !blocked.has(firstPort));

@@ -1,4 +1,4 @@
-/** Decides which pods leave from a claim's addresses. */
+/** Decides which pods send from a claim's addresses (egress). */
 import type { EgressStatus } from '../../api/claim.ts';
 import type { ClaimEntry } from '../../api/entry.ts';
 import { isFinished, type Pod, type Service } from '../../api/kubernetes.ts';
@@ -15,21 +15,21 @@ import { matches } from '../placement/selector.ts';
 
 export interface EgressFacts {
   vips: DirectVip[];
-  /** Those that the claim selects, ready or not. */
+  /** The pods that the claim selects, ready or not. */
   pods: Pod[];
   nodeOf: (name: string) => Candidate | undefined;
-  /** The claim that a pod leaves by, if that is another. */
+  /** The claim that a pod sends from instead, if another claim has precedence. */
   rivalFor: (pod: Pod) => string | undefined;
   /** The nodes that were chosen last time. */
   before?: string[];
 }
 
 export interface Selection {
-  /** Those that leave from the addresses, or will once they have started. */
+  /** The pods that send from the addresses, or will once they have started. */
   pods: Pod[];
   /** Why the connections of some pods are dropped. */
   dropped: string[];
-  /** Why no rule may hold some pods to the addresses. */
+  /** Why no rule can make some pods send from the addresses. */
   unguarded: string[];
   conflicts: string[];
 }
@@ -40,13 +40,13 @@ export const selects = (service: Service | undefined, { metadata }: Pod): boolea
 
 type Contender = Pick<ClaimEntry, 'claim' | 'egress'>;
 
-/** Of the Services that select a pod, the first has it: the oldest whose egress works. */
+/** Orders the Services that select one pod. The first gets the pod: the oldest whose egress works. */
 export const byPrecedence = (a: Contender, b: Contender): number =>
   Number(!!a.egress?.refused) - Number(!!b.egress?.refused) ||
   ascending(a.egress?.since ?? '', b.egress?.since ?? '') ||
   ascending(a.claim, b.claim);
 
-/** The nodes' own addresses and the pods', as few ranges. A host-length address of a link may be an old VIP. */
+/** The nodes' and the pods' addresses, as ranges. A link's /32 or /128 is left out, as it may be an old VIP. */
 export function insideOf(nodes: readonly NodeNetwork[], podRanges: string[]): string[] {
   const own = nodes.flatMap(({ addresses, links }) => [
     ...addresses,
@@ -69,7 +69,7 @@ export function selectPods({ vips, pods, nodeOf, rivalFor, before = [] }: Egress
     const { nodeName, hostNetwork } = pod.spec;
     if (!nodeName || isFinished(pod)) return false;
     const [node, rival] = [nodeOf(nodeName), rivalFor(pod)];
-    // While a report is missing, what was chosen with it stands.
+    // While a node's report is missing, the earlier choice of that node stands.
     const isKept = !!node?.unreported && before.includes(nodeName);
     const obstacle = vips.map((vip) => node && nextHop(vip, node)).find((hop) => typeof hop === 'string');
     if (rival) conflicts.add(`${pod.metadata.name} leaves by ${rival}`);

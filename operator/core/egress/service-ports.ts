@@ -10,9 +10,9 @@ function portOn({ spec }: Pod, targetPort: number | string): number | undefined 
 }
 
 /**
- * The answers arrive as a client's packets do, so they must be sure to reach this pod unchanged: the forwarding is
- * direct, and no other pod serves the port. A pod that is too new to be an endpoint counts as ready, as its first
- * packets are often those that register its port somewhere.
+ * The Service's UDP ports that a pod may send from. Replies arrive as a client's packets do, so they must reach this
+ * pod unchanged: the forwarding must be direct, and no other pod may serve the port. A pod that is too new to be an
+ * endpoint counts as ready, as its first packets often register its port somewhere.
  */
 export function soleSocketsOf(pod: Pod, entry: ClaimEntry, service: Service, slices: EndpointSlice[]): Socket[] {
   const { service: reference, forwarding, listeners = [] } = entry;

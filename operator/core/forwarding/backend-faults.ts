@@ -1,4 +1,4 @@
-/** Which ready backends do not work, by what their own nodes report, and which of those get no new flows. */
+/** Finds the ready backends that their own nodes report as faulty, and decides which of them get no new flows. */
 import type { AgentReport, SilentPod } from '../../api/agent-report.ts';
 import type { Address } from '../../api/values/address.ts';
 import { ascending } from '../../lib/ascending.ts';
@@ -31,8 +31,9 @@ export function faultOf(
 }
 
 /**
- * The backends of one port that get no new flows. Overload can look like silence, so at most half are left out for that.
- * The choice goes by the reports alone, so all nodes make the same. Those that hang a client go before those that refuse it.
+ * The backends of one port that get no new flows: those with no pod network, unless that is all of them, and up to half
+ * of the rest, as overload can look like silence. Silent pods, which hang a client, go before those that refuse it. The
+ * choice depends only on the reports, so all nodes make the same.
  */
 export function leftOutOf<T extends { address: Address }>(
   active: T[],

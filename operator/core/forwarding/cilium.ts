@@ -1,10 +1,10 @@
-/** What Cilium's settings mean for Berth. They are the keys of its ConfigMap, read as releases 1.17 to 1.19 do. */
+/** What Cilium's settings mean for Berth. The keys of its ConfigMap are read as releases 1.17 to 1.19 read them. */
 import { parseBoolean } from '../../api/values/text.ts';
 
 export const CILIUM_CONFIG = 'cilium-config';
 
 export interface CiliumTraits {
-  /** Cilium then takes the packets for each address that a Service shows with `ipMode: VIP`, before nftables sees them. */
+  /** Cilium takes the packets for each address that a Service shows with `ipMode: VIP`, before nftables sees them. */
   replacesKubeProxy: boolean;
   /** A pod's packets may leave the node without passing netfilter. */
   bypassesNetfilter: boolean;

@@ -60,8 +60,8 @@ export function readyCounts(slices: readonly EndpointSlice[]): Counts<string> {
 }
 
 /**
- * The addresses of the ready endpoints that topology hints give a node. As in kube-proxy, a hint for the node comes before
- * one for its zone, and a kind of hint counts only if every ready endpoint has it and some name this node or zone.
+ * The addresses of the ready endpoints that topology hints assign to a node. As in kube-proxy, node hints come before
+ * zone hints, and a kind of hint counts only if every ready endpoint has it and some name this node or zone.
  */
 export function hintedAddresses(slices: readonly EndpointSlice[], node: string, zone?: string): string[] | undefined {
   const ready = slices.flatMap((slice) => slice.endpoints ?? []).filter(isReady);
@@ -91,7 +91,7 @@ function sharePorts(backends: Backend[]): StoredBackends {
   };
 }
 
-/** The backends in a form whose JSON stays small. */
+/** The backends, with their ports moved to shared `portSets` if the JSON would otherwise be large. */
 export function compactBackends(all: Backend[]): StoredBackends {
   const isLarge = all.length > 1 && all.length * Object.keys(all[0]!.ports ?? {}).length > LIMITS.backendPorts;
   return isLarge ? sharePorts(all) : { backends: all };
@@ -112,14 +112,14 @@ export function storableBackends(all: Backend[]): StoredBackends {
   return { backends: tooMany < 0 ? backends : backends.slice(0, tooMany), portSets: portSets?.slice(0, sets) };
 }
 
-/** Those of a Service's endpoints that take new connections: the ready ones, or else the terminating ones. */
+/** The endpoints that take new connections: the ready ones, or else the terminating ones. */
 export function activeAmong<T extends Pick<Backend, 'state' | 'weight'>>(all: T[]): T[] {
   const having = (wanted: Backend['state']): T[] => all.filter(({ state, weight }) => state === wanted && weight !== 0);
   const ready = having(undefined);
   return ready.length > 0 ? ready : having('Terminating');
 }
 
-/** The same as a claim's status lists them, where a state means that a backend gets no new connections. */
+/** `activeAmong` for a claim's status. It clears `state`, which there means that a backend gets no new connections. */
 export const activeBackends = (all: Backend[]): Backend[] =>
   activeAmong(all).map((backend) => (backend.state ? { ...backend, state: undefined } : backend));
 
@@ -133,14 +133,14 @@ export function referenceTo({ metadata, spec }: Service, listeners: ActiveListen
   return { name: metadata.name, uid: metadata.uid, portNames: Object.fromEntries(portNames) };
 }
 
-/** No client knows a pod's or a Service's UID, so nobody can try addresses until one fits a cookie. */
+/** A backend's id, for cookies. No client knows a pod's or a Service's UID, so none can work out an address from it. */
 const idOf = (uid: string): string => shortHash(uid, 16);
 const TABLE_ID_LENGTH = 8;
 
-/** What a table of slots knows a pod by. */
+/** A pod's id in a slot table. */
 export const tableIdOfPod = (uid: string): string => idOf(uid).slice(0, TABLE_ID_LENGTH);
 
-/** The same for an endpoint: the first if it is a pod, and otherwise the second. */
+/** An endpoint's two possible ids in a slot table: the first if it is a pod, and otherwise its address. */
 export const tableIdsOf = ({ id = '', address }: Backend): [string, string] => [id.slice(0, TABLE_ID_LENGTH), address];
 
 export const isPodOf = ({ uid }: ServiceReference, { id, address }: Backend): boolean =>
@@ -169,7 +169,7 @@ export function serviceBackends(service: ServiceReference, slices: readonly Endp
       return address ? { address, node: nodeName, state: stateOf(endpoint), ports, id } : [];
     });
   });
-  // An address can be in two slices for a moment, or pass from an old pod to a new one.
+  // An address can be in two slices for a moment, or pass from an old pod to a new one, so duplicates are dropped.
   const seen = new Set<string>();
   return STATES.flatMap((state) =>
     all

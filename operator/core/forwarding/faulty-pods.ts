@@ -7,7 +7,7 @@ import { parseAddress } from '../../api/values/address.ts';
 import { someOf, tidy } from '../../api/values/text.ts';
 import { type BackendFault, faultOf, type NodeFaults } from './backend-faults.ts';
 
-/** One address of a ready pod. An endpoint that is no pod has its address for a name. */
+/** One address of a ready pod. An endpoint that is not a pod is named by its address. */
 export interface ReadyPod {
   name: string;
   address: string;
@@ -80,7 +80,7 @@ function describe(reason: FaultyPod['reason'], faulty: FaultyPod[], all: ReadyPo
   });
 }
 
-/** Nothing while all is well. */
+/** The failing verdict that names the faulty pods. Undefined if there are none. */
 export function answeringVerdict(faulty: FaultyPod[], all: ReadyPod[]): Verdict | undefined {
   const reasons = Object.values(REASONS).filter((reason) => faulty.some((pod) => pod.reason === reason));
   const causes = reasons.flatMap((reason) => describe(reason, faulty, all));

@@ -10,12 +10,12 @@ import { rangesIn } from './source-ranges.ts';
 const ANYBODY = ['0.0.0.0/0', '::/0'];
 
 export interface PolicyFacts {
-  /** Those of the Service's namespace. */
+  /** The NetworkPolicies of the Service's namespace. */
   policies: NetworkPolicy[];
   /** The labels of each of the Service's pods. */
   pods: Labels[];
   families: Family[];
-  /** Those that a pod sees a node's packets come from. */
+  /** The source addresses that a pod sees on packets from nodes. */
   nodeAddresses: Address[];
   sourceRanges?: string[];
 }
@@ -57,7 +57,7 @@ export function whyClientsAreRefused({
   return undefined;
 }
 
-/** An overlay's packets come from one of the first addresses of the node's range for pods. */
+/** A node's source addresses: its InternalIPs, and the first two in each pod CIDR, which overlays send from. */
 export const sourcesOfNode = (internal: Address[] = [], podRanges: string[] = []): Address[] => [
   ...internal,
   ...podRanges.flatMap((text) => {

@@ -17,7 +17,7 @@ export interface DirectVip {
 /** What the controller and the agents both know of a node. */
 export type HopNode = Pick<Candidate, 'name' | 'links' | 'internal' | 'kernel'>;
 
-/** Nodes that share a subnet need no tunnel, and so never report that they lack one. */
+/** Why the tunnel cannot connect the nodes. Nodes that share a subnet need none, and never report a lack of it. */
 function whyNoTunnel(nodes: readonly Candidate[]): string | undefined {
   const lacking = nodes.find(({ kernel }) => kernel?.tunnel);
   if (lacking) return `node ${lacking.name} has no tunnel to the other subnets (${lacking.kernel?.tunnel})`;
@@ -41,7 +41,7 @@ export function whyFiltered(vip: DirectVip, nodes: readonly Candidate[]): string
   return undefined;
 }
 
-/** Why packets may not get from one node to another. */
+/** Why packets may not get from one node to another: there is no tunnel, or no shared segment. */
 export function whyApart(vip: DirectVip, nodes: readonly Candidate[]): string | undefined {
   if (isRouted(vip)) return whyNoTunnel(nodes);
   return whyOffSegment(vip);
@@ -50,7 +50,10 @@ export function whyApart(vip: DirectVip, nodes: readonly Candidate[]): string | 
 const whyOffSegment = ({ address, offSubnet }: DirectVip): string | undefined =>
   offSubnet ? `${address.text} is on no node's subnet, so the nodes may not share a segment` : undefined;
 
-/** The node's address that packets are handed to, or why there is none. `insists` overlooks what may keep replies from leaving. */
+/**
+ * The node's address that packets are handed to, or why there is none. `insists` skips the checks for what may only
+ * block replies: an address on no node's subnet, and a link's `noDirect`.
+ */
 export function nextHop(vip: DirectVip, node: HopNode, insists = false): Address | string {
   const { address } = vip;
   const { family } = address;

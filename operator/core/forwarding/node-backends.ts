@@ -34,7 +34,7 @@ export function nodeBackends(wanted: NodeBackend, families: Family[], nodes: rea
   return { backends: distinct.sort((a, b) => ascending(a.address, b.address)), skipped: skipped.sort() };
 }
 
-/** Nothing while no node has been checked. */
+/** The verdict on the nodes' health checks. Undefined while no node has been checked and none is skipped. */
 export function healthVerdict({ backends, skipped }: NodeBackends): Verdict | undefined {
   const failing = backends.filter(({ healthy }) => healthy === false);
   const causes = [...failing.map(({ address, node = address, failure }) => `${node}: ${failure}`), ...skipped];

@@ -1,14 +1,14 @@
 /**
  * Finds out whether the network passes a node's frames that have a foreign source address, as direct forwarding needs.
- * The node asks other nodes in pairs of frames: one from its own address, and one from a foreign address.
+ * The node probes other nodes with pairs of frames: one from its own address, and one from a foreign address.
  */
 
 export const PROOF = {
   tickMs: 500,
   pairsPerTick: 4,
-  /** With 30% of all frames lost, this many answers to one kind and none to the other happen once in a billion trials. */
+  /** This many replies to own frames and none to foreign ones show a filter. At 30% loss, that errs once in 10^9. */
   answersToRefute: 16,
-  /** A trial with too few answers, as while the other agents are gone, changes nothing. */
+  /** The length of a trial. One that ends with too few replies, as while the other agents are gone, changes nothing. */
   mostTicks: 20,
   restTicks: 60,
 };
@@ -26,10 +26,10 @@ export class PathTrial {
     this.isFiltered = isFiltered;
   }
 
-  /** Returns how many pairs to send. A trial begins with one, which usually settles it. */
+  /** Returns how many pairs to send. A trial begins with a single pair, which usually settles it. */
   tick(): number {
     if (this.#restingFor > 0 && --this.#restingFor > 0) return 0;
-    // The answers to the last tick's foreign frames have had their time too.
+    // Judged only at the next tick, so that the replies to the foreign frames have had time to arrive too.
     const isRefuted = this.#ownAnswers >= PROOF.answersToRefute;
     if (!isRefuted && this.#ticks++ < PROOF.mostTicks) return this.#ticks === 1 ? 1 : PROOF.pairsPerTick;
     this.#end(isRefuted || this.isFiltered);

@@ -20,7 +20,10 @@ export interface PodVip extends DirectVip {
   noHandover?: string;
 }
 
-/** It asks every node that the address could move to, so that neither a move nor a reboot changes the pods' path. */
+/**
+ * Why packets for the address cannot be handed over. Every node that it could move to is checked, so that neither a
+ * move nor a reboot changes the pods' path.
+ */
 export function whyNoHandover(vip: PodVip, listed: readonly string[], nodes: readonly Candidate[]): string | undefined {
   const { address, pool, offSubnet, announce } = vip;
   const needs = {
@@ -36,7 +39,7 @@ export function whyNoHandover(vip: PodVip, listed: readonly string[], nodes: rea
   return (isRouted(vip) ? whyApart(vip, nodes) : undefined) ?? whyFiltered(vip, nodes);
 }
 
-/** A finished pod has no address: its IP may be another pod's by now. */
+/** A pod's IPs. A finished pod has none, as another pod may have them by now. */
 export const liveAddresses = (pod: Pod | undefined): Address[] =>
   !pod || isFinished(pod) ? [] : parseAddresses(pod.status?.podIPs?.map(({ ip }) => ip) ?? []);
 

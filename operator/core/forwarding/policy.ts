@@ -89,7 +89,7 @@ export function readPolicy(spec: ClaimSpec): { policy?: Policy; errors: string[]
   return { policy: spec.backend && Object.keys(policy).length > 0 ? policy : undefined, errors };
 }
 
-/** `refusal` is HAProxy's word on the policy in the record. */
+/** `refusal` is HAProxy's error for the policy in the record, if it has refused that. */
 export function policyVerdict(errors: string[], refusal: string | undefined): Verdict {
   const stays = 'the last working policy stays in force';
   if (errors.length > 0)

@@ -1,4 +1,4 @@
-/** Puts a Service's nodes in an order for each bucket of the flows' hash. Backups are chosen by it. */
+/** Ranks a Service's nodes for each bucket of the flow hash, by rendezvous hashing, to choose a slot's backups. */
 import { createHash } from 'node:crypto';
 import { ascending } from '../../lib/ascending.ts';
 
@@ -7,7 +7,7 @@ export const BUCKETS = 256;
 /** The kernel scales a hash down to its modulus, so neighbouring slots share a bucket. */
 export const bucketOf = (slot: number, slots: number): number => Math.floor((slot * BUCKETS) / slots);
 
-/** The order of two nodes depends on their names alone, so no two views can disagree on it. */
+/** The order of two nodes in a bucket depends only on their names, so all agents agree on it. */
 export class Ranking {
   readonly #scores = new Map<string, Buffer>();
 

@@ -94,7 +94,7 @@ export function readiness(evidence: Evidence): Verdict {
       `externalTrafficPolicy is Local, and the holder ${lacking} runs no endpoint; run one there or use Cluster`,
     );
   }
-  // The VipBinding has not heard of the first endpoint yet.
+  // An empty `routing.nodes` means that the VipBinding has not been updated for the first endpoint yet.
   if (bindings.some((binding) => binding?.spec.routing?.nodes?.length === 0)) return PROGRAMMING;
   return notSent ?? { ok: true, reason: 'Serving', message: 'the address is guarded, announced and forwarded' };
 }

@@ -1,21 +1,25 @@
-/** Where a node sends a packet of a direct Service that is not for one of its own flows. docs/architecture.md explains it. */
+/** Where a node sends a direct Service's packet that belongs to none of its own flows. See docs/architecture.md. */
 import { bucketOf, BUCKETS, Ranking } from './ranking.ts';
 import { MOST_HOLDERS } from './slot-table.ts';
 
 /**
  * A search counts its steps in the packet's hop limit, with values that no client's packet has. The last step, back to
- * the node that takes new flows, arrives with `last`. With the entry's, and one more after the last, that makes 16 hand-overs.
+ * the node that takes new flows, arrives with `last`. With the entry node's hand-over, and one more after the last
+ * step, a packet is handed over at most 16 times.
  */
 export const SEARCH_HOP_LIMITS = { first: 175, last: 162 };
 
-/** Backups fill a search up to `usualNodes`. It always has `fewest` of them, of which `ready` have a ready pod. */
+/**
+ * Backups extend a search to `usualNodes` nodes. It has at least `fewest` backups, and `ready` of them have a ready
+ * pod.
+ */
 const BACKUPS = { usualNodes: 6, fewest: 3, ready: 2 };
 
 export interface BackendNode {
   name: string;
-  /** It has a pod that takes new flows. */
+  /** The node has a pod that takes new flows. */
   isReady: boolean;
-  /** It does not answer heartbeats. */
+  /** The node does not answer heartbeats. */
   isDown: boolean;
 }
 
@@ -27,7 +31,7 @@ export interface SlotRange {
   serving: string[];
 }
 
-/** What one node knows of a Service. It has no table while some node's agent is of a release that knows none. */
+/** What one node knows of a Service. There is no `table` while some agent is of a release without slot tables. */
 export interface SearchView {
   self: string;
   nodes: BackendNode[];
@@ -35,14 +39,14 @@ export interface SearchView {
 }
 
 /**
- * A TCP `connection` may be on any holder or backup. A `session` is a UDP flow, or a client's affinity to a pod. Every
- * new one causes a search, so that is kept to the serving holders.
+ * What a search looks for. A TCP `connection` may be on any holder or backup. A `session` is a UDP flow, or a client's
+ * affinity to a pod. Every new session causes a search, so only the serving holders are asked for one.
  */
 export type Sought = 'connection' | 'session';
 
 /**
- * `entry` is for a packet from outside, and `guess` for one that its first node does not keep. `start` and `next` then go
- * through all nodes that may have it. `end` is for one that none has kept.
+ * The steps of a search. `entry` is for a packet from outside, and `guess` for one that its first node has no flow for.
+ * `start` and `next` then visit all nodes that may have the flow. `end` is for a packet that none has kept.
  */
 export type Step = 'entry' | 'guess' | 'start' | 'next' | 'end';
 
@@ -56,7 +60,7 @@ export interface HopRange {
 /** Neighbouring slots in which every step leads to the same node. */
 type Piece = Omit<HopRange, 'node'> & Partial<Record<Step, string>>;
 
-/** A search goes through its nodes in the order of their names, so nodes that disagree on anything cannot form a loop. */
+/** A search visits its nodes in the order of their names, so nodes that disagree on anything cannot form a loop. */
 export class Search {
   readonly slots: number;
   readonly #view: SearchView;

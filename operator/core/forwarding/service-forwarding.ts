@@ -32,9 +32,9 @@ export interface ServiceRoute {
   lapsed?: LapsedNodes;
   /** `Direct` was refused from the start, so no pod gets traffic. */
   isClosed?: boolean;
-  /** Why `Direct` cannot be had, if it was asked for. */
+  /** Why `Direct` cannot be used, if it was asked for. */
   refusal?: string;
-  /** Whether some backends are left out. */
+  /** Set if some backends are left out, with the reason. */
   completeness?: Verdict;
 }
 
@@ -47,7 +47,7 @@ const DIRECT = {
 function generalObstacle({ vips, listeners, nodes }: ServiceFacts): string | undefined {
   if (listeners.some(({ protocol }) => protocol === 'SCTP')) return 'SCTP cannot be forwarded directly';
   for (const vip of vips) {
-    // Any node may be sent a packet, if only by a client that has not heard of a move.
+    // Any node may be sent a packet, if only by a client whose ARP cache is stale after a move.
     const lacking = nodes.find(({ kernel }) => kernel?.handover?.[vip.address.family]);
     if (lacking)
       return `node ${lacking.name} cannot hand packets on (${lacking.kernel?.handover?.[vip.address.family]})`;
@@ -56,15 +56,15 @@ function generalObstacle({ vips, listeners, nodes }: ServiceFacts): string | und
 }
 
 export interface DirectBackends {
-  /** Those that packets can be handed to, each with its node's address. */
+  /** The backends that packets can be handed to, each with its node's address in `via`. */
   backends: Backend[];
   /** The nodes whose pods get no new connections, as they have no live agent. */
   absent: string[];
-  /** Why some other pod is left out. */
+  /** Why a pod is left out, for a reason other than an absent agent. */
   obstacle?: string;
 }
 
-/** The controller and each agent work this out alike. `nodeOf` knows the nodes that have a report. */
+/** The backends for `Direct`, worked out alike in the controller and each agent. `nodeOf` finds reported nodes. */
 export function directBackends(
   endpoints: Backend[],
   vips: DirectVip[],
@@ -88,7 +88,10 @@ export function directBackends(
   return { ...found, absent: tidy(found.absent) };
 }
 
-/** A node that has lost only the API server still forwards, so a lapsed Lease alone ends no connection. */
+/**
+ * The backend nodes whose Lease has lapsed. One that has lost only the API server still forwards, so it merely gets no
+ * new connections (`avoidedNodes`). It is excluded only if it answers no heartbeat either.
+ */
 function lapsedNodes({ endpoints, nodes, nodeOf, before }: ServiceFacts): LapsedNodes {
   // When all Leases lapse together, the fault is the API server's, so none counts.
   const trustsLeases = nodes.some(({ agent }) => agent === 'live');
@@ -112,7 +115,7 @@ function planDirect(facts: ServiceFacts): DirectPlan {
   const [lapsed, wasDirect] = [lapsedNodes(facts), before?.forwarding?.mode === 'Direct'];
   const reported = (name: string): HopNode | undefined => [nodeOf(name)].find((node) => node?.links.length);
   const plan = directBackends(endpoints, vips, reported, lapsed);
-  // A report that is missing is most likely about to return, and the agents go by the last one meanwhile.
+  // A missing report is most likely about to return, and the agents use the last one meanwhile.
   const isAwaited = (name: string): boolean => wasDirect && !!nodeOf(name)?.unreported;
   const absent = plan.absent.filter((name) => !isAwaited(name));
   const isServed = ({ node = '', state }: Backend): boolean =>
@@ -134,16 +137,16 @@ export function routeToService(facts: ServiceFacts): ServiceRoute {
   const byNat = (reason: string): ServiceRoute => ({ mode: 'NAT', reason });
   if (wanted === 'KubeProxy') return byKubeProxy();
   if (wanted === 'NAT') return byNat('NAT was asked for');
-  const unknown = wanted === 'Auto' ? facts.nodes.find(({ kernel }) => kernel?.bypass) : undefined;
-  if (unknown)
-    return byKubeProxy(`node ${unknown.name} runs ${unknown.kernel?.bypass}, which may bypass Berth's rules`);
+  const bypassing = wanted === 'Auto' ? facts.nodes.find(({ kernel }) => kernel?.bypass) : undefined;
+  if (bypassing)
+    return byKubeProxy(`node ${bypassing.name} runs ${bypassing.kernel?.bypass}, which may bypass Berth's rules`);
 
   const [general, plan] = [generalObstacle(facts), planDirect(facts)];
   const obstacle = general ?? plan.obstacle;
   if (!obstacle) return direct(plan, facts.vips);
   if (wanted === 'Auto') return byNat(obstacle);
 
-  // A refusal leaves the mode that was in effect, and a Service that had none gets no other than it asked for.
+  // A refused `Direct` keeps the mode that was in effect. A Service that had none does not fall back to another.
   const last = before?.forwarding?.mode;
   const reason = `Direct is refused: ${obstacle}`;
   if (last === 'KubeProxy') return { ...byKubeProxy(reason), refusal: obstacle };

@@ -1,29 +1,29 @@
 /**
- * Plans the table of a direct Service. A flow's hash picks a slot. Each slot has an owner, which takes its new flows, and
- * earlier owners, which may still have old ones. Together they are the slot's holders.
+ * Plans the slot table of a direct Service. A flow's hash picks a slot. Each slot has an owner, which takes its new
+ * flows, and earlier owners, which may still have old ones. Together they are the slot's holders.
  */
 import type { SlotTable } from '../../api/entry.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { bucketOf, BUCKETS, Ranking } from './ranking.ts';
 
-/** Slots are halved until the lightest node has this many, which keeps its share within an eighth of fair. */
+/** The table doubles until the lightest node has this many slots, which keeps its share within an eighth of fair. */
 const FEWEST_SLOTS = 8;
-/** Weights are promises to the user, so their table is finer. */
+/** Users rely on the weights that they set, so a table with weights has more slots. */
 export const FEWEST_WEIGHTED_SLOTS = 32;
 const MOST_SLOTS = 16_384;
-/** A slot with `toBalance` holders is not moved for the sake of equal shares. None has more than `ever`. */
+/** A slot with `toBalance` holders is not moved just to equalize shares. No slot has more than `ever` holders. */
 export const MOST_HOLDERS = { toBalance: 10, ever: 13 };
-/** Up to this many backups are all recorded, and not just each bucket's own, which would cut the ranges into pieces. */
+/** With at most this many nodes, all are recorded as backups, as a choice by bucket would fragment the ranges. */
 const FEW_BACKUPS = 4;
-/** How many nodes of each bucket a Service's first table takes over as earlier owners. */
+/** With `inherits`, how many of each bucket's first-ranked nodes the first table lists as earlier owners. */
 export const INHERITED = 6;
 
 export interface TableNode {
   name: string;
-  /** How many of its pods take new flows, or the sum of their weights. */
+  /** How many of the node's pods take new flows, or the sum of their weights. */
   weight: number;
-  /** All its endpoints, in every state. */
+  /** The ids of the node's endpoints, including those that are not ready. */
   pods: string[];
 }
 
@@ -67,7 +67,7 @@ function shortfallsOf(ready: TableNode[], slots: Holder[][]): Map<string, number
   return new Map(shares.map(({ name, lacks }) => [name, lacks]));
 }
 
-/** Gives each node that lacks slots some of those that others have too many of. `own` makes a node a slot's owner. */
+/** Moves slots from nodes that have too many to nodes that lack some. `own` makes a node a slot's owner. */
 function rebalance(slots: Holder[][], lacks: Map<string, number>, own: (slot: number, node: string) => void): void {
   const isFree = (slot: number): boolean => !lacks.has(slots[slot]![0]?.node ?? '');
   const isSpare = (slot: number): boolean => isFree(slot) || lacks.get(slots[slot]![0]!.node)! < 0;
@@ -78,7 +78,7 @@ function rebalance(slots: Holder[][], lacks: Map<string, number>, own: (slot: nu
     lacks.set(node, lacks.get(node)! - 1);
     own(slot, node);
   };
-  // A slot that returns to an earlier owner gains no holder.
+  // Earlier owners get slots first, as that adds no holder to the slot.
   for (const [slot, holders] of slots.entries()) {
     const isFull = isFree(slot) && holders.length >= MOST_HOLDERS.toBalance;
     const earlier = holders.find(({ node }) => lacks.has(node) && (isFull || lacks.get(node)! > 0));
@@ -109,11 +109,11 @@ function encode(slots: Holder[][]): SlotTable {
   return { slots: slots.length, holders: [...indexes.keys()], ranges };
 }
 
-/** Makes holders, and gives the same object for the same node and pods. */
+/** Interns holders: the same node and pods always give the same object. */
 class Holders {
   readonly #known = new Map<string, Holder>();
   readonly #now = new Map<string, Holder>();
-  /** Those of the last table, without the pods that have ended. */
+  /** The holders of the previous table, without the pods that have ended. */
   readonly before: Holder[];
 
   constructor(nodes: TableNode[], { before, hasEnded }: TableFacts) {
@@ -138,7 +138,7 @@ class Holders {
   }
 }
 
-/** For each slot, the nodes that have been taking its flows with no word from the table. */
+/** For each slot, the nodes that may have been taking its flows as backups, without being listed in the table. */
 function backupsAmong(nodes: TableNode[], depth: number, slots: number): (slot: number) => string[] {
   const [names, ranking, byBucket] = [nodes.map(({ name }) => name), new Ranking(), [] as string[][]];
   if (names.length <= Math.max(depth, FEW_BACKUPS)) return () => names;

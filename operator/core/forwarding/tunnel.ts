@@ -6,14 +6,14 @@ import { isNear } from '../placement/links.ts';
 
 export const TUNNEL = {
   name: 'berth-vxlan',
-  /** Far above what the kernel hands out, so that rules can name the interface before it exists. */
+  /** Far above the indexes that the kernel assigns, so that rules can name the interface before it exists. */
   index: 2_000_009_642,
   /** Not VXLAN's usual ports, which CNIs use. */
   port: 9642,
   vni: 9642,
 } as const;
 
-/** With these, a full segment and the tunnel's headers fit into 1,500 bytes. */
+/** With this MSS, a full TCP segment and the tunnel's headers fit into 1,500 bytes. */
 export const TUNNEL_MSS = { IPv4: 1390, IPv6: 1370 } as const;
 
 const HOPS = { IPv4: parseRange('240.0.0.0/4')!, IPv6: parseRange('fd62:6572::/32')! };
@@ -31,10 +31,10 @@ export const hopTo = (node: Address, links: readonly Link[]): Address => (isNear
 /** One node's end of the tunnel. */
 export interface TunnelEnd {
   name: string;
-  /** Its InternalIPs. */
+  /** The node's InternalIPs. */
   addresses: Address[];
   mac: string;
-  /** On its tunnel interface. Its kernel answers heartbeats for this as long as its agent renews it. */
+  /** The address on the tunnel interface. The kernel answers heartbeats for it while the agent renews it. */
   inner: Address;
 }
 

@@ -38,7 +38,7 @@ export interface GatewayObjects {
 export const routeNameOf = (protocol: RouteProtocol, { metadata }: GatewayRoute): string =>
   `${ROUTE_KINDS[protocol]}/${keyOf(metadata)}`;
 
-/** Whether a listener takes its protocol's kind of route, and the other kinds that it names. */
+/** Whether a listener takes the route kind of its own protocol, and which other kinds it names, which are invalid. */
 export function kindsOf(listener: GatewayListener): { takesOwn: boolean; invalid: string[] } {
   const [protocol, kinds = []] = [protocolOf(listener), listener.allowedRoutes?.kinds];
   const others = kinds.filter(
@@ -91,7 +91,7 @@ export function attach(
 const byAge = ({ metadata: a }: GatewayRoute, { metadata: b }: GatewayRoute): number =>
   ascending(a.creationTimestamp, b.creationTimestamp) || ascending(keyOf(a), keyOf(b));
 
-/** By listener, the routes that are attached to it. The first is the oldest, which gets all of its traffic. */
+/** Maps a listener's name to its attached routes, oldest first. The oldest gets all of the listener's traffic. */
 export function attachedRoutes(gateway: Gateway, objects: GatewayObjects): Map<string, Attachment[]> {
   const key = keyOf(gateway.metadata);
   const attached = new Map(gateway.spec.listeners.map(({ name }) => [name, [] as Attachment[]]));

@@ -34,7 +34,7 @@ import {
   yes,
 } from './attachment.ts';
 
-/** In the order that the API asks for. */
+/** The supported features, sorted by name, as the Gateway API requires. */
 const FEATURES = [
   'Gateway',
   'GatewayAddressEmpty',
@@ -45,7 +45,7 @@ const FEATURES = [
   'UDPRoute',
 ];
 
-/** The address is announced and guarded, whether or not some route has a pod. */
+/** The reasons of a claim's Ready condition that mean its address is announced and guarded, with or without pods. */
 const PROGRAMMED: string[] = ['Serving', 'NoEndpoints'] satisfies Reason[];
 
 function stamped(
@@ -96,12 +96,12 @@ function programmingOf(gateway: Gateway, accepted: GatewayVerdict, claim: ClaimS
       allocated.message,
     );
   const before: GatewayCondition | undefined = findCondition(gateway.status?.conditions, 'Programmed');
-  // A move of the address is no reason to flap.
-  const stands =
+  // Programmed stays true while the address moves to another node, so that the condition does not flap.
+  const staysProgrammed =
     ready?.reason === 'Programming' &&
     before?.status === 'True' &&
     before.observedGeneration === gateway.metadata.generation;
-  if (stands || PROGRAMMED.includes(ready?.reason ?? ''))
+  if (staysProgrammed || PROGRAMMED.includes(ready?.reason ?? ''))
     return yes('Programmed', 'the address is guarded, announced and forwarded');
   return no('Pending', ready?.message ?? 'waiting for an address');
 }
@@ -173,7 +173,7 @@ function routeAcceptanceOf(
   );
 }
 
-/** The entries of other controllers stay. `ownGateway` gives a Gateway if it is Berth's. */
+/** A route's `status.parents`. Other controllers' entries are kept. `ownGateway` finds only Berth's Gateways. */
 export function routeParentsOf(
   { protocol, route }: { protocol: RouteProtocol; route: GatewayRoute },
   ownGateway: (key: string) => Gateway | undefined,

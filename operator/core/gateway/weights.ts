@@ -1,9 +1,9 @@
-/** Shares the weight of each of a route's Services among its pods. The controller and each agent work this out alike. */
+/** Divides the weight of each of a route's Services among its pods, alike in the controller and in each agent. */
 import type { Backend, ResolvedRoute, Spread } from '../../api/claim.ts';
 import type { EndpointSlice } from '../../api/kubernetes.ts';
 import { activeAmong, serviceBackends } from '../forwarding/endpoints.ts';
 
-/** All endpoints of the route's Services, in every state. `slicesOf` gives a Service's slices of one family. */
+/** The endpoints of the route's Services, ready or not. `slicesOf` gives a Service's EndpointSlices of one family. */
 export function routeBackends(
   { listeners, services }: ResolvedRoute,
   slicesOf: (service: string) => readonly EndpointSlice[],

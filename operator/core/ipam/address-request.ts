@@ -6,7 +6,7 @@ import { ListenerIndex } from './listener-index.ts';
 import { wantedListeners } from './sharing.ts';
 import type { ClaimState } from './claim-state.ts';
 
-/** What a claim other than a pod's asks for, parsed. */
+/** The parsed request of a claim that is not a pod's. */
 export interface AddressRequest {
   families: Family[];
   addresses: Partial<Record<Family, Prefixed>>;
@@ -48,7 +48,7 @@ export function readRequest(claim: Pick<ClaimState, 'spec' | 'ownsService'>): Ad
   }
   const asked = FAMILIES.filter((family) => addresses[family]);
   const listed = spec.ipFamilies?.length ? spec.ipFamilies : asked;
-  // A Service's families are already all that its cluster can route.
+  // A Service's `ipFamilies` already lists all that its cluster can route, so its policy adds no family.
   const dual = !claim.ownsService && spec.ipFamilyPolicy?.endsWith('DualStack');
   const families = [...new Set<Family>([...listed, ...(dual ? FAMILIES : [])])];
   if (families.length === 0) families.push('IPv4');

@@ -23,7 +23,7 @@ interface Entry {
   shownBy: Set<string>;
   externalTo: Set<string>;
   bindingState?: BindingState;
-  /** The pool as it was when the address was drawn: one that is made anew under that name starts afresh. */
+  /** The address's pool, with the history that it had when the address was drawn. A recreated pool gets a new one. */
   origin?: { pool: string; history: PoolHistory };
 }
 
@@ -39,7 +39,7 @@ export class AllocationIndex {
   readonly #entries = new Map<string, Entry>();
   readonly #claims = new Map<string, ClaimState>();
   readonly #shown = new Map<string, Address[]>();
-  /** By Service: what another load balancer has put in its status. */
+  /** Maps a Service to the addresses and hostnames that another load balancer has put in its status. */
   readonly #foreign = new Map<string, (Address | string)[]>();
   readonly #external = new Map<string, Address[]>();
   readonly #histories = new Map<string, PoolHistory>();
@@ -47,7 +47,7 @@ export class AllocationIndex {
   readonly #byKey = new SetMap<string, ClaimState>();
   readonly #podAddresses = new Map<string, Address>();
   readonly #portIndexes = new Map<string, PortIndex>();
-  /** The latest released addresses keep their index, so that their freed ports are still reused last. */
+  /** The latest released addresses. They keep their port index, so that their freed ports are still reused last. */
   readonly #released = new Set<string>();
 
   setClaim(key: string, claim: ClaimState | undefined): void {
@@ -98,7 +98,7 @@ export class AllocationIndex {
     const foreign = shown.filter(({ text }) => !own.some((address) => address.text === text));
     this.setShown(key, shown, [...foreign, ...((own.length === 0 && hostnames) || [])]);
     this.setExternal(key, externalAddresses(service));
-    // Its claim may not have been made yet.
+    // The Service's claim may not exist yet, so its annotated addresses are kept for it here.
     const isWaiting = service?.spec.type === 'LoadBalancer' && !service.status?.loadBalancer?.ingress?.length;
     this.former.set(`service ${key}`, isWaiting ? own : undefined);
   }
@@ -111,7 +111,7 @@ export class AllocationIndex {
     else this.#external.delete(service);
   }
 
-  /** `foreign` are the addresses and hostnames of the status that the Service's annotation does not name as Berth's. */
+  /** Records a Service's status. `foreign` are its addresses and hostnames not annotated as Berth's. */
   setShown(service: string, addresses: Address[], foreign: (Address | string)[] = addresses): void {
     if (foreign.length > 0) this.#foreign.set(service, foreign);
     else this.#foreign.delete(service);
@@ -157,7 +157,7 @@ export class AllocationIndex {
     return history;
   }
 
-  /** Whether an address in use is on its pool's list of those that another machine has. */
+  /** Whether an address in use is on its pool's list of addresses that another machine answers for. */
   isOccupied(address: Address): boolean {
     const { bindingState, origin } = this.#entries.get(address.text) ?? {};
     return !!bindingState?.occupant && !!origin?.history.isOccupied(address);
@@ -168,7 +168,7 @@ export class AllocationIndex {
     return this.bindingStateOf(address)?.awaits;
   }
 
-  /** The control plane's ports, if Services may share the address with it. A mirror pod can be missing for a while. */
+  /** The control plane's ports, if Services may share the address. The VipBinding covers a missing mirror pod. */
   staticPortsOn(address: Address): number[] | undefined {
     return this.staticAddresses.get(address.text)?.ports ?? this.bindingStateOf(address)?.staticPorts;
   }
@@ -209,7 +209,7 @@ export class AllocationIndex {
     return this.#podAddresses.has(address.text);
   }
 
-  /** For reading only. */
+  /** The pods' ports on an address. Callers must not change the result. */
   portsOn(address: Address): PortIndex {
     return this.#portIndexes.get(address.text) ?? NO_PORTS;
   }
@@ -249,7 +249,7 @@ export class AllocationIndex {
     else this.#podAddresses.delete(address.text);
   }
 
-  /** Going by the VipBinding, as no node has served an address without one. */
+  /** Updates the pool's history. Only the VipBinding counts, as no node has served an address without one. */
   #keepHistory(entry: Entry): void {
     const { address, bindingState, origin } = entry;
     if (bindingState?.pool === origin?.pool) return;

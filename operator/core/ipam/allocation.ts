@@ -1,4 +1,4 @@
-/** Gives a claim its addresses: keep what is valid, and replace it only once the replacement is certain. */
+/** Gives a claim its addresses. A valid address is kept, and is replaced only once the replacement is certain. */
 import { type Address, type Family, hostLength, type Prefixed } from '../../api/values/address.ts';
 import type { ActiveListener } from '../../api/claim.ts';
 import type { Verdict } from '../../api/conditions.ts';
@@ -25,7 +25,7 @@ interface Choice {
   refusal?: Finding;
 }
 
-/** What a claim has of a family: by the record, else by its Service's status. */
+/** The address of a family that a claim already has: from the record, or else from its Service's status. */
 function heldGrant(
   claim: ClaimState,
   family: Family,
@@ -51,7 +51,7 @@ function otherOwner(claim: ClaimState, address: Address, { allocations }: Invent
   return owner?.key === claim.key ? undefined : owner;
 }
 
-/** A new key asks to join those who have it, and a removed key asks to leave. */
+/** Whether a changed sharing key moves the claim: to the address of those with the new key, or off a shared one. */
 function keyAsksToMove(claim: ClaimState, held: Grant, inventory: Inventory): boolean {
   if (held.sharingKey === claim.spec.sharingKey) return false;
   if (!claim.spec.sharingKey) return !!otherOwner(claim, held.address, inventory);
@@ -73,7 +73,7 @@ function whyNotPrefix({ address, prefixLength }: Prefixed, inventory: Inventory)
   return { reason: 'PrefixNotAllowed', message };
 }
 
-/** The claim as it asks for its new address, if it is to be renumbered. Its own pools and its scheme still hold. */
+/** If the claim is to be renumbered, a copy that asks for the new pool. Its own `pools` and its scheme still apply. */
 function renumbered(claim: ClaimState, held: Grant, { pools }: Inventory): ClaimState | undefined {
   const { renumber, spec } = claim;
   if (!renumber?.from.includes(held.address.text) || pools.containing(held.address)?.name === renumber.pool) return;

@@ -2,15 +2,15 @@ import type { VipBinding } from '../../api/binding.ts';
 import { findCondition } from '../../api/conditions.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 
-/** What a VipBinding says of its address. One that pods share has no owner. */
+/** What a VipBinding says of its address. An address that pods share has no `owner`. */
 export interface BindingState {
   pool: string;
   owner?: { key: string; uid: string };
   /** A node holds the address, or has held it. */
   held?: boolean;
-  /** The MAC of the machine that has kept every node from taking it so far. */
+  /** The MAC of the foreign machine that has so far kept every node from taking the address. */
   occupant?: string;
-  /** It is released, and these may not know that yet. */
+  /** For a released address, the nodes that have not acknowledged the release yet. */
   awaits?: string[];
   staticPorts?: number[];
 }
@@ -19,7 +19,7 @@ export function bindingStateOf({
   spec: { pool, owner, released, formerNodes, staticPorts },
   status,
 }: VipBinding): BindingState {
-  // Only a holder reports an epoch, and it stays when the holder goes.
+  // Only a holder reports an epoch, which stays in the status after the holder goes.
   const held = !!status?.node || status?.epoch !== undefined;
   const ready = findCondition(status?.conditions, 'Ready');
   return {

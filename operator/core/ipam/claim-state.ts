@@ -26,16 +26,16 @@ export interface ClaimState {
   namespace: string;
   labels: Labels;
   createdAt: string;
-  /** Generated from the Service with the same key, whose status it therefore owns. */
+  /** The claim was generated from the Service with the same key, and so owns that Service's status. */
   ownsService: boolean;
-  /** In the allocation index, this has the settings that were last accepted, so an edit acts on others only once it is. */
+  /** In the allocation index, the last accepted spec, so that an edit affects others only once it is accepted. */
   spec: ClaimSpec;
   grants: Grant[];
   listeners: ActiveListener[];
   mode?: Forwarding['mode'];
-  /** What it had before a restore, by its own word. */
+  /** The addresses that the claim had before a restore from a backup, as the claim itself states them. */
   former?: Address[];
-  /** It is to give up these addresses, once it can have one of that pool. */
+  /** The claim is to give up the addresses in `from`, once it can have one from `pool`. */
   renumber?: { pool: string; from: string[] };
 }
 
@@ -61,7 +61,7 @@ export function requestOf(claim: LoadBalancerClaim): ClaimState {
   };
 }
 
-/** A claim with what its status reports, for those who cannot read the record. */
+/** A claim's state as its status reports it, for callers that cannot read the record. */
 export function reportedStateOf(claim: LoadBalancerClaim): ClaimState {
   const { spec, status } = claim;
   return {

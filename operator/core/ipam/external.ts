@@ -1,4 +1,4 @@
-/** Draws addresses from pools that an outside source owns. Their word is checked like a tenant's. */
+/** Draws addresses from pools that NetBox, a provisioner or DHCP owns. Their answers are checked as untrusted input. */
 import type { Address } from '../../api/values/address.ts';
 import type { Ask, Inventory } from './inventory.ts';
 import { type Finding, isFinding } from '../../api/reasons.ts';
@@ -12,10 +12,15 @@ const reserving = (pool: Pool): Finding => ({
   message: `waiting for pool ${pool.name} to reserve an address`,
 });
 
-/** The source's address, if the cluster can use it. */
-export function draw(pool: Pool, wish: Omit<Ask, 'pool'>, claim: ClaimState, inventory: Inventory): Address | Finding {
+/** The address that the pool's source has reserved, or why there is none that the cluster can use. */
+export function draw(
+  pool: Pool,
+  request: Omit<Ask, 'pool'>,
+  claim: ClaimState,
+  inventory: Inventory,
+): Address | Finding {
   const { allocations, network, pools } = inventory;
-  const answer = inventory.answerTo?.({ ...wish, pool: pool.name }) ?? reserving(pool);
+  const answer = inventory.answerTo?.({ ...request, pool: pool.name }) ?? reserving(pool);
   if (isFinding(answer)) return answer;
   const unusable = (reason: Finding['reason'], why: string): Finding => ({
     reason,
@@ -24,21 +29,21 @@ export function draw(pool: Pool, wish: Omit<Ask, 'pool'>, claim: ClaimState, inv
   if (inventory.whyLapsed?.(answer)) return reserving(pool);
   if (whyWithheld(answer, pool, inventory))
     return unusable('AddressReserved', network.whyReserved(answer) ?? 'excluded, or one that no host may have');
-  // Another pod has just got it, and the next is asked for once that is on record.
+  // Another pod has just got this address. The next one is asked for once that has a VipBinding.
   if (claim.spec.backend?.pod && allocations.isForPods(answer) && !allocations.bindingStateOf(answer))
     return reserving(pool);
-  const begun = allocations.bindingStateOf(answer)?.owner?.uid === claim.uid;
+  const isAlreadyOwner = allocations.bindingStateOf(answer)?.owner?.uid === claim.uid;
   const onlyShownHere =
     !allocations.bindingStateOf(answer) &&
     allocations.claimsOn(answer).length === 0 &&
     !whyNotJoin(claim, answer, allocations);
-  if (allocations.isTaken(answer) && !begun && !onlyShownHere)
+  if (allocations.isTaken(answer) && !isAlreadyOwner && !onlyShownHere)
     return unusable('AddressInUse', 'already in use in this cluster');
   const listing = pools.listing(answer);
   return listing && listing !== pool ? unusable('AddressInUse', `also in pool ${listing.name}`) : answer;
 }
 
-/** Asks the outside pools in turn for one address. Nothing if it is none of theirs. */
+/** Asks each outside pool in turn for a specific address. Undefined if it is in none of them. */
 export function drawExactly(address: Address, claim: ClaimState, inventory: Inventory): Address | Finding | undefined {
   const { pools: names = [] } = claim.spec;
   const pools = inventory.pools.all.filter(

@@ -1,4 +1,4 @@
-/** What tells of another load balancer in the cluster. A tenant can write none of it. */
+/** Detects another load balancer in the cluster, only from evidence that a tenant cannot write. */
 import type { Service } from '../../api/kubernetes.ts';
 import { ForeignAnnotation, Label, ServiceResult } from '../../api/names.ts';
 import type { VipPool } from '../../api/pool.ts';
@@ -7,7 +7,10 @@ import type { Address } from '../../api/values/address.ts';
 import { parseBoolean } from '../../api/values/text.ts';
 import type { Inventory } from './inventory.ts';
 
-/** Of an address in a Service's status that its annotation does not name. k3s's ServiceLB shows the nodes' own. */
+/**
+ * Whether an address in a Service's status, which its annotation does not name, is another load balancer's. A node's
+ * own address does not count, as k3s's ServiceLB shows those.
+ */
 export const isForeign = (address: Address, { allocations, pools, network }: Inventory): boolean =>
   !(pools.listing(address) ?? allocations.bindingStateOf(address)) && !network.isOfNode(address);
 
@@ -19,9 +22,9 @@ export function mayShowOtherBalancer(service: Service): boolean {
   return !own && !parseBoolean(ignore) && shownAddresses(service).length > 0;
 }
 
-/** Whether the Service shows that another load balancer takes those with no class. */
+/** Whether the Service shows that another load balancer serves the Services with no `loadBalancerClass`. */
 export const showsOtherBalancer = (service: Service, inventory: Inventory): boolean =>
   mayShowOtherBalancer(service) && shownAddresses(service).some((address) => isForeign(address, inventory));
 
-/** The pool's addresses are still the other load balancer's too. */
+/** Whether `berth adopt` made the pool, so that its addresses are still the other load balancer's too. */
 export const isForAdopted = (pool: VipPool | undefined): boolean => !!pool?.metadata.labels?.[Label.adopt];

@@ -1,7 +1,7 @@
 import type { Address } from '../../api/values/address.ts';
 import { Counts } from '../../lib/counts.ts';
 
-/** The addresses that restored objects have not got back yet. Others get one only when no other address is free. */
+/** The addresses that restored objects have not got back yet. Other claims get them only when nothing else is free. */
 export class FormerAddresses {
   readonly #byObject = new Map<string, Address[]>();
   readonly #counts = new Counts<string>();

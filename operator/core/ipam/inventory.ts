@@ -18,8 +18,8 @@ export interface Inventory {
   network: Network;
   allocations: AllocationIndex;
   namespaceLabels: (namespace: string) => Labels | undefined;
-  /** Why an address in use may no longer be used, which a lease's end causes. */
+  /** Why an address in use may no longer be used, as when its DHCP lease has ended. */
   whyLapsed?: (address: Address) => Finding | undefined;
-  /** What an outside source has said, if anything yet. The caller sees to it that it is asked. */
+  /** An outside source's answer, if there is one yet. The caller must make sure that the source is asked. */
   answerTo?: (ask: Ask) => Address | Finding | undefined;
 }

@@ -5,7 +5,7 @@ const OFFSETS = Object.fromEntries(
   (['TCP', 'UDP', 'TCPUDP', 'SCTP'] as const).map((name) => [name, wireProtocols(name).map((wire) => OFFSET[wire])]),
 );
 
-/** Finds the listeners that clash with another without trying each. It goes by the first port: only pods have ranges. */
+/** Finds the listeners that clash with a given one by lookup. Only the first port counts, as only pods have ranges. */
 export class ListenerIndex {
   readonly #bySocket = new Map<number, ActiveListener>();
 

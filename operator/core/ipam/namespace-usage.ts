@@ -3,7 +3,7 @@ import { Counts } from '../../lib/counts.ts';
 import { type ClaimState, isPod } from './claim-state.ts';
 import { portCount } from '../../api/claim.ts';
 
-/** What each namespace has of each pool: its pods' ports, and its other claims' addresses. */
+/** Counts what each namespace uses of each pool: its pods' ports, and its other claims' addresses. */
 export class NamespaceUsage {
   readonly #claims = new Map<string, ClaimState>();
   readonly #ports = new Counts<string>();
@@ -17,14 +17,14 @@ export class NamespaceUsage {
     else this.#claims.delete(key);
   }
 
-  /** Those of the claim's namespace, without its own. */
+  /** How many of a pool's ports the other claims in this claim's namespace use. */
   portsBeside({ key, namespace }: ClaimState, pool: string): number {
     const own = this.#claims.get(key);
     const isCounted = own && isPod(own) && own.grants.some((grant) => grant.pool === pool);
     return (this.#ports.get(`${namespace} ${pool}`) ?? 0) - (isCounted ? portCount(own.listeners) : 0);
   }
 
-  /** Those that other claims of its namespace are on. */
+  /** The pool's addresses that the other claims in this claim's namespace use. */
   addressesBeside({ key, namespace }: ClaimState, pool: string, family: Family): string[] {
     const own = this.#claims.get(key)?.grants.map(({ address }) => address.text);
     const users = this.#addresses.get(`${namespace} ${pool} ${family}`) ?? [];

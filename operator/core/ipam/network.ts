@@ -9,7 +9,7 @@ import {
 } from '../../api/values/address.ts';
 import type { Link } from '../../api/agent-report.ts';
 
-/** What a node shows of the network: its addresses in the API, and its links if its agent has reported. */
+/** A node's addresses from its Node object, and its links if its agent has reported them. */
 export interface NodeNetwork {
   name: string;
   addresses: Address[];
@@ -21,7 +21,7 @@ export class Network {
   readonly #reserved = new Map<string, { address: Address; why: string }>();
   readonly #ofNodes = new Set<string>();
   readonly #subnets: Prefixed[];
-  /** Until an agent reports the real ones. They are only passed over: whoever has or names one may use it. */
+  /** Guesses, until an agent reports the real gateways. They are never picked, but a claim may keep or name one. */
   readonly likelyGateways = new Set<bigint>();
 
   /** `poolEntries` help to guess the subnets while no agent has reported them. */
@@ -69,7 +69,7 @@ export class Network {
     return this.#ofNodes.has(text);
   }
 
-  /** The mask of the nodes' interfaces on the address's subnet. */
+  /** The prefix length of the nodes' interfaces on the address's subnet. */
   prefixLengthAt(address: Address): number | undefined {
     return this.#subnets.find((subnet) => contains(subnetOf(subnet), address))?.prefixLength;
   }

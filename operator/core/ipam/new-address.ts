@@ -23,7 +23,7 @@ function joinsControlPlane({ spec }: ClaimState, address: Address, pool: Pool, {
   return !!allocations.staticPortsOn(address) && !!spec.backend?.service && namesAddress(spec, address) && isOffered;
 }
 
-/** Checks an address that the claim does not have yet. */
+/** Grants an address that the claim does not have yet, or says why not. */
 function grantOf(claim: ClaimState, address: Address, inventory: Inventory, named: boolean): Grant | Finding {
   const { pools = [], sharingKey } = claim.spec;
   const pool = inventory.pools.listing(address);
@@ -43,7 +43,7 @@ function grantOf(claim: ClaimState, address: Address, inventory: Inventory, name
   );
 }
 
-/** An address that nobody has yet must be reserved first, if it is an outside pool's. */
+/** Has an outside pool reserve an address that no claim has yet. Undefined if the address needs no reservation. */
 function confirmOutside(claim: ClaimState, address: Address, inventory: Inventory): Grant | Finding | undefined {
   const known =
     inventory.pools.listing(address)?.outside === false || inventory.allocations.claimsOn(address).length > 0;
@@ -51,7 +51,7 @@ function confirmOutside(claim: ClaimState, address: Address, inventory: Inventor
   return outcome && (isFinding(outcome) ? outcome : grantOf(claim, address, inventory, true));
 }
 
-/** What another load balancer gave a Service is asked for before any other address. */
+/** Asks an outside pool for the address that another load balancer gave the Service, before any other address. */
 function takeOver(claim: ClaimState, family: Family, inventory: Inventory): Grant | Finding | undefined {
   const shown = claim.ownsService ? inventory.allocations.shownBy(claim.key) : [];
   const address = shown.find(
@@ -78,7 +78,7 @@ function whyLeftAlone(claim: ClaimState, family: Family, inventory: Inventory): 
   };
 }
 
-/** What a restored claim had, if it could be given that anyway. A VipBinding from the backup only delays it. */
+/** Gives a restored claim its former address, if it may have that anyway. A restored VipBinding only delays this. */
 function regain(claim: ClaimState, family: Family, inventory: Inventory): Grant | Finding | undefined {
   const { allocations, pools } = inventory;
   const address = claim.former?.find((each) => each.family === family);
@@ -90,7 +90,7 @@ function regain(claim: ClaimState, family: Family, inventory: Inventory): Grant 
   return outcome.reason === 'AddressInUse' && isUnused && allocations.bindingStateOf(address) ? outcome : undefined;
 }
 
-/** `leaving` is an address that the claim is to give up, with all that share it. */
+/** `leaving` is an address that the claim and all its sharers are to give up. */
 export function acquire(
   claim: ClaimState,
   family: Family,
@@ -101,7 +101,7 @@ export function acquire(
   if (wanted) {
     const { address } = wanted;
     const outcome = confirmOutside(claim, address, inventory) ?? grantOf(claim, address, inventory, true);
-    // kube-vip's cloud provider writes its own choice down as a request.
+    // kube-vip's cloud provider writes the address that it chose into the Service as a request.
     const isShown = inventory.allocations.shownBy(claim.key).some(({ text }) => text === address.text);
     const isUnlisted = isFinding(outcome) && outcome.reason === 'AddressNotInPool';
     return (isShown && isUnlisted ? whyLeftAlone(claim, family, inventory) : undefined) ?? outcome;

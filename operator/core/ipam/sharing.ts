@@ -12,14 +12,14 @@ export const clash = (a: ActiveListener, b: ActiveListener): boolean =>
   b.port < a.port + (a.count ?? 1) &&
   wireProtocols(a.protocol).some((protocol) => wireProtocols(b.protocol).includes(protocol));
 
-/** The listeners that a claim asks for, other than a pod's. One with no backend opens none. */
+/** The listeners that a claim asks for, unless it is a pod's. A claim with no backend opens none. */
 export const wantedListeners = ({ spec }: Pick<ClaimState, 'spec'>): ActiveListener[] =>
   spec.backend ? (spec.listeners ?? []).filter((listener): listener is ActiveListener => !!listener.port) : [];
 
 const othersOn = (address: Address, claim: ClaimState, allocations: AllocationIndex): ClaimState[] =>
   allocations.claimsOn(address).filter(({ uid }) => uid !== claim.uid);
 
-/** Another claim's name is given only within its own namespace. */
+/** Names another claim in a message, but only if it is in this claim's namespace. */
 const describe = (key: string, { namespace }: ClaimState): string =>
   key.startsWith(`${namespace}/`) ? key : 'a user in another namespace';
 
@@ -38,7 +38,7 @@ function isInvited(claim: ClaimState, address: Address, allocations: AllocationI
   return [owner, ...rest].some((other) => other.namespace === claim.namespace && hasKey(other));
 }
 
-/** The addresses that a claim's key leads to. Those of its own namespace shut out all others. */
+/** The addresses that a claim may join by its sharing key. If its own namespace has some, only those count. */
 export function addressesByKey(
   claim: ClaimState,
   family: Family,
@@ -65,7 +65,10 @@ export function whyNotPinned(claim: ClaimState, address: Address, owner: ClaimSt
   return { reason: 'SharingRefused', message };
 }
 
-/** Another Service's externalIPs keep an address from its first claim only, so they evict and block nobody. */
+/**
+ * Another Service that has the address in its externalIPs. That blocks only the address's first claim, so it evicts
+ * nobody and blocks no later sharer.
+ */
 function externalUser(claim: ClaimState, address: Address, allocations: AllocationIndex): string | undefined {
   const { key, namespace, ownsService, spec } = claim;
   if (allocations.bindingStateOf(address) || (ownsService && allocations.showing(address).includes(key)))
@@ -85,11 +88,11 @@ export function whyNotJoin(claim: ClaimState, address: Address, allocations: All
     reason: 'AddressInUse',
     message: `${address.text} is in use by ${by}; ${wayOut}`,
   });
-  const unaware =
+  const stillServing =
     allocations.bindingStateOf(address)?.owner?.uid === claim.uid ? undefined : allocations.stillServedBy(address);
-  if (unaware) {
+  if (stillServing) {
     const wayOut = 'it is granted once their agents have confirmed its release';
-    return inUse(`nodes that may still serve its last user (${someOf(unaware)})`, wayOut);
+    return inUse(`nodes that may still serve its last user (${someOf(stillServing)})`, wayOut);
   }
   if (allocations.isForPods(address)) return inUse('pods', 'ask for another address');
   const sharers = new Set([claim, ...others].filter(({ ownsService }) => ownsService).map(({ key }) => key));
@@ -129,12 +132,12 @@ export function portConflicts(
   if (all.every(({ uid }) => uid === claim.uid)) return conflicts;
   const wanted = new ListenerIndex(listeners);
   const open = new Set(claim.listeners.map(formatListener));
-  let isJunior = false;
+  let isOtherJunior = false;
   for (const other of all) {
-    isJunior ||= other.uid === claim.uid;
+    isOtherJunior ||= other.uid === claim.uid;
     for (const theirs of other.uid === claim.uid ? [] : other.listeners) {
       for (const listener of wanted.clashingWith(theirs)) {
-        if (conflicts.has(listener) || (isJunior && open.has(formatListener(listener)))) continue;
+        if (conflicts.has(listener) || (isOtherJunior && open.has(formatListener(listener)))) continue;
         conflicts.set(listener, portConflict(listener, address, describe(other.key, claim)));
       }
     }
@@ -142,7 +145,7 @@ export function portConflicts(
   return conflicts;
 }
 
-/** The listeners of one port each that can open beside each other and everybody else's, and why one cannot. */
+/** The claim's single-port listeners that clash with no other listener on its addresses, and the first conflict. */
 export function openListeners(
   claim: ClaimState,
   addresses: Address[],

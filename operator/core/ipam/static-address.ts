@@ -6,12 +6,12 @@ import { parseList, parsePort } from '../../api/values/text.ts';
 
 export interface StaticAddress {
   address: Address;
-  /** Absent if some pod does not tell, as it is older than this release or announces by BGP. */
+  /** The control plane's ports. Absent if some pod does not list them, as it is of an earlier release or uses BGP. */
   ports?: number[];
   nodes: string[];
 }
 
-/** By address, from the pods' mirrors. */
+/** The control plane's addresses by their text, read from the static pods' mirror pods. */
 export function staticAddressesOf(pods: Pod[]): Map<string, StaticAddress> {
   const found = new Map<string, StaticAddress>();
   for (const { metadata, spec } of pods) {

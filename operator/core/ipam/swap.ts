@@ -1,11 +1,11 @@
-/** Claims that ask for each other's addresses would wait for ever, so one of them lets go first. */
+/** Breaks the deadlock of claims that ask for each other's addresses: one of them lets go first. */
 import type { Finding } from '../../api/reasons.ts';
 import { type Address, parsePrefixed } from '../../api/values/address.ts';
 import type { Inventory } from './inventory.ts';
 import { whyClosed, whyWithheld } from '../pools/pool-access.ts';
 import { type ClaimState, isPod } from './claim-state.ts';
 
-/** A longer ring is left to wait, so that each decision has a bounded cost. */
+/** A longer cycle of claims is left waiting, so that each decision has a bounded cost. */
 const LONGEST_RING = 16;
 
 function wantedBy({ spec }: ClaimState, { family }: Address): Address | undefined {
@@ -19,8 +19,8 @@ function mayHave(claim: ClaimState, address: Address, inventory: Inventory): boo
 }
 
 /**
- * Why a claim gives up `held` before it has the address that it asks for. Only the first of the ring by name does, and
- * only within a namespace, as the others could withdraw their requests and leave it with nothing.
+ * Why a claim gives up `held` before it has the address that it asks for. Only the cycle's first claim by name does,
+ * and only if all are in one namespace, as the others could withdraw their requests and leave it with nothing.
  */
 export function whyYield(claim: ClaimState, held: Address, inventory: Inventory): Finding | undefined {
   const { allocations } = inventory;

@@ -3,25 +3,25 @@ import type { LinkHealth } from './link-health.ts';
 import type { Context } from './segment-context.ts';
 import { ROUNDS, WAITS_MS } from './timings.ts';
 
-/** The fractions of its multiples lie evenly between 0 and 1, however many there are. */
+/** Used for jitter: the fractional parts of its multiples are spread evenly between 0 and 1. */
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 interface Series {
   address: Address;
-  /** When each of the frames that are left is due. */
+  /** When each remaining announcement is due. */
   times: number[];
-  /** Clients wait for the next frame. */
+  /** Clients are waiting for the next announcement, so it has priority in the ARP budget. */
   isUrgent: boolean;
 }
 
-/** Sends each address's announcement and its repeats, as fast as the link's budget allows. */
+/** Sends each address's gratuitous ARP or unsolicited NA, and its repeats, as fast as the link's ARP budget allows. */
 export class Announcements {
   readonly #context: Context;
   readonly #health: LinkHealth;
   readonly #series = new Map<string, Series>();
-  /** Addresses whose announcement waits until the node can hear again, as it could not serve the clients that it draws. */
+  /** Addresses that are not announced while this node receives no frames, as it could not serve their clients. */
   readonly #muted = new Map<string, Address>();
-  #spread = 0;
+  #jitter = 0;
 
   constructor(context: Context, health: LinkHealth) {
     this.#context = context;
@@ -33,7 +33,7 @@ export class Announcements {
     return false;
   }
 
-  /** With `isBrief`, the repeats of the first second are left out. */
+  /** Starts announcing an address. `isBrief` leaves out the repeats of the first second. */
   start(address: Address, now: number, isBrief = false): void {
     const times = this.#timesFrom(now).filter((time) => !isBrief || time === now || time >= now + 1000);
     const series = { address, times, isUrgent: true };
@@ -41,7 +41,7 @@ export class Announcements {
     this.#sendIfDue(series, now);
   }
 
-  /** Adds one announcement that a client waits for, unless one is about to be sent. */
+  /** Schedules one urgent announcement for `at`, unless one is due by then anyway. */
   addOne(address: Address, at: number): void {
     const series = this.#series.get(address.text) ?? { address, times: [], isUrgent: true };
     series.isUrgent = true;
@@ -54,7 +54,10 @@ export class Announcements {
     this.#muted.delete(key);
   }
 
-  /** Returns the muted addresses. Another node has most likely served them meanwhile, and there is time to look for it. */
+  /**
+   * Resumes the muted addresses and returns them. Another node has most likely taken them meanwhile, so they are
+   * announced after a delay that leaves time to look for it.
+   */
   unmute(now: number): Address[] {
     if (this.#muted.size === 0) return [];
     const addresses = [...this.#muted.values()];
@@ -69,7 +72,7 @@ export class Announcements {
     for (const series of this.#series.values()) this.#sendIfDue(series, now);
   }
 
-  /** From a node that is alone, or was a moment ago, a late repeat would draw clients away from the real holder. */
+  /** Skips the late repeats while this node is or was just cut off: they would draw clients from the real holder. */
   #sendIfDue(series: Series, now: number): void {
     const { address, times, isUrgent } = series;
     const { link, arp } = this.#context;
@@ -80,17 +83,17 @@ export class Announcements {
     }
     const isSkipped = !isUrgent && times.length <= WAITS_MS.reminders.length && this.#health.wasAlone(now);
     if (!isSkipped && !arp.send({ do: 'announce', link, address }, isUrgent ? 'urgent' : 'spare', now)) return;
-    // One frame stands for all that the budget has held up, but for the last.
+    // One frame replaces all repeats that the budget has delayed, but an urgent series keeps its last repeat.
     const later = times.filter((time, index) => index > 0 && (time > now || (isUrgent && index === times.length - 1)));
     Object.assign(series, { times: later, isUrgent: false });
     this.#series.delete(address.text);
     if (later.length > 0) this.#series.set(address.text, series);
   }
 
-  /** Addresses that are announced together are not repeated together. */
+  /** The times of an announcement and its repeats. The late repeats are jittered, so that they form no burst. */
   #timesFrom(start: number): number[] {
-    this.#spread = (this.#spread + GOLDEN_RATIO) % 1;
-    const reminders = WAITS_MS.reminders.map((ms) => ms * (1 + this.#spread));
+    this.#jitter = (this.#jitter + GOLDEN_RATIO) % 1;
+    const reminders = WAITS_MS.reminders.map((ms) => ms * (1 + this.#jitter));
     return [...WAITS_MS.announcements, ...reminders].map((delay) => start + delay);
   }
 }

@@ -1,17 +1,17 @@
 import { type Context, nodeAt } from './segment-context.ts';
 import { WAITS_MS } from './timings.ts';
 
-/** A filter may pass heartbeats for a node's own address and drop those for the addresses that it holds, or the reverse. */
+/** What a heartbeat asks a node about: an address that it holds, or its own. A filter may drop only one kind. */
 export type Capacity = 'holder' | 'node';
 const CAPACITIES: Capacity[] = ['holder', 'node'];
 
-/** Answers by ARP after which it is no coincidence that none came to a heartbeat. */
+/** After this many ARP replies with no heartbeat reply, a node counts as answering only ARP. */
 const ARP_ANSWERS = 2;
 
-/** Remembers which nodes have answered a heartbeat. The silence of any other proves nothing. */
+/** Remembers which nodes have ever answered a heartbeat. Only their silence is evidence of a failure. */
 export class Answerers {
   readonly #context: Context;
-  /** For all links. It outlasts a restart of the agent. */
+  /** The keys of the nodes that have answered. All links share this set, and it survives a restart of the agent. */
   readonly #saved: Set<string>;
   readonly #arpOnly = new Map<string, { node: string; answers: number; at: number }>();
   readonly #keys = { holder: new Map<string, string>(), node: new Map<string, string>() };
@@ -46,7 +46,7 @@ export class Answerers {
     for (const key of this.#saved) if (key.startsWith(prefix)) this.#saved.delete(key);
   }
 
-  /** The machine at this MAC has answered the slow watch. */
+  /** Counts an ARP reply from this MAC, if it is that of a node that has never answered a heartbeat. */
   noteArpAnswer(mac: string, capacity: Capacity, now: number): void {
     const node = nodeAt(this.#context, mac);
     if (!node || this.has(node, capacity)) return;
@@ -61,7 +61,7 @@ export class Answerers {
     return lasting.flatMap(({ node, answers }) => (answers >= ARP_ANSWERS ? node : []));
   }
 
-  /** The keys are kept, as each heartbeat needs one. */
+  /** Keys are cached, as each heartbeat needs one. */
   #keyOf(node: string, capacity: Capacity): string {
     const keys = this.#keys[capacity];
     if (!keys.has(node)) keys.set(node, this.#prefixOf(capacity) + node);

@@ -1,16 +1,17 @@
 import { TokenBucket } from '../../lib/token-bucket.ts';
 import type { ArpAction } from './types.ts';
 
-/** A little more than the second in which a switch counts, as frames are delayed on their way. */
+/** A switch counts ARP frames per second. The extra 50 ms allow for frames that are delayed on their way. */
 const WINDOW_MS = 1050;
 
-/** The kernel's own answers for a paced pool's addresses. With their burst, they add three quarters of the pool's rate at most. */
+/** The rate limit for the kernel's ARP replies under a paced pool. With its burst, that is 3/4 of the pool's rate. */
 export const kernelAnswersPerSecond = (announcementsPerSecond: number): number =>
   Math.floor((announcementsPerSecond * 3) / 8);
 
 /**
  * Why a frame is sent. When the pool's rate is used up, `urgent` frames go before `needed` ones, and those before
- * `spare` ones. The last two are questions that trouble brings about, and each has a small rate of its own.
+ * `spare` ones. `introduction` and `gateway` are ARP requests to a silent node and to the gateway. Faults trigger them,
+ * so each has a small rate limit of its own.
  */
 export type ArpPurpose = 'urgent' | 'needed' | 'spare' | 'introduction' | 'gateway';
 
@@ -21,7 +22,7 @@ export class ArpBudget {
   readonly #emit: (action: ArpAction) => void;
   readonly #buckets = { introduction: new TokenBucket(1000, 1), gateway: new TokenBucket(1000, 4) };
   readonly #refusedAt = { urgent: -Infinity, needed: -Infinity };
-  /** When each frame of the last window left. */
+  /** When each frame of the last `WINDOW_MS` was sent. */
   readonly #sentAt: number[] = [];
 
   constructor(emit: (action: ArpAction) => void) {
@@ -35,7 +36,7 @@ export class ArpBudget {
     return isAllowed;
   }
 
-  /** Counts a frame that the caller sends itself, if there is room for it. */
+  /** Charges the budget for a frame that the caller sends itself. Returns false if there is no room for it. */
   take(purpose: ArpPurpose, now: number): boolean {
     if (!this.#hasRoom(purpose, now)) {
       if (purpose === 'urgent' || purpose === 'needed') this.#refusedAt[purpose] = now;

@@ -2,15 +2,15 @@ import type { HealthMark, LinkHealth } from './link-health.ts';
 import type { Context } from './segment-context.ts';
 import type { ArpAction } from './types.ts';
 
-/** So many questions, spread evenly over so many rounds. */
+/** How many ARP requests to send, and over how many rounds to spread them evenly. */
 export interface ArpPlan {
   questions: number;
   rounds: number;
 }
 
 /**
- * Finds out by ARP that nobody has an address. A node that is cut off finds every address free, so all but the first
- * question wait until some frame has shown that the link works.
+ * Confirms by ARP that nobody has an address. A node that is cut off would find every address free, so all requests but
+ * the first wait until a received frame has shown that the link works.
  */
 export class ArpCheck {
   readonly #context: Context;
@@ -24,7 +24,7 @@ export class ArpCheck {
     this.#health = health;
   }
 
-  /** Returns true once all questions have gone unanswered. A round counts only if its question could be sent. */
+  /** Returns true once all requests have gone unanswered. A round counts only if the request due in it was sent. */
   round(question: ArpAction, { questions, rounds }: ArpPlan, now: number): boolean {
     const hears = !this.#mark || this.#health.hearsSince(this.#mark);
     if (!hears) this.#health.ask(now);

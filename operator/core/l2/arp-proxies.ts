@@ -6,19 +6,19 @@ import type { Frame } from './types.ts';
 /** Addresses that no machine has, and that a default route covers (RFC 7600 and RFC 6666). */
 export const NOBODYS: Record<Family, Address> = { IPv4: parseAddress('192.0.0.8')!, IPv6: parseAddress('100::1')! };
 
-/** An answer to a test counts for this long. */
+/** A reply to a decoy counts if it comes within this time of the test's start. */
 const TEST_MS = 1000;
 
 /**
- * Finds the switches and routers that answer ARP for others. Such a machine gives itself away by answering for addresses
- * that nobody has. From then on, only a reset from its TCP stack shows that it has an address. It is never asked for a
- * node's address, as this node's kernel would believe the answer.
+ * Detects switches and routers that do proxy ARP, by asking them for decoy addresses that nobody has. Once a machine is
+ * known as a proxy, only a TCP reset from it shows that it has an address. A node's address is never used as a decoy,
+ * as this node's kernel would cache the reply.
  */
 export class ArpProxies {
   readonly #context: Context;
-  /** By MAC. */
+  /** The latest test of each machine, by MAC. */
   readonly #tests = new Map<string, { at: number; isFirst: boolean; answered: Set<string>; isProxy: boolean }>();
-  /** The addresses that a machine under test has answered for, each with its MAC. */
+  /** Maps each address that a machine under test has answered for to its MAC. They are reported after the test. */
   readonly #unreported = new Map<Address, string>();
 
   constructor(context: Context) {
@@ -29,7 +29,7 @@ export class ArpProxies {
     return !!this.#tests.get(mac ?? '')?.isProxy;
   }
 
-  /** Until its test is over, a machine must not be reported as an address's owner: the pool would skip that address for good. */
+  /** A machine under test must not be reported as an address's owner: the pool would skip that address for good. */
   isUnderTest(mac: string, now: number): boolean {
     const test = this.#tests.get(mac);
     return !!test?.isFirst && now - test.at < WAITS_MS.proxyTest;
@@ -43,7 +43,10 @@ export class ArpProxies {
     }
   }
 
-  /** Returns the frame as the rest of the protocol should take it. `isOurs` if it is about a held or watched address. */
+  /**
+   * Filters a received frame: drops a proxy's ARP reply, and turns its TCP reset into an ARP reply. `isOurs` says
+   * whether the frame is about a held or watched address.
+   */
   sift(frame: Frame, isOurs: boolean, now: number): Frame | undefined {
     const { mac, kind, address } = frame;
     if (kind === 'reset') return this.has(mac) ? { ...frame, kind: 'answer' } : undefined;
@@ -62,7 +65,7 @@ export class ArpProxies {
     return undefined;
   }
 
-  /** Proxy ARP answers for what lies beyond the subnet, and local proxy ARP for the subnet itself. */
+  /** Two groups of decoys: an address beyond the subnet for proxy ARP, and the subnet's ends for local proxy ARP. */
   get #decoys(): Address[][] {
     const { family, neighbours } = this.#context;
     const ends = neighbours.subnetEnds.filter((address) => address.family === family);

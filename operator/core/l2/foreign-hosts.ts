@@ -8,12 +8,12 @@ interface Suspect {
   address: Address;
   mac: string;
   answers: number;
-  /** Probes since its last answer. */
+  /** ARP probes sent since the machine's last reply. */
   unanswered: number;
   defendedAt: number;
 }
 
-/** Follows the machines outside the cluster that answer for an address which this node holds. */
+/** Tracks the machines outside the cluster that answer ARP for an address which this node holds. */
 export class ForeignHosts {
   readonly #context: Context;
   readonly #announce: (address: Address, now: number) => void;
@@ -26,7 +26,10 @@ export class ForeignHosts {
     this.#announce = announce;
   }
 
-  /** Only once it has answered several probes: a node that is new or has a new MAC looks the same for a moment. */
+  /**
+   * The MAC of a foreign machine that uses the address, once it has answered several probes. A node that is new or has
+   * a new MAC looks foreign for a moment.
+   */
   macAt(key: string): string | undefined {
     const suspect = this.#suspects.get(key);
     return suspect && suspect.answers >= FOREIGN_HOSTS.confirm ? suspect.mac : undefined;
@@ -38,7 +41,7 @@ export class ForeignHosts {
     if (suspect) this.#turns.delete(suspect);
   }
 
-  /** Takes a frame in which a machine that is no node speaks as a held address. */
+  /** Handles a frame in which a machine outside the cluster uses a held address. */
   hear({ mac, kind }: Frame, address: Address, now: number): void {
     const suspect = this.#suspects.get(address.text) ?? {
       address,
@@ -53,13 +56,13 @@ export class ForeignHosts {
     const isFreshAnswer = kind === 'answer' && suspect.unanswered > 0;
     if (isFreshAnswer) suspect.unanswered = 0;
     if (isFreshAnswer && ++suspect.answers === FOREIGN_HOSTS.confirm) this.#report(address);
-    // Whoever heard that frame now sends to the other machine.
+    // The frame has pointed its receivers' ARP caches at the other machine, so announce again.
     if ((kind !== 'announcement' && kind !== 'question') || now - suspect.defendedAt < WAITS_MS.defend) return;
     suspect.defendedAt = now;
     this.#announce(address, now);
   }
 
-  /** Asks one suspect a second. */
+  /** Probes one suspect a second, and forgets a suspect that has gone or is a node after all. */
   beat(now: number): void {
     const suspect = now - this.#askedAt >= ARP.turnMs && this.#turns.next();
     if (!suspect) return;

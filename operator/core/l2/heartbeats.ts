@@ -14,26 +14,26 @@ export interface HeartbeatTarget {
 /** A run of unanswered heartbeats. */
 export interface Misses {
   rounds: number;
-  /** What had arrived on the link when the witnesses were first asked. */
+  /** The link's counts of received frames when the witnesses were first asked. */
   mark?: HealthMark;
 }
 
-/** What is known of the way to another node and back. */
+/** What is known of the round trip to another node. */
 interface Path {
-  /** The running average of lost heartbeats, and when it was last high. */
+  /** The moving average of lost heartbeats. `lossyAt` is when it was last above `HEARTBEATS.lossyAbove`. */
   loss: number;
   lossyAt: number;
-  vouchedAt: number;
+  repliedAt: number;
   introducedAt: number;
 }
 
-/** One pause of a link must not make it count as lossy. */
+/** Caps the losses that one reply can add to the average, so that one pause does not make a link count as lossy. */
 const MOST_LOSSES_AT_ONCE = 4;
 
-/** The round of a silence in which the other node is reminded of this node's MAC. It is rare even on a lossy path. */
+/** The unanswered round in which `#introduce` sends an ARP request. Even a lossy path rarely gets this far. */
 const INTRODUCTION_ROUND = 3;
 
-/** Decides when a node has fallen silent, be it a holder or a backend node. It counts rounds that ran, never time passed. */
+/** Decides when a holder or a backend node has fallen silent. It counts the rounds that ran, never elapsed time. */
 export class Heartbeats {
   readonly answerers: Answerers;
   readonly health: LinkHealth;
@@ -52,12 +52,12 @@ export class Heartbeats {
     for (let left = copies; left > 0; left--) emit({ do: 'heartbeat', link, address, to: mac });
   }
 
-  /** Whether this node's own link is in doubt, so that the silence of that one proves nothing. */
+  /** Whether this node's own link is in doubt, so that the silence of `node` proves nothing. */
   isCutOff(node: string | undefined, now: number): boolean {
-    return this.health.wasAlone(now, this.#paths.get(node ?? '')?.vouchedAt) && this.health.hasWitnessBesides(node);
+    return this.health.wasAlone(now, this.#paths.get(node ?? '')?.repliedAt) && this.health.hasWitnessBesides(node);
   }
 
-  /** A node has answered, after it had left that many rounds unanswered. */
+  /** Updates the loss average for a node that has answered after `missedRounds` unanswered rounds. */
   noteAnswer(node: string, missedRounds: number, now: number): void {
     const path = this.#pathTo(node);
     path.loss += (Math.min(missedRounds, MOST_LOSSES_AT_ONCE) - path.loss) * HEARTBEATS.lossWeight;
@@ -66,7 +66,7 @@ export class Heartbeats {
 
   noteVouch(node: string, capacity: Capacity, now: number): void {
     this.answerers.add(node, capacity);
-    this.#pathTo(node).vouchedAt = now;
+    this.#pathTo(node).repliedAt = now;
   }
 
   forget(node: string): void {
@@ -74,20 +74,21 @@ export class Heartbeats {
     this.answerers.forget(node);
   }
 
-  /** The rounds of silence that the path to a node calls for, where others need `rounds`. */
+  /** How many unanswered rounds make the node at `mac` silent: `rounds`, and more if the path to it is lossy. */
   patienceWith(mac: string | undefined, rounds: number, now: number): number {
     const lossyAt = this.#paths.get(nodeAt(this.#context, mac) ?? '')?.lossyAt ?? -Infinity;
     return rounds + (now - lossyAt < WAITS_MS.lossy ? roundsIn(this.#context, WAITS_MS.lossyPatience) : 0);
   }
 
-  /** How many rounds of a silence can pass before a witness must have answered. */
+  /** How many of the `patience` unanswered rounds can count before a witness must have answered. */
   unwitnessed(patience: number): number {
     return Math.max(ROUNDS.failover - ROUNDS.confirm, patience - roundsFor(this.#context, ROUNDS.confirm));
   }
 
   /**
-   * Runs one round of a silence, or up to `due` rounds if it is late. The last rounds of `patience` count only after a
-   * witness has answered, so a fault of this node's link, or of all links, makes no node seem dead.
+   * Sends one round of heartbeats to a node that has stopped answering, or up to `due` rounds if the timer is late. The
+   * last rounds of `patience` count only after a witness has answered, so a fault of this node's link, or of all links,
+   * makes no node seem dead.
    */
   pursue(target: HeartbeatTarget, misses: Misses, terms: { patience: number; due: number }, now: number): void {
     const { patience, due } = terms;
@@ -107,7 +108,7 @@ export class Heartbeats {
     }
   }
 
-  /** A node cannot answer while its kernel has no MAC for this one, or an old one. A question by ARP gives it the right one. */
+  /** Sends a node an ARP request, which gives its kernel this node's current MAC. Without that it cannot reply. */
   #introduce(node: string, now: number): void {
     const { link, family, neighbours, arp } = this.#context;
     const { mac, arpAt } = neighbours.nodes.get(node) ?? {};
@@ -120,7 +121,7 @@ export class Heartbeats {
     const path = this.#paths.get(node) ?? {
       loss: 0,
       lossyAt: -Infinity,
-      vouchedAt: -Infinity,
+      repliedAt: -Infinity,
       introducedAt: -Infinity,
     };
     this.#paths.set(node, path);

@@ -15,33 +15,33 @@ export interface Held {
   epoch: number;
   /** When the kernel confirmed the address. Absent while it is being added. */
   since?: number;
-  /** The node that it was taken from. */
+  /** The node that this node took the address from. */
   previous?: string;
-  /** That node fell silent, and has not been heard since. It may still answer ARP for the address. */
+  /** `previous` fell silent, and has not been heard since. It may still answer ARP for the address. */
   isPreviousAway?: boolean;
   previousReturnedAt?: number;
   /** No witness could show that this node's own link worked when it took the address. */
   tookBlindly?: boolean;
-  /** Until then, another holder is the expected remains of a planned move, and is not yielded to. */
+  /** Until this time, another holder is taken for the old holder of a planned move, and is not yielded to. */
   insistUntil: number;
-  /** Until then, a successor is expected, and is yielded to at once. */
+  /** Until this time, a planned move's new holder is expected, and is yielded to at once. */
   leavingUntil: number;
   /** Heartbeats still to be sent in search of a second holder. */
   search?: { left: number; to: string };
   conflict?: Conflict;
   /** The second holders that announce and answer no heartbeat, by MAC. */
   rivals?: Map<string, { since: number; defendedAt: number }>;
-  /** When the present run of disputes with such holders began. */
+  /** When the current run of conflicts with `rivals` began. */
   disputedSince?: number;
   correctedAt?: number;
 }
 
-/** A second holder that answers no heartbeat is forgotten after this many times `insistMs` with no announcement. */
-const RIVAL_LASTS = 6;
-/** A gap between two beats that shows that the agent did not run. */
+/** A second holder that answers no heartbeat is forgotten after this multiple of `insistMs` with no announcement. */
+const RIVAL_EXPIRY = 6;
+/** A beat that is this late shows that the agent was paused. */
 const PAUSE_MS = 1000;
 
-/** Keeps the addresses that this node holds: it has them announced, looks for second holders, and settles who stays. */
+/** Manages the addresses that this node holds: announces them, looks for second holders, and settles conflicts. */
 export class Holder {
   readonly #context: Context;
   readonly #heartbeats: Heartbeats;
@@ -50,17 +50,17 @@ export class Holder {
   readonly #active = new Set<Held>();
   readonly #announcements: Announcements;
   readonly #foreignHosts: ForeignHosts;
-  /** For each other node, the addresses that it may come to hold as well, and the beat at which it was last heard. */
+  /** Maps another node to the held addresses that it might take too, and the beat of its last heartbeat. */
   readonly #contenders = new Map<string, { addresses: Rotation<Held>; heardAtBeat: number }>();
   readonly #all = new Rotation<Held>();
-  /** The addresses whose previous holder is away, and how many each of those nodes had. */
-  readonly #inherited = new Rotation<Held>();
-  readonly #away = new Counts<string>();
+  /** The addresses whose previous holder is still silent. `#awayHolders` counts them by that node. */
+  readonly #failedOver = new Rotation<Held>();
+  readonly #awayHolders = new Counts<string>();
   #beats = 0;
   #beatAt = Infinity;
   #resumedAt = -Infinity;
   #arpTurns = 0;
-  /** When the last questions for paced addresses came. */
+  /** When the latest ARP requests for paced addresses arrived. */
   #askedAt: number[] = [];
   /** When another node or the gateway was last heard. */
   #heardAt = -Infinity;
@@ -90,8 +90,8 @@ export class Holder {
     this.forget(assignment.address.text);
     this.#held.set(assignment.address.text, held);
     this.#all.add(held);
-    if (held.isPreviousAway) this.#inherited.add(held);
-    if (held.isPreviousAway) this.#away.add(held.previous!, 1);
+    if (held.isPreviousAway) this.#failedOver.add(held);
+    if (held.isPreviousAway) this.#awayHolders.add(held.previous!, 1);
     this.#setContenders(held, [], this.#contendersOf(held));
     if (held.search) this.#active.add(held);
     return held;
@@ -102,13 +102,13 @@ export class Holder {
     if (!held) return;
     this.#held.delete(key);
     for (const set of [this.#active, this.#all]) set.delete(held);
-    this.#disinherit(held);
+    this.#clearFailedOver(held);
     this.#announcements.cancel(key);
     this.#foreignHosts.forget(key);
     this.#setContenders(held, this.#contendersOf(held), []);
   }
 
-  /** The kernel has the address: announce it. */
+  /** Call it once the kernel has added the address. Announces it, and checks whether the previous holder has it too. */
   confirm(held: Held, now: number): void {
     held.since = now;
     const mac = this.#context.neighbours.nodes.get(held.previous ?? '')?.mac;
@@ -118,7 +118,7 @@ export class Holder {
 
   update(held: Held, assignment: Assignment, now: number): void {
     const stays = assignment.nodes[0] === this.#context.node;
-    // A VipBinding that was made anew counts from zero.
+    // A recreated VipBinding counts its epochs from zero.
     if (held.assignment.id !== assignment.id) held.epoch = 0;
     // A node that has reported its takeover to the controller was not cut off.
     if (stays) held.tookBlindly = false;
@@ -134,11 +134,11 @@ export class Holder {
 
   /** Call it when the neighbours change. A node that has left the cluster is no longer waited for. */
   configure(): void {
-    for (const held of this.#inherited)
+    for (const held of this.#failedOver)
       if (!this.#context.neighbours.nodes.has(held.previous!)) this.#change(held, { isPreviousAway: false });
   }
 
-  /** Clients have the link's old MAC. */
+  /** Announces every held address again. Call it when the link's MAC changes, as clients have cached the old one. */
   announceAll(now: number): void {
     for (const held of this.#held.values()) this.#announceAgain(held, now);
   }
@@ -149,7 +149,7 @@ export class Holder {
     if (node || kind === 'echo' || kind === 'answer') this.#heardAt = now;
     for (const { text } of this.#announcements.unmute(now)) this.#search(this.#held.get(text)!, EVERYBODY);
     if (node) this.#hearContender(node, frame, now);
-    if (kind === 'question' && asksFor) this.#correct(this.#held.get(asksFor.text), !node, now);
+    if (kind === 'question' && asksFor) this.#correctArpCache(this.#held.get(asksFor.text), !node, now);
     const held = address && this.#held.get(address.text);
     if (held?.since === undefined) return;
     if (!node) return this.#foreignHosts.hear(frame, held.assignment.address, now);
@@ -157,10 +157,10 @@ export class Holder {
     if (held.conflict) held.conflict.hear(frame, now);
     // A switch may have answered from its cache.
     else if (kind === 'answer' && this.#heartbeats.answerers.has(node, 'holder')) this.#search(held, mac);
-    else this.#dispute(held, frame, now);
+    else this.#startConflict(held, frame, now);
   }
 
-  /** Asks each contender that has gone quiet whether it has one of our addresses, and each that is away whether it is back. */
+  /** Asks each quiet contender whether it has a held address too, and each silent previous holder if it is back. */
   beat(now: number): void {
     if (now - this.#beatAt > PAUSE_MS + this.#context.timings.probeMs) this.#resumedAt = now;
     this.#beatAt = now;
@@ -168,21 +168,21 @@ export class Holder {
     const isAudit = ++this.#beats % BEATS.audit === 0;
     for (const [node, { addresses, heardAtBeat }] of this.#contenders) {
       const { mac, heartbeatAt } = this.#context.neighbours.nodes.get(node) ?? {};
-      const own = isAudit && this.#away.has(node) && heartbeatAt?.[this.#context.family];
+      const own = isAudit && this.#awayHolders.has(node) && heartbeatAt?.[this.#context.family];
       if (mac && own) this.#heartbeats.send({ address: own, mac });
       if (mac && (isAudit || this.#beats - heardAtBeat > BEATS.missed))
         this.#heartbeats.send({ address: addresses.next()!.assignment.address, mac });
     }
   }
 
-  /** Announces one address whose previous holder is away, or asks everybody about one. Returns false if none is held. */
+  /** Announces one address whose previous holder is silent, or broadcasts a probe for one. False if none is held. */
   takeArpTurn(now: number): boolean {
     const { link, arp } = this.#context;
-    const inherited = ++this.#arpTurns % 4 === 0 ? undefined : this.#inherited.next();
-    const held = inherited ?? this.#all.next();
-    // An address that has just been taken has its first announcements to send.
+    const failedOver = ++this.#arpTurns % 4 === 0 ? undefined : this.#failedOver.next();
+    const held = failedOver ?? this.#all.next();
+    // An address that has just been taken is skipped, as its first announcements are still being sent.
     if (held?.since === undefined || held.conflict || now - held.since < ARP.turnMs) return !!held;
-    const mayAnnounce = inherited && now >= held.leavingUntil && !this.#heartbeats.health.isDeaf;
+    const mayAnnounce = failedOver && now >= held.leavingUntil && !this.#heartbeats.health.isDeaf;
     arp.send({ do: mayAnnounce ? 'announce' : 'probe', link, address: held.assignment.address }, 'spare', now);
     return true;
   }
@@ -212,23 +212,29 @@ export class Holder {
     };
   }
 
-  /** A node that was out of reach may have taken anything. Only its agent sends heartbeats, and only a fit kernel vouches. */
+  /**
+   * Looks for a second holder when a contender returns, as it may have taken any address while it was out of reach. A
+   * heartbeat from it shows that its agent runs, and a reply from it that its kernel can serve.
+   */
   #hearContender(node: string, { mac, kind }: Frame, now: number): void {
     const contender = this.#contenders.get(node);
     if (!contender || (kind !== 'heartbeat' && kind !== 'vouch')) return;
     const hasReturned = kind === 'heartbeat' && this.#beats - contender.heardAtBeat >= BEATS.parted;
     if (kind === 'heartbeat') contender.heardAtBeat = this.#beats;
     if (hasReturned) for (const held of contender.addresses) this.#search(held, mac);
-    if (kind !== 'vouch' || !this.#away.has(node)) return;
-    for (const held of this.#inherited) {
+    if (kind !== 'vouch' || !this.#awayHolders.has(node)) return;
+    for (const held of this.#failedOver) {
       if (held.previous !== node || held.since === undefined) continue;
       this.#change(held, { isPreviousAway: false, previousReturnedAt: now });
       this.#search(held, mac);
     }
   }
 
-  /** A machine has asked for an address. The previous holder may have answered first, or the kernel's pacing may have dropped the question. */
-  #correct(held: Held | undefined, isClient: boolean, now: number): void {
+  /**
+   * Follows an ARP request for a held address with an announcement, if the previous holder may have answered first, or
+   * the rate limit in nftables may have dropped the request.
+   */
+  #correctArpCache(held: Held | undefined, isClient: boolean, now: number): void {
     if (held?.since === undefined || held.conflict || now < held.leavingUntil) return;
     const { address, announcementsPerSecond } = held.assignment;
     const isPaced = !!announcementsPerSecond && address.family === 'IPv4';
@@ -241,7 +247,7 @@ export class Holder {
     this.#announcements.addOne(held.assignment.address, now + WAITS_MS.correction);
   }
 
-  #dispute(held: Held, frame: Frame, now: number): void {
+  #startConflict(held: Held, frame: Frame, now: number): void {
     const { address } = held.assignment;
     const standing = this.#standingOf(held, frame.mac, now);
     held.conflict = new Conflict({ context: this.#context, heartbeats: this.#heartbeats, standing }, frame, now);
@@ -273,13 +279,13 @@ export class Holder {
   }
 
   #recentRivalsOf({ rivals }: Held, now: number): NonNullable<Held['rivals']> {
-    const lastsMs = RIVAL_LASTS * this.#context.timings.insistMs;
+    const lastsMs = RIVAL_EXPIRY * this.#context.timings.insistMs;
     return new Map([...(rivals ?? [])].filter(([, { defendedAt }]) => now - defendedAt < lastsMs));
   }
 
   #conclude(held: Held, outcome: ConflictOutcome, now: number): void {
     const { mac } = held.conflict!;
-    // Heartbeats have misjudged a holder, so this node must not take the address again because one is silent.
+    // Heartbeats have misjudged a live holder, so a holder's silence must not make this node take the address again.
     if (outcome === 'concede') this.#heartbeats.answerers.forgetHolders();
     if (outcome === 'yield' || outcome === 'concede') return this.#yieldTo(held, mac, now);
     if (outcome === 'defend') {
@@ -297,7 +303,7 @@ export class Holder {
     this.#context.emit({ do: 'report', link: this.#context.link, address });
   }
 
-  /** Unless the address is about to leave, or its owner is still to be settled. */
+  /** Announces the address, unless it is still being added, is about to move away, or is in conflict. */
   #announceAgain(held: Held, now: number): void {
     if (held.since !== undefined && !held.conflict && now >= held.leavingUntil) this.#announce(held, now);
   }
@@ -312,12 +318,12 @@ export class Holder {
   #change(held: Held, changes: Partial<Held>): void {
     const before = this.#contendersOf(held);
     Object.assign(held, changes);
-    if (!held.isPreviousAway) this.#disinherit(held);
+    if (!held.isPreviousAway) this.#clearFailedOver(held);
     this.#setContenders(held, before, this.#contendersOf(held));
   }
 
-  #disinherit(held: Held): void {
-    if (this.#inherited.delete(held)) this.#away.add(held.previous!, -1);
+  #clearFailedOver(held: Held): void {
+    if (this.#failedOver.delete(held)) this.#awayHolders.add(held.previous!, -1);
   }
 
   #contendersOf({ assignment, previous, isPreviousAway }: Held): string[] {

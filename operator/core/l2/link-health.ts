@@ -13,11 +13,11 @@ interface Witness {
   absences: number;
 }
 
-/** How much had arrived at some moment. */
+/** Counts of the frames received on a link. A copy serves as a mark to compare later counts with. */
 export interface HealthMark {
-  /** Answers of witnesses that prove a path for IP. */
+  /** Replies from witnesses, which prove that IP passes the link. */
   answers: number;
-  /** Answers of any kind, which prove that this node's frames get out. */
+  /** Replies of any kind, which prove that this node's frames get out. */
   replies: number;
   heartbeats: number;
   frames: number;
@@ -37,11 +37,11 @@ export class LinkHealth {
   #gateway?: { address: Address; mac?: string; answersPings?: true };
   readonly #heard: HealthMark = { answers: 0, replies: 0, heartbeats: 0, frames: 0 };
   #beats = 0;
-  /** The first and the last beat of the latest unbroken run of other nodes' heartbeats. */
-  #watched = { from: 0, to: 0 };
+  /** The first and the last beat of the latest unbroken run of heartbeats from other nodes. */
+  #heartbeatRun = { from: 0, to: 0 };
   #frameAtBeat = 0;
   /** Set while the witnesses have been asked and none has answered. */
-  #question?: { askedAt: number; beats: number; hasAskedGateway: boolean };
+  #pendingCheck?: { askedAt: number; beats: number; hasAskedGateway: boolean };
   #aloneAt = -Infinity;
   #answersAtAudit = 0;
 
@@ -54,7 +54,7 @@ export class LinkHealth {
     return { ...this.#heard };
   }
 
-  /** Only then does silence show that the node is cut off, and not just the last one left. */
+  /** Whether a gateway has answered. Without one, a node cannot tell being cut off from being the last one left. */
   get hasGateway(): boolean {
     return !!this.#gateway?.mac;
   }
@@ -62,7 +62,9 @@ export class LinkHealth {
   /** No frame arrives, not even from a gateway that is known to answer. The node's own frames may still get out. */
   get isDeaf(): boolean {
     return (
-      this.hasGateway && (this.#question?.beats ?? 0) >= BEATS.missed && this.#beats - this.#frameAtBeat > BEATS.missed
+      this.hasGateway &&
+      (this.#pendingCheck?.beats ?? 0) >= BEATS.missed &&
+      this.#beats - this.#frameAtBeat > BEATS.missed
     );
   }
 
@@ -81,34 +83,38 @@ export class LinkHealth {
     if (address?.text !== this.#gateway?.address.text) this.#gateway = address && { address };
   }
 
-  /** Whether somebody other than this node can show that IP passes this node's link. */
+  /** Whether the gateway, or a witness other than `suspect`, can show that IP passes this node's link. */
   hasWitnessBesides(suspect: string | undefined): boolean {
-    return !!this.#gateway?.answersPings || this.#present.some(({ node }) => node !== suspect);
+    return !!this.#gateway?.answersPings || this.#reliableWitnesses.some(({ node }) => node !== suspect);
   }
 
-  /** Whether the link has shown that it works, as well as anybody other than the suspect can show that. */
+  /** Whether a witness has answered since `mark`. If there is none besides `suspect`, `hearsSince` decides. */
   worksSince(mark: HealthMark, suspect: string | undefined): boolean {
     return this.hasWitnessBesides(suspect) ? this.#heard.answers > mark.answers : this.hearsSince(mark);
   }
 
-  /** Whether any frame has arrived, or none can be expected. Heartbeats with no replies show a node that cannot send. */
+  /**
+   * Whether any frame has arrived since `mark`, or none can be expected. Heartbeats without any reply do not count, as
+   * they suggest that this node cannot send.
+   */
   hearsSince(mark: HealthMark): boolean {
     const { replies, heartbeats, frames } = this.#heard;
     return !this.hasGateway || replies > mark.replies || (frames > mark.frames && heartbeats === mark.heartbeats);
   }
 
-  /** Whether no witness answered a moment ago, and no earlier than `since`. */
+  /** Whether the witnesses have recently failed to answer, at or after `since`. */
   wasAlone(now: number, since = -Infinity): boolean {
     return this.#aloneAt >= since && now - this.#aloneAt < WAITS_MS.alone + this.#context.timings.probeMs;
   }
 
-  /** Asks the witnesses. The gateway is spared unless the nodes have failed to answer. */
+  /** Asks the witnesses. The gateway is asked only if the nodes have failed to answer, or there are none. */
   ask(now: number): void {
-    if (this.#question?.askedAt === now) return;
-    const asksGateway = !!this.#question || this.#present.length === 0;
-    for (let left = this.#question ? HEARTBEATS.mostCopies : 1; left > 0; left--) this.#askNodes();
-    const hasAskedGateway = (asksGateway && this.#askGateway(now)) || !!this.#question?.hasAskedGateway;
-    if (this.#expectsAnswer) this.#question = { beats: this.#question?.beats ?? 0, askedAt: now, hasAskedGateway };
+    if (this.#pendingCheck?.askedAt === now) return;
+    const asksGateway = !!this.#pendingCheck || this.#reliableWitnesses.length === 0;
+    for (let left = this.#pendingCheck ? HEARTBEATS.mostCopies : 1; left > 0; left--) this.#askNodes();
+    const hasAskedGateway = (asksGateway && this.#askGateway(now)) || !!this.#pendingCheck?.hasAskedGateway;
+    if (this.#expectsAnswer)
+      this.#pendingCheck = { beats: this.#pendingCheck?.beats ?? 0, askedAt: now, hasAskedGateway };
   }
 
   hear({ family, mac, kind, address }: Frame): void {
@@ -124,8 +130,8 @@ export class LinkHealth {
     }
     const node = family === this.#context.family ? nodeAt(this.#context, mac) : undefined;
     if (node && kind === 'heartbeat') {
-      if (this.#beats - this.#watched.to > BEATS.missed) this.#watched.from = this.#beats;
-      this.#watched.to = this.#beats;
+      if (this.#beats - this.#heartbeatRun.to > BEATS.missed) this.#heartbeatRun.from = this.#beats;
+      this.#heartbeatRun.to = this.#beats;
     }
     if (!node || kind !== 'vouch') return;
     this.#noteAnswer();
@@ -134,24 +140,24 @@ export class LinkHealth {
 
   /** `isNeeded` is false while nothing on this link depends on whether it works. */
   beat(now: number, isNeeded: boolean): void {
-    if (!isNeeded) return void (this.#question = undefined);
+    if (!isNeeded) return void (this.#pendingCheck = undefined);
     const isAudit = this.#beats++ % BEATS.audit === 0;
-    // A question that the ARP budget has held up has not gone unanswered.
-    const isHeldUp = this.hasGateway && !this.#gateway?.answersPings && !this.#question?.hasAskedGateway;
-    if (this.#question && !isHeldUp && ++this.#question.beats >= BEATS.parted) this.#aloneAt = now;
+    // A request that the ARP budget has delayed does not count as unanswered.
+    const isHeldUp = this.hasGateway && !this.#gateway?.answersPings && !this.#pendingCheck?.hasAskedGateway;
+    if (this.#pendingCheck && !isHeldUp && ++this.#pendingCheck.beats >= BEATS.parted) this.#aloneAt = now;
     if (isAudit) this.#audit(now);
-    // Only a watcher sends at every beat. The end of a single question means nothing.
-    const { from, to } = this.#watched;
+    // Only a watcher sends a heartbeat at every beat, so the end of a short run means nothing.
+    const { from, to } = this.#heartbeatRun;
     const hasFallenQuiet = this.#beats - to === BEATS.missed + 1 && to - from >= BEATS.parted;
-    // The beats of that quiet count as unanswered, so all witnesses are asked at once.
-    if (hasFallenQuiet && !this.#question && this.#expectsAnswer)
-      this.#question = { askedAt: -Infinity, beats: BEATS.parted - 1, hasAskedGateway: false };
-    if (this.#question || (isAudit && this.#present.length > 0)) this.ask(now);
+    // The quiet beats count as unanswered, so all witnesses are asked at once.
+    if (hasFallenQuiet && !this.#pendingCheck && this.#expectsAnswer)
+      this.#pendingCheck = { askedAt: -Infinity, beats: BEATS.parted - 1, hasAskedGateway: false };
+    if (this.#pendingCheck || (isAudit && this.#reliableWitnesses.length > 0)) this.ask(now);
     else if (isAudit) this.#askNodes();
   }
 
-  /** The witnesses whose silence would mean something. */
-  get #present(): Witness[] {
+  /** The witnesses that normally answer, so that their silence means something. */
+  get #reliableWitnesses(): Witness[] {
     return this.#witnesses.filter(
       ({ node, absences }) => absences <= MOST_ABSENCES && this.#answerers.has(node, 'node'),
     );
@@ -159,11 +165,11 @@ export class LinkHealth {
 
   /** Whether the gateway or a witness would answer on a link that works. */
   get #expectsAnswer(): boolean {
-    return this.hasGateway || this.#present.length > 0;
+    return this.hasGateway || this.#reliableWitnesses.length > 0;
   }
 
   #audit(now: number): void {
-    if (!this.#question && this.#heard.answers > this.#answersAtAudit)
+    if (!this.#pendingCheck && this.#heard.answers > this.#answersAtAudit)
       for (const witness of this.#witnesses) witness.absences++;
     this.#answersAtAudit = this.#heard.answers;
     const isGreeting = this.#beats < BEATS.greeting || this.#beats % BEATS.greetingAgain === 1;
@@ -177,12 +183,12 @@ export class LinkHealth {
     for (const { address, mac } of this.#witnesses) emit({ do: 'heartbeat', link, address, to: mac });
   }
 
-  /** Returns whether a question has left. A gateway that has stopped answering pings may have another MAC. */
+  /** True if a request was sent. A gateway that stops answering pings may have a new MAC, so it gets ARP. */
   #askGateway(now: number): boolean {
     if (!this.#gateway) return false;
     const { address, answersPings } = this.#gateway;
     if (answersPings) this.#ping();
-    if (answersPings && (this.#question?.beats ?? 0) < BEATS.parted) return true;
+    if (answersPings && (this.#pendingCheck?.beats ?? 0) < BEATS.parted) return true;
     return this.#context.arp.send({ do: 'ask', link: this.#context.link, address }, 'gateway', now);
   }
 
@@ -191,13 +197,13 @@ export class LinkHealth {
     const isNews = gateway.mac !== mac;
     gateway.mac = mac;
     if (isNews) this.#ping();
-    // With one other node at most, ARP is the only way to tell that node's death from a fault of this link.
-    if (!gateway.answersPings && this.#present.length < 2) this.#noteAnswer();
+    // With one other node at most, the gateway's ARP reply is the only way to tell its death from a fault of this link.
+    if (!gateway.answersPings && this.#reliableWitnesses.length < 2) this.#noteAnswer();
   }
 
   #noteAnswer(): void {
     this.#heard.answers++;
-    this.#question = undefined;
+    this.#pendingCheck = undefined;
   }
 
   #ping(): void {

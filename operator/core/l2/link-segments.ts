@@ -8,21 +8,21 @@ import { ARP } from './timings.ts';
 import type { Assignment, Neighbours } from './types.ts';
 
 interface ArpUser {
-  /** Returns false if it has no use for the turn. */
+  /** Returns false if the user has nothing to send in this turn. */
   takeArpTurn: (now: number) => boolean;
 }
 
 /** How often the node's own addresses are announced when the link gets a new MAC, one beat apart. */
 const NEW_MAC_ANNOUNCEMENTS = 2;
 
-/** The two families on one link. A switch counts their ARP and neighbour discovery frames together, so they share a budget. */
+/** The IPv4 and IPv6 segments of one link. They share an ARP budget, as a switch counts ARP and NDP frames together. */
 export class LinkSegments {
   readonly byFamily: Record<Family, Segment>;
   readonly all: Segment[];
   readonly #link: number;
   readonly #arp: ArpBudget;
   readonly #rates = new Counts<number>();
-  /** The holders, and the watchers. */
+  /** Two groups that get the ARP turn alternately: the holders, and the standbys with the peer monitors. */
   readonly #arpUsers: Rotation<ArpUser>[];
   #neighbours: Neighbours;
   #roundMs?: number;
@@ -45,25 +45,25 @@ export class LinkSegments {
 
   configure(neighbours: Neighbours, roundMs: number, now: number): void {
     if (neighbours === this.#neighbours && roundMs === this.#roundMs) return;
-    // The other nodes' kernels would send their answers to the old MAC.
+    // The other nodes' kernels would go on sending their replies to the old MAC.
     if (neighbours.mac !== this.#neighbours.mac) this.#ownAnnouncements = NEW_MAC_ANNOUNCEMENTS;
     [this.#neighbours, this.#roundMs] = [neighbours, roundMs];
     this.#announceOwn(now);
     for (const segment of this.all) segment.configure(neighbours, roundMs, now);
   }
 
-  /** An address has come to the link, or left it. */
+  /** Counts an address onto the link or off it, and sets the ARP budget to the lowest rate among them. */
   count({ announcementsPerSecond }: Assignment, change: 1 | -1): void {
     if (announcementsPerSecond && this.#rates.add(announcementsPerSecond, change))
       this.#arp.perSecond = Math.min(...this.#rates.keys());
   }
 
-  /** `due` rounds would have run since the last one, had the CPU been free. */
+  /** Runs a round. `due` is how many rounds would have run since the last one, had the CPU been free. */
   round(now: number, due: number): void {
     if (!this.all.some((segment) => segment.hasRoundAt(now))) return;
     const missing = this.all.flatMap(({ monitor }) => (monitor.isBusy ? [...monitor.missing()] : []));
     for (const segment of this.all) segment.round(now, due);
-    // A node that has missed one family's heartbeat must not wait for the other's turn.
+    // A node that has missed a heartbeat in one family is checked in the other at once.
     for (const name of missing) for (const { monitor } of this.all) monitor.check(name, now);
   }
 

@@ -11,11 +11,11 @@ const NO_LINK = 0;
 /** What has changed since the last call. */
 export interface Changes {
   assignments: Assignment[];
-  /** The addresses that no longer have one. */
+  /** The addresses that no longer have an assignment. */
   removed?: string[];
-  /** By link, for all links. Those that are the same object as before cost nothing. */
+  /** The neighbours on every link, by its index. A link whose object is unchanged is skipped. */
   neighbours: Map<number, Neighbours>;
-  /** Whether an address of ours is on the link already. Asked only of one that is new to the link. */
+  /** Whether Berth has already put the address on the link. Called only for an address that is new to the link. */
   isPresent: (address: Address, link: number) => boolean;
 }
 
@@ -31,7 +31,7 @@ export class Ownership {
   #segments: Segment[] = [];
   readonly #assignments = new Map<string, Assignment>();
   readonly #failoverTimes = new Counts<number>();
-  /** By address, the id that `standDown` was told of. */
+  /** Maps an address to the UID of the VipBinding that `standDown` was called for. */
   readonly #stoodDown = new Map<string, string>();
   #isConfigured = false;
   #actions: Action[] = [];
@@ -75,7 +75,10 @@ export class Ownership {
     }
   }
 
-  /** A VipBinding is released or gone. Its holder may let go before this node is configured, and that is no failure. */
+  /**
+   * Stops watching the address of a released or deleted VipBinding. Its holder may let go before this node is
+   * configured again, which must not look like a failure.
+   */
   standDown(address: Address, id: string): void {
     this.#stoodDown.set(address.text, id);
     for (const segment of this.#segments) segment.standby.forget(address.text);
@@ -90,7 +93,7 @@ export class Ownership {
     for (const segment of this.#links.get(frame.link)?.all ?? []) segment.hear(frame, now);
   }
 
-  /** Does what is due. Hand over every frame that has arrived first, or its answer counts as a miss. */
+  /** Runs what is due. Pass every received frame to `hear` first, or a reply that has arrived counts as a miss. */
   tick(now: number): void {
     if (now + TIMER_SLACK_MS < this.#roundAt) return;
     const due = Math.min(ROUNDS.catchUp, Math.max(1, Math.floor((now - this.#roundAt) / this.#roundMs) + 1));
@@ -101,7 +104,7 @@ export class Ownership {
     for (const segments of this.#links.values()) segments.beat(now);
   }
 
-  /** Whether anything is due before the next beat, if only a heartbeat that has no answer yet. */
+  /** Whether any work is due before the next beat. A heartbeat that has no reply yet counts. */
   get busy(): boolean {
     return this.#segments.some((segment) => segment.isBusyBefore(this.#beatAt));
   }

@@ -12,33 +12,34 @@ interface BackendNode {
   arpAddress: Address;
   /** The MAC that last answered. */
   mac: string;
-  /** It has been sent a heartbeat. */
+  /** Whether this agent has ever sent the node a heartbeat. */
   isTried?: boolean;
-  /** When a watcher last told this node that it is silent, and the watchers whose word has been checked since they began. */
-  toldAt: number;
-  tellers: Set<string>;
-  /** When this node last told the others. */
+  /** When a watcher last reported the node as silent. `reporters` are those whose report has been checked. */
+  reportedAt: number;
+  reporters: Set<string>;
+  /** When this agent last broadcast a finding about the node. */
   publishedAt: number;
 }
 
-/** How a node that has not answered is being asked. `called` if a watcher has found it silent already. */
+/** How a node that has not answered is being checked. `called` means that a watcher has reported it as silent. */
 type Check = { by: 'heartbeat' | 'called'; misses: Misses } | { by: 'arp'; check?: ArpCheck };
 
-/** Unanswered rounds after which the node behind a missing one is watched too, as whole racks fail. */
+/** After this many unanswered rounds, one more node is watched beyond the missing one, as whole racks can fail. */
 const PASS_OVER_ROUNDS = 2;
 
 /**
- * Finds the backend nodes of a link that have died. A node watches only the few that follow it by name, and tells
- * everybody what it finds. The others check that once, and otherwise leave the node alone: each new watcher costs it ARP.
+ * Finds the backend nodes on a link that have died. A node watches only the few that follow it by name, and broadcasts
+ * what it finds. The others check a finding once, and otherwise leave the node alone, as each new watcher costs it an
+ * ARP exchange.
  */
 export class PeerMonitor {
   readonly #context: Context;
   readonly #heartbeats: Heartbeats;
-  /** By address, starting after this node's name. */
+  /** The backend nodes by address, in the order of their names, starting after this node's. */
   #nodes = new Map<string, BackendNode>();
   #byArpAddress = new Map<string, BackendNode>();
-  /** The nodes that this one watches: its successors, and the silent ones before those. */
-  #own = new Set<BackendNode>();
+  /** The nodes that this one watches: the next few by name that answer, and the silent ones between them. */
+  #watched = new Set<BackendNode>();
   readonly #checks = new Map<BackendNode, Check>();
   readonly #silent = new Rotation<BackendNode>();
   readonly #spotChecks = new Rotation<BackendNode>();
@@ -69,7 +70,7 @@ export class PeerMonitor {
       if (!address || !arpAddress) return [];
       const known = this.#nodes.get(address.text);
       if (known?.name === name) return [Object.assign(known, { arpAddress })];
-      return [{ name, address, arpAddress, mac, toldAt: -Infinity, tellers: new Set(), publishedAt: -Infinity }];
+      return [{ name, address, arpAddress, mac, reportedAt: -Infinity, reporters: new Set(), publishedAt: -Infinity }];
     });
     const kept = new Set(ring);
     for (const node of this.#nodes.values()) if (!kept.has(node)) this.#forget(node);
@@ -78,27 +79,27 @@ export class PeerMonitor {
     this.#byArpAddress = new Map(ring.map((node) => [node.arpAddress.text, node]));
   }
 
-  /** The link is no longer in use. */
+  /** Call it when the link is no longer in use. */
   close(): void {
     for (const node of this.#nodes.values()) this.#forget(node);
   }
 
   hear({ mac, kind, address, asksFor, finding }: Frame, now: number): void {
-    const teller = finding && nodeAt(this.#context, mac);
-    const subject = teller && this.#nodes.get(asksFor?.text ?? '');
-    if (subject) return this.#hearFinding(subject, teller, finding, now);
+    const reporter = finding && nodeAt(this.#context, mac);
+    const subject = reporter && this.#nodes.get(asksFor?.text ?? '');
+    if (subject) return this.#hearFinding(subject, reporter, finding, now);
     const node = (kind === 'vouch' ? this.#nodes : this.#byArpAddress).get(address?.text ?? '');
     const { answerers } = this.#heartbeats;
     if (node && kind === 'vouch') {
       const check = this.#checks.get(node);
       if (check?.by === 'heartbeat') this.#heartbeats.noteAnswer(node.name, Math.max(0, check.misses.rounds - 1), now);
-      // A MAC that no API server has told of counts too.
+      // The reply counts even if it comes from a MAC that no BerthNode reports.
       answerers.add(node.name, 'node');
       node.mac = mac;
-      this.#found(node, now);
+      this.#markAlive(node, now);
     } else if (node && kind === 'answer' && !answerers.has(node.name, 'node')) {
       if (this.#checks.has(node)) answerers.noteArpAnswer(mac, 'node', now);
-      if (!this.#isLeftToOthers(node, now)) this.#found(node, now);
+      if (!this.#isLeftToOthers(node, now)) this.#markAlive(node, now);
     }
   }
 
@@ -109,27 +110,27 @@ export class PeerMonitor {
 
   /** Sends a watched node a heartbeat out of turn. */
   check(name: string, now: number): void {
-    for (const node of this.#own) if (node.name === name && !this.#silent.has(node)) this.#send(node, now);
+    for (const node of this.#watched) if (node.name === name && !this.#silent.has(node)) this.#send(node, now);
   }
 
-  /** Where both families are watched, each has its turn at every other beat. */
+  /** Sends the watched nodes a heartbeat if `isTurn`. Where both families are watched, each has every other beat. */
   beat(now: number, isTurn: boolean): void {
     if (this.#nodes.size === 0) return;
-    const own = isTurn ? this.#findOwn() : [];
-    for (const node of own) this.#send(node, now, this.#own.size > MONITOR.successors);
+    const own = isTurn ? this.#updateWatched() : [];
+    for (const node of own) this.#send(node, now, this.#watched.size > MONITOR.successors);
     const silent = this.#silent.next();
     if (silent) this.#poll(silent, now);
     if (now < (this.#spotCheckAt ??= now + MONITOR.spotCheckMs)) return;
     this.#spotCheckAt = now + MONITOR.spotCheckMs;
     const other = this.#spotChecks.next()!;
-    if (this.#own.has(other) || this.#silent.has(other) || this.#checks.has(other)) return;
+    if (this.#watched.has(other) || this.#silent.has(other) || this.#checks.has(other)) return;
     this.#send(other, now);
     if (!this.#checks.has(other)) this.#checks.set(other, { by: 'arp' });
   }
 
-  /** Asks one node that has never answered a heartbeat. Returns false if there is none. */
+  /** Sends an ARP request to one node that has never answered a heartbeat. Returns false if there is none. */
   takeArpTurn(now: number): boolean {
-    const nodes = [...new Set([...this.#own, ...this.#silent])].filter(
+    const nodes = [...new Set([...this.#watched, ...this.#silent])].filter(
       (node) =>
         !this.#heartbeats.answerers.has(node.name, 'node') &&
         !this.#checks.has(node) &&
@@ -144,9 +145,9 @@ export class PeerMonitor {
 
   round(now: number, due: number): void {
     if (this.#checks.size === 0) return;
-    for (const [node, check] of this.#checks) if (this.#ask(node, check, now, due)) this.#lost(node, now);
-    const before = this.#own;
-    for (const node of this.#findOwn()) if (!before.has(node)) this.#send(node, now, true);
+    for (const [node, check] of this.#checks) if (this.#ask(node, check, now, due)) this.#markSilent(node, now);
+    const before = this.#watched;
+    for (const node of this.#updateWatched()) if (!before.has(node)) this.#send(node, now, true);
   }
 
   /** Returns true once the node counts as silent. */
@@ -171,7 +172,7 @@ export class PeerMonitor {
   }
 
   /** Updates the nodes that this one watches, and returns those that are not silent. */
-  #findOwn(): BackendNode[] {
+  #updateWatched(): BackendNode[] {
     const own: BackendNode[] = [];
     let left: number = MONITOR.successors;
     for (const node of this.#nodes.values()) {
@@ -180,11 +181,14 @@ export class PeerMonitor {
       own.push(node);
       if (!isMissing && --left === 0) break;
     }
-    this.#own = new Set(own);
+    this.#watched = new Set(own);
     return own.filter((node) => !this.#silent.has(node));
   }
 
-  /** Behind a node that has stopped answering, one that was never asked `isPresumed` to have answered too. */
+  /**
+   * Sends a heartbeat, and starts a check if a reply is expected. `isPresumed` expects one from a node that was never
+   * asked too. It is set for the nodes beyond one that has stopped answering.
+   */
   #send(node: BackendNode, now: number, isPresumed = false): void {
     const check = this.#checks.get(node);
     if (check && check.by !== 'arp') return;
@@ -195,51 +199,51 @@ export class PeerMonitor {
       this.#checks.set(node, { by: 'heartbeat', misses: { rounds: 0 } });
   }
 
-  /** A finding goes to everybody, so a node that returns with another MAC answers it too. */
+  /** Asks a silent node whether it is back. A finding is a broadcast heartbeat, so it also reaches a new MAC. */
   #poll(node: BackendNode, now: number): void {
     if (this.#isLeftToOthers(node, now)) return;
-    if (this.#own.has(node) && now - node.publishedAt >= MONITOR.findingEveryMs) this.#publish(node, 'silent', now);
+    if (this.#watched.has(node) && now - node.publishedAt >= MONITOR.findingEveryMs) this.#publish(node, 'silent', now);
     else this.#heartbeats.send(node);
   }
 
-  #hearFinding(node: BackendNode, teller: string, finding: Finding, now: number): void {
+  #hearFinding(node: BackendNode, reporter: string, finding: Finding, now: number): void {
     if (finding === 'back') {
-      node.toldAt = -Infinity;
-      if (this.#own.has(node)) this.#heartbeats.send(node);
-      else if (node.tellers.size > 0) this.#found(node, now);
-      return node.tellers.clear();
+      node.reportedAt = -Infinity;
+      if (this.#watched.has(node)) this.#heartbeats.send(node);
+      else if (node.reporters.size > 0) this.#markAlive(node, now);
+      return node.reporters.clear();
     }
-    if (!this.#isTold(node, now)) node.tellers.clear();
-    node.toldAt = now;
-    if (node.tellers.has(teller)) return;
-    node.tellers.add(teller);
+    if (!this.#isReportedSilent(node, now)) node.reporters.clear();
+    node.reportedAt = now;
+    if (node.reporters.has(reporter)) return;
+    node.reporters.add(reporter);
     if (this.#silent.has(node) || this.#checks.get(node)?.by === 'called') return;
-    // A node that is watched from here, and has never answered, may only be filtered.
-    if (this.#own.has(node)) return this.#send(node, now);
+    // A watched node that has never answered may only be behind a filter, so it gets the usual check.
+    if (this.#watched.has(node)) return this.#send(node, now);
     this.#heartbeats.send(node);
     this.#checks.set(node, { by: 'called', misses: { rounds: 0 } });
   }
 
   #isLeftToOthers(node: BackendNode, now: number): boolean {
-    return !this.#own.has(node) && this.#isTold(node, now);
+    return !this.#watched.has(node) && this.#isReportedSilent(node, now);
   }
 
-  #isTold({ toldAt }: BackendNode, now: number): boolean {
-    return now - toldAt < MONITOR.findingLastsMs;
+  #isReportedSilent({ reportedAt }: BackendNode, now: number): boolean {
+    return now - reportedAt < MONITOR.findingLastsMs;
   }
 
-  #lost(node: BackendNode, now: number): void {
+  #markSilent(node: BackendNode, now: number): void {
     this.#checks.delete(node);
     this.#silent.add(node);
-    this.#tell(node, true);
-    if (this.#own.has(node)) this.#publish(node, 'silent', now);
+    this.#notifyHost(node, true);
+    if (this.#watched.has(node)) this.#publish(node, 'silent', now);
   }
 
-  /** Nodes often return together, so after one has, the others that are watched from here are asked. */
-  #found(node: BackendNode, now: number): void {
+  /** Nodes often return together, so when one has, the other nodes that were reported silent from here are asked. */
+  #markAlive(node: BackendNode, now: number): void {
     this.#checks.delete(node);
     if (!this.#silent.delete(node)) return;
-    this.#tell(node, false);
+    this.#notifyHost(node, false);
     if (node.publishedAt === -Infinity) return;
     this.#publish(node, 'back', now);
     node.publishedAt = -Infinity;
@@ -249,9 +253,9 @@ export class PeerMonitor {
   }
 
   #forget(node: BackendNode): void {
-    for (const set of [this.#checks, this.#own, this.#spotChecks]) set.delete(node);
+    for (const set of [this.#checks, this.#watched, this.#spotChecks]) set.delete(node);
     this.#heartbeats.answerers.forget(node.name, ['node']);
-    if (this.#silent.delete(node)) this.#tell(node, false);
+    if (this.#silent.delete(node)) this.#notifyHost(node, false);
   }
 
   #questionFor({ arpAddress, name }: BackendNode): ArpAction {
@@ -264,7 +268,7 @@ export class PeerMonitor {
     this.#context.emit({ do: 'heartbeat', link: this.#context.link, address: node.address, to: EVERYBODY, finding });
   }
 
-  #tell({ name, address }: BackendNode, isSilent: boolean): void {
+  #notifyHost({ name, address }: BackendNode, isSilent: boolean): void {
     this.#context.emit({ do: 'peer', link: this.#context.link, address, node: name, isSilent });
   }
 }

@@ -12,16 +12,16 @@ export interface Context {
   /** The time between rounds. It is below `retryMs` while some address must fail over faster than that allows. */
   roundMs: number;
   neighbours: Neighbours;
-  /** Every ARP and neighbour discovery frame leaves through it. */
+  /** All ARP and neighbour discovery frames are sent through this budget. */
   arp: ArpBudget;
   emit: (action: Action) => void;
 }
 
-/** The node that has the MAC. */
+/** The name of the node that has the MAC, if any. */
 export const nodeAt = ({ neighbours }: Context, mac: string | undefined): string | undefined =>
   mac === undefined ? undefined : neighbours.nodeByMac.get(mac);
 
-/** How many rounds last as long as that many at `retryMs`, so that one pool's haste shortens no other's wait. */
+/** Converts rounds of `retryMs` to rounds of `roundMs`, so that one pool's fast failover shortens no other's wait. */
 export const roundsFor = ({ timings, roundMs }: Context, rounds: number): number =>
   Math.ceil((rounds * timings.retryMs) / roundMs);
 

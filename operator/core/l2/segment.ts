@@ -15,7 +15,7 @@ export interface Memory {
   answerers: Set<string>;
 }
 
-/** One family on one link of a node. Each address on it is held, watched or neither, and this moves it between the three. */
+/** One family on one link of a node. Moves each address between three states: held, watched and neither. */
 export class Segment {
   readonly holder: Holder;
   readonly standby: Standby;
@@ -57,7 +57,7 @@ export class Segment {
     return this.monitor.isBusy || this.holder.isBusyBefore(time) || this.standby.isBusyBefore(time);
   }
 
-  /** An idle link has nothing to do in most rounds. */
+  /** Whether a round has any work now. On an idle link, most have none. */
   hasRoundAt(now: number): boolean {
     return this.isBusyBefore(now + TIMER_SLACK_MS) || this.standby.heartbeatAt <= now + TIMER_SLACK_MS;
   }
@@ -97,7 +97,7 @@ export class Segment {
     if (held) this.holder.confirm(held, now);
   }
 
-  /** The address is not on the interface. It is added again only after silence, as somebody may have taken it. */
+  /** A held address is not on the interface. It is added again only after a probe, as somebody may have taken it. */
   missing(key: string, cause: 'refused' | 'removed', now: number): void {
     const held = this.holder.get(key);
     if (!held || (cause === 'removed' && held.since === undefined)) return;
@@ -107,7 +107,7 @@ export class Segment {
     this.#context.emit({ do: 'report', link: this.#context.link, address: held.assignment.address });
   }
 
-  /** Takes the frames of both families, as any of them shows that the link works. */
+  /** Takes the frames of both families, as any frame shows that the link works. */
   hear(heard: Frame, now: number): void {
     if (!this.#isInUse) return;
     const isHeartbeat = heard.kind === 'heartbeat' || heard.kind === 'vouch';
@@ -153,7 +153,10 @@ export class Segment {
     return this.holder.size + this.standby.size + this.monitor.size > 0;
   }
 
-  /** Another node's own address is never probed for, as that could make the node give it up. */
+  /**
+   * Watches the address if this node is listed for it. Another node's own address is never watched, as a probe could
+   * make that node give it up.
+   */
   #standBy(assignment: Assignment, now: number, known?: Partial<Watched>): void {
     const { id, address, nodes, epoch, reportedEpoch = 0 } = assignment;
     if (!nodes.includes(this.#context.node) || this.#owners.has(address.text)) return this.standby.forget(address.text);

@@ -9,30 +9,30 @@ import { WatchGroups } from './watch-groups.ts';
 interface HeartbeatDoubt {
   by: 'heartbeat';
   misses: Misses;
-  /** The heartbeat was for another of the holder's addresses. */
+  /** The missed heartbeat was for another of the holder's addresses. */
   isInherited?: boolean;
   /** The holder's other addresses have been put in doubt already. */
   hasSpread?: boolean;
 }
 
-/** A holder that is watched by ARP has missed its turn, or nobody is known to have the address. */
+/** A holder that is watched by ARP has missed a probe, or nobody is known to have the address. */
 interface ArpDoubt {
   by: 'arp';
   check: ArpCheck;
   /** Nobody is known to have the address. */
   isOpen: boolean;
-  /** Rounds of heartbeats that have looked for a holder. */
+  /** How many rounds of heartbeats have looked for a holder. */
   searches: number;
 }
 
-/** Why an address is asked for at every round. It sits out `queuedRounds`, while the holder's other addresses go first. */
+/** Why an address is checked at every round. It waits `queuedRounds` while its holder's other addresses go first. */
 type Doubt = (HeartbeatDoubt | ArpDoubt) & { queuedRounds: number };
 
 export interface Watched {
   assignment: Assignment;
   /** The MAC that last answered for the address. */
   holder?: string;
-  /** Only an answer by ARP has named the holder, and a switch may have given that from an outdated cache. */
+  /** The holder is known only from an ARP reply, which a switch may have sent from a stale cache. */
   isHearsay?: boolean;
   /** A new epoch lets this node take the address from a live Berth node. */
   takeover: boolean;
@@ -47,18 +47,18 @@ const isUnreported = ({ reportedEpoch }: Assignment): boolean => reportedEpoch =
 const byFailoverOrder = ({ assignment: a }: Watched, { assignment: b }: Watched): number =>
   Number(isUnreported(a)) - Number(isUnreported(b)) || (a.createdAt ?? 0) - (b.createdAt ?? 0);
 
-/** Watches the addresses that this node may have to take, and says when. */
+/** Watches the addresses that this node may have to take, and decides when to take them. */
 export class Standby {
   readonly #context: Context;
   readonly #heartbeats: Heartbeats;
   readonly #take: (watched: Watched, now: number) => void;
   readonly #watched = new Map<string, Watched>();
   readonly #doubted = new Set<Watched>();
-  /** Those that were asked for since the last round, and how. */
+  /** The addresses that were asked for since the last round and have no reply yet, with how each was asked. */
   readonly #unanswered = new Map<Watched, Doubt['by']>();
-  /** The addresses of a group have one holder and one patience. */
+  /** Groups the addresses that have the same holder and the same `#patience`. */
   readonly #groups = new WatchGroups<Watched>();
-  /** The holders whose silence has put all of their addresses in doubt. */
+  /** The MACs of the holders whose silence has put all of their addresses in doubt. */
   readonly #silent = new Set<string>();
 
   constructor(context: Context, heartbeats: Heartbeats, take: (watched: Watched, now: number) => void) {
@@ -85,18 +85,18 @@ export class Standby {
     return this.#watched.get(key);
   }
 
-  /** Starts or goes on watching. `known` is what the caller knows of an address that is not watched yet. */
+  /** Starts or updates the watch on an address. `known` is the initial state of one that is not watched yet. */
   watch(assignment: Assignment, takeover: boolean, now: number, known: Partial<Watched> = {}): void {
     const isHead = assignment.nodes[0] === this.#context.node;
     const leftToHead = !isHead && isUnreported(assignment);
-    // What was known of an earlier VipBinding's holder says nothing of this one's.
+    // A recreated VipBinding starts afresh: what was known of the old one's holder does not apply.
     if (this.get(assignment.address.text)?.assignment.id !== assignment.id) this.forget(assignment.address.text);
     let watched = this.#watched.get(assignment.address.text);
     if (!watched) {
       const notBefore = leftToHead && !known.repair ? now + this.#headStartMs : now;
       watched = { assignment, takeover, notBefore, ...known };
       this.#watched.set(assignment.address.text, watched);
-      if (!watched.holder) this.#open(watched);
+      if (!watched.holder) this.#forgetHolder(watched);
     } else if (!leftToHead && watched.assignment !== assignment) {
       watched.notBefore = Math.min(watched.notBefore, now);
     }
@@ -109,7 +109,7 @@ export class Standby {
     const watched = this.#watched.get(key);
     if (!watched) return;
     this.#watched.delete(key);
-    this.#settle(watched);
+    this.#clearDoubt(watched);
     this.#groups.place(watched);
   }
 
@@ -118,9 +118,9 @@ export class Standby {
     for (const watched of this.#watched.values()) this.#regroup(watched);
   }
 
-  /** The answers from this MAC have turned out to mean nothing. */
+  /** Forgets this MAC as the holder of any address, once its replies have turned out to be proxy ARP. */
   disbelieve(mac: string): void {
-    for (const watched of this.#watched.values()) if (watched.holder === mac) this.#open(watched);
+    for (const watched of this.#watched.values()) if (watched.holder === mac) this.#forgetHolder(watched);
   }
 
   hear(frame: Frame, now: number): void {
@@ -128,7 +128,7 @@ export class Standby {
     const watched = address && this.#watched.get(address.text);
     if (!watched || !this.#isConvincing(frame, watched, now)) return;
     const node = nodeAt(this.#context, mac);
-    if (kind === 'vouch' && this.#silent.delete(mac)) this.#disinherit(mac);
+    if (kind === 'vouch' && this.#silent.delete(mac)) this.#checkSeparately(mac);
     const { doubt } = watched;
     const missedRounds =
       doubt?.by === 'heartbeat' && !doubt.hasSpread && !doubt.isInherited ? doubt.misses.rounds - 1 : 0;
@@ -138,7 +138,7 @@ export class Standby {
       this.#heartbeats.answerers.noteArpAnswer(mac, 'holder', now);
     const isNews = watched.holder !== mac;
     const isHearsay = kind === 'answer' && (isNews || watched.isHearsay);
-    this.#settle(watched);
+    this.#clearDoubt(watched);
     Object.assign(watched, { holder: mac, isHearsay, repair: false, notBefore: now });
     if (isNews) {
       this.#regroup(watched);
@@ -152,7 +152,7 @@ export class Standby {
     this.#groups.atBeat((watched) => this.#sendHeartbeat(watched, now));
   }
 
-  /** Probes one holder that heartbeats cannot judge. Returns false if there is none. */
+  /** Sends an ARP probe to one holder that cannot be watched by heartbeat. Returns false if there is none. */
   takeArpTurn(now: number): boolean {
     for (let left = this.#groups.size; left > 0; left--) {
       const watched = this.#groups.next()!;
@@ -165,7 +165,7 @@ export class Standby {
     return false;
   }
 
-  /** Asks for each address in doubt, and takes those that nobody has answered for. `due` rounds should have run by now. */
+  /** Checks each address in doubt, and takes those that nobody has answered for. `due` rounds are owed by now. */
   round(now: number, due: number): void {
     for (const [watched, by] of this.#unanswered)
       this.#doubt(watched, by === 'arp' ? this.#arpDoubt() : { by, misses: { rounds: 1 }, queuedRounds: 0 });
@@ -173,7 +173,7 @@ export class Standby {
       const doubt = watched.doubt!;
       if (now < watched.notBefore || doubt.queuedRounds-- > 0) continue;
       const isOpen = doubt.by === 'arp' && doubt.isOpen;
-      if (!isOpen && this.#trustsHeartbeats(watched, now) !== (doubt.by === 'heartbeat')) this.#settle(watched);
+      if (!isOpen && this.#trustsHeartbeats(watched, now) !== (doubt.by === 'heartbeat')) this.#clearDoubt(watched);
       else if (doubt.by === 'heartbeat') this.#askByHeartbeat(watched, doubt, now, due);
       else this.#askByArp(watched, doubt, now);
     }
@@ -185,7 +185,7 @@ export class Standby {
     return WAITS_MS.newAddress + (1000 * this.#doubted.size * (ARP.freeProbes + 2)) / this.#context.arp.perSecond;
   }
 
-  /** Whether the holder's silence to heartbeats would show that it is dead. If not, it is watched by slow ARP. */
+  /** Whether unanswered heartbeats would show that the holder is dead. If not, it is watched by slow ARP. */
   #trustsHeartbeats({ assignment, holder, isHearsay }: Watched, now: number): boolean {
     const node = nodeAt(this.#context, holder);
     const { answerers } = this.#heartbeats;
@@ -194,7 +194,10 @@ export class Standby {
     return hasAnswered && !assignment.cannotForward && !this.#heartbeats.isCutOff(node, now);
   }
 
-  /** A switch may answer ARP for a dead holder, and a half-dead one may still announce. */
+  /**
+   * Whether a frame shows who has the address. A switch may answer ARP for a dead holder, and a half-dead holder may
+   * still announce.
+   */
   #isConvincing({ mac, kind }: Frame, watched: Watched, now: number): boolean {
     if (kind !== 'answer' && kind !== 'announcement') return kind === 'vouch';
     if (!this.#trustsHeartbeats(watched, now)) return true;
@@ -226,7 +229,7 @@ export class Standby {
     const other = this.#context.neighbours.nodes.get(first ?? '');
     if (other) this.#heartbeats.send({ address, mac: other.mac });
     if (doubt.isInherited) {
-      // The heartbeats that the holder has left unanswered speak for this address too, unless another node has taken it.
+      // The holder's missed heartbeats count for this address too. The broadcast finds a node that has taken it.
       misses.rounds += step;
       return this.#heartbeats.send({ address, mac: EVERYBODY });
     }
@@ -235,7 +238,7 @@ export class Standby {
     if (doubt.hasSpread || misses.rounds <= this.#heartbeats.unwitnessed(patience)) return;
     doubt.hasSpread = true;
     this.#silent.add(mac);
-    this.#spread(watched, (queuedRounds) => ({
+    this.#doubtGroup(watched, (queuedRounds) => ({
       by: 'heartbeat',
       misses: { rounds: before },
       isInherited: true,
@@ -253,7 +256,7 @@ export class Standby {
       ? { rounds, questions: repair ? 1 : ARP.freeProbes }
       : { rounds: rounds + roundsIn(this.#context, ARP.retries * ARP.retryMs), questions: ARP.retries };
     if (isOpen && (repair || !isUnreported(assignment))) {
-      // Some node most likely has the address, and heartbeats find that one without ARP.
+      // Some node most likely has the address, and heartbeats find it without using the ARP budget.
       const mac = neighbours.nodes.get(assignment.nodes.find((name) => name !== node) ?? '')?.mac;
       const asked = doubt.searches++;
       if (mac && asked <= ROUNDS.confirm) this.#heartbeats.send({ address, mac }, asked ? HEARTBEATS.mostCopies : 1);
@@ -261,16 +264,16 @@ export class Standby {
       if (asked < ROUNDS.confirm) return;
     }
     if (!check.round({ do: 'probe', link, address }, plan, now)) return;
-    if (!isOpen) this.#spread(watched, (queuedRounds) => this.#arpDoubt({ isOpen: true, queuedRounds }));
+    if (!isOpen) this.#doubtGroup(watched, (queuedRounds) => this.#arpDoubt({ isOpen: true, queuedRounds }));
     this.#takeNow(watched, now);
   }
 
   /**
-   * One address is nearly given up, so its holder's others are checked too. They follow in batches, the oldest
-   * first, so that those wait for none of the work on the last. Any that no holder has reported yet wait until the
-   * others are taken.
+   * Once `lead` is about to fail over, puts its holder's other addresses in doubt too. They follow in batches, the
+   * oldest first, so that the first do not wait for the work on the last. Addresses that no holder has reported yet
+   * wait until the others are taken.
    */
-  #spread(lead: Watched, doubtAfter: (queuedRounds: number) => Doubt): void {
+  #doubtGroup(lead: Watched, doubtAfter: (queuedRounds: number) => Doubt): void {
     const members = this.#groups.beside(lead);
     const roundsToTake = roundsFor(this.#context, ROUNDS.confirm) + 1;
     for (const [index, member] of members.sort(byFailoverOrder).entries()) {
@@ -281,8 +284,8 @@ export class Standby {
     }
   }
 
-  /** The holder lives, so each of its addresses must be found missing by itself. */
-  #disinherit(mac: string): void {
+  /** The holder has answered again, so each of its addresses in doubt now needs its own unanswered heartbeats. */
+  #checkSeparately(mac: string): void {
     for (const watched of this.#doubted) {
       const { doubt, holder } = watched;
       if (holder === mac && doubt?.by === 'heartbeat' && doubt.isInherited)
@@ -300,7 +303,7 @@ export class Standby {
     };
   }
 
-  #open(watched: Watched): void {
+  #forgetHolder(watched: Watched): void {
     watched.holder = undefined;
     this.#regroup(watched);
     this.#doubt(watched, this.#arpDoubt({ isOpen: true }));
@@ -312,7 +315,7 @@ export class Standby {
     this.#doubted.add(watched);
   }
 
-  #settle(watched: Watched): void {
+  #clearDoubt(watched: Watched): void {
     watched.doubt = undefined;
     this.#unanswered.delete(watched);
     this.#doubted.delete(watched);
@@ -342,7 +345,7 @@ export class Standby {
     this.#groups.place(watched, holder && `${holder} ${this.#patience(watched)} ${everyMs}`, everyMs);
   }
 
-  /** A node that cannot forward takes no address from one that can. */
+  /** Carries out a planned move to this node. A node that cannot forward takes no address from one that can. */
   #takeOverIfAllowed(watched: Watched, now: number): void {
     const { assignment, holder, takeover, notBefore } = watched;
     const node = nodeAt(this.#context, holder);

@@ -5,7 +5,7 @@ export interface Assignment {
   address: Address;
   /** The VipBinding's UID. Epochs count within it. */
   id: string;
-  /** The index of this node's interface for the address. Absent if it has none with carrier, or cannot guard the address. */
+  /** The index of this node's interface for the address. Absent if none has carrier, or there can be no guard. */
   link?: number;
   nodes: string[];
   epoch: number;
@@ -16,7 +16,7 @@ export interface Assignment {
   failoverMs?: number;
   /** The most ARP and neighbour discovery frames a second that the address's pool allows. */
   announcementsPerSecond?: number;
-  /** This node could not pass the address's traffic on, so it answers no heartbeat for it and is the last to take it. */
+  /** This node cannot forward the address's traffic, so it answers no heartbeat for it and is the last to take it. */
   cannotForward?: boolean;
 }
 
@@ -35,23 +35,23 @@ export interface Neighbour {
 export interface Neighbours {
   /** This node's own MAC on the link. */
   mac: string;
-  /** This node's own addresses on the link that answers to its heartbeats come back to. */
+  /** This node's own addresses on the link, which other nodes send their heartbeat replies to. */
   ownAddresses: Address[];
-  /** The first and the last address of the link's subnet, in each family. One machine hardly has both. */
+  /** The first and last address of the link's subnet, in each family. Only proxy ARP is likely to answer for both. */
   subnetEnds: Address[];
   gateways: Address[];
-  /** Every MAC of every other Berth node, to that node's name. */
+  /** Maps every MAC of every other Berth node to that node's name. */
   nodeByMac: ReadonlyMap<string, string>;
-  /** By the node's name. */
+  /** The other nodes on the link, by name. */
   nodes: ReadonlyMap<string, Neighbour>;
-  /** The families in which some Service could do without a backend node. */
+  /** The families in which some claim has pods on several nodes, so that backend nodes are worth watching. */
   backendFamilies: Family[];
 }
 
-/** As a frame's `to`, it reaches even those who have not joined the address's multicast group. */
+/** The broadcast MAC. It reaches even the machines that have not joined the address's multicast group. */
 export const EVERYBODY = 'ff:ff:ff:ff:ff:ff';
 
-/** What a backend node's watcher tells all other nodes about it. */
+/** What a backend node's watcher broadcasts about it. */
 export type Finding = 'silent' | 'back';
 
 /** A frame from another machine. */
@@ -60,22 +60,22 @@ export interface Frame {
   family: Family;
   mac: string;
   /**
-   * The first three are ARP or neighbour discovery. A `vouch` is the answer of Berth's rule to one of this node's
-   * heartbeats, and a `reset` that of a plain TCP stack. An `echo` answers a ping.
+   * The first three are ARP or neighbour discovery. A `vouch` is the reply of Berth's nftables rule to one of this
+   * node's heartbeats, and a `reset` is that of a plain TCP stack. An `echo` is the reply to a ping.
    */
   kind: 'question' | 'answer' | 'announcement' | 'heartbeat' | 'vouch' | 'reset' | 'echo';
-  /** The address that the sender speaks for, if this node has any interest in it. */
+  /** The address that the sender uses as its own. Absent if this node has no interest in it. */
   address?: Address;
-  /** The same for the address that a question or a finding is about. */
+  /** The address that a question or a finding is about. Absent if this node has no interest in it. */
   asksFor?: Address;
   /** Whether an announcement went to the whole segment. */
   isBroadcast?: boolean;
   finding?: Finding;
 }
 
-/** An ARP or neighbour discovery frame. One with no `to` goes to everybody. */
+/** An ARP or neighbour discovery frame to send. Without `to`, it goes to the whole segment. */
 export interface ArpAction {
-  /** A `probe` asks who has an address, and names no sender. An `ask` names this node, as the kernel's questions do. */
+  /** A `probe` is an ARP probe, with no sender address. An `ask` is an ordinary request, from this node's address. */
   do: 'probe' | 'ask' | 'announce';
   link: number;
   address: Address;
@@ -87,16 +87,16 @@ export type FrameAction =
   | { do: 'heartbeat'; link: number; address: Address; to: string; finding?: Finding }
   | { do: 'ping'; link: number; address: Address; to: string };
 
-/** What the machine asks of the host. */
+/** What the state machine asks the host to do. */
 export type Action =
   | FrameAction
-  /** `failover` if a Berth node had it and fell silent. */
+  /** `failover` is true if a Berth node had the address and fell silent. */
   | { do: 'add'; link: number; address: Address; failover: boolean }
-  /** `thenTell` gets an announcement once the address is gone, which makes it announce in its turn. */
+  /** `thenTell` is a MAC to send an announcement to once the address is gone, which makes that node announce it. */
   | { do: 'remove'; link: number; address: Address; thenTell?: string }
-  /** Another node has it too, and no move was planned. */
+  /** Another node holds the address too, and no move was planned. */
   | { do: 'conflict'; link: number; address: Address }
-  /** The node that has the address for its own has stopped answering, or is no longer known to have. */
+  /** A backend node has stopped answering at its own `address`, or no longer counts as silent. */
   | { do: 'peer'; link: number; address: Address; node: string; isSilent: boolean }
   /** The address's `Role` has changed. */
   | { do: 'report'; link: number; address: Address };
@@ -104,8 +104,9 @@ export type Action =
 export type Role =
   | { is: 'none' }
   /**
-   * `sure` once the node is in no conflict or handover. `vouched` if it also hears others, so is not just cut off.
-   * `stranger` is the MAC of a machine outside the cluster that answers too.
+   * `sure`: the node is in no unplanned conflict, and is not handing the address over. `vouched`: it has heard other
+   * machines since it took the address, so it is not cut off. `stranger`: the MAC of a machine outside the cluster that
+   * answers for the address too.
    */
   | { is: 'holder'; id: string; link: number; epoch: number; sure: boolean; vouched: boolean; stranger?: string }
   | { is: 'blocked'; mac: string };

@@ -4,7 +4,7 @@ import { TIMER_SLACK_MS } from './timings.ts';
 interface Group<T> {
   key: string;
   members: Rotation<T>;
-  /** Set if the group's pool cannot wait for the next beat. */
+  /** Set if the group's pool needs heartbeats more often than once a beat. */
   pace?: { everyMs: number; dueAt: number };
 }
 
@@ -25,7 +25,7 @@ export class WatchGroups<T> {
     return earliest;
   }
 
-  /** With no `key`, the member is in no group. Members with the same key must have the same `everyMs`. */
+  /** Moves a member into the group `key`, or out of all groups. Members of one group must have the same `everyMs`. */
   place(member: T, key?: string, everyMs?: number): void {
     const old = this.#byMember.get(member);
     if (key === old?.key) return;

@@ -1,4 +1,4 @@
-/** A node as a possible holder, and what an address needs of one. */
+/** What placement knows of a node, and what an address needs of its holder. */
 import type { KernelGaps, Link } from '../../api/agent-report.ts';
 import type { Announce, Routing, SessionReport } from '../../api/bgp.ts';
 import type { Labels } from '../../api/kubernetes.ts';
@@ -7,27 +7,27 @@ import type { Address } from '../../api/values/address.ts';
 import type { Attachment } from './links.ts';
 import type { NodeConditions } from './node-conditions.ts';
 
-/** `presumed` is a Lease that a new leader has not yet seen renewed: its node keeps its roles, and gets no new ones. */
+/** `presumed`: a new leader has not yet seen the Lease renewed. The node keeps its roles, and gets no new ones. */
 export type Liveness = 'live' | 'presumed' | 'gone';
 
 export interface Candidate extends NodeConditions {
   name: string;
   labels: Labels;
   agent: Liveness;
-  /** A new leader has found no report, so nothing is known of the node's links, kernel and HAProxy. */
+  /** The node's report is missing, so nothing is known of its links, kernel and HAProxy. */
   unreported?: boolean;
-  /** Its agent is not live, and another node says that it answers no heartbeat. */
+  /** The node's agent is not live, and another node reports that it answers no heartbeat. */
   isSilent?: boolean;
-  /** Its kubelet fell silent along with its agent, so it may have lost only the API server. */
+  /** The kubelet's Lease lapsed along with the agent's, so the node may have lost only the API server. */
   isCutOff?: boolean;
-  /** Its agent is of release 0.2.0, and forwards direct Services without their tables. */
+  /** The node's agent is of release 0.2.0, and forwards direct Services without their slot tables. */
   knowsNoTables?: boolean;
   links: Link[];
-  /** Its InternalIPs. */
+  /** The node's InternalIPs. */
   internal?: Address[];
   sessions?: Pick<SessionReport, 'peer' | 'families' | 'state'>[];
   kernel?: KernelGaps;
-  /** Whether its HAProxy runs. */
+  /** Whether the node's HAProxy runs. */
   proxy?: boolean;
 }
 
@@ -39,9 +39,9 @@ export const mayStillForward = (node: Candidate | undefined): boolean =>
 export interface LocalEndpoints {
   ready: string[];
   terminating: string[];
-  /** How many ready ones each node runs. */
+  /** The number of ready endpoints on each node. */
   counts?: ReadonlyMap<string, number>;
-  /** From another namespace than the address's owner: it is suited where possible, but never moves the address. */
+  /** The Service is not in the address owner's namespace. It counts in choosing a holder, but causes no move. */
   guest: boolean;
 }
 
@@ -51,10 +51,10 @@ export interface Needs extends Attachment {
   routing?: Routing;
   nodeSelector?: Selector;
   preferredNodes?: PoolSpec['preferredNodes'];
-  /** With its pool gone or disabled, an address keeps to the nodes that it has. */
+  /** Set if the address's pool is gone or disabled. The address then stays on the nodes that it has. */
   confinedTo?: string[];
   pin?: string;
   proxied?: boolean;
-  /** One for each sharer that has the policy, the owner first. */
+  /** One for each Service on the address with `externalTrafficPolicy: Local`, the owner first. */
   local: LocalEndpoints[];
 }

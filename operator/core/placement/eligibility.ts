@@ -54,7 +54,7 @@ const isExcluded = ({ labels }: Candidate): boolean => Label.excludeNode in labe
 
 export const allExcluded = (nodes: readonly Candidate[]): boolean => nodes.length > 0 && nodes.every(isExcluded);
 
-/** The nodes that Kubernetes' own marks leave for a pool's routes. Their health is for the router to judge. */
+/** The selected nodes that no taint, condition or label rules out for BGP. The router judges their health. */
 export function usableNodes(nodes: readonly Candidate[], selector: Selector | undefined): string[] {
   const honourLabel = !allExcluded(nodes);
   const isMarked = (node: Candidate): boolean =>
@@ -62,7 +62,7 @@ export function usableNodes(nodes: readonly Candidate[], selector: Selector | un
   return nodes.flatMap((node) => (matches(selector, node.labels) && !isMarked(node) ? node.name : []));
 }
 
-/** Whether a node is one for the address by its setup, whatever its health is at the moment. */
+/** Whether a node's labels, kernel and links suit the address, whatever its health is at the moment. */
 export const isMeantFor = (node: Candidate, needs: Omit<Needs, 'local'>, nodes: readonly Candidate[]): boolean =>
   matches(needs.nodeSelector, node.labels) &&
   !node.kernel?.guard?.[needs.address.family] &&
@@ -72,7 +72,10 @@ export const isMeantFor = (node: Candidate, needs: Omit<Needs, 'local'>, nodes: 
 /** A node's flaw, or `undefined` for an eligible one. */
 export type FlawOf = (node: Candidate) => Flaw | undefined;
 
-/** `listed` are the nodes that have a role now, the holder first. Only the nodes that are asked about cost much. */
+/**
+ * Returns a test of each node's eligibility, which does most of its work only when it is called. `listed` are the nodes
+ * that have a role now, the holder first.
+ */
 export function judgeNodes(nodes: readonly Candidate[], needs: Needs, listed: readonly string[]): FlawOf {
   const honourLabel = !allExcluded(nodes);
   const ownFlawOf: FlawOf = (node) => {
@@ -88,12 +91,12 @@ export function judgeNodes(nodes: readonly Candidate[], needs: Needs, listed: re
   type Test = (node: Candidate) => boolean | undefined;
   const avoided: [Flaw, Test][] = [];
   const flawOf: FlawOf = (node) => ownFlawOf(node) ?? avoided.find(([, has]) => has(node))?.[0];
-  const isLeft = (test: Test): boolean =>
+  const someEligible = (test: Test): boolean =>
     nodes.some((node) => (needs.pin ?? node.name) === node.name && test(node) && !flawOf(node));
 
-  // These count only while a node without them is left: a poor holder still serves more than none.
+  // These flaws count only while an eligible node without them is left: a poor holder is better than none.
   const avoid = (flaw: Flaw, has: Test): void => {
-    if (isLeft((node) => !node.unreported && !has(node))) avoided.push([flaw, has]);
+    if (someEligible((node) => !node.unreported && !has(node))) avoided.push([flaw, has]);
   };
   avoid('outOfService', ({ outOfService }) => outOfService);
   avoid('network', ({ networkUnavailable }) => networkUnavailable);
@@ -103,9 +106,9 @@ export function judgeNodes(nodes: readonly Candidate[], needs: Needs, listed: re
     avoid('bgp', (node) => !node.unreported && sessionsFor(needs.address, anywhere, node).length === 0);
   }
 
-  // A sharer that cannot be suited together with its seniors is passed over, and its own status says so.
+  // A Service with no endpoint on the nodes that suit the earlier sharers is passed over, and its status says so.
   for (const { ready, terminating, guest } of needs.local) {
-    const suited = [new Set(ready), new Set(terminating)].find((names) => isLeft(({ name }) => names.has(name)));
+    const suited = [new Set(ready), new Set(terminating)].find((names) => someEligible(({ name }) => names.has(name)));
     if (suited) avoided.push(['endpoints', ({ name }) => !suited.has(name) && !(guest && name === listed[0])]);
   }
   avoid('shutdown', ({ shuttingDown }) => shuttingDown);
@@ -113,7 +116,7 @@ export function judgeNodes(nodes: readonly Candidate[], needs: Needs, listed: re
   return flawOf;
 }
 
-/** The controller lists a node with one of these labels only if no other can serve the address. */
+/** An excluded or drained node sends no routes, unless the controller lists it because no other node can serve. */
 export const withholdsRoutes = (
   { name, labels }: Pick<Candidate, 'name' | 'labels'>,
   listed: readonly string[],

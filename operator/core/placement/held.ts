@@ -1,4 +1,4 @@
-/** What the controller and the commands both need to know of an address before they move it. */
+/** What the controller and the CLI both need to know of an address before they move it. */
 import { usesL2 } from '../../api/bgp.ts';
 import type { VipBinding } from '../../api/binding.ts';
 import { Annotation } from '../../api/names.ts';
@@ -12,18 +12,18 @@ import type { Held } from './rebalance.ts';
 
 export type View = Objects & { inventory: Inventory };
 
-/** The claims on an address whose connections exist only on the node that they came in by. */
+/** The claims on an address that lose their connections when it moves, as only the holder tracks them. */
 export const claimsEndedByMove = (address: Address, { inventory }: View): string[] =>
   inventory.allocations.claimsOn(address).flatMap(({ key, mode = 'Direct' }) => (mode === 'Direct' ? [] : key));
 
-/** The intended holder has it, and no move is under way. */
+/** Whether the intended holder has the address, and no move is under way. */
 export const isSettled = ({ metadata, spec, status }: VipBinding): boolean =>
   !!status?.node &&
   status.node === spec.nodes[0] &&
   status.epoch === spec.epoch &&
   !metadata.annotations?.[Annotation.moveTo];
 
-/** Nothing for an address without L2, as its holder only reports on it. */
+/** Describes an address for `planRebalance`. Undefined without L2, where the first node only reports on it. */
 export function heldOf(
   binding: VipBinding,
   nodes: readonly Candidate[],

@@ -1,7 +1,7 @@
 import { type Address, contains, hostLength, type Prefixed, subnetOf } from '../../api/values/address.ts';
 import type { Link } from '../../api/agent-report.ts';
 
-/** How an address finds its interface on a node. */
+/** The settings that choose an address's interface on a node. */
 export interface Attachment {
   interface?: string;
   offSubnet?: boolean;
@@ -15,7 +15,7 @@ const ownAddressNear = (link: Link, address: Address): Prefixed | undefined =>
 export const isNear = (links: readonly Link[], address: Address): boolean =>
   links.some((link) => ownAddressNear(link, address));
 
-/** The interface for an address. The controller and the agents both decide by this, so they agree. */
+/** The interface for an address. The controller and the agents both use this function, so they agree. */
 export function chooseLink<T extends Link>(
   links: readonly T[],
   address: Address,

@@ -8,7 +8,7 @@ import { endpointNodes, readyCounts } from '../forwarding/endpoints.ts';
 import type { Pools } from '../pools/pools.ts';
 import { isPod, type ClaimState } from '../ipam/claim-state.ts';
 
-/** Objects by key, and a Service's slices by the Service's. */
+/** Lookups in the caches. `slicesOf` takes the key of a Service. */
 export interface Objects {
   services: { get: (key: string) => Service | undefined };
   slicesOf: (service: string) => EndpointSlice[];
@@ -18,7 +18,7 @@ export interface Objects {
 const slicesFor = ({ family }: Address, service: string, objects: Objects): EndpointSlice[] =>
   objects.slicesOf(service).filter(({ addressType }) => addressType === family);
 
-/** It is false only if every claim leads to a Service, and none of those has an endpoint that takes traffic, or egress. */
+/** False only if every claim on the address is for a Service with no egress and no endpoint that takes traffic. */
 export const hasBackends = (address: Address, claimStates: ClaimState[], objects: Objects): boolean =>
   claimStates.some(({ namespace, spec }) => {
     if (!spec.backend?.service || spec.egress) return true;
@@ -37,7 +37,7 @@ function localEndpoints(address: Address, claimStates: ClaimState[], objects: Ob
   });
 }
 
-/** `claims` starts with the owner. */
+/** `claimStates` starts with the address's owner. */
 export function needsOf(
   address: Address,
   claimStates: ClaimState[],

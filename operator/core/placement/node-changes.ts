@@ -1,16 +1,16 @@
-/** Sorts the changes of a node by how many addresses they can concern. */
+/** Classifies a node's changes by how many addresses they can affect. */
 import { Label } from '../../api/names.ts';
 import type { PoolSpec, Selector } from '../../api/pool.ts';
 import { same } from '../../lib/same.ts';
 import type { Candidate } from './candidate.ts';
 
-/** Berth itself reads these, whatever the pools select on. */
+/** The labels that Berth itself reads, whatever the pools select on. */
 const OWN_LABELS: string[] = [Label.drained, Label.excludeNode];
 
 export type NodeChange =
-  /** Any address may be concerned, as the node may have become a choice for it. */
+  /** Any address may be affected, as the node may have become eligible for it. */
   | { is: 'general' }
-  /** The node has only got worse, which matters just where it is in use. */
+  /** The node's health has only got worse, which affects only the addresses that use it. */
   | { is: 'failure' }
   | { is: 'labels'; keys: string[] };
 
@@ -26,7 +26,7 @@ const HEALTH_FIELDS = [
 ];
 const NO_HEALTH = Object.fromEntries(HEALTH_FIELDS.map((field) => [field, undefined]));
 
-/** Each is true where the node is well. */
+/** One flag for each aspect of a node's health, true if it is good. */
 const healthOf = (node: Candidate): boolean[] => [
   node.agent === 'live',
   node.agent !== 'gone',
@@ -39,7 +39,7 @@ const healthOf = (node: Candidate): boolean[] => [
   ...(node.sessions ?? []).map(({ state }) => state === 'Established'),
 ];
 
-/** All of a node but its health and its labels. */
+/** A node without its health and its labels. */
 const setupOf = (node: Candidate): object => ({
   ...node,
   ...NO_HEALTH,

@@ -1,19 +1,19 @@
-/** What Kubernetes' own marks on a Node mean for addresses. */
+/** What a Node's taints and conditions mean for placing addresses. */
 import { type Labels, type Lease, type Node, tellsOfShutdown } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
 import { type Address, parseAddresses } from '../../api/values/address.ts';
 
 export const OUT_OF_SERVICE = 'node.kubernetes.io/out-of-service';
 
-/** The cluster autoscaler's and Karpenter's. */
-const ABOUT_TO_GO = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
+/** The taints that the cluster autoscaler and Karpenter put on a node that they are about to remove. */
+const REMOVAL_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
 
 export const isDrained = (labels: Labels): boolean => Label.drained in labels;
 
 export interface NodeConditions {
-  /** It is cordoned, on its way out, not ready or under pressure. */
+  /** The node is cordoned, about to be removed, not ready or under pressure. */
   lastChoice?: boolean;
-  /** An administrator vouches that the node is shut down. */
+  /** An administrator has declared the node shut down, with the out-of-service taint. */
   outOfService?: boolean;
   /** The network plugin has not connected the node to the pods. */
   networkUnavailable?: boolean;
@@ -21,13 +21,13 @@ export interface NodeConditions {
 }
 
 /**
- * A last choice keeps its addresses. NotReady and pressure speak of the kubelet, and a cordon of new pods; whether the
- * node forwards packets shows in its agent's Lease and on the wire.
+ * A `lastChoice` node keeps its addresses: NotReady and pressure are about the kubelet, and a cordon is about new pods.
+ * Whether the node forwards packets shows in its agent's Lease and in heartbeats.
  */
 export const conditionsOf = ({ metadata, spec, status }: Node): NodeConditions => ({
   lastChoice:
     !!(spec?.unschedulable ?? metadata.deletionTimestamp) ||
-    !!spec?.taints?.some(({ key }) => ABOUT_TO_GO.includes(key)) ||
+    !!spec?.taints?.some(({ key }) => REMOVAL_TAINTS.includes(key)) ||
     !!status?.conditions?.some((each) =>
       each.type === 'Ready' ? each.status !== 'True' : each.type.endsWith('Pressure') && each.status === 'True',
     ),
@@ -47,7 +47,7 @@ export function fellSilentTogether(agent: Lease | undefined, kubelet: Lease | un
   return laterMs < (agent?.spec?.leaseDurationSeconds ?? 0) * 500;
 }
 
-/** The first of each family. */
+/** The node's first InternalIP of each family. */
 export function internalAddressesOf({ status }: Node): Address[] {
   const all = parseAddresses(
     (status?.addresses ?? []).flatMap(({ type, address }) => (type === 'InternalIP' ? address : [])),

@@ -11,7 +11,7 @@ import { firstEligible, scoreOf } from './preference.ts';
 
 export const STANDBYS = 2;
 const SHOWN_CAUSES = 5;
-/** The flaws with which a holder may have lost the address on the wire. */
+/** The flaws that suggest that a holder has failed, so that a standby may already have taken the address. */
 export const FAILURES: (Flaw | undefined)[] = ['agent', 'guard', 'carrier', 'interface', 'outOfService', 'proxy'];
 
 export interface CurrentPlacement {
@@ -42,7 +42,10 @@ interface Judgement {
 
 const byName = (a: Candidate, b: Candidate): number => ascending(a.name, b.name);
 
-/** The nodes after the holder, by name: all addresses of a holder share their standbys, so one heartbeat serves them all. */
+/**
+ * The holder and its standbys: the most preferred nodes, then those that follow it by name. A holder's addresses thus
+ * share their standbys, and one heartbeat serves them all.
+ */
 function withStandbys(holder: string, needs: Needs, { nodes, flawOf }: Judgement): string[] {
   const others = needs.pin ? [] : nodes.filter(({ name }) => name !== holder);
   const standbys = firstEligible(
@@ -54,7 +57,7 @@ function withStandbys(holder: string, needs: Needs, { nodes, flawOf }: Judgement
   return [holder, ...standbys.map(({ name }) => name)];
 }
 
-/** The most preferred node with the fewest addresses, and a last choice only if there is no other. */
+/** The most preferred node with the fewest addresses. A `lastChoice` node is picked only if there is no other. */
 function newHolder(needs: Needs, load: (node: string) => number, { nodes, flawOf }: Judgement): string | undefined {
   const compare = (a: Candidate, b: Candidate): number =>
     Number(!!a.lastChoice) - Number(!!b.lastChoice) ||
@@ -64,7 +67,7 @@ function newHolder(needs: Needs, load: (node: string) => number, { nodes, flawOf
   return firstEligible(nodes, { count: 1, flawOf }, compare)[0]?.name;
 }
 
-/** With no eligible node an address stays where it is, unless its pool forbids that. */
+/** With no eligible node, an address stays where it is, unless the pool's nodeSelector rules that node out. */
 function stranded(
   needs: Needs,
   holder: Candidate | undefined,
@@ -85,7 +88,7 @@ function stranded(
   };
 }
 
-/** The static pods on these nodes choose the holder among themselves. */
+/** The placement of the control plane's address. The static pods on `nodes` choose its holder among themselves. */
 export function followStaticPods(
   address: string,
   { reported, epoch, moveTo }: CurrentPlacement,

@@ -1,4 +1,4 @@
-/** Which of the eligible nodes are the better ones for an address. */
+/** Ranks the eligible nodes for an address. */
 import type { Candidate, Needs } from './candidate.ts';
 import type { FlawOf } from './eligibility.ts';
 import { matches } from './selector.ts';
@@ -6,7 +6,7 @@ import { matches } from './selector.ts';
 export const scoreOf = ({ labels }: Candidate, { preferredNodes = [] }: Needs): number =>
   preferredNodes.reduce((sum, { weight, selector }) => sum + (matches(selector, labels) ? weight : 0), 0);
 
-/** Those with the highest score, leaving out the last choices while there is another. */
+/** The nodes with the highest score. `lastChoice` nodes count only if there is no other. */
 export function bestOf(eligible: readonly Candidate[], needs: Needs): Candidate[] {
   const sound = eligible.filter(({ lastChoice }) => !lastChoice);
   const choices = sound.length > 0 ? sound : eligible;
@@ -14,7 +14,7 @@ export function bestOf(eligible: readonly Candidate[], needs: Needs): Candidate[
   return choices.filter((node) => scoreOf(node, needs) === highest);
 }
 
-/** The first few eligible nodes in some order. A node is judged only if it would be among them. */
+/** The first `count` eligible nodes in the order of `compare`. `flawOf` is called only for a node that would rank. */
 export function firstEligible(
   nodes: readonly Candidate[],
   { count, flawOf }: { count: number; flawOf: FlawOf },

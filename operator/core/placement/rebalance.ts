@@ -1,10 +1,10 @@
-/** Plans the fewest moves that even out the holders. */
+/** Plans the fewest moves that spread the addresses evenly over the nodes. */
 import { Counts } from '../../lib/counts.ts';
 
 export interface Held {
   address: string;
   holder: string;
-  /** The nodes that it may move to. With none, it only counts towards its holder's load. */
+  /** The nodes that the address may move to. With none, it only counts towards its holder's load. */
   targets: string[];
   /** The pool prefers every target to the holder. */
   isMisplaced?: boolean;
@@ -18,7 +18,7 @@ export interface Move {
   endsConnections: boolean;
 }
 
-/** Addresses that are alike in all that decides a move. */
+/** Addresses with the same holder, targets and flags, which are interchangeable in a move. */
 interface Group extends Omit<Held, 'address'> {
   members: Held[];
 }
@@ -50,7 +50,7 @@ export function planRebalance(held: readonly Held[]): Move[] {
   for (;;) {
     const gains = groups.map(gainOf);
     const most = Math.max(0, ...gains);
-    // A difference of one would only be turned round.
+    // Moving an address across a difference of one would only reverse that difference.
     if (most < 2) return moves;
     const group = groups[gains.indexOf(most)]!;
     const [{ address, holder: from, endsConnections }, to] = [group.members.pop()!, emptiest(group)];

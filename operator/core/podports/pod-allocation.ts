@@ -16,7 +16,10 @@ import { allowedPorts } from './port-set.ts';
 import { findPorts } from './ports.ts';
 import type { Grant, ClaimState } from '../ipam/claim-state.ts';
 
-/** Addresses that each have room seldom lack common ports. After this many such pairs, only a new address is tried. */
+/**
+ * Two addresses with room seldom lack common ports. After this many such pairs, only pairs with a new address are
+ * tried.
+ */
 const MOST_PAIRS = 64;
 
 export interface PodFacts {
@@ -24,7 +27,7 @@ export interface PodFacts {
   families: Family[];
   /** What could not be read from the pod. */
   errors: string[];
-  /** What the pod's clients were last told, to be granted again if the claim was deleted and it is still free. */
+  /** The endpoints that the pod's clients were last told. After a deleted claim, they are granted again if free. */
   published: { addresses: Address[]; ports: Map<string, number> };
   /** The addresses that the controller has recorded in the pod's status. */
   recorded?: Address[];
@@ -41,7 +44,10 @@ export function podRequestErrors({ listeners = [] }: ClaimSpec): string[] {
   ];
 }
 
-/** The listeners that keep their port: those that are still asked for. A leader's crash between two pages can leave a port with two pods. */
+/**
+ * The listeners that keep their port: those that are still asked for. If a leader's crash between writing two pages has
+ * left a port with two pods, the older keeps it.
+ */
 function keptListeners(claim: ClaimState, { allocations }: Inventory): ActiveListener[] {
   const { listeners = [], portRange = {} } = claim.spec;
   const contested = (port: number): boolean =>
@@ -68,7 +74,7 @@ function exhausted(claim: ClaimState, grants: Grant[], { pools }: Inventory): Fi
   return { reason: 'PortsExhausted', message };
 }
 
-/** Every way to pick one item from each list, of those that pass a test. An item is tested once, when its turn comes. */
+/** Every way to pick one item from each list, among the items that pass a test. Each is tested lazily, once. */
 function* combinations<T>(lists: T[][], passes: (item: T) => boolean, known = new Map<T, boolean>()): Generator<T[]> {
   const [list, ...rest] = lists;
   if (!list) return yield [];

@@ -15,15 +15,18 @@ export interface Search {
   claim: ClaimState;
   family: Family;
   pools: Pool[];
-  /** What the pod had before its claim was lost, by a record that its owner cannot write. */
+  /** The pod's addresses before its claim was lost, from the pod's status, which its owner cannot write. */
   former: Address[];
-  /** What its annotation said. Anybody can write that, so it opens no more addresses than the pods need anyway. */
+  /**
+   * The addresses in the pod's annotation. Anybody can write that, so it opens no more addresses than the pods need
+   * anyway, unless the pool has `trustPodEndpoints`.
+   */
   preferred: Address[];
-  /** Without it, the list ends where an outside source would have to be asked. */
+  /** Whether an outside source may be asked for an address. If not, the list ends at the first outside pool. */
   mayDraw: boolean;
 }
 
-/** Addresses to try for a pod, in order. One that has its share of pods comes last. */
+/** The addresses to try for a pod, in order. Those that already have `podsPerAddress` pods come last. */
 export function offers(
   { claim, family, pools, former, preferred, mayDraw }: Search,
   inventory: Inventory,
@@ -62,7 +65,7 @@ export function offers(
       for (const address of [...shared, ...free]) if (address && isInPool(pool, address)) offer(pool, address);
       continue;
     }
-    // An empty one is being released.
+    // An outside pool's address with no pods is being released, so it is not offered.
     for (const address of shared)
       if (pods(address) > 0 && inventory.pools.containing(address) === pool) offer(pool, address);
     if (!mayDraw) return { grants: [...regained, ...roomy] };

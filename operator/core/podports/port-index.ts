@@ -5,14 +5,14 @@ import { byAge, type ClaimState } from '../ipam/claim-state.ts';
 export const portsOf = ({ port, count = 1 }: { port: number; count?: number }): number[] =>
   Array.from({ length: count }, (_, offset) => port + offset);
 
-/** Which pod has which port of one address. A number belongs to one pod, whatever the protocol. */
+/** Which pod has which port of one address. A port number belongs to one pod, whatever the protocol. */
 export class PortIndex {
   /** Ports that were used and are free again, the longest free first. */
   readonly freed = new Set<number>();
-  /** The same, as a set. */
+  /** The ports in `freed`, as a PortSet. */
   readonly freedSet = new PortSet();
   readonly used = new PortSet();
-  /** The highest port ever entered. The search for a new one starts above it, also after a restart. */
+  /** The highest port ever added. The search for a new port starts above it, also after a restart. */
   highest = 0;
   readonly #users = new SetMap<number, ClaimState>();
   readonly #entries = new SetMap<string, ClaimState>();

@@ -5,9 +5,9 @@ import type { PortIndex } from './port-index.ts';
 import { allowedPorts, type PortSet } from './port-set.ts';
 
 export interface PortSearch {
-  /** The claim, whose own entries in the port indexes do not count against it. */
+  /** The claim's UID. Its own ports in the indexes count as free. */
   uid: string;
-  /** One for each address. A port is the same in every family. */
+  /** One index for each address. A listener has the same port in every family. */
   portIndexes: PortIndex[];
   /** The pools' ranges and the claim's own, which must all allow a port. */
   ranges: PortRange[];
@@ -18,8 +18,8 @@ export interface PortSearch {
 }
 
 /**
- * Where a run of `count` ports can start, best first: ports that were never used, then the longest free, so that a
- * late packet finds no stranger. The sets only shrink, so the search for the next run goes on where this one stopped.
+ * Yields the starts of runs of `count` free ports, best first: ports that were never used, then the longest free, so
+ * that a late packet does not reach another pod. The sets only shrink, so one generator serves several listeners.
  */
 function* runsOf(count: number, portIndexes: PortIndex[], free: PortSet, fresh: PortSet): Generator<number, undefined> {
   function* upwards(set: PortSet, from: number): Generator<number> {
@@ -61,9 +61,9 @@ export function findPorts(listeners: Listener[], search: PortSearch): ActiveList
   const runs = new Map<number, Generator<number, undefined>>();
   for (const { name, port: fixed, count = 1 } of open) {
     if (!runs.has(count)) runs.set(count, runsOf(count, portIndexes, free, fresh));
-    const wish = fixed ?? preferred.get(name);
-    const granted = wish !== undefined && free.hasRun(wish, count);
-    const port = granted ? wish : fixed ? undefined : runs.get(count)!.next().value;
+    const wantedPort = fixed ?? preferred.get(name);
+    const granted = wantedPort !== undefined && free.hasRun(wantedPort, count);
+    const port = granted ? wantedPort : fixed ? undefined : runs.get(count)!.next().value;
     if (port === undefined) return undefined;
     take(name, port, count);
   }

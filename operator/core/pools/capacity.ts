@@ -1,4 +1,4 @@
-/** What a pool has left. */
+/** Finds and counts a pool's free addresses. */
 import type { PoolStatus } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { type Address, addressOf, type Family } from '../../api/values/address.ts';
@@ -9,7 +9,7 @@ import type { Inventory } from '../ipam/inventory.ts';
 import { allowedPorts } from '../podports/port-set.ts';
 import { isBuggy, type Pool } from './pool.ts';
 
-/** The addresses that were never used, from the lowest, then those that have been free longest. */
+/** Yields the addresses that were never used, lowest first, and then the freed ones, longest free first. */
 function* freeAddresses(pool: Pool, family: Family, allocations: AllocationIndex): Generator<Address> {
   const taken = allocations.taken[family];
   const history = allocations.historyOf(pool.name);

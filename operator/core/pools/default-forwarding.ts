@@ -4,8 +4,8 @@ import type { VipPool } from '../../api/pool.ts';
 export type DefaultForwarding = 'Auto' | 'KubeProxy';
 
 /**
- * The mode of a pool with no `serviceForwarding`. Only an earlier release writes a status that does not give it, and that
- * release's default stays. The annotation has it too, as a backup keeps no status.
+ * The mode of a pool with no `serviceForwarding`. A status without `defaultForwarding` was written by an earlier
+ * release, whose default, KubeProxy, stays. The annotation records the mode too, as a backup keeps no status.
  */
 export function defaultForwardingOf({ metadata, status }: VipPool): DefaultForwarding {
   const annotated = metadata.annotations?.[Annotation.defaultForwarding];

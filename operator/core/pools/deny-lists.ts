@@ -10,17 +10,17 @@ import { shortHash } from '../../lib/hash.ts';
 
 const RANGES_PER_PAGE = 1000;
 
-/** By name. */
+/** DenyPages by name. */
 type Pages = Map<string, DenyPageSpec>;
 type List = Omit<DenyPageSpec, 'ranges'>;
 
 export interface DenyPlan {
   pages: Pages;
-  /** Why each ConfigMap that keeps its last good entries cannot be read. */
+  /** Why each unreadable ConfigMap cannot be read. Its last good entries stay in force. */
   errors: string[];
 }
 
-/** The entries, or why there are none. Those that are `known` are not parsed again, as a list has many and changes little. */
+/** A ConfigMap's prefixes, or an error. `known` ones are not parsed again, as a list is long and changes little. */
 function readConfigMap({ data, binaryData = {} }: ConfigMap, known: Set<string>, room: number): Set<string> | string {
   const decoded = Object.entries(binaryData).map(([key, text]) => [key, decode(Buffer.from(text, 'base64'))] as const);
   const entries = new Set<string>();
@@ -35,7 +35,7 @@ function readConfigMap({ data, binaryData = {} }: ConfigMap, known: Set<string>,
   return entries;
 }
 
-/** An entry never moves to another page, so a small edit rewrites few. */
+/** An entry never moves to another page, so a small edit rewrites few pages. */
 function layOut(list: List, entries: Set<string>, stored: DenyPage[]): Pages {
   const unplaced = new Set(entries);
   const pages: Pages = new Map(
@@ -53,7 +53,10 @@ function layOut(list: List, entries: Set<string>, stored: DenyPage[]): Pages {
   return new Map([...pages].filter(([, { ranges }]) => ranges.length > 0));
 }
 
-/** A list that cannot be read keeps its pages. So does a ConfigMap that is no longer named, until its successors can be read. */
+/**
+ * A list that cannot be read keeps its pages. So does a ConfigMap that is no longer named, until all named ones can be
+ * read.
+ */
 export function planDenyPages(
   { name: pool, spec }: { name: string; spec: PoolSpec },
   stored: DenyPage[],

@@ -10,7 +10,7 @@ import type { Inventory } from '../ipam/inventory.ts';
 import { matches } from '../placement/selector.ts';
 import { isBuggy, type Pool } from './pool.ts';
 
-/** Why a pool gives this claim nothing. `named` is whether the claim asked for the pool or for an address in it. */
+/** Why a pool is closed to this claim. `named` is whether the claim asked for the pool or for an address in it. */
 export function whyClosed(pool: Pool, claim: ClaimState, inventory: Inventory, named: boolean): Finding | undefined {
   const { namespaces = [], namespaceSelector, claimSelector } = pool.spec;
   const closed = (why: string): Finding => ({ reason: 'PoolNotAllowed', message: `pool ${pool.name} ${why}` });
@@ -26,7 +26,7 @@ export function whyClosed(pool: Pool, claim: ClaimState, inventory: Inventory, n
   return undefined;
 }
 
-/** Why an address of a pool gets nothing new. */
+/** Why an address of a pool may not be granted: its lease has ended, or it is reserved or excluded. */
 export function whyWithheld(address: Address, pool: Pool, { network, whyLapsed }: Inventory): Finding | undefined {
   const lapsed = whyLapsed?.(address);
   if (lapsed) return lapsed;
@@ -78,7 +78,7 @@ export function stillWanted(grant: Grant, { spec }: ClaimState, { pools }: Inven
   return inPools && (!spec.scheme || spec.scheme === grant.scheme || spec.scheme === now?.scheme);
 }
 
-/** A kept grant, under the name of the pool that holds it today, where that changes nothing for `stillWanted`. */
+/** Updates a kept grant to the pool that contains its address now, as far as that leaves `stillWanted` true. */
 export function refreshed(grant: Grant, { spec }: ClaimState, { pools }: Inventory): Grant {
   const now = pools.containing(grant.address);
   if (!now) return grant;

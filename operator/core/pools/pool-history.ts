@@ -4,25 +4,25 @@ import { IntervalSet } from '../../lib/intervals.ts';
 import { timestampOf } from '../../api/conditions.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
-/** Beyond these, the oldest is forgotten. The pool's status carries the latest few over to the next leader. */
+/** How many freed addresses are remembered, and how many of the latest the pool's status keeps for the next leader. */
 const MOST_FREED = { remembered: 4096, recorded: 256 };
-/** A MAC that answers for more is taken for a router with proxy ARP, from which no other address would escape. */
+/** A MAC that answers for more addresses is taken for a router with proxy ARP, which would answer for any other too. */
 const MOST_OCCUPIED = { byOneMac: 16, inAll: 256 };
-/** The other machine may be gone by now, and the only way to find out is to hand the address out. */
+/** When an occupied address is tried again. Only handing it out shows whether the other machine has gone. */
 export const RETRY_OCCUPIED_MS = 600_000;
 
 interface Occupation {
   address: Address;
   mac: string;
-  /** Set at the next review. */
+  /** When the address was found occupied. Absent until the next `review`. */
   since?: string;
 }
 
 /** What has happened to one pool's addresses: which were freed, and which another machine answers for. */
 export class PoolHistory {
-  /** The freed and the occupied. No usable IPv6 address has the value of an IPv4 one, so one set holds both. */
+  /** The freed and the occupied addresses. One set holds both families, as no usable IPv6 address has an IPv4 value. */
   readonly avoided = new IntervalSet();
-  /** The longest free first. */
+  /** The freed addresses, longest free first. */
   readonly #freed = new Map<bigint, Address>();
   readonly #occupied = new Map<bigint, Occupation>();
 
@@ -63,7 +63,7 @@ export class PoolHistory {
     this.#index(address.value);
   }
 
-  /** Lets old entries be tried again, except those of a MAC that is known to be still there. */
+  /** Lets long-occupied addresses be tried again, except those of a MAC that is known to be still answering. */
   review(now: Date, answeringMacs: ReadonlySet<string>): void {
     for (const entry of this.#occupied.values()) {
       entry.since ??= timestampOf(now);

@@ -25,14 +25,14 @@ export interface Pool {
   name: string;
   spec: PoolSpec;
   scheme: Scheme;
-  /** NetBox, a provisioner or a DHCP server picks its addresses, so it has no ranges. */
+  /** NetBox, a provisioner or a DHCP server picks the pool's addresses, so it has no ranges. */
   outside: boolean;
   ranges: ByFamily;
 
   /** What may be handed out: the ranges without `exclude` and without what the network needs. */
   open: ByFamily;
   excluded: ByFamily;
-  /** Not picked for a claim that names no address. */
+  /** Addresses that are never picked for a claim that names none. */
   likelyGateways: ReadonlySet<bigint>;
   ports: { min: number; max: number; blocked: number[] };
   failoverAfterMs?: number;
@@ -143,7 +143,7 @@ export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
   };
 }
 
-/** The pool's number, for the family that it can be meant for: up to 32 is IPv4's, and above is IPv6's. */
+/** The pool's `prefixLength`, if it is meant for this family: up to 32 is for IPv4, and more is for IPv6. */
 export function poolPrefixLength({ spec: { prefixLength } }: Pool, family: Family): number | undefined {
   return typeof prefixLength === 'number' && prefixLength <= 32 === (family === 'IPv4') ? prefixLength : undefined;
 }

@@ -33,14 +33,14 @@ function overlap(pool: Pool, seniors: Pool[]): Finding | undefined {
   return undefined;
 }
 
-/** All pools, as they stand with each other. */
+/** All pools, checked against each other for overlaps. */
 export class Pools {
   /** In the order in which they are tried, disabled ones included. */
   readonly all: Pool[] = [];
 
   readonly #drawnFrom: (address: Address) => string | undefined;
 
-  /** `drawnFrom` names the pool of an address that is in use, which is all that is known of an outside pool's. */
+  /** `drawnFrom` names the pool of an address in use. An outside pool has no ranges to look it up in. */
   constructor(
     resources: readonly VipPool[],
     network: Network,
@@ -62,12 +62,12 @@ export class Pools {
     return this.all.find((pool) => pool.name === name);
   }
 
-  /** The working pool that holds the address. */
+  /** The enabled pool that contains the address. */
   containing(address: Address): Pool | undefined {
     return this.#find(address, (pool) => !pool.fault);
   }
 
-  /** The pool that holds the address, even a disabled one. */
+  /** The pool that contains the address, even a disabled one. */
   listing(address: Address): Pool | undefined {
     return this.containing(address) ?? this.#find(address, () => true);
   }

@@ -11,7 +11,7 @@ const exceeded = (pool: Pool, { namespace }: ClaimState, allowed: string, used: 
   message: `pool ${pool.name} allows a namespace ${allowed}, and the rest of ${namespace} has ${used}; free some, or have perNamespace raised`,
 });
 
-/** `address` is the one that the claim would get, if that is known. */
+/** Checks the namespace's address quota. `text` is the address that the claim would get, if that is known. */
 export function whyNoMoreAddresses(
   pool: Pool,
   claim: ClaimState,

@@ -7,7 +7,7 @@ import { strandedOf, type Surroundings, warningsOn } from './warnings.ts';
 
 const VALID: Verdict = { ok: true, reason: 'Valid', message: 'the pool is in use' };
 
-/** `ofSource` is what is known of an outside pool's source. There is no status until that has been tried. */
+/** `ofSource` is the verdict on an outside pool's source. Such a pool, if valid, has no status until there is one. */
 export function statusOf(
   { metadata, status }: VipPool,
   inventory: Inventory,
@@ -17,8 +17,8 @@ export function statusOf(
   const { pools, allocations } = inventory;
   const pool = pools.named(metadata.name)!;
   const [warning] = warningsOn(pool, inventory, surroundings);
-  const isSourceTold = pool.outside && !(ofSource?.ok && warning?.reason === 'InvalidDenyList');
-  const valid = isSourceTold ? ofSource : { ...VALID, ...warning };
+  const usesSourceVerdict = pool.outside && !(ofSource?.ok && warning?.reason === 'InvalidDenyList');
+  const valid = usesSourceVerdict ? ofSource : { ...VALID, ...warning };
   const Ready = pool.fault ? { ok: false, ...pool.fault } : valid;
   return (
     Ready && {
@@ -27,7 +27,7 @@ export function statusOf(
       ipv4: usageOf(pool, 'IPv4', allocations),
       ipv6: usageOf(pool, 'IPv6', allocations),
       stranded: strandedOf(pool.name, inventory).length || undefined,
-      // An outside source picks for itself.
+      // An outside source picks its own addresses, so it needs no history.
       ...(!pool.outside && allocations.historyOf(pool.name).toStatus()),
       conditions: withConditions(status?.conditions, { Ready }, new Date()),
     }

@@ -1,4 +1,4 @@
-/** What is probably wrong with a pool that works. */
+/** Warnings about likely mistakes in a pool that still works. */
 import { isRouted } from '../../api/bgp.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { type Address, addressOf, FAMILIES, formatRange, parseRange, type Range } from '../../api/values/address.ts';
@@ -29,7 +29,7 @@ function offSubnet(pool: Pool, { network }: Inventory): string[] {
     .map(formatRange);
 }
 
-/** The worst first. */
+/** The pool's warnings, the worst first. */
 export function warningsOn(pool: Pool, inventory: Inventory, surroundings: Surroundings): Finding[] {
   const { clusterRanges, knowsSubnets, denyListErrors = [] } = surroundings;
   const taken = clusterRanges.filter((cidr) => {

@@ -33,7 +33,7 @@ export function entryOf({ state, origin, rules }: RecordedClaim, grant: Grant): 
 export const isUpToDate = (stored: ClaimEntry | undefined, wanted: ClaimEntry): boolean =>
   !!stored && same(stored.picked && !wanted.picked ? { ...stored, picked: undefined } : stored, wanted);
 
-/** `claim` is the claim that the entries are for, if that still exists. Of two entries of one family, the last counts. */
+/** Rebuilds a claim from its entries and the live `claim`, if any. Of two entries of one family, the last wins. */
 export function recordedClaimOf(
   entries: { address: Address; entry: ClaimEntry }[],
   claim: Partial<ClaimState> | undefined,

@@ -2,7 +2,7 @@
 import type { ClaimEntry } from '../../api/entry.ts';
 
 const ENTRIES_PER_PAGE = 250;
-/** An object takes new entries up to `fill` bytes of JSON. An entry that grows stays in it up to `most`. */
+/** An object takes new entries up to `fill` bytes of JSON. An entry that grows stays in its object up to `most`. */
 const BYTES = { binding: { fill: 64 << 10, most: 128 << 10 }, page: { fill: 256 << 10, most: 768 << 10 } };
 
 /** The entries of each object, by the page's number. The VipBinding has number 0. */
@@ -15,7 +15,7 @@ function sizeOf(entry: ClaimEntry): number {
   return sizes.get(entry)!;
 }
 
-/** An entry stays in its object if it can. The holder rewrites the VipBinding's status, so pods' entries never go there. */
+/** An entry stays where it is if it fits. Pods' entries never go in the VipBinding, which the holder rewrites. */
 export function layOut(entries: ClaimEntry[], stored: Layout, isForPods: boolean): Layout {
   const layout: Layout = new Map();
   const bytes = new Map<number, number>();
