@@ -30,7 +30,7 @@ export interface Speaker {
 export const mayEnterBy = (routing: Routing | undefined, { labels }: Pick<Speaker, 'labels'>): boolean =>
   !!routing && matches(routing.nodeSelector, labels);
 
-/** Those of an address's routes that are meant for a node. */
+/** The routes of an address that a node is meant to send. */
 export function routesFor(routing: Routing | undefined, node: Speaker): Routing['routes'] {
   const isListed = routing?.nodes?.some(({ name }) => name === node.name) ?? true;
   if (!routing || !isListed || !mayEnterBy(routing, node)) return [];
