@@ -181,7 +181,7 @@ daemon('agent', 'run the agent, which puts addresses on this node, announces the
     const { Succession } = await import('./agent/succession/succession.ts');
     let succession: InstanceType<typeof Succession> | undefined;
     const agent = await run('agent', flags, async (common, log) => {
-      const settings = { ...common, ...own, isExcused: () => !!succession?.isTakingOver };
+      const settings = { ...common, ...own, isTakingOver: () => !!succession?.isTakingOver };
       if (flags.startedFile) succession = new Succession(settings, flags.startedFile, log);
       await succession?.awaitTurn();
       return new ClusterAgent(settings, assembleNode, log);

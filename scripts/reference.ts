@@ -67,7 +67,7 @@ export function referencePage(crds: Crd[], values: Schema, defaults: Record<stri
   });
   return [
     '# Reference',
-    'The resources are of `berth.dev/v1alpha1`, and `kubectl explain` shows the same text. [Concepts](concepts.md) explains the words used here, and [BGP](bgp.md) those of routing. Annotations are under [Services](services.md#annotations) and [game servers](game-servers.md#any-other-pod).',
+    'The resources are of `berth.dev/v1alpha1`, and `kubectl explain` shows the same text. [Concepts](concepts.md) explains the words used here, and [BGP](bgp.md) those of routing. Annotations are under [Services](services.md#annotations) and [game servers](game-servers.md#any-pod).',
     ...resources,
     '## Chart values',
     table(['value', 'default', 'meaning'], valueRows(values, defaults)),

@@ -3,7 +3,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { FAMILIES, type Family, toHex } from '../api/values/address.ts';
 import { TUNNEL } from '../core/forwarding/tunnel.ts';
-import { heartbeatAddressOf } from './announce/bgp/heartbeat.ts';
+import { anchorAddressOf } from './announce/bgp/route-anchor.ts';
 import { ipSchema, tableNameOf } from './dataplane/firewall/ruleset.ts';
 import { writeReplyRoutes } from './dataplane/second-links/routes.ts';
 import { addressFrom, changeAddresses, readAddresses } from './linux/addresses.ts';
@@ -41,7 +41,7 @@ export async function cleanNode(stateDir: string): Promise<void> {
 
   // The addresses and the tunnel are deleted first, as they would be open without the nftables tables.
   const vips = (await Promise.all(families.map((family) => readVips(netfilter, family)))).flat();
-  const own = new Set([...vips, toHex(heartbeatAddressOf({}))]);
+  const own = new Set([...vips, toHex(anchorAddressOf({}))]);
   const addresses = (await readAddresses(route)).filter(({ address, marked }) => marked && own.has(toHex(address)));
   const deletions = addresses.map((each) => ({ ...each, verb: 'delete' as const }));
   check('an address', await changeAddresses(route, deletions, 0, () => undefined));

@@ -19,7 +19,7 @@ import { SavedState } from './state/saved-state.ts';
 export interface AgentSettings extends OperatorSettings, NodeSettings {
   stateDir: string;
   /** Whether `/readyz` must succeed in any state, as it must while the agent takes over from another. */
-  isExcused?: () => boolean;
+  isTakingOver?: () => boolean;
 }
 
 /** Feeds the node from the API server, or from the saved view until that answers, and reports back. */
@@ -55,7 +55,7 @@ export class ClusterAgent extends BerthOperator {
   }
 
   protected whyNotReady(): string | undefined {
-    return this.#settings.isExcused?.() ? undefined : this.problem;
+    return this.#settings.isTakingOver?.() ? undefined : this.problem;
   }
 
   /** Serves the `berth` command. Most agents are never asked, so the code is loaded at the first request. */

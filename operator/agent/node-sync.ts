@@ -24,12 +24,12 @@ import type { LocalNode, NodeOptions, NodeProgress } from './local-node.ts';
 import { evictions, nodesEvicted } from './metrics.ts';
 import { PathProver } from './path-prover.ts';
 import { BackendIndex } from './derived/backend-index.ts';
-import { type Changes, OWN_NODE, type Vip } from './state/desired-state.ts';
+import { type StateChanges, OWN_NODE, type Vip } from './state/desired-state.ts';
 import { Evictions, type Silence } from './derived/evictions.ts';
 import { Faults } from './derived/faults.ts';
 import { hostFactsOf } from './derived/host-facts.ts';
-import { type Network, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
-import { needsGuard, type Placement, Placements } from './derived/placements.ts';
+import { type LocalNetwork, networkOf, ownNodeIn, type Uses } from './derived/network.ts';
+import { needsGuard, type LinkPlacement, Placements } from './derived/placements.ts';
 import { orAbsent } from '../lib/or-absent.ts';
 
 /** How often the links are reread to catch changed routes and settings. Changed links are reported by netlink. */
@@ -74,7 +74,7 @@ export class NodeSync implements LocalNode {
   #repliesBypassNat = false;
   #drained?: true;
   #uses?: Uses;
-  #network?: Network;
+  #network?: LocalNetwork;
   #hasWithdrawn = false;
 
   constructor(options: NodeOptions, dataplane: Dataplane, announcer: Announcer) {
@@ -220,7 +220,7 @@ export class NodeSync implements LocalNode {
   }
 
   /** Updates the placements, and notes what the announcer needs. Returns what the dataplane needs. */
-  #place({ vips, claims, denied, peers, faults, routers, self, egress }: Changes): DataplaneChanges {
+  #place({ vips, claims, denied, peers, faults, routers, self, egress }: StateChanges): DataplaneChanges {
     const { state, settings } = this.#options;
     // Changes to a link with no address are ignored until a VIP names that link, so naming one counts as a change.
     const namesNewLink = (vip: Vip | undefined): boolean =>
@@ -272,7 +272,7 @@ export class NodeSync implements LocalNode {
   }
 
   /** Updates the faults of this node and its peers, and returns the keys of the affected claims. */
-  #updateFaults(ofPeers: Changes['faults'], hasHostChanged: boolean): string[] {
+  #updateFaults(ofPeers: StateChanges['faults'], hasHostChanged: boolean): string[] {
     const { state, settings } = this.#options;
     if (hasHostChanged) this.#faults.readOwn(this.links, ownNodeIn(state.contents).podRanges);
     const [{ podNetwork }, { silentPods }] = [this.#faults, this.#dataplane];
@@ -331,7 +331,7 @@ export class NodeSync implements LocalNode {
    * Whether the rules that answer heartbeats for a VIP can be installed before this node holds it. They cannot if IPVS
    * or BGP may put the address on another interface, as both do so on nodes that do not hold it.
    */
-  #vouchesAhead({ vip, ownMac }: Placement): boolean {
+  #vouchesAhead({ vip, ownMac }: LinkPlacement): boolean {
     const isElsewhere = ownMac || vip.routing || vip.isStatic || this.#interfaces.runsIpvs;
     return !isElsewhere && vip.nodes.includes(this.#options.settings.nodeName);
   }

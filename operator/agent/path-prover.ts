@@ -8,7 +8,7 @@ import { messageOf } from '../lib/log.ts';
 import { ringAfter } from '../lib/rotation.ts';
 import { same } from '../lib/same.ts';
 import { byFamily, ownAddressesOn } from './derived/heartbeat-addresses.ts';
-import type { Network } from './derived/network.ts';
+import type { LocalNetwork } from './derived/network.ts';
 import { PROOF_KINDS, proofFrame, readProof } from './linux/heartbeat-frames.ts';
 import type { HostLink } from './linux/inventory.ts';
 import { openPacketSocket } from './linux/packet-socket.ts';
@@ -19,16 +19,16 @@ import type { NodeOptions } from './local-node.ts';
 const FOREIGN = { IPv4: parseAddress('192.0.0.8')!, IPv6: parseAddress('2001:2::8')! };
 const [LONGEST_FRAME, MOST_FRAMES_A_TICK, NODES_ASKED] = [96, 200, 3];
 
-interface Neighbour {
+interface ProbedNeighbour {
   mac: string;
   addresses: Partial<Record<Family, Address>>;
 }
 
-interface Port {
+interface ProbingLink {
   link: HostLink;
   socket: RawSocket;
   /** The other nodes on the link, by each of their MACs, beginning with the one that follows this node by name. */
-  neighbours: Map<string, Neighbour>;
+  neighbours: Map<string, ProbedNeighbour>;
   trials: Record<Family, PathTrial>;
 }
 
@@ -43,7 +43,7 @@ export class PathProver {
   /** The names of the links on which the network drops such frames. */
   filtered: string[];
   readonly #options: NodeOptions;
-  readonly #ports = new Map<number, Port>();
+  readonly #ports = new Map<number, ProbingLink>();
   readonly #tokens: Record<FrameSource, number> = { own: randomInt(2 ** 32), foreign: randomInt(2 ** 32) };
   #use: ForwardingUse = 'none';
   #timer?: NodeJS.Timeout;
@@ -54,7 +54,7 @@ export class PathProver {
     this.filtered = options.saved.load<string[]>('filtered') ?? [];
   }
 
-  configure({ usedLinks, peers }: Pick<Network, 'usedLinks' | 'peers'>, use: ForwardingUse): void {
+  configure({ usedLinks, peers }: Pick<LocalNetwork, 'usedLinks' | 'peers'>, use: ForwardingUse): void {
     this.#use = use;
     const links = use === 'none' ? [] : usedLinks.filter(({ index }) => index !== TUNNEL.index);
     for (const [index, { socket }] of this.#ports)
@@ -76,7 +76,7 @@ export class PathProver {
       this.#ports.size > 0 ? (this.#timer ?? setInterval(() => this.#tick(), PROOF.tickMs).unref()) : undefined;
   }
 
-  #open({ index, name }: HostLink): Pick<Port, 'socket' | 'trials'> | undefined {
+  #open({ index, name }: HostLink): Pick<ProbingLink, 'socket' | 'trials'> | undefined {
     const trial = (): PathTrial => new PathTrial(this.filtered.includes(name));
     try {
       return { socket: openPacketSocket(index, PROOF_KINDS, LONGEST_FRAME), trials: { IPv4: trial(), IPv6: trial() } };
@@ -104,8 +104,8 @@ export class PathProver {
   }
 
   /** Sends the test frames that are due. Returns false if no other node on the link has an address of that family. */
-  #ask({ link, socket, neighbours, trials }: Port, family: Family): boolean {
-    const asked = new Set<Neighbour>();
+  #ask({ link, socket, neighbours, trials }: ProbingLink, family: Family): boolean {
+    const asked = new Set<ProbedNeighbour>();
     for (const each of neighbours.values()) if (each.addresses[family] && asked.add(each).size === NODES_ASKED) break;
     const sources = { own: byFamily(ownAddressesOn(link))[family]!, foreign: FOREIGN[family] };
     for (let pairs = asked.size > 0 ? trials[family].tick() : 0; pairs > 0; pairs--) {
@@ -118,7 +118,7 @@ export class PathProver {
     return asked.size > 0;
   }
 
-  #receive({ link, socket, neighbours, trials }: Port): void {
+  #receive({ link, socket, neighbours, trials }: ProbingLink): void {
     for (let count = 0, frame; count < MOST_FRAMES_A_TICK && (frame = socket.receive()); count++) {
       const reading = readProof(frame);
       const destination = reading && neighbours.get(reading.mac)?.addresses[reading.family];

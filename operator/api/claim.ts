@@ -28,7 +28,7 @@ export const clientRulesOf = ({ deniedRanges, connectionLimit, connectionRate }:
 });
 
 /** The backends of a Service or of one route, and how connections are spread over them. */
-export interface Spread extends Pick<ClaimStatus, 'backends' | 'portSets'> {
+export interface BackendSet extends Pick<ClaimStatus, 'backends' | 'portSets'> {
   /** The addresses of the backends that the Service's topology hints give this node, if any apply. */
   hinted?: string[];
   table?: SlotTable;
@@ -40,7 +40,7 @@ export interface Spread extends Pick<ClaimStatus, 'backends' | 'portSets'> {
 
 /** The parts of a claim that an agent builds its rules from. */
 export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'forwarding'> &
-  Spread &
+  BackendSet &
   Pick<ClaimStatus, 'policy' | 'previousPolicy'> &
   ClientRules & {
     egress?: Pick<EgressStatus, 'routed'>;
@@ -50,7 +50,7 @@ export type ClaimRules = Pick<ClaimStatus, 'listeners' | 'sourceRanges' | 'forwa
     /** The name of the set, such as a GameServerSet, that the claim's pod belongs to. */
     set?: string;
     /** A Gateway's routes. The claim's own `backends` and `formerNodes` are then the union of the routes'. */
-    routes?: (Spread & { listeners: string[] })[];
+    routes?: (BackendSet & { listeners: string[] })[];
   };
 
 export interface LoadBalancerClaim extends Resource {
@@ -77,13 +77,13 @@ export function backendServicesOf(namespace: string, { backend }: ClaimSpec, rou
 export const wantsDhcp = ({ addresses }: ClaimSpec): boolean => !!addresses?.includes(DHCP_ADDRESS);
 
 const SOURCES = ['service', 'pod', 'gateway'] as const;
-export type Source = (typeof SOURCES)[number];
+export type OriginKind = (typeof SOURCES)[number];
 
 /**
  * The kind of object that a claim was generated from, or undefined if it is hand-written. The source label counts only
  * with an ownerReference, as a label can be copied.
  */
-export function sourceOf({ metadata }: Resource): Source | undefined {
+export function sourceOf({ metadata }: Resource): OriginKind | undefined {
   return metadata.ownerReferences?.length
     ? SOURCES.find((source) => source === metadata.labels?.[Label.source])
     : undefined;

@@ -145,7 +145,7 @@ export interface Secret extends Resource {
  * Whether the message of a Node's Ready condition announces a graceful node shutdown. A kubelet that is configured for
  * one sets the message before it stops the pods.
  */
-export const tellsOfShutdown = (message = ''): boolean => message.includes('node is shutting down');
+export const isShutdownMessage = (message = ''): boolean => message.includes('node is shutting down');
 
 export interface Lease extends Resource {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };

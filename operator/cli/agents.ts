@@ -18,11 +18,11 @@ const CONNECTING_AT_ONCE = 32;
 const CONNECT_MS = 4000;
 const ANSWER_MS = 15_000;
 
-type Kind = keyof Inspections;
-type Answer<K extends Kind> = Inspections[K]['answer'];
+type InspectionKind = keyof Inspections;
+type Answer<K extends InspectionKind> = Inspections[K]['answer'];
 
 /** Thrown if the user lacks an RBAC permission that is needed to reach any agent. */
-export class MissingRight extends Error {
+export class MissingPermissionError extends Error {
   constructor(right: string, namespace: string) {
     super(`you may not ${right} in namespace ${namespace}; ask an administrator to bind you to its Role berth-inspect`);
   }
@@ -58,7 +58,7 @@ export class Agents {
   async refresh(): Promise<void> {
     const { client, berthNamespace: namespace } = this.#connection;
     const { items } = await client.list(Kinds.pod, { namespace, labelSelector: AGENT_PODS }).catch((error: unknown) => {
-      throw hasStatus(error, 403) ? new MissingRight('list pods', namespace) : error;
+      throw hasStatus(error, 403) ? new MissingPermissionError('list pods', namespace) : error;
     });
     const isRunning = (pod: Pod): number => Number(pod.status?.phase === 'Running' && !pod.metadata.deletionTimestamp);
     const runningLast = items.sort((a, b) => isRunning(a) - isRunning(b));
@@ -66,7 +66,7 @@ export class Agents {
   }
 
   /** Yields one agent's answers until the agent ends the stream or the signal aborts. */
-  async *stream<K extends Kind>(
+  async *stream<K extends InspectionKind>(
     node: string,
     kind: K,
     question: Inspections[K]['question'],
@@ -91,15 +91,15 @@ export class Agents {
     }
   }
 
-  async ask<K extends Kind>(node: string, kind: K, question: Inspections[K]['question']): Promise<Answer<K>> {
+  async ask<K extends InspectionKind>(node: string, kind: K, question: Inspections[K]['question']): Promise<Answer<K>> {
     const timeoutMs = ANSWER_MS + CONNECT_MS * (this.#connecting.pendingCount / CONNECTING_AT_ONCE);
     for await (const answer of this.stream(node, kind, question, AbortSignal.timeout(Math.round(timeoutMs))))
       return answer;
     throw new Error('its agent gave no answer');
   }
 
-  /** Asks several agents, and lists those that fail in `missing`. Throws only `MissingRight`. */
-  async askAll<K extends Kind>(
+  /** Asks several agents, and lists those that fail in `missing`. Throws only `MissingPermissionError`. */
+  async askAll<K extends InspectionKind>(
     nodes: string[],
     kind: K,
     question: Inspections[K]['question'],
@@ -108,13 +108,13 @@ export class Agents {
     const found = { answers: new Map<string, Answer<K>>(), missing: [] as MissingNode[] };
     outcomes.forEach((outcome, index) => {
       if (outcome.status === 'fulfilled') found.answers.set(nodes[index]!, outcome.value);
-      else if (outcome.reason instanceof MissingRight) throw outcome.reason;
+      else if (outcome.reason instanceof MissingPermissionError) throw outcome.reason;
       else found.missing.push({ node: nodes[index]!, why: messageOf(outcome.reason) });
     });
     return found;
   }
 
-  async #send(node: string, kind: Kind, body: string, ending: AbortController): Promise<IncomingMessage> {
+  async #send(node: string, kind: InspectionKind, body: string, ending: AbortController): Promise<IncomingMessage> {
     const [pod, { transport, berthNamespace }] = [this.#pods.get(node), this.#connection];
     if (!pod) throw new Error('it has no agent');
     const timer = setTimeout(() => ending.abort(), CONNECT_MS);
@@ -127,7 +127,7 @@ export class Agents {
       return response;
     } catch (error) {
       if (hasStatus(error, 403) && messageOf(error).includes('portforward'))
-        throw new MissingRight('get and create pods/portforward', berthNamespace);
+        throw new MissingPermissionError('get and create pods/portforward', berthNamespace);
       throw ending.signal.aborted ? new Error(`no answer in ${CONNECT_MS / 1000} s`, { cause: error }) : error;
     } finally {
       clearTimeout(timer);

@@ -104,7 +104,11 @@ export function addCommands(program: Command, version: string): void {
   command('trace', "show the way that a client's packet takes, or the rule that drops it")
     .argument('<target...>', 'svc/NAME, pod/NAME, gateway/NAME or lbc/NAME')
     .requiredOption('--from <client>', "the client's address, with its port if you know that", client)
-    .option('--port <port>', 'the port that it connects to, like 443 or 53/UDP (default: the first)', portWithProtocol)
+    .option(
+      '--port <port>',
+      'the port that it connects to, like 443 or 53/UDP (default: the first TCP port)',
+      portWithProtocol,
+    )
     .option('--live', "show the client's packets as they really arrive")
     .option('--timeout <duration>', `with --live: how long to listen (default: ${CAPTURE_SECONDS}s)`, seconds)
     .action(async (words: string[], flags: Flags & TraceFlags & { live?: boolean; timeout?: number }) => {

@@ -65,7 +65,7 @@ export class Connection {
   }
 
   /** Lists a kind in all namespaces. If that is forbidden, as it is for a tenant, lists it in the current namespace. */
-  async listWidely<T extends Resource>(kind: Kind<T>): Promise<T[]> {
+  async listInReadableNamespaces<T extends Resource>(kind: Kind<T>): Promise<T[]> {
     const all = await this.list(kind);
     return this.forbidden.delete(kind.plural) ? this.list(kind, { namespace: this.namespace }) : all;
   }

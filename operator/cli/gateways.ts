@@ -46,7 +46,7 @@ const faultsOfRoute = ({ kind }: Kind, route: GatewayRoute): GatewayFault[] =>
 
 /** Returns an empty list in a cluster without the Gateway API. */
 export async function readGatewayFaults(connection: Connection): Promise<GatewayFault[]> {
-  const list = <T extends Resource>(kind: Kind<T>): Promise<T[]> => connection.listWidely(kind);
+  const list = <T extends Resource>(kind: Kind<T>): Promise<T[]> => connection.listInReadableNamespaces(kind);
   const [classes, gateways, ...routes] = await Promise.all([
     connection.list(Kinds.gatewayClass),
     list(Kinds.gateway),

@@ -28,12 +28,12 @@ import type { Candidate } from '../core/placement/candidate.ts';
 import { type Flaw, judgeNodes } from '../core/placement/eligibility.ts';
 import { AllocationIndex } from '../core/ipam/allocation-index.ts';
 import { needsOf } from '../core/placement/needs.ts';
-import { Network, type NodeNetwork } from '../core/ipam/network.ts';
+import { ClusterNetwork, type NodeNetwork } from '../core/ipam/network.ts';
 import { conditionsOf, internalAddressesOf } from '../core/placement/node-conditions.ts';
 import type { Inventory } from '../core/ipam/inventory.ts';
 import type { Pool } from '../core/pools/pool.ts';
 import { findCondition } from '../api/conditions.ts';
-import { type Surroundings, warningsOn } from '../core/pools/warnings.ts';
+import { type PoolSurroundings, warningsOn } from '../core/pools/warnings.ts';
 import { Pools } from '../core/pools/pools.ts';
 import { reportedStateOf } from '../core/ipam/claim-state.ts';
 import type { Connection } from './connection.ts';
@@ -101,7 +101,7 @@ export class Snapshot {
   readonly inventory: Inventory;
   /** Whether the user may read Nodes, Leases and BerthNodes, which show whether an agent is alive. */
   readonly knowsAgents: boolean;
-  readonly surroundings: Surroundings;
+  readonly surroundings: PoolSurroundings;
   /** The addresses that are not released, sorted by family and value. */
   readonly inUse: { address: Address; binding: VipBinding }[];
   readonly #slices = new SetMap<string, EndpointSlice>();
@@ -151,7 +151,7 @@ export class Snapshot {
     for (const [key, service] of this.services) allocations.setService(key, service);
     for (const pool of lists.pools) allocations.setPool(pool.metadata.name, pool);
     for (const [name, binding] of this.bindings) allocations.setBinding(name, binding);
-    const network = new Network(
+    const network = new ClusterNetwork(
       this.members,
       lists.pools.flatMap(({ spec }) => spec.addresses ?? []),
       { routers: parseAddresses(lists.bgpPeers.map(({ spec }) => spec.address)) },
@@ -169,10 +169,10 @@ export class Snapshot {
     const { berthNamespace, forbidden } = connection;
     const lists = await pProps({
       pools: connection.list(Kinds.pool),
-      claims: connection.listWidely(Kinds.claim),
+      claims: connection.listInReadableNamespaces(Kinds.claim),
       bindings: connection.list(Kinds.binding),
-      services: connection.listWidely(Kinds.service),
-      slices: connection.listWidely(Kinds.endpointSlice),
+      services: connection.listInReadableNamespaces(Kinds.service),
+      slices: connection.listInReadableNamespaces(Kinds.endpointSlice),
       nodes: connection.list(Kinds.node),
       namespaces: connection.list(Kinds.namespace),
       leases: connection.list(Kinds.lease, { namespace: berthNamespace, labelSelector: Label.agent }),

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { apiVersionOf, type Kind } from '../api/kinds.ts';
 import type { Metadata, Named, Resource } from '../api/kubernetes.ts';
-import type { Request, Transport } from './transport.ts';
+import type { ApiRequest, Transport } from './transport.ts';
 import { retryAfterMs, sleep } from '../lib/waiting.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
@@ -58,7 +58,7 @@ export interface Scope {
   resourceVersion?: '0';
 }
 
-interface Page<T> {
+interface ListPage<T> {
   items: T[];
   metadata: { resourceVersion: string; continue?: string };
 }
@@ -83,7 +83,7 @@ export class Client {
   }
 
   /** Sends a request, retries it as Retry-After asks, and returns a successful response with its body unread. */
-  async open(request: Omit<Request, 'timeoutMs'> & { timeoutMs?: number }): Promise<IncomingMessage> {
+  async open(request: Omit<ApiRequest, 'timeoutMs'> & { timeoutMs?: number }): Promise<IncomingMessage> {
     const { signal, timeoutMs = REQUEST_TIMEOUT_MS, beforeWrite } = this.#options;
     for (let attempt = 1; ; attempt++) {
       if (request.method !== 'GET') beforeWrite?.();
@@ -97,7 +97,7 @@ export class Client {
     }
   }
 
-  async json<T>(request: Omit<Request, 'timeoutMs'>): Promise<T> {
+  async json<T>(request: Omit<ApiRequest, 'timeoutMs'>): Promise<T> {
     return JSON.parse(await text(await this.open(request))) as T;
   }
 
@@ -107,12 +107,12 @@ export class Client {
   }
 
   /** Lists page by page, and trims each object with `keep`, so that the untrimmed list is never in memory at once. */
-  async list<T extends Resource>(kind: Kind<T>, scope: Scope = {}, keep = (object: T) => object): Promise<Page<T>> {
+  async list<T extends Resource>(kind: Kind<T>, scope: Scope = {}, keep = (object: T) => object): Promise<ListPage<T>> {
     const items: T[] = [];
-    let page: Page<T> | undefined;
+    let page: ListPage<T> | undefined;
     do {
       const path = collectionPath(kind, scope, { limit: String(PAGE_SIZE), continue: page?.metadata.continue });
-      page = await this.json<Page<T>>({ method: 'GET', path });
+      page = await this.json<ListPage<T>>({ method: 'GET', path });
       items.push(...page.items.map(keep));
     } while (page.metadata.continue);
     return { items, metadata: page.metadata };

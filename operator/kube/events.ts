@@ -9,7 +9,7 @@ import { type Logger, messageOf } from '../lib/log.ts';
 /** Events are best effort: once this many are queued, further ones are only logged. */
 const MOST_WAITING = 2000;
 
-export interface Subject {
+export interface EventSubject {
   kind: Kind;
   metadata: Pick<Metadata, 'name' | 'namespace' | 'uid'>;
 }
@@ -27,7 +27,7 @@ export class Events {
     this.#log = log;
   }
 
-  record(type: 'Normal' | 'Warning', { kind, metadata }: Subject, { reason, message }: Finding): void {
+  record(type: 'Normal' | 'Warning', { kind, metadata }: EventSubject, { reason, message }: Finding): void {
     this.#log.log(type === 'Normal' ? 'info' : 'warn', message, { reason, kind: kind.kind, object: keyOf(metadata) });
     if (this.#serial.pendingCount >= MOST_WAITING) return;
     const { name, namespace, uid } = metadata;

@@ -10,7 +10,7 @@ const CREDENTIALS_MS = 30_000;
  */
 const IDLE_CONNECTION_MS = 30_000;
 
-export interface Request {
+export interface ApiRequest {
   method: string;
   path: string;
   body?: unknown;
@@ -43,7 +43,15 @@ export class Transport {
     this.#agent = new this.#module.Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
   }
 
-  async send({ method, path, body, contentType, accept, signal, timeoutMs }: Request): Promise<http.IncomingMessage> {
+  async send({
+    method,
+    path,
+    body,
+    contentType,
+    accept,
+    signal,
+    timeoutMs,
+  }: ApiRequest): Promise<http.IncomingMessage> {
     const { url, options: common } = await this.destinationOf(path);
     const payload = body === undefined ? '' : JSON.stringify(body);
     const headers = {

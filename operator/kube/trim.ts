@@ -8,7 +8,7 @@ import {
   type Pod,
   type Resource,
   type Service,
-  tellsOfShutdown,
+  isShutdownMessage,
 } from '../api/kubernetes.ts';
 import { CLEANUP_FINALIZER, Label } from '../api/names.ts';
 
@@ -113,7 +113,7 @@ export const trimNode = (node: Node): Node => ({
     conditions: node.status?.conditions?.map(({ type, status, message }) => ({
       type,
       status,
-      message: tellsOfShutdown(message) ? message : undefined,
+      message: isShutdownMessage(message) ? message : undefined,
     })),
   },
 });

@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import pLimit from 'p-limit';
 
 /** A key and its JSON value. With no value, the key is deleted. */
-export type Entry = [key: string, value?: unknown];
+export type JournalEntry = [key: string, value?: unknown];
 
 /** A rewrite yields to the event loop after each line of this many entries. */
 const ENTRIES_PER_LINE = 200;
@@ -34,7 +34,7 @@ export class Journal {
       const [header, ...lines] = readFileSync(this.#path, 'utf8').split('\n').slice(0, -1);
       const values = new Map<string, unknown>();
       for (const line of lines) {
-        for (const [key, value] of JSON.parse(line) as Entry[]) {
+        for (const [key, value] of JSON.parse(line) as JournalEntry[]) {
           if (value === null || value === undefined) values.delete(key);
           else values.set(key, value);
         }
@@ -46,7 +46,7 @@ export class Journal {
   }
 
   /** Saves the changes. `all` lists the whole map, including them. A failure removes the file, which would be stale. */
-  write(changes: Entry[], all: () => Iterable<Entry>): Promise<void> {
+  write(changes: JournalEntry[], all: () => Iterable<JournalEntry>): Promise<void> {
     return this.#serial(async () => {
       if (changes.length === 0 && this.#room >= 0) return;
       try {
@@ -63,12 +63,12 @@ export class Journal {
     });
   }
 
-  async #rewrite(entries: Iterable<Entry>): Promise<void> {
+  async #rewrite(entries: Iterable<JournalEntry>): Promise<void> {
     let bytes = 0;
     const count = (line: string): string => ((bytes += line.length), `${line}\n`);
     function* lines(header: string): Generator<string> {
       yield count(header);
-      const batch: Entry[] = [];
+      const batch: JournalEntry[] = [];
       for (const entry of entries)
         if (batch.push(entry) === ENTRIES_PER_LINE) yield count(JSON.stringify(batch.splice(0)));
       yield count(JSON.stringify(batch));

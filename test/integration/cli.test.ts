@@ -199,8 +199,9 @@ describe('berth doctor', () => {
       { image: 'ghcr.io/kube-vip/kube-vip:v1.2.3', env: [{ name: 'svc_enable', value: 'true' }] },
       'migration.md',
     ],
+    ['kube-vip', 'Deployment', { image: 'ghcr.io/kube-vip/kube-vip:v1.2.3', args: ['--services'] }, 'migration.md'],
   ]) {
-    it(`finds ${title} at work`, () =>
+    it(`finds ${title} at work as a ${kind}`, () =>
       withWorkload(kind, 'rival', container, async () => {
         const { level, message, fix } = await diagnosed('Other balancers');
         expect(level).to.equal('problem');

@@ -53,12 +53,14 @@ export class EgressChurn {
     await Promise.all(this.#lanes);
     await api.delete('service', 'calls');
     const wrong = this.#calls.filter(({ pod, from }) => this.#pods.get(pod).isSelected !== this.#vips.includes(from));
-    const broken = wrong.filter((call) => !this.#isExcused(call)).map(({ pod, from }) => `${pod} called from ${from}`);
-    const excused = new Set(wrong.filter((call) => this.#isExcused(call)).map(({ pod }) => pod)).size;
+    const broken = wrong
+      .filter((call) => !this.#isTakingOver(call))
+      .map(({ pod, from }) => `${pod} called from ${from}`);
+    const excused = new Set(wrong.filter((call) => this.#isTakingOver(call)).map(({ pod }) => pod)).size;
     return { pods: this.#pods.size, calls: this.#calls.length, excused, broken: [...new Set(broken)] };
   }
 
-  #isExcused({ pod, at }) {
+  #isTakingOver({ pod, at }) {
     const { node, isSelected, createdAt, confirmedAt = Infinity } = this.#pods.get(pod);
     const startedBy = this.#calls.find((call) => call.pod === pod).at;
     const startedAlone = this.#absences.some(

@@ -57,6 +57,13 @@ describe('the project', () => {
     expect(wrong).to.deep.equal([]);
   });
 
+  it('gives each type a name of its own', () => {
+    const files = readdirSync('operator', { recursive: true }).filter((file) => file.endsWith('.ts'));
+    const declared = /^(?:export )?(?:abstract )?(?:interface|type|class) (\w+)/gm;
+    const names = files.flatMap((file) => [...read(join('operator', file)).matchAll(declared)].map(([, name]) => name));
+    expect(names.filter((name, index) => names.indexOf(name) !== index)).to.deep.equal([]);
+  });
+
   it('has no circle of imports, not even of types', () => {
     const done = new Set();
     const visit = (file, path) => {

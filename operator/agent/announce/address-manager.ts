@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { type Address, hostLength } from '../../api/values/address.ts';
-import type { Guard as WholeGuard, Place } from '../dataplane/guard.ts';
-import { type Change, changeAddresses, type Placed, placeKey, readAddresses } from '../linux/addresses.ts';
+import type { Guard, AddressOnLink } from '../dataplane/guard.ts';
+import { type AddressChange, changeAddresses, type Placed, placeKey, readAddresses } from '../linux/addresses.ts';
 import { NETLINK_ROUTE } from '../linux/netlink.ts';
 import { KernelError, NetlinkSocket } from '../linux/netlink-socket.ts';
 
@@ -17,14 +17,14 @@ const UNGUARDED = new KernelError('EPERM', 'the guard could not be installed');
 const WITHDRAWN = new KernelError('ECANCELED');
 const ALREADY_GONE = ['EADDRNOTAVAIL', 'ENODEV', 'ENXIO'];
 
-type Guard = Pick<WholeGuard, 'hold' | 'release' | 'expiry'>;
+type GuardHolds = Pick<Guard, 'hold' | 'release' | 'expiry'>;
 
 interface Job {
-  changes: Change[];
+  changes: AddressChange[];
   done: (failure: KernelError | undefined) => void;
 }
 
-interface HeldAddress extends Placed {
+interface ManagedAddress extends Placed {
   /** When the kernel last confirmed the address. Absent while a change is under way. */
   confirmedAt?: number;
   /** Whether the guard is known to cover the address. */
@@ -37,20 +37,20 @@ interface HeldAddress extends Placed {
  */
 export class AddressManager {
   readonly #lifetimeSeconds: number;
-  readonly #guard: Guard;
+  readonly #guard: GuardHolds;
   readonly #sockets = { changes: new NetlinkSocket(NETLINK_ROUTE), reading: new NetlinkSocket(NETLINK_ROUTE) };
-  readonly #held = new Map<string, HeldAddress>();
+  readonly #held = new Map<string, ManagedAddress>();
   /** Addresses that the kernel refused to delete. Each renewal tries again. */
-  readonly #undeleted = new Set<HeldAddress>();
+  readonly #undeleted = new Set<ManagedAddress>();
   #jobs: Job[] = [];
   #running = false;
 
-  constructor(lifetimeSeconds: number, guard: Guard) {
+  constructor(lifetimeSeconds: number, guard: GuardHolds) {
     this.#lifetimeSeconds = lifetimeSeconds;
     this.#guard = guard;
   }
 
-  has(place: Place): boolean {
+  has(place: AddressOnLink): boolean {
     return this.#held.has(placeKey(place));
   }
 
@@ -64,7 +64,7 @@ export class AddressManager {
    */
   add(placed: Placed, isGuarded: boolean, done: (failure: string | undefined) => void): void {
     const key = placeKey(placed);
-    const entry: HeldAddress = { ...placed, isGuarded };
+    const entry: ManagedAddress = { ...placed, isGuarded };
     const guarding = this.#guard.hold(placed, this.#lifetimeSeconds + MARGIN_SECONDS + QUEUE_SECONDS);
     this.#forget(key);
     this.#held.set(key, entry);
@@ -98,7 +98,7 @@ export class AddressManager {
   setPrefixLength(address: Address, link: number, prefixLength: number): void {
     const entry = this.#held.get(placeKey({ address, link }));
     if (entry?.confirmedAt === undefined || entry.prefixLength === prefixLength) return;
-    const changes: Change[] = [
+    const changes: AddressChange[] = [
       { ...entry, verb: 'delete' },
       { ...entry, prefixLength, verb: 'add' },
     ];
@@ -133,7 +133,7 @@ export class AddressManager {
     }
   }
 
-  #isGuarded({ address, isGuarded }: HeldAddress, inSeconds = 0): boolean {
+  #isGuarded({ address, isGuarded }: ManagedAddress, inSeconds = 0): boolean {
     return (
       isGuarded && this.#guard.expiry.secondsLeft(address.family) - inSeconds > this.#lifetimeSeconds + MARGIN_SECONDS
     );
@@ -146,7 +146,7 @@ export class AddressManager {
     if (entry) this.#guard.release(entry);
   }
 
-  async #delete(entry: HeldAddress): Promise<void> {
+  async #delete(entry: ManagedAddress): Promise<void> {
     this.#undeleted.delete(entry);
     const superseded = this.#held.has(placeKey(entry));
     const failure = superseded ? undefined : await this.#submit([{ ...entry, verb: 'delete' }]);
@@ -154,14 +154,14 @@ export class AddressManager {
     this.#guard.release(entry);
   }
 
-  #submit(changes: Change[]): Promise<KernelError | undefined> {
+  #submit(changes: AddressChange[]): Promise<KernelError | undefined> {
     if (!this.#running) queueMicrotask(() => void this.#work());
     this.#running = true;
     return new Promise((done) => this.#jobs.push({ changes, done }));
   }
 
   async #work(): Promise<void> {
-    const veto = (change: Change): KernelError | undefined => {
+    const veto = (change: AddressChange): KernelError | undefined => {
       if (change.verb === 'delete') return undefined;
       const entry = this.#held.get(placeKey(change));
       if (!entry) return WITHDRAWN;
@@ -181,7 +181,7 @@ export class AddressManager {
   }
 
   /** Deleting a subnet's primary IPv4 address also deletes its secondaries, so the same batch restores them. */
-  #siblingsOf(changes: Change[]): Change[] {
+  #siblingsOf(changes: AddressChange[]): AddressChange[] {
     const inSubnet = ({ address, prefixLength }: Placed): boolean =>
       address.family === 'IPv4' && prefixLength < hostLength('IPv4');
     if (!changes.some((change) => change.verb === 'delete' && inSubnet(change))) return [];

@@ -3,13 +3,13 @@ import type { Address } from '../../api/values/address.ts';
 import type { Role } from '../../core/l2/types.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import type { Silence } from '../derived/evictions.ts';
-import type { Network } from '../derived/network.ts';
-import type { Placement } from '../derived/placements.ts';
+import type { LocalNetwork } from '../derived/network.ts';
+import type { LinkPlacement } from '../derived/placements.ts';
 
 /** This node's role for an address, or the error that keeps it from serving the address. */
 export type AddressStatus = Role | { is: 'failed'; error: string };
 
-export interface Announcement extends Placement {
+export interface Announcement extends LinkPlacement {
   /** Whether the dataplane can serve the address. If not, the node must attract none of its traffic. */
   mayServe: boolean;
   /** The address's guard is in force, and stays until an `update` that says otherwise has resolved. */
@@ -26,7 +26,7 @@ export interface AnnouncerChanges {
   /** The changed VIPs, by address. `undefined` withdraws a VIP. */
   vips: Map<string, Announcement | undefined>;
   /** Absent if the network has not changed. */
-  network?: Network;
+  network?: LocalNetwork;
 }
 
 /** A way of attracting an address's traffic to this node, which it may do only while the address is guarded. */

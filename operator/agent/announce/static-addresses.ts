@@ -43,7 +43,7 @@ export class StaticAddresses {
   statusOf({ text }: Address): AddressStatus | undefined {
     const [vip, link] = [this.#vips.get(text), this.#links.get(text)];
     if (!vip || vip.released || link === undefined) return vip && { is: 'none' };
-    return { is: 'holder', id: vip.id, link, epoch: vip.epoch, sure: true, vouched: true };
+    return { is: 'holder', id: vip.id, link, epoch: vip.epoch, isSettled: true, hearsOthers: true };
   }
 
   async #poll(): Promise<Outcome> {

@@ -8,8 +8,8 @@ import type { Inspector } from '../inspect/inspector.ts';
 import type { Device } from '../linux/devices.ts';
 import type { NodeEgress } from '../state/desired-state.ts';
 import type { Slices } from './egress/plan.ts';
-import type { Guard, Place } from './guard.ts';
-import type { Forwarding } from './listeners.ts';
+import type { Guard, AddressOnLink } from './guard.ts';
+import type { ClaimForwarding } from './listeners.ts';
 
 export interface ServedVip {
   address: Address;
@@ -59,7 +59,7 @@ export interface HostFacts {
   /** The other nodes' InternalIPs. */
   peerAddresses?: Address[];
   /** The node's own addresses that it answers heartbeats for. */
-  ownPlaces?: Place[];
+  ownPlaces?: AddressOnLink[];
   /** The addresses that may send through the tunnel. Absent if the node has none. */
   tunnelPeers?: Address[];
   secondLinks?: SecondLink[];
@@ -72,7 +72,7 @@ export interface HostFacts {
 
 /** What has changed since the last `apply`. In the maps, `undefined` is a deletion. */
 export interface DataplaneChanges {
-  claims: Map<string, Forwarding | undefined>;
+  claims: Map<string, ClaimForwarding | undefined>;
   vips: Map<string, ServedVip | undefined>;
   denied?: Map<string, DenyPageSpec | undefined>;
   /** Absent if none of the host facts has changed. */

@@ -22,7 +22,7 @@ interface DenyingPool {
 }
 
 /** A DenyPage with the set key of each of its `ranges`, in the same order. */
-type Page = DenyPageSpec & { keys: (Bytes | undefined)[] };
+type KeyedDenyPage = DenyPageSpec & { keys: (Bytes | undefined)[] };
 
 function prefixIn(text: string): Prefix | undefined {
   const { address, prefixLength } = parsePrefixed(text) ?? {};
@@ -34,7 +34,7 @@ export class DenyLists {
   readonly #tables: Pick<Tables, 'editsOf'>;
   readonly #parts: KeyedParts;
   readonly #pools = new Map<string, DenyingPool>();
-  readonly #pages = new Map<string, Page>();
+  readonly #pages = new Map<string, KeyedDenyPage>();
   /** Reference counts of the set's keys: several lists may share a prefix, and several prefixes a gate. */
   readonly #keys = new Counts<Bytes>();
   readonly #vips = new Map<string, ServedVip>();

@@ -2,7 +2,7 @@
 import type { Address, Family } from '../../api/values/address.ts';
 
 /** An address on an interface. */
-export interface Place {
+export interface AddressOnLink {
   address: Address;
   /** The interface's index. */
   link: number;
@@ -34,9 +34,9 @@ export class GuardExpiry {
 export interface Guard {
   readonly expiry: GuardExpiry;
   /** Guards the address. Once the promise resolves, `expiry` says for how long, which should be more than `seconds`. */
-  hold: (place: Place, seconds: number) => Promise<void>;
+  hold: (place: AddressOnLink, seconds: number) => Promise<void>;
   /** Ends one `hold`. Call it once the address is off the interface. */
-  release: (place: Place) => void;
+  release: (place: AddressOnLink) => void;
   /** The addresses that an earlier agent's guard still covers, in hex. */
   readEarlier: (family: Family) => Promise<Set<string>>;
   /** Whether an earlier agent's rules are in force, and answer no heartbeat. */

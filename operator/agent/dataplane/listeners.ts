@@ -16,7 +16,7 @@ import { hopTo } from '../../core/forwarding/tunnel.ts';
 import { subtract } from '../../lib/intervals.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { type Frontend, frontendsOf } from './proxy/frontends.ts';
-import { affinitySecondsOf, type Choice, chooseBackends, type LivenessLookup } from './routes.ts';
+import { affinitySecondsOf, type BackendChoice, chooseBackends, type LivenessLookup } from './routes.ts';
 import { type Target, targetsOf } from './targets.ts';
 
 export interface ListenerPort {
@@ -44,7 +44,7 @@ export interface Limits {
 }
 
 /** One port and protocol on one address. It has no `targets` if kube-proxy or HAProxy forwards it. */
-export interface Listener extends ListenerPort, Clients, Partial<Choice> {
+export interface NodeListener extends ListenerPort, Clients, Partial<BackendChoice> {
   claim: string;
   /** For a pod in a set: the set's name, and the port under which the set's traffic is summed. */
   set?: { name: string; port: number };
@@ -65,15 +65,15 @@ export interface Listener extends ListenerPort, Clients, Partial<Choice> {
   /** For a Gateway's route: a TCP connection is cut once its backend is no longer in this list. */
   permitted?: Target[];
   /** Masquerades even towards a target on this node, which then sees the node's address instead of the client's. */
-  hidesClients?: boolean;
+  alwaysMasquerades?: boolean;
 }
 
 /** The clients that a claim admits on one of its addresses. */
-export type Admission = Pick<Listener, 'vip' | 'passes'>;
+export type Admission = Pick<NodeListener, 'vip' | 'passes'>;
 
 /** All that one claim asks of a node. */
-export interface Forwarding {
-  listeners: Listener[];
+export interface ClaimForwarding {
+  listeners: NodeListener[];
   admissions: Admission[];
   frontends: Frontend[];
 }
@@ -93,7 +93,7 @@ function throughTunnel({ backends, formerNodes, ...status }: ClaimRules, links: 
 }
 
 /** What the node knows besides the claim. */
-export interface Surroundings {
+export interface NodeKnowledge {
   evictions?: LivenessLookup;
   /** The reported backend faults, by node. */
   faults?: ReadonlyMap<string, NodeFaults>;
@@ -102,7 +102,7 @@ export interface Surroundings {
   repliesBypassNat?: boolean;
 }
 
-function leftOutAmong(all: Target[], protocol: string, faults: Surroundings['faults']): Target[] | undefined {
+function leftOutAmong(all: Target[], protocol: string, faults: NodeKnowledge['faults']): Target[] | undefined {
   if (!faults?.size) return undefined;
   return orAbsent([
     ...leftOutOf(activeAmong(all), (target) => faultOf(target, protocol, faults.get(target.node ?? ''))),
@@ -135,8 +135,8 @@ export function forwardingOf(
   claim: string,
   given: ClaimRules,
   node: string,
-  { evictions = ALL_UP, faults, links = [], repliesBypassNat }: Surroundings = {},
-): Forwarding {
+  { evictions = ALL_UP, faults, links = [], repliesBypassNat }: NodeKnowledge = {},
+): ClaimForwarding {
   const withHops = (rules: ClaimRules): ClaimRules => (given.forwarding?.routed ? throughTunnel(rules, links) : rules);
   const status = withHops(given);
   const routes = status.routes?.map(({ listeners, ...spread }) => ({
@@ -154,11 +154,11 @@ export function forwardingOf(
   const [mode, affinitySeconds] = [forwarding?.mode, affinitySecondsOf(forwarding)];
   // The traffic policy Cluster masquerades, as in kube-proxy. Otherwise a pod with a second interface on the client's
   // LAN would reply directly and bypass the node.
-  const hidesClients = mode !== 'Direct' && (repliesBypassNat || (isService && !forwarding?.local));
+  const alwaysMasquerades = mode !== 'Direct' && (repliesBypassNat || (isService && !forwarding?.local));
   const admissions = vips.map((vip) => ({ vip, ...clientsOf(status, vip.family) }));
   const listeners = admissions.flatMap(({ vip, ...clients }) => {
     return (status.listeners ?? []).flatMap((listener) =>
-      socketsOf(listener).map((socket): Listener => {
+      socketsOf(listener).map((socket): NodeListener => {
         const { protocol, port, targetPort } = socket;
         const isProxied = mode === 'Proxy' && protocol === 'TCP';
         const rules = rulesOf(listener.name);
@@ -182,7 +182,7 @@ export function forwardingOf(
           ...clients,
           limits,
           affinitySeconds,
-          hidesClients,
+          alwaysMasquerades,
           refuses: isService,
           refusedShare: rules.refusedShare,
           permitted: routes && all,

@@ -21,7 +21,7 @@ import { heartbeatAnswerParts } from './firewall/heartbeat-rules.ts';
 import { KeyedParts } from './firewall/keyed-parts.ts';
 import { ListenerRules } from './firewall/listener-rules.ts';
 import { tableNameOf } from './firewall/ruleset.ts';
-import { type Guard, GuardExpiry, type Place } from './guard.ts';
+import { type Guard, GuardExpiry, type AddressOnLink } from './guard.ts';
 import { OwnFlows } from './own-flows.ts';
 import { Pings } from './pings.ts';
 import { FrontendIndex } from './proxy/frontends.ts';
@@ -80,7 +80,7 @@ export class NftablesDataplane implements Dataplane {
   readonly #tunnelFamilies = FAMILIES.filter((family) => family === 'IPv4' || hasIpv6());
   #tunnelPlan?: TunnelPlan;
   #isTunnelDue = false;
-  #ownPlaces: Place[] = [];
+  #ownPlaces: AddressOnLink[] = [];
   #bfdFamilies: Family[] = [];
   #refusalsChanged = false;
   #hazards: Hazards = {};
@@ -303,7 +303,7 @@ export class NftablesDataplane implements Dataplane {
     if (this.#firewall.guard(address, change)) this.#flows.noteGuard(address);
   }
 
-  async #hold(place: Place, change: 1 | -1, seconds: number): Promise<void> {
+  async #hold(place: AddressOnLink, change: 1 | -1, seconds: number): Promise<void> {
     const { address } = place;
     if (this.#held.add(address.text, change)) this.#frontends.noteRole(address.text);
     this.#guard(address, change);

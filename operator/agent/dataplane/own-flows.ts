@@ -9,16 +9,16 @@ import { type Bytes, type Element, PROTOCOLS, Type } from '../linux/nftables/set
 import type { Firewall } from './firewall/firewall.ts';
 import { keyOfTracked } from './firewall/handover/flow-keys.ts';
 import { FLOW_SECONDS } from './firewall/handover/own-flow-rules.ts';
-import type { Listener } from './listeners.ts';
+import type { NodeListener } from './listeners.ts';
 
 /** The rate limit on conntrack dumps, each of which walks the whole table. */
 const DUMP_RATE = { everyMs: 1000, atOnce: 4 };
 
-type Rules = Pick<Firewall, 'addFlows' | 'forgetFlows' | 'inheritFlows'>;
-type ByFamily = Record<Family, Set<string>>;
+type FlowStore = Pick<Firewall, 'addFlows' | 'forgetFlows' | 'inheritFlows'>;
+type KeysByFamily = Record<Family, Set<string>>;
 
-const byFamily = (): ByFamily => ({ IPv4: new Set(), IPv6: new Set() });
-const keyOf = ({ vip, protocol, port }: Listener): string => `${PROTOCOLS[protocol]} ${endpointKey(vip, port)}`;
+const byFamily = (): KeysByFamily => ({ IPv4: new Set(), IPv6: new Set() });
+const keyOf = ({ vip, protocol, port }: NodeListener): string => `${PROTOCOLS[protocol]} ${endpointKey(vip, port)}`;
 const listenerOf = ({ destination, protocol, port }: TrackedFlow): string =>
   `${protocol} ${destination.toString('latin1')}${Type.port.encode(port)}`;
 
@@ -31,7 +31,7 @@ export class OwnFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #dumpBudget = new TokenBucket(DUMP_RATE.everyMs, DUMP_RATE.atOnce);
   readonly #queue: Queue;
-  readonly #rules: Rules;
+  readonly #rules: FlowStore;
   readonly #direct = byFamily();
   /** The listeners that become direct with the next commit. `switching` are those that had another mode before. */
   #pending = { all: byFamily(), switching: byFamily() };
@@ -39,7 +39,7 @@ export class OwnFlows {
   /** The flows copied to the ingress. They are checked again, as no rule removes one that closed before the copy. */
   readonly #unconfirmed = new Set<Bytes>();
 
-  constructor(rules: Rules, log: Logger) {
+  constructor(rules: FlowStore, log: Logger) {
     this.#rules = rules;
     this.#queue = new Queue('own-flows', 1, log);
     rules.inheritFlows(() => this.#readForIngress(this.#direct));
@@ -49,7 +49,7 @@ export class OwnFlows {
     this.#queue.start(() => this.#copyDue(), signal);
   }
 
-  noteListener(now: Listener | undefined, before: Listener | undefined): void {
+  noteListener(now: NodeListener | undefined, before: NodeListener | undefined): void {
     if (!now?.route === !before?.route) return;
     const [{ family }, key] = [(now ?? before)!.vip, keyOf((now ?? before)!)];
     if (!now?.route) return void this.#direct[family].delete(key);
@@ -75,7 +75,7 @@ export class OwnFlows {
     this.#makeDue(this.#direct);
   }
 
-  #makeDue(listeners: ByFamily): void {
+  #makeDue(listeners: KeysByFamily): void {
     for (const family of FAMILIES) for (const key of listeners[family]) this.#due[family].add(key);
     if (FAMILIES.some((family) => listeners[family].size > 0)) this.#queue.add('all');
   }
@@ -95,17 +95,17 @@ export class OwnFlows {
     await this.#rules.forgetFlows(closed);
   }
 
-  async #copy(listeners: ByFamily): Promise<void> {
+  async #copy(listeners: KeysByFamily): Promise<void> {
     await this.#rules.addFlows(await this.#readForIngress(listeners));
   }
 
-  async #readForIngress(listeners: ByFamily): Promise<Element[]> {
+  async #readForIngress(listeners: KeysByFamily): Promise<Element[]> {
     const flows = await this.#read(listeners);
     for (const [key] of flows) this.#unconfirmed.add(key);
     return flows;
   }
 
-  async #read(listeners: ByFamily): Promise<Element[]> {
+  async #read(listeners: KeysByFamily): Promise<Element[]> {
     const elementOf = (family: Family, flow: TrackedFlow): Element | undefined =>
       listeners[family].has(listenerOf(flow)) && !flow.isClosed
         ? [keyOfTracked(flow), '', (flow.secondsLeft + FLOW_SECONDS.margin) * 1000]

@@ -14,10 +14,10 @@ import type { Admission } from './listeners.ts';
 const MOST_RANGES = LIMITS.sourceRanges + LIMITS.poolSourceRanges + LIMITS.deniedRanges;
 
 /** One claim's admission. `digest` identifies equal range lists, which all pods of a fleet have. */
-type Entry = Admission & { digest?: string };
+type PingEntry = Admission & { digest?: string };
 
 /** The clients that any claim admits, or undefined for all. Lists that take it past `MOST_RANGES` are left out. */
-function unionOf(entries: Entry[]): Range[] | undefined {
+function unionOf(entries: PingEntry[]): Range[] | undefined {
   if (entries.some(({ passes }) => !passes)) return undefined;
   const union: Range[] = [];
   for (const passes of new Map(entries.map((each) => [each.digest, each.passes!])).values())
@@ -39,7 +39,7 @@ export class Pings {
   readonly #vips = new Map<string, ServedVip>();
   readonly #byClaim = new Map<string, Admission[]>();
   /** By address, then by claim. */
-  readonly #entries = new Map<string, Map<string, Entry>>();
+  readonly #entries = new Map<string, Map<string, PingEntry>>();
   readonly #changed = new Set<string>();
   #own: Address[] = [];
 
@@ -68,7 +68,7 @@ export class Pings {
     for (const { vip } of [...before, ...admissions]) this.#changed.add(vip.text);
     for (const { vip } of before) this.#entries.get(vip.text)?.delete(claim);
     for (const { vip, passes } of admissions) {
-      const entries = this.#entries.get(vip.text) ?? new Map<string, Entry>();
+      const entries = this.#entries.get(vip.text) ?? new Map<string, PingEntry>();
       this.#entries.set(
         vip.text,
         entries.set(claim, { vip, passes, digest: passes && digestOf(textOfRanges(passes)) }),

@@ -13,7 +13,7 @@ import { preferring, type Target } from './targets.ts';
 const AFFINITY_SECONDS = 10_800;
 
 /** The nodes that a direct Service's packets are handed among. */
-export interface Route extends SearchView {
+export interface DirectRoute extends SearchView {
   seed: number;
   affinitySeconds?: number;
   /** Only the client's address is hashed, so that one node sees and counts all of its connections. */
@@ -22,14 +22,14 @@ export interface Route extends SearchView {
   table?: SearchView['table'] & { digest: string };
 }
 
-export interface Choice {
+export interface BackendChoice {
   /** Where new flows go. */
   targets: Target[];
   /** Where new flows from outside the cluster go instead, if they must stay on this node and it has a backend. */
   localTargets: Target[];
   /** The backends whose existing UDP flows are kept. */
   lasting: Target[];
-  route?: Route;
+  route?: DirectRoute;
 }
 
 export type LivenessLookup = Pick<Evictions, 'livenessOf'>;
@@ -38,10 +38,10 @@ export const affinitySecondsOf = (forwarding: Forwarding | undefined): number | 
   forwarding?.affinity ? (forwarding.affinitySeconds ?? AFFINITY_SECONDS) : undefined;
 
 /** Caches `resolveTable`, so that a claim's slot table is resolved once for all its ports. */
-const tables = new WeakMap<ClaimRules, Route['table']>();
+const tables = new WeakMap<ClaimRules, DirectRoute['table']>();
 
 /** The slot table with node names for holder indexes. Services with the same layout get one digest, and share rules. */
-function resolveTable(status: ClaimRules, { slots, holders, ranges: stored }: SlotTable): Route['table'] {
+function resolveTable(status: ClaimRules, { slots, holders, ranges: stored }: SlotTable): DirectRoute['table'] {
   if (tables.has(status)) return tables.get(status);
   const servingPods = new Set(status.backends?.flatMap((each) => (each.state === 'NotReady' ? [] : tableIdsOf(each))));
   const serves = holders.map(({ pods }) => pods.some((pod) => servingPods.has(pod)));
@@ -59,7 +59,7 @@ export function chooseBackends(
   status: ClaimRules,
   { self, family }: { self: string; family: Family },
   evictions: LivenessLookup,
-): Choice {
+): BackendChoice {
   const { forwarding } = status;
   const serving = preferring(all, 'healthy').filter(({ state }) => state !== 'NotReady');
   const active = activeAmong(serving);
@@ -74,7 +74,7 @@ export function chooseBackends(
     return { targets, localTargets, lasting };
   }
 
-  const nodes = new Map<string, Route['nodes'][number]>();
+  const nodes = new Map<string, DirectRoute['nodes'][number]>();
   const former = (status.formerNodes ?? [])
     .map(({ node, via }) => ({ node, via: parseAddress(via) }))
     .filter(({ via }) => via?.family === family);

@@ -16,7 +16,7 @@ import { Type } from '../linux/nftables/sets.ts';
 import type { NodeOptions } from '../local-node.ts';
 import type { Firewall } from './firewall/firewall.ts';
 import { SUSPECTS } from './firewall/suspect-rules.ts';
-import type { Listener } from './listeners.ts';
+import type { NodeListener } from './listeners.ts';
 
 /** How often the set `suspects` is read, and how long a SYN must have gone unanswered before its pod is probed. */
 const SUSPICION_MS = { every: 500, least: 50 };
@@ -31,14 +31,14 @@ const RELAPSE_MS = { memory: 300_000, longest: 30_000 };
 const MOST = { portsOfPod: 16, reported: 1024 };
 
 type PodPort = Pick<SilentPod, 'address' | 'port'>;
-type Finding = SilentPod['state'] | 'Answering';
+type SilenceFinding = SilentPod['state'] | 'Answering';
 
 const keyOf = ({ address, port }: PodPort): string => `${address} ${port}`;
 
 /** Tries a TCP connection to the pod. Returns undefined if the fault is the node's own, such as a lack of ports. */
-async function probe({ address: host, port }: PodPort): Promise<Finding | undefined> {
+async function probe({ address: host, port }: PodPort): Promise<SilenceFinding | undefined> {
   const ending = new AbortController();
-  const attempt = async (afterMs: number): Promise<Finding | undefined> => {
+  const attempt = async (afterMs: number): Promise<SilenceFinding | undefined> => {
     await sleep(afterMs, ending.signal);
     if (ending.signal.aborted) return undefined;
     return new Promise((resolve) =>
@@ -51,7 +51,7 @@ async function probe({ address: host, port }: PodPort): Promise<Finding | undefi
   };
   // After a stall of this thread, all due timers fire before any socket event is read. Waiting in three steps lets a
   // completed connection be seen first.
-  const deadline = async (): Promise<Finding> => {
+  const deadline = async (): Promise<SilenceFinding> => {
     for (const ms of [PROBE_MS.starts[1]!, PROBE_MS.deadline - PROBE_MS.starts[1]!]) await sleep(ms, ending.signal);
     return setImmediate('Silent');
   };
@@ -88,8 +88,8 @@ export class SilentPods {
     signal.addEventListener('abort', () => clearInterval(this.#timer));
   }
 
-  noteListener(now: Listener | undefined, before: Listener | undefined): void {
-    const note = (listener: Listener | undefined, change: 1 | -1): void => {
+  noteListener(now: NodeListener | undefined, before: NodeListener | undefined): void {
+    const note = (listener: NodeListener | undefined, change: 1 | -1): void => {
       for (const { address, port } of listener?.watched ?? [])
         this.#watched[address.family].add(keyOf({ address: address.text, port }), change);
     };
@@ -163,7 +163,7 @@ export class SilentPods {
     return Math.min(RELAPSE_MS.longest, PROBE_MS.pause * 2 ** count);
   }
 
-  #record({ address, port }: PodPort, finding: Finding): void {
+  #record({ address, port }: PodPort, finding: SilenceFinding): void {
     const [key, { saved, log, hooks }] = [keyOf({ address, port }), this.#options];
     if (finding === (this.#silent.get(key)?.state ?? 'Answering')) return;
     if (finding === 'Answering') this.#silent.delete(key);

@@ -5,21 +5,21 @@ import { SetMap } from '../../lib/set-map.ts';
 import { endpointKey } from '../linux/conntrack.ts';
 import { clientRoute } from './firewall/affinity-rules.ts';
 import type { Firewall } from './firewall/firewall.ts';
-import type { Listener } from './listeners.ts';
+import type { NodeListener } from './listeners.ts';
 
-type Rules = Pick<Firewall, 'keepClients'>;
+type AffinityStore = Pick<Firewall, 'keepClients'>;
 
-const podsOf = ({ targets = [], localTargets = [] }: Listener): Set<string> =>
+const podsOf = ({ targets = [], localTargets = [] }: NodeListener): Set<string> =>
   new Set([...targets, ...localTargets].map(({ address, port }) => endpointKey(address, port)));
 
 /** Makes a node forget the clients with an affinity to a pod that no longer takes new connections. */
 export class StaleClients {
   readonly #queue: Queue;
-  readonly #rules: Rules;
-  readonly #byRoute = { IPv4: new SetMap<string, Listener>(), IPv6: new SetMap<string, Listener>() };
+  readonly #rules: AffinityStore;
+  readonly #byRoute = { IPv4: new SetMap<string, NodeListener>(), IPv6: new SetMap<string, NodeListener>() };
   readonly #pending = new Set<Family>();
 
-  constructor(rules: Rules, log: Logger) {
+  constructor(rules: AffinityStore, log: Logger) {
     this.#rules = rules;
     this.#queue = new Queue('clients', 1, log);
   }
@@ -28,7 +28,7 @@ export class StaleClients {
     this.#queue.start((family) => this.#delete(family as Family), signal);
   }
 
-  noteListener(now: Listener | undefined, before: Listener | undefined): void {
+  noteListener(now: NodeListener | undefined, before: NodeListener | undefined): void {
     const [fresh, old] = [now, before].map((each) => (each?.affinitySeconds ? each : undefined));
     if (!fresh && !old) return;
     const { vip, port } = (fresh ?? old)!;
@@ -45,8 +45,8 @@ export class StaleClients {
   }
 
   #delete(family: Family): Promise<void> {
-    const pods = new Map<Listener, Set<string>>();
-    const has = (listener: Listener, pod: string): boolean =>
+    const pods = new Map<NodeListener, Set<string>>();
+    const has = (listener: NodeListener, pod: string): boolean =>
       (pods.get(listener) ?? pods.set(listener, podsOf(listener)).get(listener)!).has(pod);
     return this.#rules.keepClients(family, (route, pod) =>
       this.#byRoute[family].get(route).some((listener) => has(listener, pod)),

@@ -10,7 +10,7 @@ import { NetlinkSocket } from '../linux/netlink-socket.ts';
 import type { Firewall } from './firewall/firewall.ts';
 import { keyOfTracked } from './firewall/handover/flow-keys.ts';
 import { pinRoute } from './firewall/handover/pins.ts';
-import type { Listener } from './listeners.ts';
+import type { NodeListener } from './listeners.ts';
 import type { Target } from './targets.ts';
 
 /**
@@ -27,12 +27,12 @@ const TCP_DUMP_RATE = { everyMs: 1000, atOnce: 4 };
 type Backends = { endpoints: string[]; pins: string[] } | { anyBut: string[]; within?: string[]; pins?: undefined };
 
 /** `isGuarded` is needed because the flows of an unguarded address may belong to something other than Berth. */
-type Rules = Pick<Firewall, 'isGuarded' | 'keepPins' | 'forgetFlows'>;
+type PinStore = Pick<Firewall, 'isGuarded' | 'keepPins' | 'forgetFlows'>;
 
 /** The listeners of one family and protocol, by `endpointKey`. */
 interface Listeners extends FlowKind {
   /** Changes that the kernel may not have yet. */
-  pending: Map<string, Listener | undefined>;
+  pending: Map<string, NodeListener | undefined>;
   inForce: Map<string, Backends>;
   changed: Set<string>;
 }
@@ -41,11 +41,11 @@ interface Listeners extends FlowKind {
  * Whether a listener can have stale conntrack entries. A direct TCP listener can: a packet that is handed to a node
  * before it has the rules leaves an entry, which blocks the client's port.
  */
-const canHaveStaleFlows = (listener: Listener | undefined): listener is Listener =>
+const canHaveStaleFlows = (listener: NodeListener | undefined): listener is NodeListener =>
   listener?.protocol === 'UDP' ||
   (listener?.protocol === 'TCP' && !!(listener.route ?? listener.leftOut ?? listener.permitted));
 
-function backendsOf({ vip, protocol, port, lasting, leftOut = [], permitted, route }: Listener): Backends {
+function backendsOf({ vip, protocol, port, lasting, leftOut = [], permitted, route }: NodeListener): Backends {
   const keysOf = (targets: Target[]): string[] => targets.map((target) => endpointKey(target.address, target.port));
   if (!lasting || protocol === 'TCP') return { anyBut: keysOf(leftOut), within: permitted && keysOf(permitted).sort() };
   const pins = route ? lasting.flatMap(({ via }) => (via ? pinRoute(vip, port, via) : [])) : [];
@@ -60,12 +60,12 @@ function backendsOf({ vip, protocol, port, lasting, leftOut = [], permitted, rou
 export class StaleFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
-  readonly #rules: Rules;
-  readonly #byVip = new SetMap<string, Listener>();
+  readonly #rules: PinStore;
+  readonly #byVip = new SetMap<string, NodeListener>();
   readonly #tcpDumpBudget = new TokenBucket(TCP_DUMP_RATE.everyMs, TCP_DUMP_RATE.atOnce);
   readonly #kinds = new Map<string, Listeners>();
 
-  constructor(rules: Rules, log: Logger) {
+  constructor(rules: PinStore, log: Logger) {
     this.#rules = rules;
     this.#queue = new Queue('flows', 1, log);
     for (const family of FAMILIES) {
@@ -84,7 +84,7 @@ export class StaleFlows {
     this.#queue.start((kind) => this.#delete(this.#kinds.get(kind)!), signal);
   }
 
-  noteListener(now: Listener | undefined, before: Listener | undefined): void {
+  noteListener(now: NodeListener | undefined, before: NodeListener | undefined): void {
     const { vip, protocol, port } = (now ?? before)!;
     const pending = this.#kinds.get(`${vip.family} ${protocol}`)?.pending;
     if (canHaveStaleFlows(before)) {

@@ -4,8 +4,8 @@ import { parseAddress } from '../../api/values/address.ts';
 import { hopOf, TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { messageOf } from '../../lib/log.ts';
 import { changeAddresses } from '../linux/addresses.ts';
-import { settingOn } from '../linux/inventory.ts';
-import { ALL_REMOTES, neighbourMessage, remoteMessage } from '../linux/neighbours.ts';
+import { ipv4SysctlOf } from '../linux/inventory.ts';
+import { ALL_REMOTES, neighbourMessage, fdbMessage } from '../linux/neighbours.ts';
 import { type Message, NETLINK_ROUTE } from '../linux/netlink.ts';
 import { NetlinkSocket } from '../linux/netlink-socket.ts';
 import * as vxlan from '../linux/vxlan.ts';
@@ -23,7 +23,7 @@ const { index } = TUNNEL;
 
 function messagesFor(verb: 'add' | 'delete', { mac, outer, addresses }: TunnelPlan['peers'][number]): Message[] {
   return [
-    ...[mac, ALL_REMOTES].map((each) => remoteMessage(verb, { link: index, mac: each, address: outer })),
+    ...[mac, ALL_REMOTES].map((each) => fdbMessage(verb, { link: index, mac: each, address: outer })),
     ...addresses
       .map(hopOf)
       .flatMap((address) => [
@@ -56,7 +56,7 @@ export class Tunnel {
 
   constructor(options: Omit<NodeOptions, 'state'>) {
     this.#options = options;
-    this.#mayExist = !options.settings.isStatic && settingOn(TUNNEL.name, 'rp_filter') !== undefined;
+    this.#mayExist = !options.settings.isStatic && ipv4SysctlOf(TUNNEL.name, 'rp_filter') !== undefined;
     this.failure = options.saved.load<{ failure?: string }>('tunnel')?.failure;
   }
 
@@ -110,7 +110,7 @@ export class Tunnel {
       () => undefined,
     );
     // udev may apply the distribution's rp_filter setting to a new interface at any later moment.
-    if (settingOn(TUNNEL.name, 'rp_filter') === 1) await this.#socket.send([vxlan.loosenPathFilter(index)]);
+    if (ipv4SysctlOf(TUNNEL.name, 'rp_filter') === 1) await this.#socket.send([vxlan.setLooseRpFilter(index)]);
   }
 
   async #setFailure(failure: string | undefined): Promise<void> {
@@ -130,12 +130,9 @@ export class Tunnel {
     if (refusal && refusal.code !== 'EEXIST') throw new Error(`the kernel refuses VXLAN: ${refusal.message}`);
     const before = refusal ? this.#written : undefined;
     if (!before || keyOf(before.own) !== keyOf(own)) {
-      await this.#send([vxlan.changeVxlan(device), vxlan.loosenPathFilter(index)]);
+      await this.#send([vxlan.changeVxlan(device), vxlan.setLooseRpFilter(index)]);
       // Errors are ignored here: the kernel may lack IPv6, and an earlier agent may have left no remotes.
-      await this.#socket.send([
-        vxlan.withoutLinkLocal(index),
-        remoteMessage('delete', { link: index, mac: ALL_REMOTES }),
-      ]);
+      await this.#socket.send([vxlan.withoutLinkLocal(index), fdbMessage('delete', { link: index, mac: ALL_REMOTES })]);
     }
     const wanted = new Set(peers.map(keyOf));
     for (const gone of before?.peers.filter((peer) => !wanted.has(keyOf(peer))) ?? [])

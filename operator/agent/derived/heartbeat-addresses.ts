@@ -3,9 +3,9 @@ import type { Link } from '../../api/agent-report.ts';
 import { type Address, parseAddresses } from '../../api/values/address.ts';
 import { hopOf, TUNNEL, type TunnelEnd } from '../../core/forwarding/tunnel.ts';
 import type { AddressByFamily } from '../../core/l2/types.ts';
-import type { Place } from '../dataplane/guard.ts';
+import type { AddressOnLink } from '../dataplane/guard.ts';
 import type { HostLink } from '../linux/inventory.ts';
-import type { Network } from './network.ts';
+import type { LocalNetwork } from './network.ts';
 
 /** Picks the first address of each family. */
 export const byFamily = (addresses: Address[]): AddressByFamily =>
@@ -23,7 +23,7 @@ export const tunnelTargetsOf = ({ addresses, inner }: TunnelEnd): Address[] =>
  * The source addresses of a link's heartbeats. A link with no address of a family borrows the node's InternalIP, and
  * the answers then come back on the InternalIP's link.
  */
-export function sourcesOn(link: HostLink, { self, tunnel }: Network): AddressByFamily {
+export function sourcesOn(link: HostLink, { self, tunnel }: LocalNetwork): AddressByFamily {
   if (link.index === TUNNEL.index) return byFamily(tunnel?.own.addresses.map(hopOf) ?? []);
   return byFamily([...ownAddressesOn(link), ...parseAddresses(self.addresses)]);
 }
@@ -32,7 +32,7 @@ export function sourcesOn(link: HostLink, { self, tunnel }: Network): AddressByF
  * The node's own addresses for which it answers heartbeats. That requires IP forwarding, except for a static agent,
  * which has no pods to forward to.
  */
-export function ownPlacesOf({ usedLinks, self, tunnel }: Network, isStatic = false): Place[] {
+export function ownPlacesOf({ usedLinks, self, tunnel }: LocalNetwork, isStatic = false): AddressOnLink[] {
   return usedLinks.flatMap((link) => {
     const own = [...ownAddressesOn(link), ...parseAddresses(self.addresses)];
     const addresses = link.index === TUNNEL.index ? (tunnel ? tunnelTargetsOf(tunnel.own) : []) : own;

@@ -6,10 +6,10 @@ import { addressesNear, isNear } from '../../core/placement/links.ts';
 import type { HostFacts } from '../dataplane/dataplane.ts';
 import type { HostLink } from '../linux/inventory.ts';
 import { ownPlacesOf } from './heartbeat-addresses.ts';
-import type { Network } from './network.ts';
+import type { LocalNetwork } from './network.ts';
 
 export function hostFactsOf(
-  network: Network,
+  network: LocalNetwork,
   { resets, runsIpvs, isStatic }: Pick<HostFacts, 'resets' | 'runsIpvs'> & { isStatic?: boolean },
 ): HostFacts {
   const { links, usedLinks, entries, peers, secondLinks, tunnel, self, routers } = network;

@@ -3,7 +3,7 @@ import { outerAddressOf, TUNNEL, type TunnelEnd, tunnelEndOf } from '../../core/
 import { isNear } from '../../core/placement/links.ts';
 import { matches } from '../../core/placement/selector.ts';
 import type { HostLink } from '../linux/inventory.ts';
-import { type DesiredState, OWN_NODE, type OwnNode, type Peer, type Router } from '../state/desired-state.ts';
+import { type DesiredState, OWN_NODE, type OwnNode, type PeerNode, type Router } from '../state/desired-state.ts';
 import { type LinkUse, type SecondLink, secondLinksOf } from './second-links.ts';
 
 /**
@@ -15,13 +15,13 @@ export interface TunnelPlan {
 }
 
 /** The node's links, the other nodes, and the routers. */
-export interface Network {
+export interface LocalNetwork {
   links: HostLink[];
   /** The links that some VIP would be added to, and the `entries`. */
   usedLinks: HostLink[];
   /** The links on which a routed address's packets may arrive. */
   entries: HostLink[];
-  peers: ReadonlyMap<string, Peer>;
+  peers: ReadonlyMap<string, PeerNode>;
   /** The families in which some claim has pods on several nodes, so that a silent node is worth evicting. */
   backendFamilies: Family[];
   self: OwnNode;
@@ -44,7 +44,12 @@ export interface Uses {
 export const ownNodeIn = ({ self }: DesiredState['contents']): OwnNode =>
   self.get(OWN_NODE) ?? { labels: {}, addresses: [] };
 
-function tunnelOf(name: string, own: Address[], links: HostLink[], peers: Network['peers']): TunnelPlan | undefined {
+function tunnelOf(
+  name: string,
+  own: Address[],
+  links: HostLink[],
+  peers: LocalNetwork['peers'],
+): TunnelPlan | undefined {
   const outer = outerAddressOf(own);
   const ends = [...peers].flatMap(([node, peer]) => {
     const addresses = parseAddresses(peer.addresses ?? []).filter(({ family }) =>
@@ -57,7 +62,7 @@ function tunnelOf(name: string, own: Address[], links: HostLink[], peers: Networ
   return outer && isNeeded ? { own: { ...tunnelEndOf(name, own), outer }, peers: ends } : undefined;
 }
 
-function isEntry(link: HostLink, own: Address[], routers: Network['routers']): boolean {
+function isEntry(link: HostLink, own: Address[], routers: LocalNetwork['routers']): boolean {
   const leadsTo = ({ spec }: Router): boolean => {
     const address = parseAddress(spec.address ?? '');
     return spec.interface ? spec.interface === link.name : !!address && isNear([link], address);
@@ -74,8 +79,8 @@ export function networkOf(
   { nodeName: name, isStatic }: { nodeName: string; isStatic?: boolean },
   links: HostLink[],
   contents: DesiredState['contents'],
-  { uses, before }: { uses: Uses; before?: Network },
-): Network {
+  { uses, before }: { uses: Uses; before?: LocalNetwork },
+): LocalNetwork {
   const [{ peers }, self] = [contents, ownNodeIn(contents)];
   const own = parseAddresses(self.addresses);
   const routers = new Map([...contents.routers].filter(([, { spec }]) => matches(spec.nodeSelector, self.labels)));

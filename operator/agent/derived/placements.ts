@@ -6,7 +6,7 @@ import type { HostLink } from '../linux/inventory.ts';
 import type { Vip } from '../state/desired-state.ts';
 import type { LinkUse } from './second-links.ts';
 
-export interface Placement {
+export interface LinkPlacement {
   vip: Vip;
   /** The index of the interface that the address would go on. */
   link?: number;
@@ -20,14 +20,14 @@ export interface Placement {
  * Whether the guard should cover an address. Guarding one of the node's own addresses would cut the node off. A routed
  * address waits for its listeners, as another BGP speaker may be sending its clients here already.
  */
-export const needsGuard = ({ vip, ownMac, isClaimed }: Placement): boolean =>
+export const needsGuard = ({ vip, ownMac, isClaimed }: LinkPlacement): boolean =>
   vip.isHeld && !ownMac && (isClaimed || usesL2(vip));
 
 /** Where each address would go on this node. */
 export class Placements {
   /** The interfaces that some pool names. */
   readonly named = new Counts<string>();
-  readonly #byAddress = new Map<string, Placement>();
+  readonly #byAddress = new Map<string, LinkPlacement>();
   /** How many addresses have each `LinkUse`, keyed by its JSON. */
   readonly #uses = new Counts<string>();
   readonly #addressesByClaim = new Map<string, string[]>();
@@ -44,7 +44,7 @@ export class Placements {
     return this.#routed > 0;
   }
 
-  get(key: string): Placement | undefined {
+  get(key: string): LinkPlacement | undefined {
     return this.#byAddress.get(key);
   }
 
@@ -82,7 +82,7 @@ export class Placements {
     for (const [key, { vip }] of this.#byAddress) this.set(key, vip);
   }
 
-  #count(placement: Placement | undefined, change: 1 | -1): void {
+  #count(placement: LinkPlacement | undefined, change: 1 | -1): void {
     if (placement?.link !== undefined) {
       const { address, gateway } = placement.vip;
       this.#uses.add(JSON.stringify({ index: placement.link, family: address.family, gateway }), change);

@@ -3,7 +3,7 @@ import { type Address, type Family, hostLength, parseAddress, type Range, subnet
 import { facingLink } from '../../core/placement/links.ts';
 import { clashesWithKubeSpan, LINK_NUMBERS } from '../dataplane/marks.ts';
 import type { HostLink } from '../linux/inventory.ts';
-import type { Peer } from '../state/desired-state.ts';
+import type { PeerNode } from '../state/desired-state.ts';
 
 /** A link that some VIP of this family would be added to. */
 export interface LinkUse {
@@ -37,7 +37,7 @@ export interface SecondLink {
   heard: LearnedRouter[];
 }
 
-function heardOn(link: HostLink, family: Family, peers: Peer[]): LearnedRouter[] {
+function heardOn(link: HostLink, family: Family, peers: PeerNode[]): LearnedRouter[] {
   return peers.flatMap(({ links, secondLinks }) => {
     const theirs = secondLinks && facingLink(link, links)?.name;
     const learned = secondLinks?.find((each) => each.link === theirs && each.family === family)?.learned;
@@ -60,7 +60,7 @@ function numbersOf(links: HostLink[], before: SecondLink[], isStatic = false): M
 export function secondLinksOf(
   uses: LinkUse[],
   links: HostLink[],
-  { peers, before, isStatic }: { peers: Peer[]; before: SecondLink[]; isStatic?: boolean },
+  { peers, before, isStatic }: { peers: PeerNode[]; before: SecondLink[]; isStatic?: boolean },
 ): SecondLink[] {
   const seconds = links.flatMap((link) => {
     const own = uses.filter(({ index, family }) => index === link.index && !link.defaultFor.includes(family));

@@ -7,7 +7,7 @@ import type { BoundLease, DhcpLeaseSpec, DhcpLeaseStatus } from '../../api/dhcp-
 import { type Address, parseAddress } from '../../api/values/address.ts';
 import { unanswered } from '../../core/dhcp/schedule.ts';
 import type { HostLink } from '../linux/inventory.ts';
-import { MESSAGE, type Reply } from './frames.ts';
+import { MESSAGE, type DhcpReply } from './frames.ts';
 import { ask, findUser, tell } from './wire.ts';
 
 /** How long to wait for a reply. It allows for one retransmission. */
@@ -15,21 +15,21 @@ const WAIT_MS = 8000;
 /** Even a lease that seems expired gets one try, as its last agent may have renewed it without reporting that. */
 const LEAST_WAIT_MS = 1000;
 
-export interface Client {
+export interface DhcpIdentity {
   spec: DhcpLeaseSpec;
   link: HostLink;
 }
 
-type Offer = Pick<Reply, 'id' | 'address' | 'server'>;
+type Offer = Pick<DhcpReply, 'id' | 'address' | 'server'>;
 
 const newId = (): number => randomInt(2 ** 32);
 const noServerMessage = ({ name }: HostLink): string => `no DHCP server on ${name} answers`;
-const isAck = ({ type, leaseSeconds }: Reply): boolean => type === MESSAGE.ack && !!leaseSeconds;
-const nakMessage = ({ server, text }: Reply): string =>
+const isAck = ({ type, leaseSeconds }: DhcpReply): boolean => type === MESSAGE.ack && !!leaseSeconds;
+const nakMessage = ({ server, text }: DhcpReply): string =>
   `the server ${server.text} refuses it${text ? ` (${text})` : ''}`;
 
 /** The lease that a DHCPACK grants. Times count from the request, and T1 and T2 default as in RFC 2131, 4.4.5. */
-export function boundBy({ address, server, via, leaseSeconds = 0, ...times }: Reply, askedAt: number): BoundLease {
+export function boundBy({ address, server, via, leaseSeconds = 0, ...times }: DhcpReply, askedAt: number): BoundLease {
   const before = (limit: number, given: number | undefined, share: number): number =>
     given && given < limit ? given : Math.min(limit, leaseSeconds * share);
   const rebind = before(leaseSeconds, times.rebindSeconds, 0.875);
@@ -49,13 +49,13 @@ export function boundBy({ address, server, via, leaseSeconds = 0, ...times }: Re
  * `insists` first waits for an offer of `wanted`.
  */
 async function discover(
-  { spec, link }: Client,
+  { spec, link }: DhcpIdentity,
   wanted: Address | undefined,
   insists: boolean,
   waitMs: number,
-): Promise<Reply | undefined> {
-  let first: Reply | undefined;
-  const isGood = (reply: Reply): boolean => {
+): Promise<DhcpReply | undefined> {
+  let first: DhcpReply | undefined;
+  const isGood = (reply: DhcpReply): boolean => {
     if (reply.type !== MESSAGE.offer) return false;
     first ??= reply;
     return !insists || reply.address.text === wanted?.text;
@@ -63,8 +63,12 @@ async function discover(
   return (await ask(link, { type: 'discover', id: newId(), client: spec, wanted }, isGood, waitMs)) ?? first;
 }
 
-function accept({ spec, link }: Client, { id, address, server }: Offer, waitMs: number): Promise<Reply | undefined> {
-  const isAnswer = (reply: Reply): boolean =>
+function accept(
+  { spec, link }: DhcpIdentity,
+  { id, address, server }: Offer,
+  waitMs: number,
+): Promise<DhcpReply | undefined> {
+  const isAnswer = (reply: DhcpReply): boolean =>
     reply.server.text === server.text &&
     (reply.type === MESSAGE.nak || (isAck(reply) && reply.address.text === address.text));
   return ask(link, { type: 'request', id, client: spec, wanted: address, server }, isAnswer, waitMs);
@@ -74,14 +78,19 @@ function accept({ spec, link }: Client, { id, address, server }: Offer, waitMs: 
  * Requests an address that the cluster is using, as if the server had offered it. A server that has lost its records
  * would never offer it, as it first pings the address and the VIP answers. A DHCPNAK here says nothing about the lease.
  */
-async function reclaim(client: Client, address: Address, server: Address, waitMs: number): Promise<Reply | undefined> {
+async function reclaim(
+  client: DhcpIdentity,
+  address: Address,
+  server: Address,
+  waitMs: number,
+): Promise<DhcpReply | undefined> {
   const reply = await accept(client, { id: newId(), address, server }, waitMs);
   return reply && isAck(reply) ? reply : undefined;
 }
 
 /** Gets a new lease. `isOurs` says whether the cluster already has an address, so that its own nodes may answer ARP. */
 export async function acquire(
-  client: Client,
+  client: DhcpIdentity,
   { lost }: DhcpLeaseStatus,
   isOurs: (address: Address) => boolean,
 ): Promise<DhcpLeaseStatus> {
@@ -107,7 +116,7 @@ export async function acquire(
 }
 
 export async function renew(
-  client: Client,
+  client: DhcpIdentity,
   bound: BoundLease,
   lost: DhcpLeaseStatus['lost'],
 ): Promise<DhcpLeaseStatus> {
@@ -116,7 +125,7 @@ export async function renew(
   const isRebinding = askedAt >= Date.parse(bound.rebindAt);
   const waitMs = (): number =>
     Math.max(LEAST_WAIT_MS, Math.min(WAIT_MS, (Date.parse(bound.expiresAt) - Date.now()) / 2));
-  const isAnswer = (reply: Reply): boolean =>
+  const isAnswer = (reply: DhcpReply): boolean =>
     (isRebinding || reply.server.text === bound.server) &&
     (reply.type === MESSAGE.nak || (isAck(reply) && reply.address.text === bound.address));
   let reply = await ask(link, { type: 'request', id: newId(), client: spec, wanted }, isAnswer, waitMs());
@@ -135,7 +144,7 @@ export async function renew(
   return unanswered({ bound, lost }, noServerMessage(link), Date.now());
 }
 
-export function release({ spec, link }: Client, { address, server, via }: BoundLease): void {
+export function release({ spec, link }: DhcpIdentity, { address, server, via }: BoundLease): void {
   const from = parseAddress(address);
   if (from)
     tell(link, { type: 'release', id: newId(), client: spec, server: parseAddress(server), direct: { from, via } });

@@ -40,7 +40,7 @@ const MAGIC_COOKIE = 0x63825363;
 const LEAST_BYTES = 300;
 const [INADDR_ANY, INADDR_BROADCAST] = [addressOf('IPv4', 0n), addressOf('IPv4', 0xffffffffn)];
 
-export interface Question {
+export interface DhcpRequest {
   type: 'discover' | 'request' | 'decline' | 'release';
   id: number;
   seconds?: number;
@@ -51,7 +51,7 @@ export interface Question {
   direct?: { from: Address; via: string };
 }
 
-export interface Reply {
+export interface DhcpReply {
   type: number;
   id: number;
   mac: string;
@@ -65,7 +65,7 @@ export interface Reply {
   text?: string;
 }
 
-function messageOf({ type, id, seconds = 0, client, wanted, server, direct }: Question): Buffer {
+function messageOf({ type, id, seconds = 0, client, wanted, server, direct }: DhcpRequest): Buffer {
   const head = Buffer.alloc(AT.options);
   const isAnswered = type === 'discover' || type === 'request';
   head.set([1, 1, 6]);
@@ -93,7 +93,7 @@ function messageOf({ type, id, seconds = 0, client, wanted, server, direct }: Qu
 }
 
 /** Builds a client's frame. `from` is the interface's own MAC, as a switch or a hypervisor may drop any other. */
-export function questionFrame(question: Question, from: string): Buffer {
+export function questionFrame(question: DhcpRequest, from: string): Buffer {
   const { direct, server } = question;
   const message = messageOf(question);
   const udp = Buffer.from(Uint16Array.of(PORTS.client, PORTS.server, UDP_BYTES + message.length, 0).buffer).swap16();
@@ -122,7 +122,7 @@ function readOptions(bytes: Buffer, options: Map<number, Buffer>): void {
 }
 
 /** Parses a server's frame. Returns undefined for anything but a complete DHCP reply. */
-export function readReply(frame: Buffer): Reply | undefined {
+export function readReply(frame: Buffer): DhcpReply | undefined {
   const message = frame.subarray(ETHERNET_BYTES + ((frame[ETHERNET_BYTES] ?? 0) & 0xf) * 4 + UDP_BYTES);
   if (message.length < AT.options || message[0] !== 2 || message.readUInt32BE(AT.cookie) !== MAGIC_COOKIE)
     return undefined;

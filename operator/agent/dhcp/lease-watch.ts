@@ -15,7 +15,7 @@ const WORKERS = 32;
 /** How often the server is asked again after a lease expired with no reply, as another node may have renewed it. */
 const AFTER_END_MS = 10_000;
 
-interface Watched {
+interface WatchedLease {
   spec: DhcpLeaseSpec;
   /** Absent once the server has refused the address. */
   bound?: BoundLease;
@@ -36,12 +36,12 @@ export class LeaseWatch {
   readonly #saved: SavedState;
   readonly #queues: Record<'ask' | 'end', Queue>;
   /** The leases of the addresses that this node may use, by address. */
-  readonly #watched: Map<string, Watched>;
+  readonly #watched: Map<string, WatchedLease>;
 
   constructor(context: ReportContext, state: DesiredState, saved: SavedState) {
     [this.#context, this.#state, this.#saved] = [context, state, saved];
     this.#queues = { ask: new Queue('dhcp-watch', WORKERS, context.log), end: new Queue('dhcp-end', 1, context.log) };
-    this.#watched = new Map(saved.load<[string, Watched][]>('leases'));
+    this.#watched = new Map(saved.load<[string, WatchedLease][]>('leases'));
   }
 
   async start(signal: AbortSignal): Promise<void> {
@@ -72,7 +72,7 @@ export class LeaseWatch {
       this.#set(address, { spec, bound, toldOf: bound.expiresAt, dueAt: overdueAt(bound) });
   }
 
-  #set(address: string, watched: Watched | undefined): void {
+  #set(address: string, watched: WatchedLease | undefined): void {
     if (same(watched, this.#watched.get(address))) return;
     if (watched) this.#watched.set(address, watched);
     else this.#watched.delete(address);

@@ -13,10 +13,10 @@ const WORKERS = { acquire: 8, renew: 32, report: 4 };
 /** A timer cannot be set for a lease of weeks, and the clock may be corrected meanwhile. */
 export const LONGEST_SLEEP_MS = 60_000;
 
-type Step = 'acquire' | 'renew';
+type LeaseStep = 'acquire' | 'renew';
 
 /** What this agent knows of a lease. It is newer than the DhcpLease while the API server is unreachable. */
-interface Held {
+interface HeldLease {
   uid: string;
   spec: DhcpLeaseSpec;
   status: DhcpLeaseStatus;
@@ -29,8 +29,8 @@ interface Held {
 /** Gets, renews and releases the DhcpLeases that name this node. No renewal waits for a new lease or the API server. */
 export class DhcpLeases {
   readonly #context: ReportContext;
-  readonly #queues: Record<Step | 'report', Queue>;
-  readonly #held = new Map<string, Held>();
+  readonly #queues: Record<LeaseStep | 'report', Queue>;
+  readonly #held = new Map<string, HeldLease>();
 
   constructor(context: ReportContext) {
     this.#context = context;
@@ -63,13 +63,13 @@ export class DhcpLeases {
     this.#schedule(name, entry);
   }
 
-  #schedule(name: string, { status }: Held): void {
+  #schedule(name: string, { status }: HeldLease): void {
     this.#queues[status.bound ? 'renew' : 'acquire'].add(name);
     this.#queues.report.add(name);
   }
 
   /** Releases a lease unless its address is still in use: a DhcpLease that was deleted by mistake is created again. */
-  #release({ spec, status: { bound } }: Held): void {
+  #release({ spec, status: { bound } }: HeldLease): void {
     const link = dhcpLinkOf(this.#context.node.links, spec.interface);
     if (!bound || !link || this.#isInUse(bound.address)) return;
     try {
@@ -87,7 +87,7 @@ export class DhcpLeases {
     return !!binding && !binding.spec.released;
   }
 
-  async #attempt(name: string, step: Step): Promise<Outcome> {
+  async #attempt(name: string, step: LeaseStep): Promise<Outcome> {
     const held = this.#held.get(name);
     if (!held || !held.status.bound !== (step === 'acquire')) return;
     const wait = held.dueAt - Date.now();
@@ -109,7 +109,7 @@ export class DhcpLeases {
     else this.#schedule(name, held);
   }
 
-  async #exchange({ spec, status }: Held): Promise<DhcpLeaseStatus> {
+  async #exchange({ spec, status }: HeldLease): Promise<DhcpLeaseStatus> {
     const link = dhcpLinkOf(this.#context.node.links, spec.interface);
     if (!link) return unanswered(status, `node ${spec.node} is not on the pool's interface`, Date.now());
     if (status.bound) return renew({ spec, link }, status.bound, status.lost);

@@ -6,7 +6,7 @@ import type { HostLink } from '../linux/inventory.ts';
 import { PROTOCOLS } from '../linux/nftables/sets.ts';
 import { type FrameTest, hasEtherType, openPacketSocket } from '../linux/packet-socket.ts';
 import { BPF, type RawSocket } from '../linux/socket.ts';
-import { PORTS, type Question, questionFrame, readReply, type Reply } from './frames.ts';
+import { PORTS, type DhcpRequest, questionFrame, readReply, type DhcpReply } from './frames.ts';
 
 const LONGEST_FRAME = 1514;
 const FOR_CLIENTS: FrameTest[] = [
@@ -24,7 +24,7 @@ const PROBES = { count: 3, everyMs: 200 };
 const open = ({ index }: HostLink): RawSocket => openPacketSocket(index, [FOR_CLIENTS], LONGEST_FRAME);
 
 /** Sends a message that gets no reply: a DHCPDECLINE or a DHCPRELEASE. */
-export function tell(link: HostLink, question: Question): void {
+export function tell(link: HostLink, question: DhcpRequest): void {
   const socket = open(link);
   socket.send(questionFrame(question, link.mac));
   socket.close();
@@ -33,10 +33,10 @@ export function tell(link: HostLink, question: Question): void {
 /** Sends a message, and retransmits it until a reply is `wanted` or the time is up. */
 export async function ask(
   link: HostLink,
-  question: Question,
-  wanted: (reply: Reply) => boolean,
+  question: DhcpRequest,
+  wanted: (reply: DhcpReply) => boolean,
   waitMs: number,
-): Promise<Reply | undefined> {
+): Promise<DhcpReply | undefined> {
   const [socket, started] = [open(link), performance.now()];
   try {
     for (let elapsed = 0, sendAt = 0; elapsed < waitMs; elapsed = performance.now() - started) {

@@ -1,6 +1,6 @@
 import type { Denial, DroppedClient, Inspections, TrafficRow } from '../../api/traffic.ts';
 import type { Address } from '../../api/values/address.ts';
-import type { Listener, ListenerPort } from '../dataplane/listeners.ts';
+import type { NodeListener, ListenerPort } from '../dataplane/listeners.ts';
 
 /** What the agent knows of a claim's pods beyond its rules. */
 export interface EndpointLookup {
@@ -13,7 +13,7 @@ export interface Inspector {
   node: string;
   endpoints?: EndpointLookup;
   rules: {
-    inForceAt: (port: ListenerPort) => Listener | undefined;
+    inForceAt: (port: ListenerPort) => NodeListener | undefined;
     readonly links: { index: number; name: string; mac: string; otherMacs?: string[] }[];
   };
   denyLists: { denialOf: (vip: Address, client: Address) => Denial | undefined };

@@ -4,7 +4,7 @@ import { type Address, addressOf, contains, formatRange, parseAddress, subnetOf 
 import { Search } from '../../core/forwarding/search.ts';
 import { CLIENT_PREFIX } from '../dataplane/firewall/fields.ts';
 import { CHOICE_SEED } from '../dataplane/firewall/listener-chains.ts';
-import type { Listener } from '../dataplane/listeners.ts';
+import type { NodeListener } from '../dataplane/listeners.ts';
 import { SHARE_HASH, sharesOf } from '../dataplane/shares.ts';
 import type { Target } from '../dataplane/targets.ts';
 import { readFlowsFrom } from '../linux/conntrack.ts';
@@ -18,19 +18,23 @@ const MOST_FLOWS = 100;
 
 const socket = new NetlinkSocket(NETLINK_NETFILTER);
 
-const listenerOf = ({ rules }: Inspector, { vip, protocol, port }: TraceQuestion): Listener | undefined =>
+const listenerOf = ({ rules }: Inspector, { vip, protocol, port }: TraceQuestion): NodeListener | undefined =>
   rules.inForceAt({ vip: parseAddress(vip)!, protocol, port });
 
 function traced(
   { endpoints }: Inspector,
-  listener: Listener,
+  listener: NodeListener,
   { address, port, node }: Pick<Target, 'address' | 'port' | 'node'>,
 ): TracedBackend {
   return { address: address.text, port, node, pod: endpoints?.podAt(listener, address.text) };
 }
 
 /** The bytes that the kernel hashes for the fields of `clientOf`. Undefined if they include an unknown client port. */
-function hashedOf(client: Address, clientPort: number | undefined, { affinitySeconds }: Listener): Buffer | undefined {
+function hashedOf(
+  client: Address,
+  clientPort: number | undefined,
+  { affinitySeconds }: NodeListener,
+): Buffer | undefined {
   const type = Type[client.family];
   if (affinitySeconds) return Buffer.from(encode([type], [client]), 'latin1');
   return clientPort ? Buffer.from(encode([type, Type.port], [client, clientPort]), 'latin1') : undefined;
@@ -43,14 +47,14 @@ function hashedByClient(address: Address): Buffer {
 }
 
 /** The other node that takes a direct Service's flow. */
-function ownerOf({ route, protocol, affinitySeconds }: Listener, hashed: Buffer): string | undefined {
+function ownerOf({ route, protocol, affinitySeconds }: NodeListener, hashed: Buffer): string | undefined {
   const search = new Search(route!, protocol === 'TCP' && !affinitySeconds ? 'connection' : 'session');
   const slot = jhash(hashed, search.slots, route!.seed);
   return search.hopsOf('entry').find(({ first, last }) => first <= slot && slot <= last)?.node;
 }
 
 /** The backend that a flow's hash picks. Undefined if the flow falls into the share that a route refuses. */
-function targetFor(hashed: Buffer, among: Target[], { refusedShare }: Listener): Target | undefined {
+function targetFor(hashed: Buffer, among: Target[], { refusedShare }: NodeListener): Target | undefined {
   const { targets, shares } = sharesOf(among, refusedShare);
   const point = jhash(hashed, SHARE_HASH.modulus, SHARE_HASH.seed);
   const { offset, count } = shares?.find(({ limit }) => point < limit) ?? { offset: 0, count: targets.length };

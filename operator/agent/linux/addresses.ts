@@ -1,7 +1,16 @@
 /** Reads and changes the addresses on the node's interfaces. */
 import { setImmediate } from 'node:timers/promises';
 import { type Address, addressOf, toHex } from '../../api/values/address.ts';
-import { attribute, attributesOf, Flag, type Message, NFPROTO, words } from './netlink.ts';
+import {
+  attribute,
+  attributesOf,
+  NLM_F_CREATE,
+  NLM_F_EXCL,
+  NLM_F_REPLACE,
+  type Message,
+  NFPROTO,
+  words,
+} from './netlink.ts';
 import type { KernelError, NetlinkSocket } from './netlink-socket.ts';
 
 export interface Placed {
@@ -21,7 +30,7 @@ export interface HostAddress extends Placed {
   temporary: boolean;
 }
 
-export interface Change extends Placed {
+export interface AddressChange extends Placed {
   verb: 'add' | 'replace' | 'delete';
 }
 
@@ -34,8 +43,8 @@ const [IFA_F_PERMANENT, IFA_F_NOPREFIXROUTE] = [0x80, 0x200];
 const [RT_SCOPE_UNIVERSE, RT_SCOPE_LINK, RT_SCOPE_HOST] = [0, 253, 254];
 
 const VERBS = {
-  add: { type: RTM_NEWADDR, flags: Flag.create | Flag.exclusive },
-  replace: { type: RTM_NEWADDR, flags: Flag.create | Flag.replace },
+  add: { type: RTM_NEWADDR, flags: NLM_F_CREATE | NLM_F_EXCL },
+  replace: { type: RTM_NEWADDR, flags: NLM_F_CREATE | NLM_F_REPLACE },
   delete: { type: RTM_DELADDR },
 };
 const DUMP_REQUEST = { type: RTM_GETADDR, body: Buffer.alloc(8) };
@@ -52,7 +61,7 @@ export const addressFrom = (bytes: Buffer): Address =>
  * The address is deprecated and has no prefix route, so the node never picks it as a source. It skips duplicate address
  * detection, which would disable it during a handover. It has a lifetime, so it cannot outlive the agent for long.
  */
-function messageOf({ verb, address, link, prefixLength, hostScope }: Change, lifetimeSeconds: number): Message {
+function messageOf({ verb, address, link, prefixLength, hostScope }: AddressChange, lifetimeSeconds: number): Message {
   const bytes = bytesOf(address);
   const body = Buffer.concat([
     Buffer.of(NFPROTO[address.family], prefixLength, 0, hostScope ? RT_SCOPE_HOST : 0),
@@ -71,11 +80,11 @@ function messageOf({ verb, address, link, prefixLength, hostScope }: Change, lif
  */
 export async function changeAddresses(
   socket: NetlinkSocket,
-  changes: Change[],
+  changes: AddressChange[],
   lifetimeSeconds: number,
-  veto: (change: Change) => KernelError | undefined,
-): Promise<Map<Change, KernelError>> {
-  const failures = new Map<Change, KernelError>();
+  veto: (change: AddressChange) => KernelError | undefined,
+): Promise<Map<AddressChange, KernelError>> {
+  const failures = new Map<AddressChange, KernelError>();
   for (let start = 0; start < changes.length; start += BATCH) {
     if (start > 0) await setImmediate();
     const batch = changes.slice(start, start + BATCH).filter((change) => {

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { type Address, toHex } from '../../api/values/address.ts';
-import { type AddressByFamily, EVERYBODY, type Frame, type FrameAction } from '../../core/l2/types.ts';
+import { type AddressByFamily, BROADCAST_MAC, type Frame, type FrameAction } from '../../core/l2/types.ts';
 import { ARP_KINDS, arpFrame, isArpFrame, readArpFrame, type Sender } from './arp-frames.ts';
 import { heartbeatFrame, heartbeatKinds, pingFrame, readHeartbeat, setToken } from './heartbeat-frames.ts';
 import { macOfSocket, openPacketSocket } from './packet-socket.ts';
@@ -20,7 +20,7 @@ export type FrameLink = Sender & {
   sources?: AddressByFamily;
 };
 
-type Question = Extract<FrameAction, { do: 'heartbeat' | 'ping' }>;
+type ProbeAction = Extract<FrameAction, { do: 'heartbeat' | 'ping' }>;
 
 /** Sends and receives the ownership protocol's frames on the links that have VIPs. No client's packet reaches it. */
 export class FrameSockets {
@@ -38,7 +38,7 @@ export class FrameSockets {
   readonly #followed = new Map<string, Address>();
   #alsoFollowed = new Map<string, Address>();
   /** The heartbeats and pings that were sent, by their random tokens. */
-  #questions = { since: 0, newer: new Map<number, Question>(), older: new Map<number, Question>() };
+  #questions = { since: 0, newer: new Map<number, ProbeAction>(), older: new Map<number, ProbeAction>() };
 
   /** Without a `heartbeatPort`, the sockets handle only ARP and neighbour discovery. */
   constructor(heartbeatPort = 0) {
@@ -118,7 +118,7 @@ export class FrameSockets {
     }
   }
 
-  #tokenFor(question: Question): number {
+  #tokenFor(question: ProbeAction): number {
     const now = performance.now();
     const token = randomInt(TOKENS);
     if (now - this.#questions.since > TOKEN_MS)
@@ -155,7 +155,7 @@ export class FrameSockets {
     if (!question || (question.do === 'ping') !== (kind === 'echo')) return undefined;
     const { to, address } = question;
     // Ping replies are exempt, as a gateway with a virtual MAC answers from its real one.
-    if (to !== EVERYBODY && to !== mac && !this.#areOneNode(to, mac) && kind !== 'echo') return undefined;
-    return { link: question.link, family, mac: to === EVERYBODY ? mac : to, kind, address };
+    if (to !== BROADCAST_MAC && to !== mac && !this.#areOneNode(to, mac) && kind !== 'echo') return undefined;
+    return { link: question.link, family, mac: to === BROADCAST_MAC ? mac : to, kind, address };
   }
 }

@@ -1,6 +1,6 @@
 /** Builds and parses heartbeats, pings, `PathProver`'s test frames and their answers. See docs/failover-protocol.md. */
 import { type Address, FAMILIES, toHex } from '../../api/values/address.ts';
-import type { Finding } from '../../core/l2/types.ts';
+import type { WatcherFinding } from '../../core/l2/types.ts';
 import { checksum } from './checksum.ts';
 import { sourceMacOf } from './neighbours.ts';
 import { PROTOCOLS } from './nftables/sets.ts';
@@ -79,7 +79,7 @@ function ipFrame(envelope: Envelope, protocol: number, payload: string, checksum
 }
 
 /** A TCP SYN, with `token` as its sequence number. */
-export function heartbeatFrame(envelope: Envelope, port: number, token: number, finding?: Finding): Buffer {
+export function heartbeatFrame(envelope: Envelope, port: number, token: number, finding?: WatcherFinding): Buffer {
   const start = `${hex(port, 2)}${hex(DISCARD_PORT, 2)}${hex(token, 4)}00000000`;
   return ipFrame(envelope, PROTOCOLS.TCP, `${start}50${hex(SYN, 1)}${hex(FINDINGS.indexOf(finding), 2)}00000000`, 16);
 }
@@ -132,7 +132,7 @@ export function readProof(frame: Buffer): (Proof & { family: Address['family']; 
 }
 
 export type HeartbeatReading = { family: Address['family']; mac: string } & (
-  { kind: 'heartbeat'; target?: string; finding?: Finding } | { kind: 'vouch' | 'reset' | 'echo'; token: number }
+  { kind: 'heartbeat'; target?: string; finding?: WatcherFinding } | { kind: 'vouch' | 'reset' | 'echo'; token: number }
 );
 
 /**

@@ -2,7 +2,7 @@ import type { KernelGaps, Link } from '../../api/agent-report.ts';
 import { type CiliumTraits, traitsOfCilium } from '../../core/forwarding/cilium.ts';
 import { TUNNEL } from '../../core/forwarding/tunnel.ts';
 import { same } from '../../lib/same.ts';
-import { type HostLink, podNetworkWithOwnPath, readLinks, runsIpvs, settingOn } from './inventory.ts';
+import { type HostLink, podNetworkWithOwnPath, readLinks, runsIpvs, ipv4SysctlOf } from './inventory.ts';
 import { LinkMonitor } from './link-monitor.ts';
 import { NETLINK_ROUTE } from './netlink.ts';
 import { NetlinkSocket } from './netlink-socket.ts';
@@ -66,7 +66,7 @@ export class Interfaces {
     const isBare = ({ addresses, gateways }: HostLink): boolean =>
       ![...addresses.map(({ address }) => address), ...gateways].some(({ family }) => family === 'IPv4');
     return this.#usable
-      .filter((link) => this.named.has(link.name) && isBare(link) && settingOn(link.name, 'rp_filter') === 1)
+      .filter((link) => this.named.has(link.name) && isBare(link) && ipv4SysctlOf(link.name, 'rp_filter') === 1)
       .map(({ name }) => name);
   }
 

@@ -6,7 +6,7 @@ import { ascending } from '../../lib/ascending.ts';
 import { type HostAddress, readAddresses } from './addresses.ts';
 import { type Device, readDevices } from './devices.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
-import { readRoutes, type Route } from './routes.ts';
+import { readRoutes, type KernelRoute } from './routes.ts';
 
 export interface HostLink extends Link, Pick<Device, 'index' | 'isUp' | 'mtu' | 'ports'> {
   /** An IPv6 address of the interface that is not a VIP. */
@@ -20,7 +20,7 @@ export interface HostLink extends Link, Pick<Device, 'index' | 'isUp' | 'mtu' | 
 }
 
 /** An interface's effective IPv4 sysctl: the greater of its own and that of `all`. Undefined if it does not exist. */
-export function settingOn(link: string, name: string): number | undefined {
+export function ipv4SysctlOf(link: string, name: string): number | undefined {
   try {
     return Math.max(
       ...['all', link].map((scope) => Number(readFileSync(`/proc/sys/net/ipv4/conf/${scope}/${name}`, 'utf8'))),
@@ -45,10 +45,10 @@ function forwardedBy(link: string): Family[] {
 export const hasIpv6 = (): boolean => existsSync('/proc/sys/net/ipv6');
 
 /** In IPVS mode kube-proxy gives every node every VIP. */
-export const runsIpvs = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') !== undefined;
+export const runsIpvs = (): boolean => ipv4SysctlOf('kube-ipvs0', 'arp_ignore') !== undefined;
 
 /** Without strict ARP, every node answers for the VIPs that IPVS gives it. */
-export const ipvsAnswersArp = (): boolean => settingOn('kube-ipvs0', 'arp_ignore') === 0;
+export const ipvsAnswersArp = (): boolean => ipv4SysctlOf('kube-ipvs0', 'arp_ignore') === 0;
 
 /** The pod networks that may have a datapath of their own, keyed by an interface that each creates. */
 const POD_NETWORKS = {
@@ -58,25 +58,25 @@ const POD_NETWORKS = {
 };
 
 export const podNetworkWithOwnPath = (): string | undefined =>
-  Object.entries(POD_NETWORKS).find(([link]) => settingOn(link, 'rp_filter') !== undefined)?.[1];
+  Object.entries(POD_NETWORKS).find(([link]) => ipv4SysctlOf(link, 'rp_filter') !== undefined)?.[1];
 
 function whyNoDirect(name: string, gateways: Address[]): string | undefined {
-  if (gateways.some(({ family }) => family === 'IPv4') || settingOn(name, 'rp_filter') !== 1) return undefined;
+  if (gateways.some(({ family }) => family === 'IPv4') || ipv4SysctlOf(name, 'rp_filter') !== 1) return undefined;
   return `has strict rp_filter on ${name}, and its default route leaves elsewhere`;
 }
 
 /** With two interfaces on one subnet, the kernel keeps replying by the first, even when that has lost its carrier. */
-function repliesAreLost({ address, prefixLength }: HostAddress, routes: Route[]): boolean {
+function repliesAreLost({ address, prefixLength }: HostAddress, routes: KernelRoute[]): boolean {
   const route = routes.find(({ to }) => to.prefixLength === prefixLength && contains(subnetOf(to), address));
   return !!route?.linkDown;
 }
 
-function isDefault(link: number, family: Family, routes: Route[]): boolean {
+function isDefault(link: number, family: Family, routes: KernelRoute[]): boolean {
   const defaults = routes.filter(({ to }) => to.prefixLength === 0 && to.address.family === family);
   return defaults.some((route) => route.link === link && route.metric === defaults[0]!.metric);
 }
 
-function toLink(device: Device, all: HostAddress[], routes: Route[]): HostLink {
+function toLink(device: Device, all: HostAddress[], routes: KernelRoute[]): HostLink {
   const own = all.filter(({ marked, temporary }) => !marked && !temporary);
   const global = own.filter(({ scope }) => scope === 'global');
   const gateways = routes.flatMap(({ to, link, gateway }) =>

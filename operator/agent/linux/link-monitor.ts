@@ -1,5 +1,5 @@
 import { type HostAddress, hostAddressOf } from './addresses.ts';
-import { HEADER, NETLINK_ROUTE } from './netlink.ts';
+import { NLMSG_HDRLEN, NETLINK_ROUTE } from './netlink.ts';
 import { messagesOf, openNetlink } from './netlink-socket.ts';
 import { BPF, type Instruction, RawSocket } from './socket.ts';
 
@@ -19,7 +19,7 @@ const IFA_F_DEPRECATED = 0x20;
 const WITHOUT_RENEWALS: Instruction[] = [
   [BPF.loadByte, 0, 0, 4],
   [BPF.jumpIfEqual, 0, 3, RTM_NEWADDR],
-  [BPF.loadByte, 0, 0, HEADER + 2],
+  [BPF.loadByte, 0, 0, NLMSG_HDRLEN + 2],
   [BPF.jumpIfSet, 0, 1, IFA_F_DEPRECATED],
   [BPF.return, 0, 0, 0],
   [BPF.return, 0, 0, -1],

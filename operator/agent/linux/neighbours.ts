@@ -1,7 +1,16 @@
 /** Reads and writes the kernel's neighbour tables, and a VXLAN device's forwarding database (FDB). */
 import type { Address, Family } from '../../api/values/address.ts';
 import { addressFrom, bytesOf } from './addresses.ts';
-import { attribute, attributesOf, Flag, type Message, NFPROTO, words } from './netlink.ts';
+import {
+  attribute,
+  attributesOf,
+  NLM_F_APPEND,
+  NLM_F_CREATE,
+  NLM_F_REPLACE,
+  type Message,
+  NFPROTO,
+  words,
+} from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
 
 const [RTM_NEWNEIGH, RTM_DELNEIGH, RTM_GETNEIGH] = [28, 29, 30];
@@ -42,7 +51,7 @@ function messageOf(verb: 'add' | 'delete', family: number, flags: number, { link
     attribute(NDA_LLADDR, macBytes(mac)),
     ...(address ? [attribute(NDA_DST, bytesOf(address))] : []),
   ]);
-  const adding = Flag.create | (mac === ALL_REMOTES ? Flag.append : Flag.replace);
+  const adding = NLM_F_CREATE | (mac === ALL_REMOTES ? NLM_F_APPEND : NLM_F_REPLACE);
   return { type: verb === 'add' ? RTM_NEWNEIGH : RTM_DELNEIGH, flags: verb === 'add' ? adding : 0, body };
 }
 
@@ -53,7 +62,7 @@ export const neighbourMessage = (verb: 'add' | 'delete', neighbour: Required<Nei
 /**
  * Adds or deletes an FDB entry, from a MAC to its node's address. With no address, all the MAC's entries are deleted.
  */
-export const remoteMessage = (verb: 'add' | 'delete', remote: Neighbour): Message =>
+export const fdbMessage = (verb: 'add' | 'delete', remote: Neighbour): Message =>
   messageOf(verb, AF_BRIDGE, NTF_SELF, remote);
 
 /** The neighbours whose MAC is known. */

@@ -1,6 +1,6 @@
 import { getSystemErrorName } from 'node:util';
 import pLimit from 'p-limit';
-import { AF_NETLINK, attributesOf, decode, encode, Flag, HEADER, type Message, textOf } from './netlink.ts';
+import { AF_NETLINK, attributesOf, decode, encode, NLM_F_DUMP, NLMSG_HDRLEN, type Message, textOf } from './netlink.ts';
 import { RawSocket } from './socket.ts';
 
 const [NLMSG_ERROR, NLMSG_DONE] = [2, 3];
@@ -58,7 +58,7 @@ export class NetlinkSocket {
   send(messages: Message[]): Promise<Map<number, KernelError>> {
     // The kernel logs a complaint about an empty datagram.
     if (messages.length === 0) return Promise.resolve(new Map());
-    return this.#serial(async () => this.#refusalsOf(messages, await this.#socket.sendAside(encode(messages))));
+    return this.#serial(async () => this.#refusalsOf(messages, await this.#socket.sendAsync(encode(messages))));
   }
 
   /**
@@ -96,7 +96,7 @@ export class NetlinkSocket {
     for (const { type, sequence, body } of messagesOf(this.#socket)) {
       const code = type === NLMSG_ERROR ? body.readInt32LE(0) : 0;
       if (code >= 0) continue;
-      const text = textOf(attributesOf(body.subarray(4 + HEADER))[NLMSGERR_ATTR_MSG]);
+      const text = textOf(attributesOf(body.subarray(4 + NLMSG_HDRLEN))[NLMSGERR_ATTR_MSG]);
       refusals.set(sequence, new KernelError(getSystemErrorName(code), text));
     }
     if (wereSent && !this.#socket.overflowed) return refusals;
@@ -112,11 +112,11 @@ export class NetlinkSocket {
     datagramsOnThisThread = 0,
   ): Promise<T[] | undefined> {
     while (this.#socket.receive());
-    const question = encode([{ ...request, flags: Flag.dump }]);
+    const question = encode([{ ...request, flags: NLM_F_DUMP }]);
     if (datagramsOnThisThread > 0) this.#socket.send(question);
-    else await this.#socket.sendAside(question);
+    else await this.#socket.sendAsync(question);
     const next = async (): Promise<Buffer | undefined> =>
-      datagramsOnThisThread-- > 0 ? this.#socket.receive() : this.#socket.receiveAside();
+      datagramsOnThisThread-- > 0 ? this.#socket.receive() : this.#socket.receiveAsync();
     const entries: T[] = [];
     let interrupted = false;
     for (let data = await next(); data; data = await next()) {

@@ -4,9 +4,9 @@ export const AF_NETLINK = 16;
 export const NETLINK_ROUTE = 0;
 export const NETLINK_NETFILTER = 12;
 export const NFPROTO = { IPv4: 2, IPv6: 10, ARP: 3, inet: 1, netdev: 5 };
-export const Flag = { dump: 0x300, replace: 0x100, exclusive: 0x200, create: 0x400, append: 0x800 };
+export const [NLM_F_REPLACE, NLM_F_EXCL, NLM_F_DUMP, NLM_F_CREATE, NLM_F_APPEND] = [0x100, 0x200, 0x300, 0x400, 0x800];
 
-export const HEADER = 16;
+export const NLMSG_HDRLEN = 16;
 const NLM_F_REQUEST = 0x1;
 const NLA_F_NESTED = 0x8000;
 /** The 16-bit attribute type without its two flag bits. */
@@ -72,8 +72,8 @@ export const textOf = (value: Buffer | undefined): string => value?.toString('ut
 export const encode = (messages: Message[]): Buffer =>
   Buffer.concat(
     messages.flatMap(({ type, flags = 0, body }, index) => {
-      const header = Buffer.allocUnsafe(HEADER).fill(0);
-      header.writeUInt32LE(HEADER + body.length, 0);
+      const header = Buffer.allocUnsafe(NLMSG_HDRLEN).fill(0);
+      header.writeUInt32LE(NLMSG_HDRLEN + body.length, 0);
       header.writeUInt16LE(type, 4);
       header.writeUInt16LE(flags | NLM_F_REQUEST, 6);
       header.writeUInt32LE(index, 8);
@@ -83,9 +83,9 @@ export const encode = (messages: Message[]): Buffer =>
 
 /** The messages of one datagram. */
 export function* decode(data: Buffer): Generator<Required<Message> & { sequence: number }> {
-  for (let at = 0; at + HEADER <= data.length;) {
-    const length = Math.max(HEADER, data.readUInt32LE(at));
-    const body = data.subarray(at + HEADER, at + length);
+  for (let at = 0; at + NLMSG_HDRLEN <= data.length;) {
+    const length = Math.max(NLMSG_HDRLEN, data.readUInt32LE(at));
+    const body = data.subarray(at + NLMSG_HDRLEN, at + length);
     yield {
       type: data.readUInt16LE(at + 4),
       flags: data.readUInt16LE(at + 6),

@@ -1,16 +1,25 @@
 /** The messages for routing rules, and for a table's default route. See linux/fib_rules.h and linux/rtnetlink.h. */
 import type { Address, Family } from '../../api/values/address.ts';
 import { bytesOf } from './addresses.ts';
-import { attribute, attributesOf, Flag, type Message, NFPROTO, words } from './netlink.ts';
+import {
+  attribute,
+  attributesOf,
+  NLM_F_CREATE,
+  NLM_F_EXCL,
+  NLM_F_REPLACE,
+  type Message,
+  NFPROTO,
+  words,
+} from './netlink.ts';
 import type { NetlinkSocket } from './netlink-socket.ts';
-import { MADE_BY, RTA, UNICAST } from './route-fields.ts';
+import { RTPROT_KERNEL, RTA_GATEWAY, RTA_OIF, RTA_TABLE, RTN_UNICAST } from './route-fields.ts';
 
 const [RTM_NEWROUTE, RTM_DELROUTE, RTM_NEWRULE, RTM_DELRULE, RTM_GETRULE] = [24, 25, 32, 33, 34];
 const [FRA_PRIORITY, FRA_FWMARK, FRA_SUPPRESS_PREFIXLEN] = [6, 10, 14];
 const [FRA_TABLE, FRA_FWMASK, FRA_PROTOCOL] = [15, 16, 21];
 const [FR_ACT_TO_TBL, RT_SCOPE_NOWHERE, RTNH_F_ONLINK] = [1, 255, 4];
 /** Rules and routes are marked RTPROT_KERNEL, as systemd-networkd deletes those of any other protocol. */
-const PROTOCOL = MADE_BY.kernel;
+const PROTOCOL = RTPROT_KERNEL;
 
 /** Packets with the fwmark `mark` are routed by `table`, if it has a route for them. */
 export interface RoutingRule {
@@ -35,7 +44,7 @@ export function ruleMessage(verb: 'add' | 'delete', rule: RoutingRule): Message 
   ]);
   return {
     type: verb === 'add' ? RTM_NEWRULE : RTM_DELRULE,
-    flags: verb === 'add' ? Flag.create | Flag.exclusive : 0,
+    flags: verb === 'add' ? NLM_F_CREATE | NLM_F_EXCL : 0,
     body,
   };
 }
@@ -58,18 +67,18 @@ export const readRules = (socket: NetlinkSocket, family: Family): Promise<Routin
 /** Sets a table's default route. It is `onlink`, so the gateway need not be on a subnet of the link. */
 export function setDefaultRoute(table: number, link: number, gateway: Address): Message {
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[gateway.family], 0, 0, 0, 0, PROTOCOL, 0, UNICAST, RTNH_F_ONLINK, 0, 0, 0),
-    attribute(RTA.table, words(table)),
-    attribute(RTA.link, words(link)),
-    attribute(RTA.gateway, bytesOf(gateway)),
+    Buffer.of(NFPROTO[gateway.family], 0, 0, 0, 0, PROTOCOL, 0, RTN_UNICAST, RTNH_F_ONLINK, 0, 0, 0),
+    attribute(RTA_TABLE, words(table)),
+    attribute(RTA_OIF, words(link)),
+    attribute(RTA_GATEWAY, bytesOf(gateway)),
   ]);
-  return { type: RTM_NEWROUTE, flags: Flag.create | Flag.replace, body };
+  return { type: RTM_NEWROUTE, flags: NLM_F_CREATE | NLM_F_REPLACE, body };
 }
 
 export const deleteDefaultRoute = (table: number, family: Family): Message => ({
   type: RTM_DELROUTE,
   body: Buffer.concat([
     Buffer.of(NFPROTO[family], 0, 0, 0, 0, 0, RT_SCOPE_NOWHERE, 0, 0, 0, 0, 0),
-    attribute(RTA.table, words(table)),
+    attribute(RTA_TABLE, words(table)),
   ]),
 });

@@ -1,6 +1,7 @@
-/** The numbers of routing messages, from linux/rtnetlink.h. */
-export const RTA = { destination: 1, link: 4, gateway: 5, metric: 6, metrics: 8, multipath: 9, table: 15 };
-export const MAIN_TABLE = 254;
-export const UNICAST = 1;
-/** The origin of a route or a rule: RTPROT_KERNEL and RTPROT_STATIC. */
-export const MADE_BY = { kernel: 2, administrator: 4 };
+/** The constants of routing messages, from linux/rtnetlink.h. */
+export const [RTA_DST, RTA_OIF, RTA_GATEWAY, RTA_PRIORITY, RTA_METRICS, RTA_MULTIPATH, RTA_TABLE] = [
+  1, 4, 5, 6, 8, 9, 15,
+];
+export const RT_TABLE_MAIN = 254;
+export const RTN_UNICAST = 1;
+export const [RTPROT_KERNEL, RTPROT_STATIC] = [2, 4];

@@ -13,7 +13,7 @@ const syscall = koffi.load('libc.so.6').func('long syscall(long, long, void *, l
  * Requests a short time slice for the calling thread by sched_setattr(2), so that the kernel schedules it sooner. The
  * thread gets no more CPU time by that, and needs no privilege. Linux before 6.12 ignores the request.
  */
-export function requestShortTurns(): void {
+export function requestShortTimeSlice(): void {
   const attributes = Buffer.alloc(SCHED_ATTR.bytes);
   attributes.writeUInt32LE(SCHED_ATTR.bytes);
   attributes.writeInt32LE(getPriority(), SCHED_ATTR.nice);

@@ -23,15 +23,15 @@ const poll = library.func('int poll(void *, unsigned long, int)');
 type Poll<T> = (fds: Int32Array, count: number, ms: number) => T;
 type Transfer<T> = (fd: number, data: Buffer, length: number, flags: number) => T;
 const libc = {
-  sendAside: promisify(send.async) as Transfer<Promise<number>>,
-  recvAside: promisify(recv.async) as Transfer<Promise<number>>,
+  sendAsync: promisify(send.async) as Transfer<Promise<number>>,
+  recvAsync: promisify(recv.async) as Transfer<Promise<number>>,
   getsockname: library.func('int getsockname(int, void *, void *)') as (...args: unknown[]) => number,
   socket: library.func('int socket(int, int, int)') as (domain: number, type: number, protocol: number) => number,
   bind: library.func('int bind(int, void *, uint32_t)') as (fd: number, address: Buffer, length: number) => number,
   send: send as Transfer<number>,
   recv: recv as Transfer<number>,
   poll: poll as Poll<number>,
-  pollAside: promisify(poll.async) as Poll<Promise<number>>,
+  pollAsync: promisify(poll.async) as Poll<Promise<number>>,
   eventfd: library.func('int eventfd(unsigned int, int)') as (count: number, flags: number) => number,
   eventfdWrite: library.func('int eventfd_write(int, uint64_t)') as (fd: number, count: number) => number,
   close: library.func('int close(int)') as (fd: number) => number,
@@ -97,7 +97,7 @@ export class RawSocket {
     process.once('exit', wake);
     const fds = Int32Array.of(this.#fd, POLLIN, alarm, POLLIN);
     while (!signal.aborted) {
-      if ((await libc.pollAside(fds, 2, -1)) <= 0 || signal.aborted) continue;
+      if ((await libc.pollAsync(fds, 2, -1)) <= 0 || signal.aborted) continue;
       listener();
       await sleep(WATCH_PAUSE_MS);
     }
@@ -137,9 +137,9 @@ export class RawSocket {
   }
 
   /** Like `send`, but on a pool thread, for a message that may wait for one of the kernel's locks. */
-  async sendAside(message: Buffer): Promise<boolean> {
+  async sendAsync(message: Buffer): Promise<boolean> {
     if (message.length > BUFFER_BYTES) this.setOption(SOL_SOCKET, SO_SNDBUFFORCE, message.length);
-    return (await libc.sendAside(this.#fd, message, message.length, 0)) >= 0;
+    return (await libc.sendAsync(this.#fd, message, message.length, 0)) >= 0;
   }
 
   /** Whether the last `receive` found that messages had been dropped. */
@@ -156,8 +156,8 @@ export class RawSocket {
   }
 
   /** Like `receive`, but on a pool thread, for a reply that the kernel computes during the call. */
-  async receiveAside(): Promise<Buffer | undefined> {
-    const length = await libc.recvAside(this.#fd, this.#receiveBuffer, this.#receiveBuffer.length, 0);
+  async receiveAsync(): Promise<Buffer | undefined> {
+    const length = await libc.recvAsync(this.#fd, this.#receiveBuffer, this.#receiveBuffer.length, 0);
     return length < 0 ? undefined : this.#receiveBuffer.subarray(0, length);
   }
 

@@ -2,8 +2,8 @@
 import { type Address, hostLength } from '../../api/values/address.ts';
 import { bytesOf } from './addresses.ts';
 import { macBytes } from './neighbours.ts';
-import { attribute, Flag, type Message, nested, NFPROTO, words } from './netlink.ts';
-import { MADE_BY, MAIN_TABLE, RTA, UNICAST } from './route-fields.ts';
+import { attribute, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, type Message, nested, NFPROTO, words } from './netlink.ts';
+import { RTPROT_STATIC, RT_TABLE_MAIN, RTA_DST, RTA_METRICS, RTA_OIF, RTN_UNICAST } from './route-fields.ts';
 
 const [RTM_NEWLINK, RTM_DELLINK, RTM_NEWROUTE, RTM_DELROUTE] = [16, 17, 24, 25];
 const [IFLA_ADDRESS, IFLA_IFNAME, IFLA_MTU, IFLA_LINKINFO, IFLA_AF_SPEC] = [1, 3, 4, 18, 26];
@@ -51,7 +51,7 @@ export function createVxlan({ name, index, mac, mtu, vni, port, local }: Vxlan):
     attribute(IFLA_VXLAN_LEARNING, Buffer.of(0)),
   );
   const own = [attribute(IFLA_IFNAME, name), attribute(IFLA_ADDRESS, macBytes(mac)), attribute(IFLA_MTU, words(mtu))];
-  return { ...linkMessage(index, 0, ...own, info), flags: Flag.create | Flag.exclusive };
+  return { ...linkMessage(index, 0, ...own, info), flags: NLM_F_CREATE | NLM_F_EXCL };
 }
 
 /** Sets the device's MAC and local address. The kernel refuses a local address of the other family than before. */
@@ -63,7 +63,7 @@ export const setUp = (index: number): Message => linkMessage(index, IFF_UP);
 export const deleteLink = (index: number): Message => ({ type: RTM_DELLINK, body: words(0, index, 0, 0) });
 
 /** Sets loose `rp_filter` on a link, as replies to the packets that it receives leave by another link. */
-export const loosenPathFilter = (index: number): Message =>
+export const setLooseRpFilter = (index: number): Message =>
   linkMessage(
     index,
     0,
@@ -88,15 +88,15 @@ export function hostRoute(
 ): Message {
   const { family } = address;
   const body = Buffer.concat([
-    Buffer.of(NFPROTO[family], hostLength(family), 0, 0, MAIN_TABLE, MADE_BY.administrator, RT_SCOPE_LINK, UNICAST),
+    Buffer.of(NFPROTO[family], hostLength(family), 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST),
     words(0),
-    attribute(RTA.destination, bytesOf(address)),
-    attribute(RTA.link, words(index)),
-    nested(RTA.metrics, attribute(RTAX_LOCK, words(1 << RTAX_MTU)), attribute(RTAX_MTU, words(mtu))),
+    attribute(RTA_DST, bytesOf(address)),
+    attribute(RTA_OIF, words(index)),
+    nested(RTA_METRICS, attribute(RTAX_LOCK, words(1 << RTAX_MTU)), attribute(RTAX_MTU, words(mtu))),
   ]);
   return {
     type: verb === 'add' ? RTM_NEWROUTE : RTM_DELROUTE,
-    flags: verb === 'add' ? Flag.create | Flag.replace : 0,
+    flags: verb === 'add' ? NLM_F_CREATE | NLM_F_REPLACE : 0,
     body,
   };
 }

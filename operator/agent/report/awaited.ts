@@ -8,7 +8,7 @@ import type { Caches } from '../sources/caches.ts';
 import type { ClusterSource } from '../sources/cluster-source.ts';
 import type { JoinedEntry } from '../sources/rule-directory.ts';
 
-type Field = 'addresses' | 'bindings' | 'pages' | 'pods';
+type AcknowledgedField = 'addresses' | 'bindings' | 'pages' | 'pods';
 
 const STORES = { addresses: 'bindings', bindings: 'bindings', pages: 'pages', pods: 'ownPods' } as const;
 
@@ -60,7 +60,7 @@ export class Awaited {
     );
   }
 
-  #raise(field: Field, version: bigint): void {
+  #raise(field: AcknowledgedField, version: bigint): void {
     // The cache's version goes down when etcd is restored from a backup.
     const isOutdated = this.#versions[field] > this.#caches[STORES[field]].version;
     if (isOutdated || version > this.#versions[field]) this.#versions[field] = version;

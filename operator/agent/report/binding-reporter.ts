@@ -67,7 +67,7 @@ export class BindingReporter {
 
   async #reportHeld(
     binding: VipBinding,
-    { id, link, epoch, sure, vouched, stranger }: Extract<AddressStatus, { is: 'holder' }>,
+    { id, link, epoch, isSettled, hearsOthers, foreignMac }: Extract<AddressStatus, { is: 'holder' }>,
   ): Promise<Outcome> {
     const { metadata, spec, status } = binding;
     // The epoch is still that of an earlier VipBinding for the address.
@@ -76,17 +76,17 @@ export class BindingReporter {
     const name = this.#context.node.links.find(({ index }) => index === link)?.name;
     const report = { node: this.#node, interface: name, epoch, backends: orAbsent(backends) };
     const Ready: Verdict = { ok: true, reason: 'Announced', message: 'the address is guarded and announced' };
-    const message = `${stranger} also answers for ${spec.address}, and may draw its clients away; find that machine and free the address`;
+    const message = `${foreignMac} also answers for ${spec.address}, and may draw its clients away; find that machine and free the address`;
     const verdicts = {
       Ready,
-      Uncontested: stranger ? ({ ok: false, reason: 'ForeignMAC', message } as const) : undefined,
+      Uncontested: foreignMac ? ({ ok: false, reason: 'ForeignMAC', message } as const) : undefined,
     };
     if (status?.node === this.#node && status.epoch === epoch) return this.#write(binding, report, verdicts);
-    if (!sure || epoch < spec.epoch) return RETRY_SOON;
+    if (!isSettled || epoch < spec.epoch) return RETRY_SOON;
     if (status?.node && status.node !== this.#node && (status.epoch ?? 0) >= epoch) {
       // A standby that is cut off takes every address, and must not report that while the real holder serves.
       const recently = performance.now() - (this.#contradictedAt.get(metadata.name) ?? -Infinity) < CONTRADICT_MS;
-      if (!vouched || recently) return RETRY_SOON;
+      if (!hearsOthers || recently) return RETRY_SOON;
       await this.#write(binding, report, verdicts);
       return void this.#contradictedAt.set(metadata.name, performance.now());
     }

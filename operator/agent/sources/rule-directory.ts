@@ -1,5 +1,5 @@
 import type { VipBinding } from '../../api/binding.ts';
-import { type Backend, type ClaimRules, clientRulesOf, backendServicesOf, type Spread } from '../../api/claim.ts';
+import { type Backend, type ClaimRules, clientRulesOf, backendServicesOf, type BackendSet } from '../../api/claim.ts';
 import type { ServiceReference, SlotTable } from '../../api/entry.ts';
 import { type EndpointSlice, namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
 import { bindingName } from '../../api/values/address.ts';
@@ -25,7 +25,7 @@ export interface JoinedEntry {
   endedPod?: string;
 }
 
-type Endpoints = Spread & Pick<ClaimRules, 'routes'> & { backends: Backend[]; endpointNodes?: string[] };
+type Endpoints = BackendSet & Pick<ClaimRules, 'routes'> & { backends: Backend[]; endpointNodes?: string[] };
 
 const keyOf = ({ entry, address }: StoredEntry): string => entryKey(entry.claim, address);
 const servicesOf = ({ claim, service, routes }: StoredEntry['entry']): string[] =>

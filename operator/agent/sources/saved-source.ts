@@ -1,6 +1,6 @@
 import type { Logger } from '../../lib/log.ts';
 import { sleep } from '../../lib/waiting.ts';
-import type { Contents, DesiredState } from '../state/desired-state.ts';
+import type { StateContents, DesiredState } from '../state/desired-state.ts';
 import type { Source } from './source.ts';
 
 /** An agent with no addresses to renew gives the API server this long before it trusts a saved view of unknown age. */
@@ -8,12 +8,12 @@ const HEAD_START_MS = 2000;
 
 /** Fills the desired state from the view that the last agent saved, unless another source has filled it first. */
 export class SavedSource implements Source {
-  readonly #load: () => Contents | undefined;
+  readonly #load: () => StateContents | undefined;
   readonly #isUrgent: boolean;
   readonly #log: Logger;
 
   /** `isUrgent` is set if the last agent left addresses, which expire unless this agent renews them. */
-  constructor(load: () => Contents | undefined, isUrgent: boolean, log: Logger) {
+  constructor(load: () => StateContents | undefined, isUrgent: boolean, log: Logger) {
     this.#load = load;
     this.#isUrgent = isUrgent;
     this.#log = log;

@@ -48,7 +48,7 @@ export interface Vip {
 }
 
 /** Another node. */
-export interface Peer {
+export interface PeerNode {
   links: Link[];
   /** Whether the node's HAProxy runs. */
   proxy: boolean;
@@ -123,28 +123,28 @@ export interface Values {
   vips: Vip;
   claims: ClaimRules;
   denied: DenyPageSpec;
-  peers: Peer;
+  peers: PeerNode;
   faults: NodeFaults;
   routers: Router;
   self: OwnNode;
   egress: NodeEgress;
 }
 
-export type Contents = { [K in keyof Values]: Map<string, Values[K]> };
+export type StateContents = { [K in keyof Values]: Map<string, Values[K]> };
 /** `undefined` is a deletion. */
-export type Changes = { [K in keyof Values]: Map<string, Values[K] | undefined> };
+export type StateChanges = { [K in keyof Values]: Map<string, Values[K] | undefined> };
 
 /** The resourceVersions of the VipBindings, pages and own pods. They are zero unless the source is the API server. */
-export interface Versions {
+export interface StateVersions {
   bindings: bigint;
   pages: bigint;
   pods: bigint;
 }
 
-export const NO_VERSIONS: Versions = { bindings: 0n, pages: 0n, pods: 0n };
+export const NO_VERSIONS: StateVersions = { bindings: 0n, pages: 0n, pods: 0n };
 export const KINDS = ['vips', 'claims', 'denied', 'peers', 'faults', 'routers', 'self', 'egress'] as const;
 
-export const noContents = (): Contents => ({
+export const noContents = (): StateContents => ({
   vips: new Map(),
   claims: new Map(),
   denied: new Map(),
@@ -178,7 +178,7 @@ export class DesiredState {
   };
   /** The suspended addresses, each as its source last gave it. */
   readonly #suspended = new Map<string, Vip | undefined>();
-  #versions?: () => Versions;
+  #versions?: () => StateVersions;
 
   /** Whether some source has given all that it knows. Until then, a missing key means nothing. */
   get isComplete(): boolean {
@@ -186,7 +186,7 @@ export class DesiredState {
   }
 
   /** The source's versions. Undefined while `NodeSync` has changes left to take. */
-  get takenVersions(): Versions | undefined {
+  get takenVersions(): StateVersions | undefined {
     return KINDS.some((kind) => this.#maps[kind].hasChanges) ? undefined : this.#versions?.();
   }
 
@@ -221,7 +221,7 @@ export class DesiredState {
   }
 
   /** Replaces the whole state. `versions` returns the source's versions at any later moment. */
-  replace(contents: Contents, versions = (): Versions => NO_VERSIONS): void {
+  replace(contents: StateContents, versions = (): StateVersions => NO_VERSIONS): void {
     for (const kind of KINDS) {
       for (const key of this.#maps[kind].keys()) if (!contents[kind].has(key)) this.set(kind, key, undefined);
       for (const [key, value] of contents[kind]) this.set(kind, key, value);
@@ -234,8 +234,8 @@ export class DesiredState {
     this.listener?.onChange();
   }
 
-  takeChanges(): Changes & { versions: Versions } {
-    const changes = Object.fromEntries(KINDS.map((kind) => [kind, this.#maps[kind].takeChanges()])) as Changes;
+  takeChanges(): StateChanges & { versions: StateVersions } {
+    const changes = Object.fromEntries(KINDS.map((kind) => [kind, this.#maps[kind].takeChanges()])) as StateChanges;
     return { ...changes, versions: this.#versions?.() ?? NO_VERSIONS };
   }
 }

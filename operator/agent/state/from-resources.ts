@@ -8,7 +8,7 @@ import type { Node, Pod } from '../../api/kubernetes.ts';
 import { type Address, addressOfBinding, formatRange, subnetOf } from '../../api/values/address.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
 import { conditionsOf, internalAddressesOf } from '../../core/placement/node-conditions.ts';
-import type { OwnNode, Peer, Vip } from './desired-state.ts';
+import type { OwnNode, PeerNode, Vip } from './desired-state.ts';
 
 export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
   const address = addressOfBinding(metadata.name);
@@ -40,7 +40,7 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
   );
 }
 
-export function peerOf({ links, proxy, addresses, secondLinks }: AgentReport): Peer {
+export function peerOf({ links, proxy, addresses, secondLinks }: AgentReport): PeerNode {
   const learned = secondLinks?.filter((link) => link.learned);
   return { links, proxy, addresses, secondLinks: learned?.[0] && learned };
 }

@@ -9,16 +9,16 @@ import type { ClaimRules } from '../../api/claim.ts';
 import type { DenyPageSpec } from '../../api/deny-page.ts';
 import { parseAddress } from '../../api/values/address.ts';
 import type { NodeFaults } from '../../core/forwarding/backend-faults.ts';
-import { type Entry, Journal } from '../../lib/journal.ts';
+import { type JournalEntry, Journal } from '../../lib/journal.ts';
 import { type FirstView, journalOfEpochs, journalOfView, withEgressOfClaims } from '../../migrations/state-files.ts';
 import {
-  type Changes,
-  type Contents,
+  type StateChanges,
+  type StateContents,
   type DesiredState,
   noContents,
   type NodeEgress,
   type OwnNode,
-  type Peer,
+  type PeerNode,
   type Router,
   type Vip,
 } from './desired-state.ts';
@@ -34,7 +34,7 @@ function* entriesOf({
   routers,
   self,
   egress,
-}: Changes | DesiredState['contents']): Generator<Entry> {
+}: StateChanges | DesiredState['contents']): Generator<JournalEntry> {
   for (const [key, vip] of vips) yield [`vip ${key}`, vip && { ...vip, address: undefined }];
   for (const [key, status] of claims) yield [`claim ${key}`, status];
   for (const [key, page] of denied) yield [`denied ${key}`, page];
@@ -45,7 +45,7 @@ function* entriesOf({
   for (const [key, pods] of egress) yield [`egress ${key}`, pods];
 }
 
-function fromEntries(entries: Map<string, unknown>): Contents {
+function fromEntries(entries: Map<string, unknown>): StateContents {
   const contents = noContents();
   for (const [name, value] of entries) {
     const [kind, key = ''] = name.split(' ');
@@ -57,7 +57,7 @@ function fromEntries(entries: Map<string, unknown>): Contents {
     if (kind === 'self') contents.self.set(key, value as OwnNode);
     if (kind === 'egress') contents.egress.set(key, value as NodeEgress);
     if (kind === 'peer')
-      contents.peers.set(key, { ...(value as Peer), links: decodeLinks((value as BerthNodeStatus).links) });
+      contents.peers.set(key, { ...(value as PeerNode), links: decodeLinks((value as BerthNodeStatus).links) });
   }
   return contents;
 }
@@ -84,12 +84,12 @@ export class SavedState {
     return join(this.#directory, 'bgp');
   }
 
-  loadView(node: string): Contents | undefined {
+  loadView(node: string): StateContents | undefined {
     const entries = journalOfView(this.load<FirstView>('view') ?? {}, node) ?? this.#journals.view.read();
     return entries && fromEntries(withEgressOfClaims(entries, node));
   }
 
-  saveView(changes: Changes, state: DesiredState): Promise<void> {
+  saveView(changes: StateChanges, state: DesiredState): Promise<void> {
     return this.#append('view', [...entriesOf(changes)], () => entriesOf(state.contents));
   }
 
@@ -130,7 +130,7 @@ export class SavedState {
   }
 
   /** A file of format 1 would take precedence over the journal, so the first write deletes it. */
-  async #append(name: 'view' | 'epochs', changes: Entry[], all: () => Iterable<Entry>): Promise<void> {
+  async #append(name: 'view' | 'epochs', changes: JournalEntry[], all: () => Iterable<JournalEntry>): Promise<void> {
     try {
       await this.#journals[name].write(changes, all);
     } finally {

@@ -19,7 +19,7 @@ const formerSchema = z.object({
   ports: z.record(z.string(), z.int().min(1).max(65535)).optional(),
 });
 
-export type Former = z.infer<typeof formerSchema>;
+export type PreviousAllocation = z.infer<typeof formerSchema>;
 
 /** The addresses in a Service's annotation. */
 export const annotatedAddresses = ({ metadata }: Service): Address[] =>
@@ -27,15 +27,15 @@ export const annotatedAddresses = ({ metadata }: Service): Address[] =>
     .slice(0, LIMITS.addresses)
     .flatMap((text) => parsePrefixed(text)?.address ?? []);
 
-export function formerOfService(service: Service): Former | undefined {
+export function formerOfService(service: Service): PreviousAllocation | undefined {
   const addresses = annotatedAddresses(service).map(({ text }) => text);
   return addresses.length > 0 ? { addresses } : undefined;
 }
 
-export const formerOfGateway = ({ status }: Gateway): Former | undefined =>
+export const formerOfGateway = ({ status }: Gateway): PreviousAllocation | undefined =>
   formerSchema.safeParse({ addresses: status?.addresses?.map(({ value }) => value) }).data;
 
-export function formerOfPod(pod: Pod): Former | undefined {
+export function formerOfPod(pod: Pod): PreviousAllocation | undefined {
   const endpoints = publishedEndpoints(pod);
   if (endpoints.length === 0) return undefined;
   const ports = new Map(endpoints.map(({ targetPort, port }) => [targetPort, port]));
@@ -47,7 +47,7 @@ export function formerOfPod(pod: Pod): Former | undefined {
  * Reads the copy kept on the claim. Berth rewrites the origin's own annotations while the pools are still missing, and
  * this copy survives that.
  */
-export function formerOfClaim({ metadata }: Resource): Former | undefined {
+export function formerOfClaim({ metadata }: Resource): PreviousAllocation | undefined {
   const text = metadata.annotations?.[Annotation.former];
   try {
     return text ? formerSchema.parse(JSON.parse(text)) : undefined;

@@ -8,7 +8,7 @@ import { parseList } from '../values/text.ts';
 export type NetworkState = 'Ready' | 'NotReady' | 'Waiting';
 
 /** One entry of the annotation `berth.dev/endpoints`. */
-export interface Endpoint extends Socket {
+export interface PublishedEndpoint extends Socket {
   address: string;
 }
 
@@ -28,7 +28,7 @@ export interface NetworkStatus {
 const publishedSockets = ({ listeners = [] }: ClaimStatus): Socket[] =>
   listeners.filter(({ unconfirmed }) => !unconfirmed).flatMap(socketsOf);
 
-export const endpointsOf = (status: ClaimStatus): Endpoint[] =>
+export const endpointsOf = (status: ClaimStatus): PublishedEndpoint[] =>
   (status.addresses ?? []).flatMap(({ address, publishAs = address }) =>
     publishedSockets(status).map((socket) => ({ address: publishAs, ...socket })),
   );
@@ -83,11 +83,11 @@ function parsed(text: string | undefined): unknown {
 }
 
 /** Parses the pod's endpoints annotation. It is untrusted, as the pod's owner can write anything there. */
-export function publishedEndpoints({ metadata }: Pod): Endpoint[] {
+export function publishedEndpoints({ metadata }: Pod): PublishedEndpoint[] {
   const value = parsed(metadata.annotations?.[PodAnnotation.endpoints]);
-  const isEndpoint = (entry: Partial<Endpoint> | null): boolean =>
+  const isEndpoint = (entry: Partial<PublishedEndpoint> | null): boolean =>
     typeof entry?.address === 'string' && Number.isInteger(entry.port) && Number.isInteger(entry.targetPort);
-  return Array.isArray(value) ? (value as Endpoint[]).filter(isEndpoint) : [];
+  return Array.isArray(value) ? (value as PublishedEndpoint[]).filter(isEndpoint) : [];
 }
 
 /** The fields of a pod's `network-status` that Berth owns. */

@@ -2,21 +2,21 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml';
 
-export type Path = PropertyKey[];
+export type FieldPath = PropertyKey[];
 
 export interface ReadDocument {
   /** Null for an empty document, or one that has errors. */
   value: unknown;
   errors: { line: number; message: string }[];
   /** The line of a field or, if the field is missing, of its nearest ancestor. */
-  lineOf: (path: Path) => number;
+  lineOf: (path: FieldPath) => number;
 }
 
 /** Decodes a file by its byte order mark, as Windows PowerShell writes UTF-16 when it redirects a command's output. */
 export const decode = (bytes: Buffer): string => legacyHookDecode(bytes);
 
 /** The offset of a field's key. The value's offset would mislead, as a value may begin on a later line. */
-function offsetOf(document: Document, path: Path): number {
+function offsetOf(document: Document, path: FieldPath): number {
   const parent = path.length > 0 ? document.getIn(path.slice(0, -1), true) : undefined;
   const pair = isMap(parent) ? parent.items.find(({ key }) => isScalar(key) && key.value === path.at(-1)) : undefined;
   const node = pair?.key ?? document.getIn(path, true);
@@ -34,7 +34,7 @@ export function readDocuments(text: string): ReadDocument[] {
   const lines = text.split(/\r\n?|\n/);
   const documents = parseAllDocuments(lines.join('\n'), { lineCounter, prettyErrors: false, merge: true });
   return [...documents].map((document) => {
-    const lineOf = (path: Path): number => lineCounter.linePos(offsetOf(document, path)).line;
+    const lineOf = (path: FieldPath): number => lineCounter.linePos(offsetOf(document, path)).line;
     const errors = document.errors.map(({ pos, message }) => {
       const { line } = lineCounter.linePos(pos[0]);
       return { line, message: pastingFault(lines[line - 1] ?? '') ?? message };

@@ -11,29 +11,37 @@ import { messageOf } from '../../lib/log.ts';
 import type { Connection } from '../connection.ts';
 import { type MaintenanceFlags, type Plan, readForPlan, runPlan } from '../maintenance/plan.ts';
 import type { Snapshot } from '../snapshot.ts';
-import type { Balancer, Mover } from './balancer.ts';
-import { type Change, patching, type Stage } from './changes.ts';
-import { answers, awaitAll, type Check, isReady, isReleased, isStandingBy, thoseThatAnswer } from './checks.ts';
+import type { Balancer, MovingService } from './balancer.ts';
+import { type ObjectChange, patching, type Stage } from './changes.ts';
+import {
+  answers,
+  awaitAll,
+  type WaitCondition,
+  isReady,
+  isReleased,
+  isStandingBy,
+  reachableServices,
+} from './checks.ts';
 import { findKubeVip } from './kube-vip.ts';
 import { findMetallb } from './metallb.ts';
 import { poolChanges } from './pools.ts';
-import { select, type Target } from './selection.ts';
+import { select, type AdoptTarget } from './selection.ts';
 
-interface Move {
+interface Adoption {
   connection: Connection;
   snapshot: Snapshot;
   balancer: Balancer;
-  movers: Mover[];
+  movers: MovingService[];
   /** Builds a wait until `check` passes for every moving Service. `advice` is appended to the error if it fails. */
-  waitFor: (what: string, check: Check, advice: string) => Stage['wait'];
+  waitFor: (what: string, check: WaitCondition, advice: string) => Stage['wait'];
 }
 
-const labelling = (movers: Mover[], value: string): Change[] =>
+const labelling = (movers: MovingService[], value: string): ObjectChange[] =>
   movers.map(({ service: { metadata } }) =>
     patching(Kinds.service, metadata, { metadata: { labels: { [Label.adopt]: value } } }),
   );
 
-function stagesIn({ connection, snapshot, balancer, movers, waitFor }: Move): Stage[] {
+function stagesIn({ connection, snapshot, balancer, movers, waitFor }: Adoption): Stage[] {
   const notYetAdopted = movers.filter(({ service }) => !isAdopted(service));
   return [
     {
@@ -55,13 +63,13 @@ function stagesIn({ connection, snapshot, balancer, movers, waitFor }: Move): St
       wait: waitFor(
         'Berth to be Ready',
         isReady(connection),
-        `if ${balancer.name} still answers, ${balancer.ifItHoldsOn}; --undo hands it back`,
+        `if ${balancer.name} still answers, ${balancer.stillAnsweringAdvice}; --undo hands it back`,
       ),
     },
   ];
 }
 
-function stagesBack({ connection, snapshot, balancer, movers, waitFor }: Move): Stage[] {
+function stagesBack({ connection, snapshot, balancer, movers, waitFor }: Adoption): Stage[] {
   return [
     {
       changes: labelling(
@@ -85,7 +93,7 @@ const addressesOf = (service: Service): string =>
 
 export async function adopt(
   connection: Connection,
-  target: Omit<Target, 'namespace'>,
+  target: Omit<AdoptTarget, 'namespace'>,
   flags: MaintenanceFlags & { undo?: boolean },
 ): Promise<boolean> {
   const [undo, timeoutMs] = [!!flags.undo, flags.timeout * 1000];
@@ -96,7 +104,7 @@ export async function adopt(
     throw new Error('found neither MetalLB nor kube-vip; Berth keeps the address of any Service once a VipPool has it');
   const { movers, staying } = select({ ...target, namespace: connection.namespace }, balancer, snapshot, undo);
   const services = movers.map(({ service }) => service);
-  const waitFor = (what: string, check: Check, advice: string, awaited = services): Stage['wait'] => ({
+  const waitFor = (what: string, check: WaitCondition, advice: string, awaited = services): Stage['wait'] => ({
     what,
     until: () =>
       awaitAll(awaited, check, timeoutMs).catch((error) => Promise.reject(new Error(`${messageOf(error)}; ${advice}`))),
@@ -105,7 +113,7 @@ export async function adopt(
   const [from, to] = undo ? ['Berth', balancer.name] : [balancer.name, 'Berth'];
 
   const carryOut: Plan['carryOut'] = async (tell) => {
-    const answering = await thoseThatAnswer(services);
+    const answering = await reachableServices(services);
     const advice = undo
       ? `see the log of ${to}, or leave out --undo`
       : 'berth explain says more, and --undo hands it back';

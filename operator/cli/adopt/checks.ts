@@ -19,9 +19,9 @@ export const AT_ONCE = 16;
 const IDLE: Reason[] = ['NoEndpoints', 'NoLocalEndpoints'];
 
 /** Returns why a Service has not reached the awaited state, or undefined once it has. */
-export type Check = (service: Service) => Promise<string | undefined>;
+export type WaitCondition = (service: Service) => Promise<string | undefined>;
 
-export async function awaitAll(services: Service[], check: Check, timeoutMs: number): Promise<void> {
+export async function awaitAll(services: Service[], check: WaitCondition, timeoutMs: number): Promise<void> {
   const awaitOne = async (service: Service): Promise<void> => {
     const deadline = performance.now() + timeoutMs;
     for (let why; (why = await check(service)); await sleep(POLL_MS))
@@ -31,7 +31,7 @@ export async function awaitAll(services: Service[], check: Check, timeoutMs: num
 }
 
 export const isReady =
-  ({ client }: Connection): Check =>
+  ({ client }: Connection): WaitCondition =>
   async (service) => {
     const { status } = (await client.get(Kinds.claim, service.metadata)) ?? {};
     const ready = findCondition(status?.conditions, 'Ready');
@@ -45,7 +45,7 @@ export const isReady =
  * enough that nodes are assigned to the address.
  */
 export const isStandingBy =
-  (connection: Connection): Check =>
+  (connection: Connection): WaitCondition =>
   async (service) => {
     const why = await isReady(connection)(service);
     for (const address of why ? shownAddresses(service) : []) {
@@ -57,7 +57,7 @@ export const isStandingBy =
   };
 
 export const isReleased =
-  ({ client }: Connection): Check =>
+  ({ client }: Connection): WaitCondition =>
   async (service) => {
     for (const address of shownAddresses(service))
       if (await client.get(Kinds.binding, { name: bindingName(address) })) return `Berth still has ${address.text}`;
@@ -65,7 +65,7 @@ export const isReleased =
   };
 
 /** Connects from this machine to the Service's first TCP port, on each of its addresses. */
-export const answers: Check = async (service) => {
+export const answers: WaitCondition = async (service) => {
   const port = service.spec.ports?.find(({ protocol }) => protocol === 'TCP')?.port;
   if (!port) return 'it has no TCP port';
   for (const { text: host } of shownAddresses(service)) {
@@ -77,5 +77,5 @@ export const answers: Check = async (service) => {
   return undefined;
 };
 
-export const thoseThatAnswer = async (services: Service[]): Promise<Service[]> =>
+export const reachableServices = async (services: Service[]): Promise<Service[]> =>
   (await pLimit(AT_ONCE).map(services, async (service) => ((await answers(service)) ? [] : service))).flat();

@@ -16,9 +16,9 @@ import { kubeVip } from '../import/kube-vip.ts';
 import { readCluster } from '../import/sources.ts';
 import { requestMove } from '../maintenance/move.ts';
 import { Snapshot } from '../snapshot.ts';
-import type { Balancer, Mover } from './balancer.ts';
-import { type Change, patching, type Stage } from './changes.ts';
-import { AT_ONCE, awaitAll, type Check } from './checks.ts';
+import type { Balancer, MovingService } from './balancer.ts';
+import { type ObjectChange, patching, type Stage } from './changes.ts';
+import { AT_ONCE, awaitAll, type WaitCondition } from './checks.ts';
 
 const DDNS = 'kube-vip.io/ddns';
 const STALLING = {
@@ -50,7 +50,10 @@ type Annotations = Record<string, string | null>;
 
 type Own = Partial<Record<string, string>>;
 
-const annotating = (movers: Mover[], patchFor: (own: Own, service: Service) => Annotations | undefined): Change[] =>
+const annotating = (
+  movers: MovingService[],
+  patchFor: (own: Own, service: Service) => Annotations | undefined,
+): ObjectChange[] =>
   movers.flatMap(({ service }) => {
     const annotations = patchFor(service.metadata.annotations ?? {}, service);
     return annotations ? patching(Kinds.service, service.metadata, { metadata: { annotations } }) : [];
@@ -74,7 +77,7 @@ async function awaitSetUp(connection: Connection, service: Service): Promise<voi
     connection.client.patch(Kinds.service, service.metadata, {
       metadata: { annotations: { [NUDGE.annotation]: value } },
     });
-  const isSetUp: Check = async () => ((await hostOf(connection, service)) ? undefined : 'not set up');
+  const isSetUp: WaitCondition = async () => ((await hostOf(connection, service)) ? undefined : 'not set up');
   for (let nudges = 0; nudges < NUDGE.times; nudges++) {
     if (
       await awaitAll([service], isSetUp, NUDGE.afterMs).then(
@@ -89,7 +92,7 @@ async function awaitSetUp(connection: Connection, service: Service): Promise<voi
 }
 
 /** Moves each address off kube-vip's node, since Berth deletes an address from its holder when it releases it. */
-async function moveOffKubeVipNodes(connection: Connection, movers: Mover[], timeoutMs: number): Promise<void> {
+async function moveOffKubeVipNodes(connection: Connection, movers: MovingService[], timeoutMs: number): Promise<void> {
   const snapshot = await Snapshot.read(connection);
   let hasMoved = false;
   for (const { service } of movers) {
@@ -109,7 +112,7 @@ export async function findKubeVip(connection: Connection, timeoutMs: number): Pr
   const sources = await readCluster(connection, kubeVip.queries);
   if (!environmentsIn(sources).some((env) => env.isOn('svc_enable'))) return undefined;
   const pause = { what: 'kube-vip', until: () => sleep(DEBOUNCE_MS) };
-  const setUp = (movers: Mover[]): Stage['wait'] => ({
+  const setUp = (movers: MovingService[]): Stage['wait'] => ({
     what: `kube-vip to write ${HOST}`,
     until: () => pLimit(AT_ONCE).map(movers, ({ service }) => awaitSetUp(connection, service)),
   });
@@ -118,7 +121,7 @@ export async function findKubeVip(connection: Connection, timeoutMs: number): Pr
   return {
     name: 'kube-vip',
     pools: translateSources('kube-vip', sources).pools,
-    whyWhole: () => undefined,
+    whyIndivisible: () => undefined,
     prepare: () => [],
     letGo: (movers) => [
       {
@@ -162,6 +165,6 @@ export async function findKubeVip(connection: Connection, timeoutMs: number): Pr
         },
       },
     ],
-    ifItHoldsOn: "restart kube-vip's pod on that node, which moves its other addresses too",
+    stillAnsweringAdvice: "restart kube-vip's pod on that node, which moves its other addresses too",
   };
 }

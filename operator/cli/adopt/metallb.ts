@@ -16,8 +16,8 @@ import { translateSources } from '../import/import.ts';
 import { ADOPTED, audience, covers, unadopted } from '../import/metallb-audience.ts';
 import { kindOf, metallb } from '../import/metallb.ts';
 import { readCluster } from '../import/sources.ts';
-import type { Balancer, Mover } from './balancer.ts';
-import { type Change, patching } from './changes.ts';
+import type { Balancer, MovingService } from './balancer.ts';
+import { type ObjectChange, patching } from './changes.ts';
 
 /** Time allowed for MetalLB's speakers to apply changed advertisements. There is no signal that all have done so. */
 const SPEAKERS_MS = 3000;
@@ -31,20 +31,20 @@ const specSchema = z.object({
   aggregationLengthV6: number,
 });
 
-interface Advertisement {
+interface LiveAdvertisement {
   kind: Kind;
   metadata: Resource['metadata'];
   spec: z.infer<typeof specSchema>;
   /** The names of the pools that the advertisement covers, adopted or not. */
   pools: string[];
   /** Set if the advertisement cannot exclude a single Service, with the reason. */
-  whyWhole?: string;
+  whyIndivisible?: string;
 }
 
 const leavesOutAdopted = ({ matchExpressions }: Selector): boolean =>
   !!matchExpressions?.some(({ key }) => key === Label.adopt);
 
-const selectorsFor = ({ serviceSelectors }: Advertisement['spec']): Selector[] =>
+const selectorsFor = ({ serviceSelectors }: LiveAdvertisement['spec']): Selector[] =>
   (serviceSelectors[0] ? serviceSelectors : [{}]).map((each) =>
     leavesOutAdopted(each) ? each : { ...each, matchExpressions: [...(each.matchExpressions ?? []), NOT_ADOPTED] },
   );
@@ -53,7 +53,10 @@ const selectorsFor = ({ serviceSelectors }: Advertisement['spec']): Selector[] =
  * Why an advertisement cannot exclude a single Service. A dry-run patch shows whether this release of MetalLB has
  * `serviceSelectors`, since the API server drops unknown fields.
  */
-async function whyWhole({ client }: Connection, { kind, metadata, spec }: Advertisement): Promise<string | undefined> {
+async function whyIndivisible(
+  { client }: Connection,
+  { kind, metadata, spec }: LiveAdvertisement,
+): Promise<string | undefined> {
   const name = `${kind.kind} ${metadata.name}`;
   if ((spec.aggregationLength ?? 32) !== 32 || (spec.aggregationLengthV6 ?? 128) !== 128)
     return `${name} aggregates its routes`;
@@ -66,15 +69,15 @@ async function whyWhole({ client }: Connection, { kind, metadata, spec }: Advert
   return tried.spec?.serviceSelectors ? undefined : `${name} has no serviceSelectors in this release of MetalLB`;
 }
 
-async function advertisementsIn(connection: Connection): Promise<Advertisement[]> {
+async function advertisementsIn(connection: Connection): Promise<LiveAdvertisement[]> {
   const pools = await connection.list(kindOf('IPAddressPool'));
-  const found: Advertisement[] = [];
+  const found: LiveAdvertisement[] = [];
   for (const kind of ['L2Advertisement', 'BGPAdvertisement'].map(kindOf))
     for (const { metadata, spec = {} } of (await connection.list(kind)) as (Resource & { spec?: object })[]) {
       const scope = z.object(audience).parse(spec);
       const names = pools.filter((pool) => covers(scope, pool.metadata)).map((pool) => pool.metadata.name);
       const advertisement = { kind, metadata, spec: specSchema.parse(spec), pools: names };
-      found.push({ ...advertisement, whyWhole: await whyWhole(connection, advertisement) });
+      found.push({ ...advertisement, whyIndivisible: await whyIndivisible(connection, advertisement) });
     }
   return found;
 }
@@ -83,17 +86,18 @@ export async function findMetallb(connection: Connection): Promise<Balancer | un
   const { pools } = translateSources('metallb', await readCluster(connection, metallb.queries));
   if (pools.length === 0) return undefined;
   const advertisements = await advertisementsIn(connection);
-  const namesOf = (movers: Mover[]): string[] => tidy(movers.flatMap((mover) => mover.pools.map(({ name }) => name)));
-  const advertisementsOf = (names: string[]): Advertisement[] =>
+  const namesOf = (movers: MovingService[]): string[] =>
+    tidy(movers.flatMap((mover) => mover.pools.map(({ name }) => name)));
+  const advertisementsOf = (names: string[]): LiveAdvertisement[] =>
     advertisements.filter((each) => each.pools.some((name) => names.includes(name)));
 
   /**
    * Patches the advertisements that cannot select Services: lists their pools by name, and adds or removes the
    * `ADOPTED` suffix that makes MetalLB skip a pool.
    */
-  const marking = (movers: Mover[], isMarked: boolean): Change[] => {
+  const marking = (movers: MovingService[], isMarked: boolean): ObjectChange[] => {
     const names = namesOf(movers);
-    return advertisementsOf(names).flatMap(({ kind, metadata, spec, pools: covered, whyWhole: why }) => {
+    return advertisementsOf(names).flatMap(({ kind, metadata, spec, pools: covered, whyIndivisible: why }) => {
       const listed = spec.ipAddressPools;
       const ipAddressPools = tidy([...listed.map(unadopted), ...covered]).map((name) =>
         (names.includes(name) ? isMarked : listed.includes(name + ADOPTED)) ? name + ADOPTED : name,
@@ -105,15 +109,15 @@ export async function findMetallb(connection: Connection): Promise<Balancer | un
   return {
     name: 'MetalLB',
     pools,
-    whyWhole: ({ name }) => advertisementsOf([name]).find((each) => each.whyWhole)?.whyWhole,
+    whyIndivisible: ({ name }) => advertisementsOf([name]).find((each) => each.whyIndivisible)?.whyIndivisible,
     prepare: (movers) =>
-      advertisementsOf(namesOf(movers)).flatMap(({ kind, metadata, spec, whyWhole: why }) =>
+      advertisementsOf(namesOf(movers)).flatMap(({ kind, metadata, spec, whyIndivisible: why }) =>
         why || (spec.serviceSelectors[0] && spec.serviceSelectors.every(leavesOutAdopted))
           ? []
           : patching(kind, metadata, { spec: { serviceSelectors: selectorsFor(spec) } }),
       ),
     letGo: (movers) => [{ changes: marking(movers, true) }],
     takeBack: (movers) => [{ changes: marking(movers, false), wait: speakers }],
-    ifItHoldsOn: 'see whether something has undone the change of its advertisements',
+    stillAnsweringAdvice: 'see whether something has undone the change of its advertisements',
   };
 }

@@ -11,8 +11,8 @@ import { isForAdopted } from '../../core/ipam/foreign.ts';
 import { merge, subtract } from '../../lib/intervals.ts';
 import { poolWith } from '../import/translation.ts';
 import type { Snapshot } from '../snapshot.ts';
-import type { Balancer, Mover } from './balancer.ts';
-import { applying, type Change, deleting } from './changes.ts';
+import type { Balancer, MovingService } from './balancer.ts';
+import { applying, type ObjectChange, deleting } from './changes.ts';
 
 function edited(entries: string[], added: string[], removed: string[]): string[] {
   return FAMILIES.flatMap((family) => {
@@ -25,11 +25,11 @@ function edited(entries: string[], added: string[], removed: string[]): string[]
 
 /** Adds the moving addresses to these pools, or removes them with `undo`. Skips those in a pool of the user's own. */
 export function poolChanges(
-  movers: Mover[],
+  movers: MovingService[],
   balancer: Balancer,
   { pools, inventory }: Snapshot,
   undo: boolean,
-): Change[] {
+): ObjectChange[] {
   const named = (name?: string): VipPool | undefined => pools.find(({ metadata }) => metadata.name === name);
   const isAbsentOrForAdopted = (pool?: VipPool): boolean => !pool || isForAdopted(pool);
   const addresses = movers
@@ -40,7 +40,7 @@ export function poolChanges(
     const name = isAbsentOrForAdopted(named(theirs.name)) ? theirs.name : `${theirs.name}-adopted`;
     const [before, entries] = [
       named(name)?.spec.addresses ?? [],
-      balancer.whyWhole(theirs) ? theirs.spec.addresses! : own,
+      balancer.whyIndivisible(theirs) ? theirs.spec.addresses! : own,
     ];
     const after = undo ? edited(before, [], entries) : edited(before, entries, []);
     if (own.length === 0 || String(after) === String(before)) return [];

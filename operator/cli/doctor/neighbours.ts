@@ -38,10 +38,11 @@ const isEnvTrue = (workload: Workload, ...names: string[]): boolean =>
     env.some(({ name, value = '' }) => names.includes(name) && parseBoolean(value)),
   );
 
-/** False for a kube-vip with `svc_enable` off, which may be there only for the control plane's address. */
+/** False for a kube-vip with neither `svc_enable` nor `--services`, which may be there only for the control plane's address. */
 const servesServices = (workload: Workload): boolean =>
   !containersOf(workload).some(({ image }) => /kube-vip(-iptables)?[:@]/.test(image)) ||
-  isEnvTrue(workload, 'svc_enable');
+  isEnvTrue(workload, 'svc_enable') ||
+  containersOf(workload).some(({ args = [] }) => args.some((arg) => /^--services(=true)?$/.test(arg)));
 
 const keepsToItsClass = (workload: Workload): boolean =>
   !!flagOf(workload, 'lb-class') || isEnvTrue(workload, 'lb_class_only', 'KUBEVIP_ENABLE_LOADBALANCERCLASS');

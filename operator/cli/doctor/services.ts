@@ -10,7 +10,7 @@ import { fixFor } from '../remedies.ts';
 import type { Snapshot } from '../snapshot.ts';
 
 /** The kubectl command that removes the load balancer cleanup finalizer from a Service, and keeps any others. */
-export function freeingOf({ metadata: { namespace, name } }: Service): string {
+export function removeFinalizerCommand({ metadata: { namespace, name } }: Service): string {
   const patch = { metadata: { '$deleteFromPrimitiveList/finalizers': [CLEANUP_FINALIZER] } };
   return `kubectl -n ${namespace} patch service ${name} -p '${JSON.stringify(patch)}'`;
 }
@@ -55,7 +55,7 @@ export function checkDeletions({ services }: Snapshot, classes: Classes): Check 
     name,
     level: 'warning',
     message: `waiting for the finalizer ${CLEANUP_FINALIZER}: ${someOf(stuck.map(({ metadata }) => keyOf(metadata)))}`,
-    details: firstFew(stuck.map(freeingOf), 10),
+    details: firstFew(stuck.map(removeFinalizerCommand), 10),
     fix: 'if the load balancer that added it is gone, run the commands above',
   };
 }

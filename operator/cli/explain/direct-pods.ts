@@ -14,7 +14,7 @@ import { withinPool } from '../../core/forwarding/source-ranges.ts';
 import type { Connection } from '../connection.ts';
 import type { Check } from '../output.ts';
 import type { Snapshot } from '../snapshot.ts';
-import { broken } from './path.ts';
+import { problemStep } from './path.ts';
 
 const networkStatusSchema = z.array(z.object({ ips: z.array(z.string()).optional(), default: z.boolean().optional() }));
 
@@ -57,6 +57,6 @@ export async function directPodSteps(
     sourceRanges: withinPool(claim.status.sourceRanges, snapshot.bindingsOf(claim)[0]?.spec.sourceRanges),
   });
   return [refusal, whyRepliesBypassNode(pods, snapshot)].flatMap((finding) =>
-    finding ? { ...broken('Pods', finding), level: 'warning' as const } : [],
+    finding ? { ...problemStep('Pods', finding), level: 'warning' as const } : [],
   );
 }

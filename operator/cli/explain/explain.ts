@@ -23,15 +23,15 @@ import { backedServices } from './pods.ts';
 import { trafficStep } from './traffic.ts';
 
 export const EXPLAINED = [...WITH_CLAIM, 'node'] as const;
-type Target = NamedTarget<(typeof EXPLAINED)[number]>;
+type ExplainTarget = NamedTarget<(typeof EXPLAINED)[number]>;
 
-interface Context {
+interface ExplainContext {
   connection: Connection;
   snapshot: Snapshot;
   installation: Installation;
 }
 
-async function stepsOfAddress(address: Address, context: Context): Promise<Check[]> {
+async function stepsOfAddress(address: Address, context: ExplainContext): Promise<Check[]> {
   const { connection, snapshot } = context;
   connection.require(Kinds.binding, Kinds.pool);
   const { allocations, pools, network } = snapshot.inventory;
@@ -63,12 +63,16 @@ async function stepsOfAddress(address: Address, context: Context): Promise<Check
   ];
 }
 
-async function observedOf(claim: LoadBalancerClaim | undefined, context: Context, service?: Service): Promise<Check[]> {
+async function observedOf(
+  claim: LoadBalancerClaim | undefined,
+  context: ExplainContext,
+  service?: Service,
+): Promise<Check[]> {
   const nodePorts = service && nodePortStep(service, claim, context.snapshot);
   return [nodePorts, await trafficStep(claim, context)].filter((step) => step !== undefined);
 }
 
-async function stepsOfPod(pod: Pod, claim: LoadBalancerClaim | undefined, context: Context): Promise<Check[]> {
+async function stepsOfPod(pod: Pod, claim: LoadBalancerClaim | undefined, context: ExplainContext): Promise<Check[]> {
   const [{ snapshot, installation }, key] = [context, keyOf(pod.metadata)];
   const backed = backedServices(pod, snapshot);
   if (backed.length > 0 && !readPod(pod, installation.servesTencentClb))
@@ -80,7 +84,7 @@ async function stepsOfPod(pod: Pod, claim: LoadBalancerClaim | undefined, contex
   return [podStep(pod, claim, installation), ...claimSteps(claim, snapshot, { observed }), ...backed];
 }
 
-async function stepsOfObject({ kind, name }: Target, context: Context): Promise<Check[]> {
+async function stepsOfObject({ kind, name }: ExplainTarget, context: ExplainContext): Promise<Check[]> {
   const { connection, snapshot, installation } = context;
   const { client, namespace } = connection;
   if (kind === 'node') return nodeSteps(name, connection, snapshot);
@@ -113,7 +117,7 @@ async function stepsOfObject({ kind, name }: Target, context: Context): Promise<
  * Cuts the steps off after the first problem. If that step is only waiting for Berth, a problem in Berth's installation
  * replaces it, as the real cause.
  */
-async function upToFirstProblem(steps: Check[], { connection, installation }: Context): Promise<Check[]> {
+async function upToFirstProblem(steps: Check[], { connection, installation }: ExplainContext): Promise<Check[]> {
   const index = steps.findIndex(({ level }) => level === 'problem');
   if (index < 0) return steps;
   const waits = steps[index]!.reason === 'Programming';
@@ -122,7 +126,11 @@ async function upToFirstProblem(steps: Check[], { connection, installation }: Co
 }
 
 /** Prints the steps for a target. Returns true if no step has a problem. */
-export async function explain(connection: Connection, target: Target | Address, format?: Format): Promise<boolean> {
+export async function explain(
+  connection: Connection,
+  target: ExplainTarget | Address,
+  format?: Format,
+): Promise<boolean> {
   const [snapshot, installation] = await Promise.all([Snapshot.read(connection), readInstallation(connection)]);
   const context = { connection, snapshot, installation };
   const all = await ('kind' in target ? stepsOfObject(target, context) : stepsOfAddress(target, context));

@@ -18,10 +18,10 @@ import {
 import { ageOf, type Check } from '../output.ts';
 import type { NodeInfo, Snapshot } from '../snapshot.ts';
 import { describeMove } from './moves.ts';
-import { broken } from './path.ts';
+import { problemStep } from './path.ts';
 
 function agentStep(node: NodeInfo, namespace: string): Check {
-  if (node.silence) return broken('Agent', { reason: 'NodeSilent', message: node.silence });
+  if (node.silence) return problemStep('Agent', { reason: 'NodeSilent', message: node.silence });
   if (node.agent === 'live') return { name: 'Agent', level: 'ok', message: `${node.name} renews its Lease` };
   return { ...checkAgents([node], namespace), name: 'Agent', message: `no agent runs on ${node.name}` };
 }
@@ -54,7 +54,7 @@ function podStep({ name, report }: NodeInfo, snapshot: Snapshot): Check {
     answeringVerdict(faultyAmong(pods, snapshot.faultsOn), []),
     someOf(claims.map(({ metadata }) => keyOf(metadata))),
   ];
-  if (fault) return { ...broken('Pods', fault), details: [`its pods serve ${served}`] };
+  if (fault) return { ...problemStep('Pods', fault), details: [`its pods serve ${served}`] };
   const details = tidy(Object.values(report?.podNetwork ?? {}));
   return {
     name: 'Pods',
@@ -70,7 +70,7 @@ const sessionSteps = ({ report }: NodeInfo): Check[] =>
     const message = `${session.peer}: ${describeSession(session)}${history}`;
     return isHealthy(session)
       ? { name: 'BGP', level: 'ok', message }
-      : broken('BGP', { reason: 'SessionDown', message });
+      : problemStep('BGP', { reason: 'SessionDown', message });
   });
 
 export function nodeSteps(name: string, connection: Connection, snapshot: Snapshot): Check[] {

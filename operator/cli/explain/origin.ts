@@ -13,10 +13,10 @@ import {
 import { readPod } from '../../api/requests/pod-request.ts';
 import { awaitsCleanup, isAdopted, isServed, readService } from '../../api/requests/service-request.ts';
 import { quote } from '../../api/values/text.ts';
-import { freeingOf } from '../doctor/services.ts';
+import { removeFinalizerCommand } from '../doctor/services.ts';
 import type { Installation } from '../installation.ts';
 import type { Check } from '../output.ts';
-import { broken, waiting } from './path.ts';
+import { problemStep, waiting } from './path.ts';
 
 function asksBerth(name: string, message: string, warnings: string[]): Check {
   return { name, level: warnings.length > 0 ? 'warning' : 'ok', message, details: warnings };
@@ -33,7 +33,7 @@ export function serviceStep(service: Service, installation: Installation): Check
   const reclass = `Recreate it with loadBalancerClass: ${LOAD_BALANCER_CLASS}.`;
   if (spec.type !== 'LoadBalancer') return no(`has the type ${spec.type}`, 'Set type: LoadBalancer.');
   if (awaitsCleanup(service))
-    return no(`is deleted, and waits for the finalizer ${CLEANUP_FINALIZER}`, freeingOf(service));
+    return no(`is deleted, and waits for the finalizer ${CLEANUP_FINALIZER}`, removeFinalizerCommand(service));
   if (!isServed(service, installation)) {
     if (isAdopted(service) === false) return no(`has the label ${Label.adopt}=false`, 'Run berth adopt, or remove it.');
     if (spec.loadBalancerClass)
@@ -45,7 +45,7 @@ export function serviceStep(service: Service, installation: Installation): Check
     return no('has no class, and controller.serveUnclassed is off', `${reclass} Or run berth adopt.`);
   }
   const refusal = findCondition(status?.conditions, SERVED_CONDITION);
-  if (refusal) return broken('Service', refusal);
+  if (refusal) return problemStep('Service', refusal);
   return asksBerth('Service', `${keyOf(metadata)} is Berth's to serve`, readService(service).problems.warnings);
 }
 
@@ -57,7 +57,10 @@ export function podStep(pod: Pod, claim: LoadBalancerClaim | undefined, { serves
     return { name: 'Pod', level: 'problem', message: `${key} asks Berth for no ports`, fix };
   }
   if (claim && !sourceOf(claim))
-    return broken('Pod', { reason: 'ClaimNameTaken', message: `the claim ${claim.metadata.name} is hand-written` });
+    return problemStep('Pod', {
+      reason: 'ClaimNameTaken',
+      message: `the claim ${claim.metadata.name} is hand-written`,
+    });
   return asksBerth('Pod', `${key} asks for ports`, request.problems.warnings);
 }
 
@@ -71,5 +74,8 @@ export function statusStep({ metadata, status }: Service, claim: LoadBalancerCla
   const mismatch = `the Service shows ${shown || 'nothing'}, and not ${wanted}`;
   if (!contested) return waiting(name, mismatch);
   const message = `another controller keeps rewriting the status${shown === wanted ? '' : `: ${mismatch}`}`;
-  return { ...broken(name, { reason: 'RivalController', message }), level: shown === wanted ? 'warning' : 'problem' };
+  return {
+    ...problemStep(name, { reason: 'RivalController', message }),
+    level: shown === wanted ? 'warning' : 'problem',
+  };
 }

@@ -31,7 +31,7 @@ const ABOUT_BACKENDS: string[] = ['NoEndpoints', 'NoLocalEndpoints'] satisfies R
 const SHOWN_PORTS = 5;
 const ABOUT_REACH: Reason[] = ['InsideClusterRange', 'OffSubnet'];
 
-export const broken = (name: string, { reason, message }: { reason: string; message: string }): Check => ({
+export const problemStep = (name: string, { reason, message }: { reason: string; message: string }): Check => ({
   name,
   level: 'problem',
   reason,
@@ -39,7 +39,7 @@ export const broken = (name: string, { reason, message }: { reason: string; mess
   fix: fixFor(reason),
 });
 
-export const waiting = (name: string, message: string): Check => broken(name, { reason: 'Programming', message });
+export const waiting = (name: string, message: string): Check => problemStep(name, { reason: 'Programming', message });
 
 function whyNotFrom(pool: Pool, claimState: ClaimState, { inventory }: Snapshot): string[] {
   const { spec, grants } = claimState;
@@ -69,10 +69,10 @@ function poolStep(claim: LoadBalancerClaim, snapshot: Snapshot): Check {
   });
   if (allocated.reason === 'Allocated' && warning) {
     const message = `${allocated.message}; ${warning.message}`;
-    return { ...broken('Pool', { ...warning, message }), level: 'warning', details };
+    return { ...problemStep('Pool', { ...warning, message }), level: 'warning', details };
   }
   if (allocated.reason === 'Allocated') return { name: 'Pool', level: 'ok', message: allocated.message, details };
-  return { ...broken('Pool', allocated), level: allocated.status === 'True' ? 'warning' : 'problem', details };
+  return { ...problemStep('Pool', allocated), level: allocated.status === 'True' ? 'warning' : 'problem', details };
 }
 
 /** The steps from an address to the interface that has it. Empty if the user may not read VipBindings. */
@@ -96,17 +96,18 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
       message: `the control plane's static pods hold ${address.text}, and have the TCP ports ${spec.staticPorts.join(', ')}`,
     };
   if (placed?.status === 'False')
-    node = { ...broken('Node', placed), level: status?.node && !spec.released ? 'warning' : 'problem', details };
+    node = { ...problemStep('Node', placed), level: status?.node && !spec.released ? 'warning' : 'problem', details };
   const [lost, noStandby] = [whyHolderLost(binding, snapshot), whyNoStandby(address, binding, snapshot)];
-  if (lost) return [node, broken('Interface', lost)];
-  if (noStandby?.isFault && node.level === 'ok') node = { ...broken('Node', noStandby), level: 'warning', details };
+  if (lost) return [node, problemStep('Interface', lost)];
+  if (noStandby?.isFault && node.level === 'ok')
+    node = { ...problemStep('Node', noStandby), level: 'warning', details };
   const routes = spec.routing ? [routeStep(address, binding, snapshot)] : [];
   if (!usesL2(spec) && status?.node) return [...(node.level === 'ok' ? [] : [node]), ...routes];
   if (!status?.node)
     return [
       node,
       ready?.status === 'False'
-        ? broken('Interface', ready)
+        ? problemStep('Interface', ready)
         : waiting('Interface', `no node has reported ${address.text} yet`),
     ];
 
@@ -123,7 +124,7 @@ export function addressSteps(address: Address, snapshot: Snapshot): Check[] {
       message: `${address.text} is on ${status.interface} of ${status.node}, guarded and announced`,
     },
     ...moveSteps(address, binding),
-    ...(contested?.status === 'False' ? [broken('Neighbours', contested)] : []),
+    ...(contested?.status === 'False' ? [problemStep('Neighbours', contested)] : []),
     ...replySteps(address, binding, snapshot),
     ...routes,
     ...hazards.map((hazard): Check => ({ ...hazard, level: 'warning' })),
@@ -154,8 +155,8 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
     (type) => findCondition(conditions, type),
   );
   const failed = ready?.status === 'False' ? ready : undefined;
-  if (failed && !ABOUT_BACKENDS.includes(failed.reason)) return [broken('Ports', failed)];
-  if (policy?.status === 'False') return [broken('Ports', policy)];
+  if (failed && !ABOUT_BACKENDS.includes(failed.reason)) return [problemStep('Ports', failed)];
+  if (policy?.status === 'False') return [problemStep('Ports', policy)];
 
   const ofClients = clientDetails(claim, snapshot);
   const clients = sourceRanges ? someOf(sourceRanges) || 'nobody' : ofClients[0] ? 'these clients' : 'anybody';
@@ -167,13 +168,16 @@ function forwardingSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] 
     message: `${someOf(shown, SHOWN_PORTS) || 'none'}, open to ${clients}${how}`,
     details: orAbsent(ofClients),
   };
-  if (failed) return [ports, broken('Backends', failed)];
+  if (failed) return [ports, problemStep('Backends', failed)];
   if (health?.status === 'False')
-    return [ports, { ...broken('Backends', health), level: health.reason === 'AllUnhealthy' ? 'problem' : 'warning' }];
+    return [
+      ports,
+      { ...problemStep('Backends', health), level: health.reason === 'AllUnhealthy' ? 'problem' : 'warning' },
+    ];
   const { details, isDegraded } = backendNodesOf(claim, snapshot);
   const unanswering = whyUnanswering(claim, snapshot);
   if (unanswering) return [ports, { ...unanswering, details }];
-  if (complete?.status === 'False') return [ports, { ...broken('Backends', complete), level: 'warning', details }];
+  if (complete?.status === 'False') return [ports, { ...problemStep('Backends', complete), level: 'warning', details }];
   return [
     ports,
     { name: 'Backends', level: isDegraded ? 'warning' : 'ok', message: namesOfBackends(claim, snapshot), details },
@@ -193,7 +197,7 @@ function egressSteps(claim: LoadBalancerClaim, snapshot: Snapshot): Check[] {
     return `${name}: ${someOf(pods)}${ports[0] ? `, from the ports ${tidy(ports).join(' and ')}` : ''}`;
   });
   if (condition.status === 'False')
-    return [{ ...broken('Egress', condition), level: egress ? 'warning' : 'problem', details }];
+    return [{ ...problemStep('Egress', condition), level: egress ? 'warning' : 'problem', details }];
   return [
     {
       name: 'Egress',

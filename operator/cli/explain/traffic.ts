@@ -10,7 +10,7 @@ import {
   type TrafficRow,
 } from '../../api/traffic.ts';
 import { firstFew, someOf, tidy } from '../../api/values/text.ts';
-import { Agents, describeMissing, MissingRight } from '../agents.ts';
+import { Agents, describeMissing, MissingPermissionError } from '../agents.ts';
 import type { Connection } from '../connection.ts';
 import type { Check } from '../output.ts';
 import { fixFor } from '../remedies.ts';
@@ -132,7 +132,7 @@ export async function trafficStep(
 ): Promise<Check | undefined> {
   if (!claim?.spec.backend || !claim.status?.addresses) return undefined;
   return stepOf(claim, connection, snapshot).catch((error: unknown): Check => {
-    if (!(error instanceof MissingRight)) throw error;
+    if (!(error instanceof MissingPermissionError)) throw error;
     return { name: 'Traffic', level: 'skipped', message: error.message };
   });
 }

@@ -7,7 +7,7 @@ import { parseCommunity } from '../../core/bgp/communities.ts';
 import { matches } from '../../core/placement/selector.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { allOf, flag, listOf, type Note, number, objectOf, ofKind, selector, text, whole } from './fields.ts';
-import { type Source, withoutEffect } from './source.ts';
+import { type InputObject, withoutEffect } from './source.ts';
 import { passwordNote, scalar, type Translation } from './translation.ts';
 
 const [CLUSTER, PEER, ADVERTISEMENT, POLICY] = [
@@ -80,16 +80,16 @@ const policySchema = objectOf({
   ),
 });
 
-type Config = z.infer<typeof configSchema>['spec'];
+type CiliumBgpConfig = z.infer<typeof configSchema>['spec'];
 
 /** Converts each legacy, all-in-one CiliumBGPPeeringPolicy into the separate resources that replaced it. */
-export function modernize(sources: Source[]): Source[] {
+export function modernize(sources: InputObject[]): InputObject[] {
   return sources.flatMap((source) => {
     if (source.kind !== POLICY) return source;
     const { nodeSelector, virtualRouters } = source.read(policySchema).spec;
     return virtualRouters.flatMap((router, index) => {
       const labels = { [POLICY]: `${source.name}-${index + 1}` };
-      const make = (kind: string, name: string, spec: object): Source =>
+      const make = (kind: string, name: string, spec: object): InputObject =>
         source.standIn(['spec', 'virtualRouters', index], { kind, metadata: { name, labels }, spec });
       const nameOf = (position: number): string => `${labels[POLICY]}-${position + 1}`;
       const addresses = orAbsent(router.serviceAdvertisements) ?? ['LoadBalancerIP'];
@@ -125,7 +125,7 @@ export function modernize(sources: Source[]): Source[] {
   });
 }
 
-function sessionOf({ transport, timers, gracefulRestart, ebgpMultihop, families }: Config): Partial<PeerSpec> {
+function sessionOf({ transport, timers, gracefulRestart, ebgpMultihop, families }: CiliumBgpConfig): Partial<PeerSpec> {
   const seconds = (count?: number | null): string | undefined => (count ? `${count}s` : undefined);
   const keepalive = timers?.keepAliveTimeSeconds;
   return {
@@ -141,7 +141,7 @@ function sessionOf({ transport, timers, gracefulRestart, ebgpMultihop, families 
   };
 }
 
-function routesOf(source: Source, peers: string[]): Advertisement[] {
+function routesOf(source: InputObject, peers: string[]): Advertisement[] {
   return source.read(advertisementSchema).spec.advertisements.flatMap((route, index) => {
     const note: Note = (message) => source.note(['spec', 'advertisements', index], message);
     const kinds = route.advertisementType === 'Service' ? (route.service?.addresses ?? []) : [route.advertisementType];
@@ -172,7 +172,7 @@ function routesOf(source: Source, peers: string[]): Advertisement[] {
 }
 
 export function translateBgp(
-  sources: Source[],
+  sources: InputObject[],
   note: Note,
 ): Pick<Translation, 'peers'> & { advertisements: Advertisement[] } {
   const configs = new Map(ofKind(sources, PEER).map((source) => [source.name, source.read(configSchema).spec]));

@@ -7,7 +7,7 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import { BGP_KINDS, modernize, translateBgp } from './cilium-bgp.ts';
 import { allOf, anyOf, flag, listOf, type Note, objectOf, ofKind, selector, text } from './fields.ts';
 import { servicesIn } from './services.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { announceFor, endsOf, type Importer, poolEntry, scalar, type Translation } from './translation.ts';
 import { classNote } from './workload.ts';
 
@@ -59,7 +59,7 @@ function access(given: Selector | null | undefined, note: Note): Pick<PoolSpec, 
  * Merges the nodes and interfaces of all layer 2 policies. A policy selects Services, not pools, so the result applies
  * to every pool. Returns undefined if no policy announces load balancer addresses.
  */
-function placement(sources: Source[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'interface'> | undefined {
+function placement(sources: InputObject[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'interface'> | undefined {
   const policies = ofKind(sources, L2_POLICY).flatMap((source) => {
     const { spec } = source.read(policySchema);
     if (spec.externalIPs) source.note(['spec', 'externalIPs'], 'Berth announces no externalIPs');
@@ -83,7 +83,7 @@ function placement(sources: Source[], note: Note): Pick<PoolSpec, 'nodeSelector'
   };
 }
 
-function notesOnServices(sources: Source[]): string[] {
+function notesOnServices(sources: InputObject[]): string[] {
   const services = servicesIn(sources);
   const classes = tidy(services.map(({ spec }) => spec.loadBalancerClass ?? ''));
   return [
@@ -96,7 +96,7 @@ function notesOnServices(sources: Source[]): string[] {
   ];
 }
 
-function translate(sources: Source[]): Translation {
+function translate(sources: InputObject[]): Translation {
   const notes = notesOnServices(sources);
   const placed = placement(sources, (text) => notes.push(text));
   const { peers, advertisements } = translateBgp(sources, (text) => notes.push(text));

@@ -4,7 +4,7 @@ import type { Selector } from '../../api/pool.ts';
 import { selectorSchema } from '../../api/schema/common.ts';
 import { tidy } from '../../api/values/text.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { scalar } from './translation.ts';
 
 export type Note = (text: string) => void;
@@ -60,4 +60,5 @@ export function allOf(...list: (Selector | undefined)[]): Selector | undefined {
 export const objectOf = <T extends z.ZodRawShape>(spec: T) =>
   z.object({ metadata, spec: z.preprocess((given) => given ?? {}, z.object(spec)) });
 
-export const ofKind = (sources: Source[], kind: string): Source[] => sources.filter((source) => source.kind === kind);
+export const ofKind = (sources: InputObject[], kind: string): InputObject[] =>
+  sources.filter((source) => source.kind === kind);

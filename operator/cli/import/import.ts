@@ -5,7 +5,7 @@ import type { VipPool } from '../../api/pool.ts';
 import { poolSpecSchema } from '../../api/schema/pool.ts';
 import { parseHostname, printable, quote } from '../../api/values/text.ts';
 import { readPeer } from '../../core/bgp/peer.ts';
-import { Network } from '../../core/ipam/network.ts';
+import { ClusterNetwork } from '../../core/ipam/network.ts';
 import { Pools } from '../../core/pools/pools.ts';
 import { Connection, type ConnectionFlags } from '../connection.ts';
 import { type Format, print, toYaml } from '../output.ts';
@@ -13,7 +13,7 @@ import { cilium } from './cilium.ts';
 import { kubeVip } from './kube-vip.ts';
 import { accountFor } from './leftovers.ts';
 import { metallb } from './metallb.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { readCluster, readPath } from './sources.ts';
 import type { Translation } from './translation.ts';
 
@@ -30,7 +30,7 @@ function invalidPoolNotes(pools: Translation['pools']): string[] {
     metadata: { name, uid: '', resourceVersion: '', creationTimestamp: '' },
     spec,
   }));
-  return new Pools(resources, new Network([])).all.flatMap(({ name, spec, fault }) => {
+  return new Pools(resources, new ClusterNetwork([])).all.flatMap(({ name, spec, fault }) => {
     const issue = poolSpecSchema.safeParse(spec).error?.issues[0];
     const message = fault?.message ?? (issue && `${issue.path.join('.')}: ${issue.message}`);
     return message ? `pool ${name} must be corrected before it works: ${message}` : [];
@@ -63,7 +63,7 @@ const resourceOf =
     spec,
   });
 
-export function translateSources(origin: Origin, sources: Source[]): Translation {
+export function translateSources(origin: Origin, sources: InputObject[]): Translation {
   const { prepare, translate } = IMPORTERS[origin];
   const { pools, peers, notes } = translate(prepare?.(sources) ?? sources);
   for (const source of sources) accountFor(source, origin);

@@ -1,10 +1,10 @@
 /** Reads kube-vip's settings from its variables and flags, or from the values of its HelmRelease. */
 import * as z from 'zod';
 import type { Selector } from '../../api/pool.ts';
-import type { Path } from '../../api/values/documents.ts';
+import type { FieldPath } from '../../api/values/documents.ts';
 import { parseBoolean } from '../../api/values/text.ts';
 import { text } from './fields.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { type Container, flagsOf, type Glance, workloadsIn } from './workload.ts';
 
 /** Maps each boolean flag of kube-vip to its environment variable. */
@@ -50,19 +50,19 @@ interface Variable {
   name: string;
   value?: string | null;
   valueFrom?: boolean;
-  path: Path;
+  path: FieldPath;
 }
 
 /** The settings of one kube-vip container. Error messages never quote a value, since it may hold a password. */
 export class Environment {
   /** The nodes that the container may run on. */
   readonly nodeSelector?: Selector;
-  readonly #source: Source;
+  readonly #source: InputObject;
   /** If two variables have the same name, the later one wins. */
   readonly #variables: Variable[];
   readonly #read = new Set<string>();
 
-  constructor(source: Source, variables: Variable[], nodeSelector?: Selector) {
+  constructor(source: InputObject, variables: Variable[], nodeSelector?: Selector) {
     [this.#source, this.#variables, this.nodeSelector] = [source, variables, nodeSelector];
   }
 
@@ -96,7 +96,7 @@ const isKubeVip = ({ image, env }: Glance): boolean =>
   /kube-vip(-iptables)?([:@]|$)/.test(image) || env.some(({ name }) => isSetting(name));
 
 /** Lists a container's flags and variables. A variable overrides its flag, and repeated `--bgppeers` flags add up. */
-function variablesOf(container: Container & { path: Path }): Variable[] {
+function variablesOf(container: Container & { path: FieldPath }): Variable[] {
   const flags = flagsOf(container, (name) => Object.hasOwn(SWITCHES, name));
   const peers = flags.flatMap(([name, value]) => (name === 'bgppeers' ? value : [])).join();
   return [
@@ -109,7 +109,7 @@ function variablesOf(container: Container & { path: Path }): Variable[] {
   ];
 }
 
-function ofRelease(source: Source): Environment[] {
+function ofRelease(source: InputObject): Environment[] {
   const path = ['spec', 'values', 'env'];
   if (source.kind !== 'HelmRelease' || !Object.keys(source.at(path) ?? {}).some(isSetting)) return [];
   const { env, config } = source.read(releaseSchema).spec.values;
@@ -122,7 +122,7 @@ function ofRelease(source: Source): Environment[] {
   ];
 }
 
-export const environmentsIn = (sources: Source[]): Environment[] => [
+export const environmentsIn = (sources: InputObject[]): Environment[] => [
   ...workloadsIn(sources, isKubeVip).flatMap(({ source, containers, nodeSelector }) =>
     containers.map((container) => new Environment(source, variablesOf(container), nodeSelector)),
   ),

@@ -4,13 +4,13 @@ import { type Address, parseAddresses } from '../../api/values/address.ts';
 import { parseBoolean, parseList } from '../../api/values/text.ts';
 import { KUBE_VIP_CLASS } from './kube-vip-settings.ts';
 import { servicesIn } from './services.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { entriesOf, poolWith, type Translation } from './translation.ts';
 
 const FIXED = 'fixed-addresses';
 
 export function translateServices(
-  sources: Source[],
+  sources: InputObject[],
   { controlPlane, classes }: { controlPlane: string[]; classes: string[] },
   { pools, notes }: Translation,
 ): void {

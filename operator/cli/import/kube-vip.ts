@@ -4,7 +4,7 @@ import { formatRange, parseRange, type Range } from '../../api/values/address.ts
 import { Kinds } from '../../api/kinds.ts';
 import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import type { PoolSpec } from '../../api/pool.ts';
-import type { Path } from '../../api/values/documents.ts';
+import type { FieldPath } from '../../api/values/documents.ts';
 import { parseList } from '../../api/values/text.ts';
 import { intersect, merge, subtract } from '../../lib/intervals.ts';
 import { same } from '../../lib/same.ts';
@@ -12,7 +12,7 @@ import { translateBgp } from './kube-vip-bgp.ts';
 import { environmentsIn } from './kube-vip-environment.ts';
 import { translateServices } from './kube-vip-services.ts';
 import { interfaceOf, nodesOf, notesOnTheRest, translateClasses, translateControlPlane } from './kube-vip-settings.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { endsOf, type Importer, poolEntry, scalar, type Translation } from './translation.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -23,7 +23,7 @@ const SKIP_ENDS = 'skip-end-ips-in-cidr';
 
 const configSchema = z.record(z.string(), scalar.nullable());
 /** Where a ConfigMap has the pools, and where the HelmRelease of the cloud provider has them. */
-const CONFIG_PATHS: Record<string, Path> = { ConfigMap: ['data'], HelmRelease: ['spec', 'values', 'cm', 'data'] };
+const CONFIG_PATHS: Record<string, FieldPath> = { ConfigMap: ['data'], HelmRelease: ['spec', 'values', 'cm', 'data'] };
 
 /** Whether a pool entry contains an IPv4 address that ends in .0 or .255, which kube-vip never hands out. */
 function hasBuggyAddress(entry: string): boolean {
@@ -60,7 +60,7 @@ function notesOn(key: string, value: string | null): string[] {
     : [];
 }
 
-function translateConfig(source: Source, { pools, notes }: Translation): void {
+function translateConfig(source: InputObject, { pools, notes }: Translation): void {
   const config = source.read(configSchema);
   notes.push(...Object.entries(config).flatMap(([key, value]) => notesOn(key, value)));
   const keys = Object.keys(config)
@@ -106,7 +106,7 @@ function translateConfig(source: Source, { pools, notes }: Translation): void {
     notes.push(`a namespace whose own pool is full goes on to pool ${GLOBAL}, where kube-vip would leave it waiting`);
 }
 
-function translate(sources: Source[]): Translation {
+function translate(sources: InputObject[]): Translation {
   const translation: Translation = { pools: [], peers: [], notes: [] };
   const [first, second] = sources.flatMap((source) => {
     const place = CONFIG_PATHS[source.kind];

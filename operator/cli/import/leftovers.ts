@@ -1,6 +1,6 @@
 /** Adds notes about the input objects that no importer has read. */
 import * as z from 'zod';
-import { type Source, withoutEffect } from './source.ts';
+import { type InputObject, withoutEffect } from './source.ts';
 
 /** Matches the kinds that come with any program's manifests and hold no load balancer settings. */
 const IGNORED_KINDS =
@@ -24,7 +24,7 @@ const RENDERERS: Record<string, string> = {
   Kustomization: 'kubectl kustomize FOLDER',
 };
 
-export function accountFor(source: Source, origin: string): void {
+export function accountFor(source: InputObject, origin: string): void {
   const { kind, isRead, isFound } = source;
   if (kind === 'HelmRelease' && isRead) source.read(releaseSchema);
   const isSearched = isFound && /^(Pod|DaemonSet|Deployment|ConfigMap)$/.test(kind);

@@ -18,7 +18,7 @@ import {
   whole,
 } from './fields.ts';
 import { audience, covers, withoutAdoption } from './metallb-audience.ts';
-import { type Source, withoutEffect } from './source.ts';
+import { type InputObject, withoutEffect } from './source.ts';
 import { MULTIHOP, passwordNote, scalar, type Translation } from './translation.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -94,7 +94,7 @@ function bfdOf({ metadata: { name }, spec }: z.infer<typeof profileSchema>, note
   };
 }
 
-export function peersOf(sources: Source[], note: Note): Translation['peers'] {
+export function peersOf(sources: InputObject[], note: Note): Translation['peers'] {
   const profiles = new Map(
     ofKind(sources, 'BFDProfile').map((source) => {
       const profile = source.read(profileSchema);
@@ -143,7 +143,9 @@ export function peersOf(sources: Source[], note: Note): Translation['peers'] {
 }
 
 /** Returns a function that gives the BGP advertisements of a pool. */
-export function advertisementsFor(sources: Source[]): (pool: z.infer<typeof metadata>, note: Note) => Advertisement[] {
+export function advertisementsFor(
+  sources: InputObject[],
+): (pool: z.infer<typeof metadata>, note: Note) => Advertisement[] {
   const aliases = new Map(
     ofKind(sources, 'Community').flatMap((source) =>
       source.read(communitySchema).spec.communities.map(({ name, value }) => [name, value] as const),

@@ -1,12 +1,12 @@
 /** Turns the formats of MetalLB before 0.13 into today's resources. */
 import * as z from 'zod';
-import type { Path } from '../../api/values/documents.ts';
+import type { FieldPath } from '../../api/values/documents.ts';
 import { listOf, metadata } from './fields.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { scalar } from './translation.ts';
 
 /** Where a ConfigMap, Helm values or a Flux HelmRelease has the configuration. The empty path is the bare file. */
-const CONFIG_PATHS: Path[] = [
+const CONFIG_PATHS: FieldPath[] = [
   ['data', 'config'],
   ['configInline'],
   ['metallb', 'configInline'],
@@ -24,7 +24,7 @@ const RENAMED: Record<string, string> = {
   localpref: 'localPref',
 };
 
-type Fields = Record<string, unknown>;
+type LegacyFields = Record<string, unknown>;
 
 const fields = z.record(z.string(), z.unknown());
 const configSchema = z.object({
@@ -42,7 +42,7 @@ const poolSchema = z.object({
 function renamed<T>(value: T): T {
   if (Array.isArray(value)) return value.map(renamed) as T;
   if (typeof value !== 'object' || !value) return value;
-  const entries = Object.entries(value as Fields).map(([key, inner]) => {
+  const entries = Object.entries(value as LegacyFields).map(([key, inner]) => {
     const name = Object.hasOwn(RENAMED, key)
       ? RENAMED[key]
       : key.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
@@ -52,7 +52,7 @@ function renamed<T>(value: T): T {
 }
 
 /** Splits a legacy AddressPool, which embeds its advertisements, into an IPAddressPool and separate advertisements. */
-function splitPool(source: Source): Source[] {
+function splitPool(source: InputObject): InputObject[] {
   const pool = source.read(poolSchema);
   const { protocol, bgpAdvertisements, ...spec } = pool.spec;
   const advertisements = protocol === 'bgp' && bgpAdvertisements.length > 0 ? bgpAdvertisements : [{}];
@@ -63,9 +63,9 @@ function splitPool(source: Source): Source[] {
   ].map((object) => source.standIn([], object));
 }
 
-function resourcesOf(config: Source): Source[] {
+function resourcesOf(config: InputObject): InputObject[] {
   const given = config.read(configSchema);
-  const convert = (list: 'address-pools' | 'peers' | 'bfd-profiles', kind: string): Source[] =>
+  const convert = (list: 'address-pools' | 'peers' | 'bfd-profiles', kind: string): InputObject[] =>
     given[list].map(({ name, ...spec }, index) =>
       config.standIn([list, index], {
         kind,
@@ -82,7 +82,7 @@ function resourcesOf(config: Source): Source[] {
   ];
 }
 
-function configIn(source: Source): Source | undefined {
+function configIn(source: InputObject): InputObject | undefined {
   const hasPools = (value: unknown): boolean =>
     typeof value === 'string'
       ? value.includes('address-pools')
@@ -95,7 +95,7 @@ function configIn(source: Source): Source | undefined {
  * Converts the legacy objects among the sources. A legacy configuration is skipped if there are IPAddressPools: a
  * MetalLB that reads those ignores it, and it is often left behind.
  */
-export function modernize(sources: Source[]): Source[] {
+export function modernize(sources: InputObject[]): InputObject[] {
   const isConverted = sources.some(({ kind }) => kind === 'IPAddressPool');
   return sources.flatMap((source) => {
     if (source.kind === 'AddressPool') return splitPool(source);

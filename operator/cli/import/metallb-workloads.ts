@@ -3,7 +3,7 @@ import { Kinds } from '../../api/kinds.ts';
 import type { Selector } from '../../api/pool.ts';
 import { tidy } from '../../api/values/text.ts';
 import { anyOf, type Note } from './fields.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { classNote, flagsOf, workloadsIn } from './workload.ts';
 
 /** Matches the settings for MetalLB's own operation, logging and speaker discovery, which Berth does not need. */
@@ -11,7 +11,7 @@ const INTERNAL =
   /^(METALLB_|FRR|tls-|ml-|webhook-|cert-|metrics-cert|(health-probe-)?port$|log-level$|pprof|namespace$)/;
 
 /** Notes the workloads' class and unsupported settings, and returns a selector for the nodes that run a speaker. */
-export function translateWorkloads(sources: Source[], note: Note): Selector | undefined {
+export function translateWorkloads(sources: InputObject[], note: Note): Selector | undefined {
   const workloads = workloadsIn(
     sources,
     ({ image, env }) =>

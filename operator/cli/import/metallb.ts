@@ -21,7 +21,7 @@ import {
 import { audience, covers, withoutAdoption } from './metallb-audience.ts';
 import { modernize } from './metallb-legacy.ts';
 import { translateWorkloads } from './metallb-workloads.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { announceFor, type Importer, poolEntry, scalar, type Translation } from './translation.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 
@@ -56,10 +56,13 @@ const advertisementSchema = objectOf({
   ),
 });
 
-type Pool = z.infer<typeof poolSchema>;
-type Advertisement = z.infer<typeof advertisementSchema>['spec'];
+type MetallbPool = z.infer<typeof poolSchema>;
+type MetallbAdvertisement = z.infer<typeof advertisementSchema>['spec'];
 
-function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelector' | 'preferredNodes' | 'interface'> {
+function placement(
+  own: MetallbAdvertisement[],
+  note: Note,
+): Pick<PoolSpec, 'nodeSelector' | 'preferredNodes' | 'interface'> {
   if (own.some(({ serviceSelectors }) => withoutAdoption(serviceSelectors).length > 0))
     note("an L2Advertisement's serviceSelectors have no equivalent; Berth announces every address that it hands out");
   // An advertisement with an empty list of interfaces or nodes allows all of them, so the union does too.
@@ -84,7 +87,7 @@ function placement(own: Advertisement[], note: Note): Pick<PoolSpec, 'nodeSelect
 }
 
 function access(
-  { spec: { serviceAllocation: allocation } }: Pool,
+  { spec: { serviceAllocation: allocation } }: MetallbPool,
   lastPriority: number,
   note: Note,
 ): Partial<PoolSpec> {
@@ -99,14 +102,14 @@ function access(
 }
 
 /** Skips FRR configuration with a note. The FRRConfigurations that MetalLB generates for each node get no note. */
-function leaveOutFrr(source: Source): void {
+function leaveOutFrr(source: InputObject): void {
   const isExtras = source.kind === Kinds.configMap.kind && source.name === 'bgpextras';
   if (source.kind === FRR_CONFIGURATION.kind && source.isFound && source.name.startsWith('metallb-')) source.leaveOut();
   else if (source.kind === FRR_CONFIGURATION.kind || isExtras)
     source.leaveOut('as Berth does not run FRR; put what you need of it in BgpPeers');
 }
 
-function translate(sources: Source[]): Translation {
+function translate(sources: InputObject[]): Translation {
   const notes: string[] = [];
   sources.forEach(leaveOutFrr);
   const speakers = translateWorkloads(sources, (text) => notes.push(text));

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import { ofKind, text } from './fields.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import { scalar } from './translation.ts';
 
 const settings = z
@@ -25,7 +25,7 @@ export interface FoundService {
   spec: z.infer<typeof serviceSchema>['spec'];
 }
 
-export const servicesIn = (sources: Source[]): FoundService[] =>
+export const servicesIn = (sources: InputObject[]): FoundService[] =>
   ofKind(sources, Kinds.service.kind).flatMap((source) => {
     if (source.at(['spec', 'type']) !== 'LoadBalancer') return [];
     const { metadata, spec } = source.read(serviceSchema);

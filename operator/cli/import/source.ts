@@ -1,6 +1,6 @@
 /** One object to import. Tracks where each field is in the input, and which fields no importer has read. */
 import * as z from 'zod';
-import { type Path, readDocuments } from '../../api/values/documents.ts';
+import { type FieldPath, readDocuments } from '../../api/values/documents.ts';
 
 type Fields = Record<PropertyKey, unknown>;
 
@@ -18,7 +18,7 @@ export const withoutEffect = (...names: string[]): Record<never, never> =>
 
 const isNested = (value: unknown): value is Fields => typeof value === 'object' && !!value;
 
-const valueAt = (object: unknown, path: Path): unknown =>
+const valueAt = (object: unknown, path: FieldPath): unknown =>
   path.reduce((value, key) => (value as Fields | null | undefined)?.[key], object);
 
 const childrenOf = (value: Fields): [PropertyKey, unknown][] =>
@@ -28,7 +28,7 @@ const childrenOf = (value: Fields): [PropertyKey, unknown][] =>
  * Returns the paths of the non-empty fields of `given` that are in none of the parse results in `readings`. A field
  * that was parsed into a scalar counts as read in full.
  */
-function unreadIn(given: unknown, readings: unknown[], path: Path): Path[] {
+function unreadIn(given: unknown, readings: unknown[], path: FieldPath): FieldPath[] {
   if (!isNested(given) || !readings.every(isNested)) return [];
   return childrenOf(given).flatMap(([key, value]) => {
     const inner = readings.filter((reading) => Object.hasOwn(reading, key)).map((reading) => reading[key]);
@@ -38,26 +38,26 @@ function unreadIn(given: unknown, readings: unknown[], path: Path): Path[] {
   });
 }
 
-function variableIn(value: unknown, path: Path = []): Path | undefined {
+function variableIn(value: unknown, path: FieldPath = []): FieldPath | undefined {
   if (!isNested(value)) return typeof value === 'string' && VARIABLE.test(value) ? path : undefined;
   return childrenOf(value)
     .map(([key, inner]) => variableIn(inner, [...path, key]))
     .find(Boolean);
 }
 
-export class Source {
+export class InputObject {
   /** Empty if the object has no kind, like a file of Helm values. */
   readonly kind: string;
   readonly name: string;
   /** Whether the object was listed from the cluster, in which case it may have nothing to do with a load balancer. */
   readonly isFound: boolean;
   readonly #object: unknown;
-  readonly #where: (path: Path) => string;
+  readonly #where: (path: FieldPath) => string;
   readonly #readings: unknown[] = [];
-  readonly #parts: Source[] = [];
+  readonly #parts: InputObject[] = [];
   readonly #notes = new Set<string>();
 
-  constructor(object: unknown, where: (path: Path) => string, isFound = false) {
+  constructor(object: unknown, where: (path: FieldPath) => string, isFound = false) {
     [this.#object, this.#where, this.isFound] = [object, where, isFound];
     this.kind = this.#parse(z.object({ kind: kindSchema.default('') })).kind;
     this.name = z.coerce.string().parse(this.at(['metadata', 'name']) ?? '');
@@ -80,7 +80,7 @@ export class Source {
   }
 
   /** Returns a field's value without marking the field as read. */
-  at(path: Path): unknown {
+  at(path: FieldPath): unknown {
     return valueAt(this.#object, path);
   }
 
@@ -99,12 +99,12 @@ export class Source {
     if (why) this.note([], `${[this.kind || 'this document', this.name].join(' ').trim()} is left out, ${why}`);
   }
 
-  note(path: Path, text: string): void {
+  note(path: FieldPath, text: string): void {
     this.#notes.add(`${this.#where(path)}: ${text}`);
   }
 
   /** Returns a Source for the nested object at a path. A string there is parsed as YAML. */
-  inner(path: Path): Source {
+  inner(path: FieldPath): InputObject {
     const value = this.at(path);
     this.#readings.push(path.reduceRight<unknown>((reading, key) => ({ [key]: reading }), true));
     if (typeof value !== 'string') return this.#part(value, (rest) => this.#where([...path, ...rest]));
@@ -116,11 +116,11 @@ export class Source {
   }
 
   /** Returns a Source for a converted `object`, whose messages point to the original at `path`. */
-  standIn(path: Path, object: object): Source {
+  standIn(path: FieldPath, object: object): InputObject {
     return this.#part(object, () => this.#where(path));
   }
 
-  refuse(path: Path, cause: string): never {
+  refuse(path: FieldPath, cause: string): never {
     const isVariable = path.length > 0 && variableIn(this.at(path));
     throw new Error(`${this.#where(path)}: ${isVariable ? `${path.join('.')} has a variable; ${UNRENDERED}` : cause}`);
   }
@@ -132,8 +132,8 @@ export class Source {
     return this.refuse(path, `${path.join('.') || 'not a Kubernetes object'}: ${message}`);
   }
 
-  #part(object: unknown, where: (path: Path) => string): Source {
-    this.#parts.push(new Source(object, where, this.isFound));
+  #part(object: unknown, where: (path: FieldPath) => string): InputObject {
+    this.#parts.push(new InputObject(object, where, this.isFound));
     return this.#parts.at(-1)!;
   }
 }

@@ -14,7 +14,7 @@ import type { PeerSpec } from '../../api/bgp.ts';
 import type { PoolSpec } from '../../api/pool.ts';
 import { quote } from '../../api/values/text.ts';
 import { merge } from '../../lib/intervals.ts';
-import type { Source } from './source.ts';
+import type { InputObject } from './source.ts';
 import type { Query } from './sources.ts';
 
 export interface Translation {
@@ -29,8 +29,8 @@ export interface Importer {
   /** Names what the input must contain, for the message when it is missing. */
   expects: string;
   /** Turns other formats into the objects that `translate` reads. */
-  prepare?: (sources: Source[]) => Source[];
-  translate: (sources: Source[]) => Translation;
+  prepare?: (sources: InputObject[]) => InputObject[];
+  translate: (sources: InputObject[]) => Translation;
 }
 
 /** Schema for a string. It also converts numbers and booleans, which YAML makes of an unquoted `2024` or `true`. */

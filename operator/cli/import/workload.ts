@@ -2,9 +2,9 @@
 import * as z from 'zod';
 import { Kinds } from '../../api/kinds.ts';
 import type { Selector } from '../../api/pool.ts';
-import type { Path } from '../../api/values/documents.ts';
+import type { FieldPath } from '../../api/values/documents.ts';
 import { allOf, anyOf, listOf, selector, text } from './fields.ts';
-import { type Source, withoutEffect } from './source.ts';
+import { type InputObject, withoutEffect } from './source.ts';
 import { scalar } from './translation.ts';
 
 /** The label that control-plane nodes had before Kubernetes 1.24, and the one that they have now. */
@@ -56,9 +56,9 @@ const templateSchema = z.object({
 
 export type Container = z.infer<typeof containerSchema>;
 
-export interface Workload {
-  source: Source;
-  containers: (Container & { path: Path })[];
+export interface ImportedWorkload {
+  source: InputObject;
+  containers: (Container & { path: FieldPath })[];
   /** The nodes that the workload may run on. */
   nodeSelector?: Selector;
 }
@@ -70,7 +70,10 @@ const glanceSchema = z
 
 export type Glance = z.infer<typeof glanceSchema>[number];
 
-function nodesOf(source: Source, { nodeSelector, affinity }: z.infer<typeof podSchema>['spec']): Selector | undefined {
+function nodesOf(
+  source: InputObject,
+  { nodeSelector, affinity }: z.infer<typeof podSchema>['spec'],
+): Selector | undefined {
   const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [];
   const names = ({ matchExpressions }: Selector, label?: string): boolean =>
     !!matchExpressions?.some(({ key }) => key === label);
@@ -89,7 +92,7 @@ function nodesOf(source: Source, { nodeSelector, affinity }: z.infer<typeof podS
  * Finds the workloads with a container that `isTheirs` accepts. Skips a pod from the cluster that a controller owns,
  * since it repeats its DaemonSet or Deployment.
  */
-export function workloadsIn(sources: Source[], isTheirs: (container: Glance) => boolean): Workload[] {
+export function workloadsIn(sources: InputObject[], isTheirs: (container: Glance) => boolean): ImportedWorkload[] {
   return sources.flatMap((source) => {
     const isPod = source.kind === Kinds.pod.kind;
     if (!isPod && ![Kinds.daemonSet.kind, Kinds.deployment.kind].includes(source.kind)) return [];

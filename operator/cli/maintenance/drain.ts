@@ -13,7 +13,7 @@ import { isDrained } from '../../core/placement/node-conditions.ts';
 import { sleep } from '../../lib/waiting.ts';
 import type { Connection } from '../connection.ts';
 import type { NodeInfo, Snapshot } from '../snapshot.ts';
-import { type MaintenanceFlags, type Plan, readForPlan, runPlan, type Step } from './plan.ts';
+import { type MaintenanceFlags, type Plan, readForPlan, runPlan, type PlanStep } from './plan.ts';
 
 const POLL_MS = 500;
 
@@ -98,7 +98,7 @@ export async function undrain(connection: Connection, name: string, flags: Maint
   const snapshot = await readForPlan(connection);
   const node = memberNamed(name, snapshot);
   if (!isDrained(node.labels)) return runPlan({ steps: [], staying: [] }, flags);
-  const steps = snapshot.inUse.flatMap(({ address, binding }): Step | [] => {
+  const steps = snapshot.inUse.flatMap(({ address, binding }): PlanStep | [] => {
     if (!hasRoute(address, binding, node) || binding.spec.nodes.includes(name)) return [];
     return {
       address: address.text,

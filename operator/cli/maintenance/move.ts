@@ -15,7 +15,7 @@ import { claimOf, type NamedTarget, type WITH_CLAIM } from '../target.ts';
 
 const POLL_MS = 100;
 
-export interface Move {
+export interface MoveRequest {
   address: Address;
   node: string;
   timeoutMs: number;
@@ -26,7 +26,7 @@ const isOn = (binding: VipBinding, node: string): boolean => isSettled(binding) 
 /** Asks for the move, and waits until it is done. */
 export async function requestMove(
   { client }: Connection,
-  { address, node, timeoutMs }: Move,
+  { address, node, timeoutMs }: MoveRequest,
   signal?: AbortSignal,
 ): Promise<undefined> {
   const name = { name: bindingName(address) };
@@ -70,7 +70,7 @@ function bindingFor(address: Address, node: string, snapshot: Snapshot): VipBind
 export async function move(
   connection: Connection,
   target: Address | NamedTarget<(typeof WITH_CLAIM)[number]>,
-  { node, timeoutMs, format }: Omit<Move, 'address'> & { format?: Format },
+  { node, timeoutMs, format }: Omit<MoveRequest, 'address'> & { format?: Format },
 ): Promise<void> {
   const snapshot = await Snapshot.read(connection);
   connection.require(Kinds.binding, Kinds.node, Kinds.lease, Kinds.berthNode);

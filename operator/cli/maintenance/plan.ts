@@ -16,7 +16,7 @@ export interface MaintenanceFlags {
   timeout: number;
 }
 
-export interface Step {
+export interface PlanStep {
   address: string;
   change: string;
   /** The claims whose open connections this step ends. */
@@ -24,7 +24,7 @@ export interface Step {
 }
 
 export interface Plan {
-  steps: Step[];
+  steps: PlanStep[];
   /** The addresses that the command should change but cannot, with the reasons. */
   staying: { address: string; why: string }[];
   /** The equivalent kubectl commands, for users who make the changes by hand or through Git. */

@@ -23,7 +23,7 @@ export interface RenumberFlags extends MaintenanceFlags {
   to: string;
 }
 
-interface Change {
+interface Renumbering {
   claim: string;
   address: Address;
   pool: string;
@@ -55,7 +55,7 @@ const annotate = ({ client }: Connection, claim: string, value: string | null): 
 /** Renumbers one claim, and returns its new address, or undefined if the claim is gone or has no address. */
 async function change(
   connection: Connection,
-  { claim, address, pool }: Change,
+  { claim, address, pool }: Renumbering,
   timeoutMs: number,
 ): Promise<string | undefined> {
   const read = () => connection.client.get(Kinds.claim, namedBy(claim));
@@ -85,7 +85,7 @@ export async function renumber(connection: Connection, flags: RenumberFlags): Pr
   const pool = pools.named(flags.to)!;
 
   const plan: Plan = { steps: [], staying: [] };
-  const changes: Change[] = [];
+  const changes: Renumbering[] = [];
   const [IPv4, IPv6] = (['IPv4', 'IPv6'] as const).map((family) =>
     Number(usageOf(pool, family, allocations)?.free ?? Infinity),
   );

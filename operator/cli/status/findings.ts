@@ -16,13 +16,13 @@ interface Row {
   message: string;
 }
 
-interface Findings {
+interface StatusFindings {
   notReady: Row[];
   warnings: Row[];
   reserved: { claim: string; addresses: string; ports: string }[];
 }
 
-interface Scope {
+interface StatusScope {
   /** The namespace to show. If absent, all are shown. */
   namespace?: string;
   installation: Installation;
@@ -60,11 +60,11 @@ function missingParts({ members, knowsAgents }: Snapshot, controller: Check): Ro
 
 export function findingsOf(
   snapshot: Snapshot,
-  { namespace, installation, controller, gatewayFaults }: Scope,
-): Findings {
+  { namespace, installation, controller, gatewayFaults }: StatusScope,
+): StatusFindings {
   const { pools, bgpPeers, claims, services, inventory } = snapshot;
   const inScope = (key: string): boolean => !namespace || namedBy(key).namespace === namespace;
-  const { notReady, warnings, reserved }: Findings = {
+  const { notReady, warnings, reserved }: StatusFindings = {
     notReady: missingParts(snapshot, controller),
     warnings: snapshot.members.flatMap(({ name, labels }) =>
       isDrained(labels)

@@ -2,9 +2,9 @@ import { setMaxListeners } from 'node:events';
 import { addCounts, type Inspections, type TrafficRow } from '../../api/traffic.ts';
 import { messageOf } from '../../lib/log.ts';
 import { sleep } from '../../lib/waiting.ts';
-import { type Agents, type MissingNode, MissingRight } from '../agents.ts';
+import { type Agents, type MissingNode, MissingPermissionError } from '../agents.ts';
 
-type Question = Inspections['rates']['question'];
+type TrafficQuery = Inspections['rates']['question'];
 
 /** An agent that has sent nothing for this long beyond its interval counts as missing. */
 const GRACE_MS = 4000;
@@ -20,14 +20,14 @@ export interface Rates {
 /** Follows the rates that every agent sends, and connects again to one that was lost. */
 export class RateFeed {
   readonly #agents: Agents;
-  readonly #question: Question;
+  readonly #question: TrafficQuery;
   readonly #signal: AbortSignal;
   readonly #followed = new Set<string>();
   /** Maps a node to its agent's last answer, or to the reason why there is none. */
   readonly #latest = new Map<string, (Inspections['rates']['answer'] & { at: number }) | string>();
-  #missingRight?: MissingRight;
+  #missingRight?: MissingPermissionError;
 
-  constructor(agents: Agents, question: Question, signal: AbortSignal) {
+  constructor(agents: Agents, question: TrafficQuery, signal: AbortSignal) {
     [this.#agents, this.#question, this.#signal] = [agents, question, signal];
     setMaxListeners(0, signal);
   }
@@ -65,7 +65,7 @@ export class RateFeed {
         for await (const answer of this.#agents.stream(node, 'rates', this.#question, this.#signal))
           this.#latest.set(node, { ...answer, at: performance.now() });
       } catch (error) {
-        if (error instanceof MissingRight) this.#missingRight = error;
+        if (error instanceof MissingPermissionError) this.#missingRight = error;
         this.#latest.set(node, messageOf(error));
       }
       await sleep(RETRY_MS, this.#signal);

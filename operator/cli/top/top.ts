@@ -28,12 +28,12 @@ export interface TopSettings {
 }
 
 /** What `top` shows: the claim to ask the agents about, if any, and how to group their rows into tables. */
-interface Subject {
+interface TopSubject {
   claim?: string;
   tablesOf: (rows: Rates['rows']) => Record<string, RateLine[]>;
 }
 
-async function overview(connection: Connection, namespace: string | undefined): Promise<Subject> {
+async function overview(connection: Connection, namespace: string | undefined): Promise<TopSubject> {
   const claims = await connection.list(Kinds.claim, { namespace, labelSelector: `${Label.source}!=pod` });
   const idle = claims.flatMap(({ metadata, spec }) => (spec.backend ? keyOf(metadata) : []));
   return { tablesOf: (rows) => ({ services: sumBy(rows, ({ claim }) => claim, idle) }) };
@@ -57,7 +57,7 @@ async function readyPodsIn(
   return readyPodsOf({ namespace, spec }, status, (key) => slices.get(key) ?? []);
 }
 
-async function subjectOf(connection: Connection, { target, namespace }: TopSettings): Promise<Subject> {
+async function subjectOf(connection: Connection, { target, namespace }: TopSettings): Promise<TopSubject> {
   if (!target) return overview(connection, namespace);
   const { kind, name } = target;
   const claim = kind === 'set' ? undefined : await claimOf(connection, { kind, name });

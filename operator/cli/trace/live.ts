@@ -6,7 +6,7 @@ import type { SeenPacket, TraceQuestion } from '../../api/traffic.ts';
 import { printable } from '../../api/values/text.ts';
 import { tunnelEndOf } from '../../core/forwarding/tunnel.ts';
 import { messageOf } from '../../lib/log.ts';
-import { type Agents, describeMissing, MissingRight } from '../agents.ts';
+import { type Agents, describeMissing, MissingPermissionError } from '../agents.ts';
 import type { Connection } from '../connection.ts';
 import type { Format } from '../output.ts';
 import { printNext, untilInterrupted } from '../screen.ts';
@@ -73,7 +73,7 @@ export async function traceLive(connection: Connection, live: LiveTrace, format?
         }
       }
     } catch (error) {
-      if (error instanceof MissingRight) throw error;
+      if (error instanceof MissingPermissionError) throw error;
       if (signal.aborted) return;
       console.error(printable(describeMissing({ node, why: messageOf(error) })));
       lost.add(node);

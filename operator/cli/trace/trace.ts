@@ -9,7 +9,7 @@ import { contains, parseAddress, parseRange } from '../../api/values/address.ts'
 import { firstFew, someOf, tidy } from '../../api/values/text.ts';
 import { sessionsFor } from '../../core/bgp/routing.ts';
 import { messageOf } from '../../lib/log.ts';
-import { Agents, describeMissing, MissingRight } from '../agents.ts';
+import { Agents, describeMissing, MissingPermissionError } from '../agents.ts';
 import type { Connection } from '../connection.ts';
 import { type Check, checkLines, type Format, hasProblem, print } from '../output.ts';
 import { fixFor } from '../remedies.ts';
@@ -27,15 +27,15 @@ interface Destination {
   binding?: VipBinding;
 }
 
-interface Entry {
+interface EntryPoint {
   step: Check;
   node?: string;
   isInside?: boolean;
 }
 
-function entryOf({ vip, client }: TraceQuestion, snapshot: Snapshot): Entry {
+function entryOf({ vip, client }: TraceQuestion, snapshot: Snapshot): EntryPoint {
   const [address, from, name] = [parseAddress(vip)!, parseAddress(client)!, 'Entry'];
-  const ok = (node: string, message: string): Entry => ({ node, step: { name, level: 'ok', message } });
+  const ok = (node: string, message: string): EntryPoint => ({ node, step: { name, level: 'ok', message } });
   const clientNode = snapshot.members.find(
     ({ addresses }, index) =>
       addresses.some(({ text }) => text === client) ||
@@ -111,7 +111,7 @@ async function walk(
     const answer: Inspections['trace']['answer'] | string = await agents
       .ask(node, 'trace', question)
       .catch((error: unknown) => {
-        if (error instanceof MissingRight) throw error;
+        if (error instanceof MissingPermissionError) throw error;
         return messageOf(error);
       });
     if (typeof answer === 'string')

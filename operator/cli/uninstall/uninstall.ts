@@ -5,7 +5,7 @@ import { AGENT_DAEMON_SET, Label } from '../../api/names.ts';
 import { someOf } from '../../api/values/text.ts';
 import type { Connection } from '../connection.ts';
 import { readInstallation } from '../installation.ts';
-import { type MaintenanceFlags, runPlan, type Step } from '../maintenance/plan.ts';
+import { type MaintenanceFlags, runPlan, type PlanStep } from '../maintenance/plan.ts';
 import { awaitNone, cleanNodes, type CleanerImage, stopPods } from './nodes.ts';
 import { foundObjects, namedObjects } from './objects.ts';
 import { eraseTraces } from './traces.ts';
@@ -29,7 +29,7 @@ async function imageOf(connection: Connection, given: string | undefined): Promi
   return { image: given ?? image, imagePullPolicy, imagePullSecrets: pod?.imagePullSecrets };
 }
 
-async function lossesIn(connection: Connection): Promise<Step[]> {
+async function lossesIn(connection: Connection): Promise<PlanStep[]> {
   const users = new Map<string, string[]>();
   for (const { metadata, status } of await connection.list(Kinds.claim))
     for (const { address } of status?.addresses ?? [])

@@ -27,7 +27,7 @@ export interface BindingPlan extends Pick<Placement, 'verdict' | 'news'> {
   spec: BindingSpec;
 }
 
-type Settings = Pick<
+type BindingSettings = Pick<
   BindingSpec,
   | 'prefixLength'
   | 'interface'
@@ -39,7 +39,7 @@ type Settings = Pick<
   | 'ping'
 >;
 
-function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory }: Cluster): Settings {
+function settingsOf(address: Address, pool: Pool, owner: ClaimState, { inventory }: Cluster): BindingSettings {
   const { prefixLength } = pool.spec;
   const length =
     prefixLength === 'Interface' ? inventory.network.prefixLengthAt(address) : poolPrefixLength(pool, address.family);
@@ -89,7 +89,7 @@ export function planBinding(
   const grant = first.grants.find((each) => each.address.text === address.text);
   const pool = pools.containing(address);
   // An address whose pool is gone or disabled keeps its settings and its nodes.
-  const settings: Settings = pool
+  const settings: BindingSettings = pool
     ? settingsOf(address, pool, first, cluster)
     : (last?.spec ?? { prefixLength: hostLength(address.family) });
   const { members } = cluster.registry;

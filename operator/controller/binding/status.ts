@@ -3,13 +3,13 @@ import type { BindingStatus, VipBinding } from '../../api/binding.ts';
 import { findCondition, type Verdict, withConditions } from '../../api/conditions.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf } from '../../api/kubernetes.ts';
-import type { Subject } from '../../kube/events.ts';
+import type { EventSubject } from '../../kube/events.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
 import { subjectOf } from '../origin/generated-claims.ts';
 
 /** The Service or claim that owns the address, for Events. */
-export function ownerOf({ owner }: VipBinding['spec'], { cluster }: Context): Subject | undefined {
+export function ownerOf({ owner }: VipBinding['spec'], { cluster }: Context): EventSubject | undefined {
   const claim = owner && cluster.claims.get(keyOf(owner));
   return claim && subjectOf(claim, cluster);
 }

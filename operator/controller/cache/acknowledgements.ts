@@ -7,7 +7,7 @@ import type { Cluster } from './cluster.ts';
 import type { NodeRegistry } from './node-registry.ts';
 
 /** The resourceVersions at which this leader first saw a VipBinding's changes, which may have happened earlier. */
-interface Versions {
+interface AwaitedVersions {
   /** When the current spec was first seen. */
   specVersion: bigint;
   /** When the status was first seen to name a holder. */
@@ -24,7 +24,7 @@ function dismissedBy({ spec, status }: VipBinding): string[] {
 export class Acknowledgements {
   readonly #registry: NodeRegistry;
   readonly #records: Records;
-  readonly #versions = new Map<string, Versions>();
+  readonly #versions = new Map<string, AwaitedVersions>();
   readonly #bindingsByDismissed = new SetMap<string, string>();
 
   constructor({ bindings, registry, records }: Cluster) {

@@ -10,7 +10,7 @@ import type { Finding } from '../../api/reasons.ts';
 import { isTrue } from '../../api/conditions.ts';
 import { AllocationIndex } from '../../core/ipam/allocation-index.ts';
 import { isForAdopted, mayShowOtherBalancer, showsOtherBalancer } from '../../core/ipam/foreign.ts';
-import { Network } from '../../core/ipam/network.ts';
+import { ClusterNetwork } from '../../core/ipam/network.ts';
 import { staticAddressesOf } from '../../core/ipam/static-address.ts';
 import { leaseNameOf } from '../../core/dhcp/identity.ts';
 import type { Inventory } from '../../core/ipam/inventory.ts';
@@ -159,7 +159,7 @@ export class Cluster {
   get inventory(): Inventory {
     if (this.#inventory) return this.#inventory;
     const resources = this.pools.values();
-    const network = new Network(
+    const network = new ClusterNetwork(
       this.registry.members,
       resources.flatMap(({ spec }) => spec.addresses ?? []),
       {

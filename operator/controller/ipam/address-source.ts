@@ -2,7 +2,7 @@
 import type { Address, Family } from '../../api/values/address.ts';
 import type { Finding, Reason } from '../../api/reasons.ts';
 
-export interface Request {
+export interface ReservationRequest {
   /** The idempotency key: the same key always means the same record. */
   key: string;
   cluster: string;
@@ -26,9 +26,9 @@ export interface Reservation {
 }
 
 export interface AddressSource {
-  allocate: (request: Request) => Promise<Reservation>;
+  allocate: (request: ReservationRequest) => Promise<Reservation>;
   /** Updates a record after its request has changed. Returns undefined if it is gone, or now has another key. */
-  update: (id: string, request: Request) => Promise<Reservation | undefined>;
+  update: (id: string, request: ReservationRequest) => Promise<Reservation | undefined>;
   /** Releases a record. It succeeds if the record is already gone. */
   release: (reservation: Reservation) => Promise<void>;
   /** Lists the cluster's records whose keys start with `keyPrefix`. */

@@ -5,7 +5,7 @@ import { parseAddress } from '../../api/values/address.ts';
 import { identityOf, leaseNameOf } from '../../core/dhcp/identity.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
-import { type AddressSource, type Request, type Reservation, SourceError } from './address-source.ts';
+import { type AddressSource, type ReservationRequest, type Reservation, SourceError } from './address-source.ts';
 
 function reservationOf({ metadata, spec, status }: DhcpLease): Reservation | undefined {
   const { bound, failure } = status ?? {};
@@ -31,7 +31,7 @@ export class Dhcp implements AddressSource {
   }
 
   /** Throws until the lease is bound, instead of waiting, so that a slow server holds up no other request. */
-  async allocate({ key, address, namespace, name }: Request): Promise<Reservation> {
+  async allocate({ key, address, namespace, name }: ReservationRequest): Promise<Reservation> {
     const { cluster, client } = this.#context;
     const metadata = { name: leaseNameOf(key) };
     let lease = cluster.dhcpLeases.get(metadata.name);

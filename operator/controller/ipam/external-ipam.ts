@@ -8,12 +8,12 @@ import { isPod, type ClaimState } from '../../core/ipam/claim-state.ts';
 import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import { same } from '../../lib/same.ts';
 import type { Context } from '../context.ts';
-import type { Request, Reservation } from './address-source.ts';
+import type { ReservationRequest, Reservation } from './address-source.ts';
 import { connect } from './connect.ts';
 import { PoolSession, type SessionHooks } from './pool-session.ts';
 import { detailsOf, keySuffixOf } from './requests.ts';
 
-export type Orders = Map<string, { pool: string; request: Request }>;
+export type Orders = Map<string, { pool: string; request: ReservationRequest }>;
 
 /** Connects the reconcilers to the external address sources, asynchronously, so that no reconciler waits for one. */
 export class ExternalIpam {

@@ -18,7 +18,7 @@ export interface Credentials {
   ca?: string;
 }
 
-export interface Endpoint {
+export interface HttpEndpoint {
   /** The endpoint's name in error messages. */
   title: string;
   url: string;
@@ -27,7 +27,7 @@ export interface Endpoint {
   beforeWrite: () => void;
 }
 
-export interface Reply {
+export interface HttpReply {
   status: number;
   /** The start of the body, for a message. */
   excerpt: string;
@@ -46,16 +46,16 @@ export interface Call {
 /** A JSON client for an address source. It follows no redirects, and redacts the token from replies. */
 export class Http {
   readonly title: string;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: HttpEndpoint;
   readonly #scheme: (token: string) => string;
 
-  constructor(endpoint: Endpoint, scheme: (token: string) => string) {
+  constructor(endpoint: HttpEndpoint, scheme: (token: string) => string) {
     this.title = endpoint.title;
     this.#endpoint = endpoint;
     this.#scheme = scheme;
   }
 
-  async call(call: Call): Promise<Reply> {
+  async call(call: Call): Promise<HttpReply> {
     const credentials = await this.#endpoint.credentials();
     if (call.method !== 'GET') this.#endpoint.beforeWrite();
     const signal = AbortSignal.timeout(TIMEOUT_MS);

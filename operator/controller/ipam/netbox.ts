@@ -3,8 +3,8 @@ import * as z from 'zod/mini';
 import { type Address, addressOf, contains, parsePrefixed, type Prefixed, subnetOf } from '../../api/values/address.ts';
 import type { OutsideSource } from '../../api/pool.ts';
 import { quote, someOf } from '../../api/values/text.ts';
-import { type AddressSource, type Request, type Reservation, SourceError } from './address-source.ts';
-import { type Call, type Endpoint, Http } from './http.ts';
+import { type AddressSource, type ReservationRequest, type Reservation, SourceError } from './address-source.ts';
+import { type Call, type HttpEndpoint, Http } from './http.ts';
 
 const ADDRESSES = '/api/ipam/ip-addresses/';
 const PAGE_SIZE = 250;
@@ -17,21 +17,21 @@ const identified = z.object({ id: z.number() });
 const addressSchema = z.extend(identified, { address: z.string(), description: z.string() });
 const prefixSchema = z.extend(identified, { prefix: z.string(), vrf: z.nullable(identified) });
 
-type Settings = NonNullable<OutsideSource['netbox']>;
-type Entry = z.infer<typeof addressSchema>;
-type Prefix = Prefixed & { id: number; text: string; vrf?: number };
+type NetboxSettings = NonNullable<OutsideSource['netbox']>;
+type NetboxAddress = z.infer<typeof addressSchema>;
+type NetboxPrefix = Prefixed & { id: number; text: string; vrf?: number };
 
 const markOf = (key: string): string => `(berth ${key}`;
-const keyIn = ({ description }: Entry): string => /\(berth (\S+)\)/.exec(description)?.[1] ?? '';
-const descriptionOf = ({ namespace, name, key }: Request): string =>
+const keyIn = ({ description }: NetboxAddress): string => /\(berth (\S+)\)/.exec(description)?.[1] ?? '';
+const descriptionOf = ({ namespace, name, key }: ReservationRequest): string =>
   `${[namespace, name].filter(Boolean).join('/').slice(0, LONGEST_OWNER)} ${markOf(key)})`;
 
 export class NetBox implements AddressSource {
   readonly #http: Http;
-  readonly #settings: Settings;
-  #scope?: { prefixes: Prefix[]; tenant?: number; readAt: number };
+  readonly #settings: NetboxSettings;
+  #scope?: { prefixes: NetboxPrefix[]; tenant?: number; readAt: number };
 
-  constructor(settings: Settings, endpoint: Endpoint) {
+  constructor(settings: NetboxSettings, endpoint: HttpEndpoint) {
     this.#settings = settings;
     this.#http = new Http(endpoint, (token) => (token.startsWith('nbt_') ? 'Bearer' : 'Token'));
   }
@@ -40,7 +40,7 @@ export class NetBox implements AddressSource {
     await this.#readScope();
   }
 
-  async allocate(request: Request): Promise<Reservation> {
+  async allocate(request: ReservationRequest): Promise<Reservation> {
     const { address, family, key, cluster } = request;
     const { title } = this.#http;
     const { prefixes: all, tenant } = await this.#readScope();
@@ -73,7 +73,7 @@ export class NetBox implements AddressSource {
     );
   }
 
-  async update(id: string, request: Request): Promise<Reservation | undefined> {
+  async update(id: string, request: ReservationRequest): Promise<Reservation | undefined> {
     const entry = await this.#readOwn(id, request.key);
     const description = descriptionOf(request);
     if (entry && entry.description !== description)
@@ -91,7 +91,7 @@ export class NetBox implements AddressSource {
     return entries.filter((entry) => keyIn(entry).startsWith(keyPrefix)).map((entry) => this.#reservationOf(entry));
   }
 
-  async #create(address: Address, { prefixLength, vrf }: Prefix, fields: object): Promise<Reservation> {
+  async #create(address: Address, { prefixLength, vrf }: NetboxPrefix, fields: object): Promise<Reservation> {
     const inUse = (why: string): SourceError =>
       new SourceError('AddressInUse', `${this.#http.title} ${why}; delete that record, or ask for another address`);
     // A VRF may allow duplicates, so NetBox's own check is not enough.
@@ -104,7 +104,7 @@ export class NetBox implements AddressSource {
   }
 
   /** Reads a record if it still has Berth's key. Once somebody removes the key, the record is no longer Berth's. */
-  async #readOwn(id: string, key: string): Promise<Entry | undefined> {
+  async #readOwn(id: string, key: string): Promise<NetboxAddress | undefined> {
     const reply = await this.#http.call({
       method: 'GET',
       path: `${ADDRESSES}${encodeURIComponent(id)}/`,
@@ -115,11 +115,11 @@ export class NetBox implements AddressSource {
   }
 
   /** Drops the record's mask, which is that of NetBox's prefix. The pool decides the prefix length on the interface. */
-  #reservationOf(entry: Entry): Reservation {
+  #reservationOf(entry: NetboxAddress): Reservation {
     return { id: String(entry.id), key: keyIn(entry), address: this.#http.addressIn(entry.address).address };
   }
 
-  async #readScope(): Promise<{ prefixes: Prefix[]; tenant?: number }> {
+  async #readScope(): Promise<{ prefixes: NetboxPrefix[]; tenant?: number }> {
     if (this.#scope && performance.now() - this.#scope.readAt < PREFIXES_MS) return this.#scope;
     const { tag, prefixes: cidrs = [], vrf: vrfName, tenant: slug } = this.#settings;
     const vrf = vrfName ? await this.#idOf('VRF', '/api/ipam/vrfs/', 'name', vrfName) : undefined;
@@ -130,7 +130,7 @@ export class NetBox implements AddressSource {
     const queries = tag
       ? [{ tag, vrf_id: vrf, tenant_id: tenant }]
       : canonical.map((prefix) => ({ prefix, vrf_id: vrf ?? 'null' }));
-    const prefixes: Prefix[] = [];
+    const prefixes: NetboxPrefix[] = [];
     for (const query of queries) {
       const found = await this.#all('/api/ipam/prefixes/', query, prefixSchema);
       prefixes.push(

@@ -6,9 +6,9 @@ import type { Finding } from '../../api/reasons.ts';
 import type { Logger } from '../../lib/log.ts';
 import type { Outcome } from '../../lib/queue.ts';
 import { backoff } from '../../lib/waiting.ts';
-import { type AddressSource, type Request, type Reservation, SourceError } from './address-source.ts';
+import { type AddressSource, type ReservationRequest, type Reservation, SourceError } from './address-source.ts';
 import { SerialRetryQueue } from './serial-retry-queue.ts';
-import { Records } from './records.ts';
+import { ReservationCache } from './records.ts';
 import { type Details, digestOf, keyPrefixOf } from './requests.ts';
 
 /**
@@ -44,10 +44,10 @@ export class PoolSession {
   readonly #tasks: SerialRetryQueue;
   readonly #stopping = new AbortController();
   /** The cached records. Undefined until the source has been listed. */
-  #records?: Records;
+  #records?: ReservationCache;
   readonly #sent = new Map<string, string>();
   /** The open orders, by their request's key. */
-  readonly #orders = new Map<string, { request: Request; rounds: number; reservation?: Reservation }>();
+  readonly #orders = new Map<string, { request: ReservationRequest; rounds: number; reservation?: Reservation }>();
 
   constructor(settings: SessionSettings, source: AddressSource, hooks: SessionHooks, log: Logger) {
     this.settings = settings;
@@ -85,7 +85,7 @@ export class PoolSession {
   }
 
   /** Reserves an address under the request's key, until `cancel`. */
-  order(request: Request): void {
+  order(request: ReservationRequest): void {
     const known = this.#orders.get(request.key);
     if (known) return void (known.request = request);
     this.#orders.set(request.key, { request, rounds: 0 });
@@ -165,9 +165,9 @@ export class PoolSession {
     this.#tasks.add('audit', () => this.#audit(), delayMs);
   }
 
-  async #list(): Promise<Records> {
+  async #list(): Promise<ReservationCache> {
     const listed = await this.#source.list(this.settings.cluster, this.keyPrefix);
-    this.#records = new Records(listed);
+    this.#records = new ReservationCache(listed);
     for (const id of this.#sent.keys()) if (!this.#records.get(id)) this.#sent.delete(id);
     this.#hooks.onRecord();
     return this.#records;
@@ -206,7 +206,7 @@ export class PoolSession {
     return { againInMs: backoff(++order.rounds, ASK_AGAIN_MS.first, ASK_AGAIN_MS.most) };
   }
 
-  async #update({ id, address }: Reservation, request: Request): Promise<void> {
+  async #update({ id, address }: Reservation, request: ReservationRequest): Promise<void> {
     if (!this.#records?.get(id)) return;
     const updated = await this.#source.update(id, request);
     if (updated) this.#records.set(id, updated);

@@ -1,8 +1,8 @@
 /** The client for a provisioner, which is a server that implements config/provisioner/openapi.yaml. */
 import * as z from 'zod/mini';
 import type { Family } from '../../api/values/address.ts';
-import { type AddressSource, type Request, type Reservation, SourceError } from './address-source.ts';
-import { type Endpoint, Http } from './http.ts';
+import { type AddressSource, type ReservationRequest, type Reservation, SourceError } from './address-source.ts';
+import { type HttpEndpoint, Http } from './http.ts';
 
 const PATH = '/v1/addresses';
 /** Ends a list whose cursor loops. */
@@ -16,17 +16,17 @@ const fields = {
 const recordSchema = z.object(fields);
 const pageSchema = z.object({ items: z.array(z.object({ ...fields, key: z.string() })), next: z.nullish(z.string()) });
 
-const bodyOf = (request: Request): object => ({ ...request, address: request.address?.text });
+const bodyOf = (request: ReservationRequest): object => ({ ...request, address: request.address?.text });
 const pathOf = (id: string): string => `${PATH}/${encodeURIComponent(id)}`;
 
 export class Provisioner implements AddressSource {
   readonly #http: Http;
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: HttpEndpoint) {
     this.#http = new Http(endpoint, () => 'Bearer');
   }
 
-  async allocate(request: Request): Promise<Reservation> {
+  async allocate(request: ReservationRequest): Promise<Reservation> {
     const { address, family, key } = request;
     const reply = await this.#http.call({ method: 'POST', path: PATH, body: bodyOf(request), expected: [409, 422] });
     const said = (what: string): string => `${this.#http.title} ${what}: ${reply.excerpt}`;
@@ -38,7 +38,7 @@ export class Provisioner implements AddressSource {
     return this.#reservationOf({ ...reply.read(recordSchema), key }, family);
   }
 
-  async update(id: string, request: Request): Promise<Reservation | undefined> {
+  async update(id: string, request: ReservationRequest): Promise<Reservation | undefined> {
     const reply = await this.#http.call({ method: 'PUT', path: pathOf(id), body: bodyOf(request), expected: [404] });
     return reply.status === 404
       ? undefined

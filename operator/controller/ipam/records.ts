@@ -3,7 +3,7 @@ import { SetMap } from '../../lib/set-map.ts';
 import type { Reservation } from './address-source.ts';
 
 /** A copy of a source's records, by id and by address. */
-export class Records {
+export class ReservationCache {
   readonly #byId = new Map<string, Reservation>();
   readonly #byAddress = new SetMap<string, string>();
 

@@ -8,9 +8,9 @@ import { wantedListeners } from '../../core/ipam/sharing.ts';
 import { readSourceRanges } from '../../core/forwarding/source-ranges.ts';
 import { isPod, type ClaimState } from '../../core/ipam/claim-state.ts';
 import { shortHash } from '../../lib/hash.ts';
-import type { Request } from './address-source.ts';
+import type { ReservationRequest } from './address-source.ts';
 
-export type Details = Pick<Request, 'namespace' | 'name' | 'family' | 'ports' | 'sourceRanges'>;
+export type Details = Pick<ReservationRequest, 'namespace' | 'name' | 'family' | 'ports' | 'sourceRanges'>;
 
 /** The prefix of every key of one pool in one cluster. Berth touches no record whose key lacks it. */
 export const keyPrefixOf = (cluster: string, pool: string): string => `${cluster}:${shortHash(pool, 8)}:`;

@@ -1,34 +1,34 @@
 /** Writes the claims that are generated from Services, pods and Gateways. Such an object is the claim's origin. */
-import { type ClaimSpec, isRestored, type LoadBalancerClaim, type Source, sourceOf } from '../../api/claim.ts';
+import { type ClaimSpec, isRestored, type LoadBalancerClaim, type OriginKind, sourceOf } from '../../api/claim.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { keyOf, type Labels, type OwnerReference, type Resource } from '../../api/kubernetes.ts';
 import { Annotation, gatewayClaimName, Label, podOfClaim } from '../../api/names.ts';
-import type { Former } from '../../api/requests/former.ts';
+import type { PreviousAllocation } from '../../api/requests/former.ts';
 import { readPod } from '../../api/requests/pod-request.ts';
 import { Problems } from '../../api/requests/problems.ts';
 import { isServed, readService } from '../../api/requests/service-request.ts';
 import { specErrors } from '../../core/ipam/spec-errors.ts';
-import type { Subject } from '../../kube/events.ts';
+import type { EventSubject } from '../../kube/events.ts';
 import { same } from '../../lib/same.ts';
 import type { Cluster } from '../cache/cluster.ts';
 import type { ClaimPlan } from '../cache/ledger.ts';
 import type { Context } from '../context.ts';
 
 /** What a Service, a pod or a Gateway asks for. */
-interface Request {
+interface ClaimRequest {
   spec: ClaimSpec;
   problems: Problems;
   disabled?: boolean;
 }
 
-export interface Generated extends Request {
+export interface Generated extends ClaimRequest {
   name: string;
-  source: Source;
+  source: OriginKind;
   origin: Resource;
   owner: OwnerReference;
   labels?: Labels;
   /** Returns what the origin had before. Called only while the claim has no status. */
-  former: () => Former | undefined;
+  former: () => PreviousAllocation | undefined;
 }
 
 export const ownerUid = ({ metadata }: Resource): string | undefined => metadata.ownerReferences?.[0]?.uid;
@@ -37,7 +37,7 @@ export const ownerUid = ({ metadata }: Resource): string | undefined => metadata
  * Whether a claim was generated for `origin`. That still holds if a hand edit has removed either its source label or
  * its ownerReference.
  */
-export const isGeneratedFor = (claim: LoadBalancerClaim, source: Source, origin: Resource | undefined): boolean =>
+export const isGeneratedFor = (claim: LoadBalancerClaim, source: OriginKind, origin: Resource | undefined): boolean =>
   sourceOf(claim) === source ||
   (!!origin && ownerUid(claim) === origin.metadata.uid && !!claim.metadata.ownerReferences?.[0]?.controller) ||
   (claim.metadata.labels?.[Label.source] === source &&
@@ -60,7 +60,7 @@ export function gatewayKeyOfClaim({
  * stays as it is, except for `backend` and `disabled`.
  */
 function contentOf(
-  request: Request,
+  request: ClaimRequest,
   existing: LoadBalancerClaim | undefined,
   { ledger }: Cluster,
 ): { spec: ClaimSpec; note?: string } {
@@ -122,7 +122,7 @@ export function outlivesClaim(plan: ClaimPlan, successor: LoadBalancerClaim | un
 }
 
 /** Where Events about a claim belong: on its origin, else on itself. */
-export function subjectOf(claim: LoadBalancerClaim, cluster: Cluster): Subject {
+export function subjectOf(claim: LoadBalancerClaim, cluster: Cluster): EventSubject {
   const source = sourceOf(claim);
   const key = keyOf({ namespace: claim.metadata.namespace, name: claim.spec.backend?.[source ?? 'pod'] ?? '' });
   const origin =

@@ -11,7 +11,7 @@ import {
   addressesByNode,
   byPrecedence,
   insideOf,
-  type Selection,
+  type EgressSelection,
   selectPods,
   selects,
 } from '../../core/egress/selection.ts';
@@ -107,7 +107,7 @@ function whyShortOfPorts(nodes: string[], addresses: Address[], { bindings, regi
 }
 
 /** `overdue` are the pods that their nodes should have confirmed by now. */
-function verdictOn({ dropped, unguarded, conflicts }: Selection, overdue: Pod[], addresses: Address[]): Verdict {
+function verdictOn({ dropped, unguarded, conflicts }: EgressSelection, overdue: Pod[], addresses: Address[]): Verdict {
   const late = overdue.map(({ metadata, spec }) => `the agent of ${spec.nodeName} has not confirmed ${metadata.name}`);
   const unsure = [...unguarded, ...late.sort()];
   if (unsure.length > 0)

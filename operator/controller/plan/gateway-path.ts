@@ -11,7 +11,7 @@ import { Counts } from '../../lib/counts.ts';
 import { orAbsent } from '../../lib/or-absent.ts';
 import { SetMap } from '../../lib/set-map.ts';
 import type { Context } from '../context.ts';
-import { directVipOf, type ForwardingPath, type PathFacts, seedOf, wantedBy } from './service-path.ts';
+import { directVipOf, type ForwardingPath, type PathFacts, seedOf, requestedForwardingOf } from './service-path.ts';
 import { hashesByClient, slotTableOf } from './slot-tables.ts';
 
 /**
@@ -51,7 +51,7 @@ export function pathToGateway(
     return { route, byFamily, endpoints: byFamily.flat(), table: before.gateway?.tables?.[route.name] };
   });
   const [asked, endpoints, nodeOf] = [
-    wantedBy(claim, vips),
+    requestedForwardingOf(claim, vips),
     spreads.flatMap((each) => each.endpoints),
     registry.member.bind(registry),
   ];

@@ -65,7 +65,7 @@ export function directVipOf(address: Address, { bindings, inventory }: Cluster):
  * The forwarding mode that the claim or its pools ask for. An address whose pool is gone keeps its mode, as a change
  * would break its connections.
  */
-export function wantedBy({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
+export function requestedForwardingOf({ spec, mode: last }: ClaimState, vips: DirectVip[]): ForwardingRequest {
   const asked = spec.forwarding ?? vips.map(({ pool }) => pool?.spec.serviceForwarding).find(Boolean);
   if (asked) return asked;
   if (vips.every(({ pool }) => pool))
@@ -113,7 +113,7 @@ export function pathToService(key: string, claim: ClaimState, facts: PathFacts, 
     .filter(({ addressType }) => grants.some(({ address }) => address.family === addressType));
   const vips = grants.map(({ address }) => directVipOf(address, cluster));
   const isOnControlPlane = grants.some(({ address }) => cluster.allocations.staticPortsOn(address));
-  const asked = wantedBy(claim, vips);
+  const asked = requestedForwardingOf(claim, vips);
   const wanted = isOnControlPlane && asked === 'KubeProxy' ? 'Auto' : asked;
   const noKubeProxy = isOnControlPlane
     ? ON_CONTROL_PLANE

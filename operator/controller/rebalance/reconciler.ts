@@ -3,7 +3,7 @@ import { Kinds } from '../../api/kinds.ts';
 import { Annotation } from '../../api/names.ts';
 import { bindingName, parseAddress } from '../../api/values/address.ts';
 import { heldOf } from '../../core/placement/held.ts';
-import { type Held, type Move, planRebalance } from '../../core/placement/rebalance.ts';
+import { type MovableAddress, type Move, planRebalance } from '../../core/placement/rebalance.ts';
 import { mapInTurns } from '../../lib/map-in-turns.ts';
 import type { Outcome, Queue } from '../../lib/queue.ts';
 import type { Context } from '../context.ts';
@@ -58,7 +58,7 @@ export class RebalanceReconciler extends Reconciler {
     cluster.bindings.learn(await client.replace(Kinds.binding, { ...binding, metadata }));
   }
 
-  #held(binding: VipBinding): Held | undefined {
+  #held(binding: VipBinding): MovableAddress | undefined {
     const { cluster, settings } = this.context;
     const steadySince = performance.now() - settings.rebalanceSeconds * 1000;
     const isSteady = (times: Map<string, number>, name: string): boolean =>

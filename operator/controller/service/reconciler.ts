@@ -12,7 +12,7 @@ import type { Context } from '../context.ts';
 import { Reconciler } from '../reconciler.ts';
 import { isGeneratedFor, ownerUid, writeClaim } from '../origin/generated-claims.ts';
 import { ANNOTATIONS_REMOVED, RewriteBackoff } from '../origin/rewrite-backoff.ts';
-import { differenceTo, ingressOf, nextIngress, resultOf, sameIngress, type Showing } from './status.ts';
+import { differenceTo, ingressOf, nextIngress, resultOf, sameIngress, type DesiredServiceStatus } from './status.ts';
 
 const RIVAL: Finding = {
   reason: 'RivalController',
@@ -113,7 +113,7 @@ export class ServiceReconciler extends Reconciler {
     if (claim) await client.delete(Kinds.claim, claim);
   }
 
-  async #writeStatus(key: string, service: Service, showing: Showing): Promise<Outcome> {
+  async #writeStatus(key: string, service: Service, showing: DesiredServiceStatus): Promise<Outcome> {
     const { client, cluster, events } = this.context;
     const { metadata } = service;
     const { plan, refusal } = showing;

@@ -91,7 +91,7 @@ export function resultOf(plan: ClaimPlan | undefined, cluster: Cluster): Record<
 }
 
 /** What a Service should show. An absent `ingress` is left as it is. */
-export interface Showing {
+export interface DesiredServiceStatus {
   plan?: ClaimPlan;
   ingress?: Ingress[];
   refusal?: Finding;
@@ -106,7 +106,7 @@ export interface Difference {
 
 export function differenceTo(
   { metadata, status }: Service,
-  { plan, ingress, refusal }: Showing,
+  { plan, ingress, refusal }: DesiredServiceStatus,
   cluster: Cluster,
 ): Difference | undefined {
   const annotations = Object.entries(resultOf(plan, cluster)).filter(

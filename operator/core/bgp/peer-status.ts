@@ -7,7 +7,7 @@ import { familiesOf, readPeer } from './peer.ts';
 import type { Candidate } from '../placement/candidate.ts';
 import { matches } from '../placement/selector.ts';
 
-type Sessions = NonNullable<PeerStatus['sessions']>;
+type SessionStatuses = NonNullable<PeerStatus['sessions']>;
 
 const OWN_FAULTS: Reason[] = ['InvalidPeer', 'PasswordUnavailable'];
 
@@ -21,22 +21,22 @@ export interface PeerFacts {
 }
 
 /** The session of each selected node. A node that has never had an agent is not expected to have one. */
-function sessionsOf({ metadata, spec }: BgpPeer, { nodes, sessionsOn }: PeerFacts): Sessions {
+function sessionsOf({ metadata, spec }: BgpPeer, { nodes, sessionsOn }: PeerFacts): SessionStatuses {
   return nodes
     .filter(
       ({ name, labels, agent }) => matches(spec.nodeSelector, labels) && (agent === 'live' || sessionsOn(name)[0]),
     )
     .map(({ name: node, agent }) => {
       const { peer, ...reported } = sessionsOn(node).find((each) => each.peer === metadata.name) ?? {};
-      if (peer && agent !== 'gone') return { node, ...reported } as Sessions[number];
+      if (peer && agent !== 'gone') return { node, ...reported } as SessionStatuses[number];
       const cause = agent === 'gone' ? 'the agent is gone' : 'the agent has not reported it yet';
       return { node, state: 'Down', families: familiesOf(spec), cause };
     });
 }
 
-const lineOf = (session: Sessions[number]): string => `${session.node}: ${describeSession(session)}`;
+const lineOf = (session: SessionStatuses[number]): string => `${session.node}: ${describeSession(session)}`;
 
-function verdictOn({ spec }: BgpPeer, sessions: Sessions, { noPassword, notes = [] }: PeerFacts): Verdict {
+function verdictOn({ spec }: BgpPeer, sessions: SessionStatuses, { noPassword, notes = [] }: PeerFacts): Verdict {
   const peer = readPeer(spec);
   if (Array.isArray(peer)) return { ok: false, reason: 'InvalidPeer', message: someOf(peer) };
   if (noPassword) return { ok: false, reason: 'PasswordUnavailable', message: noPassword };
@@ -63,7 +63,7 @@ export function newOutages(now: PeerStatus, before: PeerStatus | undefined): str
 
 export function statusOf(peer: BgpPeer, facts: PeerFacts): PeerStatus {
   const sessions = sessionsOf(peer, facts);
-  const share = (test: (session: Sessions[number]) => boolean): string =>
+  const share = (test: (session: SessionStatuses[number]) => boolean): string =>
     `${sessions.filter(test).length}/${sessions.length}`;
   const worstFirst = sessions.toSorted((a, b) => Number(isHealthy(a)) - Number(isHealthy(b)));
   const Established = verdictOn(peer, sessions, facts);

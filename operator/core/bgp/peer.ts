@@ -23,7 +23,7 @@ export interface BfdSettings {
   passive: boolean;
 }
 
-export interface Peer extends Pick<
+export interface ParsedBgpPeer extends Pick<
   PeerSpec,
   'interface' | 'sourceInterface' | 'vrf' | 'multihop' | 'localAsn' | 'ttlSecurity'
 > {
@@ -48,7 +48,7 @@ export function familiesOf({ families, address: text = '' }: PeerSpec): Family[]
   return FAMILIES.filter((family) => (families ?? usual).includes(family));
 }
 
-function readSeconds(spec: PeerSpec, errors: string[]): Peer['seconds'] {
+function readSeconds(spec: PeerSpec, errors: string[]): ParsedBgpPeer['seconds'] {
   const [hold = SESSION_SECONDS.hold, keepalive, connect = SESSION_SECONDS.connect, restart = SESSION_SECONDS.restart] =
     (['holdTime', 'keepaliveTime', 'connectTime', 'restartTime'] as const).map((field) => {
       const seconds = spec[field] ? millisecondsOf(spec[field]) / 1000 : undefined;
@@ -75,7 +75,7 @@ function readBfd(bfd: NonNullable<PeerSpec['bfd']>, errors: string[]): BfdSettin
 }
 
 /** Returns the peer, or its errors. Repeats the API server's validation, which a static agent's file has not passed. */
-export function readPeer(given: PeerSpec): Peer | string[] {
+export function readPeer(given: PeerSpec): ParsedBgpPeer | string[] {
   const { data: spec, error } = peerSpecSchema.safeParse(given);
   if (error) return error.issues.map(({ path, message }) => `${path.join('.')}: ${message}`);
   const errors: string[] = [];
@@ -97,7 +97,7 @@ export function readPeer(given: PeerSpec): Peer | string[] {
   ];
   errors.push(...faults.flatMap(([isFault, message]) => (isFault ? message : [])));
   const { interface: link, sourceInterface, vrf, multihop, localAsn, ttlSecurity, port = 179 } = spec;
-  const peer: Peer = {
+  const peer: ParsedBgpPeer = {
     address,
     interface: link,
     port,
@@ -121,7 +121,7 @@ export function readPeer(given: PeerSpec): Peer | string[] {
  * How many seconds BIRD waits before it connects. If the previous BIRD's BFD times out after the new one has connected,
  * the router ends the new session and drops the routes that it had kept. BIRD shortens the wait by up to a quarter.
  */
-export function connectDelayOf({ bfd, seconds }: Peer): number {
+export function connectDelayOf({ bfd, seconds }: ParsedBgpPeer): number {
   // The router may have asked for a longer interval, and most do by default.
   const intervalMs = Math.max(bfd?.transmitMs ?? 0, BFD_DEFAULTS.intervalMs);
   const detection = bfd && seconds.restart ? (intervalMs * bfd.multiplier) / 1000 : 0;

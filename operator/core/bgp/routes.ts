@@ -8,12 +8,12 @@ import { parseCommunity } from './communities.ts';
 /** How much the MED grows with each place down the VipBinding's list of nodes. */
 const MED_STEP = 100;
 
-export interface Attributes extends Pick<Routing['routes'][number], 'localPref' | 'med' | 'prepend' | 'origin'> {
+export interface PathAttributes extends Pick<Routing['routes'][number], 'localPref' | 'med' | 'prepend' | 'origin'> {
   communities: number[][];
   weight?: number;
 }
 
-export interface Route extends Attributes {
+export interface BgpRoute extends PathAttributes {
   family: Family;
   /** In CIDR form. */
   prefix: string;
@@ -21,17 +21,17 @@ export interface Route extends Attributes {
   peers?: string[];
 }
 
-export interface Speaker {
+export interface BgpNode {
   name: string;
   labels: Labels;
 }
 
 /** Whether the pool lets an address's packets enter by a node. The node serves them even after its routes have gone. */
-export const mayEnterBy = (routing: Routing | undefined, { labels }: Pick<Speaker, 'labels'>): boolean =>
+export const mayEnterBy = (routing: Routing | undefined, { labels }: Pick<BgpNode, 'labels'>): boolean =>
   !!routing && matches(routing.nodeSelector, labels);
 
 /** The routes of an address that a node is meant to send. */
-export function routesFor(routing: Routing | undefined, node: Speaker): Routing['routes'] {
+export function routesFor(routing: Routing | undefined, node: BgpNode): Routing['routes'] {
   const isListed = routing?.nodes?.some(({ name }) => name === node.name) ?? true;
   if (!routing || !isListed || !mayEnterBy(routing, node)) return [];
   return routing.routes.filter(({ nodeSelector }) => matches(nodeSelector, node.labels));
@@ -51,8 +51,8 @@ export const isLeftToOthers = (vip: { announce?: Announce; routing?: Routing }):
 /** The routes that a node sends for an address. `nodes` is the VipBinding's list, which ranks the standbys. */
 export function routesOf(
   { address, nodes, routing }: { address: Address; nodes: string[]; routing?: Routing },
-  node: Speaker,
-): Route[] {
+  node: BgpNode,
+): BgpRoute[] {
   const { family } = address;
   const rank = nodes.includes(node.name) ? nodes.indexOf(node.name) : nodes.length;
   const endpoints = routing?.nodes?.find(({ name }) => name === node.name)?.endpoints;
@@ -75,7 +75,7 @@ export function routesOf(
 const highest = (a?: number, b?: number): number | undefined => (a === undefined || (b ?? 0) > a ? (b ?? a) : a);
 
 /** Merges two routes for one prefix, as a router takes only one. Order does not matter, so all nodes agree. */
-function merge(a: Attributes, b: Attributes): Attributes {
+function merge(a: PathAttributes, b: PathAttributes): PathAttributes {
   const communities = new Map([...a.communities, ...b.communities].map((each) => [each.join(), each]));
   return {
     communities: [...communities.keys()].sort().map((key) => communities.get(key)!),
@@ -88,8 +88,8 @@ function merge(a: Attributes, b: Attributes): Attributes {
 }
 
 /** The routes that one peer gets in one family, by prefix. */
-export function tableFor(peer: string, family: Family, byAddress: Iterable<Route[]>): Map<string, Attributes> {
-  const table = new Map<string, Attributes>();
+export function tableFor(peer: string, family: Family, byAddress: Iterable<BgpRoute[]>): Map<string, PathAttributes> {
+  const table = new Map<string, PathAttributes>();
   for (const routes of byAddress) {
     for (const route of routes) {
       if (route.family !== family || !(route.peers?.includes(peer) ?? true)) continue;

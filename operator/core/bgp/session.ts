@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { type Address, addressOf, contains, type Family, isLinkLocal, subnetOf } from '../../api/values/address.ts';
 import { someOf } from '../../api/values/text.ts';
-import type { Peer } from './peer.ts';
+import type { ParsedBgpPeer } from './peer.ts';
 
 export const BFD_PORTS = { direct: 3784, multihop: 4784 };
 
@@ -25,7 +25,7 @@ export interface Host {
 export interface Session {
   /** The BgpPeer's name. */
   name: string;
-  peer: Peer;
+  peer: ParsedBgpPeer;
   password?: string;
   neighbour: Address;
   source: Address;
@@ -64,14 +64,19 @@ export function routerIdOf({ name, internal }: Pick<Host, 'name' | 'internal'>):
   return internal.find(({ family }) => family === 'IPv4') ?? addressOf('IPv4', BigInt(hash || 1));
 }
 
-function neighbourOf({ address, interface: link = '' }: Peer, host: Host): Address | string {
+function neighbourOf({ address, interface: link = '' }: ParsedBgpPeer, host: Host): Address | string {
   const [router, ...others] = address ? [address] : host.routersOn(link);
   if (!router) return `no router has advertised itself on ${link}; have it send router advertisements, or set address`;
   if (others.length === 0) return router;
   return `${link} has several routers, ${someOf([router, ...others].map(({ text }) => text))}; set address to one`;
 }
 
-function sourceOf(peer: Peer, { family }: Address, near: OwnAddress | undefined, host: Host): Address | string {
+function sourceOf(
+  peer: ParsedBgpPeer,
+  { family }: Address,
+  near: OwnAddress | undefined,
+  host: Host,
+): Address | string {
   const { source, sourceInterface } = peer;
   const own = host.own.filter(({ address }) => address.family === family);
   if (source)
@@ -95,7 +100,7 @@ function nextHopOf(family: Family, source: Address, link: string | undefined, ho
 }
 
 /** The session, or why this node can have none. */
-export function sessionOf(name: string, peer: Peer, host: Host): Session | string {
+export function sessionOf(name: string, peer: ParsedBgpPeer, host: Host): Session | string {
   const onLink = host.own.filter(({ link }) => !peer.interface || link === peer.interface);
   if (peer.interface && onLink.length === 0) return `the node has no interface ${peer.interface} with an address`;
   const neighbour = neighbourOf(peer, host);

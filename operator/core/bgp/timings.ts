@@ -13,7 +13,7 @@ export const SESSION_SECONDS = {
 export const BFD_DEFAULTS = { intervalMs: 300, multiplier: 3 } as const;
 
 /** The kernel removes an expired address up to this late, and only then does BIRD withdraw the routes. */
-export const HEARTBEAT_SLACK_SECONDS = 3;
+export const ANCHOR_SLACK_SECONDS = 3;
 
 export const SPEAKER_MS = {
   /** How often BIRD is asked for the state of its sessions. */

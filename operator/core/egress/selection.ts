@@ -24,7 +24,7 @@ export interface EgressFacts {
   before?: string[];
 }
 
-export interface Selection {
+export interface EgressSelection {
   /** The pods that send from the addresses, or will once they have started. */
   pods: Pod[];
   /** Why the connections of some pods are dropped. */
@@ -63,7 +63,7 @@ export function insideOf(nodes: readonly NodeNetwork[], podRanges: string[]): st
   return FAMILIES.flatMap((family) => merge(ranges.filter((range) => range.family === family)).map(formatRange));
 }
 
-export function selectPods({ vips, pods, nodeOf, rivalFor, before = [] }: EgressFacts): Selection {
+export function selectPods({ vips, pods, nodeOf, rivalFor, before = [] }: EgressFacts): EgressSelection {
   const [dropped, unguarded, conflicts] = [new Set<string>(), new Set<string>(), new Set<string>()];
   const isServed = (pod: Pod): boolean => {
     const { nodeName, hostNetwork } = pod.spec;

@@ -7,7 +7,7 @@ import { type Candidate, mayStillForward } from '../placement/candidate.ts';
 import { isMeantFor } from '../placement/eligibility.ts';
 import { type DirectVip, nextHop, whyApart, whyFiltered } from './next-hop.ts';
 
-export interface Route {
+export interface PodPath {
   backends: Backend[];
   forwarding?: Forwarding;
 }
@@ -58,7 +58,7 @@ export function routeToPod(
   vips: PodVip[],
   node: Candidate | undefined,
   before?: Forwarding,
-): Route {
+): PodPath {
   const pairs = vips.flatMap((vip) => {
     const own = liveAddresses(pod).find(({ family }) => family === vip.address.family);
     return own ? { own, hop: hopToPod(vip, node, before?.mode === 'Direct') } : [];

@@ -42,13 +42,13 @@ export interface SearchView {
  * What a search looks for. A TCP `connection` may be on any holder or backup. A `session` is a UDP flow, or a client's
  * affinity to a pod. Every new session causes a search, so only the serving holders are asked for one.
  */
-export type Sought = 'connection' | 'session';
+export type SoughtFlow = 'connection' | 'session';
 
 /**
  * The steps of a search. `entry` is for a packet from outside, and `guess` for one that its first node has no flow for.
  * `start` and `next` then visit all nodes that may have the flow. `end` is for a packet that none has kept.
  */
-export type Step = 'entry' | 'guess' | 'start' | 'next' | 'end';
+export type SearchStep = 'entry' | 'guess' | 'start' | 'next' | 'end';
 
 /** Neighbouring slots that lead to one node. */
 export interface HopRange {
@@ -58,19 +58,19 @@ export interface HopRange {
 }
 
 /** Neighbouring slots in which every step leads to the same node. */
-type Piece = Omit<HopRange, 'node'> & Partial<Record<Step, string>>;
+type Piece = Omit<HopRange, 'node'> & Partial<Record<SearchStep, string>>;
 
 /** A search visits its nodes in the order of their names, so nodes that disagree on anything cannot form a loop. */
 export class Search {
   readonly slots: number;
   readonly #view: SearchView;
-  readonly #sought: Sought;
+  readonly #sought: SoughtFlow;
   readonly #ranking = new Ranking();
   readonly #nodes: { living: Set<string>; ready: Set<string> };
   readonly #ranked: { living: string[][]; ready: string[][] } = { living: [], ready: [] };
   #pieces?: Piece[];
 
-  constructor(view: SearchView, sought: Sought) {
+  constructor(view: SearchView, sought: SoughtFlow) {
     const living = view.nodes.filter(({ isDown }) => !isDown);
     const namesOf = (nodes: BackendNode[]): Set<string> => new Set(nodes.map(({ name }) => name));
     [this.#view, this.#sought] = [view, sought];
@@ -79,7 +79,7 @@ export class Search {
   }
 
   /** Where each slot leads at this step. A slot that leads to this node, or to none, is left out. */
-  hopsOf(step: Step): HopRange[] {
+  hopsOf(step: SearchStep): HopRange[] {
     const hops: HopRange[] = [];
     this.#pieces ??=
       this.#view.table?.ranges.flatMap((range, index, all) =>
@@ -107,7 +107,7 @@ export class Search {
   }
 
   /** Where each step leads from a node, in one slot of a range. */
-  stepsAt(slot: number, { holders, serving }: SlotRange, self = this.#view.self): Partial<Record<Step, string>> {
+  stepsAt(slot: number, { holders, serving }: SlotRange, self = this.#view.self): Partial<Record<SearchStep, string>> {
     const [bucket, { living, ready }, isSession] = [
       bucketOf(slot, this.slots),
       this.#nodes,

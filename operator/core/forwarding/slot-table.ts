@@ -37,7 +37,7 @@ export interface TableFacts {
 }
 
 /** A node, with the pods that it had while it took the slot's flows. */
-type Holder = SlotTable['holders'][number];
+type SlotOwner = SlotTable['holders'][number];
 
 function slotCountFor(ready: TableNode[], { before, fewestSlots = FEWEST_SLOTS }: TableFacts): number {
   const total = ready.reduce((sum, { weight }) => sum + weight, 0);
@@ -48,7 +48,7 @@ function slotCountFor(ready: TableNode[], { before, fewestSlots = FEWEST_SLOTS }
 }
 
 /** How many slots each node lacks for its share. Shares are rounded up for the nodes that have the most already. */
-function shortfallsOf(ready: TableNode[], slots: Holder[][]): Map<string, number> {
+function shortfallsOf(ready: TableNode[], slots: SlotOwner[][]): Map<string, number> {
   const owned = new Counts<string>();
   for (const [owner] of slots) if (owner) owned.add(owner.node, 1);
   const total = ready.reduce((sum, { weight }) => sum + weight, 0);
@@ -68,7 +68,7 @@ function shortfallsOf(ready: TableNode[], slots: Holder[][]): Map<string, number
 }
 
 /** Moves slots from nodes that have too many to nodes that lack some. `own` makes a node a slot's owner. */
-function rebalance(slots: Holder[][], lacks: Map<string, number>, own: (slot: number, node: string) => void): void {
+function rebalance(slots: SlotOwner[][], lacks: Map<string, number>, own: (slot: number, node: string) => void): void {
   const isFree = (slot: number): boolean => !lacks.has(slots[slot]![0]?.node ?? '');
   const isSpare = (slot: number): boolean => isFree(slot) || lacks.get(slots[slot]![0]!.node)! < 0;
   const release = (slot: number): void => {
@@ -97,10 +97,10 @@ function rebalance(slots: Holder[][], lacks: Map<string, number>, own: (slot: nu
   moving.sort((a, b) => a - b).forEach((slot, index) => give(slot, takers[index]!));
 }
 
-function encode(slots: Holder[][]): SlotTable {
-  const [indexes, ranges] = [new Map<Holder, number>(), [] as number[][]];
-  const indexOf = (holder: Holder): number => indexes.get(holder) ?? indexes.set(holder, indexes.size).get(holder)!;
-  let last: Holder[] = [];
+function encode(slots: SlotOwner[][]): SlotTable {
+  const [indexes, ranges] = [new Map<SlotOwner, number>(), [] as number[][]];
+  const indexOf = (holder: SlotOwner): number => indexes.get(holder) ?? indexes.set(holder, indexes.size).get(holder)!;
+  let last: SlotOwner[] = [];
   for (const [slot, holders] of slots.entries()) {
     if (slot === 0 || holders.length !== last.length || holders.some((holder, index) => holder !== last[index]))
       ranges.push([slot, ...holders.map(indexOf)]);
@@ -111,10 +111,10 @@ function encode(slots: Holder[][]): SlotTable {
 
 /** Interns holders: the same node and pods always give the same object. */
 class Holders {
-  readonly #known = new Map<string, Holder>();
-  readonly #now = new Map<string, Holder>();
+  readonly #known = new Map<string, SlotOwner>();
+  readonly #now = new Map<string, SlotOwner>();
   /** The holders of the previous table, without the pods that have ended. */
-  readonly before: Holder[];
+  readonly before: SlotOwner[];
 
   constructor(nodes: TableNode[], { before, hasEnded }: TableFacts) {
     const running = new Map(nodes.map(({ name, pods }) => [name, new Set(pods)]));
@@ -128,11 +128,11 @@ class Holders {
   }
 
   /** A node with all the pods that may have a flow now. */
-  now(node: string): Holder {
+  now(node: string): SlotOwner {
     return this.#now.get(node)!;
   }
 
-  #of(node: string, pods: string[]): Holder {
+  #of(node: string, pods: string[]): SlotOwner {
     const key = `${node} ${pods.join()}`;
     return this.#known.get(key) ?? this.#known.set(key, { node, pods }).get(key)!;
   }
@@ -151,7 +151,7 @@ export function planTable(all: TableNode[], facts: TableFacts): SlotTable {
   const nodes = all.toSorted((a, b) => ascending(a.name, b.name));
   const ready = nodes.filter(({ weight }) => weight > 0);
   const [count, holders] = [slotCountFor(ready, facts), new Holders(nodes, facts)];
-  const slots = Array.from({ length: count }, (): Holder[] => []);
+  const slots = Array.from({ length: count }, (): SlotOwner[] => []);
   for (const [index, [first = 0, ...listed]] of before?.ranges.entries() ?? []) {
     const [owner, ...earlier] = listed.map((each) => holders.before[each]!);
     const kept = owner ? [holders.now(owner.node), ...earlier].filter(({ pods }, at) => at === 0 || pods[0]) : [];
@@ -161,12 +161,12 @@ export function planTable(all: TableNode[], facts: TableFacts): SlotTable {
 
   const lacks = shortfallsOf(ready, slots);
   const wasBackedUp = slots.map(([owner]) => (before ? !lacks.has(owner?.node ?? '') : !!inherits));
-  const without = (slot: number, node: string): Holder[] => slots[slot]!.filter((holder) => holder.node !== node);
+  const without = (slot: number, node: string): SlotOwner[] => slots[slot]!.filter((holder) => holder.node !== node);
   if (ready.length > 0)
     rebalance(slots, lacks, (slot, node) => (slots[slot] = [holders.now(node), ...without(slot, node)]));
 
   const backupsOf = before ? backupsAmong(ready, 1, count) : backupsAmong(nodes, INHERITED, count);
-  const withBackups = (listed: Holder[], backups: string[]): Holder[] => [
+  const withBackups = (listed: SlotOwner[], backups: string[]): SlotOwner[] => [
     ...listed.map((holder) => (backups.includes(holder.node) ? holders.now(holder.node) : holder)),
     ...backups.flatMap((node) => (listed.some((holder) => holder.node === node) ? [] : holders.now(node))),
   ];

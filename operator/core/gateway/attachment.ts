@@ -62,7 +62,7 @@ function allowsNamespace(
   return from === 'All' || (from === 'Same' && namespace === gateway.metadata.namespace);
 }
 
-export interface Attachment {
+export interface RouteAttachment {
   gateway: Gateway;
   protocol: RouteProtocol;
   route: GatewayRoute;
@@ -70,7 +70,7 @@ export interface Attachment {
 
 /** The listeners that one of a route's parentRefs attaches it to, or why there are none. */
 export function attach(
-  { gateway, protocol, route }: Attachment,
+  { gateway, protocol, route }: RouteAttachment,
   { sectionName, port }: ParentReference,
   objects: GatewayObjects,
 ): GatewayListener[] | GatewayVerdict {
@@ -92,9 +92,9 @@ const byAge = ({ metadata: a }: GatewayRoute, { metadata: b }: GatewayRoute): nu
   ascending(a.creationTimestamp, b.creationTimestamp) || ascending(keyOf(a), keyOf(b));
 
 /** Maps a listener's name to its attached routes, oldest first. The oldest gets all of the listener's traffic. */
-export function attachedRoutes(gateway: Gateway, objects: GatewayObjects): Map<string, Attachment[]> {
+export function attachedRoutes(gateway: Gateway, objects: GatewayObjects): Map<string, RouteAttachment[]> {
   const key = keyOf(gateway.metadata);
-  const attached = new Map(gateway.spec.listeners.map(({ name }) => [name, [] as Attachment[]]));
+  const attached = new Map(gateway.spec.listeners.map(({ name }) => [name, [] as RouteAttachment[]]));
   for (const protocol of new Set(gateway.spec.listeners.flatMap((each) => protocolOf(each) ?? []))) {
     for (const route of objects.routesTo(protocol, key).toSorted(byAge)) {
       const attachment = { gateway, protocol, route };
@@ -110,7 +110,11 @@ export function attachedRoutes(gateway: Gateway, objects: GatewayObjects): Map<s
 
 type Reference = ReturnType<typeof backendRefsOf>[number];
 
-function isGranted({ protocol, route }: Omit<Attachment, 'gateway'>, to: Reference, objects: GatewayObjects): boolean {
+function isGranted(
+  { protocol, route }: Omit<RouteAttachment, 'gateway'>,
+  to: Reference,
+  objects: GatewayObjects,
+): boolean {
   const { namespace } = route.metadata;
   const allows = ({ spec }: ReferenceGrant): boolean =>
     spec.from.some(
@@ -122,7 +126,7 @@ function isGranted({ protocol, route }: Omit<Attachment, 'gateway'>, to: Referen
 type Resolved = ResolvedRoute['services'][number] & { failure?: GatewayVerdict };
 
 /** Each of a route's backends. One that cannot be reached has a `failure`, and keeps its weight. */
-export function resolveBackends(from: Omit<Attachment, 'gateway'>, objects: GatewayObjects): Resolved[] {
+export function resolveBackends(from: Omit<RouteAttachment, 'gateway'>, objects: GatewayObjects): Resolved[] {
   return backendRefsOf(from.route).map((reference) => {
     const [{ group, kind = 'Service', port, weight = 1 }, key] = [reference, keyOf(reference)];
     const failing = (reason: string, message: string): Resolved => ({ weight, failure: no(reason, message) });
@@ -149,7 +153,7 @@ export function routesOf(
   listeners: { name: string; protocol: string }[],
   objects: GatewayObjects,
 ): ResolvedRoute[] {
-  const [attached, routes] = [attachedRoutes(gateway, objects), new Map<Attachment, ResolvedRoute>()];
+  const [attached, routes] = [attachedRoutes(gateway, objects), new Map<RouteAttachment, ResolvedRoute>()];
   for (const { name, protocol } of listeners) {
     const [oldest] = attached.get(name) ?? [];
     if (oldest?.protocol !== protocol) continue;

@@ -23,7 +23,7 @@ import { orAbsent } from '../../lib/or-absent.ts';
 import { same } from '../../lib/same.ts';
 import {
   attach,
-  type Attachment,
+  type RouteAttachment,
   attachedRoutes,
   type GatewayObjects,
   type GatewayVerdict,
@@ -160,7 +160,7 @@ export function gatewayStatusOf(
 }
 
 function routeAcceptanceOf(
-  attachment: Attachment,
+  attachment: RouteAttachment,
   listeners: GatewayListener[],
   objects: GatewayObjects,
 ): GatewayVerdict {

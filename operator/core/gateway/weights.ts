@@ -1,5 +1,5 @@
 /** Divides the weight of each of a route's Services among its pods, alike in the controller and in each agent. */
-import type { Backend, ResolvedRoute, Spread } from '../../api/claim.ts';
+import type { Backend, ResolvedRoute, BackendSet } from '../../api/claim.ts';
 import type { EndpointSlice } from '../../api/kubernetes.ts';
 import { activeAmong, serviceBackends } from '../forwarding/endpoints.ts';
 
@@ -7,7 +7,7 @@ import { activeAmong, serviceBackends } from '../forwarding/endpoints.ts';
 export function routeBackends(
   { listeners, services }: ResolvedRoute,
   slicesOf: (service: string) => readonly EndpointSlice[],
-): Pick<Spread, 'refusedShare'> & { backends: Backend[] } {
+): Pick<BackendSet, 'refusedShare'> & { backends: Backend[] } {
   let [total, refused] = [0, 0];
   const backends = services.flatMap(({ key, uid = '', portName = '', weight }) => {
     const portNames = Object.fromEntries(listeners.map((listener) => [listener, portName]));

@@ -17,7 +17,7 @@ import type { StaticAddress } from './static-address.ts';
 const MOST_RELEASED_INDEXES = 16;
 const NO_PORTS = new PortIndex();
 
-interface Entry {
+interface AllocationEntry {
   address: Address;
   claims: Set<ClaimState>;
   shownBy: Set<string>;
@@ -36,7 +36,7 @@ export class AllocationIndex {
   readonly usage = new NamespaceUsage();
   readonly former = new FormerAddresses();
   staticAddresses = new Map<string, StaticAddress>();
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, AllocationEntry>();
   readonly #claims = new Map<string, ClaimState>();
   readonly #shown = new Map<string, Address[]>();
   /** Maps a Service to the addresses and hostnames that another load balancer has put in its status. */
@@ -227,7 +227,7 @@ export class AllocationIndex {
     this.#portIndexes.delete(oldest!);
   }
 
-  #edit(address: Address, change: (entry: Entry) => void): void {
+  #edit(address: Address, change: (entry: AllocationEntry) => void): void {
     const entry = this.#entries.get(address.text) ?? {
       address,
       claims: new Set(),
@@ -250,7 +250,7 @@ export class AllocationIndex {
   }
 
   /** Updates the pool's history. Only the VipBinding counts, as no node has served an address without one. */
-  #keepHistory(entry: Entry): void {
+  #keepHistory(entry: AllocationEntry): void {
     const { address, bindingState, origin } = entry;
     if (bindingState?.pool === origin?.pool) return;
     entry.origin = bindingState && { pool: bindingState.pool, history: this.historyOf(bindingState.pool) };

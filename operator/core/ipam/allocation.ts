@@ -20,7 +20,7 @@ export interface Allocation {
   verdict: Verdict;
 }
 
-interface Choice {
+interface AddressChoice {
   grant?: Grant;
   refusal?: Finding;
 }
@@ -87,7 +87,7 @@ function choose(
   family: Family,
   wanted: Prefixed | undefined,
   inventory: Inventory,
-): Choice {
+): AddressChoice {
   const { sharingKey } = claim.spec;
   const yielding = held && wanted && whyYield(claim, held.address, inventory);
   if (yielding) return { refusal: yielding };
@@ -127,7 +127,7 @@ export function metVerdict({ spec }: ClaimState, grants: Grant[], { pools }: Inv
   return { ok: true, reason: 'Allocated', message };
 }
 
-const isSwapping = ({ refusal }: Choice): boolean => refusal?.reason === 'Swapping';
+const isSwapping = ({ refusal }: AddressChoice): boolean => refusal?.reason === 'Swapping';
 
 export const invalidRequest = (errors: string[]): Finding | undefined =>
   errors.length > 0 ? { reason: 'InvalidRequest', message: firstFew([...new Set(errors)], 10).join('; ') } : undefined;
@@ -139,7 +139,7 @@ export function allocate(claim: ClaimState, errors: string[], inventory: Invento
   const families = invalid
     ? [...new Set([...claim.grants.map(({ address }) => address.family), ...request.families])]
     : request.families;
-  const choices = families.map((family): Choice & { held?: Grant; optional: boolean } => {
+  const choices = families.map((family): AddressChoice & { held?: Grant; optional: boolean } => {
     const held = heldGrant(claim, family, inventory);
     const wanted = request.addresses[family];
     const choice = invalid ? { grant: held, refusal: invalid } : choose(claim, held, family, wanted, inventory);

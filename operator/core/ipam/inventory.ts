@@ -3,7 +3,7 @@ import type { Finding } from '../../api/reasons.ts';
 import type { Address, Family } from '../../api/values/address.ts';
 import type { Pools } from '../pools/pools.ts';
 import type { AllocationIndex } from './allocation-index.ts';
-import type { Network } from './network.ts';
+import type { ClusterNetwork } from './network.ts';
 
 /** What an allocation wants of an outside pool. */
 export interface Ask {
@@ -15,7 +15,7 @@ export interface Ask {
 /** Everything that an allocation depends on, besides the claim. */
 export interface Inventory {
   pools: Pools;
-  network: Network;
+  network: ClusterNetwork;
   allocations: AllocationIndex;
   namespaceLabels: (namespace: string) => Labels | undefined;
   /** Why an address in use may no longer be used, as when its DHCP lease has ended. */

@@ -17,7 +17,7 @@ export interface NodeNetwork {
 }
 
 /** The addresses that the network itself needs, and that no pool may hand out. */
-export class Network {
+export class ClusterNetwork {
   readonly #reserved = new Map<string, { address: Address; why: string }>();
   readonly #ofNodes = new Set<string>();
   readonly #subnets: Prefixed[];

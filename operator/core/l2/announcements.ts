@@ -1,12 +1,12 @@
 import type { Address } from '../../api/values/address.ts';
 import type { LinkHealth } from './link-health.ts';
-import type { Context } from './segment-context.ts';
+import type { SegmentContext } from './segment-context.ts';
 import { ROUNDS, WAITS_MS } from './timings.ts';
 
 /** Used for jitter: the fractional parts of its multiples are spread evenly between 0 and 1. */
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
-interface Series {
+interface AnnouncementSeries {
   address: Address;
   /** When each remaining announcement is due. */
   times: number[];
@@ -16,14 +16,14 @@ interface Series {
 
 /** Sends each address's gratuitous ARP or unsolicited NA, and its repeats, as fast as the link's ARP budget allows. */
 export class Announcements {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #health: LinkHealth;
-  readonly #series = new Map<string, Series>();
+  readonly #series = new Map<string, AnnouncementSeries>();
   /** Addresses that are not announced while this node receives no frames, as it could not serve their clients. */
   readonly #muted = new Map<string, Address>();
   #jitter = 0;
 
-  constructor(context: Context, health: LinkHealth) {
+  constructor(context: SegmentContext, health: LinkHealth) {
     this.#context = context;
     this.#health = health;
   }
@@ -73,11 +73,11 @@ export class Announcements {
   }
 
   /** Skips the late repeats while this node is or was just cut off: they would draw clients from the real holder. */
-  #sendIfDue(series: Series, now: number): void {
+  #sendIfDue(series: AnnouncementSeries, now: number): void {
     const { address, times, isUrgent } = series;
     const { link, arp } = this.#context;
     if (now < times[0]!) return;
-    if (this.#health.isDeaf) {
+    if (this.#health.receivesNothing) {
       this.#series.delete(address.text);
       return void this.#muted.set(address.text, address);
     }

@@ -1,4 +1,4 @@
-import { type Context, nodeAt } from './segment-context.ts';
+import { type SegmentContext, nodeAt } from './segment-context.ts';
 import { WAITS_MS } from './timings.ts';
 
 /** What a heartbeat asks a node about: an address that it holds, or its own. A filter may drop only one kind. */
@@ -10,13 +10,13 @@ const ARP_ANSWERS = 2;
 
 /** Remembers which nodes have ever answered a heartbeat. Only their silence is evidence of a failure. */
 export class Answerers {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   /** The keys of the nodes that have answered. All links share this set, and it survives a restart of the agent. */
   readonly #saved: Set<string>;
   readonly #arpOnly = new Map<string, { node: string; answers: number; at: number }>();
   readonly #keys = { holder: new Map<string, string>(), node: new Map<string, string>() };
 
-  constructor(context: Context, saved: Set<string>) {
+  constructor(context: SegmentContext, saved: Set<string>) {
     this.#context = context;
     this.#saved = saved;
   }

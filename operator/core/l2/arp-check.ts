@@ -1,5 +1,5 @@
 import type { HealthMark, LinkHealth } from './link-health.ts';
-import type { Context } from './segment-context.ts';
+import type { SegmentContext } from './segment-context.ts';
 import type { ArpAction } from './types.ts';
 
 /** How many ARP requests to send, and over how many rounds to spread them evenly. */
@@ -13,13 +13,13 @@ export interface ArpPlan {
  * the first wait until a received frame has shown that the link works.
  */
 export class ArpCheck {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #health: LinkHealth;
   #mark?: HealthMark;
   #rounds = 0;
   #sent = 0;
 
-  constructor(context: Context, health: LinkHealth) {
+  constructor(context: SegmentContext, health: LinkHealth) {
     this.#context = context;
     this.#health = health;
   }

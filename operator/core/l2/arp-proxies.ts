@@ -1,10 +1,13 @@
 import { type Address, type Family, parseAddress } from '../../api/values/address.ts';
-import { type Context, nodeAt } from './segment-context.ts';
+import { type SegmentContext, nodeAt } from './segment-context.ts';
 import { WAITS_MS } from './timings.ts';
 import type { Frame } from './types.ts';
 
 /** Addresses that no machine has, and that a default route covers (RFC 7600 and RFC 6666). */
-export const NOBODYS: Record<Family, Address> = { IPv4: parseAddress('192.0.0.8')!, IPv6: parseAddress('100::1')! };
+export const DECOY_ADDRESSES: Record<Family, Address> = {
+  IPv4: parseAddress('192.0.0.8')!,
+  IPv6: parseAddress('100::1')!,
+};
 
 /** A reply to a decoy counts if it comes within this time of the test's start. */
 const TEST_MS = 1000;
@@ -15,13 +18,13 @@ const TEST_MS = 1000;
  * as this node's kernel would cache the reply.
  */
 export class ArpProxies {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   /** The latest test of each machine, by MAC. */
   readonly #tests = new Map<string, { at: number; isFirst: boolean; answered: Set<string>; isProxy: boolean }>();
   /** Maps each address that a machine under test has answered for to its MAC. They are reported after the test. */
   readonly #unreported = new Map<Address, string>();
 
-  constructor(context: Context) {
+  constructor(context: SegmentContext) {
     this.#context = context;
   }
 
@@ -69,7 +72,7 @@ export class ArpProxies {
   get #decoys(): Address[][] {
     const { family, neighbours } = this.#context;
     const ends = neighbours.subnetEnds.filter((address) => address.family === family);
-    return [[NOBODYS[family]], ...(ends.length > 0 ? [ends] : [])];
+    return [[DECOY_ADDRESSES[family]], ...(ends.length > 0 ? [ends] : [])];
   }
 
   #test(mac: string, now: number): void {

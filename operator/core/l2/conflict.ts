@@ -1,7 +1,7 @@
 import type { Address } from '../../api/values/address.ts';
 import type { Heartbeats } from './heartbeats.ts';
 import type { HealthMark } from './link-health.ts';
-import { type Context, nodeAt, roundsFor } from './segment-context.ts';
+import { type SegmentContext, nodeAt, roundsFor } from './segment-context.ts';
 import { HEARTBEATS, ROUNDS, WAITS_MS } from './timings.ts';
 import type { Frame } from './types.ts';
 
@@ -45,7 +45,7 @@ const INSISTENCE = { successor: 1, fresh: 2, incumbent: 7, lowerMac: 2 };
 export class Conflict {
   readonly mac: string;
   readonly isPlanned: boolean;
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #heartbeats: Heartbeats;
   readonly #address: Address;
   readonly #startedAt: number;
@@ -66,7 +66,11 @@ export class Conflict {
   #roundsSinceDue = 0;
   #isLost = false;
 
-  constructor(parts: { context: Context; heartbeats: Heartbeats; standing: Standing }, frame: Frame, now: number) {
+  constructor(
+    parts: { context: SegmentContext; heartbeats: Heartbeats; standing: Standing },
+    frame: Frame,
+    now: number,
+  ) {
     this.#context = parts.context;
     this.#heartbeats = parts.heartbeats;
     this.#standing = parts.standing;

@@ -1,6 +1,6 @@
 import type { Address } from '../../api/values/address.ts';
 import { Rotation } from '../../lib/rotation.ts';
-import { type Context, nodeAt } from './segment-context.ts';
+import { type SegmentContext, nodeAt } from './segment-context.ts';
 import { ARP, FOREIGN_HOSTS, WAITS_MS } from './timings.ts';
 import type { Frame } from './types.ts';
 
@@ -15,13 +15,13 @@ interface Suspect {
 
 /** Tracks the machines outside the cluster that answer ARP for an address which this node holds. */
 export class ForeignHosts {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #announce: (address: Address, now: number) => void;
   readonly #suspects = new Map<string, Suspect>();
   readonly #turns = new Rotation<Suspect>();
   #askedAt = -Infinity;
 
-  constructor(context: Context, announce: (address: Address, now: number) => void) {
+  constructor(context: SegmentContext, announce: (address: Address, now: number) => void) {
     this.#context = context;
     this.#announce = announce;
   }

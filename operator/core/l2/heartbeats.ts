@@ -1,9 +1,9 @@
 import type { Address } from '../../api/values/address.ts';
 import { Answerers, type Capacity } from './answerers.ts';
 import { type HealthMark, LinkHealth } from './link-health.ts';
-import { type Context, nodeAt, roundsFor, roundsIn } from './segment-context.ts';
+import { type SegmentContext, nodeAt, roundsFor, roundsIn } from './segment-context.ts';
 import { ARP, HEARTBEATS, ROUNDS, WAITS_MS } from './timings.ts';
-import { EVERYBODY } from './types.ts';
+import { BROADCAST_MAC } from './types.ts';
 
 /** An address that a node should answer for, and the MAC that it last answered from. */
 export interface HeartbeatTarget {
@@ -19,7 +19,7 @@ export interface Misses {
 }
 
 /** What is known of the round trip to another node. */
-interface Path {
+interface HeartbeatPath {
   /** The moving average of lost heartbeats. `lossyAt` is when it was last above `HEARTBEATS.lossyAbove`. */
   loss: number;
   lossyAt: number;
@@ -37,11 +37,11 @@ const INTRODUCTION_ROUND = 3;
 export class Heartbeats {
   readonly answerers: Answerers;
   readonly health: LinkHealth;
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   /** By node. */
-  readonly #paths = new Map<string, Path>();
+  readonly #paths = new Map<string, HeartbeatPath>();
 
-  constructor(context: Context, saved: Set<string>) {
+  constructor(context: SegmentContext, saved: Set<string>) {
     this.#context = context;
     this.answerers = new Answerers(context, saved);
     this.health = new LinkHealth(context, this.answerers);
@@ -75,7 +75,7 @@ export class Heartbeats {
   }
 
   /** How many unanswered rounds make the node at `mac` silent: `rounds`, and more if the path to it is lossy. */
-  patienceWith(mac: string | undefined, rounds: number, now: number): number {
+  roundsUntilDead(mac: string | undefined, rounds: number, now: number): number {
     const lossyAt = this.#paths.get(nodeAt(this.#context, mac) ?? '')?.lossyAt ?? -Infinity;
     return rounds + (now - lossyAt < WAITS_MS.lossy ? roundsIn(this.#context, WAITS_MS.lossyPatience) : 0);
   }
@@ -103,7 +103,7 @@ export class Heartbeats {
     if (until === misses.rounds) this.send(target);
     for (; misses.rounds < until; misses.rounds++) {
       this.send(target, Math.min(HEARTBEATS.mostCopies, 2 ** misses.rounds));
-      if (misses.rounds % HEARTBEATS.broadcastEvery === 0) this.send({ address: target.address, mac: EVERYBODY });
+      if (misses.rounds % HEARTBEATS.broadcastEvery === 0) this.send({ address: target.address, mac: BROADCAST_MAC });
       if (misses.rounds % ROUNDS.perRank === INTRODUCTION_ROUND && node) this.#introduce(node, now);
     }
   }
@@ -117,7 +117,7 @@ export class Heartbeats {
     if (arp.send({ do: 'ask', link, address, to: mac }, 'introduction', now)) path.introducedAt = now;
   }
 
-  #pathTo(node: string): Path {
+  #pathTo(node: string): HeartbeatPath {
     const path = this.#paths.get(node) ?? {
       loss: 0,
       lossyAt: -Infinity,

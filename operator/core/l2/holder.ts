@@ -5,11 +5,11 @@ import { kernelAnswersPerSecond } from './arp-budget.ts';
 import { Conflict, type ConflictOutcome, type Standing } from './conflict.ts';
 import { ForeignHosts } from './foreign-hosts.ts';
 import type { Heartbeats } from './heartbeats.ts';
-import { type Context, nodeAt, roundsFor } from './segment-context.ts';
+import { type SegmentContext, nodeAt, roundsFor } from './segment-context.ts';
 import { ARP, BEATS, ROUNDS, WAITS_MS } from './timings.ts';
-import { type Assignment, EVERYBODY, type Frame, type Role } from './types.ts';
+import { type Assignment, BROADCAST_MAC, type Frame, type Role } from './types.ts';
 
-export interface Held {
+export interface HeldAddress {
   assignment: Assignment;
   /** The epoch that this node has acted on. */
   epoch: number;
@@ -43,18 +43,18 @@ const PAUSE_MS = 1000;
 
 /** Manages the addresses that this node holds: announces them, looks for second holders, and settles conflicts. */
 export class Holder {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #heartbeats: Heartbeats;
-  readonly #yieldTo: (held: Held, mac: string, now: number) => void;
-  readonly #held = new Map<string, Held>();
-  readonly #active = new Set<Held>();
+  readonly #yieldTo: (held: HeldAddress, mac: string, now: number) => void;
+  readonly #held = new Map<string, HeldAddress>();
+  readonly #active = new Set<HeldAddress>();
   readonly #announcements: Announcements;
   readonly #foreignHosts: ForeignHosts;
   /** Maps another node to the held addresses that it might take too, and the beat of its last heartbeat. */
-  readonly #contenders = new Map<string, { addresses: Rotation<Held>; heardAtBeat: number }>();
-  readonly #all = new Rotation<Held>();
+  readonly #contenders = new Map<string, { addresses: Rotation<HeldAddress>; heardAtBeat: number }>();
+  readonly #all = new Rotation<HeldAddress>();
   /** The addresses whose previous holder is still silent. `#awayHolders` counts them by that node. */
-  readonly #failedOver = new Rotation<Held>();
+  readonly #failedOver = new Rotation<HeldAddress>();
   readonly #awayHolders = new Counts<string>();
   #beats = 0;
   #beatAt = Infinity;
@@ -65,7 +65,11 @@ export class Holder {
   /** When another node or the gateway was last heard. */
   #heardAt = -Infinity;
 
-  constructor(context: Context, heartbeats: Heartbeats, yieldTo: (held: Held, mac: string, now: number) => void) {
+  constructor(
+    context: SegmentContext,
+    heartbeats: Heartbeats,
+    yieldTo: (held: HeldAddress, mac: string, now: number) => void,
+  ) {
     this.#context = context;
     this.#heartbeats = heartbeats;
     this.#yieldTo = yieldTo;
@@ -81,12 +85,12 @@ export class Holder {
     return this.#held.size;
   }
 
-  get(key: string): Held | undefined {
+  get(key: string): HeldAddress | undefined {
     return this.#held.get(key);
   }
 
-  hold(assignment: Assignment, terms: Pick<Held, 'epoch'> & Partial<Held>): Held {
-    const held: Held = { assignment, insistUntil: 0, leavingUntil: 0, ...terms };
+  hold(assignment: Assignment, terms: Pick<HeldAddress, 'epoch'> & Partial<HeldAddress>): HeldAddress {
+    const held: HeldAddress = { assignment, insistUntil: 0, leavingUntil: 0, ...terms };
     this.forget(assignment.address.text);
     this.#held.set(assignment.address.text, held);
     this.#all.add(held);
@@ -109,14 +113,14 @@ export class Holder {
   }
 
   /** Call it once the kernel has added the address. Announces it, and checks whether the previous holder has it too. */
-  confirm(held: Held, now: number): void {
+  confirm(held: HeldAddress, now: number): void {
     held.since = now;
     const mac = this.#context.neighbours.nodes.get(held.previous ?? '')?.mac;
     if (mac) this.#search(held, mac);
     this.#announce(held, now);
   }
 
-  update(held: Held, assignment: Assignment, now: number): void {
+  update(held: HeldAddress, assignment: Assignment, now: number): void {
     const stays = assignment.nodes[0] === this.#context.node;
     // A recreated VipBinding counts its epochs from zero.
     if (held.assignment.id !== assignment.id) held.epoch = 0;
@@ -129,7 +133,7 @@ export class Holder {
     held.leavingUntil = stays ? 0 : now + WAITS_MS.handover;
     held.conflict?.restate(this.#standingOf(held, held.conflict.mac, now), now);
     if (!stays) this.#announcements.cancel(assignment.address.text);
-    this.#search(held, EVERYBODY);
+    this.#search(held, BROADCAST_MAC);
   }
 
   /** Call it when the neighbours change. A node that has left the cluster is no longer waited for. */
@@ -147,7 +151,7 @@ export class Holder {
     const { mac, kind, address, asksFor } = frame;
     const node = nodeAt(this.#context, mac);
     if (node || kind === 'echo' || kind === 'answer') this.#heardAt = now;
-    for (const { text } of this.#announcements.unmute(now)) this.#search(this.#held.get(text)!, EVERYBODY);
+    for (const { text } of this.#announcements.unmute(now)) this.#search(this.#held.get(text)!, BROADCAST_MAC);
     if (node) this.#hearContender(node, frame, now);
     if (kind === 'question' && asksFor) this.#correctArpCache(this.#held.get(asksFor.text), !node, now);
     const held = address && this.#held.get(address.text);
@@ -182,7 +186,7 @@ export class Holder {
     const held = failedOver ?? this.#all.next();
     // An address that has just been taken is skipped, as its first announcements are still being sent.
     if (held?.since === undefined || held.conflict || now - held.since < ARP.turnMs) return !!held;
-    const mayAnnounce = failedOver && now >= held.leavingUntil && !this.#heartbeats.health.isDeaf;
+    const mayAnnounce = failedOver && now >= held.leavingUntil && !this.#heartbeats.health.receivesNothing;
     arp.send({ do: mayAnnounce ? 'announce' : 'probe', link, address: held.assignment.address }, 'spare', now);
     return true;
   }
@@ -199,16 +203,16 @@ export class Holder {
     }
   }
 
-  roleOf(held: Held, now: number): Role {
+  roleOf(held: HeldAddress, now: number): Role {
     if (held.since === undefined) return { is: 'none' };
     return {
       is: 'holder',
       id: held.assignment.id,
       link: this.#context.link,
       epoch: held.epoch,
-      sure: now >= held.leavingUntil && (held.conflict?.isPlanned ?? true),
-      vouched: this.#heardAt > held.since && !this.#heartbeats.health.wasAlone(now),
-      stranger: this.#foreignHosts.macAt(held.assignment.address.text),
+      isSettled: now >= held.leavingUntil && (held.conflict?.isPlanned ?? true),
+      hearsOthers: this.#heardAt > held.since && !this.#heartbeats.health.wasAlone(now),
+      foreignMac: this.#foreignHosts.macAt(held.assignment.address.text),
     };
   }
 
@@ -234,7 +238,7 @@ export class Holder {
    * Follows an ARP request for a held address with an announcement, if the previous holder may have answered first, or
    * the rate limit in nftables may have dropped the request.
    */
-  #correctArpCache(held: Held | undefined, isClient: boolean, now: number): void {
+  #correctArpCache(held: HeldAddress | undefined, isClient: boolean, now: number): void {
     if (held?.since === undefined || held.conflict || now < held.leavingUntil) return;
     const { address, announcementsPerSecond } = held.assignment;
     const isPaced = !!announcementsPerSecond && address.family === 'IPv4';
@@ -247,7 +251,7 @@ export class Holder {
     this.#announcements.addOne(held.assignment.address, now + WAITS_MS.correction);
   }
 
-  #startConflict(held: Held, frame: Frame, now: number): void {
+  #startConflict(held: HeldAddress, frame: Frame, now: number): void {
     const { address } = held.assignment;
     const standing = this.#standingOf(held, frame.mac, now);
     held.conflict = new Conflict({ context: this.#context, heartbeats: this.#heartbeats, standing }, frame, now);
@@ -259,7 +263,7 @@ export class Holder {
       this.#context.emit({ do: 'conflict', link: this.#context.link, address });
   }
 
-  #standingOf(held: Held, mac: string, now: number): Standing {
+  #standingOf(held: HeldAddress, mac: string, now: number): Standing {
     const { assignment, since = now, disputedSince = now, previous, insistUntil } = held;
     const rivals = this.#recentRivalsOf(held, now);
     const wasAway = held.isPreviousAway || now - (held.previousReturnedAt ?? -Infinity) < WAITS_MS.fresh;
@@ -278,12 +282,12 @@ export class Holder {
     };
   }
 
-  #recentRivalsOf({ rivals }: Held, now: number): NonNullable<Held['rivals']> {
+  #recentRivalsOf({ rivals }: HeldAddress, now: number): NonNullable<HeldAddress['rivals']> {
     const lastsMs = RIVAL_EXPIRY * this.#context.timings.insistMs;
     return new Map([...(rivals ?? [])].filter(([, { defendedAt }]) => now - defendedAt < lastsMs));
   }
 
-  #conclude(held: Held, outcome: ConflictOutcome, now: number): void {
+  #conclude(held: HeldAddress, outcome: ConflictOutcome, now: number): void {
     const { mac } = held.conflict!;
     // Heartbeats have misjudged a live holder, so a holder's silence must not make this node take the address again.
     if (outcome === 'concede') this.#heartbeats.answerers.forgetHolders();
@@ -296,7 +300,7 @@ export class Holder {
     this.#announce(held, now, outcome === 'defend' || now - held.since! < ARP.turnMs);
   }
 
-  #announce(held: Held, now: number, isBrief = false): void {
+  #announce(held: HeldAddress, now: number, isBrief = false): void {
     const { address } = held.assignment;
     held.conflict = undefined;
     this.#announcements.start(address, now, isBrief);
@@ -304,35 +308,38 @@ export class Holder {
   }
 
   /** Announces the address, unless it is still being added, is about to move away, or is in conflict. */
-  #announceAgain(held: Held, now: number): void {
+  #announceAgain(held: HeldAddress, now: number): void {
     if (held.since !== undefined && !held.conflict && now >= held.leavingUntil) this.#announce(held, now);
   }
 
-  #search(held: Held, to: string): void {
+  #search(held: HeldAddress, to: string): void {
     if (held.conflict) return;
     const alreadyElsewhere = held.search && held.search.to !== to;
-    held.search = { left: roundsFor(this.#context, ROUNDS.confirm), to: alreadyElsewhere ? EVERYBODY : to };
+    held.search = { left: roundsFor(this.#context, ROUNDS.confirm), to: alreadyElsewhere ? BROADCAST_MAC : to };
     this.#active.add(held);
   }
 
-  #change(held: Held, changes: Partial<Held>): void {
+  #change(held: HeldAddress, changes: Partial<HeldAddress>): void {
     const before = this.#contendersOf(held);
     Object.assign(held, changes);
     if (!held.isPreviousAway) this.#clearFailedOver(held);
     this.#setContenders(held, before, this.#contendersOf(held));
   }
 
-  #clearFailedOver(held: Held): void {
+  #clearFailedOver(held: HeldAddress): void {
     if (this.#failedOver.delete(held)) this.#awayHolders.add(held.previous!, -1);
   }
 
-  #contendersOf({ assignment, previous, isPreviousAway }: Held): string[] {
+  #contendersOf({ assignment, previous, isPreviousAway }: HeldAddress): string[] {
     return [...assignment.nodes, ...(isPreviousAway ? [previous!] : [])].filter((node) => node !== this.#context.node);
   }
 
-  #setContenders(held: Held, before: string[], now: string[]): void {
+  #setContenders(held: HeldAddress, before: string[], now: string[]): void {
     for (const node of now) {
-      const contender = this.#contenders.get(node) ?? { addresses: new Rotation<Held>(), heardAtBeat: this.#beats };
+      const contender = this.#contenders.get(node) ?? {
+        addresses: new Rotation<HeldAddress>(),
+        heardAtBeat: this.#beats,
+      };
       this.#contenders.set(node, contender);
       contender.addresses.add(held);
     }

@@ -1,7 +1,7 @@
 import type { Address } from '../../api/values/address.ts';
 import { ringAfter } from '../../lib/rotation.ts';
 import type { Answerers } from './answerers.ts';
-import { type Context, nodeAt } from './segment-context.ts';
+import { type SegmentContext, nodeAt } from './segment-context.ts';
 import { BEATS, HEARTBEATS, WAITS_MS } from './timings.ts';
 import type { Frame } from './types.ts';
 
@@ -31,7 +31,7 @@ const MOST_ABSENCES = 2;
  * ping. Silence is counted in beats that ran, so a paused process is never misled.
  */
 export class LinkHealth {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #answerers: Answerers;
   #witnesses: Witness[] = [];
   #gateway?: { address: Address; mac?: string; answersPings?: true };
@@ -45,7 +45,7 @@ export class LinkHealth {
   #aloneAt = -Infinity;
   #answersAtAudit = 0;
 
-  constructor(context: Context, answerers: Answerers) {
+  constructor(context: SegmentContext, answerers: Answerers) {
     this.#context = context;
     this.#answerers = answerers;
   }
@@ -60,7 +60,7 @@ export class LinkHealth {
   }
 
   /** No frame arrives, not even from a gateway that is known to answer. The node's own frames may still get out. */
-  get isDeaf(): boolean {
+  get receivesNothing(): boolean {
     return (
       this.hasGateway &&
       (this.#pendingCheck?.beats ?? 0) >= BEATS.missed &&

@@ -2,7 +2,7 @@ import { FAMILIES, type Family } from '../../api/values/address.ts';
 import { Counts } from '../../lib/counts.ts';
 import { Rotation } from '../../lib/rotation.ts';
 import { ArpBudget } from './arp-budget.ts';
-import type { Context } from './segment-context.ts';
+import type { SegmentContext } from './segment-context.ts';
 import { type Memory, Segment } from './segment.ts';
 import { ARP } from './timings.ts';
 import type { Assignment, Neighbours } from './types.ts';
@@ -31,7 +31,7 @@ export class LinkSegments {
   #turnAt = 0;
   #ownAnnouncements = 0;
 
-  constructor(shared: Omit<Context, 'family' | 'arp'>, memory: Memory) {
+  constructor(shared: Omit<SegmentContext, 'family' | 'arp'>, memory: Memory) {
     this.#link = shared.link;
     this.#neighbours = shared.neighbours;
     this.#arp = new ArpBudget(shared.emit);

@@ -9,7 +9,7 @@ import type { Action, Assignment, Frame, Neighbours, Role } from './types.ts';
 const NO_LINK = 0;
 
 /** What has changed since the last call. */
-export interface Changes {
+export interface OwnershipChanges {
   assignments: Assignment[];
   /** The addresses that no longer have an assignment. */
   removed?: string[];
@@ -47,7 +47,7 @@ export class Ownership {
   }
 
   /** The first call must have every assignment. */
-  configure({ assignments, removed = [], neighbours, isPresent }: Changes, now: number): void {
+  configure({ assignments, removed = [], neighbours, isPresent }: OwnershipChanges, now: number): void {
     for (const [link, onLink] of neighbours) if (!this.#links.has(link)) this.#addLink(link, onLink);
     for (const key of removed) this.#replace(key, undefined);
     const moved = new Set(assignments.filter((each) => this.#replace(each.address.text, each)?.link !== each.link));

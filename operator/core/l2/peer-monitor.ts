@@ -2,11 +2,11 @@ import type { Address } from '../../api/values/address.ts';
 import { ringAfter, Rotation } from '../../lib/rotation.ts';
 import { ArpCheck } from './arp-check.ts';
 import type { Heartbeats, Misses } from './heartbeats.ts';
-import { type Context, nodeAt, roundsFor, roundsIn, roundsUntilSilent } from './segment-context.ts';
+import { type SegmentContext, nodeAt, roundsFor, roundsIn, roundsUntilSilent } from './segment-context.ts';
 import { ARP, HEARTBEATS, MONITOR, ROUNDS } from './timings.ts';
-import { type ArpAction, EVERYBODY, type Finding, type Frame } from './types.ts';
+import { type ArpAction, BROADCAST_MAC, type WatcherFinding, type Frame } from './types.ts';
 
-interface BackendNode {
+interface MonitoredNode {
   name: string;
   address: Address;
   arpAddress: Address;
@@ -22,7 +22,7 @@ interface BackendNode {
 }
 
 /** How a node that has not answered is being checked. `called` means that a watcher has reported it as silent. */
-type Check = { by: 'heartbeat' | 'called'; misses: Misses } | { by: 'arp'; check?: ArpCheck };
+type NodeCheck = { by: 'heartbeat' | 'called'; misses: Misses } | { by: 'arp'; check?: ArpCheck };
 
 /** After this many unanswered rounds, one more node is watched beyond the missing one, as whole racks can fail. */
 const PASS_OVER_ROUNDS = 2;
@@ -33,21 +33,21 @@ const PASS_OVER_ROUNDS = 2;
  * ARP exchange.
  */
 export class PeerMonitor {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #heartbeats: Heartbeats;
   /** The backend nodes by address, in the order of their names, starting after this node's. */
-  #nodes = new Map<string, BackendNode>();
-  #byArpAddress = new Map<string, BackendNode>();
+  #nodes = new Map<string, MonitoredNode>();
+  #byArpAddress = new Map<string, MonitoredNode>();
   /** The nodes that this one watches: the next few by name that answer, and the silent ones between them. */
-  #watched = new Set<BackendNode>();
-  readonly #checks = new Map<BackendNode, Check>();
-  readonly #silent = new Rotation<BackendNode>();
-  readonly #spotChecks = new Rotation<BackendNode>();
+  #watched = new Set<MonitoredNode>();
+  readonly #checks = new Map<MonitoredNode, NodeCheck>();
+  readonly #silent = new Rotation<MonitoredNode>();
+  readonly #spotChecks = new Rotation<MonitoredNode>();
   #spotCheckAt?: number;
   #sweptAt = -Infinity;
   #arpTurns = 0;
 
-  constructor(context: Context, heartbeats: Heartbeats) {
+  constructor(context: SegmentContext, heartbeats: Heartbeats) {
     this.#context = context;
     this.#heartbeats = heartbeats;
   }
@@ -64,7 +64,7 @@ export class PeerMonitor {
   configure(): void {
     const { node: self, family, neighbours } = this.#context;
     const names = neighbours.backendFamilies.includes(family) ? [...neighbours.nodes.keys()].sort() : [];
-    const ring = ringAfter(self, names).flatMap((name): BackendNode[] => {
+    const ring = ringAfter(self, names).flatMap((name): MonitoredNode[] => {
       const { mac, heartbeatAt, arpAt } = neighbours.nodes.get(name)!;
       const [address, arpAddress] = [heartbeatAt[family], arpAt[family]];
       if (!address || !arpAddress) return [];
@@ -151,7 +151,7 @@ export class PeerMonitor {
   }
 
   /** Returns true once the node counts as silent. */
-  #ask(node: BackendNode, check: Check, now: number, due: number): boolean {
+  #ask(node: MonitoredNode, check: NodeCheck, now: number, due: number): boolean {
     if (check.by === 'arp') {
       const rounds = roundsUntilSilent(this.#context) + roundsIn(this.#context, ARP.retries * ARP.retryMs);
       check.check ??= new ArpCheck(this.#context, this.#heartbeats.health);
@@ -160,7 +160,7 @@ export class PeerMonitor {
     const { by, misses } = check;
     if (this.#heartbeats.isCutOff(node.name, now)) return !this.#checks.delete(node);
     const rounds = by === 'called' ? roundsFor(this.#context, ROUNDS.confirm) : roundsUntilSilent(this.#context);
-    const patience = this.#heartbeats.patienceWith(node.mac, rounds, now);
+    const patience = this.#heartbeats.roundsUntilDead(node.mac, rounds, now);
     misses.rounds ||= 1;
     if (misses.rounds >= patience) return true;
     if (by === 'heartbeat') this.#heartbeats.pursue(node, misses, { patience, due }, now);
@@ -172,8 +172,8 @@ export class PeerMonitor {
   }
 
   /** Updates the nodes that this one watches, and returns those that are not silent. */
-  #updateWatched(): BackendNode[] {
-    const own: BackendNode[] = [];
+  #updateWatched(): MonitoredNode[] {
+    const own: MonitoredNode[] = [];
     let left: number = MONITOR.successors;
     for (const node of this.#nodes.values()) {
       const check = this.#checks.get(node);
@@ -189,7 +189,7 @@ export class PeerMonitor {
    * Sends a heartbeat, and starts a check if a reply is expected. `isPresumed` expects one from a node that was never
    * asked too. It is set for the nodes beyond one that has stopped answering.
    */
-  #send(node: BackendNode, now: number, isPresumed = false): void {
+  #send(node: MonitoredNode, now: number, isPresumed = false): void {
     const check = this.#checks.get(node);
     if (check && check.by !== 'arp') return;
     this.#heartbeats.send(node);
@@ -200,13 +200,13 @@ export class PeerMonitor {
   }
 
   /** Asks a silent node whether it is back. A finding is a broadcast heartbeat, so it also reaches a new MAC. */
-  #poll(node: BackendNode, now: number): void {
+  #poll(node: MonitoredNode, now: number): void {
     if (this.#isLeftToOthers(node, now)) return;
     if (this.#watched.has(node) && now - node.publishedAt >= MONITOR.findingEveryMs) this.#publish(node, 'silent', now);
     else this.#heartbeats.send(node);
   }
 
-  #hearFinding(node: BackendNode, reporter: string, finding: Finding, now: number): void {
+  #hearFinding(node: MonitoredNode, reporter: string, finding: WatcherFinding, now: number): void {
     if (finding === 'back') {
       node.reportedAt = -Infinity;
       if (this.#watched.has(node)) this.#heartbeats.send(node);
@@ -224,15 +224,15 @@ export class PeerMonitor {
     this.#checks.set(node, { by: 'called', misses: { rounds: 0 } });
   }
 
-  #isLeftToOthers(node: BackendNode, now: number): boolean {
+  #isLeftToOthers(node: MonitoredNode, now: number): boolean {
     return !this.#watched.has(node) && this.#isReportedSilent(node, now);
   }
 
-  #isReportedSilent({ reportedAt }: BackendNode, now: number): boolean {
+  #isReportedSilent({ reportedAt }: MonitoredNode, now: number): boolean {
     return now - reportedAt < MONITOR.findingLastsMs;
   }
 
-  #markSilent(node: BackendNode, now: number): void {
+  #markSilent(node: MonitoredNode, now: number): void {
     this.#checks.delete(node);
     this.#silent.add(node);
     this.#notifyHost(node, true);
@@ -240,7 +240,7 @@ export class PeerMonitor {
   }
 
   /** Nodes often return together, so when one has, the other nodes that were reported silent from here are asked. */
-  #markAlive(node: BackendNode, now: number): void {
+  #markAlive(node: MonitoredNode, now: number): void {
     this.#checks.delete(node);
     if (!this.#silent.delete(node)) return;
     this.#notifyHost(node, false);
@@ -252,23 +252,29 @@ export class PeerMonitor {
     for (const other of this.#silent) if (other.publishedAt > -Infinity) this.#heartbeats.send(other);
   }
 
-  #forget(node: BackendNode): void {
+  #forget(node: MonitoredNode): void {
     for (const set of [this.#checks, this.#watched, this.#spotChecks]) set.delete(node);
     this.#heartbeats.answerers.forget(node.name, ['node']);
     if (this.#silent.delete(node)) this.#notifyHost(node, false);
   }
 
-  #questionFor({ arpAddress, name }: BackendNode): ArpAction {
+  #questionFor({ arpAddress, name }: MonitoredNode): ArpAction {
     const { link, neighbours } = this.#context;
     return { do: 'ask', link, address: arpAddress, to: neighbours.nodes.get(name)?.mac };
   }
 
-  #publish(node: BackendNode, finding: Finding, now: number): void {
+  #publish(node: MonitoredNode, finding: WatcherFinding, now: number): void {
     node.publishedAt = now;
-    this.#context.emit({ do: 'heartbeat', link: this.#context.link, address: node.address, to: EVERYBODY, finding });
+    this.#context.emit({
+      do: 'heartbeat',
+      link: this.#context.link,
+      address: node.address,
+      to: BROADCAST_MAC,
+      finding,
+    });
   }
 
-  #notifyHost({ name, address }: BackendNode, isSilent: boolean): void {
+  #notifyHost({ name, address }: MonitoredNode, isSilent: boolean): void {
     this.#context.emit({ do: 'peer', link: this.#context.link, address, node: name, isSilent });
   }
 }

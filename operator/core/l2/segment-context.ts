@@ -4,7 +4,7 @@ import { ROUNDS, type Timings } from './timings.ts';
 import type { Action, Neighbours } from './types.ts';
 
 /** What all parts of the protocol share, for one family on one link. */
-export interface Context {
+export interface SegmentContext {
   node: string;
   link: number;
   family: Family;
@@ -18,15 +18,15 @@ export interface Context {
 }
 
 /** The name of the node that has the MAC, if any. */
-export const nodeAt = ({ neighbours }: Context, mac: string | undefined): string | undefined =>
+export const nodeAt = ({ neighbours }: SegmentContext, mac: string | undefined): string | undefined =>
   mac === undefined ? undefined : neighbours.nodeByMac.get(mac);
 
 /** Converts rounds of `retryMs` to rounds of `roundMs`, so that one pool's fast failover shortens no other's wait. */
-export const roundsFor = ({ timings, roundMs }: Context, rounds: number): number =>
+export const roundsFor = ({ timings, roundMs }: SegmentContext, rounds: number): number =>
   Math.ceil((rounds * timings.retryMs) / roundMs);
 
-export const roundsIn = ({ roundMs }: Context, ms: number): number => Math.ceil(ms / roundMs);
+export const roundsIn = ({ roundMs }: SegmentContext, ms: number): number => Math.ceil(ms / roundMs);
 
 /** How many rounds of heartbeats must go unanswered before a node counts as silent. */
-export const roundsUntilSilent = (context: Context, failoverMs = context.timings.failoverMs): number =>
+export const roundsUntilSilent = (context: SegmentContext, failoverMs = context.timings.failoverMs): number =>
   Math.max(ROUNDS.failover, roundsIn(context, failoverMs));

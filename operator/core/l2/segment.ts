@@ -1,11 +1,11 @@
 import { ArpProxies } from './arp-proxies.ts';
 import { Heartbeats } from './heartbeats.ts';
-import { type Held, Holder } from './holder.ts';
+import { type HeldAddress, Holder } from './holder.ts';
 import { PeerMonitor } from './peer-monitor.ts';
-import { type Context, nodeAt, roundsFor } from './segment-context.ts';
-import { Standby, type Watched } from './standby.ts';
+import { type SegmentContext, nodeAt, roundsFor } from './segment-context.ts';
+import { Standby, type WatchedAddress } from './standby.ts';
 import { ROUNDS, TIMER_SLACK_MS, WAITS_MS } from './timings.ts';
-import { type Assignment, EVERYBODY, type Frame, type Neighbours, type Role } from './types.ts';
+import { type Assignment, BROADCAST_MAC, type Frame, type Neighbours, type Role } from './types.ts';
 
 /** What a node keeps across a restart of its agent. */
 export interface Memory {
@@ -20,14 +20,14 @@ export class Segment {
   readonly holder: Holder;
   readonly standby: Standby;
   readonly monitor: PeerMonitor;
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #obeyed: Memory['obeyed'];
   readonly #heartbeats: Heartbeats;
   readonly #proxies: ArpProxies;
   /** The MACs of the other nodes, by their own addresses. */
   #owners = new Map<string, string>();
 
-  constructor(context: Context, { obeyed, answerers }: Memory) {
+  constructor(context: SegmentContext, { obeyed, answerers }: Memory) {
     this.#context = context;
     this.#obeyed = obeyed;
     this.#heartbeats = new Heartbeats(context, answerers);
@@ -79,7 +79,7 @@ export class Segment {
   /** Takes charge of an address that an earlier run of the agent left on the interface. */
   adopt(assignment: Assignment, now: number): void {
     const epoch = this.#obeyed.get(assignment.id) ?? assignment.reportedEpoch ?? assignment.epoch;
-    const search = { left: roundsFor(this.#context, ROUNDS.confirm), to: EVERYBODY };
+    const search = { left: roundsFor(this.#context, ROUNDS.confirm), to: BROADCAST_MAC };
     this.standby.forget(assignment.address.text);
     this.holder.hold(assignment, { epoch, since: now, search });
     this.assign(assignment, now);
@@ -120,7 +120,7 @@ export class Segment {
     this.#heartbeats.health.hear(heard);
     const wasProxy = this.#proxies.has(mac);
     const frame = this.#proxies.sift(heard, isOurs, now);
-    if (!wasProxy && this.#proxies.has(mac)) this.standby.disbelieve(mac);
+    if (!wasProxy && this.#proxies.has(mac)) this.standby.forgetHolderAt(mac);
     if (!frame) return;
     this.holder.hear(frame, now);
     this.standby.hear(frame, now);
@@ -157,14 +157,14 @@ export class Segment {
    * Watches the address if this node is listed for it. Another node's own address is never watched, as a probe could
    * make that node give it up.
    */
-  #standBy(assignment: Assignment, now: number, known?: Partial<Watched>): void {
+  #standBy(assignment: Assignment, now: number, known?: Partial<WatchedAddress>): void {
     const { id, address, nodes, epoch, reportedEpoch = 0 } = assignment;
     if (!nodes.includes(this.#context.node) || this.#owners.has(address.text)) return this.standby.forget(address.text);
     const takeover = nodes[0] === this.#context.node && epoch > Math.max(reportedEpoch, this.#obeyed.get(id) ?? 0);
     this.standby.watch(assignment, takeover, now, known);
   }
 
-  #take({ assignment, holder, takeover }: Watched, now: number): void {
+  #take({ assignment, holder, takeover }: WatchedAddress, now: number): void {
     const [{ link, emit }, { health }] = [this.#context, this.#heartbeats];
     const previous = nodeAt(this.#context, holder);
     const failover = !takeover && !!previous;
@@ -179,7 +179,7 @@ export class Segment {
     emit({ do: 'add', link, address: assignment.address, failover });
   }
 
-  #yield({ assignment }: Held, mac: string, now: number): void {
+  #yield({ assignment }: HeldAddress, mac: string, now: number): void {
     const { link, arp, emit } = this.#context;
     this.holder.forget(assignment.address.text);
     emit({ do: 'remove', link, address: assignment.address, thenTell: arp.take('needed', now) ? mac : undefined });

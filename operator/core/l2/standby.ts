@@ -1,8 +1,8 @@
 import { ArpCheck } from './arp-check.ts';
 import type { Heartbeats, Misses } from './heartbeats.ts';
-import { type Context, nodeAt, roundsFor, roundsIn, roundsUntilSilent } from './segment-context.ts';
+import { type SegmentContext, nodeAt, roundsFor, roundsIn, roundsUntilSilent } from './segment-context.ts';
 import { ADDRESSES_PER_ROUND, ARP, HEARTBEATS, PROBE_SHARE, ROUNDS, WAITS_MS } from './timings.ts';
-import { type Assignment, EVERYBODY, type Frame } from './types.ts';
+import { type Assignment, BROADCAST_MAC, type Frame } from './types.ts';
 import { WatchGroups } from './watch-groups.ts';
 
 /** An address's holder has missed a heartbeat. */
@@ -28,12 +28,12 @@ interface ArpDoubt {
 /** Why an address is checked at every round. It waits `queuedRounds` while its holder's other addresses go first. */
 type Doubt = (HeartbeatDoubt | ArpDoubt) & { queuedRounds: number };
 
-export interface Watched {
+export interface WatchedAddress {
   assignment: Assignment;
   /** The MAC that last answered for the address. */
   holder?: string;
   /** The holder is known only from an ARP reply, which a switch may have sent from a stale cache. */
-  isHearsay?: boolean;
+  isKnownOnlyByArp?: boolean;
   /** A new epoch lets this node take the address from a live Berth node. */
   takeover: boolean;
   /** This node held the address a moment ago, and something else removed it. */
@@ -44,24 +44,24 @@ export interface Watched {
 
 const isUnreported = ({ reportedEpoch }: Assignment): boolean => reportedEpoch === undefined;
 
-const byFailoverOrder = ({ assignment: a }: Watched, { assignment: b }: Watched): number =>
+const byFailoverOrder = ({ assignment: a }: WatchedAddress, { assignment: b }: WatchedAddress): number =>
   Number(isUnreported(a)) - Number(isUnreported(b)) || (a.createdAt ?? 0) - (b.createdAt ?? 0);
 
 /** Watches the addresses that this node may have to take, and decides when to take them. */
 export class Standby {
-  readonly #context: Context;
+  readonly #context: SegmentContext;
   readonly #heartbeats: Heartbeats;
-  readonly #take: (watched: Watched, now: number) => void;
-  readonly #watched = new Map<string, Watched>();
-  readonly #doubted = new Set<Watched>();
+  readonly #take: (watched: WatchedAddress, now: number) => void;
+  readonly #watched = new Map<string, WatchedAddress>();
+  readonly #doubted = new Set<WatchedAddress>();
   /** The addresses that were asked for since the last round and have no reply yet, with how each was asked. */
-  readonly #unanswered = new Map<Watched, Doubt['by']>();
+  readonly #unanswered = new Map<WatchedAddress, Doubt['by']>();
   /** Groups the addresses that have the same holder and the same `#patience`. */
-  readonly #groups = new WatchGroups<Watched>();
+  readonly #groups = new WatchGroups<WatchedAddress>();
   /** The MACs of the holders whose silence has put all of their addresses in doubt. */
   readonly #silent = new Set<string>();
 
-  constructor(context: Context, heartbeats: Heartbeats, take: (watched: Watched, now: number) => void) {
+  constructor(context: SegmentContext, heartbeats: Heartbeats, take: (watched: WatchedAddress, now: number) => void) {
     this.#context = context;
     this.#heartbeats = heartbeats;
     this.#take = take;
@@ -81,12 +81,12 @@ export class Standby {
     return this.#watched.size;
   }
 
-  get(key: string): Watched | undefined {
+  get(key: string): WatchedAddress | undefined {
     return this.#watched.get(key);
   }
 
   /** Starts or updates the watch on an address. `known` is the initial state of one that is not watched yet. */
-  watch(assignment: Assignment, takeover: boolean, now: number, known: Partial<Watched> = {}): void {
+  watch(assignment: Assignment, takeover: boolean, now: number, known: Partial<WatchedAddress> = {}): void {
     const isHead = assignment.nodes[0] === this.#context.node;
     const leftToHead = !isHead && isUnreported(assignment);
     // A recreated VipBinding starts afresh: what was known of the old one's holder does not apply.
@@ -119,7 +119,7 @@ export class Standby {
   }
 
   /** Forgets this MAC as the holder of any address, once its replies have turned out to be proxy ARP. */
-  disbelieve(mac: string): void {
+  forgetHolderAt(mac: string): void {
     for (const watched of this.#watched.values()) if (watched.holder === mac) this.#forgetHolder(watched);
   }
 
@@ -137,9 +137,9 @@ export class Standby {
     if (kind === 'answer' && this.#unanswered.has(watched))
       this.#heartbeats.answerers.noteArpAnswer(mac, 'holder', now);
     const isNews = watched.holder !== mac;
-    const isHearsay = kind === 'answer' && (isNews || watched.isHearsay);
+    const isKnownOnlyByArp = kind === 'answer' && (isNews || watched.isKnownOnlyByArp);
     this.#clearDoubt(watched);
-    Object.assign(watched, { holder: mac, isHearsay, repair: false, notBefore: now });
+    Object.assign(watched, { holder: mac, isKnownOnlyByArp, repair: false, notBefore: now });
     if (isNews) {
       this.#regroup(watched);
       this.#context.emit({ do: 'report', link: this.#context.link, address: watched.assignment.address });
@@ -186,11 +186,11 @@ export class Standby {
   }
 
   /** Whether unanswered heartbeats would show that the holder is dead. If not, it is watched by slow ARP. */
-  #trustsHeartbeats({ assignment, holder, isHearsay }: Watched, now: number): boolean {
+  #trustsHeartbeats({ assignment, holder, isKnownOnlyByArp }: WatchedAddress, now: number): boolean {
     const node = nodeAt(this.#context, holder);
     const { answerers } = this.#heartbeats;
     const hasAnswered =
-      answerers.has(node, 'holder') || (!!isHearsay && isUnreported(assignment) && answerers.has(node, 'node'));
+      answerers.has(node, 'holder') || (!!isKnownOnlyByArp && isUnreported(assignment) && answerers.has(node, 'node'));
     return hasAnswered && !assignment.cannotForward && !this.#heartbeats.isCutOff(node, now);
   }
 
@@ -198,7 +198,7 @@ export class Standby {
    * Whether a frame shows who has the address. A switch may answer ARP for a dead holder, and a half-dead holder may
    * still announce.
    */
-  #isConvincing({ mac, kind }: Frame, watched: Watched, now: number): boolean {
+  #isConvincing({ mac, kind }: Frame, watched: WatchedAddress, now: number): boolean {
     if (kind !== 'answer' && kind !== 'announcement') return kind === 'vouch';
     if (!this.#trustsHeartbeats(watched, now)) return true;
     if (mac === watched.holder) return false;
@@ -208,20 +208,20 @@ export class Standby {
     return false;
   }
 
-  #sendHeartbeat(watched: Watched, now: number): void {
-    const { assignment, holder: mac = '', isHearsay } = watched;
+  #sendHeartbeat(watched: WatchedAddress, now: number): void {
+    const { assignment, holder: mac = '', isKnownOnlyByArp } = watched;
     const node = nodeAt(this.#context, mac);
     if (!node || watched.doubt?.by === 'heartbeat') return;
     this.#heartbeats.send({ address: assignment.address, mac });
     if (this.#trustsHeartbeats(watched, now)) return void this.#unanswered.set(watched, 'heartbeat');
-    const address = isHearsay && this.#context.neighbours.nodes.get(node)?.heartbeatAt[this.#context.family];
+    const address = isKnownOnlyByArp && this.#context.neighbours.nodes.get(node)?.heartbeatAt[this.#context.family];
     if (address) this.#heartbeats.send({ address, mac });
   }
 
-  #askByHeartbeat(watched: Watched, doubt: HeartbeatDoubt, now: number, due: number): void {
+  #askByHeartbeat(watched: WatchedAddress, doubt: HeartbeatDoubt, now: number, due: number): void {
     const { assignment, holder: mac = '' } = watched;
     const [{ address }, { misses }] = [assignment, doubt];
-    const patience = this.#heartbeats.patienceWith(mac, this.#patience(watched), now);
+    const patience = this.#heartbeats.roundsUntilDead(mac, this.#patience(watched), now);
     if (misses.rounds >= patience) return this.#takeNow(watched, now);
     const first = this.#firstInLine(watched);
     const step = first === this.#context.node ? due : 1;
@@ -231,7 +231,7 @@ export class Standby {
     if (doubt.isInherited) {
       // The holder's missed heartbeats count for this address too. The broadcast finds a node that has taken it.
       misses.rounds += step;
-      return this.#heartbeats.send({ address, mac: EVERYBODY });
+      return this.#heartbeats.send({ address, mac: BROADCAST_MAC });
     }
     const before = misses.rounds;
     this.#heartbeats.pursue({ address, mac }, misses, { patience, due: step }, now);
@@ -246,7 +246,7 @@ export class Standby {
     }));
   }
 
-  #askByArp(watched: Watched, doubt: ArpDoubt, now: number): void {
+  #askByArp(watched: WatchedAddress, doubt: ArpDoubt, now: number): void {
     const { check, isOpen } = doubt;
     const { assignment, repair } = watched;
     const { link, node, neighbours } = this.#context;
@@ -260,7 +260,7 @@ export class Standby {
       const mac = neighbours.nodes.get(assignment.nodes.find((name) => name !== node) ?? '')?.mac;
       const asked = doubt.searches++;
       if (mac && asked <= ROUNDS.confirm) this.#heartbeats.send({ address, mac }, asked ? HEARTBEATS.mostCopies : 1);
-      if (asked % HEARTBEATS.broadcastEvery === 1) this.#heartbeats.send({ address, mac: EVERYBODY });
+      if (asked % HEARTBEATS.broadcastEvery === 1) this.#heartbeats.send({ address, mac: BROADCAST_MAC });
       if (asked < ROUNDS.confirm) return;
     }
     if (!check.round({ do: 'probe', link, address }, plan, now)) return;
@@ -273,7 +273,7 @@ export class Standby {
    * oldest first, so that the first do not wait for the work on the last. Addresses that no holder has reported yet
    * wait until the others are taken.
    */
-  #doubtGroup(lead: Watched, doubtAfter: (queuedRounds: number) => Doubt): void {
+  #doubtGroup(lead: WatchedAddress, doubtAfter: (queuedRounds: number) => Doubt): void {
     const members = this.#groups.beside(lead);
     const roundsToTake = roundsFor(this.#context, ROUNDS.confirm) + 1;
     for (const [index, member] of members.sort(byFailoverOrder).entries()) {
@@ -303,31 +303,31 @@ export class Standby {
     };
   }
 
-  #forgetHolder(watched: Watched): void {
+  #forgetHolder(watched: WatchedAddress): void {
     watched.holder = undefined;
     this.#regroup(watched);
     this.#doubt(watched, this.#arpDoubt({ isOpen: true }));
   }
 
-  #doubt(watched: Watched, doubt: Doubt): void {
+  #doubt(watched: WatchedAddress, doubt: Doubt): void {
     watched.doubt = doubt;
     this.#unanswered.delete(watched);
     this.#doubted.add(watched);
   }
 
-  #clearDoubt(watched: Watched): void {
+  #clearDoubt(watched: WatchedAddress): void {
     watched.doubt = undefined;
     this.#unanswered.delete(watched);
     this.#doubted.delete(watched);
   }
 
-  #firstInLine({ assignment, holder }: Watched): string | undefined {
+  #firstInLine({ assignment, holder }: WatchedAddress): string | undefined {
     const peer = nodeAt(this.#context, holder);
     return peer && assignment.nodes.find((name) => name !== peer);
   }
 
   /** How many rounds must go unanswered before this node takes the address. */
-  #patience({ assignment, holder }: Watched): number {
+  #patience({ assignment, holder }: WatchedAddress): number {
     const { nodes, failoverMs, cannotForward } = assignment;
     const silence = roundsUntilSilent(this.#context, failoverMs);
     const peer = nodeAt(this.#context, holder);
@@ -337,7 +337,7 @@ export class Standby {
     return silence + headStart + rank * Math.max(silence, roundsFor(this.#context, ROUNDS.perRank));
   }
 
-  #regroup(watched: Watched): void {
+  #regroup(watched: WatchedAddress): void {
     const { holder, assignment } = watched;
     const wanted = (assignment.failoverMs ?? Infinity) * PROBE_SHARE;
     const everyMs =
@@ -346,14 +346,14 @@ export class Standby {
   }
 
   /** Carries out a planned move to this node. A node that cannot forward takes no address from one that can. */
-  #takeOverIfAllowed(watched: Watched, now: number): void {
+  #takeOverIfAllowed(watched: WatchedAddress, now: number): void {
     const { assignment, holder, takeover, notBefore } = watched;
     const node = nodeAt(this.#context, holder);
     const isWorse = assignment.cannotForward && this.#heartbeats.answerers.has(node, 'holder');
     if (takeover && node && !isWorse && now >= notBefore) this.#takeNow(watched, now);
   }
 
-  #takeNow(watched: Watched, now: number): void {
+  #takeNow(watched: WatchedAddress, now: number): void {
     this.forget(watched.assignment.address.text);
     this.#take(watched, now);
   }

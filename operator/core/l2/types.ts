@@ -23,7 +23,7 @@ export interface Assignment {
 export type AddressByFamily = Partial<Record<Family, Address>>;
 
 /** Another node on one of this node's links. */
-export interface Neighbour {
+export interface SegmentNode {
   mac: string;
   /** The node's own addresses, for which it answers heartbeats. */
   heartbeatAt: AddressByFamily;
@@ -43,16 +43,16 @@ export interface Neighbours {
   /** Maps every MAC of every other Berth node to that node's name. */
   nodeByMac: ReadonlyMap<string, string>;
   /** The other nodes on the link, by name. */
-  nodes: ReadonlyMap<string, Neighbour>;
+  nodes: ReadonlyMap<string, SegmentNode>;
   /** The families in which some claim has pods on several nodes, so that backend nodes are worth watching. */
   backendFamilies: Family[];
 }
 
 /** The broadcast MAC. It reaches even the machines that have not joined the address's multicast group. */
-export const EVERYBODY = 'ff:ff:ff:ff:ff:ff';
+export const BROADCAST_MAC = 'ff:ff:ff:ff:ff:ff';
 
 /** What a backend node's watcher broadcasts about it. */
-export type Finding = 'silent' | 'back';
+export type WatcherFinding = 'silent' | 'back';
 
 /** A frame from another machine. */
 export interface Frame {
@@ -70,7 +70,7 @@ export interface Frame {
   asksFor?: Address;
   /** Whether an announcement went to the whole segment. */
   isBroadcast?: boolean;
-  finding?: Finding;
+  finding?: WatcherFinding;
 }
 
 /** An ARP or neighbour discovery frame to send. Without `to`, it goes to the whole segment. */
@@ -84,7 +84,7 @@ export interface ArpAction {
 
 export type FrameAction =
   | ArpAction
-  | { do: 'heartbeat'; link: number; address: Address; to: string; finding?: Finding }
+  | { do: 'heartbeat'; link: number; address: Address; to: string; finding?: WatcherFinding }
   | { do: 'ping'; link: number; address: Address; to: string };
 
 /** What the state machine asks the host to do. */
@@ -104,9 +104,17 @@ export type Action =
 export type Role =
   | { is: 'none' }
   /**
-   * `sure`: the node is in no unplanned conflict, and is not handing the address over. `vouched`: it has heard other
-   * machines since it took the address, so it is not cut off. `stranger`: the MAC of a machine outside the cluster that
+   * `isSettled`: the node is in no unplanned conflict, and is not handing the address over. `hearsOthers`: it has heard other
+   * machines since it took the address, so it is not cut off. `foreignMac`: the MAC of a machine outside the cluster that
    * answers for the address too.
    */
-  | { is: 'holder'; id: string; link: number; epoch: number; sure: boolean; vouched: boolean; stranger?: string }
+  | {
+      is: 'holder';
+      id: string;
+      link: number;
+      epoch: number;
+      isSettled: boolean;
+      hearsOthers: boolean;
+      foreignMac?: string;
+    }
   | { is: 'blocked'; mac: string };

@@ -1,7 +1,7 @@
 import { Rotation } from '../../lib/rotation.ts';
 import { TIMER_SLACK_MS } from './timings.ts';
 
-interface Group<T> {
+interface WatchGroup<T> {
   key: string;
   members: Rotation<T>;
   /** Set if the group's pool needs heartbeats more often than once a beat. */
@@ -10,9 +10,9 @@ interface Group<T> {
 
 /** Sorts a standby's addresses into groups, so that one heartbeat at a time stands for a whole group. */
 export class WatchGroups<T> {
-  readonly #byKey = new Map<string, Group<T>>();
-  readonly #byMember = new Map<T, Group<T>>();
-  readonly #turns = new Rotation<Group<T>>();
+  readonly #byKey = new Map<string, WatchGroup<T>>();
+  readonly #byMember = new Map<T, WatchGroup<T>>();
+  readonly #turns = new Rotation<WatchGroup<T>>();
 
   get size(): number {
     return this.#byKey.size;

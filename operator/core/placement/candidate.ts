@@ -4,7 +4,7 @@ import type { Announce, Routing, SessionReport } from '../../api/bgp.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import type { PoolSpec, Selector } from '../../api/pool.ts';
 import type { Address } from '../../api/values/address.ts';
-import type { Attachment } from './links.ts';
+import type { LinkAttachment } from './links.ts';
 import type { NodeConditions } from './node-conditions.ts';
 
 /** `presumed`: a new leader has not yet seen the Lease renewed. The node keeps its roles, and gets no new ones. */
@@ -45,7 +45,7 @@ export interface LocalEndpoints {
   guest: boolean;
 }
 
-export interface Needs extends Attachment {
+export interface Needs extends LinkAttachment {
   address: Address;
   announce?: Announce;
   routing?: Routing;

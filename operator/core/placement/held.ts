@@ -8,7 +8,7 @@ import type { Candidate } from './candidate.ts';
 import { judgeNodes } from './eligibility.ts';
 import { needsOf, type Objects } from './needs.ts';
 import { bestOf, scoreOf } from './preference.ts';
-import type { Held } from './rebalance.ts';
+import type { MovableAddress } from './rebalance.ts';
 
 export type View = Objects & { inventory: Inventory };
 
@@ -29,7 +29,7 @@ export function heldOf(
   nodes: readonly Candidate[],
   view: View,
   mayMove: (endsConnections: boolean) => boolean = () => true,
-): Held | undefined {
+): MovableAddress | undefined {
   const { metadata, spec } = binding;
   const address = addressOfBinding(metadata.name);
   const holder = metadata.annotations?.[Annotation.moveTo] ?? spec.nodes[0];

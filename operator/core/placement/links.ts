@@ -2,7 +2,7 @@ import { type Address, contains, hostLength, type Prefixed, subnetOf } from '../
 import type { Link } from '../../api/agent-report.ts';
 
 /** The settings that choose an address's interface on a node. */
-export interface Attachment {
+export interface LinkAttachment {
   interface?: string;
   offSubnet?: boolean;
 }
@@ -19,7 +19,7 @@ export const isNear = (links: readonly Link[], address: Address): boolean =>
 export function chooseLink<T extends Link>(
   links: readonly T[],
   address: Address,
-  attachment: Attachment,
+  attachment: LinkAttachment,
 ): T | undefined {
   const fitting = links.filter((link) => {
     if (attachment.interface) return link.name === attachment.interface;

@@ -1,5 +1,5 @@
 /** What a Node's taints and conditions mean for placing addresses. */
-import { type Labels, type Lease, type Node, tellsOfShutdown } from '../../api/kubernetes.ts';
+import { type Labels, type Lease, type Node, isShutdownMessage } from '../../api/kubernetes.ts';
 import { Label } from '../../api/names.ts';
 import { type Address, parseAddresses } from '../../api/values/address.ts';
 
@@ -35,7 +35,7 @@ export const conditionsOf = ({ metadata, spec, status }: Node): NodeConditions =
   networkUnavailable: !!status?.conditions?.some(
     (each) => each.type === 'NetworkUnavailable' && each.status === 'True',
   ),
-  shuttingDown: !!status?.conditions?.some(({ type, message }) => type === 'Ready' && tellsOfShutdown(message)),
+  shuttingDown: !!status?.conditions?.some(({ type, message }) => type === 'Ready' && isShutdownMessage(message)),
 });
 
 /**

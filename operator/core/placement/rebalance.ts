@@ -1,7 +1,7 @@
 /** Plans the fewest moves that spread the addresses evenly over the nodes. */
 import { Counts } from '../../lib/counts.ts';
 
-export interface Held {
+export interface MovableAddress {
   address: string;
   holder: string;
   /** The nodes that the address may move to. With none, it only counts towards its holder's load. */
@@ -19,12 +19,12 @@ export interface Move {
 }
 
 /** Addresses with the same holder, targets and flags, which are interchangeable in a move. */
-interface Group extends Omit<Held, 'address'> {
-  members: Held[];
+interface AddressGroup extends Omit<MovableAddress, 'address'> {
+  members: MovableAddress[];
 }
 
-function groupsOf(held: readonly Held[]): Group[] {
-  const groups = new Map<string, Group>();
+function groupsOf(held: readonly MovableAddress[]): AddressGroup[] {
+  const groups = new Map<string, AddressGroup>();
   for (const each of held.filter(({ targets }) => targets.length > 0)) {
     const key = [each.holder, each.endsConnections, each.isMisplaced, ...each.targets].join();
     if (!groups.has(key)) groups.set(key, { ...each, members: [] });
@@ -35,13 +35,13 @@ function groupsOf(held: readonly Held[]): Group[] {
 }
 
 /** No address moves twice, and each move goes from the fullest node that can give to the emptiest that can take. */
-export function planRebalance(held: readonly Held[]): Move[] {
+export function planRebalance(held: readonly MovableAddress[]): Move[] {
   const loads = new Counts<string>();
   for (const { holder } of held) loads.add(holder, 1);
   const load = (node: string): number => loads.get(node) ?? 0;
-  const emptiest = ({ targets }: Group): string =>
+  const emptiest = ({ targets }: AddressGroup): string =>
     targets.reduce((best, each) => (load(each) < load(best) ? each : best));
-  const gainOf = (group: Group): number => {
+  const gainOf = (group: AddressGroup): number => {
     if (group.members.length === 0) return 0;
     return group.isMisplaced ? Infinity : load(group.holder) - load(emptiest(group));
   };

@@ -11,7 +11,7 @@ import type { Grant, ClaimState } from '../ipam/claim-state.ts';
 
 const PODS_PER_ADDRESS = 250;
 
-export interface Search {
+export interface OfferSearch {
   claim: ClaimState;
   family: Family;
   pools: Pool[];
@@ -28,7 +28,7 @@ export interface Search {
 
 /** The addresses to try for a pod, in order. Those that already have `podsPerAddress` pods come last. */
 export function offers(
-  { claim, family, pools, former, preferred, mayDraw }: Search,
+  { claim, family, pools, former, preferred, mayDraw }: OfferSearch,
   inventory: Inventory,
 ): { grants: Grant[]; refusal?: Finding } {
   const { allocations } = inventory;

@@ -16,7 +16,7 @@ import { type Interval, merge, subtract } from '../../lib/intervals.ts';
 import { FAILOVER_AFTER_MS } from '../l2/timings.ts';
 import { advertisementErrors } from '../bgp/advertisements.ts';
 import { cidrErrors } from '../forwarding/source-ranges.ts';
-import type { Network } from '../ipam/network.ts';
+import type { ClusterNetwork } from '../ipam/network.ts';
 import type { DefaultForwarding } from './default-forwarding.ts';
 
 export type ByFamily = Record<Family, Interval[]>;
@@ -102,7 +102,7 @@ function gatewayErrors({ gateways = [] }: PoolSpec): string[] {
   });
 }
 
-export function readPool(name: string, spec: PoolSpec, network: Network): Pool {
+export function readPool(name: string, spec: PoolSpec, network: ClusterNetwork): Pool {
   const errors: string[] = [];
   const badEntries: string[] = [];
   const ranges = byFamily(readRanges('addresses', spec, badEntries));

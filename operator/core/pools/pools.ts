@@ -4,7 +4,7 @@ import type { VipPool } from '../../api/pool.ts';
 import type { Finding } from '../../api/reasons.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { includes, intersect } from '../../lib/intervals.ts';
-import type { Network } from '../ipam/network.ts';
+import type { ClusterNetwork } from '../ipam/network.ts';
 import { defaultForwardingOf } from './default-forwarding.ts';
 import { type Pool, readPool } from './pool.ts';
 
@@ -43,7 +43,7 @@ export class Pools {
   /** `drawnFrom` names the pool of an address in use. An outside pool has no ranges to look it up in. */
   constructor(
     resources: readonly VipPool[],
-    network: Network,
+    network: ClusterNetwork,
     drawnFrom: (address: Address) => string | undefined = () => undefined,
   ) {
     this.#drawnFrom = drawnFrom;

@@ -3,7 +3,7 @@ import { type Verdict, withConditions } from '../../api/conditions.ts';
 import type { PoolStatus, VipPool } from '../../api/pool.ts';
 import type { Inventory } from '../ipam/inventory.ts';
 import { usageOf } from './capacity.ts';
-import { strandedOf, type Surroundings, warningsOn } from './warnings.ts';
+import { strandedOf, type PoolSurroundings, warningsOn } from './warnings.ts';
 
 const VALID: Verdict = { ok: true, reason: 'Valid', message: 'the pool is in use' };
 
@@ -12,7 +12,7 @@ export function statusOf(
   { metadata, status }: VipPool,
   inventory: Inventory,
   ofSource: Verdict | undefined,
-  surroundings: Surroundings = { clusterRanges: [], knowsSubnets: false },
+  surroundings: PoolSurroundings = { clusterRanges: [], knowsSubnets: false },
 ): PoolStatus | undefined {
   const { pools, allocations } = inventory;
   const pool = pools.named(metadata.name)!;

@@ -7,7 +7,7 @@ import { intersect } from '../../lib/intervals.ts';
 import type { Pool } from './pool.ts';
 import type { Inventory } from '../ipam/inventory.ts';
 
-export interface Surroundings {
+export interface PoolSurroundings {
   /** The CIDRs of the pods and of the Services' cluster IPs. */
   clusterRanges: string[];
   /** Whether some agent has reported its subnets. */
@@ -30,7 +30,7 @@ function offSubnet(pool: Pool, { network }: Inventory): string[] {
 }
 
 /** The pool's warnings, the worst first. */
-export function warningsOn(pool: Pool, inventory: Inventory, surroundings: Surroundings): Finding[] {
+export function warningsOn(pool: Pool, inventory: Inventory, surroundings: PoolSurroundings): Finding[] {
   const { clusterRanges, knowsSubnets, denyListErrors = [] } = surroundings;
   const taken = clusterRanges.filter((cidr) => {
     const range = parseRange(cidr);

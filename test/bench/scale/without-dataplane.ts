@@ -30,7 +30,9 @@ export const withoutDataplane =
       }),
       statusOf: async ({ text }) => {
         const { id, nodes, epoch } = state.contents.vips.get(text) ?? {};
-        return nodes?.[0] === settings.nodeName ? { is: 'holder', id, link: 2, epoch, sure: true } : { is: 'none' };
+        return nodes?.[0] === settings.nodeName
+          ? { is: 'holder', id, link: 2, epoch, isSettled: true }
+          : { is: 'none' };
       },
       healthOn: () => [],
     };

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { translateSources } from '../../../operator/cli/import/import.ts';
-import { Source } from '../../../operator/cli/import/source.ts';
+import { InputObject } from '../../../operator/cli/import/source.ts';
 import { imported, objectsIn, sample } from './importing.ts';
 
 const [METALLB, METALLB_BGP] = ['metallb', 'metallb-bgp'].map(sample);
@@ -36,7 +36,7 @@ describe('every field of an import', () => {
       for (const path of places) {
         const edited = structuredClone(documents);
         path.reduce((value, key) => value[key], edited).novelty = 'x';
-        const sources = edited.map((object) => new Source(object, () => name));
+        const sources = edited.map((object) => new InputObject(object, () => name));
         const { notes } = translateSources(name.replace(/-(bgp|old)$/, ''), sources);
         expect(notes.join('\n'), path.join('.')).to.contain('novelty is left out');
       }

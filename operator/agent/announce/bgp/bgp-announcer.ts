@@ -1,6 +1,6 @@
 import { type SessionReport, usesL2 } from '../../../api/bgp.ts';
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
-import { isLeftToOthers, type Route, routesOf } from '../../../core/bgp/routes.ts';
+import { isLeftToOthers, type BgpRoute, routesOf } from '../../../core/bgp/routes.ts';
 import { withholdsRoutes } from '../../../core/placement/eligibility.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
@@ -12,9 +12,9 @@ import type { NodeOptions } from '../../local-node.ts';
 import type { OwnNode } from '../../state/desired-state.ts';
 import type { AddressStatus, Announcement, Announcer, AnnouncerChanges } from '../announcer.ts';
 import { findLeftovers } from '../leftovers.ts';
-import { Heartbeat } from './heartbeat.ts';
+import { RouteAnchor } from './route-anchor.ts';
 import { LoopbackAddresses } from './loopback.ts';
-import { Speaker } from './speaker.ts';
+import { BgpSpeaker } from './speaker.ts';
 
 /**
  * Announces by BGP. Each node decides its own routes, so they outlast an outage of the controller or the API server.
@@ -23,12 +23,12 @@ export class BgpAnnouncer implements Announcer {
   hasLeftovers = false;
   readonly #options: NodeOptions;
   readonly #guard: Guard;
-  readonly #heartbeat: Heartbeat;
+  readonly #anchor: RouteAnchor;
   readonly #loopback: LoopbackAddresses;
-  readonly #speaker: Speaker;
+  readonly #speaker: BgpSpeaker;
   /** `#vips`, `#routes` and `#failures` are keyed by address. */
   readonly #vips = new Map<string, Announcement>();
-  readonly #routes = new Map<string, Route[]>();
+  readonly #routes = new Map<string, BgpRoute[]>();
   readonly #failures = new Map<string, string>();
   readonly #families = new Counts<Family>();
   #leftovers: Address[] = [];
@@ -37,20 +37,20 @@ export class BgpAnnouncer implements Announcer {
   constructor(options: NodeOptions, guard: Guard) {
     this.#options = options;
     this.#guard = guard;
-    this.#heartbeat = new Heartbeat(options.settings, guard.expiry);
+    this.#anchor = new RouteAnchor(options.settings, guard.expiry);
     this.#loopback = new LoopbackAddresses(options.settings.timings.lifetimeSeconds, guard);
-    this.#speaker = new Speaker(options, this.#heartbeat, this.#routes);
+    this.#speaker = new BgpSpeaker(options, this.#anchor, this.#routes);
   }
 
   get sessions(): SessionReport[] | undefined {
     return this.#speaker.reports;
   }
 
-  /** When `signal` aborts, BIRD and its heartbeat address are left in place for the next agent. */
+  /** When `signal` aborts, BIRD and its anchor are left in place for the next agent. */
   async start(_: unknown, __: unknown, signal: AbortSignal): Promise<void> {
     const all = await readAddresses(new NetlinkSocket(NETLINK_ROUTE));
     const marked = all.filter((each) => each.marked && each.link === LOOPBACK);
-    this.hasLeftovers = marked.some(({ address }) => address.text === this.#heartbeat.address.text);
+    this.hasLeftovers = marked.some(({ address }) => address.text === this.#anchor.address.text);
     const found = marked.length > 0 ? await findLeftovers(marked, this.#guard) : [];
     this.#leftovers = found.flatMap(({ address, wasGuarded }) => (wasGuarded ? address : []));
     this.#speaker.start(signal);
@@ -85,7 +85,7 @@ export class BgpAnnouncer implements Announcer {
       return Promise.resolve({ is: 'none' });
     const { id, epoch } = vip;
     return Promise.resolve(
-      error ? { is: 'failed', error } : { is: 'holder', id, link: LOOPBACK, epoch, sure: true, vouched: true },
+      error ? { is: 'failed', error } : { is: 'holder', id, link: LOOPBACK, epoch, isSettled: true, hearsOthers: true },
     );
   }
 
@@ -121,7 +121,7 @@ export class BgpAnnouncer implements Announcer {
     return !same(now, before);
   }
 
-  #routesOf(key: string): Route[] {
+  #routesOf(key: string): BgpRoute[] {
     const [{ nodeName: name }, { labels, isUnfit }] = [this.#options.settings, this.#self];
     const { vip, mayServe, isGuarded } = this.#vips.get(key) ?? {};
     if (!vip || !mayServe || !isGuarded || isUnfit || this.#failures.has(key)) return [];
@@ -130,7 +130,7 @@ export class BgpAnnouncer implements Announcer {
 
   async #beat(): Promise<void> {
     if (this.#speaker.isStuck) return;
-    const error = await this.#heartbeat.beat(FAMILIES.filter((family) => this.#families.has(family)));
-    if (error) this.#options.log.error("could not renew BIRD's heartbeat", { error });
+    const error = await this.#anchor.renew(FAMILIES.filter((family) => this.#families.has(family)));
+    if (error) this.#options.log.error("could not renew the anchor of BIRD's routes", { error });
   }
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Family } from '../../../api/values/address.ts';
 import { SPEAKER_MS } from '../../../core/bgp/timings.ts';
-import type { Config } from './config.ts';
+import type { BirdConfig } from './config.ts';
 
 /** What BIRD says of one session. */
 export interface Observed {
@@ -34,7 +34,7 @@ export interface BirdState {
 }
 
 /** A reply on BIRD's control socket, without the code that begins each line. Codes from 8000 up are errors. */
-interface Reply {
+interface BirdReply {
   text: string;
   isError: boolean;
 }
@@ -86,7 +86,7 @@ export class Bird {
   }
 
   /** Has BIRD load a configuration and saves it as `bird.conf`. If BIRD refuses it, returns the reason instead. */
-  async load({ text }: Config): Promise<string | undefined> {
+  async load({ text }: BirdConfig): Promise<string | undefined> {
     const next = join(this.#folder, 'next.conf');
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
     await writeFile(next, text, { mode: 0o600 });
@@ -108,11 +108,11 @@ export class Bird {
   }
 
   /** Sends the commands one by one, and returns the replies that came in time. */
-  async #ask(...commands: string[]): Promise<Reply[]> {
+  async #ask(...commands: string[]): Promise<BirdReply[]> {
     const socket = connect({ path: join(this.#folder, 'bird.ctl'), timeout: SPEAKER_MS.answer });
     const lines = createInterface({ input: socket });
     socket.on('timeout', () => socket.destroy()).on('close', () => lines.close());
-    const replies: Reply[] = [];
+    const replies: BirdReply[] = [];
     let text = '';
     try {
       for await (const line of lines) {

@@ -1,11 +1,11 @@
 /** Renders BIRD's configuration. Only numbers, addresses, and validated interface names and passwords get into it. */
 import { type Address, type Family, isLinkLocal } from '../../../api/values/address.ts';
 import { connectDelayOf } from '../../../core/bgp/peer.ts';
-import { type Attributes, type Route, tableFor } from '../../../core/bgp/routes.ts';
+import { type PathAttributes, type BgpRoute, tableFor } from '../../../core/bgp/routes.ts';
 import type { Session } from '../../../core/bgp/session.ts';
 import { SESSION_SECONDS } from '../../../core/bgp/timings.ts';
 import { shortHash } from '../../../lib/hash.ts';
-import type { Heartbeat } from './heartbeat.ts';
+import type { RouteAnchor } from './route-anchor.ts';
 
 /**
  * BIRD always listens, so it gets ports that leave 179 free for other BGP speakers on the node. There are two, as a
@@ -17,7 +17,7 @@ const AS_TRANS = 23_456;
 /** The link bandwidth advertised for each endpoint. Routers count it in bytes a second, and round small values away. */
 const BYTES_PER_ENDPOINT = 125_000;
 
-export interface Config {
+export interface BirdConfig {
   text: string;
   /** A hash of the configuration. BIRD returns it for `eval revision`, which shows what it is running. */
   version: string;
@@ -26,10 +26,10 @@ export interface Config {
 export interface Speaking {
   routerId: Address;
   isStatic?: boolean;
-  heartbeat: Pick<Heartbeat, 'address' | 'nextHop'>;
+  anchor: Pick<RouteAnchor, 'address' | 'nextHop'>;
   sessions: Session[];
   /** The routes of each VIP, by address. */
-  routes: ReadonlyMap<string, Route[]>;
+  routes: ReadonlyMap<string, BgpRoute[]>;
 }
 
 const digestOf = (text: string): string => shortHash(text, 10);
@@ -43,7 +43,7 @@ function bandwidthOf(weight: number, asn: number): string {
 }
 
 function commandsFor(
-  { communities, localPref, med, prepend = 0, origin, weight }: Attributes,
+  { communities, localPref, med, prepend = 0, origin, weight }: PathAttributes,
   { peer }: Session,
 ): string[] {
   return [
@@ -60,12 +60,12 @@ function commandsFor(
 const tableOf = ({ name }: Session, family: Family): string => `${family.toLowerCase()}_${protocolOf(name)}`;
 
 /** The attributes are set on each static route, as changing a filter would make BIRD send all routes again. */
-function routesOf(session: Session, family: Family, { routes, heartbeat }: Speaking): string[] {
+function routesOf(session: Session, family: Family, { routes, anchor }: Speaking): string[] {
   const [kind, table] = [family.toLowerCase(), tableOf(session, family)];
   const lines = [...tableFor(session.name, family, session.isOnTrial ? [] : routes.values())].map(
     ([prefix, attributes]) => {
       const commands = commandsFor(attributes, session).join(' ');
-      return `  route ${prefix} recursive ${heartbeat.nextHop.text}${commands && ` { ${commands} }`};`;
+      return `  route ${prefix} recursive ${anchor.nextHop.text}${commands && ` { ${commands} }`};`;
     },
   );
   return [
@@ -118,8 +118,8 @@ function radvLines(sessions: Session[]): string[] {
     : [];
 }
 
-export function configOf(speaking: Speaking): Config {
-  const { routerId, heartbeat, sessions } = speaking;
+export function configOf(speaking: Speaking): BirdConfig {
+  const { routerId, anchor, sessions } = speaking;
   const body = [
     'log stderr { remote, auth, warning, error, fatal, bug };',
     'timeformat protocol "%s";',
@@ -127,7 +127,7 @@ export function configOf(speaking: Speaking): Config {
     `graceful restart wait ${SESSION_SECONDS.recovery + Math.max(0, ...sessions.map(({ peer }) => connectDelayOf(peer)))};`,
     'protocol device links {}',
     'ipv4 table alive;',
-    `protocol direct heartbeat { ipv4 { table alive; import where net = ${heartbeat.address.text}/31; }; interface "lo"; }`,
+    `protocol direct heartbeat { ipv4 { table alive; import where net = ${anchor.address.text}/31; }; interface "lo"; }`,
     // BIRD sends a MED to another AS only if the export filter has set it.
     'filter live { if dest = RTD_UNREACHABLE then reject; if defined(bgp_med) then bgp_med = bgp_med; accept; }',
     ...(sessions.some(({ peer }) => peer.bfd) ? ['protocol bfd liveness { strict bind yes; }'] : []),

@@ -9,7 +9,7 @@ import { readRouters } from '../../linux/neighbours.ts';
 import { NETLINK_ROUTE } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import type { Router } from '../../state/desired-state.ts';
-import type { Network } from '../../derived/network.ts';
+import type { LocalNetwork } from '../../derived/network.ts';
 import type { SavedState } from '../../state/saved-state.ts';
 import type { Bird, BirdState } from './bird.ts';
 import { protocolOf } from './config.ts';
@@ -92,7 +92,7 @@ export class Sessions {
     return kinds.length > 0;
   }
 
-  async resolve({ routers, self }: Network): Promise<void> {
+  async resolve({ routers, self }: LocalNetwork): Promise<void> {
     const plans: SessionPlan[] = [];
     const host = routers.size > 0 && (await this.#readHost(parseAddresses(self.addresses)));
     for (const name of host ? [...routers.keys()].sort() : []) {

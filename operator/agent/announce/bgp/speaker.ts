@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isHealthy, type SessionReport } from '../../../api/bgp.ts';
 import { parseAddresses } from '../../../api/values/address.ts';
-import type { Route } from '../../../core/bgp/routes.ts';
+import type { BgpRoute } from '../../../core/bgp/routes.ts';
 import { routerIdOf } from '../../../core/bgp/session.ts';
 import { SPEAKER_MS } from '../../../core/bgp/timings.ts';
 import { messageOf } from '../../../lib/log.ts';
@@ -11,38 +11,38 @@ import { same } from '../../../lib/same.ts';
 import { sleep } from '../../../lib/waiting.ts';
 import type { NodeOptions } from '../../local-node.ts';
 import { bgpRoutesSent } from '../../metrics.ts';
-import type { Network } from '../../derived/network.ts';
+import type { LocalNetwork } from '../../derived/network.ts';
 import { Bird, type BirdState } from './bird.ts';
-import { type Config, configOf, protocolOf, type Speaking } from './config.ts';
+import { type BirdConfig, configOf, protocolOf, type Speaking } from './config.ts';
 import { SessionReports } from './session-reports.ts';
 import { Sessions } from './sessions.ts';
 
 const BIRD_SILENT = "BIRD does not answer; look at the node's berth-bgp pod";
 
 /** Keeps BIRD's configuration up to date and polls its sessions, in a queue of its own. */
-export class Speaker {
+export class BgpSpeaker {
   /** The state of each session. Absent until BIRD has first been asked. */
   reports?: SessionReport[];
   /** BIRD's configuration cannot be written, so BIRD may still announce routes that should be withdrawn. */
   isStuck = false;
   readonly #options: NodeOptions;
-  readonly #speaking: Pick<Speaking, 'heartbeat' | 'routes' | 'isStatic'>;
+  readonly #speaking: Pick<Speaking, 'anchor' | 'routes' | 'isStatic'>;
   readonly #bird: Bird;
   readonly #sessions: Sessions;
   readonly #reporter = new SessionReports();
   readonly #queue: Queue;
-  #network?: Network;
+  #network?: LocalNetwork;
   #resolvedAt = -Infinity;
   /** The rendered configuration. Absent if it has to be rendered again. */
-  #config?: Config;
+  #config?: BirdConfig;
   /** The version last given to BIRD, and BIRD's error if it refused that version. */
   #loaded?: { version: string; refusal?: string };
   #state?: BirdState;
   #waiting: (() => void)[] = [];
 
-  constructor(options: NodeOptions, heartbeat: Speaking['heartbeat'], routes: ReadonlyMap<string, Route[]>) {
+  constructor(options: NodeOptions, anchor: Speaking['anchor'], routes: ReadonlyMap<string, BgpRoute[]>) {
     this.#options = options;
-    this.#speaking = { heartbeat, routes, isStatic: options.settings.isStatic };
+    this.#speaking = { anchor, routes, isStatic: options.settings.isStatic };
     this.#bird = new Bird(options.saved.birdFolder);
     this.#sessions = new Sessions(options.settings.nodeName, options.saved, this.#bird);
     this.#queue = new Queue('bgp', 1, options.log);
@@ -57,7 +57,7 @@ export class Speaker {
    * Call this when the routes have changed. Nothing is written until the first call with a `network`, by which time all
    * routes must be known.
    */
-  refresh(network?: Network): void {
+  refresh(network?: LocalNetwork): void {
     if (network) [this.#network, this.#resolvedAt] = [network, -Infinity];
     this.#config = undefined;
     this.#queue.add('sync');
@@ -90,7 +90,7 @@ export class Speaker {
     return network.routers.size > 0 || isBehind ? { againInMs: SPEAKER_MS.poll } : undefined;
   }
 
-  async #resolve(network: Network): Promise<void> {
+  async #resolve(network: LocalNetwork): Promise<void> {
     const before = this.#sessions.running;
     await this.#sessions.resolve(network).catch((error: unknown) => {
       // Known sessions go on getting their routes. On the first pass none is known, and writing the configuration would
@@ -102,7 +102,7 @@ export class Speaker {
     if (network === this.#network) this.#resolvedAt = performance.now();
   }
 
-  async #configure({ self }: Network): Promise<void> {
+  async #configure({ self }: LocalNetwork): Promise<void> {
     const { settings, log } = this.#options;
     const routerId = routerIdOf({ name: settings.nodeName, internal: parseAddresses(self.addresses) });
     const config = (this.#config ??= configOf({ ...this.#speaking, routerId, sessions: this.#sessions.running }));

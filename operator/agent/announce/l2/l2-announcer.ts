@@ -8,7 +8,7 @@ import { HOP_RANGES, TUNNEL } from '../../../core/forwarding/tunnel.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { messageOf } from '../../../lib/log.ts';
 import type { Reading } from '../../../lib/metrics.ts';
-import type { Guard, Place } from '../../dataplane/guard.ts';
+import type { Guard, AddressOnLink } from '../../dataplane/guard.ts';
 import { heartbeatPortOf } from '../../linux/heartbeat-frames.ts';
 import type { HostLink } from '../../linux/inventory.ts';
 import type { NodeOptions } from '../../local-node.ts';
@@ -130,7 +130,7 @@ export class L2Announcer implements Announcer {
     return this.#links.find(({ index }) => index === link);
   }
 
-  #hold(place: Place, seconds: number): Promise<void> {
+  #hold(place: AddressOnLink, seconds: number): Promise<void> {
     this.#held.add(place.address.family, 1);
     return this.#guard.hold(place, seconds);
   }
@@ -166,7 +166,7 @@ export class L2Announcer implements Announcer {
     };
   }
 
-  #handleEvent({ address, link }: Place, event: L2Event): void {
+  #handleEvent({ address, link }: AddressOnLink, event: L2Event): void {
     const { log, hooks } = this.#options;
     const details = { address: address.text, link: this.#linkAt(link)?.name };
     switch (event.is) {
@@ -191,7 +191,7 @@ export class L2Announcer implements Announcer {
       case 'conflict':
         return conflicts.inc();
       case 'changed':
-        if (event.stranger) this.#foreignMacs.set(address.text, event.stranger);
+        if (event.foreignMac) this.#foreignMacs.set(address.text, event.foreignMac);
         else this.#foreignMacs.delete(address.text);
         return hooks.onAddressChange(address);
     }

@@ -4,7 +4,7 @@ import { type BirpcReturn, createBirpc } from 'birpc';
 import type { Address } from '../../../api/values/address.ts';
 import type { Timings } from '../../../core/l2/timings.ts';
 import type { Assignment, Neighbours } from '../../../core/l2/types.ts';
-import type { Place } from '../../dataplane/guard.ts';
+import type { AddressOnLink } from '../../dataplane/guard.ts';
 import type { Placed } from '../../linux/addresses.ts';
 import type { AddressStatus } from '../announcer.ts';
 import type { FrameLink } from '../../linux/frame-sockets.ts';
@@ -59,13 +59,13 @@ export type L2Event =
   | { is: 'conflict' }
   /** Another node has fallen silent or answers again. The event's address is that node's own, and not a VIP. */
   | { is: 'peer'; node: string; isSilent: boolean }
-  /** `stranger` is the MAC of a machine outside the cluster that answers for a held address too. */
-  | { is: 'changed'; stranger?: string };
+  /** `foreignMac` is the MAC of a machine outside the cluster that answers for a held address too. */
+  | { is: 'changed'; foreignMac?: string };
 
 export interface MainCalls {
-  hold: (place: Place, seconds: number) => Promise<void>;
-  release: (place: Place) => void;
-  tell: (place: Place, event: L2Event) => void;
+  hold: (place: AddressOnLink, seconds: number) => Promise<void>;
+  release: (place: AddressOnLink) => void;
+  tell: (place: AddressOnLink, event: L2Event) => void;
   saveEpochs: (changes: Map<string, number | undefined>) => void;
   saveAnswerers: (keys: string[]) => void;
   /** Called when the list of nodes that answer ARP but not heartbeats has changed. */

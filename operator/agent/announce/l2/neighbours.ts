@@ -1,21 +1,21 @@
 import { macsOf } from '../../../api/agent-report.ts';
 import { type Address, addressOf, FAMILIES, parseAddresses, subnetOf } from '../../../api/values/address.ts';
 import { TUNNEL } from '../../../core/forwarding/tunnel.ts';
-import type { Neighbour, Neighbours } from '../../../core/l2/types.ts';
+import type { SegmentNode, Neighbours } from '../../../core/l2/types.ts';
 import { addressesNear, facingLink } from '../../../core/placement/links.ts';
 import { byFamily, ownAddressesOn, sourcesOn, tunnelTargetsOf } from '../../derived/heartbeat-addresses.ts';
-import type { Network } from '../../derived/network.ts';
+import type { LocalNetwork } from '../../derived/network.ts';
 import type { FrameLink } from '../../linux/frame-sockets.ts';
 import type { HostLink } from '../../linux/inventory.ts';
 import type { L2Network } from './messages.ts';
 
-function nodesOn(link: HostLink, { peers, tunnel }: Network): [string, Neighbour][] {
+function nodesOn(link: HostLink, { peers, tunnel }: LocalNetwork): [string, SegmentNode][] {
   if (link.index === TUNNEL.index)
     return (tunnel?.peers ?? []).map((end) => [
       end.name,
       { mac: end.mac, heartbeatAt: byFamily(tunnelTargetsOf(end)), arpAt: { IPv4: end.inner, IPv6: end.inner } },
     ]);
-  return [...peers].flatMap(([name, peer]): [string, Neighbour][] => {
+  return [...peers].flatMap(([name, peer]): [string, SegmentNode][] => {
     const facing = facingLink(link, peer.links);
     if (!facing) return [];
     const near = addressesNear(link, facing);
@@ -31,14 +31,14 @@ const subnetEndsOf = ({ addresses }: HostLink): Address[] =>
     return subnet ? [addressOf(family, subnet.first), addressOf(family, subnet.last)] : [];
   });
 
-function frameLinkOf(link: HostLink, network: Network): FrameLink {
+function frameLinkOf(link: HostLink, network: LocalNetwork): FrameLink {
   const [{ index, mac, source }, sources] = [link, sourcesOn(link, network)];
   const senders = index === TUNNEL.index ? sources : byFamily(ownAddressesOn(link));
   return { index, mac, source, sources, senders };
 }
 
 /** Works out who else is on each link that has VIPs. */
-export function neighboursOf(network: Network): L2Network {
+export function neighboursOf(network: LocalNetwork): L2Network {
   const { links, usedLinks, peers, backendFamilies, tunnel } = network;
   const nodeByMac = new Map([...peers].flatMap(([name, peer]) => peer.links.map(({ mac }) => [mac, name])));
   for (const { name, mac } of tunnel?.peers ?? []) nodeByMac.set(mac, name);

@@ -1,10 +1,10 @@
 import type { Address } from '../../../api/values/address.ts';
-import { NOBODYS } from '../../../core/l2/arp-proxies.ts';
+import { DECOY_ADDRESSES } from '../../../core/l2/arp-proxies.ts';
 import { Ownership } from '../../../core/l2/ownership.ts';
 import type { Action, Neighbours } from '../../../core/l2/types.ts';
 import { same } from '../../../lib/same.ts';
 import { TrackedMap } from '../../../lib/tracked-map.ts';
-import { GuardExpiry, type Place } from '../../dataplane/guard.ts';
+import { GuardExpiry, type AddressOnLink } from '../../dataplane/guard.ts';
 import { type Placed, placeKey } from '../../linux/addresses.ts';
 import { LinkMonitor } from '../../linux/link-monitor.ts';
 import type { AddressStatus } from '../announcer.ts';
@@ -41,7 +41,7 @@ class AnswererKeys extends Set<string> {
 }
 
 /** Connects the ownership machine to real time, real frames and the kernel's addresses. */
-export class Speaker {
+export class L2Speaker {
   readonly #main: MainCalls;
   readonly #epochs = new Epochs();
   readonly #answerers = new AnswererKeys();
@@ -88,7 +88,7 @@ export class Speaker {
           [heartbeatAt, arpAt].flatMap((each) => Object.values(each)),
         ),
       ]);
-      this.#sockets.configure(links, ownMacs, [...others, ...Object.values(NOBODYS)]);
+      this.#sockets.configure(links, ownMacs, [...others, ...Object.values(DECOY_ADDRESSES)]);
       Object.assign(this.#sockets, { aliases, nodeByMac });
       this.#neighbours = neighbours;
       this.#updateMacs();
@@ -215,7 +215,7 @@ export class Speaker {
         const status = this.statusOf(address);
         return this.#main.tell(place, {
           is: 'changed',
-          stranger: status.is === 'holder' ? status.stranger : undefined,
+          foreignMac: status.is === 'holder' ? status.foreignMac : undefined,
         });
       }
       default:
@@ -223,7 +223,7 @@ export class Speaker {
     }
   }
 
-  #add(place: Place, failover: boolean): void {
+  #add(place: AddressOnLink, failover: boolean): void {
     const { address, link } = place;
     const { prefixLength, isPrepared } = this.#vips.get(address.text)!;
     this.#addresses.add({ address, link, prefixLength }, isPrepared, (error) => {

@@ -3,11 +3,11 @@
  * delay a failover.
  */
 import { parentPort, workerData } from 'node:worker_threads';
-import { requestShortTurns } from '../../linux/scheduler.ts';
+import { requestShortTimeSlice } from '../../linux/scheduler.ts';
 import { connect, type MainCalls, type ThreadCalls, type ThreadSettings } from './messages.ts';
-import { Speaker } from './speaker.ts';
+import { L2Speaker } from './speaker.ts';
 
-requestShortTurns();
+requestShortTimeSlice();
 
 const calls: ThreadCalls = {
   adopt: (leftovers) => speaker.adopt(leftovers),
@@ -25,4 +25,4 @@ const main = connect<MainCalls, ThreadCalls>(parentPort!, calls, [
   'tellArpOnly',
   'warn',
 ]);
-const speaker = new Speaker(workerData as ThreadSettings, main);
+const speaker = new L2Speaker(workerData as ThreadSettings, main);

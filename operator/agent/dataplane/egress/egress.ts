@@ -12,7 +12,7 @@ import type { Firewall } from '../firewall/firewall.ts';
 import type { KeyedParts } from '../firewall/keyed-parts.ts';
 import type { Parts } from '../firewall/parts.ts';
 import { EgressFlows } from './flows.ts';
-import { type Departure, departureOf, insideIn, type Way } from './plan.ts';
+import { type PodEgress, departureOf, insideIn, type Way } from './plan.ts';
 import { PortWatch } from './port-watch.ts';
 import { type Roll, Roster } from './roster.ts';
 
@@ -29,9 +29,9 @@ export class Egress {
   readonly #vips = new Map<string, ServedVip>();
   #pods = NO_PODS;
   #host?: HostFacts;
-  #departures: Departure[] = [];
+  #departures: PodEgress[] = [];
   /** The departures that have ended, and whose conntrack entries are still to be deleted. */
-  #ended: Departure[] = [];
+  #ended: PodEgress[] = [];
   /** The parts that are written for pods, by each part's name. */
   #written = new Map<string, Parts>();
   #families: Family[] = [];

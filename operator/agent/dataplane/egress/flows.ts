@@ -8,7 +8,7 @@ import { type Flow, readFlowsFrom, sendDeletions } from '../../linux/conntrack.t
 import { NETLINK_NETFILTER } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
 import { PROTOCOLS } from '../../linux/nftables/sets.ts';
-import type { Departure } from './plan.ts';
+import type { PodEgress } from './plan.ts';
 
 const isAmong = (ranges: Range[] | undefined, address: Address): boolean =>
   !ranges || ranges.some((range) => contains(range, address));
@@ -16,7 +16,7 @@ const isAmong = (ranges: Range[] | undefined, address: Address): boolean =>
 /**
  * `departure` is that of the flow's source address. `vips` are the VIPs that some pod leaves from, or has left from.
  */
-function isStale({ original, reply }: Flow, departure: Departure | undefined, vips: Set<string>): boolean {
+function isStale({ original, reply }: Flow, departure: PodEgress | undefined, vips: Set<string>): boolean {
   const { source, destination, protocol, sourcePort } = original;
   if (vips.has(source.text) || reply.source.text !== destination.text) return false;
   const isTaken = !!departure && !isAmong(departure.inside, destination) && isAmong(departure.to, destination);
@@ -37,9 +37,9 @@ function isStale({ original, reply }: Flow, departure: Departure | undefined, vi
 export class EgressFlows {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #queue: Queue;
-  #followed: Departure[] = [];
+  #followed: PodEgress[] = [];
   /** The departures in force, by the pod's address. */
-  #inForce = new Map<string, Departure>();
+  #inForce = new Map<string, PodEgress>();
   /** The pods and VIPs whose flows are to be looked at. */
   readonly #changed: Record<Family, { pod?: Address; vip?: Address }[]> = { IPv4: [], IPv6: [] };
   readonly #newVips: Address[] = [];
@@ -65,7 +65,7 @@ export class EgressFlows {
   }
 
   /** Queues the deletion of stale flows. Call it once the rules for `departures` are committed. */
-  follow(departures: Departure[]): void {
+  follow(departures: PodEgress[]): void {
     for (const vip of this.#newVips.splice(0)) this.#changed[vip.family].push({ vip });
     if (departures !== this.#followed) {
       const before = this.#inForce;

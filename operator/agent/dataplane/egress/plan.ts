@@ -11,7 +11,7 @@ import type { SelectedPod, Vip } from '../../state/desired-state.ts';
 const UNROUTED = ['169.254.0.0/16', '224.0.0.0/3', 'fe80::/10', 'ff00::/8'];
 
 /** How the outbound traffic from one address of a selected pod leaves the cluster. */
-export interface Departure {
+export interface PodEgress {
   pod: PodInterface;
   /** The destinations that egress applies to. Absent means all outside the cluster. */
   to?: Range[];
@@ -44,7 +44,7 @@ export interface Slices {
 
 export const insideIn = (family: Family, texts: string[]): Range[] => rangesIn(family, [...texts, ...UNROUTED]);
 
-export type Way = Pick<Departure, 'vip' | 'firstPort' | 'linkNumber'>;
+export type Way = Pick<PodEgress, 'vip' | 'firstPort' | 'linkNumber'>;
 
 /** Returns undefined if the pod's destinations are all of the other family. */
 export function departureOf(
@@ -52,7 +52,7 @@ export function departureOf(
   pod: PodInterface,
   inside: Range[],
   wayBy: (vip: string) => Way | undefined,
-): Departure | undefined {
+): PodEgress | undefined {
   const { family } = pod.address;
   const source = from.find(({ address }) => parseAddress(address)?.family === family);
   const [way, ranges] = [source && wayBy(source.address), to && rangesIn(family, to)];

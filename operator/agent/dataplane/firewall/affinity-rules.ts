@@ -13,7 +13,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import { type Bytes, encode, PROTOCOLS, type SetType, Type } from '../../linux/nftables/sets.ts';
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
-import type { Listener } from '../listeners.ts';
+import type { NodeListener } from '../listeners.ts';
 import type { Target } from '../targets.ts';
 import { ANY_HASH, type ChoiceMap, clientOf, IP, port, protocol, rule } from './fields.ts';
 import { likeVipWords, vipWordsIn, vipWordsOf } from './vip-words.ts';
@@ -25,7 +25,7 @@ const SIZE = { timeoutSeconds: 10_800, dynamicSize: 262_144, isKept: true };
  * The hash seed encodes the whole VIP and the protocol, as nft has too few registers to hash them in the rule. It also
  * encodes `among`, so that a client that must get a local pod has another entry than one that may get any.
  */
-export const clientSeedOf = ({ vip, protocol }: Pick<Listener, 'vip' | 'protocol'>, among: ChoiceMap): number =>
+export const clientSeedOf = ({ vip, protocol }: Pick<NodeListener, 'vip' | 'protocol'>, among: ChoiceMap): number =>
   parseInt(shortHash(`${vip.text} ${protocol} ${among}`, 7), 16);
 
 export const clientKeyOf = (family: Family, seed: number): Field[] => [
@@ -48,7 +48,7 @@ export const clientRoute = (vip: Address, listenerPort: number): Bytes =>
 export const routeOfClient = (key: Bytes): Bytes => key.slice(4);
 
 /** A known client keeps its pod, as updating an existing element only restarts its timeout. */
-export function affinityRules(listener: Listener, among: ChoiceMap, targets: Target[]): Rule[] {
+export function affinityRules(listener: NodeListener, among: ChoiceMap, targets: Target[]): Rule[] {
   const [{ family }, wire, seconds] = [listener.vip, PROTOCOLS[listener.protocol], listener.affinitySeconds];
   const key = clientKeyOf(family, clientSeedOf(listener, among));
   return targets.map((target, index) =>

@@ -34,7 +34,7 @@ import {
   isReply,
   isSyn,
   isTcp,
-  isTranslated,
+  isDnatted,
   isUdp,
   leave,
   port,
@@ -68,14 +68,14 @@ const flowProtocol = ct(NFT_CT_PROTOCOL, Type.protocol);
 
 const listenerOf = (family: Family): Field[] => [IP[family].destination, protocol, port];
 const backendKeyOf = (family: Family): Field[] => [
-  IP[family].firstDestination,
+  IP[family].originalDestination,
   flowProtocol,
   firstPort,
   IP[family].replySource,
 ];
 const handshakeOf = (family: Family): Field[] => {
-  const { firstSource, firstDestination, replySource } = IP[family];
-  return [firstSource, firstSourcePort, firstDestination, firstPort, replySource];
+  const { originalSource, originalDestination, replySource } = IP[family];
+  return [originalSource, firstSourcePort, originalDestination, firstPort, replySource];
 };
 
 export function countSetsOf(family: Family): Record<string, SetType> {
@@ -113,9 +113,9 @@ export function dropRules(family: Family, reason: ClaimDrop, by?: ClientDrop): R
 
 /** Returns the rules for the base chains that come after all DNAT, and the chains that those rules lead to. */
 export function countRules(family: Family): { entries: Record<'in' | 'out', Rule>; chains: Record<string, Rule[]> } {
-  const { firstDestination, replySource, errors } = IP[family];
+  const { originalDestination, replySource, errors } = IP[family];
   const [key, handshake] = [backendKeyOf(family), handshakeOf(family)];
-  const [toVip, toCount] = [isIn([firstDestination], 'vips'), verdict({ goto: 'count' })];
+  const [toVip, toCount] = [isIn([originalDestination], 'vips'), verdict({ goto: 'count' })];
   const hasFlags = (flags: number): Rule => rule(isTcp, compare(masked(tcpFlags, flags), '==', flags));
   const endsHandshake = (flag: number, set: TallySet): Rule =>
     rule(
@@ -136,11 +136,11 @@ export function countRules(family: Family): { entries: Record<'in' | 'out', Rule
     chains: {
       count_arrival: [
         rule(isFromLoopback, accept),
-        rule(isTranslated, toCount),
+        rule(isDnatted, toCount),
         rule(isReply, isForIpvs, toCount),
         ...[isSyn, isUdp].map((isFirst) => rule(isFirst, isNotForwarded, tallyDrop(family, 'not_forwarded'))),
       ],
-      count_output: [rule(isTranslated, toCount), rule(isForIpvs, toCount)],
+      count_output: [rule(isDnatted, toCount), rule(isForIpvs, toCount)],
       count: [
         rule(isTcp, hasFlag(tcpFlags, TCP.syn | TCP.rst), verdict({ jump: 'count_handshake' })),
         rule(isFirstPacket, compare(protocol, '!=', PROTOCOLS.TCP), verdict({ jump: 'count_flow' })),

@@ -22,7 +22,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, Type } from '../../linux/nftables/sets.ts';
 import type { PodInterface } from '../../linux/sandboxes.ts';
-import type { Departure } from '../egress/plan.ts';
+import type { PodEgress } from '../egress/plan.ts';
 import { MARK, markOfLink } from '../marks.ts';
 import {
   accept,
@@ -33,7 +33,7 @@ import {
   IP,
   isEthernet,
   isReply,
-  isTranslated,
+  isDnatted,
   leave,
   outLink,
   PORT_PROTOCOLS,
@@ -75,7 +75,7 @@ const digestOfRanges = (ranges: Range[] | undefined): string | undefined =>
 
 /** Applies `action` to each packet that, by its addresses or input link, is not going from a pod to the outside. */
 const byAddresses = (family: Family, inside: Range[], action: Rule): Rule[] => [
-  rule(isTranslated, action),
+  rule(isDnatted, action),
   // Another machine could send with a pod's address.
   rule(isIn([inLink], 'shared_links'), action),
   rule(isIn([IP[family].destination], 'vips'), action),
@@ -99,12 +99,12 @@ const forOtherDestinations = (
       address: { family },
     },
     to,
-  }: Departure,
+  }: PodEgress,
   action: Rule,
 ): Rule[] => (to ? [rule(isNotIn([IP[family].destination], rangesOf(family, to)), action)] : []);
 
 /** The gate drops invalid and untracked packets, which get no NAT and would leave with the pod's own address. */
-const gateRules = (departure: Departure, inside: NamedChain): Rule[] => [
+const gateRules = (departure: PodEgress, inside: NamedChain): Rule[] => [
   rule(isKnownFlow, accept),
   jumpTo(inside),
   ...forOtherDestinations(departure, accept),
@@ -112,7 +112,7 @@ const gateRules = (departure: Departure, inside: NamedChain): Rule[] => [
   drop,
 ];
 
-function sourceRules(departure: Departure, inside: NamedChain): Rule[] {
+function sourceRules(departure: PodEgress, inside: NamedChain): Rule[] {
   const { vip, firstPort, sockets, admits } = departure;
   const outside = [jumpTo(inside), ...forOtherDestinations(departure, accept)];
   if (!vip) return [...outside, drop];
@@ -134,7 +134,7 @@ function sourceRules(departure: Departure, inside: NamedChain): Rule[] {
 }
 
 /** Has the pod's packets routed by the second link that its VIP is on. */
-function secondLinkParts(departure: Departure, linkNumber: number, digest: string): Pick<Parts, 'chains' | 'elements'> {
+function secondLinkParts(departure: PodEgress, linkNumber: number, digest: string): Pick<Parts, 'chains' | 'elements'> {
   const { pod, inside } = departure;
   const { family } = pod.address;
   const rules = (): Rule[] => [
@@ -147,7 +147,7 @@ function secondLinkParts(departure: Departure, linkNumber: number, digest: strin
   return { chains: [[name, rules]], elements: [element(family, 'egress_links', [pod.address], { jump: name })] };
 }
 
-export function departureParts(departure: Departure): Parts {
+export function departureParts(departure: PodEgress): Parts {
   const { pod, to, inside, vip, firstPort, sockets, admits, linkNumber, isRejected } = departure;
   const { address } = pod;
   const { family } = address;

@@ -4,9 +4,9 @@ import { type Address, contains, type Family, type Range } from '../../../api/va
 import { TUNNEL } from '../../../core/forwarding/tunnel.ts';
 import { textOfRanges } from '../../../lib/intervals.ts';
 import type { Rule } from '../../linux/nftables/expressions.ts';
-import { PROTOCOLS, type Value, type Verdict } from '../../linux/nftables/sets.ts';
+import { PROTOCOLS, type Value, type NftVerdict } from '../../linux/nftables/sets.ts';
 import type { HostFacts } from '../dataplane.ts';
-import type { Listener } from '../listeners.ts';
+import type { NodeListener } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import { sharesOf } from '../shares.ts';
 import type { Target } from '../targets.ts';
@@ -19,7 +19,7 @@ import { element, type SetElement, type SetName } from './table-sets.ts';
 const sourceChains = new WeakMap<Range[], { own: Address[]; chain: NamedChain }>();
 
 /** The chain that checks a listener's source ranges. Listeners with equal ranges, such as a fleet's, share it. */
-function sourceChain({ vip, admits, denies }: Listener, own: Address[]): NamedChain {
+function sourceChain({ vip, admits, denies }: NodeListener, own: Address[]): NamedChain {
   const known = sourceChains.get((denies ?? admits)!);
   if (known?.own === own) return known.chain;
   const admitsSelf = own.some((address) => admits?.some((range) => contains(range, address)));
@@ -32,7 +32,7 @@ function sourceChain({ vip, admits, denies }: Listener, own: Address[]): NamedCh
   return chain;
 }
 
-function spreadChain(listener: Listener, map: ChoiceMap, among: Target[]): NamedChain {
+function spreadChain(listener: NodeListener, map: ChoiceMap, among: Target[]): NamedChain {
   const [{ family }, { affinitySeconds }] = [listener.vip, listener];
   const byHash = (): Rule[] => spreadRules(family, map, among.length, !!affinitySeconds);
   if (!affinitySeconds) return [`to_one_of_${among.length}${map === 'local_choices' ? '_local' : ''}`, byHash];
@@ -44,7 +44,7 @@ function spreadChain(listener: Listener, map: ChoiceMap, among: Target[]): Named
 }
 
 /** What a listener needs in its family's table. `own` are the node's addresses. */
-export function listenerParts(listener: Listener, own: Address[]): Parts {
+export function listenerParts(listener: NodeListener, own: Address[]): Parts {
   const {
     vip,
     protocol,
@@ -61,7 +61,7 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
   const { family } = vip;
   const key = [vip, PROTOCOLS[protocol], port];
   const parts: Parts = { table: family, elements: [element(family, 'listeners', key)], chains: [] };
-  const add = (set: SetName, at: Value[], value?: Value[] | Verdict): void =>
+  const add = (set: SetName, at: Value[], value?: Value[] | NftVerdict): void =>
     void parts.elements.push(element(family, set, at, value));
   const jump = (set: SetName, chain: NamedChain): void => {
     parts.chains.push(chain);
@@ -97,7 +97,7 @@ export function listenerParts(listener: Listener, own: Address[]): Parts {
     spread('local_spreads', 'local_choices', localTargets);
   if (route && localTargets.length === 0) jump('local_spreads', ['not_here', () => NOT_HERE]);
   const local = new Set([...targets.filter((target) => target.local), ...localTargets]);
-  if (!listener.hidesClients) for (const { address } of local) add('local_backends', [address]);
+  if (!listener.alwaysMasquerades) for (const { address } of local) add('local_backends', [address]);
   else if (local.size > 0) add('masqueraded', key);
   if (route) for (const { address } of local) add('hairpins', [address, address]);
   return parts;

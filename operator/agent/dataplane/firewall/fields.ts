@@ -32,8 +32,8 @@ export const IP = {
   IPv4: {
     source: payload('network', 12, Type.IPv4),
     destination: payload('network', 16, Type.IPv4),
-    firstSource: ctOriginal(NFT_CT_SRC_IP, Type.IPv4),
-    firstDestination: ctOriginal(NFT_CT_DST_IP, Type.IPv4),
+    originalSource: ctOriginal(NFT_CT_SRC_IP, Type.IPv4),
+    originalDestination: ctOriginal(NFT_CT_DST_IP, Type.IPv4),
     replySource: ctReply(NFT_CT_SRC_IP, Type.IPv4),
     replyDestination: ctReply(NFT_CT_DST_IP, Type.IPv4),
     hopLimit: payload('network', 8, Type.byte),
@@ -53,8 +53,8 @@ export const IP = {
   IPv6: {
     source: payload('network', 8, Type.IPv6),
     destination: payload('network', 24, Type.IPv6),
-    firstSource: ctOriginal(NFT_CT_SRC_IP6, Type.IPv6),
-    firstDestination: ctOriginal(NFT_CT_DST_IP6, Type.IPv6),
+    originalSource: ctOriginal(NFT_CT_SRC_IP6, Type.IPv6),
+    originalDestination: ctOriginal(NFT_CT_DST_IP6, Type.IPv6),
     replySource: ctReply(NFT_CT_SRC_IP6, Type.IPv6),
     replyDestination: ctReply(NFT_CT_DST_IP6, Type.IPv6),
     hopLimit: payload('network', 7, Type.byte),
@@ -93,7 +93,7 @@ export const [inLinkKind, ARPHRD_ETHER] = [meta(NFT_META_IIFTYPE, Type.linkKind)
 export const isEthernet = compare(inLinkKind, '==', ARPHRD_ETHER);
 export const isFromLoopback = compare(inLink, '==', LOOPBACK_IFINDEX);
 export const isReply = compare(ct(NFT_CT_DIRECTION, Type.byte), '==', IP_CT_DIR_REPLY);
-export const isTranslated = hasFlag(ct(NFT_CT_STATUS, Type.word), IPS_DST_NAT);
+export const isDnatted = hasFlag(ct(NFT_CT_STATUS, Type.word), IPS_DST_NAT);
 export const isInvalid = hasFlag(ct(NFT_CT_STATE, Type.word), NF_CT_STATE_INVALID_BIT);
 export const isValid = compare(masked(ct(NFT_CT_STATE, Type.word), NF_CT_STATE_INVALID_BIT), '==', 0);
 export const isTaken = hasFlag(packetMark, MARK.taken);
@@ -101,7 +101,7 @@ export const isNotTaken = compare(masked(packetMark, MARK.taken), '==', 0);
 /** Excludes frames for other MACs. With br_netfilter, the rules also see frames that a bridge only passes along. */
 export const isForThisMac = compare(meta(NFT_META_PKTTYPE, Type.byte), '!=', PACKET_OTHERHOST);
 /** Excludes untracked packets, such as the copies that `dup` sends. The receiving node's guard checks those. */
-export const isNoCopy = compare(masked(ct(NFT_CT_STATE, Type.word), NF_CT_STATE_UNTRACKED_BIT), '==', 0);
+export const isNotUntracked = compare(masked(ct(NFT_CT_STATE, Type.word), NF_CT_STATE_UNTRACKED_BIT), '==', 0);
 export const isIcmp = (family: Family, types: number[]): Rule => [
   ...compare(protocol, '==', IP[family].icmp),
   ...isOneOf(IP[family].icmpType, types),

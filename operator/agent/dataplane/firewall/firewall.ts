@@ -1,7 +1,7 @@
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
 import type { KernelGaps } from '../../../api/agent-report.ts';
 import { type Logger, messageOf } from '../../../lib/log.ts';
-import type { GuardExpiry, Place } from '../guard.ts';
+import type { GuardExpiry, AddressOnLink } from '../guard.ts';
 import { probeKernel } from './kernel-gaps.ts';
 import { NETLINK_NETFILTER, NFPROTO } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
@@ -24,7 +24,7 @@ import { arpSchema, ipSchema, STATIC_TABLE } from './ruleset.ts';
 
 /** The tables in commit order, so that a next hop exists before the rules that name it. */
 const KINDS = ['netdev', 'inet', ...FAMILIES, 'ARP'] as const;
-type Kind = (typeof KINDS)[number];
+type TableKind = (typeof KINDS)[number];
 
 export interface FirewallHooks {
   /** Somebody else has changed a table, which is now being restored. */
@@ -51,10 +51,10 @@ export class Firewall {
   readonly #reader = new NetlinkSocket(NETLINK_NETFILTER);
   /** The socket for dynamic sets, which the rules fill. */
   readonly #dynamic = new NetlinkSocket(NETLINK_NETFILTER);
-  readonly #tables: Record<Kind, KernelTable>;
+  readonly #tables: Record<TableKind, KernelTable>;
   readonly #monitor: TableMonitor;
   /** Why the last write of a table failed. */
-  readonly #failures = new Map<Kind, string>();
+  readonly #failures = new Map<TableKind, string>();
   #probed: KernelGaps = {};
   #closed?: { changes: number; chains: string[] };
 
@@ -133,7 +133,7 @@ export class Firewall {
   }
 
   /** Where the changes for the next `commit` go. */
-  editsOf(kind: Kind): Edits {
+  editsOf(kind: TableKind): Edits {
     return this.#tables[kind].edits;
   }
 
@@ -154,7 +154,7 @@ export class Firewall {
 
   /** The MACs that have lately brought packets from beyond a link's subnets. */
   async lastHops(family: Family): Promise<{ link: number; mac: string }[]> {
-    const read = (kind: Kind, set: string): Promise<Element[]> =>
+    const read = (kind: TableKind, set: string): Promise<Element[]> =>
       readDynamic(this.#reader, this.#tables[kind].schema, set, () => true);
     const hops = [...(await read(family, 'last_hops')), ...(await read('inet', named(family, 'last_hops')))];
     return [...new Set(hops.map(([key]) => key))]
@@ -163,14 +163,14 @@ export class Firewall {
   }
 
   /** Adds or removes an interface that may answer ARP for an address. The other interfaces then do not. */
-  answerAt({ address, link }: Place, change: 1 | -1): void {
+  answerAt({ address, link }: AddressOnLink, change: 1 | -1): void {
     if (address.family !== 'IPv4') return;
     this.#tables.ARP.timed.use('vips', [address], change);
     this.#tables.ARP.timed.use('places', [address, link], change);
   }
 
   /** Adds or removes one reason to answer the heartbeats for an address that arrive on a link. */
-  vouch({ address, link }: Place, change: 1 | -1): void {
+  vouch({ address, link }: AddressOnLink, change: 1 | -1): void {
     this.#tables[address.family].timed.use('vouched', [address, link], change);
   }
 
@@ -239,7 +239,7 @@ export class Firewall {
   }
 
   /** A family's table, for reading its dynamic sets. Undefined while the table is not installed. */
-  tableOf(family: Family): Pick<KernelTable, 'schema' | 'emptyings'> | undefined {
+  tableOf(family: Family): Pick<KernelTable, 'schema' | 'keptSetResets'> | undefined {
     return this.canGuard(family) ? this.#tables[family] : undefined;
   }
 
@@ -291,12 +291,12 @@ export class Firewall {
     return this.#closed.chains;
   }
 
-  #isPossible(kind: Kind): boolean {
+  #isPossible(kind: TableKind): boolean {
     if (kind === 'inet' || kind === 'netdev') return this.#handsOver && !this.#probed.handover;
     return !(kind === 'ARP' ? this.#probed.arpFilter : this.#probed.guard?.[kind]);
   }
 
-  async #restore(kind: Kind): Promise<void> {
+  async #restore(kind: TableKind): Promise<void> {
     const table = this.#tables[kind];
     const wasInstalled = table.isInstalled;
     if (wasInstalled) this.#hooks.onDamage();

@@ -14,7 +14,7 @@ import {
 } from '../../linux/nftables/expressions.ts';
 import { PROTOCOLS, type SetType, Type } from '../../linux/nftables/sets.ts';
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
-import type { Limits, Listener } from '../listeners.ts';
+import type { Limits, NodeListener } from '../listeners.ts';
 import { ANY_HASH, clientPrefixOf, IP, rule } from './fields.ts';
 import { digestOf, type NamedChain, type Parts } from './parts.ts';
 import { element } from './table-sets.ts';
@@ -74,7 +74,7 @@ function chainsOf(family: Family, { scope, open, perSecond }: Limits): NamedChai
   ];
 }
 
-export function limitParts({ vip, protocol, port, limits }: Listener): Parts | undefined {
+export function limitParts({ vip, protocol, port, limits }: NodeListener): Parts | undefined {
   if (!limits) return undefined;
   const chains = chainsOf(vip.family, limits);
   const elements = [element(vip.family, 'limits', [vip, PROTOCOLS[protocol], port], { jump: chains[0]![0] })];

@@ -2,7 +2,7 @@ import { FAMILIES, type Family } from '../../../api/values/address.ts';
 import { Counts } from '../../../lib/counts.ts';
 import { same } from '../../../lib/same.ts';
 import type { HostFacts } from '../dataplane.ts';
-import type { Listener, ListenerPort } from '../listeners.ts';
+import type { NodeListener, ListenerPort } from '../listeners.ts';
 import type { Redirect } from '../proxy/private-ports.ts';
 import { linkParts, listenerParts, redirectParts, resetParts } from './elements.ts';
 import { Handover } from './handover/handover.ts';
@@ -13,10 +13,10 @@ import { mtuErrorParts } from './mtu-error-rules.ts';
 import { TableParts, type Tables } from './table-parts.ts';
 
 /** One port and protocol on one address. */
-interface Port {
+interface PortRules {
   /** The listeners that claim the port. There are several only if a deposed leader has allocated it twice. */
-  listeners: Listener[];
-  inForce?: Listener;
+  listeners: NodeListener[];
+  inForce?: NodeListener;
 }
 
 /** A port's key, which also appears in reports. */
@@ -33,16 +33,16 @@ export class ListenerRules {
   /** The connection limits are kept separately, so that listeners stay open on a kernel that refuses those rules. */
   readonly #limits: KeyedParts;
   readonly #handover: Handover;
-  readonly #onChange: (now: Listener | undefined, before: Listener | undefined) => void;
-  readonly #byClaim = new Map<string, Listener[]>();
-  readonly #ports = new Map<string, Port>();
+  readonly #onChange: (now: NodeListener | undefined, before: NodeListener | undefined) => void;
+  readonly #byClaim = new Map<string, NodeListener[]>();
+  readonly #ports = new Map<string, PortRules>();
   readonly #families = new Counts<Family>();
   #finishedHost?: HostFacts;
   #redirects: Redirect[] = [];
   #host: HostFacts = { addresses: [], links: [], sharedLinks: [], peerMacs: [], resets: false };
 
   /** `onChange` is called for each listener that comes into force or goes out of it. */
-  constructor(tables: Tables, onChange: (now: Listener | undefined, before: Listener | undefined) => void) {
+  constructor(tables: Tables, onChange: (now: NodeListener | undefined, before: NodeListener | undefined) => void) {
     this.#refused = tables.refused;
     this.#tables = new TableParts(tables);
     this.#hostParts = new KeyedParts(tables);
@@ -60,7 +60,7 @@ export class ListenerRules {
     return this.#families.has(family) || !!this.#host.tunnelPeers;
   }
 
-  listenersOf(claim: string): Listener[] {
+  listenersOf(claim: string): NodeListener[] {
     return this.#byClaim.get(claim) ?? [];
   }
 
@@ -69,20 +69,20 @@ export class ListenerRules {
     return this.#host.links;
   }
 
-  inForceAt(port: ListenerPort): Listener | undefined {
+  inForceAt(port: ListenerPort): NodeListener | undefined {
     return this.#ports.get(nameOfPort(port))?.inForce;
   }
 
-  get inForce(): Listener[] {
+  get inForce(): NodeListener[] {
     return [...this.#ports.values()].flatMap(({ inForce }) => inForce ?? []);
   }
 
-  setClaim(claim: string, listeners: Listener[] = []): void {
+  setClaim(claim: string, listeners: NodeListener[] = []): void {
     const before = this.#byClaim.get(claim) ?? [];
     if (listeners.length > 0) this.#byClaim.set(claim, listeners);
     else this.#byClaim.delete(claim);
     const touched = new Set<string>();
-    const use = (listener: Listener, change: 1 | -1): void => {
+    const use = (listener: NodeListener, change: 1 | -1): void => {
       const name = nameOfPort(listener);
       const port = this.#ports.get(name) ?? { listeners: [] };
       port.listeners = change > 0 ? [...port.listeners, listener] : port.listeners.filter((each) => each !== listener);
@@ -131,7 +131,7 @@ export class ListenerRules {
     }
   }
 
-  #refusalOf(listener: Listener): string | undefined {
+  #refusalOf(listener: NodeListener): string | undefined {
     if (this.#refused[listener.vip.family].size + this.#refused.inet.size === 0) return undefined;
     const all = [listenerParts(listener, this.#host.addresses), handoverParts(listener)];
     return all.map((parts) => parts && this.#tables.refusalOf(parts)).find(Boolean);

@@ -5,7 +5,7 @@
 import type { Address, Family } from '../../../api/values/address.ts';
 import { compare, dupTo, isNotIn, isOverRate, payload, type Rule } from '../../linux/nftables/expressions.ts';
 import { Type } from '../../linux/nftables/sets.ts';
-import { inLink, IP, isFromPeer, isTaken, isTranslated, leave, rule } from './fields.ts';
+import { inLink, IP, isFromPeer, isTaken, isDnatted, leave, rule } from './fields.ts';
 import { digestOf, type Parts } from './parts.ts';
 import { element } from './table-sets.ts';
 
@@ -20,7 +20,7 @@ export function mtuErrorParts(family: Family, entryPeers: Address[]): Parts | un
   const rules = (): Rule[] => [
     ...[
       compare(payload('transport', 0, Type.short), '!=', TOO_LONG[family]),
-      isTranslated,
+      isDnatted,
       isTaken,
       isNotIn([inLink], 'links'),
       isFromPeer,

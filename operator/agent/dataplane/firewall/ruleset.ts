@@ -37,11 +37,11 @@ import {
   isEthernet,
   isFromLoopback,
   isIcmp,
-  isNoCopy,
+  isNotUntracked,
   isReply,
   isNoSyn,
   isTaken,
-  isTranslated,
+  isDnatted,
   leave,
   outLink,
   port,
@@ -84,7 +84,7 @@ const COUNTERS = ['connections', 'resets', 'untracked'] as const;
 
 /** Rules act only on addresses in `vips`, except for heartbeats, BFD, aggregates, VXLAN packets and egress. */
 function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
-  const { source, destination, firstDestination, errors, discovery, echo } = IP[family];
+  const { source, destination, originalDestination, errors, discovery, echo } = IP[family];
   const segment = segmentOf(family);
   const listener = [destination, protocol, port];
   const toVip = isIn([destination], 'vips');
@@ -94,7 +94,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
   const jumpTo = (chain: string): Rule => rule(toVip, verdict({ jump: chain }));
   const tunnel = tunnelRules(family);
   const heartbeat = heartbeatRules(family, heartbeatPortOf({ isStatic }));
-  const firstListener = [firstDestination, protocol, firstPort];
+  const firstListener = [originalDestination, protocol, firstPort];
   const [counting, suspect] = [countRules(family), suspectRules(family)];
   const masqueradeIfIn = (set: string): Rule[] =>
     PORT_PROTOCOLS.map((each) => rule(compare(protocol, '==', each), isIn(firstListener, set), masquerade));
@@ -133,7 +133,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
         rule(isIn(listener, 'listeners'), accept),
         rule(isStatic ? compare(masked(packetMark, DECLARED), '==', MARK.declared) : isStaticVip, accept),
         // The node's own connections pass here twice, the second time with HAProxy's port.
-        rule(isFromLoopback, isTranslated, accept),
+        rule(isFromLoopback, isDnatted, accept),
         rule(isReply, accept),
         rule(isIn([destination], 'bgp_vips'), verdictFrom([protocol], 'mtu_errors')),
         rule(isNeeded, accept),
@@ -171,7 +171,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     deliver: {
       rules: [
         rule(isReply, accept),
-        rule(isTranslated, accept),
+        rule(isDnatted, accept),
         rule(isNeeded, accept),
         rule(isPing, accept),
         // A TCP packet that is no SYN belongs to a connection that the previous holder translated.
@@ -193,13 +193,13 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     admit_in: entry(hook('filter', 'prerouting', -300), heartbeat.entry, tunnel.inner, jumpTo('admit')),
     admit_out: entry(
       hook('filter', 'output', -300),
-      ...checkClient.map((check) => rule(isNoCopy, toVip, check)),
+      ...checkClient.map((check) => rule(isNotUntracked, toVip, check)),
       rule(toVip, markDeclared),
       verdictFrom([protocol, port], 'bfd_ports'),
     ),
     unknown_in: entry(
       hook('filter', 'prerouting', -190),
-      rule(isTranslated, accept),
+      rule(isDnatted, accept),
       rule(isTaken, isNoSyn, toVip, isIn(listener, 'routed'), verdict({ jump: 'not_found' })),
     ),
     guard_in: entry(hook('filter', 'prerouting', -150), jumpTo('guard')),
@@ -208,7 +208,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
       hook('route', 'output', -150),
       tunnel.clamp,
       verdictFrom([protocol], 'replies'),
-      rule(isNoCopy, jumpTo('guard')),
+      rule(isNotUntracked, jumpTo('guard')),
     ),
     // A packet that is in a chain during a commit finds the commit's new chains empty, and so can pass `admit`
     // unchecked. No commit catches a packet twice, so each new flow is checked again before DNAT.
@@ -223,14 +223,14 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     count_out: entry(hook('filter', 'output', -95), suspect.entry, counting.entries.out),
     second_link: entry(
       hook('filter', 'prerouting', -90),
-      ...(isStatic ? [] : [rule(isTaken, isIn([firstDestination], 'vips'), markPacket(MARK.taken, 0))]),
+      ...(isStatic ? [] : [rule(isTaken, isIn([originalDestination], 'vips'), markPacket(MARK.taken, 0))]),
       verdictFrom([protocol], 'replies'),
       rule(mayLeave, verdictFrom([source], 'egress_links')),
     ),
     // Before the CNI's masquerading, which has priority 100.
     hide_out: entry(
       hook('nat', 'postrouting', 90),
-      rule(isIn([firstDestination], 'vips'), verdict({ jump: 'hide' })),
+      rule(isIn([originalDestination], 'vips'), verdict({ jump: 'hide' })),
       verdictFrom([source], 'egress_pods'),
       // A selected pod's chains always end in a verdict, so this drops only a packet that raced with a commit.
       rule(isIn([source], 'egress_selected'), drop),

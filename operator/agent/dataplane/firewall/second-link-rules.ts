@@ -59,7 +59,7 @@ const replyRules = (family: Family, marks: number[]): Rule[] =>
     rule(
       isReply,
       compare(masked(flowMark, MARK.link), '==', mark),
-      isIn([IP[family].firstDestination], 'vips'),
+      isIn([IP[family].originalDestination], 'vips'),
       markPacket(MARK.forRouting, mark),
     ),
   );

@@ -1,6 +1,6 @@
 /** The sets and maps of Berth's tables. */
 import type { Family } from '../../../api/values/address.ts';
-import { type Element, elementOf, type SetType, Type, type Value, type Verdict } from '../../linux/nftables/sets.ts';
+import { type Element, elementOf, type SetType, Type, type Value, type NftVerdict } from '../../linux/nftables/sets.ts';
 import type { Schema } from '../../linux/nftables/table.ts';
 import { Like, typeOf } from '../../linux/nftables/typeof.ts';
 import { clientsOf } from './affinity-rules.ts';
@@ -101,7 +101,7 @@ export type SetElement = [set: string, ...Element];
 
 export const SETS = { IPv4: setsOf('IPv4'), IPv6: setsOf('IPv6') };
 
-export const element = (family: Family, set: SetName, key: Value[], value?: Value[] | Verdict): SetElement => [
+export const element = (family: Family, set: SetName, key: Value[], value?: Value[] | NftVerdict): SetElement => [
   set,
   ...elementOf(SETS[family][set], key, value),
 ];

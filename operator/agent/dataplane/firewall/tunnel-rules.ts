@@ -8,7 +8,7 @@ import { drop, inLink, IP, isTcp, port, protocol, rule, TCP, tcpFlags } from './
 const SYN_ACK = TCP.syn | TCP.ack;
 
 export function tunnelRules(family: Family): Record<'inner' | 'outer' | 'forged' | 'clamp', Rule> {
-  const { source, destination, firstDestination } = IP[family];
+  const { source, destination, originalDestination } = IP[family];
   const isOuter = rule(compare(protocol, '==', PROTOCOLS.UDP), isIn([port], 'tunnel_ports'));
   return {
     // Only packets for a VIP may come out of the tunnel, and the guard checks those as if they came from a router.
@@ -20,8 +20,8 @@ export function tunnelRules(family: Family): Record<'inner' | 'outer' | 'forged'
       isTcp,
       compare(masked(tcpFlags, SYN_ACK), '==', SYN_ACK),
       isIn([protocol], 'tunnel_clamps'),
-      isIn([firstDestination], 'bgp_vips'),
-      isIn([firstDestination], 'vips'),
+      isIn([originalDestination], 'bgp_vips'),
+      isIn([originalDestination], 'vips'),
       clampMss(TUNNEL_MSS[family]),
     ),
   };

@@ -23,7 +23,7 @@ export interface Server {
 /** A line, or the servers of a backend that can change without a reload. */
 export type Part = string | { backend: string; servers: Server[] };
 
-export interface Config {
+export interface HaproxyConfig {
   text: string;
   /** A digest of everything that needs a reload. A running HAProxy reports it as its description. */
   version: string;
@@ -146,7 +146,7 @@ export function sectionsOf(frontend: Frontend, policy: Policy, ports: PrivatePor
 }
 
 /** The whole file. */
-export function configOf(sections: Part[], statsSocket: string): Config {
+export function configOf(sections: Part[], statsSocket: string): HaproxyConfig {
   const parts = [
     `stats socket ${quoted(statsSocket)} mode 660 level admin`,
     // Container runtimes allow a billion files, and HAProxy would size its tables for them.

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { isOlder, OLDEST } from '../../../api/versions.ts';
 import { sleep } from '../../../lib/waiting.ts';
 import { CommandError, run } from '../../../lib/command.ts';
-import type { Config } from './config.ts';
+import type { HaproxyConfig } from './config.ts';
 import { commandsFor, isInStep, readServers } from './servers.ts';
 
 const ANSWER_MS = 2000;
@@ -72,7 +72,7 @@ export class HAProxy {
    * Changes servers at run time, and reloads for anything else. Returns whether HAProxy answers. On a busy node that
    * may still be the old process, which goes on serving until the new one is ready, and then keeps its connections.
    */
-  async load(config: Config): Promise<boolean> {
+  async load(config: HaproxyConfig): Promise<boolean> {
     const startsBy = this.isConfigured ? 0 : performance.now() + START_MS;
     await this.#install(config.text);
     let before = await this.#info();
@@ -92,7 +92,7 @@ export class HAProxy {
    * Updates the servers through the runtime API, and returns whether that worked. HAProxy 2.6, which the pods of
    * release 0.1.0 run, refuses a new server that has a cookie.
    */
-  async #updateServers(config: Config): Promise<boolean> {
+  async #updateServers(config: HaproxyConfig): Promise<boolean> {
     const read = async (): Promise<ReturnType<typeof readServers>> => {
       const reply = await this.#ask(this.statsSocket, 'show servers state');
       if (!reply) throw new Error('HAProxy did not list its servers');

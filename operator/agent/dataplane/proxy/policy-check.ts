@@ -2,7 +2,7 @@ import type { Refusal } from '../../../api/agent-report.ts';
 import type { Policy } from '../../../api/claim.ts';
 import type { Frontend } from './frontends.ts';
 
-export type Choice = [Frontend, Policy];
+export type FrontendPolicy = [Frontend, Policy];
 
 const keyOf = (frontend: Frontend, policy: Policy): string => `${frontend.claim} ${JSON.stringify(policy)}`;
 
@@ -15,12 +15,12 @@ export class PolicyCheck {
   }
 
   /** Each frontend with its first policy that is not known to be refused. */
-  choose(frontends: Frontend[]): Choice[] {
+  choose(frontends: Frontend[]): FrontendPolicy[] {
     const current = new Set(
       frontends.flatMap((frontend) => frontend.policies.map((policy) => keyOf(frontend, policy))),
     );
     this.#refused = new Map([...this.#refused].filter(([key]) => current.has(key)));
-    return frontends.flatMap((frontend): Choice[] => {
+    return frontends.flatMap((frontend): FrontendPolicy[] => {
       const policy = frontend.policies.find((each) => !this.#refused.has(keyOf(frontend, each)));
       return policy ? [[frontend, policy]] : [];
     });
@@ -29,9 +29,9 @@ export class PolicyCheck {
   /** Like `choose`, but checks the result with HAProxy, and bisects to find the policies that it refuses. */
   async verify(
     frontends: Frontend[],
-    objectionTo: (choices: Choice[]) => Promise<string | undefined>,
-  ): Promise<Choice[]> {
-    const bisect = async (choices: Choice[]): Promise<string | undefined> => {
+    objectionTo: (choices: FrontendPolicy[]) => Promise<string | undefined>,
+  ): Promise<FrontendPolicy[]> {
+    const bisect = async (choices: FrontendPolicy[]): Promise<string | undefined> => {
       const message = await objectionTo(choices);
       const [first, second] = choices;
       if (!message || !first) return message;

@@ -9,10 +9,10 @@ import { sleep } from '../../../lib/waiting.ts';
 import { busyPorts, HAProxy } from './haproxy.ts';
 import type { NodeOptions } from '../../local-node.ts';
 import type { SavedState } from '../../state/saved-state.ts';
-import { checkOf, type Config, configOf, sectionsOf } from './config.ts';
+import { checkOf, type HaproxyConfig, configOf, sectionsOf } from './config.ts';
 import type { Frontend } from './frontends.ts';
 import { assignPorts, listenerKey, type PrivatePorts, type Redirect, redirectsOf } from './private-ports.ts';
-import { type Choice, PolicyCheck } from './policy-check.ts';
+import { type FrontendPolicy, PolicyCheck } from './policy-check.ts';
 
 /** How often HAProxy is asked whether it runs, while it has something to serve and while it has not. */
 const POLL_MS = { serving: 250, idle: 10_000 };
@@ -52,7 +52,7 @@ export class Proxy {
   #loading = false;
   #frontends: Frontend[] = [];
   #byVip = new SetMap<string, Frontend>();
-  #loaded?: { config: Config; frontends: Frontend[]; at: number };
+  #loaded?: { config: HaproxyConfig; frontends: Frontend[]; at: number };
   #failures = new Map<string, string>();
   #misses = 0;
   #lastError?: string;
@@ -155,7 +155,7 @@ export class Proxy {
     if (!same(ports, this.#ports)) await this.#state.save('ports', ports);
     this.#ports = ports;
 
-    const render = (choices: Choice[]): Config =>
+    const render = (choices: FrontendPolicy[]): HaproxyConfig =>
       configOf(
         choices.flatMap(([frontend, policy]) => sectionsOf(frontend, policy, ports)),
         this.#haproxy.statsSocket,

@@ -1,6 +1,6 @@
 /** Changes a running HAProxy's servers through its runtime API, which starts no process and ends no connection. */
 import { parseAddress } from '../../../api/values/address.ts';
-import type { Config, Server } from './config.ts';
+import type { HaproxyConfig, Server } from './config.ts';
 
 export interface RunningServer {
   id: number;
@@ -29,7 +29,7 @@ const isAt = (running: RunningServer, { address, port }: Server): boolean =>
   running.address === address.text && running.port === port;
 
 /** Whether HAProxy sends new connections to exactly the configured servers. */
-export function isInStep({ servers, backends }: Config, running: Map<string, RunningServer>): boolean {
+export function isInStep({ servers, backends }: HaproxyConfig, running: Map<string, RunningServer>): boolean {
   const isRight = (server: Server, found?: RunningServer): boolean =>
     !!found && isAt(found, server) && found.id === server.id && !found.inMaintenance;
   return (
@@ -41,7 +41,7 @@ export function isInStep({ servers, backends }: Config, running: Map<string, Run
 const backendOf = (path: string): string => path.split('/')[0]!;
 
 /** New servers come first, so no backend is ever empty. HAProxy deletes a server only once it has no connection. */
-export function commandsFor({ servers, backends }: Config, running: Map<string, RunningServer>): string[] {
+export function commandsFor({ servers, backends }: HaproxyConfig, running: Map<string, RunningServer>): string[] {
   const additions = [...servers].flatMap(([path, server]) => {
     const found = running.get(path);
     if (!found) return [`add server ${path} ${server.settings}`, `enable server ${path}`];

@@ -10,7 +10,7 @@ import {
   setDefaultRoute,
 } from '../../linux/policy-routing.ts';
 import { CILIUM_IDENTITY, LINK_NUMBERS, MARK, markOfLink } from '../marks.ts';
-import { MAIN_TABLE } from '../../linux/route-fields.ts';
+import { RT_TABLE_MAIN } from '../../linux/route-fields.ts';
 
 /** The routing rules' priority, ahead of the main table's 32766. */
 const PRIORITY = 9642;
@@ -37,7 +37,7 @@ const mainRule = (family: Family): RoutingRule => ({
   priority: PRIORITY,
   mark: MARK.unlessRouted,
   mask: MARK.unlessRouted | CILIUM_IDENTITY,
-  table: MAIN_TABLE,
+  table: RT_TABLE_MAIN,
   withoutDefault: true,
 });
 

@@ -2,7 +2,7 @@ import type { SecondLinkReport } from '../../../api/agent-report.ts';
 import { type Address, FAMILIES, type Family } from '../../../api/values/address.ts';
 import { type Outcome, Queue } from '../../../lib/queue.ts';
 import { same } from '../../../lib/same.ts';
-import { hasIpv6, settingOn } from '../../linux/inventory.ts';
+import { hasIpv6, ipv4SysctlOf } from '../../linux/inventory.ts';
 import { readNeighbours } from '../../linux/neighbours.ts';
 import { NETLINK_ROUTE } from '../../linux/netlink.ts';
 import { NetlinkSocket } from '../../linux/netlink-socket.ts';
@@ -19,7 +19,7 @@ const LEARN_MS = 500;
 /** How often the routing rules and routes are rewritten, as the agent is not notified when a rule is deleted. */
 const REWRITE_MS = 10_000;
 
-interface Sighting extends LearnedRouter {
+interface RouterSighting extends LearnedRouter {
   /** The routers' MACs that currently bring packets. */
   macs: string[];
 }
@@ -33,7 +33,7 @@ export class SecondLinks {
   readonly #parts: KeyedParts;
   readonly #socket = new NetlinkSocket(NETLINK_ROUTE);
   readonly #queue: Queue;
-  readonly #learned = new Map<string, Sighting>();
+  readonly #learned = new Map<string, RouterSighting>();
   /** The links and numbers of the first `set` call. Only their routing tables may be left from an earlier agent. */
   #inherited?: Map<string, number>;
   #links: SecondLink[] = [];
@@ -53,7 +53,7 @@ export class SecondLinks {
         link: name,
         family,
         gateway: this.#gatewayOf(link)?.text,
-        strict: (family === 'IPv4' && settingOn(name, 'rp_filter') === 1) || undefined,
+        strict: (family === 'IPv4' && ipv4SysctlOf(name, 'rp_filter') === 1) || undefined,
         learned: own && { router: own.router.text, at: new Date(own.at).toISOString() },
       };
     });

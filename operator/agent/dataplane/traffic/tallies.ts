@@ -27,7 +27,7 @@ export interface Increase extends TallyKey {
 }
 
 /** What the sets had for one key when they were last read. */
-interface Reading {
+interface CounterReading {
   family: Family;
   sets: Partial<Record<TallySet, [packets: number, bytes: number]>>;
   /** How many handshake replies were read before their SYNs. They are offset against the next reading. */
@@ -35,8 +35,8 @@ interface Reading {
   changedAt: number;
 }
 
-export type SavedReadings = [Bytes, Reading][];
-type Rises = Reading['sets'];
+export type SavedReadings = [Bytes, CounterReading][];
+type Rises = CounterReading['sets'];
 
 function decode(key: Bytes, family: Family): TallyKey {
   const [bytes, length] = [Buffer.from(key, 'latin1'), Type[family].bytes];
@@ -45,7 +45,7 @@ function decode(key: Bytes, family: Family): TallyKey {
   return { port, address: bytes.length > length + 8 ? addressFrom(bytes.subarray(length + 8)) : undefined };
 }
 
-function countsOf(rises: Rises, reading: Reading, { protocol }: ListenerPort): TrafficCounts {
+function countsOf(rises: Rises, reading: CounterReading, { protocol }: ListenerPort): TrafficCounts {
   const packets = (set: TallySet): number => rises[set]?.[0] ?? 0;
   const refused = packets('refused');
   const silent = protocol === 'TCP' ? packets('awaited') - packets('answered') - refused - reading.credit : 0;
@@ -67,8 +67,8 @@ function countsOf(rises: Rises, reading: Reading, { protocol }: ListenerPort): T
 export class Tallies {
   readonly #socket = new NetlinkSocket(NETLINK_NETFILTER);
   readonly #firewall: Pick<Firewall, 'tableOf' | 'forget'>;
-  readonly #readings: Map<Bytes, Reading>;
-  readonly #emptyings = { IPv4: 0, IPv6: 0 };
+  readonly #readings: Map<Bytes, CounterReading>;
+  readonly #keptSetResets = { IPv4: 0, IPv6: 0 };
 
   /** `saved` holds the previous agent's last readings, as the kernel's sets outlast an agent. */
   constructor(firewall: Pick<Firewall, 'tableOf' | 'forget'>, saved: SavedReadings = []) {
@@ -118,12 +118,12 @@ export class Tallies {
     return all;
   }
 
-  async #readFamily(family: Family): Promise<Map<Bytes, Reading['sets']>> {
-    const [table, found] = [this.#firewall.tableOf(family), new Map<Bytes, Reading['sets']>()];
+  async #readFamily(family: Family): Promise<Map<Bytes, CounterReading['sets']>> {
+    const [table, found] = [this.#firewall.tableOf(family), new Map<Bytes, CounterReading['sets']>()];
     if (!table) return found;
-    if (table.emptyings !== this.#emptyings[family])
+    if (table.keptSetResets !== this.#keptSetResets[family])
       for (const [key, reading] of this.#readings) if (reading.family === family) this.#readings.delete(key);
-    this.#emptyings[family] = table.emptyings;
+    this.#keptSetResets[family] = table.keptSetResets;
     for (const set of [...FLOW_TALLIES, ...CLAIM_DROPS]) {
       const tallies = await readTallies(this.#socket, table.schema, nftNameOf(set));
       for (const [key, ...values] of tallies) (found.get(key) ?? found.set(key, {}).get(key)!)[set] = values;
@@ -132,7 +132,7 @@ export class Tallies {
     return found;
   }
 
-  #increaseOf(family: Family, key: Bytes, sets: Reading['sets']): Increase | undefined {
+  #increaseOf(family: Family, key: Bytes, sets: CounterReading['sets']): Increase | undefined {
     const reading = this.#readings.get(key) ?? { family, sets: {}, credit: 0, changedAt: 0 };
     const rises: Rises = {};
     for (const set of Object.keys(sets) as TallySet[]) {

@@ -14,7 +14,7 @@ interface Total {
 }
 
 export type SavedTotals = [key: string, Total][];
-type Series = Pick<TrafficRow, 'claim' | 'set' | 'port' | 'protocol'>;
+type TrafficSeries = Pick<TrafficRow, 'claim' | 'set' | 'port' | 'protocol'>;
 
 /** By metric, its lines in Prometheus's text format. */
 export type ClaimSamples = Record<
@@ -24,7 +24,7 @@ export type ClaimSamples = Record<
 
 const quoted = (value: string): string => JSON.stringify(printable(value));
 
-const keyOf = ({ claim, set = claim, port, protocol }: Series): string => `${set} ${port} ${protocol}`;
+const keyOf = ({ claim, set = claim, port, protocol }: TrafficSeries): string => `${set} ${port} ${protocol}`;
 
 /** The values of the counters `berth_claim_*`. They never fall, whatever happens to the kernel's elements. */
 export class Totals {
@@ -53,7 +53,7 @@ export class Totals {
   }
 
   /** Deletes the series of idle pods, and the totals that are not `inForce` and have not changed after `since`. */
-  prune(inForce: () => Series[], since: number): void {
+  prune(inForce: () => TrafficSeries[], since: number): void {
     if (this.#totals.size === 0) return;
     const [live, podsSince] = [new Set(inForce().map(keyOf)), Date.now() - POD_SERIES_MS];
     for (const [key, { pods, changedAt }] of this.#totals) {

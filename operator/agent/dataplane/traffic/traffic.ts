@@ -8,7 +8,7 @@ import type { NodeOptions } from '../../local-node.ts';
 import { reportTraffic } from '../../metrics.ts';
 import type { Firewall } from '../firewall/firewall.ts';
 import { type ListenerRules, nameOfPort } from '../firewall/listener-rules.ts';
-import type { Listener } from '../listeners.ts';
+import type { NodeListener } from '../listeners.ts';
 import { type Increase, type SavedReadings, Tallies } from './tallies.ts';
 import { type SavedTotals, Totals } from './totals.ts';
 
@@ -22,9 +22,9 @@ interface Saved {
   totals: SavedTotals;
 }
 
-type Rules = Pick<ListenerRules, 'inForce' | 'inForceAt'>;
+type CountedListeners = Pick<ListenerRules, 'inForce' | 'inForceAt'>;
 
-const seriesOf = ({ claim, set, port, protocol }: Listener): Omit<TrafficRow, 'counts'> => ({
+const seriesOf = ({ claim, set, port, protocol }: NodeListener): Omit<TrafficRow, 'counts'> => ({
   claim,
   set: set && setKeyOf(namedBy(claim).namespace, set.name),
   port: set?.port ?? port,
@@ -36,13 +36,13 @@ export class Traffic {
   /** Callbacks that receive every increase. */
   readonly subscribers = new Set<(row: TrafficRow) => void>();
   readonly #options: NodeOptions;
-  readonly #rules: Rules;
+  readonly #rules: CountedListeners;
   readonly #tallies: Tallies;
   readonly #totals: Totals;
   readonly #queue: Queue;
   readonly #serial = pLimit(1);
   /** By port, the listeners that are no longer in force, and whose counts are still in the kernel. */
-  #departed = new Map<string, Listener>();
+  #departed = new Map<string, NodeListener>();
   /** The rows of each period, with the newest period last. */
   #periods = [new Map<string, TrafficRow>()];
   #nextRead?: Promise<void>;
@@ -51,7 +51,7 @@ export class Traffic {
   #isPortReused = false;
   #prunedAt = Date.now();
 
-  constructor(options: NodeOptions, firewall: Firewall, rules: Rules) {
+  constructor(options: NodeOptions, firewall: Firewall, rules: CountedListeners) {
     const saved = options.saved.load<Saved>('traffic');
     [this.#options, this.#rules] = [options, rules];
     this.#tallies = new Tallies(firewall, saved?.readings);
@@ -69,7 +69,7 @@ export class Traffic {
     );
   }
 
-  noteListener(now: Listener | undefined, before: Listener | undefined): void {
+  noteListener(now: NodeListener | undefined, before: NodeListener | undefined): void {
     if (now && before && now.claim === before.claim && same(now.set, before.set)) return;
     const name = nameOfPort((now ?? before)!);
     if (before && !this.#departed.has(name)) this.#departed.set(name, before);
@@ -133,7 +133,7 @@ export class Traffic {
     await this.#save();
   }
 
-  #rowOf(listener: Listener, { address, counts }: Increase): TrafficRow {
+  #rowOf(listener: NodeListener, { address, counts }: Increase): TrafficRow {
     const { endpoints } = this.#options;
     const backend = address?.text === listener.vip.text ? undefined : address?.text;
     const pod = backend && (endpoints?.podAt(listener, backend) ?? backend);

@@ -1,7 +1,7 @@
 /** Reads, adds and deletes the elements of a set that rules fill. */
 import { attributesOf, spanOf } from '../netlink.ts';
 import type { NetlinkSocket } from '../netlink-socket.ts';
-import { type Change, changeElements, transact } from './messages.ts';
+import { type TableMessage, changeElements, transact } from './messages.ts';
 import { readPages } from './reader.ts';
 import type { Bytes, Element } from './sets.ts';
 import type { Schema } from './table.ts';
@@ -69,7 +69,7 @@ export async function deleteDynamic(
   elements: Element[],
 ): Promise<void> {
   for (let start = 0; start < elements.length; start += BATCH) {
-    let deletions: Change[] = elements
+    let deletions: TableMessage[] = elements
       .slice(start, start + BATCH)
       .flatMap(([key]) => [...changeElements(schema, [{ set, removed: [[key, '']], added: [] }])]);
     // An element that has expired meanwhile fails the whole transaction, which is then sent again without it.

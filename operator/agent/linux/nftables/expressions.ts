@@ -7,17 +7,17 @@ import {
   type Element,
   elementOf,
   lengthOf,
-  quad,
+  u64Attribute,
   RANGE_END,
   type SetType,
   Type,
   type Value,
-  type Verdict,
+  type NftVerdict,
   verdictData,
 } from './sets.ts';
 
 /** An anonymous set, which is written into a rule as `{ a, b }` is. */
-export interface Literal {
+export interface AnonymousSet {
   type: SetType;
   elements: Element[];
 }
@@ -26,7 +26,7 @@ export interface Expression {
   name: string;
   attributes: Buffer[];
   /** The anonymous set of a lookup. The set gets its name when the rule is written. */
-  literal?: Literal;
+  literal?: AnonymousSet;
   /**
    * The expression uses the IP header. In a table of both families, `nft` prints it only after a test of the family.
    */
@@ -220,27 +220,27 @@ export const sortable = ({ load: into }: Field): Field => ({
 
 export const hasFlag = (subject: Field, flag: number): Rule => compare(masked(subject, flag), '!=', 0);
 
-function lookupAt(register: number, fields: Field[], set: string | Literal, ...attributes: Buffer[]): Rule {
+function lookupAt(register: number, fields: Field[], set: string | AnonymousSet, ...attributes: Buffer[]): Rule {
   const bare = expression('lookup', numeric(NFTA_LOOKUP_SREG, register), ...attributes);
   if (typeof set === 'string') bare.attributes.push(attribute(NFTA_LOOKUP_SET, set));
   else bare.literal = set;
   return [...load(fields, register), bare];
 }
 
-const lookup = (fields: Field[], set: string | Literal, ...attributes: Buffer[]): Rule =>
+const lookup = (fields: Field[], set: string | AnonymousSet, ...attributes: Buffer[]): Rule =>
   lookupAt(NFT_REG32_00, fields, set, ...attributes);
 
 /** The value that a map has for the fields. The rule ends here if the map has no such key. */
-export const valueIn = (fields: Field[], map: string | Literal, type: DataType): Field => ({
+export const valueIn = (fields: Field[], map: string | AnonymousSet, type: DataType): Field => ({
   type,
   load: (register) => lookupAt(register, fields, map, numeric(NFTA_LOOKUP_DREG, register)),
 });
 
-export const isIn = (fields: Field[], set: string | Literal): Rule => lookup(fields, set);
-export const isNotIn = (fields: Field[], set: string | Literal): Rule =>
+export const isIn = (fields: Field[], set: string | AnonymousSet): Rule => lookup(fields, set);
+export const isNotIn = (fields: Field[], set: string | AnonymousSet): Rule =>
   lookup(fields, set, numeric(NFTA_LOOKUP_FLAGS, NFT_LOOKUP_F_INV));
 
-function literalOf({ type: key }: Field, values: number[]): Literal {
+function literalOf({ type: key }: Field, values: number[]): AnonymousSet {
   const type = { key: [key] };
   return { type, elements: values.map((value) => elementOf(type, [value])) };
 }
@@ -248,7 +248,7 @@ function literalOf({ type: key }: Field, values: number[]): Literal {
 export const isOneOf = (subject: Field, values: number[]): Rule => isIn([subject], literalOf(subject, values));
 
 /** An anonymous interval set of address ranges, which must not overlap. */
-export function rangesOf(family: Family, ranges: Interval[]): Literal {
+export function rangesOf(family: Family, ranges: Interval[]): AnonymousSet {
   const at = (value: bigint): string => Type[family].encode(addressOf(family, value));
   const elements = ranges.flatMap(({ first, last }): Element[] => {
     const start: Element = [at(first), ''];
@@ -258,7 +258,7 @@ export function rangesOf(family: Family, ranges: Interval[]): Literal {
 }
 
 /** An anonymous map from ranges of marks to marks. The ranges must be sorted, and a lookup must use `sortable`. */
-export function markRanges(ranges: { first: number; last: number; mark: number }[]): Literal {
+export function markRanges(ranges: { first: number; last: number; mark: number }[]): AnonymousSet {
   const elements = ranges.flatMap(({ first, last, mark }, index): Element[] => {
     const start: Element = [Type.long.encode(first), Type.mark.encode(mark)];
     return ranges[index + 1]?.first === last + 1 ? [start] : [start, [Type.long.encode(last + 1), RANGE_END]];
@@ -270,7 +270,7 @@ export function markRanges(ranges: { first: number; last: number; mark: number }
 export const verdictFrom = (fields: Field[], map: string): Rule =>
   lookup(fields, map, numeric(NFTA_LOOKUP_DREG, NFT_REG_VERDICT));
 
-export const verdict = (value: Verdict): Rule => [
+export const verdict = (value: NftVerdict): Rule => [
   expression(
     'immediate',
     numeric(NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT),
@@ -349,8 +349,8 @@ export function isOverRate(perSecond: number): Rule {
   return [
     expression(
       'limit',
-      quad(NFTA_LIMIT_RATE, perSecond),
-      quad(NFTA_LIMIT_UNIT, 1),
+      u64Attribute(NFTA_LIMIT_RATE, perSecond),
+      u64Attribute(NFTA_LIMIT_UNIT, 1),
       numeric(NFTA_LIMIT_BURST, perSecond),
       numeric(NFTA_LIMIT_TYPE, NFT_LIMIT_PKTS),
       numeric(NFTA_LIMIT_FLAGS, NFT_LIMIT_F_INV),
@@ -505,7 +505,7 @@ export function remember(
     numeric(NFTA_DYNSET_SREG_KEY, NFT_REG32_00),
   ];
   if (value) attributes.push(numeric(NFTA_DYNSET_SREG_DATA, valueAt));
-  if (seconds) attributes.push(quad(NFTA_DYNSET_TIMEOUT, seconds * 1000));
+  if (seconds) attributes.push(u64Attribute(NFTA_DYNSET_TIMEOUT, seconds * 1000));
   return [...load(value ? [...key, value] : key), expression('dynset', ...attributes)];
 }
 

@@ -1,10 +1,18 @@
 import { setImmediate } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { NetlinkSocket } from '../netlink-socket.ts';
-import { type Change, changeElements, changeTable, clearTable, commit, deleteTable, transact } from './messages.ts';
+import {
+  type TableMessage,
+  changeElements,
+  changeTable,
+  clearTable,
+  commit,
+  deleteTable,
+  transact,
+} from './messages.ts';
 import { matchesKernel, readNames } from './reader.ts';
 import type { Element } from './sets.ts';
-import { type Contents, copyOf, Edits, noContents, type Schema, type TableNames } from './table.ts';
+import { type TableContents, copyOf, Edits, noContents, type Schema, type TableNames } from './table.ts';
 import { type OnExpiry, TimedSets } from './timed-sets.ts';
 
 /** Encoding a large table yields to the event loop this often, so that renewals go on. */
@@ -27,8 +35,8 @@ export interface Sockets {
   contents: NetlinkSocket;
 }
 
-async function collect(changes: Iterable<Change>): Promise<Change[]> {
-  const all: Change[] = [];
+async function collect(changes: Iterable<TableMessage>): Promise<TableMessage[]> {
+  const all: TableMessage[] = [];
   let pauseAt = performance.now() + SLICE_MS;
   for (const change of changes) {
     all.push(change);
@@ -38,7 +46,7 @@ async function collect(changes: Iterable<Change>): Promise<Change[]> {
 }
 
 /** Tries the whole table in a dry run, and throws the kernel's errors. Nothing is changed. */
-export async function tryTable(socket: NetlinkSocket, schema: Schema, contents: Contents): Promise<void> {
+export async function tryTable(socket: NetlinkSocket, schema: Schema, contents: TableContents): Promise<void> {
   const trial = { ...schema, name: `${schema.name}_trial` };
   const refusals = await transact(socket, await collect(changeTable(trial, undefined, contents, 1)), 'dry run');
   const general = refusals.find(([{ about }]) => !about);
@@ -55,7 +63,7 @@ export class KernelTable {
   /** Supplies the initial elements of dynamic sets whenever the table is written afresh. */
   inherit?: () => Promise<Record<string, Element[]>>;
   /** Counts the times that the `isKept` sets started empty, because they were lost or were not there at the start. */
-  emptyings = 0;
+  keptSetResets = 0;
   readonly #socket: NetlinkSocket;
   readonly #serial = pLimit(1);
   /** The last contents that the kernel accepted, or would have if the table were needed. */
@@ -105,7 +113,7 @@ export class KernelTable {
 
   async #change(edits: Edits): Promise<void> {
     const isIntact = this.#isWritten && this.#state === 'intact';
-    const whole = (): Contents => edits.applyTo(copyOf(this.#contents));
+    const whole = (): TableContents => edits.applyTo(copyOf(this.#contents));
     try {
       if (!isIntact) return await this.#replace(whole());
       await commit(this.#socket, await collect(changeTable(this.schema, this.#contents, edits)));
@@ -118,7 +126,7 @@ export class KernelTable {
     }
   }
 
-  async #replace(contents: Contents): Promise<void> {
+  async #replace(contents: TableContents): Promise<void> {
     const changes = [...(await collect(changeTable(this.schema, undefined, contents))), ...(await this.#inherited())];
     const found = await readNames(this.#socket, this.schema).catch(() => undefined);
     const wasIntact = this.#state === 'intact';
@@ -127,7 +135,7 @@ export class KernelTable {
     try {
       if (!(await this.#writeAroundKeptSets(found, changes))) {
         await this.timed.replaceTable([...deleteTable(this.schema), ...changes]);
-        this.emptyings++;
+        this.keptSetResets++;
       }
     } catch (error) {
       if (!wasIntact) this.#state = 'lost';
@@ -140,7 +148,7 @@ export class KernelTable {
   /**
    * Replaces all but the `isKept` sets. Returns false if the kernel has none, or has one that is declared differently.
    */
-  async #writeAroundKeptSets(found: TableNames | undefined, changes: Change[]): Promise<boolean> {
+  async #writeAroundKeptSets(found: TableNames | undefined, changes: TableMessage[]): Promise<boolean> {
     if (!found?.sets.some((set) => this.schema.sets[set]?.isKept)) return false;
     return this.timed.replaceTable([...clearTable(this.schema, found), ...changes]).then(
       () => true,
@@ -148,7 +156,7 @@ export class KernelTable {
     );
   }
 
-  async #inherited(): Promise<Change[]> {
+  async #inherited(): Promise<TableMessage[]> {
     const changes = Object.entries((await this.inherit?.()) ?? {}).map(([set, elements]) => ({
       set,
       removed: [],

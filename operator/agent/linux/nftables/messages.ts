@@ -1,10 +1,10 @@
 /** The netlink messages that write an nftables table. */
-import { attribute, Flag, type Message, nested, NFPROTO, numeric } from '../netlink.ts';
+import { attribute, NLM_F_APPEND, NLM_F_CREATE, type Message, nested, NFPROTO, numeric } from '../netlink.ts';
 import type { KernelError, NetlinkSocket } from '../netlink-socket.ts';
 import { forKernel, type Rule } from './expressions.ts';
 import { declarationOf, type Element, elementsBytes, type SetType } from './sets.ts';
 import {
-  type Contents,
+  type TableContents,
   type Edits,
   elementId,
   type Hook,
@@ -35,7 +35,7 @@ const BATCH_BODY = Buffer.of(0, 0, 0, NFNL_SUBSYS_NFTABLES);
 const ELEMENTS_PER_MESSAGE = 400;
 
 /** `about` names the chain or the single element that a message writes, so that an error can be attributed to it. */
-export type Change = Message & { about?: string };
+export type TableMessage = Message & { about?: string };
 
 export function request(
   { family, name }: Pick<Schema, 'family' | 'name'>,
@@ -43,7 +43,7 @@ export function request(
   kind: keyof typeof Kind,
   ...attributes: Buffer[]
 ): Message {
-  const flags = verb === 'add' ? Flag.create | (kind === 'rule' ? Flag.append : 0) : 0;
+  const flags = verb === 'add' ? NLM_F_CREATE | (kind === 'rule' ? NLM_F_APPEND : 0) : 0;
   const body = Buffer.concat([Buffer.of(NFPROTO[family], 0, 0, 0), attribute(NFTA_TABLE_NAME, name), ...attributes]);
   return { type: Kind[kind] + Verb[verb], flags, body };
 }
@@ -54,7 +54,7 @@ function* elementMessages(
   [set, type]: [string, SetType],
   elements: Element[],
   pageSize = ELEMENTS_PER_MESSAGE,
-): Generator<Change> {
+): Generator<TableMessage> {
   for (let start = 0; start < elements.length; start += pageSize) {
     const page = elements.slice(start, start + pageSize);
     const list = nested(NFTA_SET_ELEM_LIST_ELEMENTS, elementsBytes(type, page));
@@ -109,7 +109,7 @@ function* addRules(schema: Schema, chain: string, rules: Rule[]): Generator<Mess
   }
 }
 
-export function* changeElements(schema: Schema, changes: SetChange[], pageSize?: number): Generator<Change> {
+export function* changeElements(schema: Schema, changes: SetChange[], pageSize?: number): Generator<TableMessage> {
   for (const { set, removed, added } of changes) {
     yield* elementMessages(schema, 'delete', [set, schema.sets[set]!], removed);
     yield* elementMessages(schema, 'add', [set, schema.sets[set]!], added, pageSize);
@@ -156,10 +156,10 @@ function* addTable(schema: Schema): Generator<Message> {
 /** Edits a table. With no `before`, it adds the whole table, so what was there must be deleted or cleared first. */
 export function* changeTable(
   schema: Schema,
-  before: Contents | undefined,
-  after: Edits | Contents,
+  before: TableContents | undefined,
+  after: Edits | TableContents,
   pageSize?: number,
-): Generator<Change> {
+): Generator<TableMessage> {
   if (!before) yield* addTable(schema);
   const added = [...after.chains].filter(([chain, rules]) => rules && !before?.chains.has(chain));
   const removed = [...after.chains].filter(([chain, rules]) => !rules && before?.chains.has(chain));
@@ -175,9 +175,9 @@ export function* changeTable(
 /** Sends one transaction, which takes effect whole or not at all, and returns what the kernel refused. */
 export async function transact(
   socket: NetlinkSocket,
-  changes: Change[],
+  changes: TableMessage[],
   mode: 'commit' | 'dry run' = 'commit',
-): Promise<[Change, KernelError][]> {
+): Promise<[TableMessage, KernelError][]> {
   if (changes.length === 0) return [];
   // The kernel checks a batch that has no NFNL_MSG_BATCH_END, and then discards it.
   const end = mode === 'commit' ? [{ type: NFNL_MSG_BATCH_END, body: BATCH_BODY }] : [];
@@ -186,7 +186,7 @@ export async function transact(
 }
 
 /** Like `transact`, but throws the first error. */
-export async function commit(socket: NetlinkSocket, changes: Change[]): Promise<void> {
+export async function commit(socket: NetlinkSocket, changes: TableMessage[]): Promise<void> {
   const [refusal] = await transact(socket, changes);
   if (refusal) throw refusal[1];
 }

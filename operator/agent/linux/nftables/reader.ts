@@ -4,7 +4,7 @@ import { KernelError, type NetlinkSocket } from '../netlink-socket.ts';
 import { forKernel } from './expressions.ts';
 import { Kind, request, Verb } from './messages.ts';
 import { elementsBytes } from './sets.ts';
-import type { Contents, Schema, TableNames } from './table.ts';
+import type { TableContents, Schema, TableNames } from './table.ts';
 
 const NF_DROP = 0;
 const [NF_INET_LOCAL_IN, NF_INET_FORWARD] = [1, 2];
@@ -15,14 +15,14 @@ const [NFTA_SET_ELEM_LIST_SET, NFTA_COUNTER_PACKETS] = [2, 2];
 const FAMILY_NAMES: Record<number, string> = { [NFPROTO.inet]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
 const HOOK_NAMES: Record<number, string> = { [NF_INET_LOCAL_IN]: 'input', [NF_INET_FORWARD]: 'forward' };
 
-type Attributes = ReturnType<typeof attributesOf>;
+type NetlinkAttributes = ReturnType<typeof attributesOf>;
 
 /** Maps `read` over a table's objects of one kind. */
 function readAll<T>(
   socket: NetlinkSocket,
   schema: Schema,
   [kind, ...filter]: [keyof typeof Kind, ...Buffer[]],
-  read: (attributes: Attributes) => T,
+  read: (attributes: NetlinkAttributes) => T,
   how: 'dump' | 'peek' = 'dump',
 ): Promise<T[]> {
   const ours = (body: Buffer): T | undefined => {
@@ -54,7 +54,7 @@ export async function readPages<T>(
   read: (element: Buffer) => T[],
   how?: 'peek',
 ): Promise<T[]> {
-  const readPage = ([, , , list]: Attributes): T[] => [...listOf(list)].flatMap(([, element]) => read(element));
+  const readPage = ([, , , list]: NetlinkAttributes): T[] => [...listOf(list)].flatMap(([, element]) => read(element));
   return (await readAll(socket, schema, ['element', attribute(NFTA_SET_ELEM_LIST_SET, set)], readPage, how)).flat();
 }
 
@@ -89,7 +89,7 @@ export async function readNames(socket: NetlinkSocket, schema: Schema): Promise<
 }
 
 /** Compares the kernel's table with what was written, except for dynamic sets and those whose elements time out. */
-export async function matchesKernel(socket: NetlinkSocket, schema: Schema, contents: Contents): Promise<boolean> {
+export async function matchesKernel(socket: NetlinkSocket, schema: Schema, contents: TableContents): Promise<boolean> {
   const chains = [
     ...Object.entries(schema.chains).map(([name, { rules }]) => [name, rules] as const),
     ...[...contents.chains].map(([name, rules]) => [name, rules()] as const),

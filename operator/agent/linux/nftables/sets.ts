@@ -7,7 +7,7 @@ export type Value = Address | number | string;
 /** Bytes as a latin1 string, since a Buffer cannot serve as the key of a Map. */
 export type Bytes = string;
 
-export type Verdict = 'accept' | 'drop' | 'return' | { jump: string } | { goto: string };
+export type NftVerdict = 'accept' | 'drop' | 'return' | { jump: string } | { goto: string };
 
 export interface DataType {
   /** The datatype number that tells `nft` how to print a value. The kernel only stores it. */
@@ -113,21 +113,21 @@ export const encode = (types: DataType[], values: Value[]): Bytes =>
     ? types[0]!.encode(values[0]!)
     : types.map((type, index) => type.encode(values[index]!).padEnd(aligned(type.bytes), '\0')).join('');
 
-export function verdictData(verdict: Verdict): Buffer {
+export function verdictData(verdict: NftVerdict): Buffer {
   if (typeof verdict === 'string') return nested(NFTA_DATA_VERDICT, numeric(NFTA_VERDICT_CODE, VERDICTS[verdict]));
   const [code, chain] = 'jump' in verdict ? [VERDICTS.jump, verdict.jump] : [VERDICTS.goto, verdict.goto];
   return nested(NFTA_DATA_VERDICT, numeric(NFTA_VERDICT_CODE, code), attribute(NFTA_VERDICT_CHAIN, chain));
 }
 
 /** An attribute with a number of 64 bits, as the kernel takes times and rates. */
-export function quad(type: number, value: number): Buffer {
+export function u64Attribute(type: number, value: number): Buffer {
   const bytes = Buffer.alloc(8);
   bytes.writeBigUInt64BE(BigInt(value));
   return attribute(type, bytes);
 }
 
 /** An element of a set or a map of this type. */
-export function elementOf(type: SetType, key: Value[], value?: Value[] | Verdict): Element {
+export function elementOf(type: SetType, key: Value[], value?: Value[] | NftVerdict): Element {
   if (!value) return [encode(type.key, key), ''];
   const data = Array.isArray(value) ? encode(type.value as DataType[], value) : verdictData(value).toString('latin1');
   return [encode(type.key, key), data];
@@ -156,7 +156,7 @@ export function elementsBytes({ value: valueType }: SetType, elements: Element[]
     data(NFTA_SET_ELEM_KEY, key, false);
     if (value === RANGE_END) at += INTERVAL_END.copy(bytes, at);
     else if (value) data(NFTA_SET_ELEM_DATA, value, valueType === 'verdict');
-    if (timeoutMs) at += quad(NFTA_SET_ELEM_TIMEOUT, timeoutMs).copy(bytes, at);
+    if (timeoutMs) at += u64Attribute(NFTA_SET_ELEM_TIMEOUT, timeoutMs).copy(bytes, at);
     header(start, NLA_F_NESTED | NFTA_LIST_ELEM, at - start);
   }
   return bytes.subarray(0, at);
@@ -192,7 +192,7 @@ export function declarationOf(type: SetType, literal: boolean): Buffer[] {
     attributes.push(numeric(NFTA_SET_DATA_TYPE, idOf(value)), numeric(NFTA_SET_DATA_LEN, lengthOf(value)));
     notes.push(byteOrder(1, value));
   }
-  if (timeoutSeconds) attributes.push(quad(NFTA_SET_TIMEOUT, timeoutSeconds * 1000));
+  if (timeoutSeconds) attributes.push(u64Attribute(NFTA_SET_TIMEOUT, timeoutSeconds * 1000));
   if (sweepSeconds) attributes.push(numeric(NFTA_SET_GC_INTERVAL, sweepSeconds * 1000));
   if (dynamicSize) attributes.push(nested(NFTA_SET_DESC, numeric(NFTA_SET_DESC_SIZE, dynamicSize)));
   return [...attributes, attribute(NFTA_SET_USERDATA, Buffer.concat(description ? [...notes, description] : notes))];

@@ -29,14 +29,14 @@ export type TableNames = Record<'sets' | 'chains' | 'counters', string[]>;
 export type Chain = (() => Rule[]) & { hook?: Hook };
 
 /** The part of a table that changes with the cluster. */
-export interface Contents {
+export interface TableContents {
   /** For each set, its keys, each with its value in a map and with '' in a set. */
   sets: Map<string, Map<Bytes, Bytes>>;
   /** The chains by name. A name must always stand for the same rules, as an existing chain is never rewritten. */
   chains: Map<string, Chain>;
 }
 
-export const noContents = (): Contents => ({ sets: new Map(), chains: new Map() });
+export const noContents = (): TableContents => ({ sets: new Map(), chains: new Map() });
 
 function mapIn<V>(maps: Map<string, Map<Bytes, V>>, name: string): Map<Bytes, V> {
   return maps.get(name) ?? maps.set(name, new Map()).get(name)!;
@@ -67,7 +67,7 @@ export class Edits {
     for (const [set, elements] of sets) this.sets.set(set, new Map([...elements, ...(this.sets.get(set) ?? [])]));
   }
 
-  applyTo(contents: Contents): Contents {
+  applyTo(contents: TableContents): TableContents {
     const put = <V>(into: Map<string, V>, changes: Map<string, V | undefined>): void => {
       for (const [key, value] of changes) {
         if (value === undefined) into.delete(key);
@@ -80,7 +80,7 @@ export class Edits {
   }
 }
 
-export const copyOf = ({ sets, chains }: Contents): Contents => ({
+export const copyOf = ({ sets, chains }: TableContents): TableContents => ({
   sets: new Map([...sets].map(([set, elements]) => [set, new Map(elements)])),
   chains: new Map(chains),
 });
@@ -92,7 +92,7 @@ export interface SetChange {
 }
 
 /** The elements to remove from and add to each set. The cost depends on the edits, and not on the table's size. */
-export function setChanges(before: Contents | undefined, edits: Edits | Contents): SetChange[] {
+export function setChanges(before: TableContents | undefined, edits: Edits | TableContents): SetChange[] {
   return [...edits.sets].flatMap(([set, elements]) => {
     const change: SetChange = { set, removed: [], added: [] };
     for (const [key, value] of elements) {

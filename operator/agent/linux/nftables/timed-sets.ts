@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
 import { Counts } from '../../../lib/counts.ts';
 import type { NetlinkSocket } from '../netlink-socket.ts';
-import { type Change, changeElements, commit, flushSet } from './messages.ts';
+import { type TableMessage, changeElements, commit, flushSet } from './messages.ts';
 import { encode, type Value } from './sets.ts';
-import { type Contents, Edits, noContents, type Schema, setChanges } from './table.ts';
+import { type TableContents, Edits, noContents, type Schema, setChanges } from './table.ts';
 
 /** Called with the minimum time left for every written element, or with 0 if the table may be missing. */
 export type OnExpiry = (secondsLeft: number) => void;
@@ -19,7 +19,7 @@ export class TimedSets {
   readonly #wanted = new Map<string, Counts<string>>();
   readonly #edits = new Edits();
   /** The elements that the kernel has. Absent if the table may be missing. */
-  #written?: Contents;
+  #written?: TableContents;
   #renewedAt = -Infinity;
   #waiting?: Promise<void>;
   #renewalDue = false;
@@ -71,12 +71,12 @@ export class TimedSets {
   }
 
   /** Sends the changes that make the table anew, and fills these sets in the same transaction. */
-  replaceTable(changes: Change[]): Promise<void> {
+  replaceTable(changes: TableMessage[]): Promise<void> {
     return this.#serial(() => this.#writeAll(changes));
   }
 
   /** Sends the changes that delete the table, unless some element is still wanted. Returns whether it sent them. */
-  deleteTable(changes: Change[]): Promise<boolean> {
+  deleteTable(changes: TableMessage[]): Promise<boolean> {
     return this.#serial(async () => {
       if (!this.isEmpty) return false;
       this.distrust();
@@ -89,7 +89,7 @@ export class TimedSets {
     return this.#timeoutSeconds - (performance.now() - this.#renewedAt) / 1000;
   }
 
-  async #writeAll(first: Change[]): Promise<void> {
+  async #writeAll(first: TableMessage[]): Promise<void> {
     const [trusted, started, all] = [this.#written, performance.now(), noContents()];
     for (const [set, keys] of this.#wanted) all.sets.set(set, new Map([...keys.keys()].map((key) => [key, ''])));
     await this.#commit([...first, ...changeElements(this.#schema, setChanges(undefined, all))], this.#edits.take());
@@ -99,7 +99,7 @@ export class TimedSets {
     this.#onExpiry?.(this.#secondsLeft);
   }
 
-  async #commit(changes: Change[], edits: Edits): Promise<void> {
+  async #commit(changes: TableMessage[], edits: Edits): Promise<void> {
     try {
       await commit(this.#socket, changes);
     } catch (error) {

@@ -8,7 +8,7 @@ import {
   type Prefixed,
 } from '../../../api/values/address.ts';
 import { type ClaimSpec, clientRulesOf, type ClaimRules, formatListener, wantsDhcp } from '../../../api/claim.ts';
-import { type Path, readDocuments } from '../../../api/values/documents.ts';
+import { type FieldPath, readDocuments } from '../../../api/values/documents.ts';
 import { Kinds } from '../../../api/kinds.ts';
 import { claimSpecSchema } from '../../../api/schema/claim.ts';
 import { quote } from '../../../api/values/text.ts';
@@ -51,7 +51,7 @@ const CLUSTER_FIELDS = [
 function faultsOf(spec: ClaimSpec): Fault[] {
   const request = readRequest({ spec } as ClaimState);
   const peers = spec.backend?.nodes?.addresses ?? [];
-  const at = (path: Path, messages: string[]): Fault[] => messages.map((message) => [path, message]);
+  const at = (path: FieldPath, messages: string[]): Fault[] => messages.map((message) => [path, message]);
   const lacking = Object.keys(request.addresses).filter(
     (family) => !peers.some((peer) => parseAddress(peer)?.family === family),
   );
@@ -101,10 +101,10 @@ function claimOf(name: string, spec: ClaimSpec): StaticClaim {
   return { name, vips, peers: parseAddresses(nodes.addresses ?? []), status };
 }
 
-function readObject(object: unknown, path: Path, claims: StaticClaim[], routers: StaticRouters): Fault[] {
+function readObject(object: unknown, path: FieldPath, claims: StaticClaim[], routers: StaticRouters): Fault[] {
   const fields = (object ?? {}) as Record<string, unknown>;
   const { kind, items, spec } = fields;
-  const within = (prefix: Path, faults: Fault[]): Fault[] =>
+  const within = (prefix: FieldPath, faults: Fault[]): Fault[] =>
     faults.map(([inner, message]) => [[...path, ...prefix, ...inner], message]);
   if (Array.isArray(items)) {
     const faults = items.flatMap((item, index) => readObject(item, [...path, 'items', index], claims, routers));

@@ -1,7 +1,7 @@
 /** Works out what this node should serve, from a static agent's claims and the peers that answer. */
 import { type Address, hostLength, type Prefixed } from '../../../api/values/address.ts';
 import type { HostLink } from '../../linux/inventory.ts';
-import { type Contents, OWN_NODE, type Peer, type Vip } from '../../state/desired-state.ts';
+import { type StateContents, OWN_NODE, type PeerNode, type Vip } from '../../state/desired-state.ts';
 import type { StaticClaim, StaticFileContents } from './claims-file.ts';
 import type { PeerAddress, PeerDiscovery } from './peer-discovery.ts';
 
@@ -45,8 +45,12 @@ function vipOf(
 /** Overrides for a file with a BgpPeer: every node announces the address by BGP, and none holds it. */
 const ROUTED: Partial<Vip> = { announce: ['BGP'], routing: { routes: [{}] }, interface: undefined, isHeld: true };
 
-export function desiredOf({ claims, routers }: StaticFileContents, vips: LocalVip[], found: PeerDiscovery): Contents {
-  const peers = new Map<string, Peer>();
+export function desiredOf(
+  { claims, routers }: StaticFileContents,
+  vips: LocalVip[],
+  found: PeerDiscovery,
+): StateContents {
+  const peers = new Map<string, PeerNode>();
   for (const { address, link } of otherPeersOf(vips)) {
     const mac = found.macOf(address);
     if (!mac) continue;

@@ -14,7 +14,7 @@ export interface PeerAddress {
   link: HostLink;
 }
 
-interface Sighting {
+interface PeerSighting {
   mac?: string;
   silentRounds: number;
   questions: number;
@@ -23,7 +23,7 @@ interface Sighting {
 /** Learns the peers' MACs from the wire, as there is no API server. It polls by heartbeat, and uses ARP sparingly. */
 export class PeerDiscovery {
   readonly #sockets = new FrameSockets(heartbeatPortOf({ isStatic: true }));
-  readonly #known = new Map<string, Sighting>();
+  readonly #known = new Map<string, PeerSighting>();
   #rounds = 0;
 
   macOf({ text }: Address): string | undefined {

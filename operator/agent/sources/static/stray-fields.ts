@@ -1,17 +1,17 @@
 /** Finds fields that would be ignored. A misspelt or wrongly indented `sourceRanges` must not open the address. */
-import type { Path } from '../../../api/values/documents.ts';
+import type { FieldPath } from '../../../api/values/documents.ts';
 import { claimSpecSchema, claimStatusSchema } from '../../../api/schema/claim.ts';
 
-export type Fault = [path: Path, message: string];
-type Fields = Record<string, unknown>;
+export type Fault = [path: FieldPath, message: string];
+type RawFields = Record<string, unknown>;
 
 /** The lists and maps that Kubernetes itself puts into metadata. */
 const METADATA_COLLECTIONS = ['labels', 'annotations', 'ownerReferences', 'finalizers', 'managedFields'];
 
-const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value ? (value as Fields) : {});
+const fieldsOf = (value: unknown): RawFields => (typeof value === 'object' && value ? (value as RawFields) : {});
 const isSpecField = (key: string): boolean => Object.hasOwn(claimSpecSchema.shape, key);
 
-const strays = (value: unknown, path: Path, isStray: (key: string, value: unknown) => boolean): Fault[] =>
+const strays = (value: unknown, path: FieldPath, isStray: (key: string, value: unknown) => boolean): Fault[] =>
   Object.entries(fieldsOf(value))
     .filter(([key, inner]) => isStray(key, inner))
     .map(([key]) => [
@@ -20,7 +20,7 @@ const strays = (value: unknown, path: Path, isStray: (key: string, value: unknow
     ]);
 
 /** The fields that a schema has dropped, at any depth. */
-export const unknownFields = (given: unknown, parsed: unknown, path: Path): Fault[] => [
+export const unknownFields = (given: unknown, parsed: unknown, path: FieldPath): Fault[] => [
   ...strays(given, path, (key) => !Object.hasOwn(fieldsOf(parsed), key)),
   ...Object.entries(fieldsOf(parsed)).flatMap(([key, value]) =>
     unknownFields(fieldsOf(given)[key], value, [...path, Array.isArray(given) ? Number(key) : key]),
@@ -49,13 +49,13 @@ function strayInStatus(status: unknown, spec: unknown): Fault[] {
   );
 }
 
-export const strayInList = (list: Fields): Fault[] => [
+export const strayInList = (list: RawFields): Fault[] => [
   ...strays(list, [], (key) => !['apiVersion', 'kind', 'metadata', 'items'].includes(key)),
   ...strayInMetadata(list.metadata),
 ];
 
 /** Finds stray fields in every part of a claim except its spec. */
-export const strayInClaim = (claim: Fields): Fault[] => [
+export const strayInClaim = (claim: RawFields): Fault[] => [
   ...strays(claim, [], (key) => !['apiVersion', 'kind', 'metadata', 'spec', 'status'].includes(key)),
   ...strayInMetadata(claim.metadata),
   ...strayInStatus(claim.status, claim.spec),

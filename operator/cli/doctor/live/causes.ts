@@ -8,7 +8,7 @@ import type { Survey } from './survey.ts';
 export type Mode = 'KubeProxy' | 'NAT' | 'Direct';
 
 /** The result of testing one forwarding mode. */
-export interface Outcome {
+export interface TrialOutcome {
   mode: Mode;
   /** One survey for each address that this machine has a route to. */
   surveys: Survey[];
@@ -20,19 +20,19 @@ export interface Outcome {
   roundabout?: string[];
 }
 
-export interface Findings {
+export interface LiveFindings {
   /** The nodes with a ready pod. */
   servers: string[];
   members: NodeInfo[];
   /** The outcome of NAT. It is the baseline for the other modes, since NAT needs only the pod network. */
-  nat?: Outcome;
+  nat?: TrialOutcome;
 }
 
-const failedIn = ({ surveys }: Outcome): Survey[] =>
+const failedIn = ({ surveys }: TrialOutcome): Survey[] =>
   surveys.filter(({ unreached, isLossy }) => isLossy || unreached[0]);
-export const works = (outcome: Outcome): boolean => failedIn(outcome).length + outcome.unanswered.length === 0;
+export const works = (outcome: TrialOutcome): boolean => failedIn(outcome).length + outcome.unanswered.length === 0;
 
-function symptomsOf(outcome: Outcome, servers: string[]): string[] {
+function symptomsOf(outcome: TrialOutcome, servers: string[]): string[] {
   const fromHere = failedIn(outcome).map(({ host, unreached }) => {
     if (unreached.length === servers.length) return `${host} does not answer this machine`;
     return unreached[0] ? `${host} never led to the pod on ${someOf(unreached)}` : `some connections to ${host} fail`;
@@ -40,7 +40,7 @@ function symptomsOf(outcome: Outcome, servers: string[]): string[] {
   return [...fromHere, ...(outcome.unanswered[0] ? [`no answer came to ${someOf(outcome.unanswered)}`] : [])];
 }
 
-function causeOf(outcome: Outcome, { servers, members, nat }: Findings): Pick<Check, 'message' | 'fix'> {
+function causeOf(outcome: TrialOutcome, { servers, members, nat }: LiveFindings): Pick<Check, 'message' | 'fix'> {
   const { mode, unanswered, entries } = outcome;
   const failed = failedIn(outcome);
   const reachesNoPod = failed.some(({ unreached }) => unreached.length === servers.length);
@@ -78,7 +78,7 @@ function causeOf(outcome: Outcome, { servers, members, nat }: Findings): Pick<Ch
   };
 }
 
-export function judge(outcome: Outcome, findings: Findings): Check {
+export function judge(outcome: TrialOutcome, findings: LiveFindings): Check {
   const name = `Live: ${outcome.mode}`;
   if (!works(outcome))
     return { name, level: 'problem', ...causeOf(outcome, findings), details: symptomsOf(outcome, findings.servers) };

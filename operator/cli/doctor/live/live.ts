@@ -15,7 +15,7 @@ import { requestMove } from '../../maintenance/move.ts';
 import type { Check } from '../../output.ts';
 import { fixFor } from '../../remedies.ts';
 import type { NodeInfo } from '../../snapshot.ts';
-import { judge, type Mode, type Outcome } from './causes.ts';
+import { judge, type Mode, type TrialOutcome } from './causes.ts';
 import { survey } from './survey.ts';
 import { Trial, type TrialSettings } from './trial.ts';
 
@@ -29,7 +29,7 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
 export type LiveSettings = Omit<TrialSettings, 'signal'>;
 
-interface Context {
+interface LiveContext {
   connection: Connection;
   trial: Trial;
   members: NodeInfo[];
@@ -62,13 +62,13 @@ function refusalOf(name: string, claim: LoadBalancerClaim | undefined, mode: Mod
 const addressesOf = (claim: LoadBalancerClaim | undefined): Address[] =>
   parseAddresses(claim?.status?.addresses?.map(({ address }) => address) ?? []);
 
-const bindingOf = ({ connection }: Context, address: Address): Promise<VipBinding | undefined> =>
+const bindingOf = ({ connection }: LiveContext, address: Address): Promise<VipBinding | undefined> =>
   connection.get(Kinds.binding, { name: bindingName(address) });
 
 const ownAddresses = (): Address[] =>
   parseAddresses(Object.values(networkInterfaces()).flatMap((each = []) => each.map(({ address }) => address)));
 
-async function tryMode(context: Context, mode: Mode, addresses: Address[]): Promise<Outcome> {
+async function tryMode(context: LiveContext, mode: Mode, addresses: Address[]): Promise<TrialOutcome> {
   const { trial, servers } = context;
   const hosts = addresses.map(({ text }) => text);
   await trial.startClients(mode, servers, hosts);
@@ -102,7 +102,7 @@ function runsInCluster(members: NodeInfo[]): boolean {
  * Moves the address to a standby, and checks that this machine follows. With NAT and `externalTrafficPolicy: Local`,
  * the pod that answers shows which node the client's packets enter by.
  */
-async function tryMove(context: Context, address: Address, isReached: boolean): Promise<Check> {
+async function tryMove(context: LiveContext, address: Address, isReached: boolean): Promise<Check> {
   const { connection, trial, servers, members } = context;
   const name = 'Live: move';
   const { spec } = (await bindingOf(context, address)) ?? {};
@@ -142,7 +142,7 @@ async function tryAll(connection: Connection, trial: Trial, members: NodeInfo[])
   if (unserved) return [pods, unserved];
   const addresses = addressesOf(first);
 
-  const results: (Check | Outcome)[] = [];
+  const results: (Check | TrialOutcome)[] = [];
   for (const mode of MODES) {
     const claim = mode === 'KubeProxy' ? first : await trial.use(mode, mode);
     const refusal = refusalOf(`Live: ${mode}`, claim, mode);

@@ -6,8 +6,8 @@ export const SERVICE_PORT = 80;
 /** Each step uses its own target port, so that a reply shows whether the step's rules are in force yet. */
 export const TARGET_PORTS = { KubeProxy: 8081, NAT: 8082, Direct: 8083, move: 8084 };
 
-export type Step = keyof typeof TARGET_PORTS;
-export type Role = Step | 'server';
+export type TrialStep = keyof typeof TARGET_PORTS;
+export type TrialRole = TrialStep | 'server';
 
 /** A server pod's reply. It identifies the server by number, not by node name, since anybody can connect. */
 export const replyOf = (port: number, server: number): string => `${port} ${server}`;
@@ -29,7 +29,7 @@ setTimeout(() => process.exit(1), patienceMs);`;
 export const serverCommand = (server: number): (string | number)[] => [SERVER, server, ...Object.values(TARGET_PORTS)];
 
 /** The script and arguments of a client pod, which exits with success once every address has answered. */
-export const clientCommand = (step: Step, hosts: string[], patienceMs: number): (string | number)[] => [
+export const clientCommand = (step: TrialStep, hosts: string[], patienceMs: number): (string | number)[] => [
   CLIENT,
   patienceMs,
   SERVICE_PORT,
@@ -37,7 +37,7 @@ export const clientCommand = (step: Step, hosts: string[], patienceMs: number): 
   ...hosts,
 ];
 
-export const labelsOf = (trial: string, role: Role): Labels => ({ [Label.trial]: trial, [Label.trialRole]: role });
+export const labelsOf = (trial: string, role: TrialRole): Labels => ({ [Label.trial]: trial, [Label.trialRole]: role });
 
 export function podSpec(agents: Workload, [script, ...args]: (string | number)[], isServer = false): object {
   const { containers, imagePullSecrets, tolerations } = agents.spec.template.spec;
@@ -79,7 +79,9 @@ export const ownerSpec = (agents: Workload, seconds: number): object => ({
   template: { spec: podSpec(agents, ['']) },
 });
 
-export const portsOf = (step: Step): object[] => [{ name: 'main', port: SERVICE_PORT, targetPort: TARGET_PORTS[step] }];
+export const portsOf = (step: TrialStep): object[] => [
+  { name: 'main', port: SERVICE_PORT, targetPort: TARGET_PORTS[step] },
+];
 
 export const serviceOf = (trial: string, pool: string | undefined): { annotations: Labels; spec: object } => ({
   annotations: { [ServiceAnnotation.forwarding]: 'KubeProxy', ...(pool && { [ServiceAnnotation.pools]: pool }) },

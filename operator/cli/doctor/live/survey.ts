@@ -2,7 +2,7 @@
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { sleep } from '../../../lib/waiting.ts';
-import { replyOf, SERVICE_PORT, type Step, TARGET_PORTS } from './objects.ts';
+import { replyOf, SERVICE_PORT, type TrialStep, TARGET_PORTS } from './objects.ts';
 import type { Trial } from './trial.ts';
 
 /** Timeout for one connection, long enough to retransmit one lost packet. */
@@ -34,7 +34,7 @@ const ask = (host: string): Promise<string> =>
  */
 export async function survey(
   trial: Trial,
-  step: Step,
+  step: TrialStep,
   host: string,
   nodes: string[],
   patienceMs: number,

@@ -14,10 +14,10 @@ import {
   ownerSpec,
   podSpec,
   portsOf,
-  type Role,
+  type TrialRole,
   serverCommand,
   serviceOf,
-  type Step,
+  type TrialStep,
 } from './objects.ts';
 
 const POLL_MS = 250;
@@ -88,7 +88,7 @@ export class Trial {
    * Switches the Service to a forwarding mode and to the step's target port. Returns the claim once it is served in
    * that mode or refused, or else as it is at the timeout.
    */
-  async use(mode: ForwardingRequest, step: Step): Promise<LoadBalancerClaim | undefined> {
+  async use(mode: ForwardingRequest, step: TrialStep): Promise<LoadBalancerClaim | undefined> {
     const isLocal = step === 'move';
     await this.#client.patch(Kinds.service, this.#named, {
       metadata: { annotations: { [ServiceAnnotation.forwarding]: mode } },
@@ -107,13 +107,13 @@ export class Trial {
   }
 
   /** Starts a client pod on the host network of each node. */
-  startClients(step: Step, nodes: string[], hosts: string[]): Promise<void> {
+  startClients(step: TrialStep, nodes: string[], hosts: string[]): Promise<void> {
     const command = clientCommand(step, hosts, this.settings.patienceMs);
     return this.#createPods(step, nodes, () => command);
   }
 
   /** Waits for the client pods to finish, and returns the nodes whose client got no answer. */
-  async awaitClients(step: Step): Promise<string[]> {
+  async awaitClients(step: TrialStep): Promise<string[]> {
     const pods = await this.#awaitPods(step, isFinished, START_FACTOR + 1);
     return pods.filter(({ status }) => status?.phase !== 'Succeeded').map(({ spec }) => spec.nodeName!);
   }
@@ -136,7 +136,11 @@ export class Trial {
     }
   }
 
-  async #createPods(role: Role, nodes: string[], commandOf: (index: number) => (string | number)[]): Promise<void> {
+  async #createPods(
+    role: TrialRole,
+    nodes: string[],
+    commandOf: (index: number) => (string | number)[],
+  ): Promise<void> {
     const metadata = { ...this.#named, labels: labelsOf(this.name, role), ownerReferences: this.#owners };
     const isServer = role === 'server';
     for (const [index, nodeName] of nodes.entries()) {
@@ -148,7 +152,7 @@ export class Trial {
     }
   }
 
-  #awaitPods(role: Role, isDone: (pod: TrialPod) => boolean, factor: number): Promise<TrialPod[]> {
+  #awaitPods(role: TrialRole, isDone: (pod: TrialPod) => boolean, factor: number): Promise<TrialPod[]> {
     const labelSelector = `${Label.trial}=${this.name},${Label.trialRole}=${role}`;
     const list = async (): Promise<TrialPod[]> =>
       (await this.#client.list(Kinds.pod, { namespace: this.settings.namespace, labelSelector })).items;

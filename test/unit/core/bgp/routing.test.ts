@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { parseAddress } from '../../../../operator/api/values/address.ts';
 import { routesOf, tableFor } from '../../../../operator/core/bgp/routes.ts';
 import { narrowRouting, routingFrom } from '../../../../operator/core/bgp/routing.ts';
-import { Network } from '../../../../operator/core/ipam/network.ts';
+import { ClusterNetwork } from '../../../../operator/core/ipam/network.ts';
 import { readPool } from '../../../../operator/core/pools/pool.ts';
 
 const NODES = ['n1', 'n2', 'n3'];
@@ -79,7 +79,7 @@ describe('the routes of an address', () => {
 
 describe("a pool's advertisement", () => {
   const faultOf = (advertisement, spec = { addresses: ['203.0.113.0/25', '203.0.113.128-203.0.113.255'] }) =>
-    readPool('a', { ...spec, announce: ['BGP'], bgp: [advertisement] }, new Network([])).fault?.message;
+    readPool('a', { ...spec, announce: ['BGP'], bgp: [advertisement] }, new ClusterNetwork([])).fault?.message;
 
   it("may aggregate only what is the pool's own", () => {
     expect(faultOf({ aggregationLength: 24, aggregationLengthV6: 64 })).to.equal(undefined);

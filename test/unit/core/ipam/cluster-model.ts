@@ -2,7 +2,7 @@
 import { parseAddress, parsePrefixed } from '../../../../operator/api/values/address.ts';
 import { allocate } from '../../../../operator/core/ipam/allocation.ts';
 import { AllocationIndex } from '../../../../operator/core/ipam/allocation-index.ts';
-import { Network } from '../../../../operator/core/ipam/network.ts';
+import { ClusterNetwork } from '../../../../operator/core/ipam/network.ts';
 import { allocatePod } from '../../../../operator/core/podports/pod-allocation.ts';
 import { Pools } from '../../../../operator/core/pools/pools.ts';
 
@@ -35,7 +35,7 @@ export class Model {
   }
 
   get inventory() {
-    const network = new Network([this.node]);
+    const network = new ClusterNetwork([this.node]);
     const namespaceLabels = (name) => ({ team: name });
     return {
       network,

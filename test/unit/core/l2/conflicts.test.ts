@@ -161,7 +161,7 @@ describe('a second holder, simulated', () => {
     onEverySeed(
       (lan, { address }, holder) => {
         const mac = '02:00:00:00:00:aa';
-        const strangerOf = () => holder.machine.roleOf(address.text, lan.now).stranger;
+        const strangerOf = () => holder.machine.roleOf(address.text, lan.now).foreignMac;
         const other = lan.addForeignHost(address, mac);
         lan.client.set(address.text, { name: 'the stranger' });
         lan.run(2000 * lan.bindings.length + 4000);

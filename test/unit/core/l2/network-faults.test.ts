@@ -58,7 +58,7 @@ describe('a switch that answers ARP for others', () => {
         holder.side = 0;
         lan.run(5000, () => expect(names(lan.holdersOf(binding))).to.include(standby));
         expectOneHolder(lan);
-        expect(lan.named(standby).machine.roleOf(binding.address.text, lan.now).stranger).to.equal(undefined);
+        expect(lan.named(standby).machine.roleOf(binding.address.text, lan.now).foreignMac).to.equal(undefined);
       }));
 
     it(`keeps no free address from being handed out when it answers ${name}, and none that is taken`, () =>

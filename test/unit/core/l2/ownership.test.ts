@@ -25,8 +25,8 @@ describe('a holder whose VipBinding is made anew', () => {
       );
       return ownership.roleOf(address.text, 0);
     };
-    expect(see({ id: 'old', epoch: 3, nodes: ['a', 'b'] })).to.include({ id: 'old', epoch: 3, sure: true });
-    expect(see({ id: 'new', epoch: 1, nodes: ['b', 'a'] })).to.include({ id: 'new', epoch: 1, sure: false });
+    expect(see({ id: 'old', epoch: 3, nodes: ['a', 'b'] })).to.include({ id: 'old', epoch: 3, isSettled: true });
+    expect(see({ id: 'new', epoch: 1, nodes: ['b', 'a'] })).to.include({ id: 'new', epoch: 1, isSettled: false });
   });
 });
 

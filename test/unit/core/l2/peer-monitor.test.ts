@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { EVERYBODY } from '../../../../operator/core/l2/types.ts';
+import { BROADCAST_MAC } from '../../../../operator/core/l2/types.ts';
 import { arpOf, mostInOneSecond, names } from './scenario.ts';
 import { Simulation } from './simulation.ts';
 
@@ -96,7 +96,7 @@ describe('the watch over backend nodes', () => {
     lan.run(250);
     expect(viewsOf(living)).to.deep.equal([dead.name]);
     const findings = living.flatMap(({ sent }) => sent.filter(({ finding }) => finding));
-    expect([...new Set(findings.map(({ to }) => to))]).to.deep.equal([EVERYBODY]);
+    expect([...new Set(findings.map(({ to }) => to))]).to.deep.equal([BROADCAST_MAC]);
   });
 
   it('leaves a node in service that only one watcher cannot reach', () => {

@@ -1,6 +1,6 @@
 // How many ARP and neighbour discovery frames the nodes send, their kernels included, for switches and routers that limit them.
 import { expect } from 'chai';
-import { EVERYBODY } from '../../../../operator/core/l2/types.ts';
+import { BROADCAST_MAC } from '../../../../operator/core/l2/types.ts';
 import { arpOf, expectClientsRight, expectOneHolder, mostInOneSecond, onEverySeed } from './scenario.ts';
 import { Simulation } from './simulation.ts';
 
@@ -82,7 +82,7 @@ describe('the rate of ARP and neighbour discovery', () => {
     lan.record();
     lan.run(40_000);
     const taken = [];
-    for (const frame of standby.sent.filter(({ kind, to }) => kind === 'announcement' && to === EVERYBODY))
+    for (const frame of standby.sent.filter(({ kind, to }) => kind === 'announcement' && to === BROADCAST_MAC))
       if (frame.at - (taken.at(-10)?.at ?? -Infinity) >= 1000) taken.push(frame);
     expect(new Set(taken.map(({ address }) => address)).size).to.equal(moving.length);
   });

@@ -192,7 +192,7 @@ export class Simulation extends Wire {
       for (const { name, machine } of inTouch) {
         const role = machine.roleOf(binding.address.text, this.now);
         const unopposed = !binding.reported || binding.reported.node === name || binding.reported.epoch < role.epoch;
-        if (role.sure && role.epoch === binding.epoch && (unopposed || role.vouched))
+        if (role.isSettled && role.epoch === binding.epoch && (unopposed || role.hearsOthers))
           binding.reported = { node: name, epoch: role.epoch };
       }
       const { nodes, epoch } = place(

@@ -1,5 +1,5 @@
 // A switch and the kernels of the machines on it, on simulated time. Frames are those of the ownership machine.
-import { EVERYBODY } from '../../../../operator/core/l2/types.ts';
+import { BROADCAST_MAC } from '../../../../operator/core/l2/types.ts';
 
 export const LINK = 2;
 const ARP_KINDS = ['question', 'answer', 'announcement'];
@@ -65,7 +65,7 @@ export class Wire {
     else this.send(from, { family, kind: what, asksFor: address, finding }, to);
   }
 
-  send(from, frame, to = EVERYBODY) {
+  send(from, frame, to = BROADCAST_MAC) {
     const isArp = ARP_KINDS.includes(frame.kind);
     from.sent?.push({ at: this.now, isArp, to, ...frame });
     const passes = (host) => (isArp || !host.dropsIp) && !(host.loss && this.random.next() < host.loss);
@@ -73,7 +73,7 @@ export class Wire {
     const arrives = (side) => side === from.side && this.random.next() >= this.loss;
     if (frame.isBroadcast && arrives(0)) this.client.set(frame.address.text, from);
     if (isArp && from.side === 0 && this.#answerForOthers(from, frame, to)) return;
-    for (const host of to === EVERYBODY ? this.#byMac.values() : [this.#byMac.get(to)]) {
+    for (const host of to === BROADCAST_MAC ? this.#byMac.values() : [this.#byMac.get(to)]) {
       if (!host || host === from || host.deaf || !arrives(host.side) || !passes(host)) continue;
       if (this.filter(frame, from, host)) continue;
       const heldMs = Math.max(0, (from.portPausedUntil ?? 0) - this.now, (host.portPausedUntil ?? 0) - this.now);
@@ -86,7 +86,7 @@ export class Wire {
     if (address) this.cache?.set(address.text, from.mac);
     if (kind !== 'question' || from.deaf) return false;
     const cached = this.cache?.get(asksFor.text);
-    const mac = cached ?? ([EVERYBODY, this.proxyMac].includes(to) ? this.proxyMac : undefined);
+    const mac = cached ?? ([BROADCAST_MAC, this.proxyMac].includes(to) ? this.proxyMac : undefined);
     if (!mac || mac === from.mac) return false;
     this.later(3, () => this.#receive(from, { mac }, { family, kind: 'answer', address: asksFor }, from.mac));
     return !!cached;
@@ -102,7 +102,7 @@ export class Wire {
     if (!isForHost) return;
     if (kind === 'question') return this.send(host, { family, kind: 'answer', address: asksFor }, from.mac);
     const vouches = host.isNode && !host.lacksRules && !host.forwardingOff;
-    const reply = kind === 'ping' ? !host.ignoresPings && 'echo' : vouches ? 'vouch' : to !== EVERYBODY && 'reset';
+    const reply = kind === 'ping' ? !host.ignoresPings && 'echo' : vouches ? 'vouch' : to !== BROADCAST_MAC && 'reset';
     const source = from.own.find((each) => each.family === family);
     if (reply) this.#route(host, source, { family, kind: reply, address: asksFor });
   }
@@ -112,7 +112,7 @@ export class Wire {
     // Of several answers to one question, the first counts.
     if (kind === 'answer' && this.now - answeredAt < NEIGHBOUR.retransmitMs) return;
     const trustedMs = NEIGHBOUR.reachableMs + this.random.below(30_000);
-    const isConfirmed = kind === 'answer' && to !== EVERYBODY;
+    const isConfirmed = kind === 'answer' && to !== BROADCAST_MAC;
     host.neighbours.set(text, {
       mac,
       until: isConfirmed ? this.now + trustedMs : Math.max(until, this.now + 5000),

@@ -2,7 +2,7 @@
 import { FAMILIES, type Family } from '../../../../api/values/address.ts';
 import { compare, meta, type Rule } from '../../../linux/nftables/expressions.ts';
 import { NFPROTO } from '../../../linux/netlink.ts';
-import { elementOf, type SetType, Type, type Value, type Verdict } from '../../../linux/nftables/sets.ts';
+import { elementOf, type SetType, Type, type Value, type NftVerdict } from '../../../linux/nftables/sets.ts';
 import { Like, typeOf } from '../../../linux/nftables/typeof.ts';
 import { clientsOf } from '../affinity-rules.ts';
 import { IP } from '../fields.ts';
@@ -88,7 +88,7 @@ export function ingressElement(
   family: Family,
   name: keyof ReturnType<typeof familySetsOf>,
   key: Value[],
-  value?: Value[] | Verdict,
+  value?: Value[] | NftVerdict,
 ): SetElement {
   const set = named(family, name);
   return [set, ...elementOf(INGRESS_SETS[set]!, key, value)];

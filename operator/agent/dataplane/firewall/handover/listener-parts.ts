@@ -2,8 +2,8 @@
 import { textOfRanges } from '../../../../lib/intervals.ts';
 import type { Family, Range } from '../../../../api/values/address.ts';
 import { isNotIn, rangesOf } from '../../../linux/nftables/expressions.ts';
-import { PROTOCOLS, type Value, type Verdict } from '../../../linux/nftables/sets.ts';
-import type { Listener } from '../../listeners.ts';
+import { PROTOCOLS, type Value, type NftVerdict } from '../../../linux/nftables/sets.ts';
+import type { NodeListener } from '../../listeners.ts';
 import { accept, IP, rule } from '../fields.ts';
 import { digestOf, type NamedChain, type Parts } from '../parts.ts';
 import { markOf } from './hop-marks.ts';
@@ -22,11 +22,11 @@ function sourceChain(family: Family, ranges: Range[]): NamedChain {
   return sourceChains.get(ranges)!;
 }
 
-export function handoverParts({ vip, protocol, port, passes, targets = [], route }: Listener): Parts | undefined {
+export function handoverParts({ vip, protocol, port, passes, targets = [], route }: NodeListener): Parts | undefined {
   const via = targets.length === 1 && !targets[0]!.local ? targets[0]!.via : undefined;
   if (route ? protocol === 'SCTP' : !via) return undefined;
   const parts: Parts = { table: 'inet', elements: [], chains: [] };
-  const add = (set: Parameters<typeof ingressElement>[1], value?: Value[] | Verdict): void =>
+  const add = (set: Parameters<typeof ingressElement>[1], value?: Value[] | NftVerdict): void =>
     void parts.elements.push(ingressElement(vip.family, set, [vip, PROTOCOLS[protocol], port], value));
   if (passes?.length === 0) add('sources', 'accept');
   else if (passes) {

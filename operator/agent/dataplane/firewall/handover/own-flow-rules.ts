@@ -27,7 +27,7 @@ import {
   isReply,
   isSyn,
   isTcp,
-  isTranslated,
+  isDnatted,
   isUdp,
   isValid,
   rule,
@@ -73,7 +73,7 @@ function checkRules(family: Family): Rule[] {
   const key = flowKeyOf(flowIn('request', family));
   return [
     rule(isNotIn([inLink], 'links'), accept),
-    rule(isTranslated, verdict({ goto: named(family, 'copy_request') })),
+    rule(isDnatted, verdict({ goto: named(family, 'copy_request') })),
     rule(isNoSyn, forget('opening', key)),
     // The client has reused the port for a connection that another node has.
     rule(isNoSyn, isIn(key, 'closed'), forget('flows', key), forget('closed', key), drop),
@@ -93,6 +93,6 @@ export const ownFlowChains = (family: Family): Record<string, Rule[]> => ({
 export function ownFlowEntry(family: Family, packet: 'request' | 'reply'): Rule {
   const { vip, protocol, port } = flowIn(packet, family);
   const isRouted = isIn([vip, protocol, port], named(family, 'routed'));
-  if (packet === 'reply') return rule(isReply, isRouted, isTranslated, verdict({ goto: named(family, 'copy_reply') }));
+  if (packet === 'reply') return rule(isReply, isRouted, isDnatted, verdict({ goto: named(family, 'copy_reply') }));
   return rule(isRouted, isIn([vip], named(family, 'vips')), verdict({ goto: named(family, 'check') }));
 }

@@ -1,7 +1,7 @@
 /** The chains that lead a direct Service's packet to the node with its flow. See the search in docs/architecture.md. */
 import type { Address, Family } from '../../../../api/values/address.ts';
 import { BUCKETS } from '../../../../core/forwarding/ranking.ts';
-import { Search, SEARCH_HOP_LIMITS, type Sought, type Step } from '../../../../core/forwarding/search.ts';
+import { Search, SEARCH_HOP_LIMITS, type SoughtFlow, type SearchStep } from '../../../../core/forwarding/search.ts';
 import {
   compare,
   forget,
@@ -18,7 +18,7 @@ import {
   verdict,
 } from '../../../linux/nftables/expressions.ts';
 import { Type } from '../../../linux/nftables/sets.ts';
-import type { Route } from '../../routes.ts';
+import type { DirectRoute } from '../../routes.ts';
 import { clientKeyOf, clientSeedOf } from '../affinity-rules.ts';
 import { accept, clientPrefixOf, drop, IP, isFromOutside, isSyn, isUdp, rule } from '../fields.ts';
 import { digestOf, type NamedChain } from '../parts.ts';
@@ -32,15 +32,15 @@ import { pinKeyOf } from './pins.ts';
 const HIGHEST_USUAL_HOP_LIMIT = 128;
 
 type Wire = 'TCP' | 'UDP';
-type Role = 'ready' | 'backend' | 'entry';
+type SearchRole = 'ready' | 'backend' | 'entry';
 
-function roleOf({ nodes, self }: Route): Role {
+function roleOf({ nodes, self }: DirectRoute): SearchRole {
   const own = nodes.find(({ name }) => name === self);
   return own?.isReady ? 'ready' : own ? 'backend' : 'entry';
 }
 
 /** Keeps the packets of this node's own flows. Only a node with a ready pod may begin such a flow anew. */
-function ownRules(family: Family, packet: Wire | 'error', role: Role): Rule[] {
+function ownRules(family: Family, packet: Wire | 'error', role: SearchRole): Rule[] {
   const key = flowKeyOf(flowIn(packet === 'error' ? packet : 'request', family));
   const sets = role === 'entry' ? ['flows'] : ['flows', 'opening'];
   const keep = sets.map((set) => rule(isIn(key, set), role === 'ready' ? take : accept));
@@ -50,10 +50,10 @@ function ownRules(family: Family, packet: Wire | 'error', role: Role): Rule[] {
 }
 
 /** The rules of a search. They expect the packet's slot in its mark. `begin` takes a packet that begins a session. */
-function searchRules(family: Family, route: Route, sought: Sought, begin: Rule): Rule[] {
+function searchRules(family: Family, route: DirectRoute, sought: SoughtFlow, begin: Rule): Rule[] {
   const search = new Search(route, sought);
   const marks = new Map(route.nodes.map(({ name, via }) => [name, markOf(via)]));
-  const send = (step: Step, test: Rule, ...then: Rule[]): Rule[] => {
+  const send = (step: SearchStep, test: Rule, ...then: Rule[]): Rule[] => {
     const hops = search.hopsOf(step).map((hop) => ({ ...hop, mark: marks.get(hop.node)! }));
     return hops.length > 0
       ? [rule(test, setMark(valueIn([sortable(packetMark)], markRanges(hops), Type.mark)), ...then)]
@@ -90,7 +90,7 @@ function searchRules(family: Family, route: Route, sought: Sought, begin: Rule):
 }
 
 /** The chains of a listener. The first is for its packets, and the second for ICMP errors about its replies. */
-export function routeChains(vip: Address, wire: Wire, route: Route): [NamedChain, NamedChain, ...NamedChain[]] {
+export function routeChains(vip: Address, wire: Wire, route: DirectRoute): [NamedChain, NamedChain, ...NamedChain[]] {
   const { family } = vip;
   const { seed, affinitySeconds: seconds, byClient, nodes, table } = route;
   const states = nodes.map(({ name, via, isReady, isDown }) => `${name} ${via.text} ${isReady} ${isDown}`);
@@ -105,7 +105,7 @@ export function routeChains(vip: Address, wire: Wire, route: Route): [NamedChain
     take,
   ]);
   const begin = seconds ? verdict({ goto: beginning[0] }) : take;
-  const searchFor = (sought: Sought): NamedChain =>
+  const searchFor = (sought: SoughtFlow): NamedChain =>
     chain(`find_${sought}_${digest}`, () => searchRules(family, route, sought, begin));
   const [forFlows, forFirsts] = [searchFor(wire === 'TCP' ? 'connection' : 'session'), searchFor('session')];
   const ownOf = (packet: Wire | 'error'): NamedChain =>
