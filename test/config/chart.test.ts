@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { parse, parseAllDocuments } from 'yaml';
 import { namedObjects } from '../../operator/cli/uninstall/objects.ts';
@@ -143,8 +143,19 @@ describe('the lock file', () => {
 });
 
 describe('the workflows', () => {
+  const WORKFLOWS = '.github/workflows';
+
+  it('run every suite, but for the one that needs an add-on file', () => {
+    const makefile = readFileSync('Makefile', 'utf8');
+    const suites = makefile.match(/^(test-[\w-]+|soak|bench)(?=:)/gm);
+    const inTest = /^test-lanes:[^]*?\n\n/m.exec(makefile)[0].match(/test-[\w-]+/g);
+    const { target } = parse(readFileSync(`${WORKFLOWS}/nightly.yaml`, 'utf8')).jobs.suite.strategy.matrix;
+    const run = [...inTest, ...target.map((each) => each.split(' ')[0])];
+    expect(suites.filter((suite) => !run.includes(suite))).to.deep.equal(['test-peer']);
+  });
+
   it('pass actionlint', async () =>
     expect(
-      await run(['actionlint', '.github/workflows/test.yaml', '.github/workflows/release.yaml'], { env }),
+      await run(['actionlint', ...readdirSync(WORKFLOWS).map((name) => `${WORKFLOWS}/${name}`)], { env }),
     ).to.equal(''));
 });

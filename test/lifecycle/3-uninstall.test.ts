@@ -19,7 +19,7 @@ const LISTS = [
   'ip -4 rule; ip -6 rule',
   'ip -4 route show table all; ip -6 route show table all',
   'nft list tables',
-  'find /run -ipath "*berth*" -not -path "/run/netns/*"',
+  'find /run -path /run/containerd -prune -o -ipath "*berth*" -print',
 ];
 /** What users have written for Berth, and what names its namespace or image. */
 const USERS_OWN =
