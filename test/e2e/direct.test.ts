@@ -61,7 +61,7 @@ describe('a direct Service, in a pool that gives only its addresses', () => {
       }
       const large = () => ask('udp', vip, 80, 'x'.repeat(4000));
       // Where an overlay lowers the pods' MTU, the first datagram only teaches the client that.
-      expect((await large().catch(large)).length).to.equal(4000);
+      expect((await (process.env.CNI ? large().catch(large) : large())).length).to.equal(4000);
       const far = await askFrom(lab, 'far', ['tcp', vip, 80, 'large']);
       expect([far.from, far.padding.length]).to.deep.equal([vip.includes(':') ? FAR.IPv6 : FAR.IPv4, 300_000]);
     }

@@ -86,20 +86,17 @@ describe('the holder of an address', () => {
   });
 
   it('puts it back when it is deleted by hand, and announces it', async () => {
+    // With this, no standby takes the address in the agent's place.
+    await api.patch('pool', 'lan', { spec: { failoverAfter: '60s' } });
     const vips = await serveOnN1();
     await lab.ip(
       'client',
       ...vips.map((vip) => `neighbour replace ${vip} lladdr 02:00:00:00:00:99 dev eth0 nud stale`),
     );
     await lab.ip('n1', `address delete ${vips[0]}/32 dev eth0`, `address delete ${vips[1]}/128 dev eth0`);
-    for (const vip of vips) {
-      // On a busy machine a standby may notice first, which serves the client as well.
-      const holder = await until('one holder', async () => {
-        const nodes = await holdersOf(lab, vip);
-        return nodes.length === 1 && (await cachedMac(lab, vip)) === (await macOf(lab, nodes[0])) && nodes[0];
-      });
-      await api.heldBy(vip, holder);
-    }
+    const mac = await macOf(lab, 'n1');
+    for (const vip of vips) await until('the announcement', async () => (await cachedMac(lab, vip)) === mac, 30_000);
+    await expectOn(vips, 'n1');
   });
 
   it('keeps it while 5% of frames are lost', async () => {

@@ -65,7 +65,7 @@ describe("a pod's own ports", () => {
           expect(await ask(protocol.toLowerCase(), ip, port)).to.include({ pod, from: CLIENT(ip) });
         // Where an overlay lowers the pod's MTU, the first datagram only teaches the client that.
         const large = () => ask('udp', ip, ports[0].port, 'x'.repeat(4000));
-        expect(await large().catch(large)).to.include({ pod, length: 4000 });
+        expect(await (process.env.CNI ? large().catch(large) : large())).to.include({ pod, length: 4000 });
         const far = await askFrom(lab, 'far', ['tcp', ip, ports[0].port, 'large']);
         expect([far.pod, far.from, far.padding.length]).to.deep.equal([
           pod,

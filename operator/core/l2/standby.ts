@@ -218,6 +218,7 @@ export class Standby {
     if (address) this.#heartbeats.send({ address, mac });
   }
 
+  /** Sends the next round of heartbeats, or takes the address once enough rounds have gone unanswered. */
   #askByHeartbeat(watched: WatchedAddress, doubt: HeartbeatDoubt, now: number, due: number): void {
     const { assignment, holder: mac = '' } = watched;
     const [{ address }, { misses }] = [assignment, doubt];

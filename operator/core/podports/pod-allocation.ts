@@ -153,6 +153,7 @@ function attempts({ spec, grants }: ClaimState, facts: PodFacts): Family[][] {
   return both.length > 0 || keeping.length > 0 ? [...both, ...keeping] : singles;
 }
 
+/** Gives a pod its addresses and ports. A pod on an address that another machine has moves, if it loses no family by that. */
 export function allocatePod(claim: ClaimState, facts: PodFacts, inventory: Inventory): Allocation {
   const grants = claim.grants.filter((grant) => !isMisplaced(grant, inventory.allocations));
   const moved = grants.length < claim.grants.length ? place({ ...claim, grants }, facts, inventory) : undefined;

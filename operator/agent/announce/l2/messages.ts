@@ -42,7 +42,7 @@ export interface L2Changes {
 }
 
 export interface ThreadCalls {
-  /** Takes over an earlier agent's addresses. Each must be on its interface and held by the guard. */
+  /** Takes over the addresses that an earlier agent left on the interfaces. The nftables guard must already cover each. */
   adopt: (leftovers: Placed[]) => void;
   update: (changes: L2Changes) => Promise<void>;
   standDown: (address: Address, id: string) => void;

@@ -20,8 +20,9 @@ export interface PodEgress {
   vip?: Address;
   /** The first of the node's source ports, if it has any. */
   firstPort?: number;
-  /** What the pod sends from a `targetPort` leaves from that socket's `port`, towards the destinations in `admits`. */
+  /** A packet from a socket's `targetPort` is SNATed to the VIP and that socket's `port`. */
   sockets: Socket[];
+  /** The destinations that `sockets` applies to. Absent means all. */
   admits?: Range[];
   /** The number of the VIP's link, if that is a second link. */
   linkNumber?: number;

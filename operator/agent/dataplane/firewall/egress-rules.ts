@@ -63,7 +63,7 @@ function isFrom({ mac, link }: PodInterface): Rule {
   return link ? compare(inLinkName, '==', link) : [];
 }
 
-/** A later pod with the same address must not take up a flow that a selected one has left behind. */
+/** Drops flows already SNATed to `vip`, so that a new pod that reuses an egress pod's IP cannot continue them. */
 const dropFlowsFrom = (vip: Address): Rule => rule(compare(IP[vip.family].replyDestination, '==', vip), drop);
 
 const identityOf = ({ mac, link }: PodInterface): string => `${mac} ${link}`;
