@@ -90,10 +90,10 @@ describe('berth uninstall', () => {
     expect((await askFrom(lab, 'pod/echo-n3', ['tcp', ipv4Of('client'), 7777])).from).not.to.be.oneOf(vips);
     for (const kind of ['gateway', 'tcpRoute']) await api.delete(kind, 'edge');
     await lab.kubectl('delete', 'services', 'routed', 'sticky', 'second', 'calls');
+    await installBerth(lab);
   });
 
-  it('lets Berth be installed again, and finishes what helm uninstall has begun', async () => {
-    await installBerth(lab);
+  it('finishes what helm uninstall has begun', async () => {
     await setUp({});
     const vips = await serve('web');
     await helm(lab, ['uninstall', 'berth']);
