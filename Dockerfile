@@ -20,7 +20,7 @@ FROM scratch
 COPY --from=programs /image/root /
 COPY --from=berth /berth /
 
-# These keep each process small: V8 favours memory over speed and has one helper thread, and malloc hands large blocks back at once.
+# These keep each process small: V8 favours memory over speed, has one compiler and one helper thread, and malloc hands large blocks back at once.
 ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin NODE_OPTIONS=--max-semi-space-size=2 MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=262144
 USER 65532:65532
-ENTRYPOINT ["node", "--optimize-for-size", "--v8-pool-size=1", "/opt/berth/berth.cjs"]
+ENTRYPOINT ["node", "--optimize-for-size", "--no-sparkplug", "--expose-gc", "--compact-on-every-full-gc", "--v8-pool-size=1", "/opt/berth/berth.cjs"]

@@ -6,22 +6,53 @@ import { build } from 'esbuild';
 import { listPackages } from './bundled-packages.mjs';
 
 // Berth uses the client's kubeconfig reader alone. Its generated API classes would cost each process 20 MiB.
-// Only they call node-fetch, so that is left out too.
-const kubeconfigOnly = {
-  name: 'kubeconfig-only',
+// Only they call node-fetch, so that is left out too. So are prom-client's own metrics, and its support for clusters.
+const slim = {
+  name: 'slim',
   setup(bundle) {
     const client = './node_modules/@kubernetes/client-node/dist';
     const modules = {
       '@kubernetes/client-node': `export { KubeConfig } from '${client}/config.js'; export class CoreV1Api {}`,
       './gen/index.js': `export { ServerConfiguration } from '${client}/gen/servers.js';
         export { createConfiguration } from '${client}/gen/configuration.js';`,
+      'prom-client': `export { default as Counter } from './node_modules/prom-client/lib/counter.js';
+        export { default as Gauge } from './node_modules/prom-client/lib/gauge.js';
+        export { default as Histogram } from './node_modules/prom-client/lib/histogram.js';
+        export { globalRegistry as register } from './node_modules/prom-client/lib/registry.js';`,
       'node-fetch': `export class Headers {} export default () => { throw new Error('node-fetch is not bundled'); };`,
     };
-    bundle.onResolve({ filter: /^(@kubernetes\/client-node|node-fetch|\.\/gen\/index\.js)$/ }, ({ path }) => ({
-      path,
-      namespace: 'slim',
-    }));
+    bundle.onResolve(
+      { filter: /^(@kubernetes\/client-node|node-fetch|prom-client|\.\/gen\/index\.js)$/ },
+      ({ path }) => ({
+        path,
+        namespace: 'slim',
+      }),
+    );
     bundle.onLoad({ filter: /./, namespace: 'slim' }, ({ path }) => ({ contents: modules[path], resolveDir: '.' }));
+  },
+};
+
+// Few processes use these modules, which would cost each agent 5 MiB. They are loaded when an export is first read.
+const LAZY = {
+  gaxios: ['instance'],
+  'js-yaml': ['load'],
+  'jsonpath-plus': ['JSONPath'],
+  'openid-client': ['discovery', 'refreshTokenGrant'],
+  'socks-proxy-agent': ['SocksProxyAgent'],
+  '../../api/schema/bgp.ts': ['peerSpecSchema'],
+  '../schema/common.ts': ['forwardingSchema'],
+};
+
+const lazily = {
+  name: 'lazily',
+  setup(bundle) {
+    bundle.onResolve({ filter: /./, namespace: 'file' }, ({ path, resolveDir }) =>
+      Object.hasOwn(LAZY, path) ? { path, namespace: 'lazy', pluginData: resolveDir } : undefined,
+    );
+    bundle.onLoad({ filter: /./, namespace: 'lazy' }, ({ path, pluginData: resolveDir }) => ({
+      contents: `module.exports = { ${LAZY[path].map((name) => `get ${name}() { return require('${path}').${name}; }`).join()} };`,
+      resolveDir,
+    }));
   },
 };
 
@@ -39,7 +70,7 @@ const { metafile } = await build({
   supported: { 'dynamic-import': false },
   // V8 keeps the source in memory.
   minify: true,
-  plugins: [kubeconfigOnly],
+  plugins: [slim, lazily],
   logLevel: 'warning',
   metafile: true,
 });

@@ -16,10 +16,10 @@ import type { AddressStatus, Announcement, Announcer } from './announce/announce
 import type { Dataplane, DataplaneChanges, ServedVip } from './dataplane/dataplane.ts';
 import { slicesOf } from './dataplane/egress/plan.ts';
 import { forwardingOf } from './dataplane/listeners.ts';
+import { releaseMemoryWhenIdle } from './idle-memory.ts';
 import type { Inspector } from './inspect/inspector.ts';
 import { Interfaces } from './linux/interfaces.ts';
 import type { HostLink } from './linux/inventory.ts';
-import { trimHeap } from './linux/malloc.ts';
 import type { LocalNode, NodeOptions, NodeProgress } from './local-node.ts';
 import { evictions, nodesEvicted } from './metrics.ts';
 import { PathProver } from './path-prover.ts';
@@ -34,7 +34,6 @@ import { orAbsent } from '../lib/or-absent.ts';
 
 /** How often the links are reread to catch changed routes and settings. Changed links are reported by netlink. */
 const LINKS_MS = 60_000;
-const TRIM_MS = 60_000;
 
 /** Rate limit for sync passes. A few changes never wait. Under churn each pass batches many, which costs far less. */
 const PASS_LIMIT = { everyMs: 200, atOnce: 30 };
@@ -123,7 +122,7 @@ export class NodeSync implements LocalNode {
     this.#options.state.listener = { onChange, onVip: (now, before) => this.#noteRelease(now, before) };
     this.#queue.start((job) => (job === 'sync' ? this.#sync() : this.#readLinks()), signal);
     this.#queue.addEvery('links', LINKS_MS, signal);
-    setInterval(trimHeap, TRIM_MS).unref();
+    releaseMemoryWhenIdle(signal);
     this.#interfaces.watch(() => this.#queue.add('links'), signal);
     this.#renewal.start(async () => {
       await this.#dataplane.renew();

@@ -1,19 +1,22 @@
 /** A map from a key to a set of values, which forgets a key with its last value. */
 export class SetMap<K, V> {
-  readonly #sets = new Map<K, Set<V>>();
+  /** Most keys have one value, and an array holds that in a fourth of a Set's memory. */
+  readonly #sets = new Map<K, [V] | Set<V>>();
 
   get size(): number {
     return this.#sets.size;
   }
 
   add(key: K, value: V): void {
-    this.#sets.set(key, (this.#sets.get(key) ?? new Set<V>()).add(value));
+    const values = this.#sets.get(key);
+    if (values instanceof Set) values.add(value);
+    else this.#sets.set(key, !values || values[0] === value ? [value] : new Set([values[0], value]));
   }
 
   delete(key: K, value: V): void {
-    const set = this.#sets.get(key);
-    set?.delete(value);
-    if (set?.size === 0) this.#sets.delete(key);
+    const values = this.#sets.get(key);
+    if (values instanceof Set ? values.delete(value) && values.size === 0 : values?.includes(value))
+      this.#sets.delete(key);
   }
 
   get(key: K): V[] {
@@ -21,7 +24,8 @@ export class SetMap<K, V> {
   }
 
   count(key: K): number {
-    return this.#sets.get(key)?.size ?? 0;
+    const values = this.#sets.get(key);
+    return values instanceof Set ? values.size : (values?.length ?? 0);
   }
 
   keys(): K[] {
