@@ -44,6 +44,7 @@ export class Succession {
   /** A new agent holds this lock to ask the running one to step aside. */
   readonly #asking: FileLock;
   readonly #isReserve = !!process.env[RESERVE_VARIABLE];
+  #agent?: ClusterAgent;
 
   constructor(settings: AgentSettings, startedFile: string, log: Logger) {
     [this.#settings, this.#startedFile, this.#log] = [settings, startedFile, log];
@@ -57,8 +58,7 @@ export class Succession {
     if (this.#isReserve) {
       await until(() => this.#asking.isFree() && this.#running.take());
       this.#log.warn('the new agent has ended, so this one takes the node back');
-      this.isTakingOver = true;
-      return;
+      return this.#beginTakeover();
     }
     rmSync(this.#startedFile, { force: true });
     if (await this.#isVacant()) return;
@@ -72,17 +72,13 @@ export class Succession {
     await until(() => this.#asking.take());
     await until(() => this.#running.take());
     this.#asking.release();
-    this.isTakingOver = true;
+    this.#beginTakeover();
   }
 
   /** Reports that the agent has started, and then has it step aside when a newer one asks. */
   async supervise(agent: ClusterAgent): Promise<void> {
-    // The addresses that the last agent renewed outlast this, with time to spare for the reserve.
-    const seconds = this.#settings.timings.lifetimeSeconds / 2;
-    const deadline = performance.now() + seconds * 1000;
-    await until(() => !this.isTakingOver || !agent.problem || performance.now() > deadline);
-    if (this.isTakingOver && agent.problem && !this.#isReserve)
-      throw new Error(`not ready after ${seconds} s, so the old agent takes the node back: ${agent.problem}`);
+    this.#agent = agent;
+    await until(() => !this.isTakingOver || !agent.problem);
     this.isTakingOver = false;
     this.#markStarted();
 
@@ -93,12 +89,27 @@ export class Succession {
     execSelf();
   }
 
+  /** The addresses that the last agent renewed outlast the deadline, with time to spare for the reserve. */
+  #beginTakeover(): void {
+    const seconds = this.#settings.timings.lifetimeSeconds / 2;
+    this.isTakingOver = true;
+    setTimeout(() => {
+      if (this.isTakingOver && !this.#isReserve) {
+        this.#log.error(`not ready after ${seconds} s, so the old agent takes the node back`, {
+          cause: this.#agent?.problem,
+        });
+        process.exit(1);
+      }
+      this.isTakingOver = false;
+    }, seconds * 1000);
+  }
+
   async #isVacant(): Promise<boolean> {
     const { health } = this.#settings;
     return this.#running.take() && (!health || (await isPortFree(health.port)));
   }
 
-  /** It ends early if the other agent does. */
+  /** Tries the API server before the other agent is disturbed. Ends early if that agent does. */
   async #rehearse(): Promise<void> {
     const rehearsal = new Rehearsal(this.#settings, this.#log);
     let isOver = false;

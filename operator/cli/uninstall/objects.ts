@@ -12,8 +12,8 @@ const rbac = (name: string): Kind => kind('rbac.authorization.k8s.io', 'v1', nam
 const admission = (name: string): Kind => kind('admissionregistration.k8s.io', 'v1', name);
 const monitoring = (name: string): Kind => kind('monitoring.coreos.com', 'v1', name);
 
-export const DAEMON_SETS = ['berth-agent', 'berth-proxy', 'berth-bgp'];
-export const CRD = kind('apiextensions.k8s.io', 'v1', 'CustomResourceDefinition');
+const DAEMON_SETS = ['berth-agent', 'berth-proxy', 'berth-bgp'];
+const CRD = kind('apiextensions.k8s.io', 'v1', 'CustomResourceDefinition');
 
 /** The workloads come last, as a run that was cut short reads its settings from them. */
 export function namedObjects(namespace: string, electionNamespace: string): Installed[] {

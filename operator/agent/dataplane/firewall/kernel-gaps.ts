@@ -33,6 +33,7 @@ export async function probeKernel(
     const isRefused = (error: unknown): boolean => !!error && !(error instanceof PartsRefused);
     let error = await tryWhole();
     if (isRefused(error)) {
+      // The kernel does not say which expression it lacks, so try the table in its other form.
       const schema = schemaOf(family);
       schema.lacksFib = !schema.lacksFib;
       const other = await tryWhole();
