@@ -260,7 +260,7 @@ describe('berth doctor', () => {
 
   const REPLACING = { 'kube-proxy-replacement': 'true' };
   for (const [version, data, settings] of [
-    ['1.19.2', {}, []],
+    ['1.19.2', { 'kube-proxy-replacement': 'false' }, []],
     ['1.16.5', REPLACING, ['upgrade Cilium']],
     ['1.18.3', REPLACING, []],
     ['1.19.2', { ...REPLACING, 'default-lb-service-ipam': 'none' }, []],
