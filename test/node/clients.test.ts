@@ -43,8 +43,10 @@ const udpTo = ({ text }) => ({ vip: text, port: 80, protocol: 'udp' });
 
 describe("a node's rules for clients", () => {
   useHost();
+  let server;
+  after(() => process.kill(server));
   before(async () => {
-    lab.start('echo-for-clients', 'n1', echoCommand('serve'));
+    server = lab.start('echo-for-clients', 'n1', echoCommand('serve'));
     await until('an echo server', () => askFrom(lab, 'n2', ['udp', ipv4Of('n1'), 7779], 300));
   });
 

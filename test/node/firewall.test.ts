@@ -249,6 +249,8 @@ describe("the agent's nftables", () => {
       handover: { IPv4: noFwd, IPv6: noFwd },
     });
     schemas.IPv6.chains.guard.rules = without('fib', schemas.IPv6.chains.guard.rules);
+    expect([await probe(), schemas.IPv6.lacksFib]).to.deep.equal([{}, true]);
+    schemas.IPv6.chains.guard.rules = without('ct', schemas.IPv6.chains.guard.rules);
     expect(await probe()).to.deep.equal({ guard: { IPv6: 'nftables refuses the rules (ENOENT)' } });
     expect(await nft('list', 'ruleset'), 'what the probes leave').to.equal('');
   });
