@@ -32,7 +32,7 @@ const slim = {
   },
 };
 
-// Few processes use these modules, which would cost each agent 5 MiB. They are loaded when an export is first read.
+// Most agents never use these modules. To save memory, they are loaded when an export is first read.
 const LAZY = {
   gaxios: ['instance'],
   'js-yaml': ['load'],

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
-import { cut, holdersOf, loseFrames, macOf, mend } from '../lab/cluster/network.ts';
+import { cut, loseFrames, macOf, mend } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { cachedMac, Flow, keepProbing } from '../lab/clients/traffic.ts';
 import {
