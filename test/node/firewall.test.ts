@@ -69,8 +69,10 @@ const EVERY_KIND = [
 ];
 const REDIRECTS = VIPS.map((vip) => ({ vip, port: 84, to: 61_000 }));
 
-/** The ruleset, without what changes by itself, and with each line's items in order. */
-/** The sets that packets fill count as empty, as an earlier test's clients may still be retransmitting. */
+/**
+ * The ruleset, without what changes by itself, and with each line's items in order. The sets that packets fill count
+ * as empty, as an earlier test's clients may still be retransmitting.
+ */
 const listing = async () =>
   (await nft('--stateless', 'list', 'ruleset'))
     .split(/\n(?=\t(?:set|map|chain) |table )/)
