@@ -162,7 +162,7 @@ describe('a direct Service, in a pool that gives only its addresses', () => {
       const replies = await Promise.all(questions.map((question) => askFrom(lab, where, question)));
       expect(podsIn(replies), where).to.deep.equal(['only']);
       if (!where.startsWith('pod/echo')) continue;
-      const own = (await api.get('pod', where.slice('pod/'.length))).status.podIPs.map(({ ip }) => ip);
+      const own = await api.podAddresses(where.slice('pod/'.length));
       expect([...new Set(replies.map(({ from }) => from))], where).to.deep.equal(own);
     }
   });

@@ -20,9 +20,9 @@ describe('egress', () => {
     await settleOn(vips, 'n1');
     const flows = await expectEgressFrom(vips);
 
-    const [caller, echo] = await Promise.all(['caller-n2', 'echo-n3'].map((name) => api.get('pod', name)));
-    for (const [index, { ip }] of echo.status.podIPs.entries())
-      expect((await askFrom(lab, 'pod/caller-n2', ['tcp', ip, 7777])).from).to.equal(caller.status.podIPs[index].ip);
+    const [caller, echo] = await Promise.all(['caller-n2', 'echo-n3'].map((name) => api.podAddresses(name)));
+    for (const [index, ip] of echo.entries())
+      expect((await askFrom(lab, 'pod/caller-n2', ['tcp', ip, 7777])).from).to.equal(caller[index]);
     const { steps } = await explained('svc/calls');
     expect(steps.find(({ name }) => name === 'Egress').details.join()).to.match(/n1: .* ports \d+-\d+.*n2: .*n3: /);
 

@@ -62,7 +62,7 @@ describe('egress, with parts that are late or gone', () => {
     await Promise.all(pods.map(([name]) => expectOnlyFrom(name, vips)));
     await until('the annotation', async () => expect(await egressFrom('caller-0')).to.equal(vips.join()));
 
-    const { podIP } = (await api.get('pod', 'caller-0')).status;
+    const [podIP] = await api.podAddresses('caller-0');
     const filter = 'labels."io.kubernetes.pod.name"==caller-0,labels."io.cri-containerd.kind"==sandbox';
     await inNode(lab, 'n1', [
       'sh',
@@ -108,8 +108,7 @@ describe('egress, with parts that are late or gone', () => {
       const vips = await startService();
       await api.create('pod', 'caller', caller('n2', SELECTED));
       await expectOnlyFrom('caller', vips);
-      await running('caller');
-      const { podIP } = (await api.get('pod', 'caller')).status;
+      const [podIP] = await api.podAddresses('caller');
       const start = await stop();
       await api.delete('pod', 'caller');
       const folder = '/var/lib/cni/networks/*';
@@ -120,8 +119,7 @@ describe('egress, with parts that are late or gone', () => {
       await inNode(lab, 'n2', ['sh', '-c', `printf ${previous} | tee ${folder}/last_reserved_ip.0`]);
       await api.create('pod', 'other', caller('n2', {}));
       await expectOnlyFrom('other', addressesOf('n2'));
-      await running('other');
-      expect((await api.get('pod', 'other')).status.podIP).to.equal(podIP);
+      expect(await api.podAddresses('other')).to.include(podIP);
       await start();
     });
 

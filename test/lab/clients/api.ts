@@ -124,6 +124,13 @@ export class Api {
     return shownAddresses(await this.get('service', service)).map(({ text }) => text);
   }
 
+  /** Waits for a pod's addresses. The kubelet may report them seconds after the pod has sent its first packet. */
+  podAddresses(name: string): Promise<string[]> {
+    return until(`the addresses of ${name}`, async () =>
+      (await this.get('pod', name))?.status?.podIPs?.map(({ ip }) => ip),
+    );
+  }
+
   /** Waits until a claim's condition has this reason. */
   claimWith(name: string, type: string, reason: string): Promise<LoadBalancerClaim> {
     return until(`claim ${name} to be ${reason}`, async () => {
