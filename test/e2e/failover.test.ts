@@ -87,7 +87,7 @@ describe('the holder of an address', () => {
 
   it('puts it back when it is deleted by hand, and announces it', async () => {
     // With this, no standby takes the address in the agent's place.
-    await api.patch('pool', 'lan', { spec: { failoverAfter: '60s' } });
+    await api.patch('pool', 'lan', { spec: { failoverAfter: '5s' } });
     const vips = await serveOnN1();
     await lab.ip(
       'client',
