@@ -4620,7 +4620,7 @@ spec:
       imagePullSecrets: []
       containers:
         - name: agent
-          image: "berth:0.2.0"
+          image: "berth:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
@@ -4710,7 +4710,7 @@ spec:
       imagePullSecrets: []
       containers:
         - name: bird
-          image: "berth:0.2.0"
+          image: "berth:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [berth-bgp, /run/berth/bgp]
           lifecycle:
@@ -4771,7 +4771,7 @@ spec:
       imagePullSecrets: []
       containers:
         - name: proxy
-          image: "berth:0.2.0"
+          image: "berth:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [berth-proxy, /run/berth/proxy]
           resources: {"requests":{"cpu":"100m","memory":"32Mi"}}
@@ -4828,7 +4828,7 @@ spec:
                     app.kubernetes.io/component: controller
       containers:
         - name: controller
-          image: "berth:0.2.0"
+          image: "berth:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
