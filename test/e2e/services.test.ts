@@ -39,12 +39,12 @@ describe('a Service', () => {
   it('causes no write but Lease renewals and no change of rules once it has converged', async () => {
     await serve('web');
     await sleep(1500);
-    const handles = () =>
-      Promise.all(
-        NODES.map(
-          async (node) => (await lab.on(node, ['nft', '--handle', 'list', 'table', 'ip6', 'berth'])).split('\n')[0],
-        ),
-      );
+    // A table, chain, set or rule that is written again gets a new handle.
+    const tablesOf = (node) =>
+      lab.on(node, ['nft', '--stateless', '--handle', '-f', '-'], {
+        input: 'list table ip berth\nlist table ip6 berth\n',
+      });
+    const handles = async () => (await Promise.all(NODES.map(tablesOf))).join('\n').match(/.* # handle \d+/g);
     const [writes, tables] = [writesOfBerth(lab).length, await handles()];
     await sleep(11_000);
     expect(
@@ -52,7 +52,9 @@ describe('a Service', () => {
         .slice(writes)
         .filter((write) => !write.includes(' leases ')),
     ).to.deep.equal([]);
-    expect(await handles()).to.deep.equal(tables);
+    expect(await handles())
+      .to.deep.equal(tables)
+      .and.to.have.length.above(100);
   });
 
   it("keeps a requested prefix on the interface, brings no route, and is never the node's source address", async () => {
