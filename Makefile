@@ -49,14 +49,18 @@ lint: node_modules/.installed
 test:
 	@$(KEEP) test $(MAKE) --no-print-directory test-lanes
 
-# The end-to-end suite mostly waits, so the others run beside it, in a lab of another name. Their output follows its own.
+# The suites with a lab mostly wait, so two run at a time, and the others take the CPU time that is left.
+# The end-to-end suite's output comes first.
 # The shell makes a background job deaf to Ctrl-C, which env undoes.
 test-lanes: lint image-inputs
 	$(LAB_CLI) checkers
-	@env --default-signal=INT $(MAKE) --assume-old=build --keep-going $(if $(LAB),LAB=$(LAB)-beside) \
-		test-config test-unit test-node test-integration test-upgrade >"$$BERTH_FAILURE_FOLDER/beside.log" 2>&1 & \
-	$(MAKE) --assume-old=build test-e2e; e2e=$$?; wait $$!; others=$$?; \
-	cat "$$BERTH_FAILURE_FOLDER/beside.log"; exit $$((e2e | others))
+	@env --default-signal=INT nice $(MAKE) --assume-old=build --keep-going \
+		test-config test-unit >"$$BERTH_FAILURE_FOLDER/no-lab.log" 2>&1 & no_lab=$$!; \
+	env --default-signal=INT $(MAKE) --assume-old=build --keep-going $(if $(LAB),LAB=$(LAB)-beside) \
+		test-node test-integration test-upgrade >"$$BERTH_FAILURE_FOLDER/beside.log" 2>&1 & beside=$$!; \
+	$(MAKE) --assume-old=build test-e2e; status=$$?; \
+	for job in $$no_lab $$beside; do wait $$job || status=$$?; done; \
+	cat "$$BERTH_FAILURE_FOLDER/no-lab.log" "$$BERTH_FAILURE_FOLDER/beside.log"; exit $$status
 
 test-config: node_modules/.installed
 	$(LAB_CLI) checkers

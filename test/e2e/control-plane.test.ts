@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
-import { killApi, startApi } from '../lab/cluster/control-plane.ts';
+import { killApi, restartControllerManager, startApi } from '../lab/cluster/control-plane.ts';
 import { cut, holdersOf, mend } from '../lab/cluster/network.ts';
 import { inNode } from '../lab/cluster/node.ts';
 import { succeeds, until } from '../lab/shell.ts';
@@ -62,6 +62,7 @@ describe("the control plane's address", () => {
 
     await kill[first]();
     await startApi(lab);
+    restartControllerManager(lab);
     await until('the pool to skip it', async () => (await api.get('pool', 'lan')).status.ipv4.free === '49', 120_000);
     expect(await serve('web', {}, {})).to.deep.equal(['192.0.2.101']);
     await onlyOn([PLANE.vip], second);

@@ -24,6 +24,8 @@ async function replaceByStranger(name) {
     succeeds(inNode(lab, spec.nodeName, ['sh', '-c', `cd ${folder} && test ! -e ${status.podIP}`])),
   );
   await inNode(lab, spec.nodeName, ['sh', '-c', `cd ${folder} && printf ${previous} >last_reserved_ip.0`]);
+  // The node would send to the ended pod's MAC for up to 45 s, and so spare the stranger any stray traffic.
+  await lab.ip(spec.nodeName, `neighbour flush to ${status.podIP}`);
   await startEcho(stranger, spec.nodeName);
   expect((await api.get('pod', stranger)).status.podIP).to.equal(status.podIP);
 }

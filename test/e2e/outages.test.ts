@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
-import { API_PORT, killApi, startApi } from '../lab/cluster/control-plane.ts';
+import { API_PORT, killApi, restartControllerManager, startApi } from '../lab/cluster/control-plane.ts';
 import { cut, mend, NODES } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { service } from '../lab/clients/objects.ts';
@@ -52,6 +52,7 @@ describe('without the API server', () => {
     // Past the lifetime of an address and of a Lease.
     await sleep(33_000);
     await startApi(lab);
+    restartControllerManager(lab);
     for (const vip of moving) await api.heldBy(vip, 'n2');
     await serve('new');
     await sleep(5000);

@@ -74,11 +74,12 @@ export async function startStore(lab: Lab, apiProgram?: string): Promise<void> {
   await startApi(lab, apiProgram);
 }
 
-export function startControllers(lab: Lab, hasKubelets: boolean): void {
-  const common = ['--kubeconfig=kubeconfig', '--leader-elect=false', '--secure-port=0'];
+const CONTROLLER_FLAGS = ['--kubeconfig=kubeconfig', '--leader-elect=false', '--secure-port=0'];
+
+function startControllerManager(lab: Lab, hasKubelets: boolean): void {
   lab.start('controller-manager', 'cp', [
     'kube-controller-manager',
-    ...common,
+    ...CONTROLLER_FLAGS,
     // With no election to lose it outlives an outage of the API server, and would then mark every node's pods not ready.
     '--node-monitor-grace-period=5m',
     // It would mark a Node that a test has made as not ready, at a moment of its own choosing.
@@ -89,7 +90,20 @@ export function startControllers(lab: Lab, hasKubelets: boolean): void {
     '--kube-api-qps=500',
     '--kube-api-burst=1000',
   ]);
+}
+
+/**
+ * Call it after a long outage of the API server, in which a real controller manager loses its election and exits. One
+ * that stays has backed off, and writes no EndpointSlice for over a minute.
+ */
+export function restartControllerManager(lab: Lab): void {
+  process.kill(lab.pidOf('controller-manager'), 'SIGKILL');
+  startControllerManager(lab, true);
+}
+
+export function startControllers(lab: Lab, hasKubelets: boolean): void {
+  startControllerManager(lab, hasKubelets);
   // The scheduler exits if a pod's name has gone to another node during an outage, and counts on being restarted.
   const restarting = ['sh', '-c', 'while :; do "$@"; echo "exited with $?"; sleep 1; done', 'sh'];
-  lab.start('scheduler', 'cp', [...restarting, 'kube-scheduler', ...common]);
+  lab.start('scheduler', 'cp', [...restarting, 'kube-scheduler', ...CONTROLLER_FLAGS]);
 }

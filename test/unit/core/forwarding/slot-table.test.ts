@@ -135,8 +135,7 @@ describe('the search for a flow', () => {
     });
   });
 
-  it('loses no flow while a Service grows from 3 nodes to 1,000, rolls and shrinks', function () {
-    this.timeout(120_000);
+  it('loses no flow while a Service grows from 3 nodes to 1,000, rolls and shrinks', () => {
     let [table, flows, drawn] = [undefined, [], 0];
     const orphanHops = [];
     function step(now) {
