@@ -64,7 +64,15 @@ describe('the holder of an address', () => {
     const vips = await serveOnN1();
     afterwards(await keepProbing(lab, vips));
     const flows = vips.map((vip) => new Flow('udp', vip, 80).stream(5));
-    for (const node of ['n2', 'n3', 'n1']) {
+    const stalled = await signalAgent('n2', 'SIGSTOP');
+    afterwards(() => process.kill(stalled, 'SIGCONT'));
+    for (const vip of vips) await api.annotate('binding', vip, { 'berth.dev/move-to': 'n2' });
+    for (const vip of vips) await until('the plan', async () => (await api.get('binding', vip)).spec.nodes[0] === 'n2');
+    await sleep(1000);
+    await expectOn(vips, 'n1');
+    process.kill(stalled, 'SIGCONT');
+    await onlyOn(vips, 'n2');
+    for (const node of ['n3', 'n1']) {
       for (const vip of vips) await api.move(vip, node);
       await onlyOn(vips, node);
     }

@@ -23,6 +23,7 @@ import {
   BEHIND_N3,
   expectOn,
   expectServedBy,
+  freshPod,
   lab,
   onlyOn,
   recordMoves,
@@ -61,6 +62,8 @@ describe("the holder's link", () => {
 
   it('can get another MAC, which the clients are told', async () => {
     const vips = await serveOnN1();
+    // The agent that took the address repeats its announcement for a minute, which would tell the clients too.
+    await freshPod('n1');
     const moves = await recordMoves(vips);
     const setMac = async (mac) => {
       await lab.ip('n1', `link set eth0 address ${mac}`);

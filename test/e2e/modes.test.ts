@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
-import { ports } from '../lab/clients/objects.ts';
-import { accepts, ask, askFrom } from '../lab/clients/traffic.ts';
+import { echoPod, ports, service } from '../lab/clients/objects.ts';
+import { accepts, ask, askFrom, Flow } from '../lab/clients/traffic.ts';
 import { ipv4Of, ipv6Of, NODES, ownAddress } from '../lab/cluster/network.ts';
 import { succeeds, until } from '../lab/shell.ts';
 import { BEHIND_WEB, ECHOES, fatesOf, kill, openFlows, podsIn, repliesOf, servedBy, startBackend } from './backends.ts';
@@ -64,6 +64,19 @@ for (const mode of ['KubeProxy', 'NAT', 'Direct']) {
         expect(await Promise.all(NODES.map(isHealthy))).to.deep.equal([false, true, false]),
       );
       expect(await accepts(vips[0], healthCheckNodePort), 'the health port on the VIP').to.equal(false);
+    });
+
+    it('reaches a steady UDP sender that started before it, and again when its pod is replaced', async () => {
+      const flow = new Flow('udp', '192.0.2.100', 80).stream();
+      afterwards(() => flow.close());
+      await api.create('service', 'late', service({ forwarding: mode }, { selector: { app: 'late' } }));
+      expect(await api.claimWith('late', 'Ready', 'NoEndpoints')).to.have.nested.property('status.node');
+      // On one node, the same conntrack table has the flow throughout.
+      for (const name of ['first', 'second']) {
+        await api.create('pod', name, echoPod('n2', { labels: { app: 'late' } }));
+        await until(`the flow to reach the ${name} pod`, () => flow.replies.at(-1)?.pod === name, 60_000);
+        await api.delete('pod', name);
+      }
     });
 
     it('fails no request in a rolling update, and moves UDP flows to the new pods', async () => {

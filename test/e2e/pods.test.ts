@@ -217,6 +217,10 @@ describe("a pod's own ports", () => {
     for (const node of ['n2', 'n1', 'n3']) {
       await apply(node, 0);
       await api.claimWith('fixed-0.pod', 'Ready', 'NoEndpoints');
+      // The old pod has the same name, and must not answer in the new one's place.
+      await until('the flows to fall silent', () =>
+        flows.every(({ replies }) => !(replies.at(-1)?.at > performance.now() - 300)),
+      );
       await apply(node);
       expect(endpointsOf(await marked('fixed-0', true))).to.deep.equal(endpoints);
       const since = performance.now();

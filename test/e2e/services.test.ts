@@ -4,7 +4,7 @@ import { afterwards } from '../lab/afterwards.ts';
 import { writesOfBerth } from '../lab/cluster/audit.ts';
 import { explained } from '../lab/clients/cli.ts';
 import { addressesOn, holdersOf, macOf, NODES } from '../lab/cluster/network.ts';
-import { echoPod, ports, service } from '../lab/clients/objects.ts';
+import { ports, service } from '../lab/clients/objects.ts';
 import { until } from '../lab/shell.ts';
 import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
 import { api, BOTH, expectOn, lab, onlyOn, recordMoves, serve, useCluster } from './fixture.ts';
@@ -41,10 +41,10 @@ describe('a Service', () => {
     await sleep(1500);
     // A table, chain, set or rule that is written again gets a new handle.
     const tablesOf = (node) =>
-      lab.on(node, ['nft', '--stateless', '--handle', '-f', '-'], {
-        input: 'list table ip berth\nlist table ip6 berth\n',
-      });
-    const handles = async () => (await Promise.all(NODES.map(tablesOf))).join('\n').match(/.* # handle \d+/g);
+      ['ip', 'ip6', 'inet'].map((family) =>
+        lab.on(node, ['nft', '--stateless', '--handle', 'list', 'table', family, 'berth']),
+      );
+    const handles = async () => (await Promise.all(NODES.flatMap(tablesOf))).join('\n').match(/.* # handle \d+/g);
     const [writes, tables] = [writesOfBerth(lab).length, await handles()];
     await sleep(11_000);
     expect(
@@ -126,18 +126,6 @@ describe('a Service', () => {
           async () => pods.add((await ask(protocol, address, 8080)).pod).size === 3,
         );
       }
-    }
-  });
-
-  it('reaches a steady UDP sender that started before it, and again when its pod is replaced', async () => {
-    const flow = new Flow('udp', '192.0.2.100', 80).stream();
-    afterwards(() => flow.close());
-    await api.create('service', 'late', service({}, { selector: { app: 'late' } }));
-    expect(await api.claimWith('late', 'Ready', 'NoEndpoints')).to.have.nested.property('status.node');
-    for (const node of ['n1', 'n2']) {
-      await api.create('pod', `late-${node}`, echoPod(node, { labels: { app: 'late' } }));
-      await until(`the flow to reach ${node}`, () => flow.replies.at(-1)?.pod === `late-${node}`);
-      await api.delete('pod', `late-${node}`);
     }
   });
 
