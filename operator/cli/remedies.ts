@@ -222,8 +222,8 @@ export const REMEDIES = {
   },
   Backends: {
     NoEndpoints: [
-      'No pod is ready behind the address.',
-      "Check the Service's selector, and that the pods run and are ready.",
+      'No ready pod is behind the address, or behind one of its ports.',
+      "Check the Service's selector, that the pods are ready, and that they have each port that a targetPort names.",
     ],
     NoLocalEndpoints: [
       'The policy is Local, and no pod is ready on the holder.',
@@ -276,7 +276,7 @@ export const REMEDIES = {
     ],
     PodsRefuse: [
       'Nothing listens on that port in some ready pods.',
-      "Correct the Service's targetPort, or have the pods listen on it at all of their addresses.",
+      "Correct the Service's targetPort or the pod's berth.dev/listeners, or have the pods listen on that port at all of their addresses.",
     ],
     PodNetworkDown: [
       'A node passes no packet to its pods. Under Direct and NAT they are left out.',

@@ -35,7 +35,13 @@ export const trimNamespace = ({ metadata }: Resource): Resource => ({
 export function trimService({ metadata, spec, status }: Service): Service {
   const { type, ipFamilies, ipFamilyPolicy, externalTrafficPolicy, sessionAffinity, sessionAffinityConfig } = spec;
   const { loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, externalIPs, selector } = spec;
-  const ports = spec.ports?.map(({ name, protocol, port, appProtocol }) => ({ name, protocol, port, appProtocol }));
+  const ports = spec.ports?.map(({ name, protocol, port, appProtocol, targetPort }) => ({
+    name,
+    protocol,
+    port,
+    appProtocol,
+    targetPort,
+  }));
   const labels = type === 'LoadBalancer' ? metadata.labels : undefined;
   const finalizers = metadata.finalizers?.filter((name) => name === CLEANUP_FINALIZER);
   return {

@@ -3,6 +3,7 @@ import { expect } from 'chai';
 import { asData, berth, explained } from '../lab/clients/cli.ts';
 import { samplesIn, sumOf } from '../lab/clients/metrics.ts';
 import { ports } from '../lab/clients/objects.ts';
+import { accepts } from '../lab/clients/traffic.ts';
 import { NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { filterIn } from '../traffic/faults.ts';
@@ -34,4 +35,34 @@ describe("a Service's traffic", () => {
     await servedBy(vips, ECHOES, { protocols: ['tcp'] });
     await until('the report', async () => !(await api.get('berthNode', 'n2')).status.silentPods);
   });
+
+  for (const forwarding of ['KubeProxy', 'Direct'])
+    it(`is explained under ${forwarding} while a targetPort is wrong, and no longer blamed once it is right`, async () => {
+      const name = `target-${forwarding.toLowerCase()}`;
+      const target = (...targetPorts) =>
+        api.patch('service', name, {
+          spec: {
+            ports: targetPorts.map((targetPort, index) => ({ name: `p${index}`, port: 80 + index, targetPort })),
+          },
+        });
+      const stepOf = async (step) => (await explained(`svc/${name}`)).steps.find((each) => each.name === step);
+      const [vip] = await serve(name, { forwarding }, {});
+
+      await target('htpp');
+      await api.claimWith(name, 'Ready', 'NoEndpoints');
+      const message = 'no ready pod has a port named "htpp", the targetPort of port 80';
+      await until('the cause', async () => expect(await stepOf('Backends')).to.include({ level: 'problem', message }));
+      await target('htpp', 7777);
+      await api.claimWith(name, 'Ready', 'Serving');
+      expect(await stepOf('Backends')).to.include({ level: 'warning', message });
+
+      await target(8081);
+      await until('refusals', async () => {
+        await accepts(vip, 80);
+        return expect((await stepOf('Traffic')).message).to.match(/refused .* on port 8081/);
+      });
+      await target(7777);
+      // The last minute would still have the refusals.
+      await until('a clean slate', async () => expect(await stepOf('Traffic')).to.include({ level: 'ok' }), 30_000);
+    });
 });

@@ -6,6 +6,8 @@ import type { NodeListener, ListenerPort } from '../dataplane/listeners.ts';
 export interface EndpointLookup {
   podAt: (listener: { claim: string; vip: Address }, address: string) => string | undefined;
   lacksPods: (listener: { claim: string; vip: Address }) => boolean;
+  /** Calls back with a Service's key when the ports of its endpoints change. */
+  onNewPorts: (listener: (service: string) => void) => void;
 }
 
 /** What the `berth` command can look at in a dataplane. */

@@ -11,7 +11,7 @@ export const backendText = ({ pod, address, port, node }: TracedBackend): string
 const DROPS = {
   undeclared_port: 'drops it, as the port is not declared',
   source_range: 'drops it, as the source ranges do not admit the client',
-  no_backend: 'refuses it, as no pod is ready',
+  no_backend: 'refuses it, as no ready pod has the port',
 };
 
 function denialText({ range, pool, configMap }: Denial): string {

@@ -2,10 +2,17 @@
 import { createHash } from 'node:crypto';
 import { isRouted } from '../../api/bgp.ts';
 import type { Backend, ForwardingRequest } from '../../api/claim.ts';
-import type { Verdict } from '../../api/conditions.ts';
+import { failing, type Verdict } from '../../api/conditions.ts';
 import { SYSTEM_NAMESPACE } from '../../api/names.ts';
 import { type Address, bindingName } from '../../api/values/address.ts';
-import { activeBackends, endpointNodes, referenceTo, serviceBackends } from '../../core/forwarding/endpoints.ts';
+import { quote, someOf, tidy } from '../../api/values/text.ts';
+import {
+  activeBackends,
+  endpointNodes,
+  referenceTo,
+  serviceBackends,
+  unknownTargetPorts,
+} from '../../core/forwarding/endpoints.ts';
 import type { DirectVip } from '../../core/forwarding/next-hop.ts';
 import { routeToService, type ServiceRoute } from '../../core/forwarding/service-forwarding.ts';
 import type { ClaimState } from '../../core/ipam/claim-state.ts';
@@ -103,7 +110,7 @@ function whyNoReplacement(
   );
 }
 
-export function pathToService(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
+function routedPath(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
   const { before, verdict, proxied, isLimited } = facts;
   const { cluster } = context;
   const { grants, listeners } = claim;
@@ -174,5 +181,17 @@ export function pathToService(key: string, claim: ClaimState, facts: PathFacts, 
     againInMs,
     endpointNodes: activeBackends(backends).map(({ node = '' }) => node),
     localPolicy,
+  };
+}
+
+export function pathToService(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
+  const [path, service] = [routedPath(key, claim, facts, context), context.cluster.services.get(key)];
+  const unknown = service ? unknownTargetPorts(service, claim.listeners, context.cluster.slicesOf(key)) : [];
+  if (unknown.length === 0) return path;
+  const names = someOf(tidy(unknown.map(({ port, name }) => `${quote(name)}, the targetPort of port ${port}`)), 2);
+  return {
+    ...path,
+    completeness: failing('NoEndpoints', `no ready pod has a port named ${names}`),
+    endpointNodes: unknown.length === claim.listeners.length ? [] : path.endpointNodes,
   };
 }

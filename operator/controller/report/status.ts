@@ -113,6 +113,7 @@ export function reportOn(
   const relays = relaysOf(findings);
   const Ready = readiness({
     ...findings,
+    completeness: findings.verdicts.BackendsComplete,
     spec: state.spec,
     bindings,
     relays,

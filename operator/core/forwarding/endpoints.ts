@@ -133,6 +133,30 @@ export function referenceTo({ metadata, spec }: Service, listeners: ActiveListen
   return { name: metadata.name, uid: metadata.uid, portNames: Object.fromEntries(portNames) };
 }
 
+/**
+ * The listeners whose targetPort is a name that no ready pod has, each with that name. Kubernetes lists such pods as
+ * ready endpoints, and leaves the port out.
+ */
+export function unknownTargetPorts(
+  service: Service,
+  listeners: ActiveListener[],
+  slices: readonly EndpointSlice[],
+): { port: number; name: string }[] {
+  const named = new Map(
+    service.spec.ports?.flatMap(({ name = '', targetPort }) =>
+      typeof targetPort === 'string' ? [[name, targetPort]] : [],
+    ),
+  );
+  const ready = slices.filter(({ endpoints }) => endpoints?.some(isReady));
+  if (named.size === 0 || ready.length === 0) return [];
+  for (const { name = '' } of ready.flatMap(({ ports }) => ports ?? [])) named.delete(name);
+  const { portNames } = referenceTo(service, listeners);
+  return listeners.flatMap(({ name: listener, port }) => {
+    const name = Object.hasOwn(portNames, listener) && named.get(portNames[listener]!);
+    return name ? { port, name } : [];
+  });
+}
+
 /** A backend's id, for cookies. No client knows a pod's or a Service's UID, so none can work out an address from it. */
 const idOf = (uid: string): string => shortHash(uid, 16);
 const TABLE_ID_LENGTH = 8;

@@ -17,6 +17,8 @@ export interface Evidence {
   knowsHeld: (node: string) => boolean;
   /** The nodes with an endpoint that takes traffic. */
   endpointNodes: string[];
+  /** The verdict on whether all of the backends can be used. */
+  completeness?: Verdict;
   localPolicy: boolean;
   /** Why the direct forwarding that was asked for cannot work. */
   noDirect?: string;
@@ -85,6 +87,7 @@ export function readiness(evidence: Evidence): Verdict {
       'NoEndpoints',
       `no route of Gateway ${gateway} leads to a ready endpoint; see the routes' conditions`,
     );
+  if (endpointNodes.length === 0 && evidence.completeness?.reason === 'NoEndpoints') return evidence.completeness;
   if (endpointNodes.length === 0)
     return failing('NoEndpoints', `Service ${service} has no ready endpoint; check its selector and its pods`);
   const lacking = evidence.localPolicy && holders.find((node) => !endpointNodes.includes(node));

@@ -45,6 +45,8 @@ export class Traffic {
   #departed = new Map<string, NodeListener>();
   /** The rows of each period, with the newest period last. */
   #periods = [new Map<string, TrafficRow>()];
+  /** The Services whose target ports have changed since the last read. */
+  readonly #retargeted = new Set<string>();
   #nextRead?: Promise<void>;
   #hasRules = false;
   #isSaved = true;
@@ -62,6 +64,10 @@ export class Traffic {
   start(signal: AbortSignal): void {
     this.#queue.start((job) => (job === 'period' ? this.#endPeriod() : this.read()), signal);
     this.#queue.addEvery('period', PERIOD.ms, signal);
+    this.#options.endpoints?.onNewPorts((service) => {
+      this.#retargeted.add(service);
+      this.#queue.add('read');
+    });
     // The totals are saved before a scraper sees them, so that the next agent never reports less.
     reportTraffic(
       () => Promise.all([this.read(), this.#serial(() => this.#save())]).then(() => this.#totals.samples()),
@@ -126,6 +132,7 @@ export class Traffic {
       this.#isSaved = false;
       if (listener) this.#add(this.#rowOf(listener, increase));
     }
+    this.#restartLastMinute();
     // A connection may stay open while its listener is replaced, so only a port with no listener loses its elements.
     const hasLeft = (port: Increase['port']): boolean => departed.has(nameOfPort(port)) && !this.#rules.inForceAt(port);
     if (!(await this.#tallies.sweep(departed.size > 0 ? hasLeft : undefined))) return;
@@ -151,6 +158,13 @@ export class Traffic {
     this.#totals.add(row);
     mergeRow(this.#periods.at(-1)!, row);
     for (const subscriber of this.subscribers) subscriber(row);
+  }
+
+  /** Forgets the last minute of each retargeted Service, as its failures would be blamed on the new port. */
+  #restartLastMinute(): void {
+    for (const period of this.#retargeted.size > 0 ? this.#periods : [])
+      for (const [key, { claim }] of period) if (this.#retargeted.has(claim)) period.delete(key);
+    this.#retargeted.clear();
   }
 
   async #endPeriod(): Promise<void> {
