@@ -25,22 +25,29 @@ async function scrapeConfig() {
     .find((each) => each?.kind === 'PodMonitor');
   const [{ port, interval, honorLabels, relabelings }] = monitor.spec.podMetricsEndpoints;
   // Debian's Prometheus is built without Kubernetes' discovery, so the targets are listed.
-  const targets = (await api.list('pod', 'app.kubernetes.io/name=berth')).flatMap(({ metadata, spec, status }) => {
-    const number = spec.containers[0].ports?.find(({ name }) => name === port)?.containerPort;
-    // The Prometheus Operator gives every target the first two.
-    const labels = {
-      namespace: metadata.namespace,
-      pod: metadata.name,
-      __meta_kubernetes_pod_node_name: spec.nodeName,
-    };
-    return number ? { targets: [`${status.podIP}:${number}`], labels } : [];
-  });
+  const targets = (await api.list('pod', 'app.kubernetes.io/name=berth')).flatMap(({ metadata, spec, status }) =>
+    [...spec.containers, ...(spec.initContainers ?? [])].flatMap((container) => {
+      const number = container.ports?.find(({ name }) => name === port)?.containerPort;
+      // The Prometheus Operator gives every target the first two.
+      const labels = {
+        namespace: metadata.namespace,
+        pod: metadata.name,
+        __meta_kubernetes_pod_node_name: spec.nodeName,
+        __meta_kubernetes_pod_container_init: String(!spec.containers.includes(container)),
+      };
+      return number ? { targets: [`${status.podIP}:${number}`], labels } : [];
+    }),
+  );
   return {
     job_name: 'berth',
     scrape_interval: interval,
     honor_labels: honorLabels,
     static_configs: targets,
-    relabel_configs: relabelings.map((each) => ({ source_labels: each.sourceLabels, target_label: each.targetLabel })),
+    relabel_configs: relabelings.map(({ sourceLabels, targetLabel, ...rest }) => ({
+      ...rest,
+      source_labels: sourceLabels,
+      target_label: targetLabel,
+    })),
   };
 }
 
