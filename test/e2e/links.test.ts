@@ -73,6 +73,7 @@ describe("the holder's link", () => {
     const old = await macOf(lab, 'n1');
     afterwards(() => setMac(old));
     await setMac('02:00:00:00:00:77');
+    for (const vip of vips) await until('the announcement', async () => (await cachedMac(lab, vip)) !== old, 10_000);
     await expectServedBy(vips, 'n1');
     expect(moves()).to.deep.equal([]);
   });
