@@ -190,3 +190,11 @@ export async function label(node, labels) {
     }),
   );
 }
+
+/** Lists Berth's pods, each with its node and its number of restarts. */
+export async function restarts() {
+  const pods = await api.list('pod', 'app.kubernetes.io/name=berth');
+  return pods.map(
+    ({ spec, status, metadata }) => `${metadata.name} on ${spec.nodeName}: ${status.containerStatuses[0].restartCount}`,
+  );
+}

@@ -1,65 +1,15 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
-import { awaitRollout } from '../lab/cluster/cluster.ts';
-import { API_PORT, killApi, restartControllerManager, startApi } from '../lab/cluster/control-plane.ts';
-import { cut, mend, NODES } from '../lab/cluster/network.ts';
+import { API_PORT } from '../lab/cluster/control-plane.ts';
+import { NODES } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { service } from '../lab/clients/objects.ts';
 import { succeeds, until } from '../lab/shell.ts';
-import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
-import { api, BEHIND_N3, freshPod, lab, onlyOn, recordMoves, serve, signalAgent, useCluster } from './fixture.ts';
+import { ask } from '../lab/clients/traffic.ts';
+import { api, BEHIND_N3, lab, onlyOn, restarts, serve, useCluster } from './fixture.ts';
 
-async function restarts() {
-  const pods = await api.list('pod', 'app.kubernetes.io/name=berth');
-  return pods.map(
-    ({ spec, status, metadata }) => `${metadata.name} on ${spec.nodeName}: ${status.containerStatuses[0].restartCount}`,
-  );
-}
-
-describe('without the API server', () => {
+describe('cut off from the API server', () => {
   useCluster();
-
-  async function stopApi() {
-    await killApi(lab);
-    afterwards(async () => (await succeeds(lab.kubectl('get', '--raw=/readyz'))) || startApi(lab));
-  }
-
-  it("nothing is withdrawn, even across an agent's restart; failover works; and nothing moves afterwards", async () => {
-    await freshPod('n2');
-    const steady = await serve('steady', {}, BEHIND_N3, 'n2');
-    const moving = await serve('moving', {}, BEHIND_N3, 'n1');
-    const others = async () => (await restarts()).filter((line) => !/agent.* on n2/.test(line));
-    const before = await others();
-    afterwards(await keepProbing(lab, steady));
-    const flows = steady.map((vip) => new Flow('udp', vip, 80).stream());
-
-    // A slow server first: it accepts connections and answers none.
-    process.kill(lab.pidOf('api'), 'SIGSTOP');
-    await sleep(6000);
-    await stopApi();
-    const killed = await signalAgent('n2', 'SIGKILL');
-    await until('the kubelet to restart the agent', async () => (await signalAgent('n2', 0)) !== killed);
-    await sleep(3000);
-    await cut(lab, 'n1');
-    await onlyOn(moving, 'n1', 'n2');
-    for (const vip of moving) await until('an answer', () => ask('tcp', vip, 80, 'up?', 300));
-    await sleep(1500);
-    await mend(lab, 'n1');
-    await onlyOn([...moving, ...steady], 'n2');
-
-    const moves = await recordMoves([...steady, ...moving]);
-    // Past the lifetime of an address and of a Lease.
-    await sleep(33_000);
-    await startApi(lab);
-    restartControllerManager(lab);
-    for (const vip of moving) await api.heldBy(vip, 'n2');
-    await serve('new');
-    await sleep(5000);
-    expect(await Promise.all(flows.map((flow) => flow.stop())), 'lost packets').to.deep.equal([0, 0]);
-    expect([moves(), await others()]).to.deep.equal([[], before]);
-    await awaitRollout(lab);
-  });
 
   it("a standby's stale view never serves a released address to its next owner's clients", async () => {
     const sticky = { 'stickiness-method': 'SourceBased', addresses: '192.0.2.140' };

@@ -1,13 +1,13 @@
 import { expect } from 'chai';
 import { berth } from '../lab/clients/cli.ts';
-import { helm } from '../lab/cluster/cluster.ts';
+import { helm, installBerth } from '../lab/cluster/cluster.ts';
 import { addressesOn, NODES } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
-import { lab, serve, useCluster } from './fixture.ts';
+import { lab, serve, useCluster } from '../e2e/fixture.ts';
 
-// This file sorts last, as it leaves the cluster without Berth.
-describe('uninstalling', () => {
+describe('helm uninstall', () => {
   useCluster();
+  after(() => installBerth(lab));
 
   it('leaves nothing that hangs, no address and no active rule, even when the chart goes first', async () => {
     const vips = await serve('web');
