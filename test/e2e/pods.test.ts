@@ -215,12 +215,12 @@ describe("a pod's own ports", () => {
     const flows = endpoints.map(({ address, port }) => new Flow('udp', address, port).stream());
     afterwards(() => flows.forEach((flow) => flow.close()));
     for (const node of ['n2', 'n1', 'n3']) {
+      const [old] = await api.podAddresses('fixed-0');
+      await until('the server to listen', () => ask('udp', old, 7779, 'up?', 200));
       await apply(node, 0);
       await api.claimWith('fixed-0.pod', 'Ready', 'NoEndpoints');
-      // The old pod has the same name, and must not answer in the new one's place.
-      await until('the flows to fall silent', () =>
-        flows.every(({ replies }) => !(replies.at(-1)?.at > performance.now() - 300)),
-      );
+      // The old server outlives its object by a moment, and must not answer in the new one's place.
+      await succeeds(ask('udp', old, 7779, 'exit', 100));
       await apply(node);
       expect(endpointsOf(await marked('fixed-0', true))).to.deep.equal(endpoints);
       const since = performance.now();
