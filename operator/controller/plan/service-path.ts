@@ -110,7 +110,7 @@ function whyNoReplacement(
   );
 }
 
-function routedPath(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
+function pathToEndpoints(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
   const { before, verdict, proxied, isLimited } = facts;
   const { cluster } = context;
   const { grants, listeners } = claim;
@@ -185,7 +185,7 @@ function routedPath(key: string, claim: ClaimState, facts: PathFacts, context: C
 }
 
 export function pathToService(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
-  const [path, service] = [routedPath(key, claim, facts, context), context.cluster.services.get(key)];
+  const [path, service] = [pathToEndpoints(key, claim, facts, context), context.cluster.services.get(key)];
   const unknown = service ? unknownTargetPorts(service, claim.listeners, context.cluster.slicesOf(key)) : [];
   if (unknown.length === 0) return path;
   const names = someOf(tidy(unknown.map(({ port, name }) => `${quote(name)}, the targetPort of port ${port}`)), 2);

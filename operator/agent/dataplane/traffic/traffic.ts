@@ -64,10 +64,7 @@ export class Traffic {
   start(signal: AbortSignal): void {
     this.#queue.start((job) => (job === 'period' ? this.#endPeriod() : this.read()), signal);
     this.#queue.addEvery('period', PERIOD.ms, signal);
-    this.#options.endpoints?.onNewPorts((service) => {
-      this.#retargeted.add(service);
-      this.#queue.add('read');
-    });
+    this.#options.endpoints?.onNewPorts((service) => this.#noteNewPorts(service));
     // The totals are saved before a scraper sees them, so that the next agent never reports less.
     reportTraffic(
       () => Promise.all([this.read(), this.#serial(() => this.#save())]).then(() => this.#totals.samples()),
@@ -158,6 +155,13 @@ export class Traffic {
     this.#totals.add(row);
     mergeRow(this.#periods.at(-1)!, row);
     for (const subscriber of this.subscribers) subscriber(row);
+  }
+
+  /** A read is costly, so a Service that has had no traffic here causes none, however often it changes. */
+  #noteNewPorts(service: string): void {
+    if (!this.#periods.some((period) => [...period.values()].some(({ claim }) => claim === service))) return;
+    this.#retargeted.add(service);
+    this.#queue.add('read');
   }
 
   /** Forgets the last minute of each retargeted Service, as its failures would be blamed on the new port. */
