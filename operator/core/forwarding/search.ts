@@ -21,6 +21,8 @@ export interface BackendNode {
   isReady: boolean;
   /** The node does not answer heartbeats. */
   isDown: boolean;
+  /** Kubernetes calls a pod on the node ready, but it is left out for not answering. */
+  isLeftOut?: boolean;
 }
 
 /** Neighbouring slots with the same holders, the owner first. */
@@ -66,7 +68,7 @@ export class Search {
   readonly #view: SearchView;
   readonly #sought: SoughtFlow;
   readonly #ranking = new Ranking();
-  readonly #nodes: { living: Set<string>; ready: Set<string> };
+  readonly #nodes: { living: Set<string>; ready: Set<string>; failed: Set<string> };
   readonly #ranked: { living: string[][]; ready: string[][] } = { living: [], ready: [] };
   #pieces?: Piece[];
 
@@ -75,7 +77,11 @@ export class Search {
     const namesOf = (nodes: BackendNode[]): Set<string> => new Set(nodes.map(({ name }) => name));
     [this.#view, this.#sought] = [view, sought];
     this.slots = view.table?.slots ?? BUCKETS;
-    this.#nodes = { living: namesOf(living), ready: namesOf(living.filter(({ isReady }) => isReady)) };
+    this.#nodes = {
+      living: namesOf(living),
+      ready: namesOf(living.filter(({ isReady }) => isReady)),
+      failed: namesOf(view.nodes.filter(({ isDown, isLeftOut }) => isDown || isLeftOut)),
+    };
   }
 
   /** Where each slot leads at this step. A slot that leads to this node, or to none, is left out. */
@@ -108,13 +114,8 @@ export class Search {
 
   /** Where each step leads from a node, in one slot of a range. */
   stepsAt(slot: number, { holders, serving }: SlotRange, self = this.#view.self): Partial<Record<SearchStep, string>> {
-    const [bucket, { living, ready }, isSession] = [
-      bucketOf(slot, this.slots),
-      this.#nodes,
-      this.#sought === 'session',
-    ];
-    // The node that takes the slot's new flows: its owner, or else its first backup.
-    const taker = ready.has(holders[0] ?? '') ? holders[0] : this.#first('ready', bucket)[0];
+    const [bucket, { living }, isSession] = [bucketOf(slot, this.slots), this.#nodes, this.#sought === 'session'];
+    const taker = this.#takerOf(holders, bucket);
     const asked = (isSession ? serving : holders).filter((name) => name !== taker && living.has(name));
     const all = isSession ? asked : [...asked, ...this.#backupsOf(holders, bucket).filter((name) => name !== taker)];
     const others = all.filter((name) => name !== self).sort();
@@ -125,6 +126,17 @@ export class Search {
       next: others.find((name) => name > self),
       end: taker,
     };
+  }
+
+  /**
+   * The node that takes a slot's new flows: its first holder that is ready, or else its first backup. The table may name
+   * a new owner before its pod is known here, and no later table would list a backup that had stood in for it. An owner
+   * that has failed may keep its slots for long, so they all go to backups, which spreads them evenly.
+   */
+  #takerOf(holders: string[], bucket: number): string | undefined {
+    const { failed, ready } = this.#nodes;
+    const holder = failed.has(holders[0] ?? '') ? undefined : holders.find((name) => ready.has(name));
+    return holder ?? this.#first('ready', bucket)[0];
   }
 
   #backupsOf(holders: string[], bucket: number): string[] {

@@ -135,6 +135,57 @@ describe('the search for a flow', () => {
     });
   });
 
+  it('finds the flows that began while the table was ahead of the endpoints, however the Service grows later', () => {
+    let [table, before, drawn] = [tableFor(onePodEach(3)), onePodEach(3), 0];
+    const flows = [];
+    for (const pods of [6, 9, 19, 38, 70, 200].map((count) => onePodEach(count))) {
+      table = tableFor(pods, table);
+      const [lagging, view] = [new View(before, table), new View(pods, table)];
+      for (let count = 0; count < 200; count++) {
+        const [hash, sought] = [(++drawn * Math.SQRT2) % 1, count % 2 ? 'session' : 'connection'];
+        flows.push({ hash, sought, node: lagging.hop('entry', sought, 'entry', hash) });
+      }
+      const isLost = ({ hash, sought, node }) =>
+        follow(
+          hash,
+          sought,
+          () => view,
+          (at) => at === node,
+        ).path.at(-1) !== node;
+      expect(flows.filter(isLost).length, `lost on ${pods.length} nodes`).to.equal(0);
+      before = pods;
+    }
+  });
+
+  it('finds the flows that began while the endpoints were ahead of the table', () => {
+    check(history, (steps) => {
+      const [before, table] = tablesOf(steps).slice(-2);
+      const [leading, view] = [before, table].map((each) => new View(steps.at(-1), each));
+      for (const hash of hashes) {
+        for (const sought of ['connection', 'session']) {
+          const node = leading.hop('entry', sought, 'entry', hash);
+          expect(
+            follow(
+              hash,
+              sought,
+              () => view,
+              (at) => at === node,
+            ).path.at(-1),
+          ).to.equal(node);
+        }
+      }
+    });
+  });
+
+  it('spreads the slots of a node whose pod does not answer over all others, and not over their earlier owner', () => {
+    const pods = onePodEach(4);
+    const view = new View(pods, tablesOf([pods.slice(0, 1), pods]).at(-1));
+    Object.assign(view.nodes[3], { isReady: false, isLeftOut: true });
+    const takers = Array.from({ length: 256 }, (_, slot) => view.hop('entry', 'connection', 'entry', slot / 256));
+    expect([...sharesOf(takers).keys()]).to.have.members(['n0', 'n1', 'n2']);
+    for (const share of sharesOf(takers).values()) expect(share).to.be.closeTo(1 / 3, 0.06);
+  });
+
   it('loses no flow while a Service grows from 3 nodes to 1,000, rolls and shrinks', () => {
     let [table, flows, drawn] = [undefined, [], 0];
     const orphanHops = [];

@@ -93,7 +93,9 @@ function searchRules(family: Family, route: DirectRoute, sought: SoughtFlow, beg
 export function routeChains(vip: Address, wire: Wire, route: DirectRoute): [NamedChain, NamedChain, ...NamedChain[]] {
   const { family } = vip;
   const { seed, affinitySeconds: seconds, byClient, nodes, table } = route;
-  const states = nodes.map(({ name, via, isReady, isDown }) => `${name} ${via.text} ${isReady} ${isDown}`);
+  const states = nodes.map(
+    ({ name, via, isReady, isDown, isLeftOut }) => `${name} ${via.text} ${isReady} ${isDown} ${isLeftOut}`,
+  );
   const clientSeed = seconds ? clientSeedOf({ vip, protocol: wire }, 'local_choices') : 0;
   const digest = digestOf(`${family} ${seed} ${seconds} ${byClient} ${clientSeed} ${table?.digest} ${states.join()}`);
   const chain = (name: string, rules: () => Rule[]): NamedChain => [name, () => ofFamily(family, rules())];
