@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { inParallel } from '../lab/clients/api.ts';
 import { service } from '../lab/clients/objects.ts';
@@ -56,14 +57,16 @@ function injectFaults(proxy, methods) {
     methods.flatMap((method) => Object.keys(FAULTS).map((fault) => ({ method, fault }))),
   );
   let [busy, spared] = [false, false];
-  proxy.intercept = async ({ method }, response, pass) => {
-    const index = busy || !spared ? -1 : due.findIndex((each) => each.method === method);
+  proxy.intercept = async ({ method, socket }, response, pass) => {
+    // If calls went through during a fault, none might be left for the later faults.
+    while (busy) await sleep(10);
+    if (socket.destroyed) return;
+    const index = spared ? due.findIndex((each) => each.method === method) : -1;
     spared = index < 0;
     if (index < 0) return (await pass())();
     busy = true;
-    await FAULTS[due[index].fault](pass);
+    await FAULTS[due[index].fault](pass).finally(() => (busy = false));
     due.splice(index, 1);
-    busy = false;
     response.destroy();
   };
   return due;
