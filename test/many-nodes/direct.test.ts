@@ -6,7 +6,7 @@ import { ports, service } from '../lab/clients/objects.ts';
 import { Flow } from '../lab/clients/traffic.ts';
 import { ownAddress, setSwitchRules, switchCounters } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
-import { api, lab, nameOf, publish, startNodes } from './nodes.ts';
+import { api, appliedEverywhere, lab, nameOf, publish, startNodes } from './nodes.ts';
 
 const [NODE_COUNT, BATCH] = [70, 14];
 const ANSWER_MS = 30_000;
@@ -114,7 +114,7 @@ describe('a direct Service on 70 nodes', () => {
     await change(podsOn(NODE_COUNT - 1, 1));
     const holders = async () => (await api.get('binding', vips[0])).spec.claims[0].service.table.holders;
     await until('the node to be forgotten', async () => (await holders()).every(({ node }) => node !== gone));
-    await sleep(5000);
+    for (const vip of vips) await appliedEverywhere(vip);
     const { sent, first, further } = await handOversOf(async () => {
       const fates = await Promise.all(orphans.map((flow) => flow.ask('again', ANSWER_MS).catch(({ code }) => code)));
       expect([...new Set(fates)]).to.deep.equal(['ECONNRESET']);

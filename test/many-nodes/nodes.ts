@@ -1,5 +1,7 @@
 // Nodes that have the real agent and no kubelet. A pod is one more address of its node, on which an echo server answers.
 import { resolve } from 'node:path';
+import { acknowledgementOf } from '../../operator/api/acknowledgement.ts';
+import { versionOf } from '../../operator/api/kubernetes.ts';
 import { Api, inParallel } from '../lab/clients/api.ts';
 import { echoCommand } from '../lab/clients/traffic.ts';
 import { addHost, ipv4Of, ipv6Of, macOf } from '../lab/cluster/network.ts';
@@ -64,6 +66,14 @@ export async function startNodes(count) {
     await until(`the agent of ${name}`, async () => (await api.get('berthNode', name)).status);
   };
   await inParallel(count, (index) => start(nameOf(index)), 3);
+}
+
+/** Waits until every agent has acknowledged the address's VipBinding as it is now. */
+export async function appliedEverywhere(vip) {
+  const version = versionOf(await api.get('binding', vip));
+  await until(`every agent to apply ${vip}`, async () =>
+    (await api.list('lease', 'berth.dev/agent')).every((lease) => acknowledgementOf(lease).bindings >= version),
+  );
 }
 
 /** Writes the EndpointSlices of the Service `web`. A pod is `{ index, generation, isTerminating }`, where `index` is its node's. */

@@ -163,7 +163,11 @@ describe("a Service's counters", () => {
 
       await api.patch('service', claim, { spec: { loadBalancerSourceRanges: null, selector: { app: 'none' } } });
       await api.claimWith(claim, 'Ready', 'NoEndpoints');
-      await sleep(3000);
+      for (const vip of vips)
+        await until(
+          'a refusal',
+          async () => (await ask('tcp', vip, 80, 'up?', 300).catch((error) => error)).code === 'ECONNREFUSED',
+        );
       await tryAll();
       expect([await sum('drops', { reason: 'no_backend' }), await sum('drops')], mode).to.deep.equal([6, 12]);
     }
