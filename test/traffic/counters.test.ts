@@ -166,7 +166,7 @@ describe("a Service's counters", () => {
       for (const vip of vips)
         await until(
           'a refusal',
-          async () => (await ask('tcp', vip, 80, 'up?', 300).catch((error) => error)).code === 'ECONNREFUSED',
+          async () => (await ask('tcp', vip, 80).catch((error) => error)).code === 'ECONNREFUSED',
         );
       await tryAll();
       expect([await sum('drops', { reason: 'no_backend' }), await sum('drops')], mode).to.deep.equal([6, 12]);
