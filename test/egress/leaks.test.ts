@@ -119,7 +119,7 @@ describe('egress, with parts that are late or gone', () => {
       await inNode(lab, 'n2', ['sh', '-c', `printf ${previous} | tee ${folder}/last_reserved_ip.0`]);
       await api.create('pod', 'other', caller('n2', {}));
       await expectOnlyFrom('other', addressesOf('n2'));
-      expect(await api.podAddresses('other')).to.include(podIP);
+      expect((await api.podAddresses('other'))[0]).to.equal(podIP);
       await start();
     });
 

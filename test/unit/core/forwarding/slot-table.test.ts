@@ -33,6 +33,14 @@ const sharesOf = (names) => {
 };
 const fairSharesOf = (step) => sharesOf(step.flatMap(({ node, state }) => (state === 'Ready' ? node : [])));
 const ownersOf = (table) => holdersOf(table).map(([owner]) => owner);
+/** Where a packet ends up, if all nodes have this view and only `node` has its flow. */
+const lastNodeOf = (view, { hash, sought, node }) =>
+  follow(
+    hash,
+    sought,
+    () => view,
+    (at) => at === node,
+  ).path.at(-1);
 const onePodEach = (count, generation = 0) =>
   Array.from({ length: count }, (_, index) => ({ id: `${generation}-${index}`, node: `n${index}`, state: 'Ready' }));
 
@@ -145,13 +153,7 @@ describe('the search for a flow', () => {
         const [hash, sought] = [(++drawn * Math.SQRT2) % 1, count % 2 ? 'session' : 'connection'];
         flows.push({ hash, sought, node: lagging.hop('entry', sought, 'entry', hash) });
       }
-      const isLost = ({ hash, sought, node }) =>
-        follow(
-          hash,
-          sought,
-          () => view,
-          (at) => at === node,
-        ).path.at(-1) !== node;
+      const isLost = (flow) => lastNodeOf(view, flow) !== flow.node;
       expect(flows.filter(isLost).length, `lost on ${pods.length} nodes`).to.equal(0);
       before = pods;
     }
@@ -164,14 +166,7 @@ describe('the search for a flow', () => {
       for (const hash of hashes) {
         for (const sought of ['connection', 'session']) {
           const node = leading.hop('entry', sought, 'entry', hash);
-          expect(
-            follow(
-              hash,
-              sought,
-              () => view,
-              (at) => at === node,
-            ).path.at(-1),
-          ).to.equal(node);
+          expect(lastNodeOf(view, { hash, sought, node })).to.equal(node);
         }
       }
     });
@@ -194,15 +189,7 @@ describe('the search for a flow', () => {
       const [view, running] = [new View(now, table), new Set(now.map(({ id }) => id))];
       const readyOn = new Map(now.flatMap(({ id, node, state }) => (state === 'Ready' ? [[node, id]] : [])));
       flows = flows.filter((flow) => running.has(flow.pod));
-      for (const { hash, sought, node } of flows)
-        expect(
-          follow(
-            hash,
-            sought,
-            () => view,
-            (at) => at === node,
-          ).path.at(-1),
-        ).to.equal(node);
+      for (const { hash, sought, node } of flows) expect(lastNodeOf(view, { hash, sought, node })).to.equal(node);
       for (let count = 0; count < 40; count++) {
         const [hash, sought] = [(++drawn * Math.SQRT2) % 1, count % 2 ? 'session' : 'connection'];
         const { path, isTaken } = follow(
