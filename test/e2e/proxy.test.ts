@@ -178,9 +178,13 @@ describe('a proxied Service', () => {
 
     it('leaves at most 16 old processes behind its changes of listeners, and ends only the oldest', async () => {
       const [other] = await serve('other', { ...SOURCE, 'pin-node': 'n1' }, BEHIND_N3);
-      const [vip] = await serve('web', { ...SOURCE, 'pin-node': 'n1' }, BEHIND_N3);
+      // One family only: each address has its own VipBinding, so a change of two addresses may take two reloads.
+      const [vip] = await serve('web', { ...SOURCE, 'pin-node': 'n1' }, { selector: BEHIND_N3.selector });
       const flows = [];
       for (let port = 81; port <= 98; port++) {
+        await until('the old process to stop listening', async () =>
+          expect((await lab.on('n1', ['ss', '-Hltnp', 'src', other])).match(/pid=/g)).to.have.length(1),
+        );
         flows.push(await holdOpen(other));
         await api.patch('service', 'web', { spec: { ports: ports(port) } });
         await until(`port ${port}`, () => accepts(vip, port, 300));

@@ -110,8 +110,11 @@ describe('a direct Service on 70 nodes', () => {
   it('resets the connections of a node that has gone, at a bounded cost', async () => {
     const gone = nameOf(NODE_COUNT - 1);
     const orphans = (await openMany(1400)).filter((flow) => flow.node === gone || flow.close());
+    // The pod terminates first, as a connection that `change` opened on it would be an orphan too.
+    const staying = podsOn(NODE_COUNT - 1, 1);
+    await change([...staying, { index: NODE_COUNT - 1, generation: 1, isTerminating: true }]);
     flows = flows.filter((flow) => flow.node !== gone || flow.close());
-    await change(podsOn(NODE_COUNT - 1, 1));
+    await change(staying);
     const holders = async () => (await api.get('binding', vips[0])).spec.claims[0].service.table.holders;
     await until('the node to be forgotten', async () => (await holders()).every(({ node }) => node !== gone));
     for (const vip of vips) await appliedEverywhere(vip);

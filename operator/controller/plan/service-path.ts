@@ -11,6 +11,7 @@ import {
   endpointNodes,
   referenceTo,
   serviceBackends,
+  type UnknownTargetPort,
   unknownTargetPorts,
 } from '../../core/forwarding/endpoints.ts';
 import type { DirectVip } from '../../core/forwarding/next-hop.ts';
@@ -110,7 +111,19 @@ function whyNoReplacement(
   );
 }
 
-function pathToEndpoints(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
+/** Adds to a path's verdict the named target ports that no ready pod has. If all are such, no endpoint takes traffic. */
+function withUnknownPorts(path: ForwardingPath, unknown: UnknownTargetPort[], portCount: number): ForwardingPath {
+  if (unknown.length === 0) return path;
+  const names = someOf(tidy(unknown.map(({ port, name }) => `${quote(name)}, the targetPort of port ${port}`)), 2);
+  const also = path.completeness ? `; also, ${path.completeness.message}` : '';
+  return {
+    ...path,
+    completeness: failing('NoEndpoints', `no ready pod has a port named ${names}${also}`),
+    endpointNodes: unknown.length === portCount ? [] : path.endpointNodes,
+  };
+}
+
+export function pathToService(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
   const { before, verdict, proxied, isLimited } = facts;
   const { cluster } = context;
   const { grants, listeners } = claim;
@@ -118,6 +131,7 @@ function pathToEndpoints(key: string, claim: ClaimState, facts: PathFacts, conte
   const slices = cluster
     .slicesOf(key)
     .filter(({ addressType }) => grants.some(({ address }) => address.family === addressType));
+  const unknownPorts = service ? unknownTargetPorts(service, listeners, slices) : [];
   const vips = grants.map(({ address }) => directVipOf(address, cluster));
   const isOnControlPlane = grants.some(({ address }) => cluster.allocations.staticPortsOn(address));
   const asked = requestedForwardingOf(claim, vips);
@@ -138,13 +152,14 @@ function pathToEndpoints(key: string, claim: ClaimState, facts: PathFacts, conte
   const localPolicy = mode !== 'Direct' && service?.spec.externalTrafficPolicy === 'Local';
   if (mode === 'KubeProxy') {
     const { ready, terminating } = endpointNodes(slices);
-    return {
+    const path = {
       ...verdicts,
       backends: [],
       forwarding: { mode, reason },
       endpointNodes: [...ready, ...terminating],
       localPolicy,
     };
+    return withUnknownPorts(path, unknownPorts, listeners.length);
   }
   const affinity = service?.spec.sessionAffinity === 'ClientIP' || undefined;
   const stored = before.service?.table;
@@ -173,7 +188,7 @@ function pathToEndpoints(key: string, claim: ClaimState, facts: PathFacts, conte
     routed: (mode === 'Direct' && vips.some(isRouted)) || undefined,
     seed: mode === 'Direct' ? seedOf(cluster) : undefined,
   };
-  return {
+  const path = {
     ...verdicts,
     backends,
     forwarding,
@@ -182,16 +197,5 @@ function pathToEndpoints(key: string, claim: ClaimState, facts: PathFacts, conte
     endpointNodes: activeBackends(backends).map(({ node = '' }) => node),
     localPolicy,
   };
-}
-
-export function pathToService(key: string, claim: ClaimState, facts: PathFacts, context: Context): ForwardingPath {
-  const [path, service] = [pathToEndpoints(key, claim, facts, context), context.cluster.services.get(key)];
-  const unknown = service ? unknownTargetPorts(service, claim.listeners, context.cluster.slicesOf(key)) : [];
-  if (unknown.length === 0) return path;
-  const names = someOf(tidy(unknown.map(({ port, name }) => `${quote(name)}, the targetPort of port ${port}`)), 2);
-  return {
-    ...path,
-    completeness: failing('NoEndpoints', `no ready pod has a port named ${names}`),
-    endpointNodes: unknown.length === claim.listeners.length ? [] : path.endpointNodes,
-  };
+  return withUnknownPorts(path, unknownPorts, listeners.length);
 }

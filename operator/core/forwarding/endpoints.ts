@@ -133,6 +133,12 @@ export function referenceTo({ metadata, spec }: Service, listeners: ActiveListen
   return { name: metadata.name, uid: metadata.uid, portNames: Object.fromEntries(portNames) };
 }
 
+export interface UnknownTargetPort {
+  /** The listener's port. */
+  port: number;
+  name: string;
+}
+
 /**
  * The listeners whose targetPort is a name that no ready pod has, each with that name. Kubernetes lists such pods as
  * ready endpoints, and leaves the port out.
@@ -141,7 +147,7 @@ export function unknownTargetPorts(
   service: Service,
   listeners: ActiveListener[],
   slices: readonly EndpointSlice[],
-): { port: number; name: string }[] {
+): UnknownTargetPort[] {
   const named = new Map(
     service.spec.ports?.flatMap(({ name = '', targetPort }) =>
       typeof targetPort === 'string' ? [[name, targetPort]] : [],

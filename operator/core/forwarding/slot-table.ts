@@ -153,7 +153,7 @@ export function planTable(all: TableNode[], facts: TableFacts): SlotTable {
   const ready = nodes.filter(({ weight }) => weight > 0);
   const [count, holders] = [slotCountFor(ready, facts), new Holders(nodes, facts)];
   const slots = Array.from({ length: count }, (): SlotOwner[] => []);
-  // For each slot, its first earlier owner that is ready, which stands in for a living owner that is not.
+  // For each slot, its first earlier owner that is ready, which `Search` lets stand in for a living owner that is not.
   const [standIns, readyNames] = [slots.map((): string[] => []), new Set(ready.map(({ name }) => name))];
   for (const [index, [first = 0, ...listed]] of before?.ranges.entries() ?? []) {
     const [owner, ...earlier] = listed.map((each) => holders.before[each]!);
