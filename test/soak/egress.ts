@@ -53,11 +53,16 @@ export class EgressChurn {
     await Promise.all(this.#lanes);
     await api.delete('service', 'calls');
     const wrong = this.#calls.filter(({ pod, from }) => this.#pods.get(pod).isSelected !== this.#vips.includes(from));
-    const broken = wrong
-      .filter((call) => !this.#isTakingOver(call))
-      .map(({ pod, from }) => `${pod} called from ${from}`);
+    const broken = wrong.filter((call) => !this.#isTakingOver(call)).map((call) => this.#describe(call));
     const excused = new Set(wrong.filter((call) => this.#isTakingOver(call)).map(({ pod }) => pod)).size;
     return { pods: this.#pods.size, calls: this.#calls.length, excused, broken: [...new Set(broken)] };
+  }
+
+  #describe({ pod, from, at }) {
+    const { createdAt, confirmedAt } = this.#pods.get(pod);
+    const ageAt = (time) => `${Math.round((time - createdAt) / 1000)} s`;
+    const confirmation = confirmedAt ? `, and was confirmed at ${ageAt(confirmedAt)}` : '';
+    return `${pod} called from ${from} at the age of ${ageAt(at)}${confirmation}`;
   }
 
   #isTakingOver({ pod, at }) {
