@@ -34,6 +34,8 @@ export interface BackendSet extends Pick<ClaimStatus, 'backends' | 'portSets'> {
   table?: SlotTable;
   /** The slot table's nodes that have no endpoint left, each with the address that packets are handed to. */
   formerNodes?: { node: string; via: string }[];
+  /** The slot table's new owners whose ready pods are not among the backends yet. */
+  awaitedOwners?: string[];
   /** The share of a route's new connections, from 0 to 1, that is refused because its backends have no pod. */
   refusedShare?: number;
 }

@@ -81,8 +81,7 @@ export function chooseBackends(
   for (const { node: name, via } of [...former, ...all])
     if (name && via) nodes.set(name, { name, via, isReady: false, isDown: livenessOf({ node: name, via }) !== 'up' });
   for (const { node = '' } of active) if (nodes.has(node)) nodes.get(node)!.isReady = true;
-  for (const { node = '', state } of status.backends ?? [])
-    if (!state && nodes.get(node)?.isReady === false) nodes.get(node)!.isLeftOut = true;
+  for (const node of status.awaitedOwners ?? []) if (nodes.has(node)) nodes.get(node)!.isAwaited = true;
   const route = {
     self,
     seed: forwarding.seed,

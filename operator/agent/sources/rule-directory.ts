@@ -4,6 +4,7 @@ import type { ServiceReference, SlotTable } from '../../api/entry.ts';
 import { type EndpointSlice, namedBy, type Node, serviceKeyOf, ZONE_LABEL } from '../../api/kubernetes.ts';
 import { bindingName } from '../../api/values/address.ts';
 import { tidy } from '../../api/values/text.ts';
+import { awaitedOwners } from '../../core/forwarding/awaited-owners.ts';
 import { compactBackends, hintedAddresses, serviceBackends } from '../../core/forwarding/endpoints.ts';
 import { type HopNode, nextHop } from '../../core/forwarding/next-hop.ts';
 import { liveAddresses } from '../../core/forwarding/pod-forwarding.ts';
@@ -94,6 +95,7 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
     const { listeners, forwarding, egress, policy, previousPolicy, service, podUid } = entry;
     const { backends, endpointNodes, hinted, formerNodes, routes } = this.#endpointsOf(stored);
     const hasEnded = !!podUid && backends.some((backend) => this.#hasEnded(podUid, backend));
+    const before = this.get(key)?.rules;
     const rules: ClaimRules = {
       addresses: [{ address: address.text }],
       listeners,
@@ -107,7 +109,11 @@ export class RuleDirectory extends ObservedMap<JoinedEntry> {
       hinted,
       table: service?.table,
       formerNodes,
-      routes,
+      awaitedOwners: awaitedOwners({ table: service?.table, backends }, before),
+      routes: routes?.map((route) => {
+        const earlier = before?.routes?.find((each) => same(each.listeners, route.listeners));
+        return { ...route, awaitedOwners: awaitedOwners(route, earlier) };
+      }),
       ...compactBackends(hasEnded ? [] : backends),
       forwarding: forwarding && { ...forwarding, reason: undefined },
     };

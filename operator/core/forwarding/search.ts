@@ -21,8 +21,8 @@ export interface BackendNode {
   isReady: boolean;
   /** The node does not answer heartbeats. */
   isDown: boolean;
-  /** Kubernetes calls a pod on the node ready, but it is left out for not answering. */
-  isLeftOut?: boolean;
+  /** The slot table has made the node an owner, and its ready pod is not known here yet. */
+  isAwaited?: boolean;
 }
 
 /** Neighbouring slots with the same holders, the owner first. */
@@ -68,7 +68,7 @@ export class Search {
   readonly #view: SearchView;
   readonly #sought: SoughtFlow;
   readonly #ranking = new Ranking();
-  readonly #nodes: { living: Set<string>; ready: Set<string>; failed: Set<string> };
+  readonly #nodes: { living: Set<string>; ready: Set<string>; awaited: Set<string> };
   readonly #ranked: { living: string[][]; ready: string[][] } = { living: [], ready: [] };
   #pieces?: Piece[];
 
@@ -80,7 +80,7 @@ export class Search {
     this.#nodes = {
       living: namesOf(living),
       ready: namesOf(living.filter(({ isReady }) => isReady)),
-      failed: namesOf(view.nodes.filter(({ isDown, isLeftOut }) => isDown || isLeftOut)),
+      awaited: namesOf(living.filter(({ isAwaited }) => isAwaited)),
     };
   }
 
@@ -129,14 +129,13 @@ export class Search {
   }
 
   /**
-   * The node that takes a slot's new flows: its first holder that is ready, or else its first backup. The table may name
-   * a new owner before its pod is known here, and no later table would list a backup that had stood in for it. An owner
-   * that has failed may keep its slots for long, so they all go to backups, which spreads them evenly.
+   * The node that takes a slot's new flows: its owner, or else its first backup. An earlier owner stands in for an
+   * awaited one, because the controller sees nothing amiss, and so would list no backup in a later table.
    */
   #takerOf(holders: string[], bucket: number): string | undefined {
-    const { failed, ready } = this.#nodes;
-    const holder = failed.has(holders[0] ?? '') ? undefined : holders.find((name) => ready.has(name));
-    return holder ?? this.#first('ready', bucket)[0];
+    const { awaited, ready } = this.#nodes;
+    const candidates = awaited.has(holders[0] ?? '') ? holders : holders.slice(0, 1);
+    return candidates.find((name) => ready.has(name)) ?? this.#first('ready', bucket)[0];
   }
 
   #backupsOf(holders: string[], bucket: number): string[] {

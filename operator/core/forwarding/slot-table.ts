@@ -3,7 +3,6 @@
  * flows, and earlier owners, which may still have old ones. Together they are the slot's holders.
  */
 import type { SlotTable } from '../../api/entry.ts';
-import { tidy } from '../../api/values/text.ts';
 import { ascending } from '../../lib/ascending.ts';
 import { Counts } from '../../lib/counts.ts';
 import { bucketOf, BUCKETS, Ranking } from './ranking.ts';
@@ -153,15 +152,11 @@ export function planTable(all: TableNode[], facts: TableFacts): SlotTable {
   const ready = nodes.filter(({ weight }) => weight > 0);
   const [count, holders] = [slotCountFor(ready, facts), new Holders(nodes, facts)];
   const slots = Array.from({ length: count }, (): SlotOwner[] => []);
-  // For each slot, its first earlier owner that is ready, which `Search` lets stand in for a living owner that is not.
-  const [standIns, readyNames] = [slots.map((): string[] => []), new Set(ready.map(({ name }) => name))];
   for (const [index, [first = 0, ...listed]] of before?.ranges.entries() ?? []) {
     const [owner, ...earlier] = listed.map((each) => holders.before[each]!);
     const kept = owner ? [holders.now(owner.node), ...earlier].filter(({ pods }, at) => at === 0 || pods[0]) : [];
     const [end, scale] = [before!.ranges[index + 1]?.[0] ?? before!.slots, count / before!.slots];
     slots.fill(kept, first * scale, end * scale);
-    const standIn = earlier.find(({ node }) => readyNames.has(node));
-    if (standIn) standIns.fill([standIn.node], first * scale, end * scale);
   }
 
   const lacks = shortfallsOf(ready, slots);
@@ -177,7 +172,7 @@ export function planTable(all: TableNode[], facts: TableFacts): SlotTable {
   ];
   return encode(
     slots.map((listed, slot) =>
-      (wasBackedUp[slot] ? withBackups(listed, tidy([...standIns[slot]!, ...backupsOf(slot)])) : listed)
+      (wasBackedUp[slot] ? withBackups(listed, backupsOf(slot)) : listed)
         .filter(({ pods }) => pods.length > 0)
         .slice(0, MOST_HOLDERS.ever),
     ),

@@ -52,6 +52,32 @@ describe("a Service's entry", () => {
       expect(backendsIn(rules)).to.deep.equal(expected);
     });
   }
+
+  it("awaits a slot table's new owner until its pod is ready, and not after that pod has gone", () => {
+    const { caches, rules } = startDirectory('n1');
+    const putOwners = (...nodes) => {
+      const holders = nodes.map((node) => ({ node, pods: [node] }));
+      const table = { slots: 256, holders, ranges: nodes.map((_, index) => [index * 128, index]) };
+      const service = { name: 'web', uid: 'web', portNames: { http: '' }, table };
+      const claims = [{ claim: 'default/web', forwarding: { mode: 'Direct' }, service }];
+      put(caches.bindings, VIP, { spec: { nodes: [], claims } });
+    };
+    const metadata = { labels: { 'kubernetes.io/service-name': 'web' } };
+    const putEndpoints = (...endpoints) =>
+      put(caches.slices, 'default/web-1', { metadata, addressType: 'IPv4', ports: [{ port: 8080 }], endpoints });
+    for (const node of ['n1', 'n2']) reportFor(caches, node);
+    putEndpoints(pod(1));
+    for (const [change, awaited] of [
+      [() => putOwners('n1'), undefined],
+      [() => putOwners('n1', 'n2'), ['n2']],
+      [() => putEndpoints(pod(1), pod(2, { ready: false })), ['n2']],
+      [() => putEndpoints(pod(1), pod(2)), undefined],
+      [() => putEndpoints(pod(1)), undefined],
+    ]) {
+      change();
+      expect(rules.values()[0].rules.awaitedOwners, `${change}`).to.deep.equal(awaited);
+    }
+  });
 });
 
 describe("a pod's entry", () => {

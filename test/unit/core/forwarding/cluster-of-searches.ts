@@ -1,4 +1,5 @@
 // A model of the nodes of one direct Service. It follows a packet as the rules in search-rules.ts do, with the real maps.
+import { awaitedOwners } from '../../../../operator/core/forwarding/awaited-owners.ts';
 import { Search, SEARCH_HOP_LIMITS } from '../../../../operator/core/forwarding/search.ts';
 import { planTable } from '../../../../operator/core/forwarding/slot-table.ts';
 
@@ -24,13 +25,21 @@ export const holdersOf = ({ slots, holders, ranges }) =>
 export class View {
   #searches = {};
   #ranges = [];
+  #joined;
 
-  constructor(pods, table, down = []) {
+  constructor(pods, table, down = [], before) {
     const endpoints = pods.filter(({ state }) => state !== 'Unselected');
+    const backends = endpoints.map(({ node, state }) => ({ node, state: state === 'Ready' ? undefined : state }));
+    this.#joined = { table, awaitedOwners: awaitedOwners({ table, backends }, before) };
     const serving = new Set(endpoints.map(({ id }) => id));
     this.ready = new Set(pods.flatMap(({ node, state }) => (state === 'Ready' ? node : [])));
     const names = new Set([...endpoints, ...table.holders].map(({ node }) => node));
-    this.nodes = [...names].map((name) => ({ name, isReady: this.ready.has(name), isDown: down.includes(name) }));
+    this.nodes = [...names].map((name) => ({
+      name,
+      isReady: this.ready.has(name),
+      isDown: down.includes(name),
+      isAwaited: this.#joined.awaitedOwners?.includes(name),
+    }));
     const namesOf = (listed) => listed.map((index) => table.holders[index].node);
     const ranges = table.ranges.map(([first, ...listed]) => ({
       first,
@@ -38,6 +47,11 @@ export class View {
       serving: namesOf(listed.filter((index) => table.holders[index].pods.some((pod) => serving.has(pod)))),
     }));
     this.table = { slots: table.slots, ranges };
+  }
+
+  /** The node's next view, once it has heard of these pods and this table. */
+  hearing(pods, table) {
+    return new View(pods, table, [], this.#joined);
   }
 
   hop(self, sought, step, hash) {

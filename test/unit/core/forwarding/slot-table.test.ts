@@ -41,6 +41,8 @@ const lastNodeOf = (view, { hash, sought, node }) =>
     () => view,
     (at) => at === node,
   ).path.at(-1);
+const takersIn = (view) =>
+  sharesOf(Array.from({ length: 256 }, (_, slot) => view.hop('entry', 'connection', 'entry', slot / 256)));
 const onePodEach = (count, generation = 0) =>
   Array.from({ length: count }, (_, index) => ({ id: `${generation}-${index}`, node: `n${index}`, state: 'Ready' }));
 
@@ -147,8 +149,9 @@ describe('the search for a flow', () => {
     let [table, before, drawn] = [tableFor(onePodEach(3)), onePodEach(3), 0];
     const flows = [];
     for (const pods of [6, 9, 19, 38, 70, 200].map((count) => onePodEach(count))) {
+      const settled = new View(before, table);
       table = tableFor(pods, table);
-      const [lagging, view] = [new View(before, table), new View(pods, table)];
+      const [lagging, view] = [settled.hearing(before, table).hearing(before, table), new View(pods, table)];
       for (let count = 0; count < 200; count++) {
         const [hash, sought] = [(++drawn * Math.SQRT2) % 1, count % 2 ? 'session' : 'connection'];
         flows.push({ hash, sought, node: lagging.hop('entry', sought, 'entry', hash) });
@@ -172,13 +175,22 @@ describe('the search for a flow', () => {
     });
   });
 
-  it('spreads the slots of a node whose pod does not answer over all others, and not over their earlier owner', () => {
+  it('spreads the slots of an owner whose pod has gone over all others, and not over their earlier owner', () => {
     const pods = onePodEach(4);
-    const view = new View(pods, tablesOf([pods.slice(0, 1), pods]).at(-1));
-    Object.assign(view.nodes[3], { isReady: false, isLeftOut: true });
-    const takers = Array.from({ length: 256 }, (_, slot) => view.hop('entry', 'connection', 'entry', slot / 256));
-    expect([...sharesOf(takers).keys()]).to.have.members(['n0', 'n1', 'n2']);
-    for (const share of sharesOf(takers).values()) expect(share).to.be.closeTo(1 / 3, 0.06);
+    const [first, table] = tablesOf([pods.slice(0, 1), pods]);
+    const [early, left] = [pods.slice(0, 1), pods.slice(0, 3)];
+    const watching = new View(early, first).hearing(early, table).hearing(pods, table).hearing(left, table);
+    for (const view of [watching, new View(left, table)]) {
+      expect([...takersIn(view).keys()]).to.have.members(['n0', 'n1', 'n2']);
+      for (const share of takersIn(view).values()) expect(share).to.be.closeTo(1 / 3, 0.06);
+    }
+  });
+
+  it('gives a new pod on a new node its turn in a rolling update with no controller', () => {
+    const [n0, n1, n2] = onePodEach(3);
+    const table = tablesOf([[n0], [n0, n1]]).at(-1);
+    const view = new View([n0, n1], table).hearing([n0, n1, n2], table).hearing([n0, n2], table);
+    expect([...takersIn(view).keys()]).to.have.members(['n0', 'n2']);
   });
 
   it('loses no flow while a Service grows from 3 nodes to 1,000, rolls and shrinks', () => {

@@ -94,7 +94,7 @@ export function routeChains(vip: Address, wire: Wire, route: DirectRoute): [Name
   const { family } = vip;
   const { seed, affinitySeconds: seconds, byClient, nodes, table } = route;
   const states = nodes.map(
-    ({ name, via, isReady, isDown, isLeftOut }) => `${name} ${via.text} ${isReady} ${isDown} ${isLeftOut}`,
+    ({ name, via, isReady, isDown, isAwaited }) => `${name} ${via.text} ${isReady} ${isDown} ${isAwaited}`,
   );
   const clientSeed = seconds ? clientSeedOf({ vip, protocol: wire }, 'local_choices') : 0;
   const digest = digestOf(`${family} ${seed} ${seconds} ${byClient} ${clientSeed} ${table?.digest} ${states.join()}`);
