@@ -1,5 +1,5 @@
 // This host is the node. The host far, behind it, stands for a pod, and cp for a server outside.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { register } from 'prom-client';
@@ -18,6 +18,8 @@ const seenBy = async (host, { text }, protocol = 'tcp', waitMs = 5000) =>
   (await askFrom(lab, 'far', [protocol, ownAddress(host, text), 7777], waitMs)).from;
 
 const UID = 'pod';
+/** The terms of a selected pod that is not the host far. */
+const ELSEWHERE = { addresses: ['10.244.9.9'] };
 const sources = () => Promise.all(VIPS.map((vip) => seenBy('n2', vip)));
 const [FROM_VIPS, FROM_POD] = [VIPS.map(({ text }) => text), Object.values(FAR)];
 
@@ -58,13 +60,21 @@ async function startEgress(timings) {
   }
 
   /** Writes what a container runtime would for a pod with the addresses of far. Returns a function that deletes it. */
-  function record(uid, interfaces) {
+  function record(uid, interfaces, writtenAt = new Date()) {
     const ips = FROM_POD.map((address) => ({ address: `${address}/24`, interface: interfaces[1] && 1 }));
     const cached = { ifName: 'eth0', cniArgs: [['K8S_POD_UID', uid]], result: { interfaces, ips } };
     writeFileSync(join(results, uid), JSON.stringify(cached));
+    utimesSync(join(results, uid), writtenAt, writtenAt);
     return () => rmSync(join(results, uid));
   }
-  return { dataplane, link, show, record };
+
+  /** Applies a change that is large enough to keep a busy node from its other work. */
+  function changeMuch() {
+    const listeners = [{ name: 'many', protocol: 'UDP', port: 20_000, count: 200 }];
+    const claims = new Map([['large', forwardingOf('large', statusOf(0, [], { listeners }), 'here')]]);
+    return dataplane.apply({ claims, vips: new Map() }, async () => {});
+  }
+  return { dataplane, link, show, record, changeMuch };
 }
 
 const withMac = (mac) => [{ name: 'wan' }, { name: 'eth0', mac, sandbox: '/run/netns/far' }];
@@ -227,15 +237,32 @@ describe('the rules for egress', () => {
     expect(await sources(), 'as none waits').to.deep.equal(FROM_POD);
   });
 
-  it('hold an unknown address back from before a large change until the next pass', async () => {
-    const { dataplane, show } = await startEgress();
-    const pass = (claim) => dataplane.apply({ claims: new Map([['large', claim]]), vips: new Map() }, async () => {});
-    await show({ addresses: ['10.244.9.9'] });
-    const listeners = [{ name: 'many', protocol: 'UDP', port: 20_000, count: 200 }];
-    await pass(forwardingOf('large', statusOf(0, [], { listeners }), 'here'));
+  it('hold an unknown address back from before a large change until the agent has caught up', async () => {
+    const { show, changeMuch } = await startEgress();
+    await show(ELSEWHERE);
+    await changeMuch();
     await expectSilence();
-    await show({ addresses: ['10.244.9.9'] });
+    await show(ELSEWHERE);
+    await expectSilence();
+    await until('the hold to end', () => show(ELSEWHERE).then(() => seenBy('n2', VIPS[0], 'tcp', 300)));
     expect(await sources()).to.deep.equal(FROM_POD);
+  });
+
+  it('hold back, in a large change, a new sandbox whose pod the agent has not heard of, and no other', async () => {
+    const { show, record, changeMuch } = await startEgress();
+    const interfaces = withMac(await macOf(lab, 'far'));
+    const remove = record('new', interfaces);
+    await show(ELSEWHERE);
+    await changeMuch();
+    await expectSilence();
+    await show(ELSEWHERE, { others: [{ uid: 'new', addresses: [] }] });
+    await changeMuch();
+    expect(await sources(), 'a pod that nothing selects').to.deep.equal(FROM_POD);
+    remove();
+    record('static', interfaces, new Date(Date.now() - 120_000));
+    await show(ELSEWHERE);
+    await changeMuch();
+    expect(await sources(), 'an old sandbox with no pod').to.deep.equal(FROM_POD);
   });
 
   it('stay with a pod that is deleted by force, until its sandbox has gone', async () => {

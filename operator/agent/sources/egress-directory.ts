@@ -64,6 +64,8 @@ export class EgressDirectory {
   /** When each selected pod was deleted, by UID. */
   readonly #deletedAt = new Map<string, number>();
   #selected: SelectedPod[] = [];
+  /** How many of the cluster's entries have egress. */
+  #granted = 0;
 
   /** Construct this before the caches fill. `onChange` is called when `read` may return something new. */
   constructor(caches: Caches, onChange: () => void) {
@@ -86,7 +88,11 @@ export class EgressDirectory {
     caches.bindings.onChange(
       (_, now, before) => now?.spec.egress && !same(now.spec.sourceRanges, before?.spec.sourceRanges) && onChange(),
     );
-    records.onChange((_, now, before) => (isOwn(now) || isOwn(before)) && onChange());
+    records.onChange((_, now, before) => {
+      const wasUnused = this.#granted === 0;
+      this.#granted += Number(!!now?.entry.egress) - Number(!!before?.entry.egress);
+      if (wasUnused !== (this.#granted === 0) || isOwn(now) || isOwn(before)) onChange();
+    });
     services.onChange((key, now, before) => {
       if (concerns(key) || [now, before].some((service) => service && requestOf(service))) onChange();
     });
@@ -101,7 +107,7 @@ export class EgressDirectory {
       else egress.others.push(localPodOf(pod));
     }
     egress.deleted = orAbsent(this.#noteDeletions(egress));
-    return egress.selected.length > 0 || egress.deleted ? egress : undefined;
+    return this.#granted > 0 || egress.selected.length > 0 || egress.deleted ? egress : undefined;
   }
 
   isSelected(pod: Pod): boolean {

@@ -102,9 +102,7 @@ export interface SelectedPod extends LocalPod {
   families?: string[];
 }
 
-/**
- * The egress state of this node's pods. It exists only while some pod is selected, or was until its recent deletion.
- */
+/** The egress state of this node's pods. It is absent in a cluster that does not use egress. */
 export interface NodeEgress {
   selected: SelectedPod[];
   others: LocalPod[];

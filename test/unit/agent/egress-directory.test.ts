@@ -101,6 +101,18 @@ describe("a pod of an agent's node", () => {
       const directory = new EgressDirectory(caches, () => (latest = directory.read()));
       put(caches.ownPods, 'default/pod', { metadata, spec });
       change(caches);
-      expect(latest?.selected[0].from.map(({ address, sockets = [] }) => [address, ...sockets])).to.deep.equal(from);
+      expect(latest?.selected[0]?.from.map(({ address, sockets = [] }) => [address, ...sockets])).to.deep.equal(from);
     });
+
+  it('is listed as a bystander for as long as the cluster has egress', () => {
+    const caches = new Caches();
+    let latest;
+    const directory = new EgressDirectory(caches, () => (latest = directory.read()));
+    put(caches.ownPods, 'elsewhere/pod', { spec: {} });
+    expect(latest).to.equal(undefined);
+    grant(caches, 'web', VIP);
+    expect(latest.others.map(({ uid }) => uid)).to.deep.equal(['elsewhere/pod']);
+    putEntry(caches, VIP, { claim: 'default/web' });
+    expect(latest).to.equal(undefined);
+  });
 });

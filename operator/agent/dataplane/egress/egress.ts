@@ -18,6 +18,9 @@ import { type Roll, Roster } from './roster.ts';
 
 const NO_PODS: NodeEgress = { selected: [], others: [] };
 
+/** After a large change, how long the agent gets to read the pods' events that it has missed. */
+const CATCH_UP_MS = 1000;
+
 /** Keeps the egress rules, by joining the selected pods with their interfaces and their VIPs' source ports. */
 export class Egress {
   readonly #firewall: Pick<Firewall, 'allowEgress'>;
@@ -25,6 +28,7 @@ export class Egress {
   readonly #flows: EgressFlows;
   readonly #ports: PortWatch;
   readonly #sandboxes: Sandboxes;
+  readonly #review: () => void;
   readonly #roster = new Roster();
   readonly #vips = new Map<string, ServedVip>();
   #pods = NO_PODS;
@@ -36,7 +40,8 @@ export class Egress {
   #written = new Map<string, Parts>();
   #families: Family[] = [];
   #isDue = false;
-  #isBusy = false;
+  #isBehind = false;
+  #catchingUp?: NodeJS.Timeout;
 
   /** `onChange` is called when `finish` must run. */
   constructor(
@@ -47,13 +52,13 @@ export class Egress {
   ) {
     this.#firewall = firewall;
     this.#parts = parts;
-    const review = (): void => {
+    this.#review = (): void => {
       this.#isDue = true;
       onChange();
     };
-    this.#flows = new EgressFlows(() => this.#ended.length > 0 && review(), log);
+    this.#flows = new EgressFlows(() => this.#ended.length > 0 && this.#review(), log);
     this.#ports = new PortWatch(() => this.#departures.flatMap(({ vip }) => vip ?? []), hooks.onProgress, log);
-    this.#sandboxes = new Sandboxes(settings.cniResults, review, log);
+    this.#sandboxes = new Sandboxes(settings.cniResults, this.#review, log);
   }
 
   get exhausted(): Exhaustion[] | undefined {
@@ -85,12 +90,21 @@ export class Egress {
 
   /**
    * A selected pod could start while the agent writes a large change, so new pods' outbound traffic is held back
-   * meanwhile. Returns whether it is. If so, the caller must commit before that change, and run another pass after it.
+   * until the agent has caught up. Returns whether it is. If so, the caller must commit before that change, and run
+   * another pass after it.
    */
   setBusy(isBusy: boolean): boolean {
-    const holds = isBusy && this.#vips.size > 0;
-    this.#isDue ||= holds || this.#isBusy;
-    return (this.#isBusy = holds);
+    if (isBusy && this.#vips.size > 0) {
+      clearTimeout(this.#catchingUp);
+      [this.#isBehind, this.#isDue, this.#catchingUp] = [true, true, undefined];
+      return true;
+    }
+    if (this.#isBehind)
+      this.#catchingUp ??= setTimeout(() => {
+        this.#isBehind = false;
+        this.#review();
+      }, CATCH_UP_MS).unref();
+    return false;
   }
 
   setVip(key: string, vip: ServedVip | undefined): void {
@@ -104,15 +118,14 @@ export class Egress {
     if (now?.slices?.own && !before) this.#flows.noteVip(now.address);
   }
 
-  /** Updates the rules before each commit. The cost grows with the node's own pods, and is nil if none is selected. */
+  /** Updates the rules before each commit. The cost grows with the node's own pods. */
   finish(): void {
     if (!this.#isDue) return;
     this.#isDue = false;
-    const isIdle = (): boolean => this.#pods === NO_PODS && !this.#roster.hasDeparted && !this.#isBusy;
-    const roll = this.#roster.call(this.#pods, isIdle() ? [] : this.#sandboxes.read());
+    const { selected, deleted } = this.#pods;
+    const isIdle = (): boolean => selected.length === 0 && !deleted && !this.#roster.hasDeparted && !this.#isBehind;
+    const roll = this.#roster.call(this.#pods, isIdle() ? [] : this.#sandboxes.read(), this.#isBehind);
     if (isIdle()) this.#sandboxes.close();
-    // A node that knows none of its pods' addresses would hold them all back.
-    roll.isAwaiting ||= this.#isBusy && roll.others.length + roll.selected.length > 0;
     const before = [...this.#ended, ...this.#departures];
     const current = this.#partsFor(roll);
     const inUse = new Set(this.#departures.map(({ pod }) => pod.address.text));

@@ -2,10 +2,13 @@ import { parseAddresses } from '../../../api/values/address.ts';
 import type { PodInterface, Sandbox } from '../../linux/sandboxes.ts';
 import type { LocalPod, NodeEgress, SelectedPod } from '../../state/desired-state.ts';
 
+/** A sandbox of this age whose pod the API server does not list is taken to have no pod there. */
+const UNLISTED_MS = 60_000;
+
 export interface Roll {
   selected: { pod: SelectedPod; from: PodInterface }[];
   others: PodInterface[];
-  /** Some selected pod has no address yet, so any unknown address may belong to it. */
+  /** Any unknown address may belong to a selected pod. */
   isAwaiting: boolean;
 }
 
@@ -21,12 +24,15 @@ export class Roster {
     return this.#departed.length > 0;
   }
 
-  call({ selected, others, deleted = [] }: NodeEgress, sandboxes: Sandbox[]): Roll {
+  /** While the agent `isBehind` with the API server's events, a new sandbox may be that of a selected pod. */
+  call({ selected, others, deleted = [] }: NodeEgress, sandboxes: Sandbox[], isBehind: boolean): Roll {
     // A runtime can leave a stale record behind, so the newest record of an address wins.
     const owners = new Map(
       sandboxes
         .toSorted((a, b) => a.writtenAt - b.writtenAt)
-        .flatMap(({ uid, interfaces }) => interfaces.map((own) => [own.address.text, { uid, own }] as const)),
+        .flatMap(({ interfaces, ...sandbox }) =>
+          interfaces.map((own) => [own.address.text, { ...sandbox, own }] as const),
+        ),
     );
     const recorded = new Set<string | undefined>(sandboxes.map(({ uid }) => uid));
     const listed = new Set([...selected, ...others].map(({ uid }) => uid));
@@ -43,13 +49,19 @@ export class Roster {
     };
     const held = [...selected, ...this.#departed].flatMap((pod) => interfacesOf(pod).map((from) => ({ pod, from })));
     const byAddress = new Map(held.map((each) => [each.from.address.text, each]));
-    const rest = [...others.flatMap(interfacesOf), ...[...owners.values()].map(({ own }) => own)];
+    const unselected = [...owners.values()].filter(
+      ({ writtenAt }) => !isBehind || Date.now() - writtenAt > UNLISTED_MS,
+    );
+    const rest = [...others.flatMap(interfacesOf), ...unselected.map(({ own }) => own)];
     return {
       selected: [...byAddress.values()],
       others: [...new Map(rest.map((own) => [own.address.text, own]))].flatMap(([text, own]) =>
         byAddress.has(text) ? [] : own,
       ),
-      isAwaiting: selected.some((pod) => !held.some((each) => each.pod === pod)),
+      // A node that knows none of its pods' addresses would hold them all back.
+      isAwaiting:
+        (isBehind && sandboxes.length + rest.length + held.length > 0) ||
+        selected.some((pod) => !held.some((each) => each.pod === pod)),
     };
   }
 }
