@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { afterwards } from '../lab/afterwards.ts';
 import { awaitRollout } from '../lab/cluster/cluster.ts';
-import { cut, loseFrames, macOf, mend } from '../lab/cluster/network.ts';
+import { cut, ipv4Of, ipv6Of, loseFrames, macOf, mend } from '../lab/cluster/network.ts';
 import { until } from '../lab/shell.ts';
 import { cachedMac, Flow, keepProbing } from '../lab/clients/traffic.ts';
 import {
@@ -28,6 +28,18 @@ async function expectUnnoticed(vips, disturb) {
   expect(moves()).to.deep.equal([]);
 }
 
+/** Leaves the kernel of `node` as after a long outage of `absent`: it has asked for the MAC in vain, and waits to ask again. */
+async function dropMacOf(absent, node) {
+  const askEvery = (ms) =>
+    lab.on(node, ['sysctl', ...['ipv4', 'ipv6'].map((family) => `net.${family}.neigh.eth0.retrans_time_ms=${ms}`)]);
+  await askEvery(5000);
+  afterwards(() => askEvery(1000));
+  for (const address of [ipv4Of(absent), ipv6Of(absent)]) {
+    await lab.ip(node, `neighbour flush to ${address}`, `neighbour replace ${address} dev eth0 use`);
+    expect(await lab.ip(node, `neighbour show to ${address}`)).to.contain('INCOMPLETE');
+  }
+}
+
 describe('the holder of an address', () => {
   useCluster();
   const serveOnN1 = () => serve('web', {}, BEHIND_N3, 'n1');
@@ -44,6 +56,17 @@ describe('the holder of an address', () => {
     expect(await lab.on('n2', ['ip', 'address'])).not.to.match(/tentative|dadfailed/);
     expect(await lab.kubectl('get', 'vipbinding', vips[0])).to.match(/ n2 +eth0 +True/);
     expect(await api.eventOn(await api.get('service', 'web'), 'Failover')).to.contain('n1 did not answer');
+  });
+
+  it("gives way when it returns although the standby's kernel has dropped its MAC", async () => {
+    const vips = await serveOnN1();
+    await cut(lab, 'n1');
+    await expectServedBy(vips, 'n2');
+    await sleep(3000);
+    await dropMacOf('n1', 'n2');
+    await mend(lab, 'n1');
+    await onlyOn(vips, 'n2');
+    await expectServedBy(vips, 'n2');
   });
 
   it('keeps it when a standby is cut off and returns, and clients notice nothing', async () => {

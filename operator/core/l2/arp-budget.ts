@@ -11,16 +11,21 @@ export const kernelAnswersPerSecond = (announcementsPerSecond: number): number =
 /**
  * Why a frame is sent. When the pool's rate is used up, `urgent` frames go before `needed` ones, and those before
  * `spare` ones. `introduction` and `gateway` are ARP requests to a silent node and to the gateway. Faults trigger them,
- * so each has a small rate limit of its own.
+ * so each has a small rate limit of its own. So has `gatewayAgain`, the repeat of an unanswered request, or one
+ * family's repeats would keep the other from asking at all.
  */
-export type ArpPurpose = 'urgent' | 'needed' | 'spare' | 'introduction' | 'gateway';
+export type ArpPurpose = 'urgent' | 'needed' | 'spare' | 'introduction' | 'gateway' | 'gatewayAgain';
 
 /** Keeps the ARP and neighbour discovery frames of one link below the rate at which a switch shuts a port. */
 export class ArpBudget {
   /** The lowest `announcementsPerSecond` among the link's addresses. */
   perSecond = Infinity;
   readonly #emit: (action: ArpAction) => void;
-  readonly #buckets = { introduction: new TokenBucket(1000, 1), gateway: new TokenBucket(1000, 4) };
+  readonly #buckets: Partial<Record<ArpPurpose, TokenBucket>> = {
+    introduction: new TokenBucket(1000, 1),
+    gateway: new TokenBucket(1000, 4),
+    gatewayAgain: new TokenBucket(1000, 3),
+  };
   readonly #refusedAt = { urgent: -Infinity, needed: -Infinity };
   /** When each frame of the last `WINDOW_MS` was sent. */
   readonly #sentAt: number[] = [];
@@ -42,7 +47,7 @@ export class ArpBudget {
       if (purpose === 'urgent' || purpose === 'needed') this.#refusedAt[purpose] = now;
       return false;
     }
-    if ((purpose === 'introduction' || purpose === 'gateway') && this.#buckets[purpose].take(now) > 0) return false;
+    if (this.#buckets[purpose]?.take(now)) return false;
     if (this.perSecond < Infinity) this.#sentAt.push(now);
     return true;
   }

@@ -129,6 +129,9 @@ export class Conflict {
     if (silentRounds >= roundsFor(this.#context, ROUNDS.conflict))
       return this.#hasReplied ? 'keep' : this.#outcomeIfUnanswered(now);
     this.#heartbeats.send({ address: this.#address, mac: this.mac }, silentRounds > 0 ? HEARTBEATS.mostCopies : 1);
+    const other = nodeAt(this.#context, this.mac);
+    // The other holder's kernel may be silent only because it dropped this node's MAC while this node was cut off.
+    if (silentRounds > 0 && other && this.#standing.wasAlone) this.#heartbeats.introduce(other, 'needed', now);
     if (silentRounds > 0 && !this.#linkWorksSinceStart) this.#heartbeats.health.ask(now);
     return undefined;
   }

@@ -1,5 +1,6 @@
 import type { Address } from '../../api/values/address.ts';
 import { Answerers, type Capacity } from './answerers.ts';
+import type { ArpPurpose } from './arp-budget.ts';
 import { type HealthMark, LinkHealth } from './link-health.ts';
 import { type SegmentContext, nodeAt, roundsFor, roundsIn } from './segment-context.ts';
 import { ARP, HEARTBEATS, ROUNDS, WAITS_MS } from './timings.ts';
@@ -30,7 +31,7 @@ interface HeartbeatPath {
 /** Caps the losses that one reply can add to the average, so that one pause does not make a link count as lossy. */
 const MOST_LOSSES_AT_ONCE = 4;
 
-/** The unanswered round in which `#introduce` sends an ARP request. Even a lossy path rarely gets this far. */
+/** The unanswered round in which `pursue` sends an ARP request. Even a lossy path rarely gets this far. */
 const INTRODUCTION_ROUND = 3;
 
 /** Decides when a holder or a backend node has fallen silent. It counts the rounds that ran, never elapsed time. */
@@ -104,17 +105,17 @@ export class Heartbeats {
     for (; misses.rounds < until; misses.rounds++) {
       this.send(target, Math.min(HEARTBEATS.mostCopies, 2 ** misses.rounds));
       if (misses.rounds % HEARTBEATS.broadcastEvery === 0) this.send({ address: target.address, mac: BROADCAST_MAC });
-      if (misses.rounds % ROUNDS.perRank === INTRODUCTION_ROUND && node) this.#introduce(node, now);
+      if (misses.rounds % ROUNDS.perRank === INTRODUCTION_ROUND && node) this.introduce(node, 'introduction', now);
     }
   }
 
   /** Sends a node an ARP request, which gives its kernel this node's current MAC. Without that it cannot reply. */
-  #introduce(node: string, now: number): void {
+  introduce(node: string, purpose: ArpPurpose, now: number): void {
     const { link, family, neighbours, arp } = this.#context;
     const { mac, arpAt } = neighbours.nodes.get(node) ?? {};
     const [address, path] = [arpAt?.[family], this.#pathTo(node)];
     if (!address || now - path.introducedAt < ARP.retryMs) return;
-    if (arp.send({ do: 'ask', link, address, to: mac }, 'introduction', now)) path.introducedAt = now;
+    if (arp.send({ do: 'ask', link, address, to: mac }, purpose, now)) path.introducedAt = now;
   }
 
   #pathTo(node: string): HeartbeatPath {

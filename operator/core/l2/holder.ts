@@ -151,7 +151,11 @@ export class Holder {
     const { mac, kind, address, asksFor } = frame;
     const node = nodeAt(this.#context, mac);
     if (node || kind === 'echo' || kind === 'answer') this.#heardAt = now;
-    for (const { text } of this.#announcements.unmute(now)) this.#search(this.#held.get(text)!, BROADCAST_MAC);
+    for (const { text } of this.#announcements.unmute(now)) {
+      const muted = this.#held.get(text)!;
+      for (const contender of this.#contendersOf(muted)) this.#heartbeats.introduce(contender, 'needed', now);
+      this.#search(muted, BROADCAST_MAC);
+    }
     if (node) this.#hearContender(node, frame, now);
     if (kind === 'question' && asksFor) this.#correctArpCache(this.#held.get(asksFor.text), !node, now);
     const held = address && this.#held.get(address.text);
@@ -223,9 +227,13 @@ export class Holder {
   #hearContender(node: string, { mac, kind }: Frame, now: number): void {
     const contender = this.#contenders.get(node);
     if (!contender || (kind !== 'heartbeat' && kind !== 'vouch')) return;
-    const hasReturned = kind === 'heartbeat' && this.#beats - contender.heardAtBeat >= BEATS.parted;
-    if (kind === 'heartbeat') contender.heardAtBeat = this.#beats;
-    if (hasReturned) for (const held of contender.addresses) this.#search(held, mac);
+    if (kind === 'heartbeat') {
+      const quietBeats = this.#beats - contender.heardAtBeat;
+      contender.heardAtBeat = this.#beats;
+      if (quietBeats * this.#context.timings.probeMs >= WAITS_MS.macKept)
+        this.#heartbeats.introduce(node, 'needed', now);
+      if (quietBeats >= BEATS.parted) for (const held of contender.addresses) this.#search(held, mac);
+    }
     if (kind !== 'vouch' || !this.#awayHolders.has(node)) return;
     for (const held of this.#failedOver) {
       if (held.previous !== node || held.since === undefined) continue;

@@ -189,7 +189,8 @@ export class LinkHealth {
     const { address, answersPings } = this.#gateway;
     if (answersPings) this.#ping();
     if (answersPings && (this.#pendingCheck?.beats ?? 0) < BEATS.parted) return true;
-    return this.#context.arp.send({ do: 'ask', link: this.#context.link, address }, 'gateway', now);
+    const purpose = this.#pendingCheck?.hasAskedGateway ? 'gatewayAgain' : 'gateway';
+    return this.#context.arp.send({ do: 'ask', link: this.#context.link, address }, purpose, now);
   }
 
   #foundGateway(mac: string): void {

@@ -132,6 +132,11 @@ export const WAITS_MS = {
    * its MAC again.
    */
   alone: 1200,
+  /**
+   * How long another kernel surely keeps the MAC of a node that is out of reach. It drops the MAC after three unanswered
+   * requests, a second apart, and answers none of that node's heartbeats until it has the MAC again.
+   */
+  macKept: 2000,
   /** How long a takeover, or the return of the previous holder, counts as recent in a conflict. */
   fresh: 2000,
   /**

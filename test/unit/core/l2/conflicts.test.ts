@@ -11,9 +11,22 @@ import {
 } from './scenario.ts';
 import { Simulation } from './simulation.ts';
 
-function expectOneHolderAfterSplit(lan, sideOf) {
+/** Gives a holder a fault for a few seconds, and expects its addresses to stay with the standbys afterwards. */
+function expectNoReturn(lan, holder, fault, beforeRepair = () => {}) {
+  holder[fault] = 1;
+  lan.run(3000 + lan.random.below(2000));
+  const serving = holders(lan).map((list) => list.filter((name) => name !== holder.name));
+  beforeRepair();
+  holder[fault] = 0;
+  lan.run(1000, () => expectClientsStay(lan, serving));
+  expect(holders(lan)).to.deep.equal(serving);
+}
+
+function expectOneHolderAfterSplit(lan, sideOf, { dropsMacs = false } = {}) {
   lan.nodes.forEach((node, index) => (node.side = sideOf(index)));
   lan.run(3000);
+  for (const node of lan.nodes)
+    for (const other of lan.nodes) if (dropsMacs && other.side !== node.side) lan.dropMacOf(other, node);
   for (const node of lan.nodes) node.side = 0;
   lan.run(1000);
   expectOneHolder(lan);
@@ -104,6 +117,32 @@ describe('a second holder, simulated', () => {
       lan.run(1000, () => expectClientsStay(lan, serving));
       expect(holders(lan)).to.deep.equal(serving);
     }));
+
+  for (const [fault, what] of Object.entries({ side: 'was cut off', deaf: 'received nothing' }))
+    it(`makes a holder that ${what} give way although the other kernels have dropped its MAC`, () =>
+      onEverySeed((lan, _, holder) =>
+        expectNoReturn(lan, holder, fault, () => lan.nodes.forEach((node) => lan.dropMacOf(holder, node))),
+      ));
+
+  it('makes a holder that received nothing give way with no gateway, although its MAC was dropped', () =>
+    onEverySeed(
+      (lan, _, holder) => {
+        holder.deaf = true;
+        lan.run(3000 + lan.random.below(4000));
+        for (const node of lan.nodes) lan.dropMacOf(holder, node);
+        holder.deaf = false;
+        lan.run(2000);
+        expectOneHolder(lan);
+        expect(holders(lan).flat()).not.to.include(holder.name);
+      },
+      { gateway: false, nodes: 4 },
+    ));
+
+  it('makes a holder that was cut off give way in both families if the gateway ignores pings', () =>
+    onEverySeed((lan, _, holder) => expectNoReturn(lan, holder, 'side'), { gateway: 'without ping', vips: 9 }));
+
+  it("leaves one holder within a second of a partition healing, although the sides have dropped each other's MACs", () =>
+    onEverySeed((lan) => expectOneHolderAfterSplit(lan, () => lan.random.below(3), { dropsMacs: true })));
 
   it('leaves one holder, which has announced, within a second of any partition healing', () =>
     onEverySeed((lan) => expectOneHolderAfterSplit(lan, () => lan.random.below(3))));

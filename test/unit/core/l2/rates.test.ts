@@ -38,6 +38,17 @@ describe('the rate of ARP and neighbour discovery', () => {
         { vips: 1, backendFamilies: BOTH, seeds: 8, gateway: fault.side && 'without ping' },
       ));
 
+  it('stays below the 15 a second at which Cisco shuts a port, when the switch passes nothing for half a second', () => {
+    const lan = new Simulation({ seed: 1, nodes: 20, vips: 60 });
+    lan.run(40_000);
+    lan.record();
+    lan.loss = 1;
+    lan.run(500);
+    lan.loss = 0;
+    lan.run(2000);
+    for (const node of lan.nodes) expect(mostInOneSecond(arpOf(node)), node.name).to.be.below(15);
+  });
+
   it("never names a node's own address in a probe, while that node is off or when a pool hands the address out", () => {
     const lan = new Simulation({ seed: 1, nodes: 4, vips: 3, backendFamilies: BOTH });
     const [off] = lan.nodes;

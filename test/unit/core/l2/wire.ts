@@ -44,6 +44,15 @@ export class Wire {
     return (host.kernel.get(text) ?? 0) > this.now || host.own.some((address) => address.text === text);
   }
 
+  /** Leaves a kernel as after a long outage of `other`: without its MAC, and asking for it once a second. */
+  dropMacOf(other, host) {
+    for (const { text } of other.own)
+      host.neighbours.set(text, {
+        until: this.now + this.random.below(NEIGHBOUR.retransmitMs),
+        probes: NEIGHBOUR.probes + 1,
+      });
+  }
+
   later(ms, event) {
     const at = this.now + Math.max(1, ms);
     if (this.#due.has(at)) this.#due.get(at).push(event);
