@@ -17,6 +17,7 @@ import { NFT_VERSIONS, nftCommand, nftRoot } from '../lab/install/nft.ts';
 import { run, succeeds, until } from '../lab/shell.ts';
 import { ask, askFrom, echoCommand } from '../lab/clients/traffic.ts';
 import { lab, linkNamed, nft, startHost, statusOf, useHost, VIPS } from './fixture.ts';
+import { flood } from './flood.ts';
 
 const on = (host, more) => [ipv4Of(host), ipv6Of(host)].map((address) => ({ address, ...more?.(address) }));
 const TABLE = planTable(
@@ -180,6 +181,7 @@ describe("the agent's nftables", () => {
     'flush chain ip berth closed; add rule ip berth closed accept',
     'insert rule ip6 berth guard accept',
     'add chain ip berth guard_in { policy drop; }',
+    'flush chain ip berth count_in; delete chain ip berth count_in; add chain ip berth count_in { type filter hook input priority 7; }',
     'add table ip berth { flags dormant; }',
     'delete table arp berth',
     'flush map inet berth routes4',
@@ -205,6 +207,33 @@ describe("the agent's nftables", () => {
       }
     });
   }
+
+  it('count no packet twice while they are written afresh', async () => {
+    const { firewall } = await serveEveryKind();
+    const vip = VIPS[0].text;
+    const packetsIn = async (object) =>
+      [...(await nft(`list ${object}`)).matchAll(/udp (?:\. 81 \. \S+ )?counter packets (\d+)/g)].reduce(
+        (sum, [, count]) => sum + Number(count),
+        0,
+      );
+    await nft(`table ip witness {
+      chain gate { type filter hook output priority -400; }
+      chain after { type filter hook output priority -94; ct original ip daddr ${vip} meta l4proto udp counter; }
+    }`);
+    afterwards(() => nft('delete table ip witness'));
+    await nft('flush set ip berth received');
+    await flood([vip], 81);
+    for (let count = 0; count < 10; count++) {
+      await nft('add chain ip berth intruder');
+      await firewall.audit();
+      await until('the repair', async () => !(await succeeds(nft('list chain ip berth intruder'))), 10_000);
+    }
+    await nft(`add rule ip witness gate ip daddr ${vip} drop`);
+    const sent = await packetsIn('chain ip witness after');
+    expect(await packetsIn('set ip berth received'))
+      .to.be.above(0)
+      .and.within(sent * 0.99, sent);
+  });
 
   it('close only the listener that the kernel refuses, and keep the last good table meanwhile', async () => {
     const { firewall, rules, expiry, render, commit } = await serveEveryKind();

@@ -1,4 +1,5 @@
 /** The netlink messages that write an nftables table. */
+import { same } from '../../../lib/same.ts';
 import { attribute, NLM_F_APPEND, NLM_F_CREATE, type Message, nested, NFPROTO, numeric } from '../netlink.ts';
 import type { KernelError, NetlinkSocket } from '../netlink-socket.ts';
 import { forKernel, type Rule } from './expressions.ts';
@@ -125,13 +126,19 @@ export const deleteTable = (schema: Schema): Message[] => [
   request(schema, 'delete', 'table'),
 ];
 
-/** Deletes everything in a table except the `isKept` sets. Each object is deleted before those that it refers to. */
+/**
+ * Deletes everything in a table except the `isKept` sets and the schema's base chains, which are only emptied. If a base
+ * chain were deleted and added again, packets could run through both the old and the new one during the commit. Each
+ * object is deleted before those that it refers to.
+ */
 export const clearTable = (schema: Schema, { sets, chains, counters }: TableNames): Message[] => [
   request(schema, 'delete', 'rule'),
   ...sets
     .filter((set) => !schema.sets[set]?.isKept)
     .map((set) => request(schema, 'delete', 'set', attribute(NFTA_SET_NAME, set))),
-  ...chains.map((chain) => request(schema, 'delete', 'chain', attribute(NFTA_CHAIN_NAME, chain))),
+  ...chains
+    .filter(([chain, hook]) => !hook || !same(hook, schema.chains[chain]?.hook))
+    .map(([chain]) => request(schema, 'delete', 'chain', attribute(NFTA_CHAIN_NAME, chain))),
   ...counters.map((counter) =>
     request(schema, 'delete', 'object', attribute(NFTA_OBJ_NAME, counter), numeric(NFTA_OBJ_TYPE, NFT_OBJECT_COUNTER)),
   ),

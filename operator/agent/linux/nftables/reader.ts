@@ -4,13 +4,13 @@ import { KernelError, type NetlinkSocket } from '../netlink-socket.ts';
 import { forKernel } from './expressions.ts';
 import { Kind, request, Verb } from './messages.ts';
 import { elementsBytes } from './sets.ts';
-import type { TableContents, Schema, TableNames } from './table.ts';
+import type { Hook, TableContents, Schema, TableNames } from './table.ts';
 
 const NF_DROP = 0;
 const [NF_INET_LOCAL_IN, NF_INET_FORWARD] = [1, 2];
 const NFT_SET_ANONYMOUS = 0x1;
 const [NFTA_TABLE_NAME, NFTA_HOOK_HOOKNUM, NFTA_EXPR_NAME, NFTA_DATA_VALUE] = [1, 1, 1, 1];
-const [NFTA_SET_ELEM_LIST_SET, NFTA_COUNTER_PACKETS] = [2, 2];
+const [NFTA_SET_ELEM_LIST_SET, NFTA_COUNTER_PACKETS, NFTA_CHAIN_NAME] = [2, 2, 3];
 
 const FAMILY_NAMES: Record<number, string> = { [NFPROTO.inet]: 'inet', [NFPROTO.IPv4]: 'ip', [NFPROTO.IPv6]: 'ip6' };
 const HOOK_NAMES: Record<number, string> = { [NF_INET_LOCAL_IN]: 'input', [NF_INET_FORWARD]: 'forward' };
@@ -74,6 +74,13 @@ async function readOutline(socket: NetlinkSocket, schema: Schema): Promise<strin
   return [...table, ...chains, ...rules];
 }
 
+/** The hook of a base chain with the policy `accept`, without its device. */
+function hookOf([, , , , hook, policy, , type]: NetlinkAttributes): Hook | undefined {
+  if (!hook || policy?.readUInt32BE() === NF_DROP) return undefined;
+  const [, number, priority] = attributesOf(hook);
+  return { type: textOf(type) as Hook['type'], number: number!.readUInt32BE(), priority: priority!.readInt32BE() };
+}
+
 /** The names of the table's sets, chains and counters. Undefined if the table is absent or dormant. */
 export async function readNames(socket: NetlinkSocket, schema: Schema): Promise<TableNames | undefined> {
   const [flags] = await readAll(socket, schema, ['table'], ([, , bits]) => bits?.readUInt32BE());
@@ -83,7 +90,7 @@ export async function readNames(socket: NetlinkSocket, schema: Schema): Promise<
   );
   return {
     sets: sets.filter((name) => name !== undefined),
-    chains: await readAll(socket, schema, ['chain'], ([, , , name]) => textOf(name)),
+    chains: await readAll(socket, schema, ['chain'], (chain) => [textOf(chain[NFTA_CHAIN_NAME]), hookOf(chain)]),
     counters: (await readCounters(socket, schema)).map(([name]) => name),
   };
 }

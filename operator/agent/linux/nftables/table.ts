@@ -23,7 +23,12 @@ export interface Schema {
 }
 
 /** The names of the objects in a kernel's table, without its rules and their anonymous sets. */
-export type TableNames = Record<'sets' | 'chains' | 'counters', string[]>;
+export interface TableNames {
+  sets: string[];
+  /** Each base chain with the policy `accept` comes with its hook. */
+  chains: [name: string, hook?: Hook][];
+  counters: string[];
+}
 
 /** A function that builds a chain's rules. A chain with a `hook` is a base chain. */
 export type Chain = (() => Rule[]) & { hook?: Hook };
