@@ -29,7 +29,8 @@ export class Scraped {
   from(read: Read, signal: AbortSignal): void {
     if (signal.aborted) return;
     this.#sources.add(read);
-    signal.addEventListener('abort', () => this.#sources.delete(read));
+    // Node.js keeps a signal from `AbortSignal.any` for as long as it has a listener, and with it all that `read` uses.
+    signal.addEventListener('abort', () => this.#sources.delete(read), { once: true });
   }
 }
 
