@@ -155,7 +155,7 @@ describe("a node's rules for clients", () => {
       'nft',
       'table ip sink { chain in { type filter hook prerouting priority -400; udp length 9 drop; }; }',
     ]);
-    afterwards(() => lab.on('n1', ['nft', 'delete table ip sink']).then(() => run(['conntrack', '-F'])));
+    afterwards(() => lab.on('n1', ['nft', 'delete table ip sink']));
     await lab.on('far', ['node', '--eval', sender]);
     expect(await overflows()).to.be.within(1, 102);
     for (const flow of known) await flow.ask();

@@ -32,6 +32,7 @@ export function useHost() {
     await undoAll();
     await run(['ip', 'address', 'flush', 'dev', 'eth0', 'deprecated']);
     await nft('flush ruleset');
+    await run(['conntrack', '-F']);
   });
 }
 
