@@ -12,7 +12,7 @@ KEEP := scripts/keep-failure
 
 .NOTPARALLEL:
 .PHONY: build image image-inputs generate format lint test test-lanes test-config test-unit test-node test-integration \
-	test-e2e test-iptables test-bgp test-networks test-racks test-dhcp test-contract test-peer test-traffic test-clients test-gateway test-lifecycle test-on-call test-egress test-many-nodes test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
+	test-integration-slow test-e2e test-e2e-slow test-iptables test-bgp test-networks test-racks test-dhcp test-contract test-peer test-traffic test-clients test-gateway test-lifecycle test-on-call test-egress test-many-nodes test-maintenance test-upgrade test-upgrade-last test-kubeadm test-hosts test-kernels test-arm64 test-netbox \
 	bench soak demo down notice
 
 build: node_modules/.installed
@@ -52,10 +52,10 @@ test:
 # The suites with a lab mostly wait, so two run at a time, and the others take the CPU time that is left.
 # The end-to-end suite's output comes first.
 # The shell makes a background job deaf to Ctrl-C, which env undoes.
-test-lanes: lint image-inputs
+test-lanes: image-inputs
 	$(LAB_CLI) checkers
 	@env --default-signal=INT nice $(MAKE) --assume-old=build --keep-going \
-		test-config test-unit >"$$BERTH_FAILURE_FOLDER/no-lab.log" 2>&1 & no_lab=$$!; \
+		lint test-config test-unit >"$$BERTH_FAILURE_FOLDER/no-lab.log" 2>&1 & no_lab=$$!; \
 	env --default-signal=INT $(MAKE) --assume-old=build --keep-going $(if $(LAB),LAB=$(LAB)-beside) \
 		test-node test-integration test-upgrade >"$$BERTH_FAILURE_FOLDER/beside.log" 2>&1 & beside=$$!; \
 	$(MAKE) --assume-old=build test-e2e; status=$$?; \
@@ -76,8 +76,14 @@ test-node: build
 test-integration: build
 	@$(KEEP) integration $(LAB_CLI) test integration $(MOCHA)
 
+test-integration-slow: build
+	@$(KEEP) integration-slow $(LAB_CLI) test integration-slow $(MOCHA)
+
 test-e2e: image-inputs
 	@$(KEEP) e2e $(LAB_CLI) test e2e $(MOCHA)
+
+test-e2e-slow: image-inputs
+	@$(KEEP) e2e-slow $(LAB_CLI) test e2e-slow $(MOCHA)
 
 test-iptables: image-inputs
 	@$(KEEP) iptables $(LAB_CLI) test e2e-iptables $(MOCHA)

@@ -10,6 +10,8 @@ jobs:
       fail-fast: false
       matrix:
         target:
+          - test-integration-slow
+          - test-e2e-slow
           - test-iptables
           - test-bgp
           - test-networks

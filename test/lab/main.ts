@@ -53,6 +53,10 @@ const SUITES: Record<string, Suite> = {
     boot: (lab) => step('Starting a control plane', () => Promise.all([bootControlPlane(lab), installOldServers()])),
     args: ['test/integration/*.test.ts'],
   },
+  'integration-slow': {
+    boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)),
+    args: ['test/integration/slow/*.test.ts'],
+  },
   netbox: {
     boot: (lab) => step('Starting a control plane', () => bootControlPlane(lab)).then(() => startNetBox(lab)),
     args: ['test/netbox/*.test.ts'],
@@ -60,6 +64,10 @@ const SUITES: Record<string, Suite> = {
   e2e: {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores, cni: cni() })),
     args: ['test/e2e/*.test.ts'],
+  },
+  'e2e-slow': {
+    boot: (lab) => bootCluster(lab, { podCores, cni: cni() }),
+    args: ['test/e2e/slow/*.test.ts'],
   },
   bgp: {
     boot: (lab) => installRouters().then(() => bootCluster(lab, { podCores })),

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { shownAddresses } from '../../operator/api/requests/service-request.ts';
-import { echoPod, exposed, service } from '../lab/clients/objects.ts';
-import { until } from '../lab/shell.ts';
-import { api, converge, leader, startController, stopControllers, useController } from './fixture.ts';
+import { shownAddresses } from '../../../operator/api/requests/service-request.ts';
+import { echoPod, exposed, service } from '../../lab/clients/objects.ts';
+import { until } from '../../lab/shell.ts';
+import { api, converge, leader, startController, stopControllers, useController } from '../fixture.ts';
 
 /** Creates objects in five waves. In the midst of each, the leader is killed or, once, paused past its Lease. */
 async function createUnderFire(count, create) {

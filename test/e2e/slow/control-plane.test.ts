@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { afterwards } from '../lab/afterwards.ts';
-import { killApi, restartControllerManager, startApi } from '../lab/cluster/control-plane.ts';
-import { cut, holdersOf, mend } from '../lab/cluster/network.ts';
-import { inNode } from '../lab/cluster/node.ts';
-import { succeeds, until } from '../lab/shell.ts';
-import { ports, service } from '../lab/clients/objects.ts';
-import { accepts, ask, echoCommand } from '../lab/clients/traffic.ts';
-import { api, BEHIND_N3, expectServedBy, freshPod, lab, onlyOn, recordMoves, serve, useCluster } from './fixture.ts';
-import { checksOn, kubectlAt, placeStaticPods, PLANE, startServerOn } from './plane.ts';
+import { afterwards } from '../../lab/afterwards.ts';
+import { killApi, restartControllerManager, startApi } from '../../lab/cluster/control-plane.ts';
+import { cut, holdersOf, mend } from '../../lab/cluster/network.ts';
+import { inNode } from '../../lab/cluster/node.ts';
+import { succeeds, until } from '../../lab/shell.ts';
+import { ports, service } from '../../lab/clients/objects.ts';
+import { accepts, ask, echoCommand } from '../../lab/clients/traffic.ts';
+import { api, BEHIND_N3, expectServedBy, freshPod, lab, onlyOn, recordMoves, serve, useCluster } from '../fixture.ts';
+import { checksOn, kubectlAt, placeStaticPods, PLANE, startServerOn } from '../plane.ts';
 
 const FILE = '/etc/berth/control-plane.yaml';
 

@@ -1,10 +1,10 @@
 import { cpSync, existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import manifest from '../../package.json' with { type: 'json' };
-import { addressesOn } from '../lab/cluster/network.ts';
-import { run, until } from '../lab/shell.ts';
-import { api, lab, serviceAt, stopControllers, useController } from './fixture.ts';
+import manifest from '../../../package.json' with { type: 'json' };
+import { addressesOn } from '../../lab/cluster/network.ts';
+import { run, until } from '../../lab/shell.ts';
+import { api, lab, serviceAt, stopControllers, useController } from '../fixture.ts';
 
 /** The lab has no way out, so npm runs on the network of the process that started the tests. */
 const npm = (cwd, ...args) => run(['nsenter', `--net=/proc/${process.ppid}/ns/net`, 'npm', ...args], { cwd });

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { keyOf } from '../../operator/api/kubernetes.ts';
-import { echoPod, exposed, IN_A_SET, ports, service } from '../lab/clients/objects.ts';
-import { until } from '../lab/shell.ts';
-import { api, converge, restartController, stopControllers, useController } from './fixture.ts';
+import { keyOf } from '../../../operator/api/kubernetes.ts';
+import { echoPod, exposed, IN_A_SET, ports, service } from '../../lab/clients/objects.ts';
+import { until } from '../../lab/shell.ts';
+import { api, converge, restartController, stopControllers, useController } from '../fixture.ts';
 
 const POOL = { addresses: ['192.0.2.10-192.0.2.19'] };
 /** The order in which Velero goes. */

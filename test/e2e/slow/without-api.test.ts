@@ -1,12 +1,12 @@
 // This file sorts last, as the kubelets and kube-proxy back off for over a minute after so long an outage.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
-import { afterwards } from '../lab/afterwards.ts';
-import { awaitRollout } from '../lab/cluster/cluster.ts';
-import { killApi, restartControllerManager, startApi } from '../lab/cluster/control-plane.ts';
-import { cut, mend } from '../lab/cluster/network.ts';
-import { succeeds, until } from '../lab/shell.ts';
-import { ask, Flow, keepProbing } from '../lab/clients/traffic.ts';
+import { afterwards } from '../../lab/afterwards.ts';
+import { awaitRollout } from '../../lab/cluster/cluster.ts';
+import { killApi, restartControllerManager, startApi } from '../../lab/cluster/control-plane.ts';
+import { cut, mend } from '../../lab/cluster/network.ts';
+import { succeeds, until } from '../../lab/shell.ts';
+import { ask, Flow, keepProbing } from '../../lab/clients/traffic.ts';
 import {
   api,
   BEHIND_N3,
@@ -18,7 +18,7 @@ import {
   serve,
   signalAgent,
   useCluster,
-} from './fixture.ts';
+} from '../fixture.ts';
 
 describe('without the API server', () => {
   useCluster();
