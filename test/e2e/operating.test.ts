@@ -25,7 +25,7 @@ describe('operating', () => {
   it('shows a healthy path, moves an address, and names what is missing or astray', async () => {
     const [vip] = await serve('web', {}, BEHIND_N3);
     const { code, steps } = await explained('svc/web');
-    expect([code, ...new Set(steps.map(({ level }) => level))]).to.deep.equal([0, 'ok']);
+    expect([code, ...steps.filter(({ level }) => level !== 'ok')]).to.deep.equal([0]);
     expect(steps.at(-1).message).to.equal('echo-n3 on n3');
     expect((await berth(['doctor'])).code).to.equal(0);
 

@@ -36,6 +36,21 @@ describe("a Service's traffic", () => {
     await until('the report', async () => !(await api.get('berthNode', 'n2')).status.silentPods);
   });
 
+  it('is not blamed on a later Service of the same name', async () => {
+    const traffic = async () => (await explained('svc/again')).steps.find(({ name }) => name === 'Traffic');
+    const [vip] = await serve('again', {}, {});
+    await api.patch('service', 'again', { spec: { loadBalancerSourceRanges: ['203.0.113.0/24'] } });
+    await until('a drop', async () => !(await accepts(vip, 80, 300)) && (await traffic()).reason === 'ClientsDropped');
+
+    await api.clear(['service']);
+    await serve('again', {}, {});
+    await repliesOf('tcp', (await api.vipsOf('again'))[0], 5);
+    expect(await traffic())
+      .to.include({ level: 'ok' })
+      .and.have.property('message')
+      .that.matches(/^\d+ connections in the last minute$/);
+  });
+
   for (const forwarding of ['KubeProxy', 'Direct'])
     it(`is explained under ${forwarding} while a targetPort is wrong, and no longer blamed once it is right`, async () => {
       const name = `target-${forwarding.toLowerCase()}`;

@@ -1,5 +1,5 @@
 /** The step that says what the nodes have counted for a claim in the last minute. */
-import { type LoadBalancerClaim, socketsOf } from '../../api/claim.ts';
+import type { LoadBalancerClaim } from '../../api/claim.ts';
 import { keyOf } from '../../api/kubernetes.ts';
 import type { Reason } from '../../api/reasons.ts';
 import {
@@ -101,11 +101,7 @@ async function stepOf(
   if (answers.size === 0) return { name: 'Traffic', level: 'skipped', message: 'no agent answers', details };
   if (asked.length < nodes.length) details.push(`counted on ${asked.length} of ${nodes.length} nodes`);
 
-  // The agents still have the counts of ports that the claim has given up.
-  const open = new Set(claim.status?.listeners?.flatMap(socketsOf).map(({ port, protocol }) => `${port}/${protocol}`));
-  const rows = [...answers.values()]
-    .flatMap((answer) => answer.rows)
-    .filter(({ set, port, protocol }) => set ?? open.has(`${port}/${protocol}`));
+  const rows = [...answers.values()].flatMap((answer) => answer.rows);
   const clients = [...answers.values()].flatMap(({ droppedClients }) => droppedClients);
   const targetsOf = (row: TrafficRow): string =>
     (row.set ? [] : targetPortsOf(claim, snapshot, row)).join(' or ') || `${row.port}`;

@@ -31,6 +31,8 @@ const seriesOf = ({ claim, set, port, protocol }: NodeListener): Omit<TrafficRow
   protocol,
 });
 
+const portKeyOf = ({ claim, port, protocol }: Omit<TrafficRow, 'counts'>): string => `${claim} ${port}/${protocol}`;
+
 /** Attributes the kernel's counts to claims. The totals outlast the agent. */
 export class Traffic {
   /** Callbacks that receive every increase. */
@@ -123,13 +125,22 @@ export class Traffic {
     const increases = await this.#tallies.read();
     const departed = this.#departed;
     this.#departed = new Map();
+    // A later claim may have the same name and port, and must not be blamed for this one's failures.
+    const closed = new Set([...departed.values()].map((listener) => portKeyOf(seriesOf(listener))));
+    if (closed.size > 0) this.#forgetLastMinute((row) => closed.has(portKeyOf(row)));
     for (const increase of increases) {
-      const listener =
-        (departed.size > 0 && departed.get(nameOfPort(increase.port))) || this.#rules.inForceAt(increase.port);
+      const former = departed.size > 0 ? departed.get(nameOfPort(increase.port)) : undefined;
+      const listener = former ?? this.#rules.inForceAt(increase.port);
       this.#isSaved = false;
-      if (listener) this.#add(this.#rowOf(listener, increase));
+      if (!listener) continue;
+      const row = this.#rowOf(listener, increase);
+      this.#totals.add(row);
+      if (!former) mergeRow(this.#periods.at(-1)!, row);
+      for (const subscriber of this.subscribers) subscriber(row);
     }
-    this.#restartLastMinute();
+    // A retargeted Service's failures would be blamed on its new port.
+    if (this.#retargeted.size > 0) this.#forgetLastMinute(({ claim }) => this.#retargeted.has(claim));
+    this.#retargeted.clear();
     // A connection may stay open while its listener is replaced, so only a port with no listener loses its elements.
     const hasLeft = (port: Increase['port']): boolean => departed.has(nameOfPort(port)) && !this.#rules.inForceAt(port);
     if (!(await this.#tallies.sweep(departed.size > 0 ? hasLeft : undefined))) return;
@@ -151,12 +162,6 @@ export class Traffic {
     };
   }
 
-  #add(row: TrafficRow): void {
-    this.#totals.add(row);
-    mergeRow(this.#periods.at(-1)!, row);
-    for (const subscriber of this.subscribers) subscriber(row);
-  }
-
   /** A read is costly, so a Service that has had no traffic here causes none, however often it changes. */
   #noteNewPorts(service: string): void {
     if (!this.#periods.some((period) => [...period.values()].some(({ claim }) => claim === service))) return;
@@ -164,11 +169,8 @@ export class Traffic {
     this.#queue.add('read');
   }
 
-  /** Forgets the last minute of each retargeted Service, as its failures would be blamed on the new port. */
-  #restartLastMinute(): void {
-    for (const period of this.#retargeted.size > 0 ? this.#periods : [])
-      for (const [key, { claim }] of period) if (this.#retargeted.has(claim)) period.delete(key);
-    this.#retargeted.clear();
+  #forgetLastMinute(isStale: (row: TrafficRow) => boolean): void {
+    for (const period of this.#periods) for (const [key, row] of period) if (isStale(row)) period.delete(key);
   }
 
   async #endPeriod(): Promise<void> {
