@@ -15,7 +15,7 @@ import {
   servedBy,
   startBackend,
 } from '../e2e/backends.ts';
-import { api, BOTH, lab, label, serve, settleOn, useCluster } from '../e2e/fixture.ts';
+import { api, BOTH, lab, label, recordMoves, serve, settleOn, useCluster } from '../e2e/fixture.ts';
 import { afterwards } from '../lab/afterwards.ts';
 import { ask, askFrom, Flow } from '../lab/clients/traffic.ts';
 import { fillConntrack } from '../lab/cluster/conntrack.ts';
@@ -236,7 +236,9 @@ const SITUATIONS = {
   "keeps its open connections while the holder's conntrack table is full": {
     async run(vips, mode) {
       const flows = await openFlows(vips, ['tcp'], 15);
-      await fillConntrack(lab, 'n1');
+      const moves = await recordMoves(vips);
+      await fillConntrack(lab, 'n1', 3000);
+      expect(moves()).to.deep.equal([]);
       await expectIntact(flows);
       if (mode !== 'Direct') return;
       // Intended: the other modes need an entry in that table for every new connection.

@@ -36,9 +36,9 @@ const isVouchedFor = (family: Family): Rule => isIn([IP[family].destination, inL
 /**
  * `entry` sends a heartbeat, or the answer to one, to `chain`. `end` drops the answer at input, before the host's
  * firewall. It cannot be dropped earlier: with br_netfilter, prerouting runs before the agent's socket on a bridge sees
- * it.
+ * it. `exit` keeps this node's own answers from conntrack, which would drop them while its table is full.
  */
-export function heartbeatRules(family: Family, from: number): { entry: Rule; chain: Rule[]; end: Rule } {
+export function heartbeatRules(family: Family, from: number): { entry: Rule; chain: Rule[]; end: Rule; exit: Rule } {
   const hasPorts = rule(isTcp, compare(port, '==', DISCARD_PORT), compare(sourcePort, '==', from));
   const isAnswer = rule(hasFlag(tcpFlags, TCP.rst), isVouchedFor(family));
   return {
@@ -49,6 +49,7 @@ export function heartbeatRules(family: Family, from: number): { entry: Rule; cha
       rule(isIn([IP[family].destination], 'vips'), drop),
     ],
     end: rule(hasPorts, isAnswer, drop),
+    exit: rule(hasPorts, hasFlag(tcpFlags, TCP.rst), notrack),
   };
 }
 

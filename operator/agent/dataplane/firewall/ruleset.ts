@@ -193,6 +193,7 @@ function chainsOf(family: Family, isStatic: boolean): Schema['chains'] {
     admit_in: entry(hook('filter', 'prerouting', -300), heartbeat.entry, tunnel.inner, jumpTo('admit')),
     admit_out: entry(
       hook('filter', 'output', -300),
+      heartbeat.exit,
       ...checkClient.map((check) => rule(isNotUntracked, toVip, check)),
       rule(toVip, markDeclared),
       verdictFrom([protocol, port], 'bfd_ports'),
