@@ -14,6 +14,7 @@ import type { HostLink } from './linux/inventory.ts';
 import { openPacketSocket } from './linux/packet-socket.ts';
 import type { RawSocket } from './linux/socket.ts';
 import type { NodeOptions } from './local-node.ts';
+import type { PeerNode } from './state/desired-state.ts';
 
 /** Source addresses that no machine has: the IPv4 dummy address (RFC 7600), and one of IPv6's benchmarking range. */
 const FOREIGN = { IPv4: parseAddress('192.0.0.8')!, IPv6: parseAddress('2001:2::8')! };
@@ -22,6 +23,7 @@ const [LONGEST_FRAME, MOST_FRAMES_A_TICK, NODES_ASKED] = [96, 200, 3];
 interface ProbedNeighbour {
   mac: string;
   addresses: Partial<Record<Family, Address>>;
+  isFiltered: boolean;
 }
 
 interface ProbingLink {
@@ -29,11 +31,21 @@ interface ProbingLink {
   socket: RawSocket;
   /** The other nodes on the link, by each of their MACs, beginning with the one that follows this node by name. */
   neighbours: Map<string, ProbedNeighbour>;
+  hasFilteredNeighbour: boolean;
   trials: Record<Family, PathTrial>;
 }
 
-/** The forwarding that this node's claims use. Only under `direct` does the node send frames from foreign addresses. */
+/** The forwarding that this node's claims use. */
 export type ForwardingUse = 'none' | 'translated' | 'direct';
+
+/** The peer's interfaces that share a subnet with the link, by each of their MACs. */
+const neighboursOn = (link: HostLink, { links, filteredLinks = [] }: PeerNode): [string, ProbedNeighbour][] =>
+  links.flatMap((theirs) => {
+    const addresses = addressesNear(link, theirs);
+    const isFiltered = filteredLinks.includes(theirs.name);
+    const neighbour = { mac: theirs.mac, addresses: byFamily(addresses), isFiltered };
+    return addresses[0] ? macsOf(theirs).map((mac): [string, ProbedNeighbour] => [mac, neighbour]) : [];
+  });
 
 /**
  * Tests whether the network passes this node's frames when their source IP is not the node's own, as direct forwarding
@@ -61,15 +73,10 @@ export class PathProver {
       if (links.every((link) => link.index !== index) && this.#ports.delete(index)) socket.close();
     const ring = links.length > 0 ? ringAfter(this.#options.settings.nodeName, [...peers.keys()].sort()) : [];
     for (const link of links) {
-      const neighbours = ring
-        .flatMap((name) => peers.get(name)!.links)
-        .flatMap((theirs) => {
-          const addresses = addressesNear(link, theirs);
-          const neighbour = { mac: theirs.mac, addresses: byFamily(addresses) };
-          return addresses[0] ? macsOf(theirs).map((mac) => [mac, neighbour] as const) : [];
-        });
+      const neighbours = ring.flatMap((name) => neighboursOn(link, peers.get(name)!));
+      const hasFilteredNeighbour = neighbours.some(([, { isFiltered }]) => isFiltered);
       const port = this.#ports.get(link.index) ?? this.#open(link);
-      if (port) this.#ports.set(link.index, { ...port, link, neighbours: new Map(neighbours) });
+      if (port) this.#ports.set(link.index, { ...port, link, neighbours: new Map(neighbours), hasFilteredNeighbour });
     }
     if (this.#ports.size === 0) clearInterval(this.#timer);
     this.#timer =
@@ -90,7 +97,8 @@ export class PathProver {
     const filtered = new Set(this.filtered);
     for (const port of this.#ports.values()) {
       this.#receive(port);
-      const isTried = this.#use === 'direct' || filtered.has(port.link.name);
+      // One node's filter ends direct forwarding. The others go on testing, so that it resumes only when all may pass.
+      const isTried = this.#use === 'direct' || filtered.has(port.link.name) || port.hasFilteredNeighbour;
       const families = FAMILIES.filter((family) => isTried && this.#ask(port, family));
       if (families.some((family) => port.trials[family].isFiltered)) filtered.add(port.link.name);
       else if (families.length > 0) filtered.delete(port.link.name);

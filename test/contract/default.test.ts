@@ -14,22 +14,24 @@ const forwardingOf = async (name) => (await api.get('claim', name)).status.forwa
 const inMode = (name, mode) => until(mode, async () => (await forwardingOf(name)).mode === mode);
 
 /** A node may send from its own addresses and its pods'. The holder n1 may also send from the pool's. */
-const SOURCE_GUARD = NODES.flatMap((node) => {
+function sourceGuardOf(node) {
   const [ipv4, ipv6] = podSubnetsOf(node);
   const pool = node === 'n1' ? [', 192.0.2.96/27, 192.0.2.128/25', ', 2001:db8::100/120'] : ['', ''];
   return [
     `iifname "${node}-eth0" ip saddr != { ${ipv4Of(node)}, ${ipv4}${pool[0]} } drop`,
     `iifname "${node}-eth0" ip6 saddr != { ::, fe80::/10, ${ipv6Of(node)}, ${ipv6}${pool[1]} } drop`,
   ];
-});
+}
 
 describe('the default mode', () => {
   useCluster({});
 
   it('is NAT on a switch that filters foreign sources, also after a restart, and Direct once the filter is gone', async () => {
-    await setSwitchRules(lab, ...SOURCE_GUARD);
+    await setSwitchRules(lab, ...sourceGuardOf('n2'));
     await api.create('service', 'web', service({ 'pin-node': 'n1' }, BOTH));
     await inMode('web', 'NAT');
+    // The other nodes have to find their filters while no Service is direct.
+    await setSwitchRules(lab, ...NODES.flatMap(sourceGuardOf));
     expect((await forwardingOf('web')).reason).to.contain('drops frames with a foreign source address from eth0');
     const vips = await api.vipsOf('web');
     await servedBy(vips, ECHOES);

@@ -56,6 +56,8 @@ export interface PeerNode {
   addresses?: string[];
   /** The second links on which the node has learned a router. */
   secondLinks?: SecondLinkReport[];
+  /** The links on which the network drops the node's frames that have a foreign source address. */
+  filteredLinks?: string[];
 }
 
 /** What Kubernetes says of this node. */

@@ -40,9 +40,9 @@ export function vipOf({ metadata, spec, status }: VipBinding): Vip | undefined {
   );
 }
 
-export function peerOf({ links, proxy, addresses, secondLinks }: AgentReport): PeerNode {
+export function peerOf({ links, proxy, addresses, secondLinks, kernel }: AgentReport): PeerNode {
   const learned = secondLinks?.filter((link) => link.learned);
-  return { links, proxy, addresses, secondLinks: learned?.[0] && learned };
+  return { links, proxy, addresses, secondLinks: learned?.[0] && learned, filteredLinks: kernel?.filteredLinks };
 }
 
 /** The node's `podCIDRs`. If it has none, the /24 and /64 subnets that its pods are in. */
