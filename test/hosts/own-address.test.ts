@@ -7,6 +7,7 @@ import { afterwards } from '../lab/afterwards.ts';
 import { Dnsmasq } from '../lab/cluster/dhcp.ts';
 import { HostSoftware } from '../lab/cluster/host-software.ts';
 import { addressesOn, cut, gatewaysOf, ipv4Of, ipv6Of, macOf, mend, podSubnetsOf } from '../lab/cluster/network.ts';
+import { pidsOf } from '../lab/cluster/node.ts';
 import { succeeds, until } from '../lab/shell.ts';
 
 const [NODE, OWN, BOOTS] = ['n3', ipv4Of('n3'), 10];
@@ -60,9 +61,13 @@ describe('a backend node that is switched off and on', () => {
       const host = await new HostSoftware(lab, NODE, 'trixie').start();
       afterwards(() => host.stop());
       const command = await prepare(host);
+      const [kubelet] = await pidsOf(lab, NODE, 'kubelet', '--config=kubelet.json');
+      afterwards(() => process.kill(kubelet, 'SIGCONT'));
 
       /** Returns whether the node has got its address. */
       async function boot() {
+        // A running kubelet would restart the stopped agent, which fails its liveness probe.
+        process.kill(kubelet, 'SIGSTOP');
         const agent = await signalAgent(NODE, 'SIGSTOP');
         await cut(lab, NODE);
         await lab.on(NODE, ['ip', '-4', 'address', 'flush', 'dev', 'eth0']);
@@ -76,7 +81,7 @@ describe('a backend node that is switched off and on', () => {
         );
         await host.end(pid);
         await restoreLink();
-        process.kill(agent, 'SIGCONT');
+        for (const stopped of [agent, kubelet]) process.kill(stopped, 'SIGCONT');
         await servedBy(vips, ECHOES);
         return hasAddress;
       }
