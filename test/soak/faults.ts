@@ -40,7 +40,7 @@ async function withoutApi({ random, say, caughtUp }, work) {
   return { ...allowed, away: NODES, awayUntil: performance.now() + RECONNECT_MS };
 }
 
-const leaderName = async () =>
+export const leaderName = async () =>
   (await api.get('lease', 'kube-system/berth-controller')).spec.holderIdentity?.split('_')[0];
 
 export const FAULTS = {

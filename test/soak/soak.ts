@@ -8,11 +8,12 @@ import { until } from '../lab/shell.ts';
 import { processesOf, residentMiB } from '../lab/clients/usage.ts';
 import { Churn } from './churn.ts';
 import { EgressChurn } from './egress.ts';
-import { FAULTS, faultsOfRound, SPARED_NODE } from './faults.ts';
+import { FAULTS, faultsOfRound, leaderName, SPARED_NODE } from './faults.ts';
 import { noteWatches } from './watch-recovery.ts';
 import { randomStream } from './random.ts';
 import { TrafficMonitor } from './traffic-monitor.ts';
 
+export const SAMPLE_MS = 5000;
 const HEAL_MS = 1000;
 /** What an untimed soak allows in place of any promised time. Where the promise is no loss at all, it still is. */
 const UNTIMED_MS = 10_000;
@@ -77,15 +78,16 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
   const started = performance.now();
   const elapsed = () => (performance.now() - started) / 60_000;
   const say = (text) => log(`${elapsed().toFixed(2).padStart(6)}  ${text}`);
-  const report = { faults: 0, broken: [], gaps: [], memory: [] };
+  const report = { faults: 0, broken: [], gaps: [], memory: { controller: [], agent: [] } };
   const onBroken = (text) => (report.broken.push(text), say(`BROKEN: ${text}`));
-  const sample = () =>
-    report.memory.push({
-      minute: elapsed(),
-      controller: residentMiB(watched.controller),
-      agent: residentMiB(watched.agent),
-    });
-  const sampler = setInterval(sample, 5000);
+  const sample = (role) => report.memory[role].push({ minute: elapsed(), mebibytes: residentMiB(watched[role]) });
+  // A controller needs more memory while it leads, and after an outage of the API server it may be the standby.
+  const sampleIfLeading = async () =>
+    (await leaderName().catch(() => undefined)) === spared.pod && sample('controller');
+  const sampler = setInterval(() => {
+    sample('agent');
+    void sampleIfLeading();
+  }, SAMPLE_MS);
   const churn = new Churn(seed, onBroken);
   const egressChurn = await new EgressChurn().start(seed, onBroken);
 
