@@ -43,8 +43,8 @@ describe("a Service's traffic", () => {
     await until('a drop', async () => !(await accepts(vip, 80, 300)) && (await traffic()).reason === 'ClientsDropped');
 
     await api.clear(['service']);
-    await serve('again', {}, {});
-    await repliesOf('tcp', (await api.vipsOf('again'))[0], 5);
+    const [later] = await serve('again', {}, {});
+    await repliesOf('tcp', later, 5);
     expect(await traffic())
       .to.include({ level: 'ok' })
       .and.have.property('message')
