@@ -13,7 +13,7 @@ import { ask } from '../lab/clients/traffic.ts';
 import { writesOfBerth } from '../lab/cluster/audit.ts';
 import { BERTH_IMAGE } from '../lab/cluster/cluster.ts';
 import { ipv4Of, NODES } from '../lab/cluster/network.ts';
-import { pidsOf } from '../lab/cluster/node.ts';
+import { kubeletPid, pidsOf } from '../lab/cluster/node.ts';
 import { ASN } from '../lab/cluster/router.ts';
 import { until } from '../lab/shell.ts';
 
@@ -60,7 +60,7 @@ describe('a cluster with BGP', () => {
     const frr = await routePool();
     const vips = await serve('web');
     await routedTo(frr, vips);
-    const kubelet = (await pidsOf(lab, 'n2', 'kubelet', '--config=kubelet.json'))[0];
+    const kubelet = await kubeletPid(lab, 'n2');
     process.kill(kubelet, 'SIGSTOP');
     afterwards(() => (process.kill(kubelet, 'SIGCONT'), freshPod('n2')));
     await signalAgent('n2', 'SIGKILL');

@@ -1,5 +1,5 @@
 import { afterwards } from '../lab/afterwards.ts';
-import { agentPid, pidsOf } from '../lab/cluster/node.ts';
+import { agentPid, kubeletPid } from '../lab/cluster/node.ts';
 import { until } from '../lab/shell.ts';
 import { api, lab, signalAgent } from './fixture.ts';
 
@@ -18,7 +18,7 @@ const setReady = (node, condition) =>
  * what it would. Once the agent has ended, it returns a function that brings the kubelet back.
  */
 export async function stopAgentWithNode(node) {
-  const [kubelet] = await pidsOf(lab, node, 'kubelet', '--config=kubelet.json');
+  const kubelet = await kubeletPid(lab, node);
   process.kill(kubelet, 'SIGSTOP');
   const resume = async () => {
     await setReady(node, { status: 'True', reason: 'KubeletReady', message: '' });

@@ -7,7 +7,7 @@ import { afterwards } from '../lab/afterwards.ts';
 import { Dnsmasq } from '../lab/cluster/dhcp.ts';
 import { HostSoftware } from '../lab/cluster/host-software.ts';
 import { addressesOn, cut, gatewaysOf, ipv4Of, ipv6Of, macOf, mend, podSubnetsOf } from '../lab/cluster/network.ts';
-import { pidsOf } from '../lab/cluster/node.ts';
+import { kubeletPid } from '../lab/cluster/node.ts';
 import { succeeds, until } from '../lab/shell.ts';
 
 const [NODE, OWN, BOOTS] = ['n3', ipv4Of('n3'), 10];
@@ -61,7 +61,7 @@ describe('a backend node that is switched off and on', () => {
       const host = await new HostSoftware(lab, NODE, 'trixie').start();
       afterwards(() => host.stop());
       const command = await prepare(host);
-      const [kubelet] = await pidsOf(lab, NODE, 'kubelet', '--config=kubelet.json');
+      const kubelet = await kubeletPid(lab, NODE);
       afterwards(() => process.kill(kubelet, 'SIGCONT'));
 
       /** Returns whether the node has got its address. */

@@ -20,8 +20,8 @@ const UNTIMED_MS = 10_000;
 
 async function sparedController() {
   const controllers = await processesOf(lab, 'deployment', BERTH_WORKLOADS.controller);
-  const { holderIdentity } = (await api.get('lease', 'kube-system/berth-controller')).spec;
-  return controllers.find(({ pod }) => holderIdentity.startsWith(pod));
+  const leader = await leaderName();
+  return controllers.find(({ pod }) => pod === leader);
 }
 
 /** The promises that one fault has broken. */

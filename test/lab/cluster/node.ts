@@ -163,3 +163,6 @@ export async function pidsOf(lab: Lab, node: string, ...args: string[]): Promise
 
 export const agentPid = async (lab: Lab, node: string): Promise<number | undefined> =>
   (await pidsOf(lab, node, 'berth.cjs', 'agent', '--namespace'))[0];
+
+export const kubeletPid = async (lab: Lab, node: string): Promise<number | undefined> =>
+  (await pidsOf(lab, node, 'kubelet', '--config=kubelet.json'))[0];
