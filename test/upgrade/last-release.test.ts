@@ -49,8 +49,7 @@ async function streamDirectly(name) {
     await servedBy(vips, [...pods, `${name}-late`].sort());
     expect((await api.get('binding', vips[0])).spec.claims[0].service).to.have.property('table');
     await sleep(1000);
-    // The greeting's reply is one more than the stream has sent.
-    const fates = await Promise.all(flows.map(async (flow) => [1 + (await flow.stop()), podsIn(flow.replies)]));
+    const fates = await Promise.all(flows.map(async (flow) => [await flow.stop(), podsIn(flow.replies)]));
     expect(fates).to.deep.equal(flows.map(({ pod }) => [0, [pod]]));
   };
 }

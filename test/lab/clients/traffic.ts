@@ -92,7 +92,9 @@ export class Flow {
   /** Ends the stream, waits for late replies, and returns how many never came. */
   async stop(): Promise<number> {
     clearInterval(this.#timer);
-    const lost = (): number => this.sent - new Set(this.replies.map(({ text }) => text)).size;
+    // The reply to an `ask` has no number, and must not stand in for a lost one.
+    const numbered = (): string[] => this.replies.map(({ text }) => text).filter((text) => /^\d+$/.test(text));
+    const lost = (): number => this.sent - new Set(numbered()).size;
     const stoppedAt = performance.now();
     const quietMs = (): number => performance.now() - Math.max(stoppedAt, this.replies.at(-1)?.at ?? 0);
     while (lost() > 0 && quietMs() < QUIET_MS) await sleep(50);
