@@ -5,15 +5,15 @@ import { BERTH_WORKLOADS } from '../lab/cluster/cluster.ts';
 import { NODES } from '../lab/cluster/network.ts';
 import { agentPid } from '../lab/cluster/node.ts';
 import { until } from '../lab/shell.ts';
-import { processesOf, residentMiB } from '../lab/clients/usage.ts';
+import { anonymousMiB, processesOf, residentMiB } from '../lab/clients/usage.ts';
 import { Churn } from './churn.ts';
 import { EgressChurn } from './egress.ts';
 import { FAULTS, faultsOfRound, leaderName, SPARED_NODE } from './faults.ts';
+import { SAMPLE_MS } from './memory.ts';
 import { noteWatches } from './watch-recovery.ts';
 import { randomStream } from './random.ts';
 import { TrafficMonitor } from './traffic-monitor.ts';
 
-export const SAMPLE_MS = 5000;
 const HEAL_MS = 1000;
 /** What an untimed soak allows in place of any promised time. Where the promise is no loss at all, it still is. */
 const UNTIMED_MS = 10_000;
@@ -24,9 +24,16 @@ async function sparedController() {
   return controllers.find(({ pod }) => pod === leader);
 }
 
+/** The addresses that the controller has moved to even out the load, which needs no fault. */
+async function rebalancedSince(time) {
+  const bindings = await until('the VipBindings', () => api.list('binding'));
+  const isSuchMove = ({ reason, at }) => reason === 'Rebalanced' && Date.parse(at) >= time;
+  return bindings.filter(({ spec }) => spec.moves?.some(isSuchMove)).map(({ spec }) => spec.address);
+}
+
 /** The promises that one fault has broken. */
-async function judge(monitor, before, allowed, { timed, gaps }) {
-  const { leaves, disturbs = [], gapMs = () => 0, openUntil = 0 } = allowed;
+async function judge(monitor, before, allowed, { timed, gaps, since }) {
+  const { leaves, gapMs = () => 0, openUntil = 0 } = allowed;
   const slack = timed ? 0 : UNTIMED_MS;
   await sleep(HEAL_MS);
   const removed = monitor.takeRemovals();
@@ -38,12 +45,13 @@ async function judge(monitor, before, allowed, { timed, gaps }) {
       broken.push(`${vip} was silent for ${Math.round(gap)} ms; ${limit} are allowed`);
     if (leaves && limit > 0 && limit < Infinity) gaps.push(gap);
   }
+  const late = monitor.takeRemovals();
+  const disturbs = [...(allowed.disturbs ?? []), ...(await rebalancedSince(since))];
   for (const [vip, node] of holders) {
     const old = before.get(vip);
     if (!disturbs.includes(vip) && (node === old) === (old === leaves))
       broken.push(`${vip} was on ${old}, and is on ${node}`);
   }
-  const late = monitor.takeRemovals();
   const expected = (line) => line.startsWith(`${leaves} `) || disturbs.some((vip) => line.endsWith(` ${vip}`));
   broken.push(...[...removed, ...late].filter((line) => !expected(line)));
   if (timed) broken.push(...late.filter(expected).map((line) => `${line}, over a second late`));
@@ -80,7 +88,8 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
   const say = (text) => log(`${elapsed().toFixed(2).padStart(6)}  ${text}`);
   const report = { faults: 0, broken: [], gaps: [], memory: { controller: [], agent: [] } };
   const onBroken = (text) => (report.broken.push(text), say(`BROKEN: ${text}`));
-  const sample = (role) => report.memory[role].push({ minute: elapsed(), mebibytes: residentMiB(watched[role]) });
+  const sample = (role, pid = watched[role]) =>
+    report.memory[role].push({ minute: elapsed(), resident: residentMiB(pid), anonymous: anonymousMiB(pid) });
   // A controller needs more memory while it leads, and after an outage of the API server it may be the standby.
   const sampleIfLeading = async () =>
     (await leaderName().catch(() => undefined)) === spared.pod && sample('controller');
@@ -94,14 +103,18 @@ export async function soak({ seed, minutes = Infinity, faults, timed = true, log
   const random = randomStream(seed, 'faults');
   const plan = [...(faults ?? [])];
   let round = 0;
+  const faultStarts = [Date.now()];
   try {
     while (elapsed() < minutes && (!faults || plan.length > 0)) {
       if (plan.length === 0) plan.push(...random.shuffle(faultsOfRound(round++)));
+      // A move that was decided during the last fault may end during this one.
+      const since = faultStarts.at(-1);
+      faultStarts.push(Date.now());
       const holders = await monitor.holders();
       const from = performance.now();
       const allowed = await FAULTS[plan.shift()]({ random, holders, spared, say, caughtUp });
       egressChurn.allow(from, allowed ?? {});
-      (await judge(monitor, holders, allowed ?? {}, { timed, gaps: report.gaps })).forEach(onBroken);
+      (await judge(monitor, holders, allowed ?? {}, { timed, gaps: report.gaps, since })).forEach(onBroken);
       report.faults++;
       if (!faults) await sleep(random.between(0, 8000));
     }
