@@ -107,12 +107,23 @@ describe('an upgrade', () => {
     /** A direct Service by BGP with a pod on each node, so that it needs every agent and every BIRD. */
     async function serveEverywhere() {
       const router = await addRoutedPool();
+      // These BgpPeers have no BFD. If FRR asks for it, it refuses a restarted BIRD until the routes have expired.
+      await router.bgp('no neighbor nodes bfd');
       await startEchoes();
       const vips = await serve('everywhere', { pools: 'routed' });
       await routedTo(router, vips);
       await servedBy(vips, ECHOES);
       const [flows, changes] = [await openFlows(vips, ['tcp', 'udp'], 15), recordRoutes(vips)];
-      return { expectIntact: () => expectIntact(flows).then(() => expect(changes()).to.deep.equal([])) };
+      const freshPaths = async (vip) => Object.values(await router.paths(vip)).filter(({ stale }) => !stale);
+      return {
+        async expectIntact() {
+          // The router may still drop a route that it only keeps from the old BIRD.
+          for (const vip of vips)
+            await until('fresh routes', async () => (await freshPaths(vip)).length === NODES.length, 60_000);
+          await expectIntact(flows);
+          expect(changes()).to.deep.equal([]);
+        },
+      };
     }
 
     it('to an image that cannot be pulled breaks no connection, without hooks', () =>
